@@ -1,0 +1,184 @@
+# Made by `npm run generate`. Change the source, not this file.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: allowancebuckets.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: AllowanceBucket
+    plural: allowancebuckets
+    singular: allowancebucket
+    shortNames:
+      - qbucket
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - type: string
+          name: Kind
+          jsonPath: .spec.consumer.kind
+        - type: string
+          name: Consumer
+          jsonPath: .spec.consumer.name
+        - type: string
+          name: Type
+          jsonPath: .spec.resourceType
+        - type: string
+          name: Limit
+          jsonPath: .status.limit
+        - type: string
+          name: Allocated
+          jsonPath: .status.allocated
+        - type: string
+          name: Available
+          jsonPath: .status.available
+        - type: integer
+          name: Claims
+          jsonPath: .status.claimCount
+        - type: string
+          name: Over-Limit
+          jsonPath: .status.conditions[?(@.type=="OverLimit")].status
+        - type: date
+          name: Age
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The limit and usage of one consumer and type. Written by Berth alone.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                consumer:
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                      pattern: ^[A-Za-z]([A-Za-z0-9]{0,62})$
+                    name:
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                  required:
+                    - kind
+                    - name
+                  description: "Who pays. An opaque pair: no such object need exist."
+                resourceType:
+                  type: string
+                  minLength: 1
+                  maxLength: 320
+                  description: The name of a DeviceProfile or ResourceRegistration, or PROFILE/MODEL, or PROFILE/memory.
+              required:
+                - consumer
+                - resourceType
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        default: ""
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                      lastTransitionTime:
+                        type: string
+                    required:
+                      - type
+                      - status
+                      - reason
+                limit:
+                  description: The sum of the active grants.
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  minimum: 0
+                  maximum: 9007199254740991
+                  pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                allocated:
+                  description: What live objects hold, and writes that may yet be stored.
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  minimum: 0
+                  maximum: 9007199254740991
+                  pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                available:
+                  description: The limit less what is allocated, and never below zero.
+                  anyOf:
+                    - type: integer
+                    - type: string
+                  minimum: 0
+                  maximum: 9007199254740991
+                  pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                claimCount:
+                  description: How many objects and hand-written claims hold some.
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991
+                grants:
+                  description: The active grants.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      amount:
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        minimum: 0
+                        maximum: 9007199254740991
+                        pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                    required:
+                      - name
+                      - amount
+                holds:
+                  description: Admitted writes that may not be in every view yet.
+                  type: array
+                  items:
+                    type: string
+                watermarks:
+                  description: The versions that a replica must reach to judge this bucket.
+                  type: object
+                  additionalProperties:
+                    type: string

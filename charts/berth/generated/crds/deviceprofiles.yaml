@@ -1,0 +1,273 @@
+# Made by `npm run generate`. Change the source, not this file.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: deviceprofiles.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: DeviceProfile
+    plural: deviceprofiles
+    singular: deviceprofile
+    shortNames:
+      - dprof
+    categories:
+      - berth
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - type: string
+          name: Quota
+          jsonPath: .spec.quota
+        - type: string
+          name: When-Exhausted
+          jsonPath: .spec.whenExhausted
+        - type: string
+          name: Ready
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - type: string
+          name: Reason
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - type: string
+          name: Message
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - type: date
+          name: Age
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: What one kind of device is, and who pays for it. Its name is the resource type.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              properties:
+                namespaceSelector:
+                  description: The namespaces governed; all by default.
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    matchExpressions:
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                          values:
+                            type: array
+                            items:
+                              type: string
+                        required:
+                          - key
+                          - operator
+                extendedResources:
+                  description: Resource names in pods. A trailing * matches a prefix.
+                  maxItems: 32
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9][-a-z0-9.]*\/([-A-Za-z0-9_.]+\*?|\*)$
+                deviceClasses:
+                  description: DRA requests for these classes are charged from the claim's creation.
+                  maxItems: 32
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                drivers:
+                  description: DRA allocations from these drivers are charged, through whichever class.
+                  maxItems: 32
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                quota:
+                  default: Enforced
+                  description: None is a profile for locality alone.
+                  type: string
+                  enum:
+                    - Enforced
+                    - None
+                consumers:
+                  description: Who pays; all need room. Templates see only namespaceObject. The default is the namespace.
+                  minItems: 1
+                  maxItems: 8
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      kind:
+                        type: string
+                        pattern: ^[A-Za-z]([A-Za-z0-9]{0,62})$
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 10240
+                        description: Text with {{ CEL }} templates.
+                    required:
+                      - kind
+                      - name
+                whenExhausted:
+                  default: Deny
+                  description: Refuse the pod, gate it until it fits, or admit it with a warning.
+                  type: string
+                  enum:
+                    - Deny
+                    - Queue
+                    - Warn
+                limitMemory:
+                  default: false
+                  description: Registers the type PROFILE/memory.
+                  type: boolean
+                tolerations:
+                  description: Added to pods that use these devices.
+                  maxItems: 32
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      key:
+                        type: string
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      operator:
+                        type: string
+                        enum:
+                          - Exists
+                          - Equal
+                      value:
+                        type: string
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      effect:
+                        type: string
+                        enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                      tolerationSeconds:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                numaAttribute:
+                  default: resource.kubernetes.io/numaNode
+                  description: The DRA attribute that holds a device's NUMA node.
+                  type: string
+                  pattern: ^[a-z0-9][-a-z0-9.]*\/[A-Za-z_][A-Za-z0-9_]*$
+                modelLabel:
+                  description: The node label that names a node's model.
+                  type: string
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                models:
+                  description: A device's model is the first entry that matches.
+                  maxItems: 24
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        pattern: ^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$
+                      limited:
+                        default: false
+                        description: Registers the type PROFILE/NAME, which then needs a grant.
+                        type: boolean
+                      memory:
+                        description: The memory of one device.
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        minimum: 0
+                        maximum: 9007199254740991
+                        pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      labelValues:
+                        description: Values of modelLabel on its nodes.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 253
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      extendedResource:
+                        description: The resource name that means this model.
+                        type: string
+                        maxLength: 253
+                      attributes:
+                        description: DRA attributes, as DOMAIN/NAME, compared with the value's string form.
+                        type: object
+                        additionalProperties:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          minimum: -9007199254740991
+                          maximum: 9007199254740991
+                          x-kubernetes-int-or-string: true
+                    required:
+                      - name
+              default: {}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        default: ""
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                      lastTransitionTime:
+                        type: string
+                    required:
+                      - type
+                      - status
+                      - reason
+                failedObjects:
+                  description: Stored objects on which an expression fails. They cost nothing.
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991

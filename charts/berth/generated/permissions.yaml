@@ -1,0 +1,145 @@
+# Made by `npm run generate`. Change the source, not this file.
+cluster:
+  - apiGroups:
+      - berth.dev
+    resources:
+      - deviceprofiles
+      - localitypolicies
+      - resourcegrants
+      - allowancebuckets
+      - resourceclaims
+      - resourceregistrations
+      - claimcreationpolicies
+      - grantcreationpolicies
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - berth.dev
+    resources:
+      - deviceprofiles/status
+      - localitypolicies/status
+      - resourcegrants/status
+      - allowancebuckets/status
+      - resourceclaims/status
+      - resourceregistrations/status
+      - claimcreationpolicies/status
+      - grantcreationpolicies/status
+    verbs:
+      - update
+  - apiGroups:
+      - berth.dev
+    resources:
+      - resourceclaims
+      - resourcegrants
+    verbs:
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - berth.dev
+    resources:
+      - allowancebuckets
+    verbs:
+      - create
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - namespaces
+      - nodes
+      - pods
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - resource.k8s.io
+    resources:
+      - resourceclaims
+      - resourceslices
+      - deviceclasses
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - resource.k8s.io
+    resources:
+      - resourceclaimtemplates
+    verbs:
+      - get
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - patch
+  - apiGroups:
+      - resource.k8s.io
+    resources:
+      - resourceclaims
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - events
+    verbs:
+      - create
+  - apiGroups:
+      - apiextensions.k8s.io
+    resources:
+      - customresourcedefinitions
+    verbs:
+      - get
+  - apiGroups:
+      - authorization.k8s.io
+    resources:
+      - subjectaccessreviews
+    verbs:
+      - create
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+    verbs:
+      - get
+      - create
+      - patch
+    resourceNames:
+      - BERTH_NAME
+      - BERTH_NAME-generated
+namespace:
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - create
+  - apiGroups:
+      - coordination.k8s.io
+    resources:
+      - leases
+    verbs:
+      - get
+      - update
+    resourceNames:
+      - BERTH_NAME
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - secrets
+    verbs:
+      - get
+      - update
+    resourceNames:
+      - BERTH_NAME-tls

@@ -1,0 +1,109 @@
+# Made by `npm run generate`. Change the source, not this file.
+mutating:
+  - admissionReviewVersions:
+      - v1
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    name: probe.berth.dev
+    clientConfig:
+      service:
+        name: BERTH_NAME
+        namespace: BERTH_NAMESPACE
+        port: 443
+        path: /probe/fixed
+    rules:
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - resourcegrants
+        operations:
+          - CREATE
+    objectSelector:
+      matchLabels:
+        berth.dev/probe: fixed
+    failurePolicy: Ignore
+validating:
+  - admissionReviewVersions:
+      - v1
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    name: objects.berth.dev
+    clientConfig:
+      service:
+        name: BERTH_NAME
+        namespace: BERTH_NAMESPACE
+        port: 443
+        path: /validate
+    rules:
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - deviceprofiles
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - localitypolicies
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - resourcegrants
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - resourceclaims
+          - resourceclaims/status
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - resourceregistrations
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - claimcreationpolicies
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - grantcreationpolicies
+        operations:
+          - CREATE
+          - UPDATE
+    matchConditions:
+      - name: not-berths-own-claim
+        expression: '!(request.userInfo.username == "system:serviceaccount:BERTH_NAMESPACE:BERTH_NAME" && request.kind.kind == "ResourceClaim" && object.metadata.?labels[?"berth.dev/auto-created"].hasValue())'
+      - name: spec-or-status-changes
+        expression: (oldObject == null) || (request.?subResource.orValue("") == "status") || (object.spec != oldObject.spec) || (object.metadata.?labels[?"berth.dev/auto-created"] != oldObject.metadata.?labels[?"berth.dev/auto-created"])
+    failurePolicy: Fail

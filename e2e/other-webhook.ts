@@ -1,0 +1,50 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { json } from 'node:stream/consumers';
+import { createAuthority, issue } from '../src/server/x509.ts';
+
+/** Registers somebody else's webhook on the pods of one namespace. `respond` gives the fields of its response. */
+export async function addWebhook(t, world, phase: 'Mutating' | 'Validating', ns, respond) {
+  const validity = { notBefore: new Date(Date.now() - 60_000), notAfter: new Date(Date.now() + 3_600_000) };
+  const authority = await createAuthority('other', validity);
+  const server = createServer(
+    await issue(authority, 'CN=other', ['127.0.0.1'], validity),
+    async (incoming, outgoing) => {
+      const { request, ...review } = await json(incoming);
+      const { patch, ...fields } = respond(request) ?? {};
+      const patched = patch && {
+        patchType: 'JSONPatch',
+        patch: Buffer.from(JSON.stringify(patch)).toString('base64'),
+      };
+      const response = {
+        uid: request.uid,
+        allowed: true,
+        warnings: ['other webhook'],
+        ...fields,
+        ...patched,
+      };
+      outgoing.setHeader('content-type', 'application/json').end(JSON.stringify({ ...review, response }));
+    },
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => server.close().closeAllConnections());
+  await world.apply({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: `${phase}WebhookConfiguration`,
+    // Mutating configurations run in the order of their names, so this one runs after Berth's.
+    metadata: { name: `zz-${ns}` },
+    webhooks: [
+      {
+        name: 'other.example.com',
+        clientConfig: {
+          url: `https://127.0.0.1:${server.address().port}`,
+          caBundle: Buffer.from(authority.cert).toString('base64'),
+        },
+        rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
+        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
+        admissionReviewVersions: ['v1'],
+        sideEffects: 'None',
+      },
+    ],
+  });
+}

@@ -1,0 +1,251 @@
+// A sandbox for one test file, and the few verbs that tests use on it.
+import { execFile } from 'node:child_process';
+import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { stringify } from 'yaml';
+import { BUCKETS } from '../src/api/allowance-bucket.ts';
+import { CLAIMS } from '../src/api/resource-claim.ts';
+import { PODS, SERVICE_ACCOUNTS } from '../src/api/resource.ts';
+import { ApiError } from '../src/kube/api-error.ts';
+import { KubeClient } from '../src/kube/client.ts';
+import { loadConfig } from '../src/kube/config.ts';
+import { BUILT_FOR } from '../src/kube/identity.ts';
+import { accountOf, bucketName } from '../src/quota/account.ts';
+import { CONTROL_PLANE, ensureBinaries } from '../src/sandbox/binaries.ts';
+import { tokenOf } from '../src/sandbox/installation.ts';
+import { waitFor } from '../src/sandbox/processes.ts';
+import { Sandbox } from '../src/sandbox/sandbox.ts';
+import { grant, namespace } from '../test/builders.ts';
+
+export { waitFor };
+export const BERTH = [process.execPath, resolve('dist/main.js')];
+
+/** Tests run the release that they were written against, and not whatever is on PATH, unless BERTH_BIN_DIR says so. */
+export const binaries = (more = [], version = process.env.BERTH_BIN_DIR ? undefined : BUILT_FOR) =>
+  ensureBinaries([...CONTROL_PLANE, ...more], { version, progress: console.error });
+
+/** Runs a program to its end. It sees no kubeconfig but one that its arguments name. */
+export function run(
+  [program, ...args],
+  { input = '', env = {}, cwd = undefined } = {},
+): Promise<{ code; stdout; stderr }> {
+  return new Promise((done) => {
+    const options = {
+      cwd,
+      maxBuffer: 1 << 26,
+      env: { PATH: process.env.PATH, KUBECONFIG: '/nonexistent', ...env },
+    };
+    const child = execFile(program, args, options, (error, stdout, stderr) =>
+      done({ code: error?.code ?? 0, stdout, stderr }),
+    );
+    child.stdin.on('error', () => {}).end(input);
+  });
+}
+
+/** Waits until `read` gives the expected value, then asserts it, so that a failure shows the last value seen. */
+export async function eventually(t, read, expected, what, timeout = 30_000) {
+  let last;
+  const matches = async () => {
+    last = await read();
+    return expected instanceof RegExp ? expected.test(last ?? '') : isDeepStrictEqual(last, expected);
+  };
+  await waitFor(what, matches, { timeout }).catch((error) => t.comment(error.message));
+  return expected instanceof RegExp
+    ? t.match(last ?? '', expected, what)
+    : t.strictSame(last, expected, what);
+}
+
+/** How a request ended: `code` is 200 for any success, and `message` is without the API server's preamble. */
+export async function outcome(send) {
+  const warnings = [];
+  try {
+    return { code: 200, object: await send({ onWarning: (text) => warnings.push(text) }), warnings };
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return {
+      code: error.code,
+      reason: error.reason,
+      message: error.detail.replace(/^.*denied the request: /, ''),
+      warnings,
+    };
+  }
+}
+
+/** Retries a 429, as client-go does. */
+export async function retrying(send) {
+  let result;
+  await waitFor('an answer other than 429', async () => (result = await send()).code !== 429, {
+    timeout: 90_000,
+  });
+  return result;
+}
+
+export class World {
+  constructor(
+    readonly sandbox: Sandbox,
+    readonly binary,
+    readonly admin = sandbox.plane.admin,
+  ) {}
+
+  static async start(
+    t,
+    {
+      replicas = 1,
+      apiServers = 1,
+      fleet = true,
+      tools = [],
+      version = undefined,
+      via = undefined,
+      flags = [],
+      ...plane
+    } = {},
+  ) {
+    const binary = await binaries(tools, version);
+    const sandbox = await Sandbox.start({ binary, apiServers, ...plane });
+    t.teardown(() => sandbox.stop());
+    if (replicas > 0)
+      await sandbox.installBerth({
+        command: BERTH,
+        replicas,
+        flags,
+        via: via && ((url, i) => via(sandbox, url, i)),
+      });
+    if (fleet) await sandbox.addFleet();
+    return new World(sandbox, binary);
+  }
+
+  /** The same cluster, through another client. */
+  through(client) {
+    return new World(this.sandbox, this.binary, client);
+  }
+
+  onServer(i) {
+    const { apiServers } = this.sandbox.plane;
+    return this.through(apiServers[i % apiServers.length].admin);
+  }
+
+  async kubeconfigOf(account, pod?) {
+    const token = await tokenOf(this.sandbox.plane.admin, account, pod);
+    return this.sandbox.plane.writeKubeconfig(`${account.namespace}-${account.name}-${pod?.name}`, token, [
+      this.sandbox.plane.apiServers[0].url,
+    ]);
+  }
+
+  async as(t, account, pod?) {
+    const client = new KubeClient(loadConfig({ kubeconfig: await this.kubeconfigOf(account, pod) }), 'cli');
+    t.teardown(() => client.close());
+    return this.through(client);
+  }
+
+  /** A user with the `edit` role in one namespace. */
+  async tenant(t, ns) {
+    await this.kubectl([
+      'create',
+      'rolebinding',
+      'tenant',
+      '-n',
+      ns,
+      '--clusterrole=edit',
+      `--serviceaccount=${ns}:default`,
+    ]);
+    const tenant = await this.as(t, { namespace: ns, name: 'default' });
+    await waitFor('the role to apply', () => tenant.admin.list(PODS, { namespace: ns }));
+    return tenant;
+  }
+
+  resourceOf = (object) => this.sandbox.applier.resourceOf(object);
+  apply = (...objects) => this.sandbox.applier.apply(objects);
+  enforce = (...objects) => this.sandbox.enforce(objects);
+  get = async (object) => this.admin.get(await this.resourceOf(object), object.metadata);
+  condition = async (object) => (await this.get(object))?.status?.conditions?.[0];
+  reason = async (object) => (await this.condition(object))?.reason;
+
+  async createOnce(object, options = {}) {
+    const resource = await this.resourceOf(object);
+    return outcome((more) => this.admin.create(resource, object, { ...options, ...more }));
+  }
+
+  create = (object, options?) => retrying(() => this.createOnce(object, options));
+
+  async mustCreate(...objects) {
+    for (const object of objects) {
+      const { code, message } = await this.create(object);
+      if (code !== 200) throw new Error(`${object.kind} ${object.metadata.name}: ${code} ${message}`);
+    }
+  }
+
+  async patch(object, body, subresource?) {
+    const resource = await this.resourceOf(object);
+    return retrying(() =>
+      outcome((options) => this.admin.patch(resource, { ...object.metadata, subresource }, body, options)),
+    );
+  }
+
+  /** Deletes at once, with no grace. */
+  async remove(...objects) {
+    for (const object of objects)
+      await this.admin.delete(await this.resourceOf(object), object.metadata, { gracePeriodSeconds: 0 });
+  }
+
+  async namespace(name, labels?) {
+    await this.apply(namespace(name, labels));
+    await waitFor('its ServiceAccount', () =>
+      this.admin.get(SERVICE_ACCOUNTS, { namespace: name, name: 'default' }),
+    );
+    return name;
+  }
+
+  /** A team with a namespace of its name, and a grant that is in force. */
+  async team(name, allowances, labels = {}) {
+    await this.namespace(name, { team: name, ...labels });
+    await this.enforce(grant(name, allowances));
+    return name;
+  }
+
+  bucket(team, type = 'gpu', kind = 'Team') {
+    return this.admin.get(BUCKETS, { name: bucketName(accountOf({ kind, name: team }, type)) });
+  }
+
+  used = async (team, type?, kind?) => (await this.bucket(team, type, kind))?.status?.allocated;
+  pods = (ns) => this.admin.list(PODS, { namespace: ns });
+  claims = (ns) => this.admin.list(CLAIMS, { namespace: ns });
+  nodeOf = (pod) =>
+    waitFor(`${pod.metadata.name} to be bound`, async () => (await this.get(pod))?.spec.nodeName);
+
+  async events(ns, reason) {
+    const events = await this.admin.list(await this.resourceOf({ apiVersion: 'v1', kind: 'Event' }), {
+      namespace: ns,
+    });
+    return events.filter((event) => event.reason === reason);
+  }
+
+  /** The sum over the replicas of the samples that start with this text. */
+  async metric(prefix) {
+    const texts = await Promise.all(
+      this.sandbox.replicas
+        .filter((one) => one.ready)
+        .map(async (one) => (await fetch(one.metricsUrl)).text()),
+    );
+    const lines = texts
+      .join('')
+      .split('\n')
+      .filter((line) => line.startsWith(prefix));
+    return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+
+  resolutions = (resolution) =>
+    this.metric(`berth_existing_claim_resolutions_total{resolution="${resolution}"}`);
+
+  kubectl(args, object?) {
+    const { plane, processes } = this.sandbox;
+    const own = [`--kubeconfig=${plane.kubeconfig}`, `--cache-dir=${processes.folder}/kubectl`];
+    return run([this.binary('kubectl'), ...own, ...args], { input: object ? stringify(object) : '' });
+  }
+
+  berth(args, options?) {
+    return run([...BERTH, ...args, `--kubeconfig=${this.sandbox.plane.kubeconfig}`], options);
+  }
+}
+
+export const tally = (values) =>
+  values.reduce((counts, value) => ({ ...counts, [value]: (counts[value] ?? 0) + 1 }), {});

@@ -1,0 +1,62 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+/** A folder imports only from those before it. */
+const LAYERS =
+  'api cel devices quota locality kube telemetry state ledger admission controllers server agent sandbox cli'.split(
+    ' ',
+  );
+const PURE = LAYERS.slice(0, 5);
+const APART = { agent: ['admission'], sandbox: ['admission'] };
+
+const layerRules = LAYERS.map((layer, i) => {
+  const later = [...LAYERS.slice(i + 1), ...(APART[layer] ?? [])];
+  const patterns = later.map((name) => ({
+    regex: `^(\\.\\./)+${name}/`,
+    message: `${layer} cannot import ${name}.`,
+  }));
+  const pure = PURE.includes(layer);
+  if (pure)
+    patterns.push({
+      regex: '^(node:(?!crypto$|util$)|pino|fastify|prom-client)',
+      message: `${layer} does no I/O.`,
+    });
+  return {
+    files: [`src/${layer}/**`],
+    rules: {
+      'no-restricted-imports': ['error', { patterns }],
+      ...(pure && {
+        'no-restricted-globals': [
+          'error',
+          'process',
+          'console',
+          'fetch',
+          'performance',
+          'setTimeout',
+          'setInterval',
+        ],
+        'no-restricted-properties': [
+          'error',
+          { object: 'Date', property: 'now' },
+          { object: 'Math', property: 'random' },
+        ],
+      }),
+    },
+  };
+});
+
+export default defineConfig(
+  { ignores: ['dist', '.tap', '.sandbox'] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ['src/**'],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: { '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }] },
+  },
+  layerRules,
+);

@@ -1,0 +1,28 @@
+// The files that are made from the source. `npm run generate` writes them, and a test fails when one is stale.
+import { stringify } from 'yaml';
+import { crdOf, KINDS } from '../src/api/crd.ts';
+import { permissionsOf } from '../src/api/permissions.ts';
+import { fixedWebhooks } from '../src/controllers/fixed-webhooks.ts';
+
+const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';
+const yaml = (...documents) =>
+  HEADER +
+  documents
+    .map((one) => stringify(one, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false }))
+    .join('---\n');
+
+// The chart replaces these with its own values.
+const [NAME, NAMESPACE] = ['BERTH_NAME', 'BERTH_NAMESPACE'];
+const service = { name: NAME, namespace: NAMESPACE, port: 443 };
+
+export async function generatedFiles() {
+  return {
+    ...Object.fromEntries(
+      KINDS.map((kind) => [`charts/berth/generated/crds/${kind.plural}.yaml`, yaml(crdOf(kind))]),
+    ),
+    'charts/berth/generated/permissions.yaml': yaml(permissionsOf(NAME)),
+    'charts/berth/generated/webhooks.yaml': yaml(
+      fixedWebhooks({ service }, `system:serviceaccount:${NAMESPACE}:${NAME}`),
+    ),
+  };
+}

@@ -1,0 +1,68 @@
+import { formatProblems, type Problem, type StringMap } from '../api/object.ts';
+import type { Operation } from '../api/patch.ts';
+import { resourceName, type Resource } from '../api/resource.ts';
+import { printable } from '../api/text.ts';
+import type { Obstacle } from '../state/obstacle.ts';
+
+export interface Refusal {
+  /** The label of `berth_admission_verdicts_total`. */
+  reason: 'exceeded' | 'already_exists' | 'invalid' | 'forbidden' | 'retry' | 'unavailable' | 'malformed';
+  status: { code: number; reason: string; message: string; details?: object };
+}
+
+export interface Answer {
+  refusal?: Refusal;
+  warnings?: string[];
+  audit?: StringMap;
+  patch?: Operation[];
+}
+
+export const allowed = (): Answer => ({});
+
+/** The API server drops a warning that has a control character. */
+export const warned = (...warnings: string[]): Answer => ({ warnings: warnings.map(printable) });
+
+const refused = (
+  reason: Refusal['reason'],
+  code: number,
+  statusReason: string,
+  message: string,
+  details?: object,
+) => ({
+  refusal: { reason, status: { code, reason: statusReason, message: printable(message), details } },
+});
+
+/** Clients retry only a 429 or 5xx that says when to. */
+const RETRY = { retryAfterSeconds: 1 };
+
+/** Only for quota that live objects have used up. Argo and Tekton look for the message's first two words. */
+export const exceeded = (message: string): Answer => refused('exceeded', 403, 'Forbidden', message);
+export const forbidden = (message: string): Answer => refused('forbidden', 403, 'Forbidden', message);
+export const malformed = (message: string): Answer => refused('malformed', 400, 'BadRequest', message);
+export const retryLater = (message: string): Answer =>
+  refused('retry', 429, 'TooManyRequests', `${message}; retry`, RETRY);
+export const unavailable = (message: string): Answer =>
+  refused('unavailable', 503, 'ServiceUnavailable', `${message}; retry`, RETRY);
+
+export const invalid = (field: string, message: string): Answer => invalidFields([{ field, message }]);
+export const invalidFields = (problems: readonly Problem[]): Answer =>
+  refused('invalid', 422, 'Invalid', formatProblems(problems));
+
+export const alreadyExists = (resource: Resource, name: string): Answer =>
+  refused('already_exists', 409, 'AlreadyExists', `${resourceName(resource)} "${name}" already exists`, {
+    name,
+    group: resource.group,
+    kind: resource.plural,
+  });
+
+export const obstructed = ({ message, fault }: Obstacle): Answer =>
+  fault ? unavailable(message) : retryLater(message);
+
+export function merge(first: Answer, second: Answer): Answer {
+  return {
+    refusal: first.refusal ?? second.refusal,
+    warnings: [...(first.warnings ?? []), ...(second.warnings ?? [])],
+    audit: first.audit || second.audit ? { ...first.audit, ...second.audit } : undefined,
+    patch: first.patch ?? second.patch,
+  };
+}

@@ -1,0 +1,41 @@
+import { objectKey } from '../api/resource.ts';
+import { describeAccount, type Account } from '../quota/account.ts';
+import type { View } from '../state/view.ts';
+
+export interface Shortage {
+  account: Account;
+  requested: bigint;
+  /** By default, what live objects hold. */
+  used?: bigint;
+}
+
+/** `Team vision, gpu/h100: requested 2, used 1, limited 2`, in the order and words of native ResourceQuota. */
+export function describeShortage(view: View, { account, requested, used }: Shortage): string {
+  const figures = {
+    requested,
+    used: used ?? view.usage.tally(account)?.total ?? 0n,
+    limited: view.limit(account).amount,
+  };
+  const words = Object.entries(figures).map(
+    ([word, amount]) => `${word} ${view.policies.format(account.type, amount)}`,
+  );
+  return `${describeAccount(account)}: ${words.join(', ')}`;
+}
+
+const HOLDERS_SHOWN = 3;
+
+/** Holders are named only in the caller's own namespace: it may have no right to see the others. */
+export function describeExhaustion(view: View, shortage: Shortage, namespace: string): string {
+  const { account } = shortage;
+  const holders = (namespace ? (view.usage.tally(account)?.largest(namespace, HOLDERS_SHOWN) ?? []) : []).map(
+    ([group, amount]) =>
+      `${group.replace(objectKey({ kind: '', namespace, name: '' }), ' ')} (${view.policies.format(account.type, amount)})`,
+  );
+  const hint =
+    holders.length > 0
+      ? `; largest holders in ${namespace}: ${holders.join(', ')}`
+      : view.limit(account).grants.length === 0
+        ? '; no active ResourceGrant gives it any'
+        : '';
+  return `exceeded quota: ${describeShortage(view, shortage)}${hint}`;
+}

@@ -1,0 +1,166 @@
+import { ensure } from '../api/collections.ts';
+
+import type { Installation } from '../api/names.ts';
+import { metadataOf, type JsonObject } from '../api/object.ts';
+import { Patch, withValue, type Operation } from '../api/patch.ts';
+import { kindKey, parseTypeMeta, type ObjectRef, type Resource } from '../api/resource.ts';
+import { toUnstructured } from '../api/unstructured.ts';
+import type { Clock } from '../kube/clock.ts';
+import { exceeds } from '../ledger/draft.ts';
+import { FITS } from '../ledger/verdict.ts';
+import type { Policies } from '../quota/policies.ts';
+import type { Bill } from '../quota/price.ts';
+import { View } from '../state/view.ts';
+import { followedKinds } from '../state/watches.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { admit } from './admit.ts';
+import { merge, type Answer } from './answer.ts';
+import type { Services } from './call.ts';
+import type { Review } from './review.ts';
+
+export interface Outcome extends Answer {
+  /** As it was stored, or would have been. */
+  object: JsonObject;
+  patch: Operation[];
+  bills: readonly Bill[];
+}
+
+export function refOf(object: JsonObject): ObjectRef {
+  const { namespace, name } = metadataOf(object);
+  return {
+    kind: kindKey(parseTypeMeta(toUnstructured({ apiVersion: object.apiVersion, kind: object.kind }))),
+    namespace,
+    name,
+  };
+}
+
+/**
+ * A cluster in memory: objects pass through the webhook's own rules, one at a time, and are stored if admitted.
+ * With one writer there is no race, so no hold needs storing.
+ */
+export class OfflineCluster {
+  readonly view: View;
+  readonly services: Services;
+  readonly #objects = new Map<string, Map<string, JsonObject>>();
+  #version = 0;
+  #followed?: Policies;
+
+  constructor(installation: Installation, clock: Clock, log: Logger) {
+    const view = (this.view = new View(installation, clock, log));
+    this.services = {
+      view,
+      ledger: {
+        hold: ({ write, charges }) =>
+          Promise.resolve(
+            charges
+              .map(({ account, amount }) => exceeds(view, account, { ...write, amount }))
+              .find(Boolean) ?? FITS,
+          ),
+        room: (account, slot) => view.room(account, slot),
+        isHeld: () => false,
+      },
+      cluster: {
+        get: (resource, { namespace = '', name = '' }) =>
+          Promise.resolve(this.get({ kind: kindKey(resource), namespace, name })),
+        replicasPath: () => Promise.resolve(['spec', 'replicas']),
+        mayBindPods: ({ username }) => Promise.resolve(username === 'system:kube-scheduler'),
+      },
+    };
+    this.#follow();
+  }
+
+  get({ kind, namespace, name }: ObjectRef): JsonObject | undefined {
+    return this.#objects.get(kind)?.get(`${namespace}/${name}`);
+  }
+
+  /** Stores an object without admission, as one that was there before Berth. */
+  store(given: JsonObject): JsonObject {
+    const { kind, namespace, name } = refOf(given);
+    const object = this.#stamp(given);
+    ensure(this.#objects, kind, () => new Map<string, JsonObject>()).set(`${namespace}/${name}`, object);
+    this.view.kinds.get(kind)?.upsert(object);
+    this.#follow();
+    return object;
+  }
+
+  remove(object: JsonObject): void {
+    const { kind, namespace, name } = refOf(object);
+    this.#objects.get(kind)?.delete(`${namespace}/${name}`);
+    this.view.kinds.get(kind)?.remove(this.#stamp(object));
+    this.#follow();
+  }
+
+  /** Creates the object, or updates the one of its name. */
+  async apply(given: JsonObject, request: Partial<Review> = {}): Promise<Outcome> {
+    const ref = refOf(given);
+    const oldObject = this.get(ref);
+    const review = (object: JsonObject): Review => {
+      const kind = parseTypeMeta(toUnstructured(given));
+      return {
+        ...ref,
+        uid: `review-${this.#version}`,
+        key: ref.kind,
+        kind,
+        resource: { group: kind.group, resource: guessResource(kind).plural },
+        subResource: '',
+        dryRun: false,
+        operation: oldObject ? 'UPDATE' : 'CREATE',
+        userInfo: { username: '' },
+        object,
+        oldObject,
+        ...request,
+      };
+    };
+    const mutation = await admit('mutate', review(given), this.services, 0);
+    const patch = mutation.patch ?? [];
+    const object = this.#stamp(Patch.replay(given, patch));
+    let answer = mutation;
+    for (const phase of ['validate', 'advise'] as const) {
+      if (!answer.refusal) answer = merge(answer, await admit(phase, review(object), this.services, 0));
+    }
+    const stored = !answer.refusal && !request.dryRun;
+    if (stored) this.store(object);
+    const bills = (stored && this.view.usage.get(ref)?.price.bills) || [];
+    return { ...answer, warnings: [...new Set(answer.warnings)], object, patch, bills };
+  }
+
+  #stamp(object: JsonObject): JsonObject {
+    const old = this.get(refOf(object));
+    const version = ++this.#version;
+    const kept = old
+      ? metadataOf(old)
+      : { uid: metadataOf(object).uid || `uid-${version}`, creationTimestamp: undefined };
+    const creationTimestamp = kept.creationTimestamp ?? new Date(version * 1000).toISOString();
+    const fields = {
+      uid: kept.uid,
+      resourceVersion: String(version),
+      generation: version,
+      creationTimestamp,
+    };
+    return Object.entries(fields).reduce(
+      (result, [key, value]) => withValue(result, ['metadata', key], value),
+      object,
+    );
+  }
+
+  /** Lists each kind that the policies have come to need, as the watches of a replica would. */
+  #follow(): void {
+    const { view } = this;
+    if (this.#followed === view.policies) return;
+    this.#followed = view.policies;
+    for (const [key, kind] of followedKinds(view.policies)) {
+      const progress = view.follow(key);
+      const policies = view.policies.creationPolicies.get(key) ?? [];
+      if (progress.listed && policies.every(({ revision }) => progress.hasCounted(revision))) continue;
+      progress.setServed({ ...guessResource(kind), subresources: [] });
+      const list = progress.beginList();
+      for (const object of this.#objects.get(key)?.values() ?? []) list.add(object);
+      list.commit(++this.#version);
+    }
+  }
+}
+
+/** Offline there is no discovery, and a plural shows only in the wording of AlreadyExists. */
+function guessResource(kind: Pick<Resource, 'group' | 'version' | 'kind'>): Resource {
+  return { ...kind, plural: `${kind.kind.toLowerCase()}s`, namespaced: true };
+}

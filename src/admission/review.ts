@@ -1,0 +1,76 @@
+import { z } from 'zod';
+import { isObject, type JsonObject } from '../api/object.ts';
+import { kindKey } from '../api/resource.ts';
+import type { Answer } from './answer.ts';
+
+const jsonObject = z.custom<JsonObject>(isObject, 'must be an object');
+
+const request = z.object({
+  uid: z.string().min(1).max(128),
+  kind: z.object({ group: z.string().default(''), version: z.string(), kind: z.string() }),
+  resource: z.object({ group: z.string().default(''), resource: z.string() }),
+  subResource: z.string().default(''),
+  namespace: z.string().default(''),
+  name: z.string().default(''),
+  operation: z.enum(['CREATE', 'UPDATE', 'DELETE', 'CONNECT']),
+  userInfo: z
+    .object({
+      username: z.string().default(''),
+      uid: z.string().optional(),
+      groups: z.array(z.string()).optional(),
+      extra: z.record(z.string(), z.array(z.string())).optional(),
+    })
+    .prefault({}),
+  object: jsonObject.nullish(),
+  oldObject: jsonObject.nullish(),
+  dryRun: z.boolean().default(false),
+  options: z.object({ fieldManager: z.string().optional() }).nullish(),
+});
+
+const API_VERSION = 'admission.k8s.io/v1';
+const admissionReview = z.object({
+  apiVersion: z.literal(API_VERSION),
+  kind: z.literal('AdmissionReview'),
+  request,
+});
+
+export type User = z.infer<typeof request>['userInfo'];
+
+export interface Review extends Omit<z.infer<typeof request>, 'object' | 'oldObject'> {
+  /** The kind key of `object`. */
+  key: string;
+  object: JsonObject;
+  /** Present exactly on an update. */
+  oldObject?: JsonObject;
+}
+
+/** Throws a ZodError for anything but an AdmissionReview v1. */
+export function parseReview(body: unknown): Review {
+  const { object, oldObject, ...rest } = admissionReview.parse(body).request;
+  const key = kindKey(rest.kind);
+  return {
+    ...rest,
+    key,
+    // The API server gives a Namespace its own name as its namespace.
+    namespace: key === 'Namespace' ? '' : rest.namespace,
+    object: object ?? {},
+    oldObject: rest.operation === 'UPDATE' ? (oldObject ?? {}) : undefined,
+  };
+}
+
+/** The one place where an answer takes its wire form. A refusal travels inside HTTP 200. */
+export function toResponse(uid: string, { refusal, warnings, audit, patch }: Answer): JsonObject {
+  const response = {
+    uid,
+    allowed: !refusal,
+    ...(refusal && { status: { status: 'Failure', ...refusal.status } }),
+    ...(warnings?.length && { warnings }),
+    ...(audit && { auditAnnotations: audit }),
+    ...(!refusal &&
+      patch?.length && {
+        patchType: 'JSONPatch',
+        patch: Buffer.from(JSON.stringify(patch)).toString('base64'),
+      }),
+  };
+  return { apiVersion: API_VERSION, kind: 'AdmissionReview', response };
+}

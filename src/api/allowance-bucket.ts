@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { amount, baseStatus, consumer, resourceType } from './fields.ts';
+import { defineKind } from './kind.ts';
+import { stringMap } from './object.ts';
+
+export const BUCKETS = defineKind({
+  kind: 'AllowanceBucket',
+  plural: 'allowancebuckets',
+  shortNames: ['qbucket'],
+  description: 'The limit and usage of one consumer and type. Written by Berth alone.',
+  spec: z.object({ consumer, resourceType }),
+  status: baseStatus.extend({
+    limit: amount.optional().describe('The sum of the active grants.'),
+    allocated: amount.optional().describe('What live objects hold, and writes that may yet be stored.'),
+    available: amount.optional().describe('The limit less what is allocated, and never below zero.'),
+    claimCount: z.int().optional().describe('How many objects and hand-written claims hold some.'),
+    grants: z
+      .array(z.object({ name: z.string(), amount }))
+      .optional()
+      .describe('The active grants.'),
+    holds: z.array(z.string()).optional().describe('Admitted writes that may not be in every view yet.'),
+    watermarks: stringMap.optional().describe('The versions that a replica must reach to judge this bucket.'),
+  }),
+  columns: [
+    { name: 'Kind', jsonPath: '.spec.consumer.kind' },
+    { name: 'Consumer', jsonPath: '.spec.consumer.name' },
+    { name: 'Type', jsonPath: '.spec.resourceType' },
+    { name: 'Limit', jsonPath: '.status.limit' },
+    { name: 'Allocated', jsonPath: '.status.allocated' },
+    { name: 'Available', jsonPath: '.status.available' },
+    { name: 'Claims', jsonPath: '.status.claimCount', type: 'integer' },
+    { name: 'Over-Limit', jsonPath: '.status.conditions[?(@.type=="OverLimit")].status' },
+  ],
+});
+
+export type AllowanceBucket = z.infer<typeof BUCKETS.schema>;
+export type BucketStatus = z.infer<typeof BUCKETS.status>;

@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { BUCKETS } from './allowance-bucket.ts';
+import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
+import { DEVICE_PROFILES } from './device-profile.ts';
+import type { Kind } from './kind.ts';
+import { LOCALITY_POLICIES } from './locality-policy.ts';
+import type { JsonObject } from './object.ts';
+import { CLAIMS } from './resource-claim.ts';
+import { GRANTS } from './resource-grant.ts';
+import { REGISTRATIONS } from './resource-registration.ts';
+import { CRDS, resourceName, typeMetaOf } from './resource.ts';
+
+export const KINDS: readonly Kind[] = [
+  DEVICE_PROFILES,
+  LOCALITY_POLICIES,
+  GRANTS,
+  BUCKETS,
+  CLAIMS,
+  REGISTRATIONS,
+  CLAIM_POLICIES,
+  GRANT_POLICIES,
+];
+
+export type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+/** A CRD's int-or-string must be exactly this `anyOf`, so each branch's bounds move up beside it. */
+function makeStructural(schema: JsonSchema): void {
+  if (schema.format === 'date-time') delete schema.pattern;
+  if (!schema.anyOf) return;
+  for (const branch of schema.anyOf) Object.assign(schema, branch);
+  delete schema.type;
+  schema.anyOf = [{ type: 'integer' }, { type: 'string' }];
+  schema['x-kubernetes-int-or-string'] = true;
+}
+
+export function openApiSchema(schema: z.ZodType): JsonSchema {
+  return z.toJSONSchema(schema, {
+    target: 'openapi-3.0',
+    io: 'input',
+    override: ({ jsonSchema }) => {
+      makeStructural(jsonSchema);
+    },
+  });
+}
+
+export function crdOf(kind: Kind): JsonObject {
+  const spec = openApiSchema(kind.spec);
+  const openAPIV3Schema = {
+    type: 'object',
+    description: kind.description,
+    ...(spec.required && { required: ['spec'] }),
+    properties: {
+      apiVersion: { type: 'string' },
+      kind: { type: 'string' },
+      metadata: { type: 'object' },
+      spec: spec.required ? spec : { ...spec, default: {} },
+      status: openApiSchema(kind.status),
+    },
+  };
+  const age = { name: 'Age', jsonPath: '.metadata.creationTimestamp', type: 'date' };
+  return {
+    ...typeMetaOf(CRDS),
+    metadata: { name: resourceName(kind) },
+    spec: {
+      group: kind.group,
+      scope: kind.namespaced ? 'Namespaced' : 'Cluster',
+      names: {
+        kind: kind.kind,
+        plural: kind.plural,
+        singular: kind.kind.toLowerCase(),
+        shortNames: kind.shortNames,
+        categories: ['berth'],
+      },
+      versions: [
+        {
+          name: kind.version,
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns: [...kind.columns, age].map((column) => ({ type: 'string', ...column })),
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { amount, consumers, namespaceSelector, policyStatus } from './fields.ts';
+import { conditionColumns, defineKind } from './kind.ts';
+import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
+
+const names = (item: z.ZodString) => z.array(item.max(253)).max(32);
+const DOMAIN = '[a-z0-9][-a-z0-9.]*';
+const attributeName = z.string().regex(new RegExp(`^${DOMAIN}/[A-Za-z_][A-Za-z0-9_]*$`));
+
+export const toleration = z.object({
+  key: z.string().regex(LABEL_KEY).optional(),
+  operator: z.enum(['Exists', 'Equal']).optional(),
+  value: z.string().regex(LABEL_VALUE).optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional(),
+  tolerationSeconds: z.int().optional(),
+});
+
+const model = z.object({
+  name: z.string().regex(/^[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?$/),
+  limited: z.boolean().default(false).describe('Registers the type PROFILE/NAME, which then needs a grant.'),
+  memory: amount.optional().describe('The memory of one device.'),
+  labelValues: names(z.string().regex(LABEL_VALUE)).optional().describe('Values of modelLabel on its nodes.'),
+  extendedResource: z.string().max(253).optional().describe('The resource name that means this model.'),
+  attributes: z
+    .record(z.string(), z.union([z.string(), z.int()]))
+    .optional()
+    .describe("DRA attributes, as DOMAIN/NAME, compared with the value's string form."),
+});
+
+export const isAttributeName = (name: string): boolean => attributeName.safeParse(name).success;
+
+export const DEVICE_PROFILES = defineKind({
+  kind: 'DeviceProfile',
+  plural: 'deviceprofiles',
+  shortNames: ['dprof'],
+  description: 'What one kind of device is, and who pays for it. Its name is the resource type.',
+  spec: z.object({
+    namespaceSelector,
+    extendedResources: names(z.string().regex(new RegExp(`^${DOMAIN}/([-A-Za-z0-9_.]+\\*?|\\*)$`)))
+      .optional()
+      .describe('Resource names in pods. A trailing * matches a prefix.'),
+    deviceClasses: names(z.string().min(1))
+      .optional()
+      .describe("DRA requests for these classes are charged from the claim's creation."),
+    drivers: names(z.string().min(1))
+      .optional()
+      .describe('DRA allocations from these drivers are charged, through whichever class.'),
+    quota: z.enum(['Enforced', 'None']).default('Enforced').describe('None is a profile for locality alone.'),
+    consumers,
+    whenExhausted: z
+      .enum(['Deny', 'Queue', 'Warn'])
+      .default('Deny')
+      .describe('Refuse the pod, gate it until it fits, or admit it with a warning.'),
+    limitMemory: z.boolean().default(false).describe('Registers the type PROFILE/memory.'),
+    tolerations: z.array(toleration).max(32).optional().describe('Added to pods that use these devices.'),
+    numaAttribute: attributeName
+      .default('resource.kubernetes.io/numaNode')
+      .describe("The DRA attribute that holds a device's NUMA node."),
+    modelLabel: z.string().regex(LABEL_KEY).optional().describe("The node label that names a node's model."),
+    models: z.array(model).max(24).optional().describe("A device's model is the first entry that matches."),
+  }),
+  status: policyStatus,
+  columns: [
+    { name: 'Quota', jsonPath: '.spec.quota' },
+    { name: 'When-Exhausted', jsonPath: '.spec.whenExhausted' },
+    ...conditionColumns('Ready'),
+  ],
+});
+
+export type DeviceProfile = z.infer<typeof DEVICE_PROFILES.schema>;

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { controllerOf, metadata, type Metadata } from './object.ts';
+import { resourceList } from './pod.ts';
+
+/** The API's limit on a claim's requests, constraints, config entries, selectors and allocated devices. */
+export const DRA_LIMIT = 32;
+
+export const PCIE_ROOT = 'resource.kubernetes.io/pcieRoot';
+export const POD_CLAIM_NAME = 'resource.kubernetes.io/pod-claim-name';
+export const EXTENDED_RESOURCE_CLAIM = 'resource.kubernetes.io/extended-resource-claim';
+export const DELETE_PROTECTION = 'resource.kubernetes.io/delete-protection';
+export const IMPLICIT_RESOURCE_PREFIX = 'deviceclass.resource.kubernetes.io/';
+
+const selectors = z
+  .array(z.looseObject({ cel: z.looseObject({ expression: z.string() }).optional() }))
+  .optional();
+
+// Loose, because requests are copied when they are rewritten, and a later Kubernetes' fields must survive that.
+const exactRequest = z.looseObject({
+  deviceClassName: z.string(),
+  selectors,
+  allocationMode: z.string().optional(),
+  count: z.number().optional(),
+  adminAccess: z.boolean().optional(),
+  capacity: z.looseObject({ requests: resourceList.optional() }).optional(),
+});
+export type ExactRequest = z.infer<typeof exactRequest>;
+
+const request = z.looseObject({
+  name: z.string(),
+  exactly: exactRequest.optional(),
+  firstAvailable: z.array(exactRequest.extend({ name: z.string() })).optional(),
+});
+export type DeviceRequest = z.infer<typeof request>;
+
+const requestNames = z.array(z.string()).optional();
+
+const deviceClaim = z.object({
+  requests: z.array(request).default([]),
+  constraints: z
+    .array(z.looseObject({ requests: requestNames, matchAttribute: z.string().optional() }))
+    .optional(),
+  config: z.array(z.looseObject({ requests: requestNames })).optional(),
+});
+export type DeviceClaim = z.infer<typeof deviceClaim>;
+
+const claimSpec = z.object({ devices: deviceClaim.prefault({}) });
+
+const result = z.object({
+  request: z.string(),
+  driver: z.string(),
+  pool: z.string(),
+  device: z.string(),
+  adminAccess: z.boolean().nullish(),
+  consumedCapacity: resourceList.optional(),
+});
+export type AllocationResult = z.infer<typeof result>;
+
+export const draClaim = z.object({
+  metadata: metadata.prefault({}),
+  spec: claimSpec.prefault({}),
+  status: z
+    .object({
+      allocation: z
+        .object({ devices: z.object({ results: z.array(result).default([]) }).prefault({}) })
+        .optional(),
+      reservedFor: z.array(z.object({ resource: z.string(), name: z.string() })).optional(),
+    })
+    .optional(),
+});
+export type DraClaim = z.infer<typeof draClaim>;
+
+export const draTemplate = z.object({ metadata, spec: z.object({ spec: claimSpec.prefault({}) }) });
+
+const attribute = z.object({
+  string: z.string().optional(),
+  int: z.number().optional(),
+  bool: z.boolean().optional(),
+  version: z.string().optional(),
+});
+
+export const resourceSlice = z.object({
+  metadata,
+  spec: z.object({
+    driver: z.string(),
+    nodeName: z.string().optional(),
+    pool: z.object({ name: z.string(), generation: z.number().default(0) }),
+    devices: z
+      .array(
+        z.object({
+          name: z.string(),
+          nodeName: z.string().optional(),
+          attributes: z.record(z.string(), attribute).optional(),
+          capacity: z.record(z.string(), z.object({ value: z.union([z.string(), z.number()]) })).optional(),
+          allowMultipleAllocations: z.boolean().optional(),
+          taints: z.array(z.object({ effect: z.string() })).optional(),
+        }),
+      )
+      .nullish(),
+  }),
+});
+export type ResourceSlice = z.infer<typeof resourceSlice>;
+
+export const deviceClass = z.object({
+  metadata,
+  spec: z.object({ selectors, extendedResourceName: z.string().optional() }).prefault({}),
+});
+export type DeviceClass = z.infer<typeof deviceClass>;
+
+export const alternativesOf = ({ exactly, firstAvailable }: DeviceRequest): ExactRequest[] =>
+  exactly ? [exactly] : (firstAvailable ?? []);
+
+export const expressionsOf = (selecting: Pick<ExactRequest, 'selectors'>): string[] =>
+  selecting.selectors?.flatMap(({ cel }) => (cel ? [cel.expression] : [])) ?? [];
+
+/** The scheduler makes such a claim for a pod's extended resources. The pod is what is charged. */
+export const isSchedulersClaim = ({ metadata: meta }: DraClaim): boolean =>
+  meta.annotations?.[EXTENDED_RESOURCE_CLAIM] !== undefined;
+
+/** The pod for which a claim was made from a template. */
+export function ownerPodOf(meta: Metadata): { name: string; uid: string; entry: string } | undefined {
+  const owner = controllerOf(meta);
+  const entry = meta.annotations?.[POD_CLAIM_NAME];
+  if (owner?.apiVersion !== 'v1' || owner.kind !== 'Pod' || entry === undefined) return undefined;
+  return { name: owner.name, uid: owner.uid, entry };
+}

@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import { labelSelector } from './selector.ts';
+
+const QUANTITY = String.raw`\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?`;
+
+function amountMatching(pattern: string) {
+  const error = 'must be a non-negative integer, or a quantity such as 500m or 80Gi';
+  return z.union([z.int({ error }).min(0, error), z.string().regex(new RegExp(pattern), error)], { error });
+}
+
+export const amount = amountMatching(`^${QUANTITY}$`);
+export const amountOrTemplate = amountMatching(String.raw`^${QUANTITY}$|\{\{`);
+
+/** Long enough for any real expression; the step budget bounds what one may do. */
+export const expression = z.string().min(1).max(10_240);
+
+export const resourceType = z
+  .string()
+  .min(1)
+  .max(320)
+  .describe('The name of a DeviceProfile or ResourceRegistration, or PROFILE/MODEL, or PROFILE/memory.');
+
+const consumerKind = z.string().regex(/^[A-Za-z]([A-Za-z0-9]{0,62})$/);
+
+export const consumer = z
+  .object({ kind: consumerKind, name: z.string().min(1).max(253) })
+  .describe('Who pays. An opaque pair: no such object need exist.');
+export type Consumer = z.infer<typeof consumer>;
+
+export const consumerTemplate = z.object({
+  kind: consumerKind,
+  name: expression.describe('Text with {{ CEL }} templates.'),
+});
+
+export const consumers = z
+  .array(consumerTemplate)
+  .min(1)
+  .max(8)
+  .optional()
+  .describe('Who pays; all need room. Templates see only namespaceObject. The default is the namespace.');
+
+export const namespaceSelector = labelSelector
+  .optional()
+  .describe('The namespaces governed; all by default.');
+
+export const matchConditions = z
+  .array(z.object({ name: z.string().min(1).max(253), expression }))
+  .max(64)
+  .optional()
+  .describe('CEL expressions that must all be true of the object.');
+
+export const trigger = z
+  .object({
+    apiVersion: z.string().regex(/^([a-z0-9][-a-z0-9.]*\/)?[a-z][-a-z0-9]*$/),
+    kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/),
+  })
+  .describe('The kind of object that this policy follows.');
+
+export const disabled = z.boolean().default(false).describe('Turns the policy off without deleting it.');
+
+export const amountsOf = <T extends z.ZodType>(value: T) =>
+  z
+    .array(z.object({ resourceType, amount: value }))
+    .min(1)
+    .max(64);
+
+export const condition = z.object({
+  type: z.string(),
+  status: z.enum(['True', 'False', 'Unknown']),
+  reason: z.string(),
+  message: z.string().default(''),
+  observedGeneration: z.int().optional(),
+  lastTransitionTime: z.string().optional(),
+});
+export type Condition = z.infer<typeof condition>;
+
+export const baseStatus = z.object({
+  observedGeneration: z.int().optional(),
+  conditions: z.array(condition).optional(),
+});
+export type BaseStatus = z.infer<typeof baseStatus>;
+
+export const policyStatus = baseStatus.extend({
+  failedObjects: z
+    .int()
+    .optional()
+    .describe('Stored objects on which an expression fails. They cost nothing.'),
+});
+
+export const conditionOf = (status: BaseStatus | undefined, type: string): Condition | undefined =>
+  status?.conditions?.find((candidate) => candidate.type === type);
+
+/** Stamps a condition, keeping the time of the last transition unless its status changes. */
+export function stamp(
+  next: Pick<Condition, 'type' | 'status' | 'reason' | 'message'>,
+  previous: BaseStatus | undefined,
+  observedGeneration: number,
+  now: number,
+): Required<BaseStatus> {
+  const old = conditionOf(previous, next.type);
+  const since = old?.status === next.status ? old.lastTransitionTime : undefined;
+  const lastTransitionTime = since ?? new Date(now).toISOString().replace(/\.\d+Z$/, 'Z');
+  return { observedGeneration, conditions: [{ ...next, observedGeneration, lastTransitionTime }] };
+}

@@ -1,0 +1,64 @@
+import { BUCKETS } from './allowance-bucket.ts';
+import { KINDS } from './crd.ts';
+import { GROUP } from './names.ts';
+import { CLAIMS } from './resource-claim.ts';
+import { GRANTS } from './resource-grant.ts';
+
+export interface PolicyRule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+  resourceNames?: string[];
+}
+
+const READ = ['get', 'list', 'watch'];
+const CONFIGURATIONS = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
+
+const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule => ({
+  apiGroups: [group],
+  resources,
+  verbs,
+  ...(resourceNames && { resourceNames }),
+});
+
+export const generatedName = (name: string): string => `${name}-generated`;
+export const certificateSecretName = (name: string): string => `${name}-tls`;
+
+/** Everything that `berth serve` may do. The chart and the sandbox both grant exactly this. */
+export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace: PolicyRule[] } {
+  const plurals = KINDS.map((kind) => kind.plural);
+  const statuses = plurals.map((plural) => `${plural}/status`);
+  const dra = ['resourceclaims', 'resourceslices', 'deviceclasses'];
+  return {
+    cluster: [
+      rule(GROUP, plurals, READ),
+      rule(GROUP, statuses, ['update']),
+      rule(GROUP, [CLAIMS.plural, GRANTS.plural], ['create', 'update', 'delete']),
+      rule(GROUP, [BUCKETS.plural], ['create', 'delete']),
+      rule('', ['namespaces', 'nodes', 'pods'], READ),
+      rule('resource.k8s.io', dra, READ),
+      rule('resource.k8s.io', ['resourceclaimtemplates'], ['get']),
+      // The queue lifts Berth's gate from pods, and its mark from DRA claims.
+      rule('', ['pods'], ['patch']),
+      rule('resource.k8s.io', ['resourceclaims'], ['patch']),
+      rule('', ['events'], ['create']),
+      // To learn where a custom kind's `scale` keeps its replicas.
+      rule('apiextensions.k8s.io', ['customresourcedefinitions'], ['get']),
+      // To ask whether the author of a scheduler's claim may bind pods.
+      rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
+      // RBAC cannot narrow `create` by name, but server-side apply creates under the name in its path.
+      rule(
+        'admissionregistration.k8s.io',
+        CONFIGURATIONS,
+        ['get', 'create', 'patch'],
+        [name, generatedName(name)],
+      ),
+    ],
+    namespace: [
+      rule('coordination.k8s.io', ['leases'], ['create']),
+      rule('coordination.k8s.io', ['leases'], ['get', 'update'], [name]),
+      rule('', ['secrets'], ['create']),
+      rule('', ['secrets'], ['get', 'update'], [certificateSecretName(name)]),
+    ],
+  };
+}

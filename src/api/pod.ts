@@ -1,0 +1,116 @@
+import { z } from 'zod';
+import { metadata, stringMap } from './object.ts';
+import { nodeSelectorTerm } from './selector.ts';
+
+export const resourceList = z.record(z.string(), z.union([z.string(), z.number()]));
+export type ResourceList = z.infer<typeof resourceList>;
+
+const resources = z.object({
+  requests: resourceList.optional(),
+  limits: resourceList.optional(),
+  claims: z.array(z.object({ name: z.string(), request: z.string().optional() })).optional(),
+});
+
+const container = z.object({
+  name: z.string().default(''),
+  restartPolicy: z.string().optional(),
+  resources: resources.optional(),
+});
+export type Container = z.infer<typeof container>;
+
+const containerStatuses = z
+  .array(
+    z.object({
+      name: z.string(),
+      resources: resources.optional(),
+      allocatedResources: resourceList.optional(),
+    }),
+  )
+  .optional();
+
+/** The parts of a pod that Berth reads. Changes are made on the raw object, so the rest is never lost. */
+export const pod = z.object({
+  metadata: metadata.prefault({}),
+  spec: z.object({
+    containers: z.array(container).default([]),
+    initContainers: z.array(container).optional(),
+    resources: resources.optional(),
+    overhead: resourceList.optional(),
+    nodeName: z.string().optional(),
+    nodeSelector: stringMap.optional(),
+    affinity: z
+      .object({
+        nodeAffinity: z
+          .object({
+            requiredDuringSchedulingIgnoredDuringExecution: z
+              .object({ nodeSelectorTerms: z.array(nodeSelectorTerm).nullish() })
+              .optional(),
+          })
+          .optional(),
+      })
+      .optional(),
+    tolerations: z
+      .array(
+        z.object({
+          key: z.string().optional(),
+          operator: z.string().optional(),
+          value: z.string().optional(),
+          effect: z.string().optional(),
+        }),
+      )
+      .optional(),
+    priority: z.number().optional(),
+    schedulingGates: z.array(z.object({ name: z.string() })).optional(),
+    resourceClaims: z
+      .array(
+        z.object({
+          name: z.string(),
+          resourceClaimName: z.string().optional(),
+          resourceClaimTemplateName: z.string().optional(),
+        }),
+      )
+      .optional(),
+  }),
+  status: z
+    .object({
+      phase: z.string().optional(),
+      conditions: z.array(z.object({ type: z.string(), reason: z.string().optional() })).optional(),
+      containerStatuses,
+      initContainerStatuses: containerStatuses,
+      resourceClaimStatuses: z
+        .array(z.object({ name: z.string(), resourceClaimName: z.string().optional() }))
+        .optional(),
+    })
+    .optional(),
+});
+export type Pod = z.infer<typeof pod>;
+
+export const REQUIRED_TERMS = [
+  'spec',
+  'affinity',
+  'nodeAffinity',
+  'requiredDuringSchedulingIgnoredDuringExecution',
+  'nodeSelectorTerms',
+] as const;
+
+export const requiredTermsOf = ({ spec }: Pod) =>
+  spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? undefined;
+
+export const gatesOf = ({ spec }: Pod): string[] => spec.schedulingGates?.map((gate) => gate.name) ?? [];
+export const isGated = ({ spec }: Pod): boolean => (spec.schedulingGates?.length ?? 0) > 0;
+export const hasFinished = ({ status }: Pod): boolean =>
+  status?.phase === 'Succeeded' || status?.phase === 'Failed';
+
+export const containersOf = ({ spec }: Pod): Container[] => [
+  ...(spec.initContainers ?? []),
+  ...spec.containers,
+];
+
+/** Only a name with a domain can be a device: `cpu`, `memory` and `hugepages-2Mi` have none. */
+export const isExtendedResource = (name: string): boolean => name.includes('/');
+
+export const node = z.object({
+  metadata,
+  status: z.object({ capacity: resourceList.optional(), allocatable: resourceList.optional() }).optional(),
+});
+export type Node = z.infer<typeof node>;

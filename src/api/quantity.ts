@@ -1,0 +1,85 @@
+/** One whole unit. Berth holds every amount exactly, as a bigint of thousandths. */
+export const UNIT = 1000n;
+
+const NANOS_PER_MILLI = 1_000_000n;
+const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3})|([KMGTPE])i|([numkMGTPE]))?$/;
+const POWERS_OF_TEN = new Map(Object.entries({ n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
+const BINARY_PREFIXES = 'KMGTPE';
+/** Far past any real quantity, and short enough that hostile text costs nothing to read. */
+const MAX_LENGTH = 128;
+
+export class QuantityError extends Error {
+  constructor(text: string) {
+    super(`${JSON.stringify(text.slice(0, 40))} is not a quantity such as 8, 500m or 80Gi`);
+  }
+}
+
+function divideAwayFromZero(value: bigint, divisor: bigint): bigint {
+  return (value < 0n ? value - divisor + 1n : value + divisor - 1n) / divisor;
+}
+
+/** Reads a Kubernetes quantity at Kubernetes' own precision, billionths. */
+export function parseNanos(value: string | number): bigint {
+  const text = String(value);
+  const match = text.length <= MAX_LENGTH ? QUANTITY.exec(text) : null;
+  const [, sign, whole = '', fraction = '', exponent, binary, decimal = ''] = match ?? [];
+  if (whole + fraction === '') throw new QuantityError(text);
+
+  let digits = BigInt(whole + fraction) * (sign === '-' ? -1n : 1n);
+  if (binary) digits *= 1024n ** BigInt(BINARY_PREFIXES.indexOf(binary) + 1);
+  const scale = 9 - fraction.length + Number(exponent ?? POWERS_OF_TEN.get(decimal) ?? 0);
+  return scale >= 0 ? digits * 10n ** BigInt(scale) : divideAwayFromZero(digits, 10n ** BigInt(-scale));
+}
+
+export const nanosToAmount = (nanos: bigint): bigint => divideAwayFromZero(nanos, NANOS_PER_MILLI);
+export const amountToNanos = (amount: bigint): bigint => amount * NANOS_PER_MILLI;
+
+/** Reads a quantity in thousandths, rounding up as a resource list does. */
+export const parseAmount = (value: string | number): bigint => nanosToAmount(parseNanos(value));
+
+export type Unit = 'Count' | 'Bytes';
+
+/** An exact quantity string. Bytes take the largest binary suffix that divides them. */
+export function formatAmount(amount: bigint, unit: Unit = 'Count'): string {
+  if (amount % UNIT !== 0n) return `${amount}m`;
+  let whole = amount / UNIT;
+  let suffix = '';
+  for (const prefix of unit === 'Bytes' && whole !== 0n ? BINARY_PREFIXES : '') {
+    if (whole % 1024n !== 0n) break;
+    whole /= 1024n;
+    suffix = `${prefix}i`;
+  }
+  return `${whole}${suffix}`;
+}
+
+/** An integer wherever JSON holds one exactly, and a quantity string otherwise. */
+export function amountToJson(amount: bigint): number | string {
+  const whole = Number(amount / UNIT);
+  return amount % UNIT === 0n && Number.isSafeInteger(whole) ? whole : formatAmount(amount);
+}
+
+export const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
+export const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
+
+/** Amounts by name: of resources, or of resource types. A missing name is zero. */
+export type Amounts = ReadonlyMap<string, bigint>;
+
+function combine(all: Iterable<Amounts>, merge: (a: bigint, b: bigint) => bigint): Map<string, bigint> {
+  const result = new Map<string, bigint>();
+  for (const amounts of all) {
+    for (const [name, amount] of amounts) result.set(name, merge(result.get(name) ?? 0n, amount));
+  }
+  return result;
+}
+
+export const sumOf = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, (a, b) => a + b);
+export const mostOf = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, larger);
+
+export function leastOf([first, ...rest]: readonly Amounts[]): Amounts {
+  return new Map(
+    [...(first ?? [])].map(([name, amount]) => [
+      name,
+      rest.reduce((least, other) => smaller(least, other.get(name) ?? 0n), amount),
+    ]),
+  );
+}

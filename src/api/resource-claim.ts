@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import { amount, amountsOf, baseStatus, conditionOf, consumer, resourceType } from './fields.ts';
+import { conditionColumns, defineKind } from './kind.ts';
+import { LABELS } from './names.ts';
+import type { Metadata } from './object.ts';
+
+export const CLAIMS = defineKind({
+  kind: 'ResourceClaim',
+  plural: 'resourceclaims',
+  shortNames: ['qclaim', 'quotaclaims'],
+  namespaced: true,
+  description: 'An object holds this much. Written by hand, it reserves quota, and its spec is immutable.',
+  spec: z.object({
+    requests: amountsOf(amount).describe('Positive amounts, granted all or nothing.'),
+    resourceRef: z
+      .object({
+        apiGroup: z
+          .string()
+          .max(253)
+          .regex(/^[-a-z0-9.]*$/)
+          .default(''),
+        kind: z
+          .string()
+          .max(63)
+          .regex(/^[A-Za-z][-A-Za-z0-9]*$/),
+        name: z
+          .string()
+          .max(512)
+          .regex(/^[^/]+$/),
+        uid: z.string().optional().describe('Set by Berth on its own claims.'),
+      })
+      .optional()
+      .describe('The object, in this namespace, that uses the claim.'),
+    consumer: consumer
+      .optional()
+      .describe(
+        "Who pays for a cluster-scoped object. Only in Berth's namespace; elsewhere the namespace decides.",
+      ),
+  }),
+  status: baseStatus.extend({
+    allocations: z
+      .array(z.object({ resourceType, consumer, amount, bucket: z.string() }))
+      .optional()
+      .describe('What is charged to whom.'),
+  }),
+  columns: [
+    { name: 'Kind', jsonPath: '.spec.resourceRef.kind' },
+    { name: 'Object', jsonPath: '.spec.resourceRef.name' },
+    { name: 'Type', jsonPath: '.spec.requests[0].resourceType' },
+    { name: 'Amount', jsonPath: '.spec.requests[0].amount' },
+    ...conditionColumns('Granted'),
+  ],
+});
+
+export type ResourceClaim = z.infer<typeof CLAIMS.schema>;
+
+export const isAutoCreated = ({ metadata }: { metadata: Metadata }): boolean =>
+  metadata.labels?.[LABELS.autoCreated] === 'true';
+
+export const isGranted = (claim: ResourceClaim): boolean =>
+  conditionOf(claim.status, 'Granted')?.status === 'True';

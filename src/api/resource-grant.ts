@@ -1,0 +1,27 @@
+import { z } from 'zod';
+import { amount, amountsOf, baseStatus, consumer } from './fields.ts';
+import { conditionColumns, defineKind } from './kind.ts';
+
+const time = z.iso.datetime({ offset: true }).optional();
+
+export const GRANTS = defineKind({
+  kind: 'ResourceGrant',
+  plural: 'resourcegrants',
+  shortNames: ['qgrant'],
+  description: 'A consumer may use this much. A limit is the sum of the active grants.',
+  spec: z.object({
+    consumer,
+    notBefore: time.describe('When the grant starts to count.'),
+    notAfter: time.describe('When the grant stops counting.'),
+    allowances: amountsOf(amount).describe('How much of each type.'),
+  }),
+  status: baseStatus,
+  columns: [
+    { name: 'Kind', jsonPath: '.spec.consumer.kind' },
+    { name: 'Consumer', jsonPath: '.spec.consumer.name' },
+    { name: 'Not-After', jsonPath: '.spec.notAfter' },
+    ...conditionColumns('Active'),
+  ],
+});
+
+export type ResourceGrant = z.infer<typeof GRANTS.schema>;

@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import { own, stringMap, type Problem, type StringMap } from './object.ts';
+
+export const labelSelector = z.object({
+  matchLabels: stringMap.optional(),
+  matchExpressions: z
+    .array(
+      z.object({
+        key: z.string(),
+        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+        values: z.array(z.string()).optional(),
+      }),
+    )
+    .max(64)
+    .optional(),
+});
+export type LabelSelector = z.infer<typeof labelSelector>;
+
+// Loose, because steering writes terms back, and a later Kubernetes' fields must survive that.
+const requirement = z.looseObject({
+  key: z.string(),
+  operator: z.string(),
+  values: z.array(z.string()).optional(),
+});
+export type Requirement = z.infer<typeof requirement>;
+
+export const nodeSelectorTerm = z.looseObject({
+  matchExpressions: z.array(requirement).optional(),
+  matchFields: z.array(requirement).optional(),
+});
+export type NodeSelectorTerm = z.infer<typeof nodeSelectorTerm>;
+
+/** Whether a label's value, or its absence, meets a requirement. */
+export function meets(value: string | undefined, { operator, values = [] }: Requirement): boolean {
+  switch (operator) {
+    case 'In':
+      return value !== undefined && values.includes(value);
+    case 'NotIn':
+      return value === undefined || !values.includes(value);
+    case 'Exists':
+      return value !== undefined;
+    case 'DoesNotExist':
+      return value === undefined;
+    case 'Gt':
+      return Number(value) > Number(values[0]);
+    case 'Lt':
+      return Number(value) < Number(values[0]);
+    default:
+      return false;
+  }
+}
+
+const meetAll = (labels: StringMap | undefined, requirements: readonly Requirement[] = []): boolean =>
+  requirements.every((required) => meets(own(labels, required.key), required));
+
+export const selects = (selector: LabelSelector | undefined, labels: StringMap | undefined): boolean =>
+  Object.entries(selector?.matchLabels ?? {}).every(([key, value]) => own(labels, key) === value) &&
+  meetAll(labels, selector?.matchExpressions);
+
+/** An empty term matches no node, so adding an expression to one would widen it. */
+export const isEmptyTerm = (term: NodeSelectorTerm): boolean =>
+  !term.matchExpressions?.length && !term.matchFields?.length;
+
+export const termSelects = (term: NodeSelectorTerm, node: { name: string; labels?: StringMap }): boolean =>
+  !isEmptyTerm(term) &&
+  meetAll(node.labels, term.matchExpressions) &&
+  meetAll({ 'metadata.name': node.name }, term.matchFields);
+
+const NAME_PART = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
+const SUBDOMAIN = '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*';
+
+export const LABEL_KEY = new RegExp(`^(${SUBDOMAIN}/)?${NAME_PART}$`);
+export const LABEL_VALUE = new RegExp(`^(${NAME_PART})?$`);
+export const DNS_SUBDOMAIN = new RegExp(`^${SUBDOMAIN}$`);
+
+export const isLabelKey = (key: string): boolean => key.indexOf('/') <= 253 && LABEL_KEY.test(key);
+
+/** Selectors are copied into webhook configurations, where one that the API server refuses would block all. */
+export function selectorProblems(selector: LabelSelector | undefined, field: string): Problem[] {
+  const requirements: Requirement[] = [
+    ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
+      key,
+      operator: 'In',
+      values: [value],
+    })),
+    ...(selector?.matchExpressions ?? []),
+  ];
+  return requirements.flatMap(({ key, operator, values = [] }) => {
+    const problem = (message: string) => [{ field, message }];
+    const badValue = values.find((value) => !LABEL_VALUE.test(value));
+    if (!isLabelKey(key)) return problem(`${JSON.stringify(key)} is not a valid label key`);
+    if (badValue !== undefined) return problem(`${JSON.stringify(badValue)} is not a valid label value`);
+    if (operator.endsWith('In') === values.length > 0) return [];
+    return problem(`${operator} on ${key} ${values.length > 0 ? 'takes no values' : 'needs values'}`);
+  });
+}

@@ -1,0 +1,46 @@
+import { createHash } from 'node:crypto';
+import { closest, distance } from 'fastest-levenshtein';
+import { isObject } from './object.ts';
+
+/** Orders by code unit, which is the same in every locale and on every replica. */
+export const compareText = (a: string, b: string): number => Number(a > b) - Number(a < b);
+
+const sortKeys = (_: string, value: unknown): unknown =>
+  isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value;
+
+/** JSON that is the same for equal values, whatever the order of their keys. */
+export const canonical = (value: unknown): string => JSON.stringify(value ?? null, sortKeys);
+
+export const digest = (value: unknown, length: number): string =>
+  createHash('sha256').update(canonical(value)).digest('hex').slice(0, length);
+
+/** A valid object name: as much of `readable` as fits, then a hash of `identity` to keep it unique. */
+export function hashedName(readable: string, identity: readonly string[]): string {
+  const stem = readable
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 200)
+    .replace(/^-|-$/g, '');
+  return `${stem}-${digest(identity, 12)}`;
+}
+
+/** `; did you mean "gpu"?`, or nothing where no known name is near. */
+export function suggestion(name: string, known: Iterable<string>): string {
+  const names = [...known];
+  if (names.length === 0) return '';
+  const nearest = closest(name, names);
+  return distance(name, nearest) <= Math.max(2, name.length / 3) ? `; did you mean "${nearest}"?` : '';
+}
+
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+/** The first value that stands twice. */
+export const repeated = (values: readonly string[]): string | undefined =>
+  values.find((value, i) => values.indexOf(value) !== i);
+
+/** Shows control and direction characters as escapes, so that a name cannot drive a terminal. */
+export const printable = (text: string): string =>
+  text.replace(
+    /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );

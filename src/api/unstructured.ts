@@ -1,0 +1,29 @@
+import { ObjectSerializer } from '@kubernetes/client-node/dist/serializer.js';
+import { isObject, type JsonObject } from './object.ts';
+import type { TypeMeta } from './resource.ts';
+
+export interface Unstructured extends JsonObject, TypeMeta {
+  metadata: JsonObject;
+}
+
+/** A client model renames fields that are JavaScript keywords (`_int`, `_default`) and holds times as Dates. */
+function toWireNames(value: JsonObject): unknown {
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (prototype === null || prototype === Object.prototype) return value;
+  return ObjectSerializer.serialize(value, value.constructor.name);
+}
+
+/**
+ * The form in which CEL sees every object: exactly its JSON on the wire, with `apiVersion`, `kind` and `metadata`.
+ * `type` supplies the first two where they are missing, as they are on list items.
+ */
+export function toUnstructured(value: unknown, type?: TypeMeta): Unstructured {
+  const wire: unknown = isObject(value) ? JSON.parse(JSON.stringify(toWireNames(value))) : undefined;
+  if (!isObject(wire)) throw new TypeError('a Kubernetes object must be a JSON object');
+
+  const { apiVersion = type?.apiVersion, kind = type?.kind, metadata } = wire;
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string') {
+    throw new TypeError('a Kubernetes object needs an apiVersion and a kind');
+  }
+  return { ...wire, apiVersion, kind, metadata: isObject(metadata) ? metadata : {} };
+}

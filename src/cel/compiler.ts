@@ -1,0 +1,112 @@
+import { EvaluationError, ParseError, TypeError as CheckError, type Environment } from '@marcbachmann/cel-js';
+import { RE2JS } from 're2js';
+import { messageOf } from '../api/object.ts';
+import { suggestion } from '../api/text.ts';
+import { calledName, meter, nodesOf, rewrite } from './internals.ts';
+import { createEnvironment, FUNCTIONS } from './library.ts';
+
+/** An expression that cannot be compiled or evaluated. `offset` is where in its text, if that is known. */
+export class CelError extends Error {
+  constructor(
+    message: string,
+    readonly offset?: number,
+  ) {
+    super(message);
+  }
+}
+
+export type Variables = Readonly<Record<string, unknown>>;
+
+export interface Expression {
+  /** What the checker could tell of the result: `bool`, `int`, or `dyn` where it depends on the object. */
+  type: string;
+  /** The variables that it reads. */
+  reads: ReadonlySet<string>;
+  evaluate(variables: Variables): unknown;
+}
+
+/** The API server's own limit for one expression, in steps of about the same size. */
+const DEFAULT_BUDGET = 1_000_000;
+
+function toCelError(error: unknown): CelError {
+  if (error instanceof CelError) return error;
+  const known =
+    error instanceof ParseError || error instanceof CheckError || error instanceof EvaluationError;
+  return known ? new CelError(error.summary, error.range?.start) : new CelError(messageOf(error));
+}
+
+/** Compiles expressions over a fixed set of variables. */
+export class Compiler {
+  readonly #environment: Environment;
+  readonly #functions: ReadonlySet<string>;
+  readonly #budget: number;
+
+  constructor(
+    readonly variables: readonly string[],
+    { budget = DEFAULT_BUDGET, extraFunctions = [] }: { budget?: number; extraFunctions?: string[] } = {},
+  ) {
+    this.#environment = createEnvironment(variables);
+    this.#functions = new Set([...Object.values(FUNCTIONS).flat(), ...extraFunctions]);
+    this.#budget = budget;
+  }
+
+  compile(source: string): Expression {
+    try {
+      return this.#compile(source);
+    } catch (error) {
+      throw toCelError(error);
+    }
+  }
+
+  #compile(source: string): Expression {
+    const program = this.#environment.parse(source);
+    const nodes = nodesOf(program.ast);
+    for (const node of nodes) {
+      const name = calledName(node);
+      if (name !== undefined && !this.#functions.has(name)) {
+        throw new CelError(
+          `${name}() is not in Berth's subset of CEL${suggestion(name, this.#functions)}`,
+          node.start,
+        );
+      }
+      const pattern = node.op === 'rcall' && name === 'matches' ? node.args[2][0] : undefined;
+      if (pattern?.op === 'value' && typeof pattern.args === 'string')
+        checkPattern(pattern.args, pattern.start);
+      rewrite(node);
+    }
+    const { error, type = 'dyn' } = program.check();
+    if (error) throw error;
+
+    let left = 0;
+    const overBudget = new CelError(`the expression took more than ${this.#budget} steps`);
+    const spend = (steps: number) => {
+      if ((left -= steps) < 0) throw overBudget;
+    };
+    for (const node of nodes) meter(node, spend);
+
+    const names = nodes.flatMap((node) => (node.op === 'id' ? [node.args] : []));
+    const evaluate = (variables: Variables): unknown => {
+      left = this.#budget;
+      try {
+        const result: unknown = program(variables);
+        // `||` and `exists` may have absorbed the budget's error.
+        spend(0);
+        return result;
+      } catch (failure) {
+        throw toCelError(failure);
+      }
+    };
+    return { type, reads: new Set(names.filter((name) => this.variables.includes(name))), evaluate };
+  }
+}
+
+function checkPattern(pattern: string, offset: number): void {
+  try {
+    RE2JS.compile(pattern);
+  } catch (error) {
+    throw new CelError(messageOf(error), offset);
+  }
+}
+
+/** A CEL string literal. JSON's escapes are all CEL's too. */
+export const quote = (text: string): string => JSON.stringify(text);

@@ -1,0 +1,37 @@
+import { isObject } from '../api/object.ts';
+import { formatAmount, nanosToAmount } from '../api/quantity.ts';
+
+export class Quantity {
+  constructor(readonly nanos: bigint) {}
+
+  toString(): string {
+    return formatAmount(nanosToAmount(this.nanos));
+  }
+}
+
+/**
+ * JSON as CEL sees it. Whole numbers become ints, or `replicas * 2` would have no overload;
+ * objects become Maps, so that a key such as `constructor` is a key like any other.
+ */
+export function toCel(value: unknown): unknown {
+  if (typeof value === 'number') return Number.isInteger(value) ? BigInt(value) : value;
+  if (Array.isArray(value)) return value.map(toCel);
+  if (!isObject(value)) return value;
+  const map = new Map<string, unknown>();
+  for (const key of Object.keys(value)) map.set(key, toCel(value[key]));
+  return map;
+}
+
+export function typeName(value: unknown): string {
+  if (value === null) return 'null';
+  if (Array.isArray(value)) return 'a list';
+  if (value instanceof Quantity) return 'a quantity';
+  if (value instanceof Map) return 'a map';
+  const names: Record<string, string> = {
+    string: 'a string',
+    bigint: 'an int',
+    number: 'a double',
+    boolean: 'a bool',
+  };
+  return names[typeof value] ?? 'an optional or another composite value';
+}

@@ -1,0 +1,6 @@
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+export const usesColour = (): boolean =>
+  process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';

@@ -1,0 +1,43 @@
+import { BUCKETS } from '../api/allowance-bucket.ts';
+import { KINDS } from '../api/crd.ts';
+import { GROUP, LABELS } from '../api/names.ts';
+import type { JsonObject } from '../api/object.ts';
+import { CLAIMS } from '../api/resource-claim.ts';
+import { quote } from '../cel/compiler.ts';
+import { anyOf, IS_CREATE, onSubresource, SPEC_CHANGES } from './match-conditions.ts';
+import { atPath, COMMON, probeWebhook, ruleOn, type ClientConfig } from './webhook-configuration.ts';
+
+/** The label value that reaches the fixed mutating configuration's probe. */
+export const FIXED_PROBE = 'fixed';
+
+/** The webhooks that the chart ships and the sandbox installs. They do not depend on any policy. */
+export function fixedWebhooks(
+  target: ClientConfig,
+  username: string,
+): Record<'mutating' | 'validating', JsonObject[]> {
+  const label = (side: string) => `${side}.metadata.?labels[?${quote(LABELS.autoCreated)}]`;
+  const ownClaim = `request.userInfo.username == ${quote(username)} && request.kind.kind == "${CLAIMS.kind}" && ${label('object')}.hasValue()`;
+  const matters = anyOf([
+    IS_CREATE,
+    onSubresource('status'),
+    SPEC_CHANGES,
+    `${label('object')} != ${label('oldObject')}`,
+  ]);
+  const validated = KINDS.filter((kind) => kind.key !== BUCKETS.key);
+  return {
+    mutating: [probeWebhook(target, FIXED_PROBE, FIXED_PROBE)],
+    validating: [
+      {
+        ...COMMON,
+        name: `objects.${GROUP}`,
+        clientConfig: atPath(target, '/validate'),
+        rules: validated.map((kind) => ruleOn(kind, kind.key === CLAIMS.key ? ['', 'status'] : [''])),
+        matchConditions: [
+          { name: 'not-berths-own-claim', expression: `!(${ownClaim})` },
+          { name: 'spec-or-status-changes', expression: matters },
+        ],
+        failurePolicy: 'Fail',
+      },
+    ],
+  };
+}

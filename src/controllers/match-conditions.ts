@@ -1,0 +1,108 @@
+// CEL that the API server runs to decide whether to call Berth at all. It is what keeps Berth harmless when down.
+import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
+import { agentOf, PREFIX, usernameOf, type Installation } from '../api/names.ts';
+import { quote } from '../cel/compiler.ts';
+import type { Inventory } from '../devices/inventory.ts';
+import type { Profile } from '../devices/profile.ts';
+
+const joined = (operator: string, none: string) => (conditions: readonly string[]) =>
+  [...new Set(conditions)].map((condition) => `(${condition})`).join(` ${operator} `) || none;
+export const anyOf = joined('||', 'false');
+export const allOf = joined('&&', 'true');
+
+const list = (values: readonly string[]) => `[${values.map(quote).join(', ')}]`;
+const differs = (path: string) => `object.${path} != oldObject.${path}`;
+
+export const IS_CREATE = 'oldObject == null';
+export const SPEC_CHANGES = differs('spec');
+export const onSubresource = (name: string): string => `request.?subResource.orValue("") == ${quote(name)}`;
+export const NO_CONTROLLER =
+  '!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';
+
+export const hasDra = ({ spec }: Profile): boolean =>
+  Boolean(spec.deviceClasses?.length) || Boolean(spec.drivers?.length);
+
+/** Whether the pod spec at `spec` has one of the profile's resources, or may get its devices through DRA. */
+export function podUses(spec: string, profile: Profile, inventory: Inventory): string {
+  const { extendedResources = [], deviceClasses = [] } = profile.spec;
+  const names = [
+    ...extendedResources.filter((pattern) => !pattern.endsWith('*')),
+    ...deviceClasses.flatMap((name) =>
+      [IMPLICIT_RESOURCE_PREFIX + name, inventory.classes.get(name)?.extendedResourceName ?? []].flat(),
+    ),
+  ];
+  const prefixes = extendedResources
+    .filter((pattern) => pattern.endsWith('*'))
+    .map((pattern) => pattern.slice(0, -1));
+  const listed = anyOf([
+    ...(names.length > 0 ? [`r in ${list(names)}`] : []),
+    ...prefixes.map((one) => `r.startsWith(${quote(one)})`),
+  ]);
+  const has = (resources: string) =>
+    `${resources}.orValue({}).exists(r, (${listed}) && ${resources}.value()[r] != "0")`;
+  const containers = `(${spec}.containers + ${spec}.?initContainers.orValue([]))`;
+  return anyOf([
+    `${containers}.exists(c, ${has('c.?resources.?requests')} || ${has('c.?resources.?limits')})`,
+    has(`${spec}.?overhead`),
+    ...(hasDra(profile) ? [`has(${spec}.resourceClaims)`] : []),
+  ]);
+}
+
+export const LIFTS_LAST_GATE = 'has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)';
+
+function keysChange(map: string, prefix: string): string {
+  const [a, b] = ['object', 'oldObject'].map((side) => `${side}.metadata.?${map}`) as [string, string];
+  const from = (one: string, other: string) =>
+    `${one}.orValue({}).exists(k, k.startsWith(${quote(prefix)}) && ${one}[?k] != ${other}[?k])`;
+  return `${from(a, b)} || ${from(b, a)}`;
+}
+
+export const RESERVED_KEYS_CHANGE = anyOf([keysChange('annotations', PREFIX), keysChange('labels', PREFIX)]);
+
+/** The agent's writes never wait on the webhook. */
+export const notFromAgent = (installation: Installation): string =>
+  `request.userInfo.username != ${quote(usernameOf(agentOf(installation)))}`;
+
+export function claimRequests({ spec: { deviceClasses = [] } }: Profile): string {
+  const classes = list(deviceClasses);
+  const inRequest = `r.?exactly.?deviceClassName.orValue("") in ${classes} || r.?firstAvailable.orValue([]).exists(a, a.deviceClassName in ${classes})`;
+  return deviceClasses.length > 0
+    ? `object.spec.?devices.?requests.orValue([]).exists(r, ${inRequest})`
+    : 'false';
+}
+
+export function claimHolds({ spec: { drivers = [] } }: Profile): string {
+  const results = 'object.?status.?allocation.?devices.?results.orValue([])';
+  return drivers.length > 0 ? `${results}.exists(r, r.driver in ${list(drivers)})` : 'false';
+}
+
+const schedulersMark = (side: string) =>
+  `${side}.metadata.?annotations[?${quote(EXTENDED_RESOURCE_CLAIM)}].hasValue()`;
+export const SCHEDULERS_MARK_CHANGES = `${schedulersMark('object')} != (oldObject != null && ${schedulersMark('oldObject')})`;
+
+const isAllocated = (side: string) => `${side}.?status.?allocation.hasValue()`;
+const isProtected = (side: string) =>
+  `${quote(DELETE_PROTECTION)} in ${side}.metadata.?finalizers.orValue([])`;
+export const ALLOCATES = `${isAllocated('object')} && !${isAllocated('oldObject')}`;
+export const UNPROTECTS = allOf([
+  isAllocated('object'),
+  isProtected('oldObject'),
+  `!(${isProtected('object')})`,
+]);
+
+/** Which pod a claim belongs to decides which hand-written claims prepay it. */
+export const OWNER_CHANGES = anyOf([
+  differs('metadata.?ownerReferences'),
+  keysChange('annotations', 'resource.kubernetes.io/'),
+]);
+
+/** An update that only takes an object further toward its end. It must not need Berth, or nothing could be deleted. */
+export const ONLY_FINALIZES = allOf([
+  'oldObject != null',
+  'size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([]))',
+  'size(object) == size(oldObject)',
+  'object.all(k, k == "metadata" || (k in oldObject && object[k] == oldObject[k]))',
+  ...['labels', 'annotations', 'ownerReferences'].map(
+    (field) => `object.metadata.?${field} == oldObject.metadata.?${field}`,
+  ),
+]);

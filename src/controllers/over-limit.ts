@@ -1,0 +1,31 @@
+import { BUCKETS } from '../api/allowance-bucket.ts';
+import { conditionOf } from '../api/fields.ts';
+import { parseAmount } from '../api/quantity.ts';
+import { typeMetaOf } from '../api/resource.ts';
+import { accountOf, describeAccount } from '../quota/account.ts';
+import type { Controller, Term } from './controller.ts';
+
+/** Records an Event when a bucket goes over its limit, which no admitted write can cause and so nobody is told of. */
+export function overLimitEvents({ ledger, events, view }: Term): Controller {
+  let told = new Set<string>();
+  return {
+    name: 'over-limit',
+    soonest: 1000,
+    latest: 1000,
+    reconcile() {
+      const over = ledger.buckets.filter(({ status }) => conditionOf(status, 'OverLimit')?.status === 'True');
+      const announced = over.filter(
+        ({ metadata: { name, uid }, spec: { consumer, resourceType }, status }) => {
+          const [used, limit] = [status?.allocated, status?.limit].map((amount) =>
+            view.policies.format(resourceType, parseAmount(amount ?? 0)),
+          );
+          const message = `${describeAccount(accountOf(consumer, resourceType))}: used ${used ?? ''}, limited ${limit ?? ''}; growth is refused, and nothing is evicted`;
+          const about = { ...typeMetaOf(BUCKETS), name, uid };
+          return told.has(uid) || events.record({ about, type: 'Warning', reason: 'OverLimit', message });
+        },
+      );
+      told = new Set(announced.map(({ metadata }) => metadata.uid));
+      return Promise.resolve();
+    },
+  };
+}

@@ -1,0 +1,15 @@
+import { probeWarning } from '../admission/admit.ts';
+import { LABELS } from '../api/names.ts';
+import { GRANTS } from '../api/resource-grant.ts';
+import type { KubeClient } from '../kube/client.ts';
+
+/** Sends a dry run that probe webhooks with this label match, and says whether all the named ones answered. */
+export async function probe(client: KubeClient, label: string, names: readonly string[]): Promise<boolean> {
+  const warnings = new Set<string>();
+  const grant = {
+    metadata: { generateName: 'berth-probe-', labels: { [LABELS.probe]: label } },
+    spec: { consumer: { kind: 'Probe', name: 'probe' }, allowances: [{ resourceType: 'probe', amount: 0 }] },
+  };
+  await client.create(GRANTS, grant, { query: { dryRun: 'All' }, onWarning: (text) => warnings.add(text) });
+  return names.every((name) => warnings.has(probeWarning(name)));
+}

@@ -1,0 +1,88 @@
+import { describeShortage } from '../admission/exhaustion.ts';
+import { DRA_CLAIM, POD } from '../api/resource.ts';
+import type { NodeSelectorTerm } from '../api/selector.ts';
+import { compareText } from '../api/text.ts';
+import { describeAccount } from '../quota/account.ts';
+import { enforcingProfiles, fit, isEnforced, type Fit, type Part, type RoomOf } from '../quota/fitting.ts';
+import { describeFailure, totals, type Context } from '../quota/price.ts';
+import { slotOf } from '../quota/tally.ts';
+import { obstacleTo } from '../state/obstacle.ts';
+import type { Entry } from '../state/usage.ts';
+import type { View } from '../state/view.ts';
+
+/** Release the pod, with its deferred claims and these node terms; or say why it waits. `topic` changes when the cause does. */
+export type Decision =
+  { claims: Entry[]; terms?: NodeSelectorTerm[] } | { topic: string; message: string } | undefined;
+
+/** By priority, then by age. Creation times are whole seconds, so versions order the pods within one. */
+export const queueOrder = (a: Entry, b: Entry): number =>
+  (b.demand.queued?.priority ?? 0) - (a.demand.queued?.priority ?? 0) ||
+  compareText(a.demand.queued?.created ?? '', b.demand.queued?.created ?? '') ||
+  a.version - b.version;
+
+const enforcedLack = ({ lacking }: Fit) => lacking.filter(({ enforced }) => enforced);
+
+/** One pass over the queue, in order. Room that a waiting pod lacks is kept from the pods behind it. */
+export class QueuePass {
+  /** The accounts whose room is kept for a pod that waits. */
+  readonly #kept = new Set<string>();
+
+  constructor(
+    private readonly view: View,
+    private readonly roomWithHolds: (...args: Parameters<View['room']>) => bigint,
+  ) {}
+
+  /** Gives nothing for a pod that cannot be judged yet. */
+  decide(pod: Entry, context: Context): Decision {
+    const { view } = this;
+    const { otherGates = [], templates = 0 } = pod.demand.queued ?? {};
+    const made = view.usage.claimsOf(pod);
+    const claims = made.filter((claim) => claim.demand.deferred);
+    const awaitsClaims =
+      made.length < templates &&
+      enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length);
+    const parts: Part[] = [
+      { kind: POD, demand: { pod: pod.demand.pod }, steerable: true },
+      ...claims.map((claim) => ({ kind: DRA_CLAIM, demand: claim.demand, steerable: false })),
+    ];
+
+    const ever = fit(parts, context, (account) => view.limit(account).amount);
+    const failure = ever.failures.find(isEnforced);
+    const charges = [...totals(ever.bills.filter(isEnforced)).values()];
+    if (failure) return { topic: 'failure', message: describeFailure(failure) };
+    if (charges.length === 0 && !awaitsClaims) return { claims };
+    // Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold.
+    if (otherGates.length > 0)
+      return {
+        topic: 'gates',
+        message: `waiting for other scheduling gates first: ${otherGates.join(', ')}`,
+      };
+    if (awaitsClaims || charges.some(({ account }) => obstacleTo(view, account.type))) return undefined;
+    const [never] = enforcedLack(ever);
+    if (never) {
+      const shortage = describeShortage(view, { account: never.account, requested: never.amount });
+      return { topic: 'limit', message: `needs more than its limit, and holds up no other pod: ${shortage}` };
+    }
+
+    const slot = slotOf(pod, undefined, view.installation);
+    const room: RoomOf = (account) => (this.#kept.has(account.key) ? 0n : this.roomWithHolds(account, slot));
+    const now = fit(parts, context, room);
+    const lacking = enforcedLack(now);
+    const [first] = lacking;
+    const terms = now.demands[0]?.pod?.terms;
+    if (!first) return { claims, terms: terms === pod.demand.pod?.terms ? undefined : terms };
+
+    const behind =
+      this.#kept.has(first.account.key) && first.amount <= this.roomWithHolds(first.account, slot);
+    for (const { account } of lacking) this.#kept.add(account.key);
+    return behind
+      ? {
+          topic: 'behind',
+          message: `waiting behind an earlier or higher-priority pod for ${describeAccount(first.account)}`,
+        }
+      : {
+          topic: first.account.key,
+          message: `waiting for room: ${describeShortage(view, { account: first.account, requested: first.amount })}`,
+        };
+  }
+}

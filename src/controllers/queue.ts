@@ -1,0 +1,93 @@
+import { ANNOTATIONS } from '../api/names.ts';
+import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, typeMetaOf } from '../api/resource.ts';
+import { hasCode } from '../kube/api-error.ts';
+import { versionOf } from '../kube/reflector.ts';
+import { fit } from '../quota/fitting.ts';
+import { slotOf } from '../quota/tally.ts';
+import { obstacleIn } from '../state/obstacle.ts';
+import type { Entry } from '../state/usage.ts';
+import { HARDWARE, INPUTS } from '../state/view.ts';
+import { eachInTurn, type Controller, type Term } from './controller.ts';
+import { liftGate } from './gate.ts';
+import { queueOrder, QueuePass, type Decision } from './queue-order.ts';
+
+/** How long the queue waits for its own write to come back in the watch before it judges the next pod. */
+const OWN_WRITE = 1000;
+
+/** Releases gated pods as they fit. Each release passes through the webhook, and it is the ledger there that decides. */
+export class Queue implements Controller {
+  readonly name = 'queue';
+  readonly soonest = 100;
+  readonly latest = 500;
+  /** The cause that each waiting pod was last told of, by uid. */
+  #told = new Map<string, string>();
+
+  constructor(private readonly term: Term) {}
+
+  async reconcile(): Promise<void> {
+    const { view, ledger } = this.term;
+    if (obstacleIn(view, [...INPUTS, ...HARDWARE, POD, DRA_CLAIM])) return;
+    const pods = [...view.usage.queued].sort(queueOrder);
+    const uids = new Set(pods.map(({ uid }) => uid));
+    this.#told = new Map([...this.#told].filter(([uid]) => uids.has(uid)));
+
+    const pass = new QueuePass(view, (account, slot) => ledger.room(account, slot));
+    await eachInTurn(this.term, pods, async (pod) => {
+      const context = view.context(pod.namespace);
+      if (context) await this.#carryOut(pod, pass.decide(pod, context));
+    });
+    await eachInTurn(this.term, [...view.usage.deferredClaims], (claim) => this.#chargeIfUngated(claim));
+  }
+
+  async #carryOut(pod: Entry, decision: Decision): Promise<void> {
+    if (!decision) return;
+    if ('topic' in decision) {
+      this.#tell(pod, decision.topic, decision.message);
+      return;
+    }
+    const { client, view, metrics } = this.term;
+    try {
+      const live = await client.get(PODS, pod);
+      if (!live || versionOf(live) !== pod.version) return;
+      for (const claim of decision.claims) await this.#liftMark(claim);
+      if (!(await liftGate(client, live, decision.terms))) return;
+    } catch (error) {
+      if (!hasCode(error, 403, 422, 429) || error.unauthorized) throw error;
+      if (error.code !== 429) this.#tell(pod, 'refused', error.detail);
+      return;
+    }
+    metrics.queueWait.observe(
+      Math.max(0, view.clock.now() - Date.parse(pod.demand.queued?.created ?? '')) / 1000,
+    );
+    await view.until(() => view.usage.get(pod) !== pod || undefined, OWN_WRITE);
+  }
+
+  /** Another tool lifted the pod's last gate, so its claims now cost. One that does not fit is stopped at allocation. */
+  async #chargeIfUngated(claim: Entry): Promise<void> {
+    const { view } = this.term;
+    const { ref, madeFor } = claim.demand;
+    const owner = ref && view.usage.get({ ...ref, namespace: claim.namespace });
+    const context = view.context(claim.namespace);
+    if (!context || !owner || owner.uid !== madeFor?.uid || owner.demand.deferred) return;
+    const slot = slotOf(claim, ref, view.installation);
+    const parts = [{ kind: DRA_CLAIM, demand: claim.demand, steerable: false }];
+    if (fit(parts, context, (account) => view.room(account, slot)).lacking.some(({ enforced }) => enforced))
+      return;
+    await this.#liftMark(claim);
+  }
+
+  async #liftMark(claim: Entry): Promise<void> {
+    const { client, view } = this.term;
+    await client.patch(DRA_CLAIMS, claim, {
+      metadata: { uid: claim.uid, annotations: { [ANNOTATIONS.deferred]: null } },
+    });
+    await view.until(() => view.usage.get(claim) !== claim || undefined, OWN_WRITE);
+  }
+
+  #tell({ namespace, name, uid }: Entry, topic: string, message: string): void {
+    if (this.#told.get(uid) === topic) return;
+    const about = { ...typeMetaOf(PODS), namespace, name, uid };
+    if (this.term.events.record({ about, type: 'Normal', reason: 'QuotaQueued', message }, topic))
+      this.#told.set(uid, topic);
+  }
+}

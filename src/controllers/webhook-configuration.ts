@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { PHASES } from '../admission/admit.ts';
+import { groupBy } from '../api/collections.ts';
+import { exemptNamespaces, GROUP, LABELS, type Installation } from '../api/names.ts';
+import { metadata, type JsonObject } from '../api/object.ts';
+import { GRANTS } from '../api/resource-grant.ts';
+import { kindKey, type Resource } from '../api/resource.ts';
+import type { LabelSelector } from '../api/selector.ts';
+import { canonical, digest } from '../api/text.ts';
+import type { Hook } from './hooks.ts';
+import { anyOf } from './match-conditions.ts';
+
+const clientConfig = z.object({
+  url: z.string().optional(),
+  service: z.object({ name: z.string(), namespace: z.string(), port: z.number().optional() }).optional(),
+  caBundle: z.string().optional(),
+});
+export type ClientConfig = z.infer<typeof clientConfig>;
+
+export const configuration = z.object({
+  metadata,
+  webhooks: z.array(z.looseObject({ name: z.string(), clientConfig })).default([]),
+});
+
+export const atPath = ({ url, service, caBundle }: ClientConfig, path: string): JsonObject => ({
+  caBundle,
+  ...(url === undefined ? { service: { ...service, path } } : { url: new URL(path, url).href }),
+});
+
+export const ruleOn = (
+  resource: Resource,
+  subresources: readonly string[],
+  operations = ['CREATE', 'UPDATE'],
+) => ({
+  apiGroups: [resource.group],
+  apiVersions: [resource.version],
+  resources: subresources.map((name) => (name ? `${resource.plural}/${name}` : resource.plural)),
+  operations,
+});
+
+export const COMMON = { admissionReviewVersions: ['v1'], sideEffects: 'NoneOnDryRun', timeoutSeconds: 10 };
+
+export function governedNamespaces(
+  selector: LabelSelector | undefined,
+  installation: Installation,
+): LabelSelector {
+  const exempt = {
+    key: 'kubernetes.io/metadata.name',
+    operator: 'NotIn' as const,
+    values: exemptNamespaces(installation),
+  };
+  return { ...selector, matchExpressions: [...(selector?.matchExpressions ?? []), exempt] };
+}
+
+/** Reached only by a dry run that carries its label, and answered with a warning that names it. */
+export const probeWebhook = (target: ClientConfig, name: string, label: string): JsonObject => ({
+  ...COMMON,
+  name: `probe.${GROUP}`,
+  clientConfig: atPath(target, `/probe/${name}`),
+  rules: [ruleOn(GRANTS, [''], ['CREATE'])],
+  objectSelector: { matchLabels: { [LABELS.probe]: label } },
+  failurePolicy: 'Ignore',
+});
+
+/** Merges hooks into as few webhooks as their selectors allow, so that a request makes as few calls as it can. */
+export function webhooksOf(
+  hooks: readonly Hook[],
+  target: ClientConfig,
+  installation: Installation,
+): JsonObject[] {
+  const selectorOf = (hook: Hook) => governedNamespaces(hook.source.namespaceSelector, installation);
+  const groups = groupBy(hooks, (hook) => canonical([hook.phase, kindKey(hook.resource), selectorOf(hook)]));
+  const names = new Set<string>();
+  return [...groups].flatMap(([key, group]) =>
+    group.slice(0, 1).map((first) => {
+      const { phase, resource } = first;
+      // Users read this name in every refusal, so the first webhook for a resource gets the plain one.
+      const plain =
+        phase === 'advise' || phase === 'require' ? `${resource.plural}.${phase}` : resource.plural;
+      const name = names.has(plain) ? `${plain}.${digest(key, 8)}` : plain;
+      names.add(name);
+      return {
+        ...COMMON,
+        name: `${name}.${GROUP}`,
+        clientConfig: atPath(target, `/${phase}`),
+        rules: [ruleOn(resource, [...new Set(group.flatMap((hook) => hook.subresources))])],
+        namespaceSelector: selectorOf(first),
+        matchConditions: [{ name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) }],
+        failurePolicy: PHASES[phase].strict ? 'Fail' : 'Ignore',
+        ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
+      };
+    }),
+  );
+}

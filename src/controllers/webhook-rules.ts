@@ -1,0 +1,116 @@
+import { generatedName } from '../api/permissions.ts';
+import type { JsonObject } from '../api/object.ts';
+import {
+  DEVICE_CLASSES,
+  DRA_CLAIM,
+  kindKey,
+  MUTATING_CONFIGURATIONS,
+  typeMetaOf,
+  VALIDATING_CONFIGURATIONS,
+  type Resource,
+} from '../api/resource.ts';
+import { digest } from '../api/text.ts';
+import { sleep } from '../kube/clock.ts';
+import { versionOf } from '../kube/reflector.ts';
+import { obstacleIn } from '../state/obstacle.ts';
+import type { Controller, Term } from './controller.ts';
+import { hooksOf, type Hook } from './hooks.ts';
+import { probe } from './probe.ts';
+import { configuration, probeWebhook, webhooksOf } from './webhook-configuration.ts';
+
+/** The configurations are not watched, so a change by hand, or a new caBundle, is found this soon. */
+const RECHECK = 3000;
+/** One API server's answer says nothing of the others, or of other replicas' watches. */
+const PROPAGATION = 1000;
+
+/** Keeps the generated webhook configurations in step with the policies, and learns when they have taken effect. */
+export class WebhookRules implements Controller {
+  readonly name = 'webhook-rules';
+  readonly soonest = 100;
+  readonly latest = RECHECK;
+  /** The revisions of the sources for which the API server is known to call Berth. */
+  inForce: ReadonlySet<string> = new Set();
+  /** Why the newest rules are not known to be in force. */
+  waitingFor = 'the API server to start calling Berth';
+
+  #checked?: { inputs: unknown[]; at: number };
+  #confirmed = '';
+  readonly #applied = new Map<Resource, { label: string; version: number }>();
+
+  constructor(private readonly term: Term) {}
+
+  async reconcile(): Promise<void> {
+    const { view } = this.term;
+    // Rules written from half a view would switch enforcement off.
+    if (obstacleIn(view, [...view.rules.shelves.map(({ kind }) => kind.key), kindKey(DEVICE_CLASSES)]))
+      return;
+    const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
+      (kind) => view.kinds.get(kind)?.served,
+    );
+    if (served.includes(undefined)) return;
+    const inputs = [view.policies, ...served];
+    const recent = this.#checked && view.clock.monotonic() - this.#checked.at < RECHECK;
+    if (recent && inputs.every((input, i) => input === this.#checked?.inputs[i])) return;
+
+    this.#checked = undefined;
+    if (await this.#publish(hooksOf(view))) this.#checked = { inputs, at: view.clock.monotonic() };
+    else await sleep(view.clock, 200, this.term.signal);
+  }
+
+  async #publish(hooks: Hook[]): Promise<boolean> {
+    const { view, client, signal } = this.term;
+    const { name } = view.installation;
+    const kinds = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
+    const fixed = await Promise.all(kinds.map((kind) => client.get(kind, { name })));
+    const owners = fixed.flatMap((object) => (object ? [configuration.parse(object)] : []));
+    const target = owners[1]?.webhooks[0]?.clientConfig;
+    if (!target) {
+      this.inForce = new Set();
+      this.waitingFor = `the webhook configurations named ${name}, which the chart installs`;
+      return true;
+    }
+
+    const lists = [true, false].map((mutating) =>
+      webhooksOf(
+        hooks.filter(({ phase }) => (phase === 'mutate') === mutating),
+        target,
+        view.installation,
+      ),
+    );
+    const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);
+    for (const [i, kind] of kinds.entries()) {
+      const ownerReferences = [{ ...typeMetaOf(kind), name, uid: owners[i]?.metadata.uid }];
+      const webhooks = [...(lists[i] ?? []), probeWebhook(target, kind.plural, label)];
+      await this.#apply(kind, label, { ownerReferences }, webhooks);
+    }
+
+    this.waitingFor = 'the API server to start calling Berth';
+    const revisions = new Set(hooks.map(({ source }) => source.revision));
+    const confirmation = digest([label, [...revisions]], 16);
+    if (this.#confirmed !== confirmation) {
+      if (
+        !(await probe(
+          client,
+          label,
+          kinds.map(({ plural }) => plural),
+        ))
+      )
+        return false;
+      await sleep(view.clock, PROPAGATION, signal);
+    }
+    this.#confirmed = confirmation;
+    this.inForce = revisions;
+    return true;
+  }
+
+  async #apply(kind: Resource, label: string, metadata: JsonObject, webhooks: JsonObject[]): Promise<void> {
+    const { client, view, signal } = this.term;
+    const name = generatedName(view.installation.name);
+    const live = await client.get(kind, { name });
+    const applied = this.#applied.get(kind);
+    if (signal.aborted || (live && applied?.label === label && applied.version === versionOf(live))) return;
+    const written = await client.apply(kind, { metadata: { name, ...metadata }, webhooks });
+    this.#applied.set(kind, { label, version: versionOf(written) });
+    this.#confirmed = '';
+  }
+}

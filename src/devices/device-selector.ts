@@ -1,0 +1,101 @@
+import { LRUCache } from 'lru-cache';
+import { ensure } from '../api/collections.ts';
+import { parseNanos } from '../api/quantity.ts';
+import { CelError, Compiler, type Expression } from '../cel/compiler.ts';
+import { Quantity, toCel } from '../cel/values.ts';
+import { attributeText, type Device } from './device.ts';
+
+/** A tenant writes these, and each may run over every device in the cluster. Real ones take under 100 steps. */
+const BUDGET = 1000;
+
+/** Signs that a selector may read attributes that it does not spell out. */
+const INDIRECT =
+  /\b(all|exists|exists_one|map|filter|size|bind)\s*\(|\[(?!\??\s*("[^"\\]*"|'[^'\\]*')\s*\])|\\/;
+
+/** As in Kubernetes, a domain that the device does not use is an empty map rather than an error. */
+class Domains extends Map<string, Map<string, unknown>> {
+  override get(domain: string): Map<string, unknown> {
+    return super.get(domain) ?? new Map<string, unknown>();
+  }
+
+  static of<T>(values: ReadonlyMap<string, T>, convert: (value: T) => unknown): Domains {
+    const domains = new Map<string, Map<string, unknown>>();
+    for (const [name, value] of values) {
+      const [domain = '', id = ''] = name.split('/');
+      ensure(domains, domain, () => new Map<string, unknown>()).set(id, convert(value));
+    }
+    // The CEL library tells a map by its constructor.
+    return Object.defineProperty(new Domains(domains), 'constructor', { value: Map });
+  }
+}
+
+const celDevice = (device: Device) =>
+  new Map<string, unknown>([
+    ['driver', device.driver],
+    ['allowMultipleAllocations', device.shareable],
+    [
+      'attributes',
+      Domains.of(device.attributes, (value) => (typeof value === 'number' ? toCel(value) : value)),
+    ],
+    ['capacity', Domains.of(device.capacity, (value) => new Quantity(parseNanos(value)))],
+  ]);
+
+/** A DRA selector. Devices that agree on everything that it mentions share one evaluation. */
+class Selector {
+  readonly #mentions = new Map<string, boolean>();
+  readonly #verdicts = new LRUCache<string, boolean>({ max: 64 });
+  readonly #indirect: boolean;
+  #expression: Expression | undefined;
+
+  constructor(
+    compiler: Compiler,
+    private readonly source: string,
+  ) {
+    this.#indirect = INDIRECT.test(source);
+    this.#unlessUnsupported(() => (this.#expression = compiler.compile(source)));
+  }
+
+  maySelect(device: Device): boolean {
+    if (!this.#expression) return true;
+    return ensure(this.#verdicts, this.#signature(device), () => {
+      let verdict: unknown;
+      this.#unlessUnsupported(() => (verdict = this.#expression?.evaluate({ device: celDevice(device) })));
+      return verdict !== false;
+    });
+  }
+
+  #signature(device: Device): string {
+    const mentioned = (name: string) =>
+      this.#indirect ||
+      ensure(this.#mentions, name, () => this.source.includes(name.slice(name.indexOf('/') + 1)));
+    let signature = `${device.driver} ${String(device.shareable)}`;
+    for (const name of device.attributes.keys()) {
+      if (mentioned(name)) signature += `\n${name}=${attributeText(device, name) ?? ''}`;
+    }
+    for (const [name, value] of device.capacity) if (mentioned(name)) signature += `\n${name}:${value}`;
+    return signature;
+  }
+
+  #unlessUnsupported(run: () => unknown): void {
+    try {
+      run();
+    } catch (error) {
+      if (!(error instanceof CelError)) throw error;
+      // A missing attribute says nothing of other devices; a spent budget would be spent on each of them.
+      if (error.offset === undefined) this.#expression = undefined;
+    }
+  }
+}
+
+/** Judges DRA selectors. One that Berth cannot evaluate counts as selecting the device, which is the worst case. */
+export class DeviceSelectors {
+  readonly #compiler = new Compiler(['device'], { budget: BUDGET, extraFunctions: ['bind'] });
+  readonly #compiled = new LRUCache<string, Selector>({ max: 512 });
+
+  matcher(expressions: readonly string[]): (device: Device) => boolean {
+    const selectors = expressions.map((source) =>
+      ensure(this.#compiled, source, () => new Selector(this.#compiler, source)),
+    );
+    return (device) => selectors.every((selector) => selector.maySelect(device));
+  }
+}

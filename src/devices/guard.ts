@@ -1,0 +1,33 @@
+import { SemVer } from 'semver';
+import { quote } from '../cel/compiler.ts';
+import type { Inventory } from './inventory.ts';
+import type { Model, Profile } from './profile.ts';
+
+/** Each form is false, and not an error, for a device without the attribute: an error would abort scheduling. */
+function hasValue(name: string, value: string, inventory: Inventory): string {
+  const [domain = '', id = ''] = name.split('/');
+  const attribute = `device.attributes[${quote(domain)}][?${quote(id)}]`;
+  if (/^(-?\d+|true|false)$/.test(value)) return `string(${attribute}.orValue("")) == ${quote(value)}`;
+  const isVersion =
+    /^\d+\.\d+\.\d/.test(value) &&
+    inventory.matching([]).some((device) => device.attributes.get(name) instanceof SemVer);
+  if (isVersion)
+    return `${attribute}.hasValue() && ${attribute}.value().compareTo(semver(${quote(value)})) == 0`;
+  return `${attribute}.orValue("") == ${quote(value)}`;
+}
+
+const canBothMatch = (a: Model, b: Model): boolean =>
+  a.attributes.every(([name, value]) =>
+    b.attributes.every((other) => other[0] !== name || other[1] === value),
+  );
+
+/** The DRA selector that keeps a request off one model, or off every unlisted one. */
+export function guardAgainst(profile: Profile, model: Model | undefined, inventory: Inventory): string {
+  const matches = ({ attributes }: Model) =>
+    `(${attributes.map(([name, value]) => hasValue(name, value, inventory)).join(' && ')})`;
+  const models = profile.draModels;
+  if (!model) return models.map(matches).join(' || ') || 'false';
+  // A device that an earlier entry also matches is that entry's model, and stays allowed.
+  const earlier = models.slice(0, models.indexOf(model)).filter((other) => canBothMatch(other, model));
+  return [`!${matches(model)}`, ...earlier.map(matches)].join(' || ');
+}

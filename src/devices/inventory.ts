@@ -1,0 +1,132 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LRUCache } from 'lru-cache';
+import { ensure, Index } from '../api/collections.ts';
+import { expressionsOf, IMPLICIT_RESOURCE_PREFIX, type DeviceClass, type ResourceSlice } from '../api/dra.ts';
+import type { StringMap } from '../api/object.ts';
+import { isExtendedResource, type Node } from '../api/pod.ts';
+import { parseAmount } from '../api/quantity.ts';
+import { DeviceSelectors } from './device-selector.ts';
+import { devicesOf, type Device } from './device.ts';
+import type { Profile } from './profile.ts';
+
+export interface NodeFacts {
+  name: string;
+  labels?: StringMap;
+  /** The extended resources of which it has any, healthy or not. */
+  resources: string[];
+}
+
+interface Slice {
+  pool: string;
+  generation: number;
+  devices: Device[];
+}
+
+const poolKey = (driver: string, pool: string) => `${driver}/${pool}`;
+
+/** The hardware that the cluster has published. Each setter says whether anything that Berth reads changed. */
+export class Inventory {
+  readonly nodes = new Map<string, NodeFacts>();
+  readonly classes = new Map<string, DeviceClass['spec']>();
+  readonly #slices = new Map<string, Slice>();
+  readonly #slicesByPool = new Index<Slice>();
+  /** The devices of each pool's highest generation. A pool that changes gets a new array. */
+  readonly #pools = new Map<string, readonly Device[]>();
+  readonly #selectors = new DeviceSelectors();
+  readonly #selections = new LRUCache<string, { byPool: WeakMap<object, Device[]>; all?: Device[] }>({
+    max: 64,
+  });
+  readonly #names = new LRUCache<string, string>({ max: 1024 });
+
+  setNode(name: string, node: Node | undefined): boolean {
+    if (!node) return this.nodes.delete(name);
+    const resources = Object.entries({ ...node.status?.allocatable, ...node.status?.capacity })
+      .filter(([resource, count]) => isExtendedResource(resource) && parseAmount(count) > 0n)
+      .map(([resource]) => resource);
+    const facts = { name, labels: node.metadata.labels, resources };
+    if (isDeepStrictEqual(this.nodes.get(name), facts)) return false;
+    this.nodes.set(name, facts);
+    return true;
+  }
+
+  setClass(name: string, deviceClass: DeviceClass | undefined): boolean {
+    if (isDeepStrictEqual(this.classes.get(name), deviceClass?.spec)) return false;
+    if (deviceClass) this.classes.set(name, deviceClass.spec);
+    else this.classes.delete(name);
+    return true;
+  }
+
+  setSlice(name: string, published: ResourceSlice | undefined): boolean {
+    const old = this.#slices.get(name);
+    const slice = published && {
+      pool: poolKey(published.spec.driver, published.spec.pool.name),
+      generation: published.spec.pool.generation,
+      devices: devicesOf(published, (text) => ensure(this.#names, text, () => text)),
+    };
+    if (isDeepStrictEqual(old, slice)) return false;
+    this.#slices.delete(name);
+    if (old) {
+      this.#slicesByPool.delete(old.pool, old);
+      this.#rebuild(old.pool);
+    }
+    if (slice) {
+      this.#slices.set(name, slice);
+      this.#slicesByPool.add(slice.pool, slice);
+      this.#rebuild(slice.pool);
+    }
+    for (const selection of this.#selections.values()) delete selection.all;
+    return true;
+  }
+
+  get sliceNames(): Iterable<string> {
+    return this.#slices.keys();
+  }
+
+  #rebuild(pool: string): void {
+    const slices = this.#slicesByPool.get(pool);
+    const newest = Math.max(...slices.map((slice) => slice.generation));
+    const devices = slices.filter((slice) => slice.generation === newest).flatMap((slice) => slice.devices);
+    if (devices.length > 0) this.#pools.set(pool, devices);
+    else this.#pools.delete(pool);
+  }
+
+  device({ driver, pool, device }: { driver: string; pool: string; device: string }): Device | undefined {
+    return this.#pools.get(poolKey(driver, pool))?.find(({ name }) => name === device);
+  }
+
+  /** The published devices that may pass all the selectors. The same array until the inventory changes. */
+  matching(expressions: readonly string[]): readonly Device[] {
+    const selection = ensure(this.#selections, JSON.stringify(expressions), () => ({
+      byPool: new WeakMap<object, Device[]>(),
+    }));
+    if (selection.all) return selection.all;
+    const matches = this.#selectors.matcher(expressions);
+    return (selection.all = [...this.#pools.values()].flatMap((pool) =>
+      ensure(selection.byPool, pool, () => pool.filter(matches)),
+    ));
+  }
+
+  /** The published devices that a request for this class may get. None while the class is unknown. */
+  select(className: string, expressions: readonly string[] = []): readonly Device[] {
+    const deviceClass = this.classes.get(className);
+    return deviceClass ? this.matching([...expressionsOf(deviceClass), ...expressions]) : [];
+  }
+
+  /** The profile's DRA classes that pods may also ask for under this extended resource name. */
+  classesBehind(profile: Profile, resource: string): string[] {
+    return (profile.spec.deviceClasses ?? []).filter(
+      (name) =>
+        resource === IMPLICIT_RESOURCE_PREFIX + name ||
+        this.classes.get(name)?.extendedResourceName === resource,
+    );
+  }
+
+  nodesOffering(profile: Profile, resource: string): NodeFacts[] {
+    const throughDra = new Set(
+      this.classesBehind(profile, resource).flatMap((name) => this.select(name).map((device) => device.node)),
+    );
+    return [...this.nodes.values()].filter(
+      (node) => node.resources.includes(resource) || throughDra.has(node.name),
+    );
+  }
+}

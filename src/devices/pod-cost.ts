@@ -1,0 +1,91 @@
+import { own, type StringMap } from '../api/object.ts';
+import { mostOf, sumOf, type Amounts } from '../api/quantity.ts';
+import { isEmptyTerm, meets, termSelects, type NodeSelectorTerm } from '../api/selector.ts';
+import type { Inventory, NodeFacts } from './inventory.ts';
+import type { Profile } from './profile.ts';
+
+/** A pod's extended resources, and what it says of where it may run. */
+export interface PodDevices {
+  requests: Amounts;
+  nodeName?: string;
+  nodeSelector?: StringMap;
+  terms?: NodeSelectorTerm[];
+}
+
+/** Stands for every value of the model label that nothing names. No real label can be this. */
+export const OTHER_VALUE = '*';
+
+export function requestsIn(
+  profile: Profile,
+  { requests }: PodDevices,
+  inventory: Inventory,
+): [string, bigint][] {
+  return [...requests].filter(
+    ([resource]) => profile.listsResource(resource) || inventory.classesBehind(profile, resource).length > 0,
+  );
+}
+
+/** The cost on a node whose model label has this value. Without the label, the node could hold any model. */
+export function costOnLabel(
+  profile: Profile,
+  requests: [string, bigint][],
+  value: string | undefined,
+): Amounts {
+  return sumOf(
+    requests.map(([resource, count]) =>
+      value === undefined
+        ? profile.worstCost(
+            [...profile.modelsOfResource(resource), profile.modelOfResource(resource, OTHER_VALUE)],
+            count,
+          )
+        : profile.cost(profile.modelOfResource(resource, value), count),
+    ),
+  );
+}
+
+/**
+ * The values of the model label that an unbound pod accepts, `undefined` for none at all.
+ * Today's nodes are not consulted: one of any model may join before the pod is bound.
+ */
+export function acceptedValues(profile: Profile, pod: PodDevices): (string | undefined)[] {
+  const label = profile.spec.modelLabel;
+  if (label === undefined) return [OTHER_VALUE];
+  const selected = own(pod.nodeSelector, label);
+  const terms = pod.terms
+    ?.filter((term) => !isEmptyTerm(term))
+    .map((term) => term.matchExpressions?.filter(({ key }) => key === label) ?? []);
+  const named = [
+    ...profile.models.flatMap((model) => model.labelValues ?? []),
+    ...(terms ?? []).flat().flatMap((required) => required.values ?? []),
+  ];
+  const candidates = selected === undefined ? [...new Set(named), OTHER_VALUE, undefined] : [selected];
+  const isNumeric = (operator: string) => operator === 'Gt' || operator === 'Lt';
+  return candidates.filter(
+    (value) =>
+      terms?.some((term) =>
+        term.every((required) => isNumeric(required.operator) || meets(value, required)),
+      ) ?? true,
+  );
+}
+
+export const mayRunOn = (pod: PodDevices, node: NodeFacts): boolean =>
+  Object.entries(pod.nodeSelector ?? {}).every(([key, value]) => own(node.labels, key) === value) &&
+  (pod.terms?.some((term) => termSelects(term, node)) ?? true);
+
+export function modelLabelOf(profile: Profile, node: NodeFacts | undefined): string | undefined {
+  const label = profile.spec.modelLabel;
+  return label === undefined ? OTHER_VALUE : own(node?.labels, label);
+}
+
+/** What the pod would cost in each place where it can still end up: one place, once it has a node. */
+export function possibleCosts(profile: Profile, pod: PodDevices, inventory: Inventory): Amounts[] {
+  const requests = requestsIn(profile, pod, inventory);
+  if (requests.length === 0) return [];
+  const values = pod.nodeName
+    ? [modelLabelOf(profile, inventory.nodes.get(pod.nodeName))]
+    : acceptedValues(profile, pod);
+  return (values.length > 0 ? values : [OTHER_VALUE]).map((value) => costOnLabel(profile, requests, value));
+}
+
+export const podCost = (profile: Profile, pod: PodDevices, inventory: Inventory): Amounts =>
+  mostOf(possibleCosts(profile, pod, inventory));

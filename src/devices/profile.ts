@@ -1,0 +1,103 @@
+import { ensure, groupBy } from '../api/collections.ts';
+import type { DeviceProfile } from '../api/device-profile.ts';
+import { larger, mostOf, parseAmount, UNIT, type Amounts } from '../api/quantity.ts';
+import { attributeText, type Device } from './device.ts';
+
+export interface Model {
+  name: string;
+  limited: boolean;
+  memory?: bigint;
+  labelValues?: string[];
+  extendedResource?: string;
+  /** Empty for a model that DRA does not publish. */
+  attributes: [name: string, value: string][];
+}
+
+/** A DeviceProfile, ready to classify and price devices. An `undefined` model is an unlisted one. */
+export class Profile {
+  readonly name: string;
+  readonly spec: DeviceProfile['spec'];
+  readonly models: readonly Model[];
+  readonly #largestMemory: bigint;
+  readonly #classified = new WeakMap<readonly Device[], Map<Model | undefined, Device[]>>();
+
+  constructor({ metadata, spec }: DeviceProfile) {
+    this.name = metadata.name;
+    this.spec = spec;
+    this.models = (spec.models ?? []).map((model) => ({
+      ...model,
+      memory: model.memory === undefined ? undefined : parseAmount(model.memory),
+      attributes: Object.entries(model.attributes ?? {}).map(([name, value]) => [name, String(value)]),
+    }));
+    this.#largestMemory = this.models.reduce((most, { memory = 0n }) => larger(most, memory), 0n);
+  }
+
+  get memoryType(): string {
+    return `${this.name}/memory`;
+  }
+
+  /** The resource types that this profile registers, the total first. */
+  get types(): string[] {
+    const limited = this.models.filter((model) => model.limited).map((model) => `${this.name}/${model.name}`);
+    return [this.name, ...limited, ...(this.spec.limitMemory ? [this.memoryType] : [])];
+  }
+
+  listsResource(resource: string): boolean {
+    return (this.spec.extendedResources ?? []).some((pattern) =>
+      pattern.endsWith('*') ? resource.startsWith(pattern.slice(0, -1)) : resource === pattern,
+    );
+  }
+
+  listsClass(name: string): boolean {
+    return this.spec.deviceClasses?.includes(name) ?? false;
+  }
+
+  listsDriver(name: string): boolean {
+    return this.spec.drivers?.includes(name) ?? false;
+  }
+
+  /**
+   * The models that an extended resource can mean. Entries that name the resource come before all others,
+   * because a node that offers MIG slices still carries its whole card's label.
+   */
+  modelsOfResource(resource: string): Model[] {
+    const named = this.models.filter((model) => model.extendedResource === resource);
+    return named.length > 0
+      ? named
+      : this.models.filter((model) => !model.extendedResource && model.labelValues);
+  }
+
+  modelOfResource(resource: string, labelValue: string): Model | undefined {
+    return this.modelsOfResource(resource).find((model) => model.labelValues?.includes(labelValue) ?? true);
+  }
+
+  get draModels(): Model[] {
+    return this.models.filter((model) => model.attributes.length > 0);
+  }
+
+  modelOfDevice(device: Device): Model | undefined {
+    return this.models.find(
+      ({ attributes }) =>
+        attributes.length > 0 && attributes.every(([name, value]) => attributeText(device, name) === value),
+    );
+  }
+
+  classify(devices: readonly Device[]): ReadonlyMap<Model | undefined, readonly Device[]> {
+    return ensure(this.#classified, devices, () => groupBy(devices, (device) => this.modelOfDevice(device)));
+  }
+
+  /** What `count` devices of one model cost. `memoryEach` is for a share of a device. */
+  cost(model: Model | undefined, count: bigint, memoryEach?: bigint): Amounts {
+    const cost = new Map([[this.name, count]]);
+    if (model?.limited) cost.set(`${this.name}/${model.name}`, count);
+    if (this.spec.limitMemory) {
+      cost.set(this.memoryType, ((memoryEach ?? model?.memory ?? this.#largestMemory) * count) / UNIT);
+    }
+    return cost;
+  }
+
+  /** The most, in each type, that `count` devices can cost when each may be any of these models. */
+  worstCost(models: Iterable<Model | undefined>, count: bigint, memoryEach?: bigint): Amounts {
+    return mostOf([...models].map((model) => this.cost(model, count, memoryEach)));
+  }
+}

@@ -1,0 +1,63 @@
+import { z } from 'zod';
+
+/** What a request does, in RBAC's words. */
+export interface Action {
+  verb: string;
+  group: string;
+  /** With its subresource: `allowancebuckets/status`. For a request outside any resource, its path. */
+  resource: string;
+  namespace?: string;
+}
+
+const status = z.object({ code: z.number().optional(), reason: z.string().optional(), message: z.string() });
+
+export function describeAction({ verb, group, resource }: Action): string {
+  const [plural, ...subresource] = resource.split('/');
+  return `${verb} ${[group ? `${plural ?? ''}.${group}` : plural, ...subresource].join('/')}`;
+}
+
+/** The RBAC rule that allows an action, as YAML. */
+export const ruleFor = ({ verb, group, resource }: Action): string =>
+  `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb}]}`;
+
+/** A request that failed. `code` is 0 where no answer came, so a write may or may not have been stored. */
+export class ApiError extends Error {
+  constructor(
+    readonly action: Action,
+    readonly code: number,
+    readonly detail: string,
+    readonly reason = '',
+  ) {
+    const unauthorized = code === 403 && isRbacDenial(detail);
+    super(
+      unauthorized
+        ? `not permitted to ${describeAction(action)}; add the rule ${ruleFor(action)} to its role`
+        : `cannot ${describeAction(action)}: ${detail}`,
+    );
+  }
+
+  static fromStatus(action: Action, code: number, body: unknown): ApiError {
+    const parsed = status.safeParse(body).data;
+    return new ApiError(action, parsed?.code ?? code, parsed?.message ?? `HTTP ${code}`, parsed?.reason);
+  }
+
+  /** Refused by the authorizer, rather than by an admission rule, which answers 403 too. */
+  get unauthorized(): boolean {
+    return this.code === 403 && isRbacDenial(this.detail);
+  }
+}
+
+const isRbacDenial = (detail: string): boolean => /forbidden: User ".*" cannot /.test(detail);
+
+export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =>
+  error instanceof ApiError && codes.includes(error.code);
+
+/** Gives `undefined` where the request fails with one of these codes. */
+export async function unless<T>(request: Promise<T>, ...codes: number[]): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasCode(error, ...codes)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,235 @@
+import type { IncomingMessage } from 'node:http';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { z } from 'zod';
+import { isObject, messageOf, type JsonObject } from '../api/object.ts';
+import { typeMetaOf, type Resource } from '../api/resource.ts';
+import { ApiError, unless, type Action } from './api-error.ts';
+import { userAgent, type Component } from './identity.ts';
+import { Transport } from './transport.ts';
+
+export interface Target {
+  namespace?: string;
+  name?: string;
+  subresource?: string;
+}
+
+export interface CallOptions {
+  query?: Record<string, string>;
+  timeout?: number;
+  signal?: AbortSignal;
+  onWarning?: (text: string) => void;
+}
+
+interface Call extends CallOptions {
+  method: string;
+  body?: unknown;
+  contentType?: string;
+}
+
+export interface Manifest extends JsonObject {
+  metadata: { name?: string; namespace?: string } & JsonObject;
+}
+
+const DEFAULT_TIMEOUT = 15_000;
+const PAGE_SIZE = 500;
+const jsonObject = z.custom<JsonObject>(isObject, 'expected an object');
+const page = z.object({
+  metadata: z.object({ resourceVersion: z.string().default(''), continue: z.string().optional() }),
+  items: z.array(jsonObject).nullish(),
+});
+const watchEvent = z.object({ type: z.string(), object: jsonObject });
+export type WatchEvent = z.infer<typeof watchEvent>;
+
+function segment(text: string): string {
+  if (text === '.' || text === '..') throw new RangeError(`${text} is not a name`);
+  return encodeURIComponent(text);
+}
+
+export const groupPath = ({ group, version }: Pick<Resource, 'group' | 'version'>): string =>
+  group ? `/apis/${segment(group)}/${segment(version)}` : `/api/${segment(version)}`;
+
+function locate(
+  verb: string,
+  resource: Resource,
+  { namespace, name, subresource }: Target,
+): [Action, string] {
+  const scope = resource.namespaced && namespace ? ['namespaces', namespace] : [];
+  const steps = [...scope, resource.plural, name, subresource].flatMap((step) =>
+    step ? [segment(step)] : [],
+  );
+  const action = {
+    verb,
+    group: resource.group,
+    resource: resource.plural + (subresource ? `/${subresource}` : ''),
+  };
+  return [{ ...action, namespace }, [groupPath(resource), ...steps].join('/')];
+}
+
+async function readJson(response: IncomingMessage): Promise<unknown> {
+  let text = '';
+  for await (const chunk of response.setEncoding('utf8')) text += String(chunk);
+  return response.headers['content-type']?.includes('json')
+    ? JSON.parse(text)
+    : { message: text.slice(0, 200) };
+}
+
+/** Raw JSON in and out: no field is dropped or converted. Every failure is an ApiError that names its action. */
+export class KubeClient {
+  readonly #transport: Transport;
+  readonly #userAgent: string;
+
+  constructor(
+    config: KubeConfig,
+    component: Component,
+    /** Hears how each request ended. */
+    private readonly observe?: (action: Action, error?: ApiError) => void,
+  ) {
+    this.#transport = new Transport(config);
+    this.#userAgent = userAgent(component);
+  }
+
+  get(resource: Resource, target: Target, options?: CallOptions): Promise<JsonObject | undefined> {
+    return unless(this.#json(locate('get', resource, target), { method: 'GET', ...options }), 404);
+  }
+
+  /** For discovery and `/version`. */
+  getPath(path: string, options?: CallOptions): Promise<JsonObject | undefined> {
+    return unless(
+      this.#json([{ verb: 'get', group: '', resource: path }, path], { method: 'GET', ...options }),
+      404,
+    );
+  }
+
+  create(
+    resource: Resource,
+    object: Manifest,
+    options?: CallOptions & { subresource?: string },
+  ): Promise<JsonObject> {
+    const { namespace, name } = object.metadata;
+    const subresource = options?.subresource;
+    const where = locate('create', resource, subresource ? { namespace, name, subresource } : { namespace });
+    return this.#json(where, { method: 'POST', body: { ...typeMetaOf(resource), ...object }, ...options });
+  }
+
+  /** The object's resourceVersion is the precondition. */
+  update(
+    resource: Resource,
+    object: Manifest,
+    options?: CallOptions & { subresource?: string },
+  ): Promise<JsonObject> {
+    const where = locate('update', resource, { ...object.metadata, subresource: options?.subresource });
+    return this.#json(where, { method: 'PUT', body: { ...typeMetaOf(resource), ...object }, ...options });
+  }
+
+  /** An array is a JSON patch, and an object a merge patch. */
+  patch(resource: Resource, target: Target, body: object, options?: CallOptions): Promise<JsonObject> {
+    const contentType = `application/${Array.isArray(body) ? 'json' : 'merge'}-patch+json`;
+    return this.#json(locate('patch', resource, target), { method: 'PATCH', body, contentType, ...options });
+  }
+
+  /** Server-side apply, which takes over any field in conflict. */
+  apply(resource: Resource, object: Manifest, options?: CallOptions): Promise<JsonObject> {
+    return this.#json(locate('patch', resource, object.metadata), {
+      ...options,
+      method: 'PATCH',
+      body: { ...typeMetaOf(resource), ...object },
+      contentType: 'application/apply-patch+yaml',
+      query: { fieldManager: 'berth', force: 'true', ...options?.query },
+    });
+  }
+
+  /** Gives `undefined` for an object that is already gone. `body` is a DeleteOptions. */
+  delete(resource: Resource, target: Target, body?: JsonObject): Promise<JsonObject | undefined> {
+    return unless(this.#json(locate('delete', resource, target), { method: 'DELETE', body }), 404);
+  }
+
+  /** Visits one consistent snapshot a page at a time, and gives its version. Items have no `kind`. */
+  async forEach(
+    resource: Resource,
+    visit: (item: JsonObject) => void,
+    options: CallOptions & Target = {},
+  ): Promise<string> {
+    const where = locate('list', resource, options);
+    for (let next = ''; ;) {
+      const query = { ...options.query, limit: String(PAGE_SIZE), ...(next && { continue: next }) };
+      const { metadata, items } = page.parse(
+        await this.#json(where, { timeout: 60_000, ...options, method: 'GET', query }),
+      );
+      items?.forEach(visit);
+      if (!metadata.continue) return metadata.resourceVersion;
+      next = metadata.continue;
+    }
+  }
+
+  async list(resource: Resource, options?: CallOptions & Target): Promise<JsonObject[]> {
+    const items: JsonObject[] = [];
+    await this.forEach(resource, (item) => items.push(item), options);
+    return items;
+  }
+
+  /** Runs until the server ends the watch. An ERROR event is thrown. */
+  watch(
+    resource: Resource,
+    options: CallOptions & Target,
+    listener: { opened?: () => void; event: (event: WatchEvent) => void },
+  ): Promise<void> {
+    const where = locate('watch', resource, options);
+    const call = { ...options, method: 'GET', query: { ...options.query, watch: 'true' } };
+    return this.#call(where, call, async (response) => {
+      listener.opened?.();
+      let partial = '';
+      for await (const chunk of response.setEncoding('utf8')) {
+        const lines = String(chunk).split('\n');
+        lines[0] = partial + (lines[0] ?? '');
+        partial = lines.pop() ?? '';
+        for (const line of lines) {
+          const event = watchEvent.parse(JSON.parse(line));
+          if (event.type === 'ERROR') throw ApiError.fromStatus(where[0], 500, event.object);
+          listener.event(event);
+        }
+      }
+    });
+  }
+
+  close(): void {
+    this.#transport.close();
+  }
+
+  #json(where: [Action, string], call: Call): Promise<JsonObject> {
+    return this.#call(where, call, async (response) => jsonObject.parse(await readJson(response)));
+  }
+
+  async #call<T>(
+    [action, path]: [Action, string],
+    call: Call,
+    read: (response: IncomingMessage) => Promise<T>,
+  ) {
+    const { method, query, body, contentType = 'application/json', timeout = DEFAULT_TIMEOUT, signal } = call;
+    const text = body === undefined ? undefined : JSON.stringify(body);
+    const content = text && {
+      'content-type': contentType,
+      'content-length': String(Buffer.byteLength(text)),
+    };
+    try {
+      const response = await this.#transport.send({
+        method,
+        path: query ? `${path}?${new URLSearchParams(query).toString()}` : path,
+        headers: { 'user-agent': this.#userAgent, accept: 'application/json', ...content },
+        body: text,
+        timeout,
+        signal,
+      });
+      for (const header of call.onWarning ? (response.headersDistinct.warning ?? []) : []) {
+        call.onWarning?.(header.replace(/^299 - "(.*)"$/, '$1').replace(/\\(.)/g, '$1'));
+      }
+      const code = response.statusCode ?? 0;
+      if (code >= 300) throw ApiError.fromStatus(action, code, await readJson(response));
+      this.observe?.(action);
+      return await read(response);
+    } catch (cause) {
+      const error = cause instanceof ApiError ? cause : new ApiError(action, 0, messageOf(cause));
+      if (!signal?.aborted) this.observe?.(action, error);
+      throw error;
+    }
+  }
+}

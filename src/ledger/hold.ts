@@ -1,0 +1,41 @@
+import type { ObjectRef } from '../api/resource.ts';
+import type { Demand } from '../quota/demand.ts';
+
+/** An admitted write that may not be in every view yet. */
+export interface Hold extends ObjectRef {
+  /** The admission request's uid. Two writes of one object have different ids, so neither withdraws the other's. */
+  id: string;
+  uid: string;
+  /** The version that an update replaces, and 0 for a create. */
+  oldVersion: number;
+  amount: bigint;
+  ref?: Demand['ref'];
+}
+
+const escape = (text: string) => text.replaceAll('%', '%25').replaceAll('/', '%2F');
+const unescape = (text: string) => text.replaceAll('%2F', '/').replaceAll('%25', '%');
+
+/** One short string, because a busy bucket carries a second's worth of holds in every write. */
+export function encodeHold({ id, kind, namespace, name, uid, oldVersion, amount, ref }: Hold): string {
+  const fields = [id, kind, namespace, name, uid, String(oldVersion), String(amount)];
+  return (ref ? [...fields, ref.kind, ref.name] : fields).map(escape).join('/');
+}
+
+/** `undefined` for text that Berth did not write. */
+export function decodeHold(text: string): Hold | undefined {
+  const fields = text.split('/').map(unescape);
+  const [
+    id = '',
+    kind = '',
+    namespace = '',
+    name = '',
+    uid = '',
+    oldVersion = '',
+    amount = '',
+    refKind,
+    refName,
+  ] = fields;
+  if (!/^\d+$/.test(oldVersion) || !/^\d+$/.test(amount)) return undefined;
+  const ref = refKind !== undefined && refName !== undefined ? { ref: { kind: refKind, name: refName } } : {};
+  return { id, kind, namespace, name, uid, oldVersion: Number(oldVersion), amount: BigInt(amount), ...ref };
+}

@@ -1,0 +1,139 @@
+import { BUCKETS, type AllowanceBucket } from '../api/allowance-bucket.ts';
+import { ensure } from '../api/collections.ts';
+import type { JsonObject } from '../api/object.ts';
+import type { ObjectRef } from '../api/resource.ts';
+import { sleep } from '../kube/clock.ts';
+import { versionOf, type Sink } from '../kube/reflector.ts';
+import { accountOf, bucketName, type Account } from '../quota/account.ts';
+import type { Charge } from '../quota/price.ts';
+import type { Slot } from '../quota/tally.ts';
+import type { View } from '../state/view.ts';
+import { BucketWriter, type Surroundings } from './bucket-writer.ts';
+import { exceeds } from './draft.ts';
+import type { Hold } from './hold.ts';
+import { tidy } from './tidying.ts';
+import { FITS, type Verdict } from './verdict.ts';
+
+/** One write's demands on the ledger. Each amount is the object's whole charge in that account, not its growth. */
+export interface Request {
+  write: Omit<Hold, 'amount'>;
+  charges: readonly Charge[];
+  dryRun: boolean;
+  timeLeft: number;
+}
+
+/** A new leader may have thousands of buckets to create or correct. */
+const WRITES_AT_ONCE = 16;
+
+/** Admits writes against buckets, on any number of replicas. docs/ledger.md explains each rule. */
+export class Ledger {
+  readonly #writers = new Map<string, BucketWriter>();
+  readonly #busy = new Set<BucketWriter>();
+  readonly #view: View;
+
+  constructor(private readonly around: Surroundings) {
+    this.#view = around.view;
+    this.#view.listeners.add(() => {
+      for (const writer of this.#busy) {
+        if (writer.idle) this.#busy.delete(writer);
+        else writer.wake();
+      }
+    });
+  }
+
+  /** All or nothing: if one bucket refuses, the holds in the others are withdrawn. */
+  async hold({ write, charges, dryRun, timeLeft }: Request): Promise<Verdict> {
+    const parts = charges.map(({ account, amount }) => ({
+      writer: this.#writer(account),
+      hold: { ...write, amount },
+    }));
+    // A refusal that is already certain should not cost the other buckets a hold and its withdrawal.
+    for (const { writer, hold } of parts.length > 1 ? parts : []) {
+      const exceeded = !writer.obstacle() && exceeds(this.#view, writer.account, hold);
+      if (exceeded) return exceeded;
+    }
+    const verdicts = await Promise.all(
+      parts.map(({ writer, hold }) => {
+        this.#busy.add(writer);
+        return writer.submit(hold, dryRun, timeLeft);
+      }),
+    );
+    const refusal =
+      verdicts.find(({ outcome }) => outcome === 'exceeded') ?? verdicts.find((verdict) => verdict !== FITS);
+    if (refusal && !dryRun) for (const { writer } of parts) writer.withdraw(write.id);
+    return refusal ?? FITS;
+  }
+
+  /** The most that an object may cost in an account, as last seen. It is advice: only `hold` decides. */
+  room(account: Account, slot: Slot): bigint {
+    return this.#writer(account).draft().room(slot);
+  }
+
+  /** Whether a write of an object by this name has been admitted into any of these accounts. */
+  isHeld({ kind, namespace, name }: ObjectRef, accounts: readonly Account[]): boolean {
+    const same = (hold: Hold) => hold.name === name && hold.namespace === namespace && hold.kind === kind;
+    return accounts.some((account) =>
+      this.#writers.get(account.key)?.seen.holds.some(({ hold }) => same(hold)),
+    );
+  }
+
+  get buckets(): AllowanceBucket[] {
+    return [...this.#writers.values()].flatMap(({ seen }) => seen.stored ?? []);
+  }
+
+  /**
+   * Clears holds out of buckets that no request is writing. The leader also keeps each bucket's figures current,
+   * and creates and deletes buckets. Call it a few times a second.
+   */
+  async tidy(leading: boolean): Promise<void> {
+    if (leading) {
+      for (const account of this.#view.grants.accounts()) this.#writer(account);
+      for (const { account } of this.#view.usage.tallies.values()) this.#writer(account);
+    }
+    let started = 0;
+    for (const [key, writer] of [...this.#writers]) {
+      const unneeded = await tidy(writer, this.around, leading);
+      if (unneeded && writer.idle && !writer.seen.stored) this.#writers.delete(key);
+      if (!writer.idle && !this.#busy.has(writer) && ++started % WRITES_AT_ONCE === 0)
+        await sleep(this.#view.clock, 100);
+    }
+  }
+
+  /** For the watch of buckets. It only saves reads and conflicts: every write is conditional. */
+  readonly sink: Sink = {
+    beginList: () => {
+      const listed: JsonObject[] = [];
+      return {
+        add: (object) => listed.push(object),
+        commit: (version) => {
+          const found = new Set(listed.map((object) => this.#observe(object)));
+          for (const writer of this.#writers.values())
+            if (!found.has(writer)) writer.observeDeletion(version);
+        },
+      };
+    },
+    upsert: (object) => this.#observe(object),
+    remove: (object) => this.#writerOf(object)?.writer.observeDeletion(versionOf(object)),
+    bookmark: () => undefined,
+    setFault: () => undefined,
+  };
+
+  #observe(object: JsonObject): BucketWriter | undefined {
+    const found = this.#writerOf(object);
+    found?.writer.observe(found.bucket);
+    return found?.writer;
+  }
+
+  /** A bucket under any other name than its account's is not Berth's. */
+  #writerOf(object: JsonObject) {
+    const bucket = BUCKETS.schema.safeParse(object).data;
+    const account = bucket && accountOf(bucket.spec.consumer, bucket.spec.resourceType);
+    return account && bucketName(account) === bucket.metadata.name
+      ? { bucket, writer: this.#writer(account) }
+      : undefined;
+  }
+
+  #writer(account: Account): BucketWriter {
+    return ensure(this.#writers, account.key, () => new BucketWriter(account, this.around));
+  }
+}

@@ -1,0 +1,41 @@
+import type { AllowanceBucket } from '../api/allowance-bucket.ts';
+import type { Watermarks } from '../state/obstacle.ts';
+import { decodeHold } from './hold.ts';
+import type { SeenHold } from './settling.ts';
+
+/** A bucket as this replica last saw it. One that does not exist has no `stored`, holds or watermarks. */
+export interface SeenBucket {
+  stored?: AllowanceBucket;
+  version: number;
+  /** When this version was first seen, on the monotonic clock. */
+  at: number;
+  holds: readonly SeenHold[];
+  watermarks: Watermarks;
+}
+
+export const missingBucket = (version: number): SeenBucket => ({
+  version,
+  at: -Infinity,
+  holds: [],
+  watermarks: new Map(),
+});
+
+/** Takes in a version of a bucket, keeping what is known of the holds that it still has. An older version is ignored. */
+export function see(old: SeenBucket, stored: AllowanceBucket, at: number): SeenBucket {
+  const version = Number(stored.metadata.resourceVersion);
+  if (version < old.version || (version === old.version && old.stored)) return old;
+  const known = new Map(old.holds.map((seen) => [seen.text, seen]));
+  const holds = (stored.status?.holds ?? []).flatMap((text) => {
+    const seen = known.get(text);
+    const hold = seen ? undefined : decodeHold(text);
+    return seen ?? (hold ? { hold, text, since: at } : []);
+  });
+  const marks = Object.entries(stored.status?.watermarks ?? {});
+  return {
+    stored,
+    version,
+    at,
+    holds,
+    watermarks: new Map(marks.map(([kind, mark]) => [kind, Number(mark)])),
+  };
+}

@@ -1,0 +1,16 @@
+import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
+import type { ObjectRef } from '../api/resource.ts';
+import type { Account } from '../quota/account.ts';
+
+/**
+ * All that the ledger needs of the API server. A write gives `undefined` if the bucket is not as it was seen.
+ * Any other failure is thrown, and a write that threw may still have been stored.
+ */
+export interface LedgerStore {
+  read(account: Account): Promise<AllowanceBucket | undefined>;
+  create(account: Account): Promise<AllowanceBucket | undefined>;
+  write(seen: AllowanceBucket, status: BucketStatus): Promise<AllowanceBucket | undefined>;
+  delete(seen: AllowanceBucket): Promise<void>;
+  /** Reads an object live: its resourceVersion, or 0 if there is none. */
+  versionOf(object: ObjectRef): Promise<number>;
+}

@@ -1,0 +1,52 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { BucketStatus } from '../api/allowance-bucket.ts';
+import type { BucketWriter, Surroundings } from './bucket-writer.ts';
+import { HOLD_TIME, LINGER, settledAt } from './settling.ts';
+
+/** What people read. A watermark that could be higher is no reason to write. */
+const figuresOf = (status: BucketStatus | undefined) => ({
+  ...status,
+  holds: undefined,
+  watermarks: undefined,
+});
+
+/** A write that was admitted and never stored leaves no trace in any watch, so only a live read settles its hold. */
+async function readOverdueHolds(writer: BucketWriter, { view, store }: Surroundings): Promise<void> {
+  const now = view.clock.monotonic();
+  const overdue = writer.seen.holds.filter(
+    (seen) =>
+      now - seen.since >= HOLD_TIME && seen.liveVersion === undefined && settledAt(seen, view) === undefined,
+  );
+  for (const seen of overdue) seen.liveVersion = await store.versionOf(seen.hold);
+  if (overdue.length > 0) writer.wake();
+}
+
+/** Does what a bucket needs apart from admissions, and says whether there is no more use for it. */
+export async function tidy(writer: BucketWriter, around: Surroundings, leading: boolean): Promise<boolean> {
+  const { view, store } = around;
+  const { account } = writer;
+  if (!leading && writer.seen.holds.length === 0) return true;
+  try {
+    await readOverdueHolds(writer, around);
+    const { stored, at, holds } = writer.seen;
+    const justWritten = holds.length > 0 && view.clock.monotonic() - at < LINGER;
+    if (!writer.idle || justWritten || writer.obstacle()) return false;
+
+    const draft = writer.draft();
+    const granted = view.grants.name(account) && view.policies.types.has(account.type);
+    if (leading && draft.empty && !granted) {
+      if (stored) await store.delete(stored);
+      return true;
+    }
+    if (
+      draft.drops ||
+      (leading && !isDeepStrictEqual(figuresOf(draft.status()), figuresOf(stored?.status)))
+    ) {
+      writer.write();
+    }
+  } catch {
+    // The next round tries again, and the client has already reported a missing permission.
+    around.onWrite('failed');
+  }
+  return false;
+}

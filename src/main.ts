@@ -1,0 +1,15 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import { createProgram } from './cli/program.ts';
+
+// A reader such as `head` may close the pipe early, which is no failure.
+process.stdout.on('error', () => undefined);
+
+try {
+  await createProgram().parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
+  const { messageOf } = await import('./api/object.ts');
+  process.stderr.write(`error: ${messageOf(error)}\n`);
+  process.exit(1);
+}

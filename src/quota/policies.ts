@@ -1,0 +1,106 @@
+import { groupBy } from '../api/collections.ts';
+import { formatProblems } from '../api/object.ts';
+import { formatAmount } from '../api/quantity.ts';
+import { CLAIMS } from '../api/resource-claim.ts';
+import { DRA_CLAIM, POD, typeMetaOf } from '../api/resource.ts';
+import { compareText, suggestion } from '../api/text.ts';
+import type { ClaimPolicy, CreationPolicy } from './creation-policy.ts';
+import type { DeviceSource, ResourceType, TypeOwner } from './resource-type.ts';
+import { describeSource, type Source } from './source.ts';
+
+export interface Sources {
+  profiles: readonly DeviceSource[];
+  registrations: readonly TypeOwner[];
+  claimPolicies: readonly ClaimPolicy[];
+  grantPolicies: readonly CreationPolicy[];
+}
+
+export const oldestFirst = (a: Pick<Source, 'metadata'>, b: Pick<Source, 'metadata'>): number =>
+  compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
+  compareText(a.metadata.name, b.metadata.name);
+
+/** The rules in force at one moment. Where two conflict the older stays, so a new object never displaces one in use. */
+export class Policies {
+  readonly types = new Map<string, ResourceType>();
+  /** Why a source is not in force, by its key. */
+  readonly rejected = new Map<string, string>();
+  /** Every valid profile, with or without quota. */
+  readonly profiles: readonly DeviceSource[];
+  readonly chargingProfiles: readonly DeviceSource[];
+  readonly claimPolicies: ReadonlyMap<string, readonly ClaimPolicy[]>;
+  readonly grantPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
+  /** Both sorts, by the kind that they follow. */
+  readonly creationPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
+  readonly #triggers = new Map<string, CreationPolicy>();
+
+  constructor(readonly sources: Sources) {
+    for (const owner of [...sources.profiles, ...sources.registrations].sort(oldestFirst)) {
+      const taken = this.types.get(owner.types[0]?.name ?? '');
+      this.#judge(owner, taken && `the type ${taken.name} already belongs to ${describeSource(taken.owner)}`);
+      if (this.#inForce(owner)) for (const type of owner.types) this.types.set(type.name, type);
+    }
+    this.profiles = sources.profiles.filter((profile) => this.#inForce(profile)).sort(oldestFirst);
+    this.chargingProfiles = this.profiles.filter((profile) => profile.types.length > 0);
+
+    const enabled = [...sources.claimPolicies, ...sources.grantPolicies].filter((policy) => !policy.disabled);
+    for (const policy of enabled.sort(oldestFirst)) {
+      this.#judge(policy, this.missingType(policy.types) ?? this.#versionConflict(policy));
+      if (this.#inForce(policy)) this.#triggers.set(policy.governed, policy);
+    }
+    const byKind = <P extends CreationPolicy>(policies: readonly P[]) =>
+      groupBy(
+        policies.filter((policy) => !policy.disabled && this.#inForce(policy)).sort(oldestFirst),
+        (policy) => policy.governed,
+      );
+    this.claimPolicies = byKind(sources.claimPolicies);
+    this.grantPolicies = byKind(sources.grantPolicies);
+    this.creationPolicies = byKind(enabled);
+  }
+
+  /** Says which of these types nothing registers, and suggests the nearest that something does. */
+  missingType(types: readonly string[]): string | undefined {
+    const missing = types.find((type) => !this.types.has(type));
+    if (missing === undefined) return undefined;
+    return `no DeviceProfile or ResourceRegistration registers the type "${missing}"${suggestion(missing, this.types.keys())}`;
+  }
+
+  policiesCharging(type: string): ClaimPolicy[] {
+    return [...this.claimPolicies.values()].flat().filter((policy) => policy.types.includes(type));
+  }
+
+  profileOwning(type: string): DeviceSource | undefined {
+    const owner = this.types.get(type)?.owner.key;
+    return this.chargingProfiles.find((profile) => profile.key === owner);
+  }
+
+  /** The kinds whose objects can hold some of a type. */
+  kindsCharging(type: string): Set<string> {
+    const spec = this.profileOwning(type)?.profile.spec;
+    return new Set([
+      CLAIMS.key,
+      ...(spec ? [POD] : []),
+      ...(spec?.deviceClasses?.length || spec?.drivers?.length ? [DRA_CLAIM] : []),
+      ...this.policiesCharging(type).map((policy) => policy.governed),
+    ]);
+  }
+
+  format(type: string, amount: bigint): string {
+    return formatAmount(amount, this.types.get(type)?.unit);
+  }
+
+  #inForce(source: Source): boolean {
+    return !this.rejected.has(source.key);
+  }
+
+  #judge(source: Source, conflict: string | undefined): void {
+    const reason = source.problems.length > 0 ? formatProblems(source.problems) : conflict;
+    if (reason !== undefined) this.rejected.set(source.key, reason);
+  }
+
+  /** A kind is watched in one version, and CEL written for another would read fields that are not there. */
+  #versionConflict(policy: CreationPolicy): string | undefined {
+    const other = this.#triggers.get(policy.governed);
+    if (!other || other.trigger.version === policy.trigger.version) return undefined;
+    return `${describeSource(other)} already follows this kind as ${typeMetaOf(other.trigger).apiVersion}; use that version`;
+  }
+}

@@ -1,0 +1,119 @@
+import { ensure } from '../api/collections.ts';
+import { DEVICE_PROFILES, isAttributeName, type DeviceProfile } from '../api/device-profile.ts';
+import type { Consumer } from '../api/fields.ts';
+import type { Problem } from '../api/object.ts';
+import type { Unit } from '../api/quantity.ts';
+import { REGISTRATIONS, type ResourceRegistration } from '../api/resource-registration.ts';
+import { repeated } from '../api/text.ts';
+import { FieldCompiler, FieldError, type Evaluator } from '../cel/fields.ts';
+import { Profile } from '../devices/profile.ts';
+import { accountOf, type Account } from './account.ts';
+import type { Namespace } from './namespace.ts';
+import { sourceOf, type Charger, type Compilers, type Source } from './source.ts';
+
+export interface ResourceType {
+  name: string;
+  unit: Unit;
+  owner: Source;
+  /** Who pays for it in a namespace. Throws a FieldError where a template fails. */
+  accounts(namespace: Namespace | undefined): Account[];
+}
+
+export interface TypeOwner extends Source {
+  types: ResourceType[];
+}
+
+export interface DeviceSource extends TypeOwner, Charger {
+  profile: Profile;
+}
+
+export function compileConsumer(
+  fields: FieldCompiler,
+  field: string,
+  { kind, name }: Consumer,
+): Evaluator<Consumer> {
+  return fields.template(`${field}.name`, name, (text) => {
+    if (text.length === 0 || text.length > 253)
+      throw new RangeError('must give a name of 1 to 253 characters');
+    return { kind, name: text };
+  });
+}
+
+function typeFactory(fields: FieldCompiler, templates: Consumer[] | undefined) {
+  const compiled = templates?.map((template, i) => compileConsumer(fields, `spec.consumers[${i}]`, template));
+  const consumersOf = (namespace: Namespace | undefined): Consumer[] => {
+    if (compiled) return compiled.map((render) => render({ namespaceObject: namespace?.cel() ?? null }));
+    if (namespace) return [{ kind: 'Namespace', name: namespace.name }];
+    throw new FieldError(
+      'spec.consumers',
+      'a cluster-scoped object has no namespace to pay; set spec.claim.consumer',
+    );
+  };
+  return (owner: Source, name: string, unit: Unit): ResourceType => {
+    const known = new WeakMap<object, Account[]>();
+    const accounts = (namespace: Namespace | undefined) =>
+      ensure(known, namespace ?? owner, () => {
+        const all = consumersOf(namespace).map((consumer) => accountOf(consumer, name));
+        return [...new Map(all.map((account) => [account.key, account])).values()];
+      });
+    return { name, unit, owner, accounts };
+  };
+}
+
+function* profileProblems({ spec }: DeviceProfile): Generator<Problem> {
+  const { models = [], tolerations = [] } = spec;
+  if (![spec.extendedResources, spec.deviceClasses, spec.drivers].some((names) => names?.length)) {
+    yield { field: 'spec', message: 'names no device; set extendedResources, deviceClasses or drivers' };
+  }
+  const twice = repeated(models.map(({ name }) => name));
+  if (twice !== undefined) yield { field: 'spec.models', message: `names the model ${twice} twice` };
+  if (spec.limitMemory && models.length === 0) {
+    yield { field: 'spec.limitMemory', message: 'needs models, each with its memory' };
+  }
+  for (const [i, model] of models.entries()) {
+    const at = (name: string, message: string) => ({ field: `spec.models[${i}]${name}`, message });
+    const attributes = Object.keys(model.attributes ?? {});
+    if (model.name === 'memory') yield at('.name', 'memory is reserved for the memory type');
+    if (spec.limitMemory && model.memory === undefined) yield at('.memory', 'is required by limitMemory');
+    if (model.labelValues && !spec.modelLabel) yield at('.labelValues', 'needs spec.modelLabel');
+    if (!model.labelValues?.length && !model.extendedResource && attributes.length === 0) {
+      yield at('', 'matches no device; set labelValues, extendedResource or attributes');
+    }
+    for (const name of attributes.filter((attribute) => !isAttributeName(attribute))) {
+      yield at(
+        '.attributes',
+        `${JSON.stringify(name)} must be DOMAIN/NAME, such as gpu.nvidia.com/productName`,
+      );
+    }
+  }
+  // The API server would refuse every pod that such a toleration was added to.
+  for (const [i, { key, operator, value, effect, tolerationSeconds }] of tolerations.entries()) {
+    const at = (message: string) => ({ field: `spec.tolerations[${i}]`, message });
+    if (operator === 'Exists' && value) yield at('takes no value when its operator is Exists');
+    if (operator !== 'Exists' && !key) yield at('needs a key, or the operator Exists');
+    if (tolerationSeconds !== undefined && effect !== 'NoExecute')
+      yield at('tolerationSeconds needs NoExecute');
+  }
+}
+
+export function compileProfile(object: DeviceProfile, compilers: Compilers): DeviceSource {
+  const { metadata, spec } = object;
+  const fields = new FieldCompiler(compilers.consumers);
+  const makeType = typeFactory(fields, spec.consumers);
+  const problems = [...fields.problems, ...profileProblems(object)];
+  const source = sourceOf(DEVICE_PROFILES.kind, metadata, spec.namespaceSelector, problems);
+  const profile = new Profile(object);
+  const names = spec.quota === 'Enforced' ? profile.types : [];
+  const types = names.map((name) => makeType(source, name, name === profile.memoryType ? 'Bytes' : 'Count'));
+  return { ...source, profile, types, whenExhausted: spec.whenExhausted };
+}
+
+export function compileRegistration(
+  { metadata, spec }: ResourceRegistration,
+  compilers: Compilers,
+): TypeOwner {
+  const fields = new FieldCompiler(compilers.consumers);
+  const makeType = typeFactory(fields, spec.consumers);
+  const source = sourceOf(REGISTRATIONS.kind, metadata, undefined, fields.problems);
+  return { ...source, types: [makeType(source, metadata.name, spec.unit)] };
+}

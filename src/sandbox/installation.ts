@@ -1,0 +1,85 @@
+import { z } from 'zod';
+import { crdOf, KINDS } from '../api/crd.ts';
+import { usernameOf, type Installation } from '../api/names.ts';
+import type { JsonObject } from '../api/object.ts';
+import { permissionsOf, type PolicyRule } from '../api/permissions.ts';
+import {
+  MUTATING_CONFIGURATIONS,
+  SERVICE_ACCOUNTS,
+  typeMetaOf,
+  VALIDATING_CONFIGURATIONS,
+} from '../api/resource.ts';
+import { fixedWebhooks } from '../controllers/fixed-webhooks.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { WORKLOADS } from '../quota/workload.ts';
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+/** A role and its binding to a ServiceAccount: cluster-wide, unless the role has a namespace. */
+export function grantRules(
+  account: Installation,
+  metadata: { name: string; namespace?: string },
+  rules: PolicyRule[],
+): JsonObject[] {
+  const kind = metadata.namespace ? 'Role' : 'ClusterRole';
+  const apiVersion = `${RBAC}/v1`;
+  const roleRef = { apiGroup: RBAC, kind, name: metadata.name };
+  return [
+    { apiVersion, kind, metadata, rules },
+    {
+      apiVersion,
+      kind: `${kind}Binding`,
+      metadata,
+      roleRef,
+      subjects: [{ kind: 'ServiceAccount', ...account }],
+    },
+  ];
+}
+
+/** Kinds to try ClaimCreationPolicies on. In a real cluster the admin adds such a role for each governed kind. */
+const GOVERNABLE = [
+  { group: 'discovery.k8s.io', plural: 'endpointslices' },
+  { group: '', plural: 'configmaps' },
+  ...WORKLOADS.values(),
+];
+
+/** What the chart installs, less the Deployment, with the webhook reached by URL. */
+export function installationOf(installation: Installation, url: string): JsonObject[] {
+  const { name, namespace } = installation;
+  const permissions = permissionsOf(name);
+  const webhooks = fixedWebhooks({ url }, usernameOf(installation));
+  const governable = GOVERNABLE.map(({ group, plural }) => ({
+    apiGroups: [group],
+    resources: [plural],
+    verbs: ['get', 'list', 'watch'],
+  }));
+  return [
+    ...KINDS.map(crdOf),
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
+    { ...typeMetaOf(SERVICE_ACCOUNTS), metadata: installation },
+    ...grantRules(installation, { name }, permissions.cluster),
+    ...grantRules(installation, installation, permissions.namespace),
+    ...grantRules(installation, { name: `${name}-sandbox` }, governable),
+    { ...typeMetaOf(MUTATING_CONFIGURATIONS), metadata: { name }, webhooks: webhooks.mutating },
+    { ...typeMetaOf(VALIDATING_CONFIGURATIONS), metadata: { name }, webhooks: webhooks.validating },
+  ];
+}
+
+const tokenRequest = z.object({ status: z.object({ token: z.string() }) });
+
+/** With `boundObjectRef`, the token is a pod's, and names that pod's node. */
+export async function tokenOf(
+  admin: KubeClient,
+  account: Installation,
+  boundObjectRef?: JsonObject,
+): Promise<string> {
+  const spec = { expirationSeconds: 365 * 86_400, boundObjectRef };
+  const request = {
+    apiVersion: 'authentication.k8s.io/v1',
+    kind: 'TokenRequest',
+    metadata: { ...account },
+    spec,
+  };
+  return tokenRequest.parse(await admin.create(SERVICE_ACCOUNTS, request, { subresource: 'token' })).status
+    .token;
+}

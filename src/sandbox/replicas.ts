@@ -1,0 +1,40 @@
+import { every, sleep, systemClock } from '../kube/clock.ts';
+import { LOOPBACK, type Child, type Processes } from './processes.ts';
+
+/** One `berth serve`, probed and restarted as a kubelet would. */
+export class Replica {
+  ready = false;
+  /** Turn this off to keep it down. */
+  restarts = true;
+  readonly metricsUrl: string;
+
+  private constructor(
+    readonly process: Child,
+    readonly port: number,
+    metricsPort: number,
+  ) {
+    this.metricsUrl = `http://${LOOPBACK}:${metricsPort}/metrics`;
+  }
+
+  static async start(processes: Processes, name: string, command: readonly string[]): Promise<Replica> {
+    const [port, metricsPort] = [await processes.freePort(), await processes.freePort()];
+    const listening = [`--address=${LOOPBACK}`, `--port=${port}`, `--metrics-port=${metricsPort}`];
+    return new Replica(processes.start(name, [...command, ...listening]), port, metricsPort);
+  }
+
+  async supervise(signal: AbortSignal, onRestart: () => void): Promise<void> {
+    await every(systemClock, 200, signal, async () => {
+      const answer = fetch(new URL('/readyz', this.metricsUrl), { signal: AbortSignal.timeout(3000) });
+      this.ready = await answer.then(
+        async (response) => (await response.text(), response.ok),
+        () => false,
+      );
+      if (this.process.running) return;
+      // On Ctrl-C the replica may hear the signal before this process does.
+      await sleep(systemClock, 100, signal);
+      if (signal.aborted || !this.restarts) return;
+      this.process.start();
+      onRestart();
+    });
+  }
+}

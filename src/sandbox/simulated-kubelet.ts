@@ -1,0 +1,102 @@
+import { z } from 'zod';
+import { metadata, metadataOf, type JsonObject } from '../api/object.ts';
+import { NODES, PODS } from '../api/resource.ts';
+import { unless } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { sleep, systemClock as clock } from '../kube/clock.ts';
+import { eventSink, reflect } from '../kube/reflector.ts';
+import { SIMULATED } from './fleet.ts';
+
+const strings = z.array(z.string()).default([]);
+const boundPod = z.object({
+  metadata,
+  spec: z.object({
+    nodeName: z.string(),
+    restartPolicy: z.string(),
+    containers: z.array(
+      z.object({
+        name: z.string(),
+        image: z.string(),
+        command: strings,
+        args: strings,
+        resources: z.unknown(),
+      }),
+    ),
+  }),
+  status: z.object({ phase: z.string(), observedGeneration: z.number().optional() }),
+});
+type BoundPod = z.infer<typeof boundPod>;
+
+/** A pod whose first container runs `sleep N` ends after N seconds, unless it always restarts. Any other runs on. */
+function lifetimeOf({ spec }: BoundPod): number | undefined {
+  const [first] = spec.containers;
+  const seconds = /\bsleep (\d+(?:\.\d+)?)$/.exec(
+    [...(first?.command ?? []), ...(first?.args ?? [])].join(' '),
+  )?.[1];
+  return seconds === undefined || spec.restartPolicy === 'Always' ? undefined : Number(seconds) * 1000;
+}
+
+function statusOf(pod: BoundPod, phase: 'Running' | 'Succeeded'): JsonObject {
+  const ready = phase === 'Running';
+  const state = ready
+    ? { running: {}, terminated: null }
+    : { running: null, terminated: { exitCode: 0, reason: 'Completed' } };
+  const containerStatuses = pod.spec.containers.map(({ name, image, resources }) => ({
+    name,
+    image,
+    imageID: image,
+    ready,
+    restartCount: 0,
+    resources,
+    state,
+  }));
+  const conditions = [
+    { type: 'PodScheduled', status: 'True' },
+    { type: 'Ready', status: ready ? 'True' : 'False' },
+  ];
+  return { phase, observedGeneration: pod.metadata.generation, conditions, containerStatuses };
+}
+
+/** Plays the kubelet of every simulated node: it reports pods as running, ends them, and completes their deletion. */
+export async function runSimulatedKubelet(client: KubeClient, signal: AbortSignal): Promise<void> {
+  const nodes = new Set<string>();
+
+  const report = (pod: BoundPod, phase: 'Running' | 'Succeeded', precondition: JsonObject) =>
+    client.patch(
+      PODS,
+      { ...pod.metadata, subresource: 'status' },
+      { metadata: precondition, status: statusOf(pod, phase) },
+    );
+
+  const sync = async (pod: BoundPod) => {
+    const { uid, deletionTimestamp, resourceVersion, generation } = pod.metadata;
+    const { phase, observedGeneration = generation } = pod.status;
+    if (deletionTimestamp) {
+      await client.delete(PODS, pod.metadata, { gracePeriodSeconds: 0, preconditions: { uid } });
+    } else if (phase === 'Pending' || (phase === 'Running' && observedGeneration < generation)) {
+      await report(pod, 'Running', { resourceVersion });
+      const lifetime = phase === 'Pending' ? lifetimeOf(pod) : undefined;
+      if (lifetime === undefined) return;
+      await sleep(clock, Math.min(lifetime, 2 ** 31 - 1), signal);
+      if (!signal.aborted) await report(pod, 'Succeeded', { uid });
+    }
+  };
+
+  const onPod = (object: JsonObject) => {
+    const pod = boundPod.safeParse(object).data;
+    if (!pod || !nodes.has(pod.spec.nodeName) || signal.aborted) return;
+    // A pod that has changed or gone brings its own event. Anything else is the API server's fault, and is tried again.
+    unless(sync(pod), 404, 409, 422).catch(async () => {
+      await sleep(clock, 500, signal);
+      onPod(object);
+    });
+  };
+  const nodeSink = eventSink(
+    (node) => nodes.add(metadataOf(node).name),
+    (node) => nodes.delete(metadataOf(node).name),
+  );
+  await Promise.all([
+    reflect(client, NODES, nodeSink, { clock, signal, query: { labelSelector: SIMULATED } }),
+    reflect(client, PODS, eventSink(onPod), { clock, signal, query: { fieldSelector: 'spec.nodeName!=' } }),
+  ]);
+}

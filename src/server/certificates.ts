@@ -1,0 +1,104 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { createSecureContext } from 'node:tls';
+import { z } from 'zod';
+import type { Installation } from '../api/names.ts';
+import { metadata, stringMap, type JsonObject } from '../api/object.ts';
+import { certificateSecretName } from '../api/permissions.ts';
+import { MUTATING_CONFIGURATIONS, SECRETS, VALIDATING_CONFIGURATIONS } from '../api/resource.ts';
+import { configuration } from '../controllers/webhook-configuration.ts';
+import { unless } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Clock } from '../kube/clock.ts';
+import { renew, type Credentials, type RenewalOptions } from './renewal.ts';
+import type { KeyPair } from './x509.ts';
+
+/** Where the serving certificate comes from. `load` is called once a `period`, and throws if it has no usable pair. */
+export interface CertificateSource {
+  period: number;
+  load(): Promise<KeyPair>;
+  /** Tells the API server whom to trust. Says whether it now knows. */
+  publish(): Promise<boolean>;
+}
+
+/** A mounted Secret. It is polled, as the kubelet swaps a symlink that a file watch would not follow. */
+export function fromDirectory(directory: string): CertificateSource {
+  const read = (name: string) => readFile(join(directory, name), 'utf8');
+  return {
+    period: 1000,
+    async load() {
+      const pair = { cert: await read('tls.crt'), key: await read('tls.key') };
+      createSecureContext(pair);
+      return pair;
+    },
+    publish: () => Promise.resolve(true),
+  };
+}
+
+const secret = z.object({ metadata, data: stringMap.default({}) });
+const encode = (text: string) => Buffer.from(text).toString('base64');
+
+function readSecret(object: JsonObject): Credentials {
+  const { data } = secret.parse(object);
+  const field = (key: string) => Buffer.from(data[key] ?? '', 'base64').toString();
+  return {
+    bundle: field('ca.crt'),
+    authorityKey: field('ca.key'),
+    serving: { cert: field('tls.crt'), key: field('tls.key') },
+  };
+}
+
+async function injectBundle(client: KubeClient, name: string, bundle: string): Promise<boolean> {
+  const caBundle = encode(bundle);
+  for (const kind of [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS]) {
+    const found = await client.get(kind, { name });
+    if (!found) return false;
+    const { webhooks, metadata: meta } = configuration.parse(found);
+    const changes = webhooks.flatMap(({ clientConfig }, i) =>
+      clientConfig.caBundle === caBundle
+        ? []
+        : [{ op: 'add', path: `/webhooks/${i}/clientConfig/caBundle`, value: caBundle }],
+    );
+    const precondition = { op: 'replace', path: '/metadata/resourceVersion', value: meta.resourceVersion };
+    if (changes.length > 0 && !(await unless(client.patch(kind, { name }, [precondition, ...changes]), 409)))
+      return false;
+  }
+  return true;
+}
+
+/** Berth's own authority, in a Secret. Any replica may take the next step; a conflict means that another just did. */
+export function selfManaged(
+  client: KubeClient,
+  clock: Clock,
+  installation: Installation,
+  options: RenewalOptions,
+): CertificateSource {
+  const target = { namespace: installation.namespace, name: certificateSecretName(installation.name) };
+  let bundle = '';
+
+  const load = async (): Promise<KeyPair> => {
+    const stored = await client.get(SECRETS, target);
+    const current = stored && readSecret(stored);
+    const next = await renew(current, options, clock.now());
+    if (!next && current) {
+      bundle = current.bundle;
+      return current.serving;
+    }
+    const fields = {
+      'ca.crt': next?.bundle,
+      'ca.key': next?.authorityKey,
+      'tls.crt': next?.serving.cert,
+      'tls.key': next?.serving.key,
+    };
+    const data = Object.fromEntries(Object.entries(fields).map(([key, text]) => [key, encode(text ?? '')]));
+    const resourceVersion = stored && secret.parse(stored).metadata.resourceVersion;
+    const object = { metadata: { ...target, resourceVersion }, type: 'kubernetes.io/tls', data };
+    await unless(stored ? client.update(SECRETS, object) : client.create(SECRETS, object), 409);
+    return load();
+  };
+  return {
+    period: Math.min(options.lifetime / 60, 5000),
+    load,
+    publish: () => injectBundle(client, installation.name, bundle),
+  };
+}

@@ -1,0 +1,37 @@
+import { networkInterfaces } from 'node:os';
+import { fastify } from 'fastify';
+import type { Registry } from 'prom-client';
+
+export interface HealthOptions {
+  /** Why the process should get no traffic, or `undefined` if it should. */
+  whyNotReady(): string | undefined;
+  registry: Registry;
+  beforeScrape?(): void;
+}
+
+/** Liveness, readiness and metrics, over plain HTTP on a port of their own. */
+export function createHealth(options: HealthOptions) {
+  const app = fastify({ forceCloseConnections: true });
+  app.get('/healthz', () => 'ok\n');
+  app.get('/readyz', (_, reply) => {
+    const reason = options.whyNotReady();
+    return reply.code(reason === undefined ? 200 : 503).send(`${reason ?? 'ok'}\n`);
+  });
+  app.get('/metrics', async (_, reply) => {
+    options.beforeScrape?.();
+    return reply.type(options.registry.contentType).send(await options.registry.metrics());
+  });
+  return app;
+}
+
+interface Listener {
+  listen(options: { host: string; port: number }): Promise<unknown>;
+}
+
+/** With no address, listens on all of both families, or of IPv4 alone on a node that has IPv6 turned off. */
+export async function listen(app: Listener, address: string | undefined, port: number): Promise<void> {
+  const hasIpv6 = Object.values(networkInterfaces()).some((all) =>
+    all?.some(({ family }) => family === 'IPv6'),
+  );
+  await app.listen({ host: address ?? (hasIpv6 ? '::' : '0.0.0.0'), port });
+}

@@ -1,0 +1,51 @@
+import type { Answer } from '../admission/answer.ts';
+import type { Review } from '../admission/review.ts';
+import { controllerOf, metadataOf } from '../api/object.ts';
+import { parseAmount, UNIT } from '../api/quantity.ts';
+import { typeMetaOf } from '../api/resource.ts';
+import type { Ledger } from '../ledger/ledger.ts';
+import type { View } from '../state/view.ts';
+import type { EventRecorder } from '../telemetry/events.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+
+/** Logs a refusal, and records an Event for exhausted quota: on the object's controller, since the object never exists. */
+export function reportRefusal(review: Review, { refusal }: Answer, events: EventRecorder, log: Logger): void {
+  if (!refusal || review.dryRun) return;
+  const { key: kind, namespace, name, userInfo } = review;
+  const { code, message } = refusal.status;
+  const level = refusal.reason === 'unavailable' ? 'warn' : refusal.reason === 'retry' ? 'debug' : 'info';
+  log[level]({ kind, namespace, name, user: userInfo.username, code, cause: message }, 'refused');
+  if (refusal.reason !== 'exceeded') return;
+
+  const meta = metadataOf(review.object);
+  const owner = controllerOf(meta);
+  const about = owner
+    ? { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: owner.uid }
+    : { ...typeMetaOf(review.kind), name: meta.name };
+  events.record({ about: { ...about, namespace }, type: 'Warning', reason: 'QuotaExceeded', message });
+}
+
+/** Bounds the series of the per-bucket gauges, whatever policies make of consumers. */
+export const MAX_BUCKET_SERIES = 5000;
+
+/** Sets the gauges that describe state, just before a scrape. */
+export function sampleState(metrics: Metrics, view: View, ledger: Ledger): void {
+  const { buckets } = ledger;
+  for (const gauge of [metrics.bucketLimit, metrics.bucketAllocated, metrics.watchAge]) gauge.reset();
+  for (const { spec, status } of buckets.slice(0, MAX_BUCKET_SERIES)) {
+    const labels = {
+      consumer_kind: spec.consumer.kind,
+      consumer_name: spec.consumer.name,
+      resource_type: spec.resourceType,
+    };
+    const toNumber = (amount: string | number = 0) => Number(parseAmount(amount)) / Number(UNIT);
+    metrics.bucketLimit.set(labels, toNumber(status?.limit));
+    metrics.bucketAllocated.set(labels, toNumber(status?.allocated));
+  }
+  metrics.holds.set(buckets.reduce((sum, { status }) => sum + (status?.holds?.length ?? 0), 0));
+  metrics.queueLength.set(view.usage.queued.size);
+  for (const [kind, { served, heardAt }] of view.kinds) {
+    if (served !== null) metrics.watchAge.set({ kind }, (view.clock.monotonic() - heardAt) / 1000);
+  }
+}

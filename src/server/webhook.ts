@@ -1,0 +1,101 @@
+import type { ServerOptions } from 'node:https';
+import { fastify, type FastifyError, type FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { PHASES, probeWarning, type Phase } from '../admission/admit.ts';
+import { retryLater, unavailable, warned, type Answer } from '../admission/answer.ts';
+import { parseReview, toResponse, type Review } from '../admission/review.ts';
+import { messageOf, valueAt } from '../api/object.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import { MAX_BYTES, parseBody } from './body.ts';
+
+export interface WebhookOptions {
+  admit(phase: Phase, review: Review, timeLeft: number): Promise<Answer>;
+  /** While this is true, each answer closes its connection, so that callers move to other replicas. */
+  isDraining(): boolean;
+  /** Past this many reviews at once, the rest are told to retry. */
+  maxInFlight: number;
+  metrics: Metrics;
+  log: Logger;
+  tls?: ServerOptions;
+}
+
+const DEFAULT_SECONDS = 10;
+
+/** The API server sends its deadline as `?timeout=10s`. A fifth is kept back for the answer to reach it. */
+function timeLeftIn({ query }: FastifyRequest): number {
+  const seconds = Number(/^(\d{1,2})s$/.exec(String(valueAt(query, ['timeout'])))?.[1] ?? DEFAULT_SECONDS);
+  return Math.min(seconds, 30) * 800;
+}
+
+function explain(error: FastifyError): [code: number, message: string] {
+  if (error instanceof z.ZodError) return [400, `not an AdmissionReview v1: ${messageOf(error)}`];
+  if (error.statusCode === 413) return [413, `the review is larger than ${MAX_BYTES / 2 ** 20} MiB`];
+  return [error.statusCode ?? 500, error.message];
+}
+
+/**
+ * The webhook's routes, not yet listening. HTTP/1.1 only: the API server uses that for a Service,
+ * and its many connections spread over replicas where one HTTP/2 connection would not.
+ */
+export function createWebhook(options: WebhookOptions) {
+  const { metrics, log } = options;
+  // Longer than the API server keeps an idle connection, so that it is always the one to close.
+  const timeouts = { keepAliveTimeout: 120_000, requestTimeout: 30_000 };
+  const app = fastify({
+    https: options.tls ?? null,
+    bodyLimit: MAX_BYTES,
+    return503OnClosing: false,
+    ...timeouts,
+  });
+  let inFlight = 0;
+
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_: FastifyRequest, body: Buffer) =>
+    Promise.resolve(body).then(parseBody),
+  );
+  app.addHook('onSend', (_, reply, payload, done) => {
+    if (options.isDraining()) void reply.header('connection', 'close');
+    done(null, payload);
+  });
+  app.setErrorHandler((error: FastifyError, _, reply) => {
+    const [code, message] = explain(error);
+    metrics.verdicts.inc({ phase: 'none', reason: 'malformed' });
+    return reply.code(code).send({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message });
+  });
+
+  const answer = async (phase: Phase, review: Review, timeLeft: number): Promise<Answer> => {
+    if (inFlight >= options.maxInFlight) return retryLater(`Berth is answering ${inFlight} other requests`);
+    inFlight++;
+    try {
+      return await options.admit(phase, review, timeLeft);
+    } catch (error) {
+      log.error({ err: error, phase, kind: review.key, namespace: review.namespace }, 'a review failed');
+      const message = `Berth failed on this request: ${messageOf(error)}`;
+      return PHASES[phase].strict ? unavailable(message) : warned(message);
+    } finally {
+      inFlight--;
+    }
+  };
+
+  for (const phase of Object.keys(PHASES) as Phase[]) {
+    app.post(`/${phase}`, async (request) => {
+      const stop = metrics.admissionSeconds.startTimer({ phase });
+      const review = parseReview(request.body);
+      const result = await answer(phase, review, timeLeftIn(request));
+      metrics.verdicts.inc({
+        phase,
+        reason: result.refusal?.reason ?? (result.warnings?.length ? 'warned' : 'allowed'),
+      });
+      stop();
+      return toResponse(review.uid, result);
+    });
+  }
+  app.post('/probe/:name', (request) =>
+    toResponse(
+      parseReview(request.body).uid,
+      warned(probeWarning(String(valueAt(request.params, ['name'])))),
+    ),
+  );
+  return app;
+}

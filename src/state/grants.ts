@@ -1,0 +1,70 @@
+import { Index } from '../api/collections.ts';
+import { parseAmount } from '../api/quantity.ts';
+import { GRANTS, type ResourceGrant } from '../api/resource-grant.ts';
+import { compareText } from '../api/text.ts';
+import { accountOf, type Account } from '../quota/account.ts';
+import { standingOf } from '../quota/grant.ts';
+import type { Policies } from '../quota/policies.ts';
+import { feedOf, type Feed } from './feed.ts';
+
+interface Allowance {
+  grant: ResourceGrant;
+  account: Account;
+  amount: bigint;
+}
+
+export interface Limit {
+  amount: bigint;
+  grants: { name: string; amount: bigint }[];
+}
+
+/** ResourceGrants, and the limits that they add up to. */
+export class Grants {
+  readonly #byName = new Map<string, { grant: ResourceGrant; allowances: Allowance[] }>();
+  readonly #byAccount = new Index<Allowance>();
+
+  readonly feed: Feed = feedOf(
+    (object) => GRANTS.schema.parse(object),
+    () => this.#byName.keys(),
+    (name, grant) => {
+      for (const old of this.#byName.get(name)?.allowances ?? [])
+        this.#byAccount.delete(old.account.key, old);
+      this.#byName.delete(name);
+      if (!grant) return;
+      const allowances = grant.spec.allowances.map(({ resourceType, amount }) => ({
+        grant,
+        account: accountOf(grant.spec.consumer, resourceType),
+        amount: parseAmount(amount),
+      }));
+      this.#byName.set(name, { grant, allowances });
+      for (const allowance of allowances) this.#byAccount.add(allowance.account.key, allowance);
+    },
+  );
+
+  get(name: string): ResourceGrant | undefined {
+    return this.#byName.get(name)?.grant;
+  }
+
+  all(): ResourceGrant[] {
+    return [...this.#byName.values()].map(({ grant }) => grant);
+  }
+
+  /** Every account that a grant names, active or not. */
+  accounts(): Account[] {
+    return [...this.#byName.values()].flatMap(({ allowances }) => allowances.map(({ account }) => account));
+  }
+
+  name(account: Account): boolean {
+    return this.#byAccount.count(account.key) > 0;
+  }
+
+  /** Computed when asked, so a grant starts and ends on time with no event. */
+  limit(account: Account, policies: Policies, now: number): Limit {
+    const grants = this.#byAccount
+      .get(account.key)
+      .filter(({ grant }) => standingOf(grant, policies, now).reason === 'GrantActive')
+      .map(({ grant, amount }) => ({ name: grant.metadata.name, amount }))
+      .sort((a, b) => compareText(a.name, b.name));
+    return { amount: grants.reduce((sum, { amount }) => sum + amount, 0n), grants };
+  }
+}

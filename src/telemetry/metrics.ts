@@ -1,0 +1,57 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+
+const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+
+export function instruments(registry: Registry) {
+  const options = <L extends string>(name: string, help: string, labelNames: L[]) => ({
+    name: `berth_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+  return {
+    counter: <L extends string = never>(name: string, help: string, labels: L[] = []) =>
+      new Counter(options(name, help, labels)),
+    gauge: <L extends string = never>(name: string, help: string, labels: L[] = []) =>
+      new Gauge(options(name, help, labels)),
+    histogram: <L extends string = never>(name: string, help: string, buckets: number[], labels: L[] = []) =>
+      new Histogram({ ...options(name, help, labels), buckets }),
+  };
+}
+
+const BUCKET = ['consumer_kind', 'consumer_name', 'resource_type'] as const;
+
+/** The webhook's metrics. Every label takes its values from a fixed set, or from objects that only an admin writes. */
+export function createMetrics(registry = new Registry()) {
+  const { counter, gauge, histogram } = instruments(registry);
+  return {
+    registry,
+    admissionSeconds: histogram('admission_duration_seconds', 'Time to answer a review.', SECONDS, ['phase']),
+    verdicts: counter('admission_verdicts_total', 'Reviews answered, by outcome.', ['phase', 'reason']),
+    resolutions: counter(
+      'existing_claim_resolutions_total',
+      "What the leader found when it looked for a charged object's ResourceClaim.",
+      ['resolution'],
+    ),
+    bucketWrites: counter('bucket_writes_total', 'Writes to buckets: stored, conflict or failed.', [
+      'result',
+    ]),
+    bucketLimit: gauge('bucket_limit', "The sum of a bucket's active grants.", [...BUCKET]),
+    bucketAllocated: gauge('bucket_allocated', 'What live objects hold in a bucket.', [...BUCKET]),
+    holds: gauge('ledger_holds', 'Holds in all buckets.'),
+    watchAge: gauge('watch_staleness_seconds', "Time since a kind's watch last opened or delivered.", [
+      'kind',
+    ]),
+    missingPermissions: gauge('missing_permissions', 'Requests that the authorizer is refusing.'),
+    queueLength: gauge('queue_length', "Pods that have Berth's scheduling gate."),
+    queueWait: histogram(
+      'queue_wait_seconds',
+      "Time from a queued pod's creation to its release.",
+      [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
+    ),
+    certificateExpiry: gauge('certificate_expiry_timestamp_seconds', 'When the serving certificate expires.'),
+    leader: gauge('leader', '1 on the replica that runs the controllers.'),
+  };
+}
+
+export type Metrics = ReturnType<typeof createMetrics>;
