@@ -21,8 +21,9 @@ export const namespace = (name, labels = { team: name }) => ({
   metadata: { name, labels },
 });
 
+const EXAMPLES = readExample('sandbox.yaml');
 const example = (name) =>
-  readExample('sandbox.yaml').find((one) => one.kind === 'DeviceProfile' && one.metadata.name === name).spec;
+  EXAMPLES.find((one) => one.kind === 'DeviceProfile' && one.metadata.name === name).spec;
 
 /** The example GPU profile: teams pay, and H100s are limited. */
 export const gpuProfile = (spec = {}, name = 'gpu') =>

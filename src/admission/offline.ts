@@ -4,7 +4,7 @@ import type { Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
 import { Patch, withValue, type Operation } from '../api/patch.ts';
 import { kindKey, parseTypeMeta, type ObjectRef, type Resource } from '../api/resource.ts';
-import { toUnstructured } from '../api/unstructured.ts';
+
 import type { Clock } from '../kube/clock.ts';
 import { exceeds } from '../ledger/draft.ts';
 import { FITS } from '../ledger/verdict.ts';
@@ -25,13 +25,12 @@ export interface Outcome extends Answer {
   bills: readonly Bill[];
 }
 
+const kindOf = ({ apiVersion, kind }: JsonObject) =>
+  parseTypeMeta({ apiVersion: String(apiVersion), kind: String(kind) });
+
 export function refOf(object: JsonObject): ObjectRef {
   const { namespace, name } = metadataOf(object);
-  return {
-    kind: kindKey(parseTypeMeta(toUnstructured({ apiVersion: object.apiVersion, kind: object.kind }))),
-    namespace,
-    name,
-  };
+  return { kind: kindKey(kindOf(object)), namespace, name };
 }
 
 /**
@@ -95,7 +94,7 @@ export class OfflineCluster {
     const ref = refOf(given);
     const oldObject = this.get(ref);
     const review = (object: JsonObject): Review => {
-      const kind = parseTypeMeta(toUnstructured(given));
+      const kind = kindOf(given);
       return {
         ...ref,
         uid: `review-${this.#version}`,

@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { BucketStatus } from '../api/allowance-bucket.ts';
+import { amountToJson } from '../api/quantity.ts';
+import type { View } from '../state/view.ts';
 import type { BucketWriter, Surroundings } from './bucket-writer.ts';
 import { HOLD_TIME, LINGER, settledAt } from './settling.ts';
 
@@ -21,6 +23,23 @@ async function readOverdueHolds(writer: BucketWriter, { view, store }: Surroundi
   if (overdue.length > 0) writer.wake();
 }
 
+/** The quick test for the usual case, as the leader asks it of thousands of buckets several times a second. */
+function isAtRest({ account, seen }: BucketWriter, view: View): boolean {
+  const status = seen.stored?.status;
+  if (!status || seen.holds.length > 0) return false;
+  const { total = 0n, members = 0 } = view.usage.tally(account) ?? {};
+  const { amount, grants } = view.limit(account);
+  const listed = ({ name, amount: part }: (typeof grants)[number], i: number) =>
+    status.grants?.[i]?.name === name && status.grants[i].amount === amountToJson(part);
+  return (
+    status.allocated === amountToJson(total) &&
+    status.limit === amountToJson(amount) &&
+    status.claimCount === members &&
+    status.grants?.length === grants.length &&
+    grants.every(listed)
+  );
+}
+
 /** Does what a bucket needs apart from admissions, and says whether there is no more use for it. */
 export async function tidy(writer: BucketWriter, around: Surroundings, leading: boolean): Promise<boolean> {
   const { view, store } = around;
@@ -30,10 +49,10 @@ export async function tidy(writer: BucketWriter, around: Surroundings, leading: 
     await readOverdueHolds(writer, around);
     const { stored, at, holds } = writer.seen;
     const justWritten = holds.length > 0 && view.clock.monotonic() - at < LINGER;
-    if (!writer.idle || justWritten || writer.obstacle()) return false;
+    const granted = view.grants.name(account) && view.policies.types.has(account.type);
+    if (!writer.idle || justWritten || (granted && isAtRest(writer, view)) || writer.obstacle()) return false;
 
     const draft = writer.draft();
-    const granted = view.grants.name(account) && view.policies.types.has(account.type);
     if (leading && draft.empty && !granted) {
       if (stored) await store.delete(stored);
       return true;

@@ -1,0 +1,270 @@
+// The real view, ledger and validation code, on a model API server whose time and chance come from a seed.
+import { setImmediate as flush } from 'node:timers/promises';
+import { admit } from '../../src/admission/admit.ts';
+import { refOf } from '../../src/admission/offline.ts';
+import { BUCKETS } from '../../src/api/allowance-bucket.ts';
+import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
+import { kindKey, objectKey, parseTypeMeta } from '../../src/api/resource.ts';
+import { ApiError } from '../../src/kube/api-error.ts';
+import { every } from '../../src/kube/clock.ts';
+import { Ledger } from '../../src/ledger/ledger.ts';
+import { bucketName } from '../../src/quota/account.ts';
+import { View } from '../../src/state/view.ts';
+import { ALWAYS_FOLLOWED } from '../../src/state/watches.ts';
+import { strictLog } from '../cluster.ts';
+
+/** The API server gives up on a write this long after its request began. */
+export const WRITE_DEADLINE = 34_000;
+/** ConfigMaps come last, so that the policies on them are known when they are listed. */
+export const KINDS = [...ALWAYS_FOLLOWED, { group: '', version: 'v1', kind: 'ConfigMap' }];
+
+/** mulberry32. */
+function generator(seed) {
+  return () => {
+    seed = (seed + 0x6d2b79f5) | 0;
+    let x = Math.imul(seed ^ (seed >>> 15), 1 | seed);
+    x = (x + Math.imul(x ^ (x >>> 7), 61 | x)) ^ x;
+    return ((x ^ (x >>> 14)) >>> 0) / 2 ** 32;
+  };
+}
+
+export class Simulation {
+  time = 0;
+  version = 0;
+  readonly random;
+  readonly objects = new Map();
+  /** Every change, oldest first. */
+  readonly history = [];
+  readonly replicas: Replica[] = [];
+  /** How the network treats each call of a replica, and each watch event. */
+  latency = () => 5;
+  lag = () => 1;
+  mishap: () => 'lost request' | 'lost reply' | 'late' | undefined = () => undefined;
+  afterWrite = () => {};
+  #timers = [];
+  #ids = 0;
+
+  constructor(seed) {
+    this.random = generator(seed);
+  }
+
+  after(delay, run) {
+    const timer = { at: this.time + Math.max(delay, 0), run };
+    // Latest first, and among equals the newest first, so that the next to run is the last.
+    this.#timers.splice(this.#timers.findLastIndex(({ at }) => at > timer.at) + 1, 0, timer);
+    return () => (timer.run = undefined);
+  }
+
+  /** Lets time pass, or stops sooner once `done` is true. */
+  async run(duration, done = () => false) {
+    const end = this.time + duration;
+    await flush();
+    while (!done() && this.#timers.at(-1)?.at <= end) {
+      const { at, run } = this.#timers.pop();
+      this.time = at;
+      if (!run) continue;
+      run();
+      await flush();
+    }
+    if (!done()) this.time = end;
+  }
+
+  get = (object) => this.objects.get(objectKey(refOf(object)));
+  all = (kind) => [...this.objects].filter(([key]) => key.startsWith(`${kind}/`)).map(([, object]) => object);
+
+  /** Stores or deletes with no admission. */
+  write(object, deleted = false) {
+    const ref = refOf(object);
+    const uid = object.metadata.uid ?? `uid-${++this.#ids}`;
+    const generation = ref.kind === BUCKETS.key ? 1 : this.version + 1;
+    const stored = {
+      ...object,
+      metadata: { ...object.metadata, uid, generation, resourceVersion: String(++this.version) },
+    };
+    if (deleted) this.objects.delete(objectKey(ref));
+    else this.objects.set(objectKey(ref), stored);
+    this.history.push({ kind: ref.kind, key: objectKey(ref), object: stored, deleted });
+    for (const replica of this.replicas) replica.notify(ref.kind);
+    if (ref.kind !== BUCKETS.key) this.afterWrite(stored);
+    return stored;
+  }
+
+  remove(object) {
+    if (this.get(object)) this.write(this.get(object), true);
+  }
+
+  /** Sends a write through a replica. If admitted, it lands after `lands`, unless it is too late or the object has moved on. */
+  request(replica, given, { lands = 1, update = false, subResource = '', username = 'user' } = {}) {
+    const started = this.time;
+    const oldObject = update ? this.get(given) : undefined;
+    const object = {
+      ...given,
+      metadata: { ...given.metadata, uid: oldObject?.metadata.uid ?? `uid-${++this.#ids}` },
+    };
+    const ref = refOf(object);
+    const review = {
+      ...ref,
+      uid: `request-${++this.#ids}`,
+      key: ref.kind,
+      kind: parseTypeMeta(object),
+      operation: update ? 'UPDATE' : 'CREATE',
+      userInfo: { username },
+      dryRun: false,
+      subResource,
+      object,
+      oldObject,
+    };
+    const result = { code: undefined, message: undefined, incarnation: replica.incarnation };
+    replica.clock.after(0, async () => {
+      const { refusal } = await admit('validate', review, replica.services, 8000);
+      Object.assign(result, { code: refusal?.status.code ?? 200, message: refusal?.status.message });
+      if (refusal || this.time + lands > started + WRITE_DEADLINE) return;
+      this.after(lands, () => this.get(object) === oldObject && this.write(object));
+    });
+    return result;
+  }
+
+  /** Sends a request, and lets time pass until it is answered. */
+  async ask(...args) {
+    const result = this.request(...args);
+    await this.run(10_000, () => result.code !== undefined);
+    await this.run(10);
+    return result.code;
+  }
+}
+
+export class Replica {
+  /** The kinds whose watches deliver nothing for now. */
+  readonly stalled = new Set<string>();
+  pausedUntil = 0;
+  lag?: () => number;
+  incarnation = 0;
+  clock;
+  view: View;
+  services;
+  #watches;
+
+  constructor(
+    readonly sim: Simulation,
+    readonly leads: () => boolean,
+  ) {
+    sim.replicas.push(this);
+    this.restart();
+  }
+
+  /** Loses all memory. Nothing that the old process was waiting for reaches the new one. */
+  restart() {
+    const { sim } = this;
+    const incarnation = ++this.incarnation;
+    const origin = sim.random() * 1e6;
+    const after = (delay, run) => {
+      const fire = () => {
+        if (this.incarnation !== incarnation) return;
+        if (sim.time < this.pausedUntil) cancel = sim.after(this.pausedUntil - sim.time, fire);
+        else run();
+      };
+      let cancel = sim.after(delay, fire);
+      return () => cancel();
+    };
+    const clock = (this.clock = {
+      now: () => sim.time,
+      monotonic: () => origin + sim.time,
+      random: sim.random,
+      after,
+    });
+    const view = (this.view = new View(DEFAULT_INSTALLATION, clock, strictLog));
+    const ledger = new Ledger({ view, store: this.#store(clock), onWrite() {} });
+    const get = (resource, target) =>
+      this.#call(clock, () => sim.objects.get(objectKey({ ...target, kind: kindKey(resource) })));
+    this.services = { view, ledger, cluster: { get } };
+
+    this.#watches = new Map([[BUCKETS.key, { sink: ledger.sink }]]);
+    for (const kind of KINDS) {
+      const sink = view.follow(kindKey(kind));
+      sink.setServed({ ...kind, plural: `${kind.kind.toLowerCase()}s`, namespaced: true, subresources: [] });
+      this.#watches.set(kindKey(kind), { sink });
+    }
+    for (const kind of this.#watches.keys()) this.relist(kind);
+    void every(clock, 1000, new AbortController().signal, () => (view.tick(), ledger.tidy(this.leads())));
+  }
+
+  /** Lists a kind as it was at a version, which may be one that the view has passed, and watches from there. */
+  relist(kind, version = this.sim.version) {
+    const watch = this.#watches.get(kind);
+    const list = watch.sink.beginList();
+    const latest = new Map(
+      this.sim.history
+        .slice(0, version)
+        .filter((change) => change.kind === kind)
+        .map((change) => [change.key, change]),
+    );
+    for (const { object, deleted } of latest.values()) if (!deleted) list.add(object);
+    list.commit(version);
+    watch.version = version;
+    this.notify(kind);
+  }
+
+  resume(kind) {
+    this.stalled.delete(kind);
+    this.notify(kind);
+  }
+
+  notify(kind) {
+    const watch = this.#watches.get(kind);
+    if (!watch || watch.pending) return;
+    watch.pending = true;
+    const upTo = this.sim.version;
+    this.clock.after((this.lag ?? this.sim.lag)(), () => {
+      watch.pending = false;
+      if (this.stalled.has(kind)) return;
+      for (; watch.version < upTo; watch.version++) {
+        const change = this.sim.history[watch.version];
+        if (change.kind === kind) watch.sink[change.deleted ? 'remove' : 'upsert'](change.object);
+      }
+      if (this.sim.history.slice(upTo).some((change) => change.kind === kind)) this.notify(kind);
+    });
+  }
+
+  /** One round trip. It is carried out when it arrives, whether or not its sender is still there. */
+  #call(clock, carryOut) {
+    const { sim } = this;
+    const mishap = sim.mishap();
+    return new Promise((resolve, reject) => {
+      if (mishap)
+        clock.after(3000, () =>
+          reject(new ApiError({ verb: 'reach', group: '', resource: 'the server' }, 0, mishap)),
+        );
+      if (mishap === 'lost request') return;
+      sim.after(mishap === 'late' ? 3000 + sim.random() * 30_000 : sim.latency(), () => {
+        const value = carryOut();
+        if (!mishap) clock.after(sim.latency(), () => resolve(value));
+      });
+    });
+  }
+
+  #store(clock) {
+    const { sim } = this;
+    const type = { apiVersion: 'berth.dev/v1alpha1', kind: BUCKETS.kind };
+    const read = (name) => sim.get({ ...type, metadata: { name } });
+    const unchanged = ({ metadata }) =>
+      read(metadata.name)?.metadata.resourceVersion === metadata.resourceVersion;
+    const call = (carryOut) => this.#call(clock, carryOut);
+    return {
+      read: (account) => call(() => read(bucketName(account))),
+      create: (account) =>
+        call(() => {
+          const bucket = {
+            ...type,
+            metadata: { name: bucketName(account) },
+            spec: { consumer: account.consumer, resourceType: account.type },
+          };
+          return read(bucketName(account)) ? undefined : sim.write(bucket);
+        }),
+      write: (seen, status) =>
+        call(() => (unchanged(seen) ? sim.write({ ...type, ...seen, status }) : undefined)),
+      delete: (seen) => call(() => unchanged(seen) && sim.remove({ ...type, ...seen })),
+      versionOf: (object) =>
+        call(() => Number(sim.objects.get(objectKey(object))?.metadata.resourceVersion ?? 0)),
+    };
+  }
+}
