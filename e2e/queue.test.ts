@@ -1,0 +1,140 @@
+// whenExhausted: Queue.
+import t from 'tap';
+import { DRA_CLAIMS } from '../src/api/resource.ts';
+import { draTemplate, gpuProfile, gpus, grant, ON_H100, plainProfile, pod } from '../test/builders.ts';
+import { eventually, World } from './world.ts';
+
+const world = await World.start(t);
+await world.enforce(gpuProfile({ whenExhausted: 'Queue' }));
+await world.apply({
+  apiVersion: 'scheduling.k8s.io/v1',
+  kind: 'PriorityClass',
+  metadata: { name: 'urgent' },
+  value: 1000,
+});
+
+const released = async (ns) =>
+  (await world.pods(ns)).filter(({ spec }) => !spec.schedulingGates).map(({ metadata }) => metadata.name);
+const expectReleased = (t, ns, ...names) =>
+  eventually(t, () => released(ns), names, `released: ${names.join()}`);
+const told = (t, ns, name, cause) =>
+  eventually(
+    t,
+    async () =>
+      (await world.events(ns, 'QuotaQueued'))
+        .filter((event) => event.involvedObject.name === name)
+        .map(({ message }) => message)
+        .join('\n'),
+    cause,
+    `why ${name} waits`,
+  );
+t.jobs = 3;
+
+t.test('D8: a pod is created gated, and released when room appears', async (t) => {
+  const ns = await world.team('d8', { gpu: 2, 'gpu/h100': 0 });
+  await world.mustCreate(pod(ns, 'first', { gpus: 2 }));
+  await expectReleased(t, ns, 'first');
+  const { object } = await world.create(pod(ns, 'second', { gpus: 1 }));
+  t.strictSame(object.spec.schedulingGates, [{ name: 'berth.dev/quota' }]);
+  await told(t, ns, 'second', /^waiting for room: Team d8, gpu: requested 1, used 2, limited 2$/);
+  t.equal(
+    (await world.patch(object, { spec: { schedulingGates: null } })).code,
+    403,
+    'lifting the gate by hand is charged',
+  );
+  t.equal(
+    (await world.create(pod(ns, 'pinned', { gpus: 1, nodeName: 'a100-1' }))).code,
+    403,
+    'a pod with nodeName cannot wait',
+  );
+  await world.remove(pod(ns, 'first'));
+  t.match(await world.nodeOf(object), /a100/, 'it is steered on release');
+});
+
+t.test(
+  'priority comes first, then age; small pods do not starve a large one; one that can never fit blocks none',
+  async (t) => {
+    const ns = await world.team('order', { gpu: 4, 'gpu/h100': 4 });
+    const sized = (name, count, more?) => pod(ns, name, { gpus: count, ...more });
+    await world.mustCreate(sized('a-huge', 5), sized('b', 2), sized('c', 1));
+    await expectReleased(t, ns, 'b', 'c');
+    await told(t, ns, 'a-huge', /^needs more than its limit, and holds up no other pod/);
+    await world.mustCreate(sized('z-large', 4), sized('d-small', 1));
+    await told(t, ns, 'd-small', /^waiting behind an earlier or higher-priority pod for Team order, gpu$/);
+    await world.mustCreate(sized('urgent', 1, { priorityClassName: 'urgent' }));
+    await expectReleased(t, ns, 'b', 'c', 'urgent');
+    await world.remove(sized('b'), sized('c'), sized('urgent'));
+    await expectReleased(t, ns, 'z-large');
+    await world.remove(sized('z-large'));
+    await expectReleased(t, ns, 'd-small');
+  },
+);
+
+t.test('a pod that waits for H100s keeps them, and lets others past onto other models', async (t) => {
+  const ns = await world.team('models', { gpu: 8, 'gpu/h100': 2 });
+  await world.mustCreate(
+    pod(ns, 'a', { gpus: 1, ...ON_H100 }),
+    pod(ns, 'b', { gpus: 2, ...ON_H100 }),
+    pod(ns, 'c', { gpus: 1 }),
+  );
+  await expectReleased(t, ns, 'a', 'c');
+  t.match(JSON.stringify((await world.get(pod(ns, 'c'))).spec.affinity), /NotIn.*H100/);
+});
+
+t.test('the DRA claim of a gated pod is deferred, and charged on release', async (t) => {
+  const ns = await world.team('dra', { gpu: 2, 'gpu/h100': 0 });
+  const deferred = async () =>
+    (await world.admin.list(DRA_CLAIMS, { namespace: ns })).map(
+      ({ metadata }) => metadata.annotations['berth.dev/deferred'],
+    );
+  await world.mustCreate(
+    draTemplate(ns, 'two', [gpus(2)]),
+    pod(ns, 'a', { templates: ['two'] }),
+    pod(ns, 'b', { templates: ['two'] }),
+  );
+  t.match(await world.nodeOf(pod(ns, 'a')), /a100/);
+  await told(t, ns, 'b', /^waiting for room/);
+  t.strictSame([await deferred(), await world.used(ns)], [[undefined, 'true'], 2]);
+  await world.remove(pod(ns, 'a'));
+  t.match(await world.nodeOf(pod(ns, 'b')), /a100/);
+  await eventually(t, deferred, [undefined], 'the mark is lifted');
+});
+
+t.test("Berth's gate waits for another tool's, and never touches it", async (t) => {
+  const ns = await world.team('both', { gpu: 1 });
+  const both = pod(ns, 'p', { gpus: 1, gates: ['example.com/other'] });
+  await world.mustCreate(both);
+  await told(t, ns, 'p', /^waiting for other scheduling gates first: example.com\/other$/);
+  t.strictSame((await world.get(both)).spec.schedulingGates, [
+    { name: 'example.com/other' },
+    { name: 'berth.dev/quota' },
+  ]);
+  await world.patch(both, [{ op: 'remove', path: '/spec/schedulingGates/0' }]);
+  await expectReleased(t, ns, 'p');
+});
+
+t.test('gates lift when the profile stops enforcing; under Deny they stay until the pod fits', async (t) => {
+  const changes = {
+    deleted: (profile) => world.remove(profile),
+    warn: (profile) => world.patch(profile, { spec: { whenExhausted: 'Warn' } }),
+    none: (profile) => world.patch(profile, { spec: { quota: 'None' } }),
+    async deny(profile, t) {
+      await world.enforce({ ...profile, spec: { ...profile.spec, whenExhausted: 'Deny' } });
+      t.strictSame(await released('lift-deny'), []);
+      await world.apply(grant('lift-deny', { deny: 1 }));
+    },
+  };
+  for (const [name, change] of Object.entries(changes)) {
+    const resource = `example.com/${name}`;
+    const profile = plainProfile(
+      { whenExhausted: 'Queue', extendedResources: [resource], deviceClasses: undefined, drivers: undefined },
+      name,
+    );
+    await world.enforce(profile);
+    const ns = await world.namespace(`lift-${name}`);
+    await world.mustCreate(pod(ns, 'p', { requests: { [resource]: 1 } }));
+    await told(t, ns, 'p', /needs more than its limit/);
+    await change(profile, t);
+    await expectReleased(t, ns, 'p');
+  }
+});

@@ -1,0 +1,61 @@
+// `berth sandbox`, as a user runs it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import t from 'tap';
+import { BERTH, binaries, run, waitFor } from './world.ts';
+
+const binary = await binaries();
+const env = { BERTH_BIN_DIR: dirname(binary('etcd')) };
+const isRunning = (pid) => existsSync(`/proc/${pid}`);
+
+t.test(
+  'the sandbox describes itself, restarts a dead replica, and leaves nothing after Ctrl-C',
+  async (t) => {
+    const dir = join(t.testdir(), 'sandbox');
+    const child = spawn(
+      BERTH[0],
+      [BERTH[1], 'sandbox', '--dir', dir, '--replicas', '2', '--api-servers', '2', '--empty'],
+      { env: { PATH: process.env.PATH, ...env }, stdio: 'ignore' },
+    );
+    const exited = once(child, 'exit');
+    t.teardown(() => (child.kill(), exited));
+    const read = () => JSON.parse(readFileSync(join(dir, 'sandbox.json'), 'utf8'));
+    const { kubeconfig, apiServers, replicas } = await waitFor('sandbox.json', read, { timeout: 120_000 });
+    t.equal(replicas.length, 2);
+    for (const server of apiServers) {
+      const { code, stdout } = await run([
+        binary('kubectl'),
+        `--kubeconfig=${kubeconfig}`,
+        `--server=${server}`,
+        `--cache-dir=${dir}/state/cache`,
+        'get',
+        'nodes,dprof',
+        '-o',
+        'name',
+      ]);
+      t.strictSame([code, stdout], [0, ''], 'no nodes and no policies');
+    }
+    t.match((await run([...BERTH, 'sandbox', '--dir', dir], { env })).stderr, /another sandbox is using it/);
+
+    process.kill(replicas[0].pid, 'SIGKILL');
+    await waitFor('a new pid', () => read().replicas[0].pid !== replicas[0].pid);
+    t.match(
+      await waitFor('metrics', async () => (await fetch(replicas[0].metricsUrl)).text()),
+      /^berth_leader /m,
+    );
+
+    const children = readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, 'utf8').trim().split(' ');
+    t.equal(children.length, 7);
+    child.kill('SIGINT');
+    t.strictSame(await exited, [0, null]);
+    t.strictSame([children.filter(isRunning), existsSync(dir)], [[], false]);
+  },
+);
+
+t.test('the tour shows the main job', async (t) => {
+  const { code, stdout, stderr } = await run([...BERTH, 'sandbox', '--tour'], { env });
+  t.equal(code, 0, stderr);
+  t.match(stdout, /exceeded quota: Team vision, gpu: requested 4, used 6, limited 8[^]*export KUBECONFIG=/);
+});

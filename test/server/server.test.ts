@@ -1,0 +1,148 @@
+import { X509Certificate } from 'node:crypto';
+import t from 'tap';
+import { admit } from '../../src/admission/admit.ts';
+import { MAX_BYTES } from '../../src/server/body.ts';
+import { expiryOf, renew } from '../../src/server/renewal.ts';
+import { createWebhook } from '../../src/server/webhook.ts';
+import { splitPem } from '../../src/server/x509.ts';
+import { EventRecorder } from '../../src/telemetry/events.ts';
+import { createMetrics } from '../../src/telemetry/metrics.ts';
+import { reviewOf } from '../admission/review.ts';
+import { grant, plainProfile, pod, range } from '../builders.ts';
+import { clusterWith, strictLog } from '../cluster.ts';
+
+function webhook(options = {}) {
+  const { services } = clusterWith(plainProfile(), grant('a', { gpu: 1 }));
+  const real = (phase, review) => admit(phase, review, services, 0);
+  const app = createWebhook({
+    admit: real,
+    isDraining: () => false,
+    maxInFlight: 10,
+    metrics: createMetrics(),
+    log: strictLog,
+    ...options,
+  });
+  return (url, payload, type = 'application/json') =>
+    app.inject({ method: 'POST', url, payload, headers: { 'content-type': type } });
+}
+const asking = (gpus) => reviewOf(pod('a', 'p', { gpus }));
+
+t.test('a verdict travels inside HTTP 200, with the uid', async (t) => {
+  const post = webhook();
+  t.strictSame((await post('/validate?timeout=10s', asking(1))).json(), {
+    apiVersion: 'admission.k8s.io/v1',
+    kind: 'AdmissionReview',
+    response: { uid: 'review', allowed: true },
+  });
+  const refused = await post('/validate', asking(2));
+  t.match(
+    [refused.statusCode, refused.json().response],
+    [200, { uid: 'review', allowed: false, status: { code: 403, reason: 'Forbidden' } }],
+  );
+  const { patchType, patch } = (await post('/mutate', asking(1))).json().response;
+  t.match(
+    [patchType, JSON.parse(Buffer.from(patch, 'base64').toString())[0]],
+    ['JSONPatch', { op: 'add', path: '/spec/tolerations' }],
+  );
+});
+
+t.test('a malformed, oversized or absurdly nested review is refused, and the next is answered', async (t) => {
+  const post = webhook();
+  const cases = [
+    ['{"request":', 400, 'the body is not JSON'],
+    ['null', 400, 'not an AdmissionReview v1: Invalid input: expected object, received null'],
+    [
+      { ...asking(1), apiVersion: 'admission.k8s.io/v1beta1' },
+      400,
+      'not an AdmissionReview v1: apiVersion: ',
+    ],
+    [reviewOf(pod('a', 'p'), { object: [] }), 400, 'request.object: must be an object'],
+    ['['.repeat(1e6), 400, 'the review is nested more than 256 levels deep'],
+    [`"${'x'.repeat(MAX_BYTES)}"`, 413, 'the review is larger than 7 MiB'],
+  ];
+  for (const [payload, code, message] of cases)
+    t.match((await post('/validate', payload)).json(), { kind: 'Status', code, message });
+  t.equal((await post('/validate', '{}', 'text/plain')).statusCode, 415);
+  const bracketed = reviewOf(
+    pod('a', 'p', { gpus: 1, metadata: { annotations: { text: `\\"${'['.repeat(6e6)}` } } }),
+  );
+  t.equal(
+    (await post('/validate', bracketed)).json().response.allowed,
+    true,
+    'brackets in a string are not nesting',
+  );
+});
+
+t.test('a fault in Berth refuses where the webhook fails closed, and warns elsewhere', async (t) => {
+  const post = webhook({ admit: () => Promise.reject(new Error('boom')), log: { error() {} } });
+  t.match((await post('/validate', asking(1))).json().response.status, {
+    code: 503,
+    details: { retryAfterSeconds: 1 },
+  });
+  t.match((await post('/mutate', asking(1))).json().response, {
+    allowed: true,
+    warnings: ['Berth failed on this request: boom'],
+  });
+});
+
+t.test('past the limit of reviews in flight, the rest get 429 without waiting', async (t) => {
+  const waiting = [];
+  const post = webhook({ maxInFlight: 2, admit: () => new Promise((resolve) => waiting.push(resolve)) });
+  const answers = range(3).map(() => post('/validate', asking(1)));
+  t.match((await Promise.race(answers)).json().response.status, {
+    code: 429,
+    details: { retryAfterSeconds: 1 },
+  });
+  for (const resolve of waiting) resolve({});
+  t.equal((await Promise.all(answers)).filter((answer) => answer.json().response.allowed).length, 2);
+});
+
+t.test(
+  'certificates are renewed with an overlap, and the served one is always trusted and valid',
+  async (t) => {
+    const DAY = 86_400_000;
+    const options = { hosts: ['berth.berth-system.svc'], lifetime: 30 * DAY };
+    const trusts = (bundle, cert) =>
+      splitPem(bundle).some((pem) => new X509Certificate(cert).verify(new X509Certificate(pem).publicKey));
+    const start = Date.parse('2030-01-01');
+    const history = [await renew(undefined, options, start)];
+    for (const day of range(70)) {
+      const current = (await renew(history.at(-1), options, start + day * DAY)) ?? history.at(-1);
+      history.push(current);
+      t.ok(
+        expiryOf(current.serving.cert) > start + (day + 3) * DAY &&
+          history.slice(-4).every(({ bundle }) => trusts(bundle, current.serving.cert)),
+        `day ${day}`,
+      );
+    }
+    t.equal(new Set(history.map(({ serving }) => serving.cert)).size, 4);
+    t.ok(history.every(({ bundle }) => splitPem(bundle).length <= 2));
+    const [first] = history;
+    t.not(
+      (await renew({ ...first, authorityKey: 'broken' }, options, start)).bundle,
+      first.bundle,
+      'a broken Secret is replaced',
+    );
+    t.equal(
+      (await renew(first, { ...options, hosts: ['other'] }, start)).bundle,
+      first.bundle,
+      'a new name needs no new authority',
+    );
+  },
+);
+
+t.test('Events are limited for each object, and in all', async (t) => {
+  const clock = { time: 0, monotonic: () => clock.time, now: () => clock.time };
+  const events = new EventRecorder({ create: async () => {} }, clock, strictLog);
+  const record = (name) =>
+    events.record({
+      about: { apiVersion: 'v1', kind: 'Pod', name },
+      type: 'Warning',
+      reason: 'R',
+      message: '',
+    });
+  t.strictSame([record('a'), record('a')], [true, false]);
+  t.equal(range(100).filter((i) => record(`p${i}`)).length, 24);
+  clock.time += 60_000;
+  t.ok(record('a'));
+});
