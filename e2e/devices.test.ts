@@ -2,7 +2,7 @@
 import t from 'tap';
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM } from '../src/api/dra.ts';
 import { DRA_CLAIMS } from '../src/api/resource.ts';
-import { addNode, H100, labelsOf, pairedSlices, simulatedNode } from '../src/sandbox/fleet.ts';
+import { addNode, deviceClasses, H100, labelsOf, pairedSlices, simulatedNode } from '../src/sandbox/fleet.ts';
 import {
   draClaim,
   draTemplate,
@@ -121,7 +121,15 @@ test(
     await tenant.mustCreate(other);
     t.match(await tenant.patch(other, { metadata: { annotations } }), denied);
 
-    const real = pod(ns, 'real', { requests: { 'deviceclass.resource.kubernetes.io/gpu.nvidia.com': 1 } });
+    const real = pod(ns, 'real', { requests: { 'example.com/dra-gpu': 1 } });
+    await world.patch(deviceClasses()[0], { spec: { extendedResourceName: 'example.com/dra-gpu' } });
+    const tooMany = pod(ns, 'two', { requests: { 'example.com/dra-gpu': 2 } });
+    await eventually(
+      t,
+      async () => (await world.create(tooMany, { query: { dryRun: 'All' } })).code,
+      403,
+      "the class's name belongs to the profile",
+    );
     await tenant.mustCreate(real);
     t.match(await world.nodeOf(real), /^dra-/);
     t.ok(

@@ -1,11 +1,11 @@
-import { search } from '@jmespath-community/jmespath';
+import { compile, TreeInterpreter } from '@jmespath-community/jmespath';
 import { isObject } from '../../src/api/object.ts';
 
 const expressionIn = (text) => (typeof text === 'string' ? /^\((.*)\)$/s.exec(text)?.[1] : undefined);
 
 function evaluate(expression, node, variables) {
   try {
-    return search(node ?? null, expression, { variables });
+    return TreeInterpreter.withScope(variables).search(compile(expression), node ?? null);
   } catch (cause) {
     // A function given null is a mismatch for now: the field may yet appear.
     if (/invalid.type/i.test(cause.message)) return undefined;

@@ -8,6 +8,7 @@ import { obstacleIn, type Obstacle } from '../state/obstacle.ts';
 import { INPUTS } from '../state/view.ts';
 import { allowed, malformed, obstructed, warned, type Answer } from './answer.ts';
 import { Call, type Rule, type Services } from './call.ts';
+import { bind } from './mutate/binding.ts';
 import { mutate } from './mutate/mutate.ts';
 import type { Review } from './review.ts';
 import { asUpdateOfScaled } from './validate/scale.ts';
@@ -16,6 +17,7 @@ import { inspect, validate } from './validate/validate.ts';
 /** Each is served at its own path. `strict` is for the webhooks that fail closed. */
 export const PHASES = {
   mutate: { rule: mutate, strict: false },
+  bind: { rule: bind, strict: false },
   validate: { rule: validate, strict: true },
   require: { rule: inspect, strict: true },
   advise: { rule: inspect, strict: false },

@@ -2,6 +2,7 @@ import { formatProblems, type Problem, type StringMap } from '../api/object.ts';
 import type { Operation } from '../api/patch.ts';
 import { resourceName, type Resource } from '../api/resource.ts';
 import { printable } from '../api/text.ts';
+import type { Alignment } from '../locality/placement.ts';
 import type { Obstacle } from '../state/obstacle.ts';
 
 export interface Refusal {
@@ -15,6 +16,8 @@ export interface Answer {
   warnings?: string[];
   audit?: StringMap;
   patch?: Operation[];
+  /** For a binding, the alignment that the pod reached. */
+  placed?: Alignment;
 }
 
 export const allowed = (): Answer => ({});

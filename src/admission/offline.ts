@@ -46,6 +46,7 @@ export class OfflineCluster {
 
   constructor(installation: Installation, clock: Clock, log: Logger) {
     const view = (this.view = new View(installation, clock, log));
+    view.features.prioritizedLists = true;
     this.services = {
       view,
       ledger: {

@@ -14,6 +14,7 @@ export const LABELS = {
 export const ANNOTATIONS = {
   locality: 'berth.dev/locality',
   deviceLocality: 'berth.dev/device-locality',
+  numaDevices: 'berth.dev/numa-devices',
   deferred: 'berth.dev/deferred',
   submittedSpec: 'berth.dev/submitted-spec',
   source: 'berth.dev/source',

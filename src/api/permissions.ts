@@ -57,6 +57,8 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
     namespace: [
       rule('coordination.k8s.io', ['leases'], ['create']),
       rule('coordination.k8s.io', ['leases'], ['get', 'update'], [name]),
+      // Only ever as a dry run, to learn whether prioritized lists are on.
+      rule('resource.k8s.io', ['resourceclaimtemplates'], ['create']),
       rule('', ['secrets'], ['create']),
       rule('', ['secrets'], ['get', 'update'], [certificateSecretName(name)]),
     ],

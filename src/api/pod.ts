@@ -74,6 +74,8 @@ export const pod = z.object({
   status: z
     .object({
       phase: z.string().optional(),
+      startTime: z.string().optional(),
+      extendedResourceClaimStatus: z.object({ resourceClaimName: z.string() }).optional(),
       conditions: z.array(z.object({ type: z.string(), reason: z.string().optional() })).optional(),
       containerStatuses,
       initContainerStatuses: containerStatuses,

@@ -62,3 +62,6 @@ export const withDaemon = (command: Command): Command =>
 
 export const examples = (...lines: string[]): string =>
   `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+
+export const output = (): Option =>
+  new Option('-o, --output <format>', 'print data for programs').choices(['json', 'yaml']);

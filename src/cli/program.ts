@@ -1,7 +1,18 @@
 import { Command, Option } from 'commander';
-import { duration, examples, integer, repeatable, withDaemon, withInstallation } from './options.ts';
+import type { AgentOptions } from './agent.ts';
+import {
+  duration,
+  examples,
+  integer,
+  output,
+  repeatable,
+  withCluster,
+  withDaemon,
+  withInstallation,
+} from './options.ts';
 import type { SandboxOptions } from './sandbox.ts';
 import type { ServeOptions } from './serve.ts';
+import type { TopologyOptions } from './topology.ts';
 
 /** Every command and flag. A command's code is loaded only when it runs, so that `--help` is quick. */
 export function createProgram(): Command {
@@ -36,6 +47,31 @@ export function createProgram(): Command {
     .addOption(duration('--shutdown-delay <duration>', 'how long to keep answering after SIGTERM', '10s'))
     .addHelpText('after', examples('berth serve --namespace berth-system'))
     .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));
+
+  withDaemon(withCluster(program.command('agent')))
+    .description('run the node agent, which reports device-plugin devices from the kubelet')
+    .addOption(
+      new Option('--node-name <name>', 'this node, from the downward API')
+        .env('NODE_NAME')
+        .makeOptionMandatory(),
+    )
+    .option(
+      '--kubelet-socket <file>',
+      "the kubelet's PodResources socket",
+      '/var/lib/kubelet/pod-resources/kubelet.sock',
+    )
+    .option('--sysfs <folder>', 'where sysfs is mounted', '/sys')
+    .addHelpText('after', examples('berth agent --node-name gpu-7'))
+    .action(async (options: AgentOptions) => (await import('./agent.ts')).agent(options));
+
+  withCluster(program.command('topology'))
+    .description('show NUMA nodes, PCIe roots and devices, with what is free and who holds the rest')
+    .argument('[node]', 'one node; by default every node with devices')
+    .addOption(output())
+    .addHelpText('after', examples('berth topology', 'berth topology gpu-7 -o json'))
+    .action(async (node: string | undefined, options: TopologyOptions) =>
+      (await import('./topology.ts')).topology(node, options),
+    );
 
   program
     .command('sandbox')

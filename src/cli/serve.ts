@@ -74,6 +74,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     async admit(phase, review, timeLeft) {
       const answer = await admit(phase, review, services, timeLeft);
       reportRefusal(review, answer, events, log);
+      if (answer.placed && !review.dryRun) metrics.placements.inc({ alignment: answer.placed });
       return answer;
     },
     isDraining: () => terminated.signal.aborted,

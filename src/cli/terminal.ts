@@ -1,6 +1,11 @@
+import { styleText } from 'node:util';
+
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
 export const usesColour = (): boolean =>
   process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+
+export const paint = (style: 'bold' | 'green' | 'yellow' | 'red' | 'dim', text: string): string =>
+  usesColour() ? styleText(style, text) : text;

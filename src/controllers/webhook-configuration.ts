@@ -4,7 +4,7 @@ import { groupBy } from '../api/collections.ts';
 import { exemptNamespaces, GROUP, LABELS, type Installation } from '../api/names.ts';
 import { metadata, type JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
-import { kindKey, type Resource } from '../api/resource.ts';
+import { kindKey, PODS, type Resource } from '../api/resource.ts';
 import type { LabelSelector } from '../api/selector.ts';
 import { canonical, digest } from '../api/text.ts';
 import type { Hook } from './hooks.ts';
@@ -92,3 +92,15 @@ export function webhooksOf(
     }),
   );
 }
+
+/** It cannot be narrowed, as a Binding says nothing of its pod. So it is brief, and exists only while it is needed. */
+export const bindingWebhook = (target: ClientConfig, installation: Installation): JsonObject => ({
+  ...COMMON,
+  name: `bindings.${GROUP}`,
+  clientConfig: atPath(target, '/bind'),
+  rules: [ruleOn(PODS, ['binding'], ['CREATE'])],
+  namespaceSelector: governedNamespaces(undefined, installation),
+  failurePolicy: 'Ignore',
+  reinvocationPolicy: 'IfNeeded',
+  timeoutSeconds: 1,
+});

@@ -16,7 +16,7 @@ import { obstacleIn } from '../state/obstacle.ts';
 import type { Controller, Term } from './controller.ts';
 import { hooksOf, type Hook } from './hooks.ts';
 import { probe } from './probe.ts';
-import { configuration, probeWebhook, webhooksOf } from './webhook-configuration.ts';
+import { bindingWebhook, configuration, probeWebhook, webhooksOf } from './webhook-configuration.ts';
 
 /** The configurations are not watched, so a change by hand, or a new caBundle, is found this soon. */
 const RECHECK = 3000;
@@ -77,6 +77,7 @@ export class WebhookRules implements Controller {
         view.installation,
       ),
     );
+    if (view.rules.localities.length > 0) lists[0]?.push(bindingWebhook(target, view.installation));
     const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);
     for (const [i, kind] of kinds.entries()) {
       const ownerReferences = [{ ...typeMetaOf(kind), name, uid: owners[i]?.metadata.uid }];

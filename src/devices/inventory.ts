@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { ensure, Index } from '../api/collections.ts';
 import { expressionsOf, IMPLICIT_RESOURCE_PREFIX, type DeviceClass, type ResourceSlice } from '../api/dra.ts';
+import { numaReportOf, type NumaReport } from '../api/numa-report.ts';
 import type { StringMap } from '../api/object.ts';
 import { isExtendedResource, type Node } from '../api/pod.ts';
 import { parseAmount } from '../api/quantity.ts';
@@ -24,9 +25,11 @@ interface Slice {
 
 const poolKey = (driver: string, pool: string) => `${driver}/${pool}`;
 
-/** The hardware that the cluster has published. Each setter says whether anything that Berth reads changed. */
+/** The hardware that the cluster has published. Each setter says whether a charge may have changed. */
 export class Inventory {
   readonly nodes = new Map<string, NodeFacts>();
+  /** What the agents have published, by node. */
+  readonly reports = new Map<string, NumaReport>();
   readonly classes = new Map<string, DeviceClass['spec']>();
   readonly #slices = new Map<string, Slice>();
   readonly #slicesByPool = new Index<Slice>();
@@ -39,6 +42,9 @@ export class Inventory {
   readonly #names = new LRUCache<string, string>({ max: 1024 });
 
   setNode(name: string, node: Node | undefined): boolean {
+    const report = node && numaReportOf(node.metadata);
+    if (!report) this.reports.delete(name);
+    else if (!isDeepStrictEqual(this.reports.get(name), report)) this.reports.set(name, report);
     if (!node) return this.nodes.delete(name);
     const resources = Object.entries({ ...node.status?.allocatable, ...node.status?.capacity })
       .filter(([resource, count]) => isExtendedResource(resource) && parseAmount(count) > 0n)

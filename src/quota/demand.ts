@@ -44,6 +44,8 @@ export interface Demand {
   /** A gated pod, or a DRA claim made for one: its devices cost nothing yet. */
   deferred?: true;
   queued?: Queued;
+  /** A pod that has yet to be bound, and that a LocalityPolicy applies to. */
+  hasLocality?: true;
   /** The object that a reservation prepays, or the pod that a DRA claim was made for. */
   ref?: { kind: string; name: string };
   /** For such a DRA claim: which pod of that name, and which of its `resourceClaims`. */
@@ -94,10 +96,13 @@ function podDemand(object: JsonObject, policies: Policies): Demand {
 
   const requests = podRequests(parsed);
   const devices = devicesOfPod(parsed, requests);
-  if (isGated(parsed)) return { ...idle(), pod: devices, deferred: true, queued: queuedOf(parsed) };
+  const awaitsBinding = !parsed.spec.nodeName && parsed.metadata.annotations?.[ANNOTATIONS.locality];
+  const locality = awaitsBinding ? { hasLocality: true as const } : undefined;
+  if (isGated(parsed))
+    return { ...idle(), ...locality, pod: devices, deferred: true, queued: queuedOf(parsed) };
 
   const outcomes = outcomesOf(POD, object, policies, requests);
-  const running = devices ? { ...outcomes, pod: devices } : outcomes;
+  const running = devices || locality ? { ...outcomes, ...locality, pod: devices } : outcomes;
   const deadline = parsed.metadata.deletionTimestamp;
   return deadline && running !== NOTHING
     ? { ...running, lapses: { at: Date.parse(deadline), to: idle() } }

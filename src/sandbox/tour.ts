@@ -1,6 +1,7 @@
 import type { JsonObject } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
 import { Guide, type TourOptions } from './guide.ts';
-import { readExample } from './manifests.ts';
+import { readExample, type TypedManifest } from './manifests.ts';
 
 function pod(namespace: string, name: string, gpus: number, more: JsonObject = {}): JsonObject {
   const limits = { 'nvidia.com/gpu': gpus, 'rdma/ib': gpus };
@@ -62,6 +63,42 @@ async function claims(guide: Guide): Promise<void> {
   await guide.create('the 4 GPUs that were refused', pod('vision-train', 'greedy', 4));
 }
 
+async function pairing(guide: Guide): Promise<void> {
+  guide.heading('GPUs next to their NICs');
+  guide.say(
+    'Team speech asks DRA for 4 GPUs and 4 NICs on a node that has 8 of each. First, without the policy:',
+  );
+  const { sandbox } = guide.options;
+  const policy = readExample('sandbox.yaml').filter(({ kind }) => kind === 'LocalityPolicy');
+  const [template, paired] = readExample('locality-pairs.yaml').filter(({ metadata }) => metadata.namespace);
+  const inSpeech = (object: TypedManifest | undefined, name = object?.metadata.name) => ({
+    ...object,
+    metadata: { namespace: 'speech', name },
+  });
+  const on = (node: string, name: string) =>
+    withValue(inSpeech(paired, name), ['spec', 'nodeSelector'], { 'kubernetes.io/hostname': node });
+  const place = async (name: string, expected: RegExp) => {
+    await guide.create('gpu: 4, nic: 4', on('dra-a100-1', name));
+    await guide.show('kubectl get resourceclaims -n speech -o jsonpath={..results[*].device}', expected);
+  };
+  const elsewhere = { matchLabels: { team: 'vision' } };
+  await sandbox.enforce(
+    policy.map((one) => ({ ...one, spec: withValue(one.spec, ['namespaceSelector'], elsewhere) })),
+  );
+  await sandbox.applier.apply([inSpeech(template)]);
+  await place('unpaired', /^gpu-0 gpu-1 gpu-2 gpu-3 nic-7 nic-6 nic-5 nic-4$/);
+  guide.say(
+    'gpu-N and nic-N share a PCIe root, so no pair does. Now with the policy, and the same template:',
+  );
+  await guide.run('kubectl delete pod unpaired -n speech');
+  await sandbox.enforce(policy);
+  await place('paired', /^(gpu-(\d) nic-\2 ?){4}$/);
+  await guide.show(
+    `kubectl get pod paired -n speech ${annotation('device-locality')}`,
+    /"alignment":"PCIeRoot"/,
+  );
+}
+
 async function queue(guide: Guide): Promise<void> {
   guide.heading('The queue');
   guide.say('With whenExhausted: Queue, a pod that does not fit waits instead of being refused.');
@@ -83,7 +120,7 @@ async function queue(guide: Guide): Promise<void> {
 /** The main job, on the sandbox's fleet and example policies. */
 export async function tour(options: TourOptions): Promise<void> {
   const guide = new Guide(options);
-  for (const chapter of [budget, claims, queue]) await chapter(guide);
+  for (const chapter of [budget, claims, pairing, queue]) await chapter(guide);
   guide.heading('Try it yourself');
   guide.say('This sandbox now goes away. To keep one running, and use kubectl on it from another terminal:');
   guide.say('  berth sandbox --dir .sandbox          # in a checkout: npm run sandbox');

@@ -32,6 +32,7 @@ export class Usage {
   readonly #entries = new Map<string, Map<string, Entry>>();
   readonly #asking = new Index<Entry>();
   readonly #claimsByPod = new Index<Entry>();
+  readonly #byNode = new Index<Entry>();
   readonly #lapsing = new Set<Entry>();
   readonly #deleted = new Map<string, { version: number; at: number }>();
 
@@ -101,6 +102,11 @@ export class Usage {
     );
   }
 
+  /** The pods with extended resources that are bound to a node and have not finished. */
+  onNode(node: string): Entry[] {
+    return this.#byNode.get(node);
+  }
+
   /** The DRA claims made from a pod's templates. */
   claimsOf(pod: ObjectRef & { uid: string }): Entry[] {
     return this.#claimsByPod.get(objectKey(pod)).filter((claim) => claim.demand.madeFor?.uid === pod.uid);
@@ -134,6 +140,7 @@ export class Usage {
     const { kind, namespace, demand: asked } = entry;
     if (asksNothing(asked)) return;
     this.#asking[change](namespace, entry);
+    if (asked.pod?.nodeName) this.#byNode[change](asked.pod.nodeName, entry);
     if (asked.lapses) this.#lapsing[change](entry);
     if (asked.queued) this.queued[change](entry);
     if (kind === DRA_CLAIM && asked.deferred) this.deferredClaims[change](entry);

@@ -17,6 +17,7 @@ import type { Policies } from '../quota/policies.ts';
 import type { Context } from '../quota/price.ts';
 import { Projection, type Slot } from '../quota/tally.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { Bindings } from './bindings.ts';
 import { Claims } from './claims.ts';
 import { feedOf, type Feed } from './feed.ts';
 import { Grants, type Limit } from './grants.ts';
@@ -36,6 +37,9 @@ export class View {
   readonly namespaces = new Map<string, Namespace>();
   readonly claims: Claims;
   readonly usage: Usage;
+  readonly bindings: Bindings;
+  /** Each is absent until it is known. */
+  readonly features: { prioritizedLists?: boolean } = {};
   readonly kinds = new Map<string, Progress>();
   /** Hears of every change, once the view is whole again. */
   readonly listeners = new Set<() => void>();
@@ -54,6 +58,7 @@ export class View {
       (namespace) => this.context(namespace),
       () => this.#baseContext(),
     );
+    this.bindings = new Bindings(this.inventory, this.usage, clock);
     this.#feeds = this.#createFeeds();
   }
 
@@ -194,12 +199,9 @@ export class View {
         for (const progress of this.kinds.values()) progress.forgetOldPolicies();
       }
       for (const name of rules ? [] : namespaces) this.usage.reprice(this.usage.asking(name));
-      const everything = rules || hardware || nodes.size > 0 ? this.usage.asking() : [];
-      this.usage.reprice(
-        everything.filter(
-          ({ demand }) => rules || (hardware && demand.claim) || nodes.has(demand.pod?.nodeName ?? ''),
-        ),
-      );
+      for (const name of rules ? [] : nodes) this.usage.reprice(this.usage.onNode(name));
+      if (rules || hardware)
+        this.usage.reprice(this.usage.asking().filter(({ demand }) => rules || demand.claim));
     }
     for (const listener of this.listeners) listener();
   }

@@ -17,6 +17,7 @@ import { ApiError } from '../kube/api-error.ts';
 import { groupPath, type KubeClient } from '../kube/client.ts';
 import { every, sleep } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
+import { hasPrioritizedLists } from '../kube/features.ts';
 import { reflect } from '../kube/reflector.ts';
 import type { Policies } from '../quota/policies.ts';
 import type { Logger } from '../telemetry/logger.ts';
@@ -35,6 +36,8 @@ export function followedKinds(policies: Policies): Map<string, GroupVersionKind>
 
 /** How soon a CRD that is installed later is noticed. */
 const DISCOVERY_PERIOD = 2000;
+/** A feature gate changes only when API servers restart. */
+const FEATURE_PERIOD = 30 * 60_000;
 const TICK = 250;
 
 interface Watch {
@@ -47,6 +50,7 @@ interface Watch {
 export class Watches {
   readonly #running = new Map<string, Watch>();
   #followed?: Policies;
+  #probed = false;
 
   constructor(
     private readonly view: View,
@@ -60,18 +64,40 @@ export class Watches {
     };
     this.view.listeners.add(follow);
     follow();
-    await every(this.view.clock, TICK, signal, () => {
+    const tick = () => {
       this.view.tick();
-    });
+    };
+    await Promise.all([every(this.view.clock, TICK, signal, tick), this.#followFeatures(signal)]);
     this.view.listeners.delete(follow);
     for (const { controller } of this.#running.values()) controller.abort();
   }
 
   /** Whether each kind has been listed, or has been tried and cannot be. */
   get started(): boolean {
+    const probing = this.view.kinds.get(DRA_CLAIM)?.served && !this.#probed;
     return (
-      this.#running.size > 0 && [...this.view.kinds.values()].every(({ listed, fault }) => listed || fault)
+      !probing &&
+      this.#running.size > 0 &&
+      [...this.view.kinds.values()].every(({ listed, fault }) => listed || fault)
     );
+  }
+
+  async #followFeatures(signal: AbortSignal): Promise<void> {
+    const { clock, features, kinds, installation } = this.view;
+    while (!signal.aborted) {
+      let wait = TICK;
+      if (kinds.get(DRA_CLAIM)?.served) {
+        const found = await hasPrioritizedLists(this.client, installation.namespace, { signal }).catch(
+          () => undefined,
+        );
+        if (found === false && features.prioritizedLists !== false)
+          this.log.info('DRA prioritized lists are off: Prefer only reports');
+        features.prioritizedLists = found ?? features.prioritizedLists;
+        this.#probed = true;
+        wait = found === undefined ? DISCOVERY_PERIOD : FEATURE_PERIOD;
+      }
+      await sleep(clock, wait, signal);
+    }
   }
 
   #followPolicies(): void {

@@ -2,7 +2,7 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
-export function instruments(registry: Registry) {
+function instruments(registry: Registry) {
   const options = <L extends string>(name: string, help: string, labelNames: L[]) => ({
     name: `berth_${name}`,
     help,
@@ -49,9 +49,31 @@ export function createMetrics(registry = new Registry()) {
       "Time from a queued pod's creation to its release.",
       [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
     ),
+    placements: counter('placements_total', 'Pods bound under a LocalityPolicy, by the alignment reached.', [
+      'alignment',
+    ]),
     certificateExpiry: gauge('certificate_expiry_timestamp_seconds', 'When the serving certificate expires.'),
     leader: gauge('leader', '1 on the replica that runs the controllers.'),
   };
 }
 
 export type Metrics = ReturnType<typeof createMetrics>;
+
+export function createAgentMetrics(registry = new Registry()) {
+  const { counter, gauge } = instruments(registry);
+  return {
+    registry,
+    placements: counter(
+      'agent_placements_total',
+      'Pods with device-plugin devices, by the alignment reached.',
+      ['alignment'],
+    ),
+    kubeletCalls: counter('agent_kubelet_calls_total', "Calls to the kubelet's PodResources API.", [
+      'method',
+      'result',
+    ]),
+    usesGet: gauge('agent_uses_get', '1 while the agent calls Get, and 0 once it relies on List.'),
+  };
+}
+
+export type AgentMetrics = ReturnType<typeof createAgentMetrics>;

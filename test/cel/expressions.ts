@@ -41,7 +41,10 @@ export const EXPRESSIONS: [string, boolean | 'error'][] = [
   ["' ab '.trim().substring(1) == 'b' && 'abab'.lastIndexOf('a') == 2", true],
   ["quantity(trigger.data.size).isGreaterThan(quantity('2G'))", true],
   ["quantity('1Ki') == quantity('1024')", true],
-  ["quantity('1500m').add(1).sub(quantity('0.5')).asInteger() == 2", true],
+  [
+    "quantity('1500m').add(1).sub(quantity('0.5')) == quantity('2') && quantity('2k').asInteger() == 2000",
+    true,
+  ],
   ["quantity('1500m').isInteger()", false],
   ["quantity('1500m').asInteger() == 1", 'error'],
   ["sign(quantity('-1')) == -1 && quantity('1').compareTo(quantity('2')) == -1", true],

@@ -12,21 +12,12 @@ import { bucketName } from '../../src/quota/account.ts';
 import { View } from '../../src/state/view.ts';
 import { ALWAYS_FOLLOWED } from '../../src/state/watches.ts';
 import { strictLog } from '../cluster.ts';
+import { generator } from '../random.ts';
 
 /** The API server gives up on a write this long after its request began. */
 export const WRITE_DEADLINE = 34_000;
 /** ConfigMaps come last, so that the policies on them are known when they are listed. */
 export const KINDS = [...ALWAYS_FOLLOWED, { group: '', version: 'v1', kind: 'ConfigMap' }];
-
-/** mulberry32. */
-function generator(seed) {
-  return () => {
-    seed = (seed + 0x6d2b79f5) | 0;
-    let x = Math.imul(seed ^ (seed >>> 15), 1 | seed);
-    x = (x + Math.imul(x ^ (x >>> 7), 61 | x)) ^ x;
-    return ((x ^ (x >>> 14)) >>> 0) / 2 ** 32;
-  };
-}
 
 export class Simulation {
   time = 0;

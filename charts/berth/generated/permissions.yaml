@@ -129,6 +129,12 @@ namespace:
     resourceNames:
       - BERTH_NAME
   - apiGroups:
+      - resource.k8s.io
+    resources:
+      - resourceclaimtemplates
+    verbs:
+      - create
+  - apiGroups:
       - ""
     resources:
       - secrets

@@ -6,5 +6,4 @@ import type { Mutation } from './mutation.ts';
 export const markDeferred: Mutation = async (call, patch) => {
   const owner = await call.ownerPod();
   patch.annotate(ANNOTATIONS.deferred, owner && isGated(owner.pod) ? 'true' : undefined);
-  return undefined;
 };

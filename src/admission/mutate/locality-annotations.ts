@@ -11,5 +11,4 @@ export const annotateLocality: Mutation = async (call, patch) => {
   for (const [key, value] of Object.entries(locality?.annotations ?? {})) {
     if (own(call.meta.annotations, key) === undefined) patch.annotate(key, value);
   }
-  return undefined;
 };

@@ -1,11 +1,13 @@
 import { Patch } from '../../api/patch.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
-import { allowed, merge } from '../answer.ts';
-import type { Call, Rule } from '../call.ts';
+import { allowed } from '../answer.ts';
+import type { Rule } from '../call.ts';
 import { usesDevices } from '../governed.ts';
 import { markDeferred } from './deferral.ts';
 import { annotateLocality } from './locality-annotations.ts';
 import type { Mutation } from './mutation.ts';
+import { preferAlignedNodes } from './numa-preference.ts';
+import { pairDevices } from './pairing.ts';
 import { addQueueGate } from './queue-gate.ts';
 import { restoreReservedKeys } from './reserved-keys.ts';
 import { steerClaim, steerPod } from './steering.ts';
@@ -13,17 +15,11 @@ import { recordSubmitted, restoreSubmitted } from './submitted-spec.ts';
 import { addTolerations } from './tolerations.ts';
 
 const CHANGES = new Map<string, Mutation[]>([
-  [`CREATE ${POD}`, [addTolerations, annotateLocality, addQueueGate, steerPod]],
+  [`CREATE ${POD}`, [addTolerations, annotateLocality, preferAlignedNodes, addQueueGate, steerPod]],
   [`UPDATE ${POD}`, [steerPod]],
-  [`CREATE ${DRA_CLAIM}`, [markDeferred, steerClaim]],
+  [`CREATE ${DRA_CLAIM}`, [markDeferred, steerClaim, pairDevices]],
   [`UPDATE ${DRA_CLAIM}`, []],
 ]);
-
-async function apply(mutations: Mutation[], call: Call, patch: Patch) {
-  let answer = allowed();
-  for (const mutation of mutations) answer = merge(answer, (await mutation(call, patch)) ?? allowed());
-  return answer;
-}
 
 /** Nothing is charged here: other webhooks may yet change the object. */
 export const mutate: Rule = async (call) => {
@@ -32,9 +28,9 @@ export const mutate: Rule = async (call) => {
   if (!changes || subResource || !usesDevices(call)) return allowed();
 
   const patch = new Patch(object);
-  await apply([restoreReservedKeys, restoreSubmitted], call, patch);
+  for (const restore of [restoreReservedKeys, restoreSubmitted]) await restore(call, patch);
   const submitted = patch.object;
-  const answer = await apply(changes, call, patch);
+  for (const change of changes) await change(call, patch);
   recordSubmitted(patch, submitted);
-  return { ...answer, patch: patch.operations };
+  return { patch: patch.operations };
 };

@@ -10,7 +10,7 @@ import type { Mutation } from './mutation.ts';
  */
 export const addQueueGate: Mutation = async (call, patch) => {
   const pod = call.pod();
-  if (pod.spec.nodeName || gatesOf(pod).includes(QUOTA_GATE)) return undefined;
+  if (pod.spec.nodeName || gatesOf(pod).includes(QUOTA_GATE)) return;
   const { extended, claims } = await call.use();
   const charged = { extended, claims: claims.filter((claim) => claim.fromTemplate) };
   const queues = enforcingProfiles(call.context).some(
@@ -18,5 +18,4 @@ export const addQueueGate: Mutation = async (call, patch) => {
       whenExhausted === 'Queue' && countIn(profile, charged, call.context.inventory) > 0,
   );
   if (queues) patch.append(['spec', 'schedulingGates'], { name: QUOTA_GATE });
-  return undefined;
 };

@@ -9,12 +9,11 @@ import type { Mutation } from './mutation.ts';
 export const steerPod: Mutation = (call, patch) => {
   const current = pod.parse(patch.object);
   const old = call.oldPod();
-  if (isGated(current) || (old && !isGated(old))) return undefined;
+  if (isGated(current) || (old && !isGated(old))) return;
   const asked = { pod: devicesOfPod(current) };
   const slot = slotOf(call.ref, undefined, call.view.installation);
   const steered = steer(asked, call.context, (account) => call.ledger.room(account, slot));
   if (steered !== asked) patch.set(REQUIRED_TERMS, steered.pod?.terms);
-  return undefined;
 };
 
 /** A claim's spec is immutable, so one that waits with its pod avoids only what its limit could never fit. */
@@ -25,5 +24,4 @@ export const steerClaim: Mutation = (call, patch) => {
     asked.deferred ? call.view.limit(account).amount : call.ledger.room(account, slot);
   const steered = steer(asked, call.context, room);
   if (steered !== asked) patch.set(['spec', 'devices', 'requests'], steered.claim?.requests);
-  return undefined;
 };

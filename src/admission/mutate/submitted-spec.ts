@@ -38,5 +38,4 @@ export const restoreSubmitted: Mutation = ({ review: { object, oldObject } }, pa
   for (const keys of submitted ? FIELDS : []) {
     if (submitted?.[keys.join('.')] === digestAt(object, keys)) patch.set(keys, valueAt(oldObject, keys));
   }
-  return undefined;
 };

@@ -17,5 +17,4 @@ export const addTolerations: Mutation = async (call, patch) => {
     if (!present.has(identity(toleration))) patch.append(['spec', 'tolerations'], toleration);
     present.add(identity(toleration));
   }
-  return undefined;
 };

@@ -9,7 +9,7 @@ import { usesDevices } from '../governed.ts';
 import { keepAllocatedClaim } from './allocated-claim.ts';
 import { checkClaim, checkGrant, checkPolicy, guardAutoCreated } from './berth-objects.ts';
 import { checkClaimTemplates } from './claim-templates.ts';
-import { checkPodLocality } from './locality.ts';
+import { checkClaimLocality, checkPodLocality } from './locality.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
 import { guardSchedulersClaim } from './schedulers-claim.ts';
@@ -24,7 +24,11 @@ function checksFor(call: Call): Rule[] {
   if (isExempt(call.context)) return [];
   if (key === POD && usesDevices(call)) return [keepReservedKeys, checkPodLocality, checkClaimTemplates];
   if (key !== DRA_CLAIM) return [];
-  return [guardSchedulersClaim, keepAllocatedClaim, ...(usesDevices(call) ? [keepReservedKeys] : [])];
+  return [
+    guardSchedulersClaim,
+    keepAllocatedClaim,
+    ...(usesDevices(call) ? [keepReservedKeys, checkClaimLocality] : []),
+  ];
 }
 
 const inOrder =

@@ -1,0 +1,21 @@
+export const percentile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
+
+/** Markdown, ready for docs/performance.md. */
+export const table = (head, rows) =>
+  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+
+/** Gives `work` the `teardown` that the test harness expects of a test, and runs what it registers in reverse. */
+export async function withTeardown(work) {
+  const steps = [];
+  const finish = async () => {
+    while (steps.length > 0) await steps.pop()();
+  };
+  for (const signal of ['SIGINT', 'SIGTERM'])
+    process.once(signal, () => finish().then(() => process.exit(130)));
+  try {
+    return await work({ teardown: (step) => steps.push(step) });
+  } finally {
+    await finish();
+  }
+}

@@ -1,0 +1,22 @@
+import { FREE_LABEL_PREFIX } from '../../api/numa-report.ts';
+import { valueAt } from '../../api/object.ts';
+import { needOf, preferredTerms } from '../../locality/numa-fit.ts';
+import { localityOf } from '../pod-locality.ts';
+import type { Mutation } from './mutation.ts';
+
+const PREFERRED = ['spec', 'affinity', 'nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
+
+/** Only ever preferred: a kubelet checks required terms again when it restarts, when this pod has taken the devices. */
+export const preferAlignedNodes: Mutation = async (call, patch) => {
+  const { inventory } = call.context;
+  if (inventory.reports.size === 0 || call.pod().spec.nodeName) return;
+  const use = await call.use();
+  const locality = use.extended && localityOf(call, call.review.object, call.pod(), use);
+  if (!use.extended || !locality?.policy.spec.align.includes('NUMA')) return;
+  const stored = valueAt(patch.object, PREFERRED);
+  const own: unknown[] = Array.isArray(stored)
+    ? stored.filter((term) => !JSON.stringify(term).includes(FREE_LABEL_PREFIX))
+    : [];
+  const terms = preferredTerms(needOf(use.extended, locality.policy.profiles, inventory), inventory);
+  if (terms.length > 0) patch.set(PREFERRED, [...own, ...terms]);
+};

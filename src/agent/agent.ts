@@ -1,0 +1,152 @@
+import { DEVICE_PROFILES } from '../api/device-profile.ts';
+import { ANNOTATIONS } from '../api/names.ts';
+import { FREE_LABEL_PREFIX, freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
+import { includesAll, messageOf } from '../api/object.ts';
+import { hasFinished, node as nodeSchema, pod as podSchema, type Node, type Pod } from '../api/pod.ts';
+import { NODES, PODS } from '../api/resource.ts';
+import { Profile } from '../devices/profile.ts';
+import { unless } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { every, type Clock } from '../kube/clock.ts';
+import { Mirror } from '../kube/mirror.ts';
+import { reflect } from '../kube/reflector.ts';
+import { intentOf } from '../locality/intent.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { AgentMetrics } from '../telemetry/metrics.ts';
+import { Lookup, nameOf } from './lookup.ts';
+import { isComplete, reportOf } from './node-report.ts';
+import { placementFor } from './pod-placement.ts';
+import type { Kubelet, PodResources } from './pod-resources.ts';
+
+export interface AgentOptions {
+  nodeName: string;
+  numaNodeOfCpu: ReadonlyMap<number, number>;
+  kubelet: Kubelet;
+  client: KubeClient;
+  clock: Clock;
+  metrics: AgentMetrics;
+  log: Logger;
+}
+
+/** A round follows a change on the node this soon. With no change, it still finds devices that fell ill. */
+const [SOONEST, LATEST] = [250, 2000];
+
+/** Tells the cluster what only this node's kubelet knows: which devices each pod got, and which are free. */
+export class Agent {
+  /** Why the last round failed, or has yet to run. */
+  trouble: string | undefined = 'waiting for the first round';
+  #due = 0;
+  readonly #wake = () => (this.#due = 0);
+  readonly #pods = new Mirror((object) => podSchema.parse(object), this.#wake);
+  readonly #nodes = new Mirror((object) => nodeSchema.parse(object), this.#wake);
+  readonly #profiles = new Mirror((object) => new Profile(DEVICE_PROFILES.schema.parse(object)), this.#wake);
+  readonly #lookup: Lookup;
+  /** A pod's devices never change, so each is looked up once. */
+  #done = new Set<string>();
+
+  constructor(private readonly options: AgentOptions) {
+    this.#lookup = new Lookup(options.kubelet, options.log);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { client, clock, nodeName, log } = this.options;
+    const where = (field: string) => ({
+      clock,
+      signal,
+      query: { fieldSelector: `${field}=${nodeName.replace(/[\\,=]/g, '\\$&')}` },
+    });
+    const round = async () => {
+      if (clock.monotonic() < this.#due) return;
+      this.#due = clock.monotonic() + LATEST;
+      const trouble = await this.#round().catch(messageOf);
+      if (trouble !== undefined) this.#due = clock.monotonic() + 2 * SOONEST;
+      if (trouble !== undefined && this.trouble === undefined)
+        log.warn({ cause: trouble }, 'cannot follow the node; will retry');
+      if (trouble === undefined && this.trouble !== undefined) log.info('following the node');
+      this.trouble = trouble;
+    };
+    await Promise.all([
+      reflect(client, PODS, this.#pods, where('spec.nodeName')),
+      reflect(client, NODES, this.#nodes, where('metadata.name')),
+      every(clock, LATEST, signal, () => reflect(client, DEVICE_PROFILES, this.#profiles, { clock, signal })),
+      every(clock, SOONEST, signal, round),
+    ]);
+  }
+
+  async #round(): Promise<string | undefined> {
+    const { kubelet, nodeName, metrics } = this.options;
+    const stopped = [this.#pods, this.#nodes, this.#profiles]
+      .map((mirror) => mirror.whyStopped)
+      .find(Boolean);
+    const [node] = this.#nodes.values();
+    if (stopped !== undefined || !node) return stopped ?? `there is no node named ${nodeName}`;
+
+    const pods = this.#pods.values();
+    this.#done = new Set(pods.map(({ metadata }) => metadata.uid).filter((uid) => this.#done.has(uid)));
+    const waiting = pods.filter(
+      (pod) =>
+        pod.status?.startTime &&
+        !hasFinished(pod) &&
+        intentOf(pod.metadata) &&
+        !this.#done.has(pod.metadata.uid),
+    );
+    const allocatable = await kubelet.allocatable();
+    const { found, listed } = await this.#lookup.find(waiting.map(({ metadata }) => metadata));
+    metrics.usesGet.set(Number(this.#lookup.usesGet));
+
+    const report = reportOf({ node, pods, allocatable, listed, published: numaReportOf(node.metadata) });
+    if (report) await this.#publish(node, report);
+    // An empty reply is a kubelet that has just restarted, or one with no plugin, which has no capacity either.
+    const has = (resource: string) =>
+      allocatable.length > 0
+        ? allocatable.some((one) => one.resource === resource)
+        : node.status?.capacity?.[resource] !== undefined;
+    for (const pod of waiting) {
+      const resources = found.get(nameOf(pod.metadata));
+      if (isComplete(pod, resources, has)) await this.#annotate(pod, resources, node);
+    }
+    return undefined;
+  }
+
+  async #publish({ metadata }: Node, report: NumaReport): Promise<void> {
+    const labels = freeLabelsOf(report);
+    const gone = Object.keys(metadata.labels ?? {}).filter(
+      (key) => key.startsWith(FREE_LABEL_PREFIX) && !(key in labels),
+    );
+    const text = report.devices.length > 0 ? JSON.stringify(report) : undefined;
+    if (
+      metadata.annotations?.[ANNOTATIONS.numaDevices] === text &&
+      includesAll(metadata.labels, labels) &&
+      gone.length === 0
+    )
+      return;
+    const changes = {
+      annotations: { [ANNOTATIONS.numaDevices]: text ?? null },
+      labels: { ...Object.fromEntries(gone.map((key) => [key, null])), ...labels },
+    };
+    await this.options.client.patch(NODES, metadata, { metadata: changes });
+  }
+
+  async #annotate(pod: Pod, resources: PodResources, node: Node): Promise<void> {
+    const { client, metrics, nodeName: name, numaNodeOfCpu } = this.options;
+    const intent = intentOf(pod.metadata);
+    const profiles = new Map(this.#profiles.values().map((profile) => [profile.name, profile]));
+    if (!intent) return;
+    const placement = placementFor(pod, intent, resources, {
+      name,
+      labels: node.metadata.labels,
+      profiles,
+      numaNodeOfCpu,
+    });
+    const { uid, annotations } = pod.metadata;
+    const text = JSON.stringify(placement);
+    if (annotations?.[ANNOTATIONS.deviceLocality] !== text) {
+      // The uid cannot change, so a later pod of this name refuses the patch.
+      const changes = { metadata: { uid, annotations: { [ANNOTATIONS.deviceLocality]: text } } };
+      const written = await unless(client.patch(PODS, pod.metadata, changes), 404, 409, 422);
+      if (!written) return;
+      if (resources.devices.length > 0) metrics.placements.inc({ alignment: placement.alignment });
+    }
+    this.#done.add(uid);
+  }
+}

@@ -1,0 +1,63 @@
+import { messageOf, valueAt } from '../api/object.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Kubelet, PodResources } from './pod-resources.ts';
+
+const UNIMPLEMENTED = 12;
+/** DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE: a busy or restarting kubelet says nothing of Get. */
+const PASSING: unknown[] = [4, 8, 14];
+const STRIKES = 3;
+
+export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string =>
+  `${namespace}/${name}`;
+
+/** Asks the kubelet for pods by Get, and on any failure by List, which it then relies on if Get proves useless. */
+export class Lookup {
+  usesGet = true;
+  #strikes = 0;
+
+  constructor(
+    private readonly kubelet: Kubelet,
+    private readonly log: Logger,
+  ) {}
+
+  /** Gives what the kubelet has of these pods, and the one fresh List that served all those that Get did not. */
+  async find(pods: readonly { namespace: string; name: string }[]) {
+    const found = new Map<string, PodResources>();
+    const suspects: (typeof pods)[number][] = [];
+    for (const pod of pods) {
+      const result = await this.#get(pod);
+      if (result === 'failed') suspects.push(pod);
+      else if (result) found.set(nameOf(pod), result);
+    }
+    const listed = await this.kubelet.list();
+    const byName = new Map(listed.map((pod) => [nameOf(pod), pod]));
+    // The pod may have arrived between the two calls, so only a second failure counts against Get.
+    const suspect = suspects.find((pod) => byName.has(nameOf(pod)));
+    if (suspect && (await this.#get(suspect)) === 'failed' && ++this.#strikes >= STRIKES) {
+      this.#giveUp('it keeps failing for pods that List has');
+    }
+    return { found: new Map([...byName, ...found]), listed };
+  }
+
+  async #get(pod: { namespace: string; name: string }): Promise<PodResources | 'failed' | undefined> {
+    if (!this.usesGet) return undefined;
+    try {
+      const found = await this.kubelet.get(pod);
+      this.#strikes = 0;
+      return found;
+    } catch (error) {
+      const code = valueAt(error, ['code']);
+      // With its feature gate off, the kubelet answers UNKNOWN and a text. A pod's name has no spaces, so cannot fake it.
+      if (code === UNIMPLEMENTED || /method disabled/i.test(messageOf(error))) this.#giveUp(messageOf(error));
+      return PASSING.includes(code) ? undefined : 'failed';
+    }
+  }
+
+  #giveUp(cause: string): void {
+    this.usesGet = false;
+    this.log.info(
+      { cause },
+      "the kubelet's PodResources Get is disabled or unusable; using List from now on",
+    );
+  }
+}

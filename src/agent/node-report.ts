@@ -1,0 +1,107 @@
+import { groupBy } from '../api/collections.ts';
+import { podMark, type NumaReport } from '../api/numa-report.ts';
+import { hasFinished, isExtendedResource, type Node, type Pod } from '../api/pod.ts';
+import { parseAmount, UNIT } from '../api/quantity.ts';
+import { compareText } from '../api/text.ts';
+import { podRequests } from '../quota/pod-requests.ts';
+import { nameOf } from './lookup.ts';
+import type { PluginDevice, PodResources } from './pod-resources.ts';
+
+/** A pod's device-plugin devices, by resource. `has` tells those from the extended resources that no plugin serves. */
+function countsOf(pod: Pod, has: (resource: string) => boolean): [string, number][] {
+  const counts = [...podRequests(pod)].filter(
+    ([name, amount]) => amount > 0n && isExtendedResource(name) && has(name),
+  );
+  return counts.map(([name, amount]) => [name, Number(amount / UNIT)]);
+}
+
+const shown = (resources: PodResources | undefined, name: string) =>
+  resources?.devices.filter(({ resource }) => resource === name) ?? [];
+
+/**
+ * Whether the kubelet has admitted this very pod and shows all its devices. Until it has set `startTime`,
+ * an entry of that name may be partial, or an earlier pod's.
+ */
+export function isComplete(
+  pod: Pod,
+  resources: PodResources | undefined,
+  has: (resource: string) => boolean,
+): resources is PodResources {
+  const lasting = {
+    ...pod,
+    spec: {
+      ...pod.spec,
+      initContainers: pod.spec.initContainers?.filter(({ restartPolicy }) => restartPolicy === 'Always'),
+    },
+  };
+  return (
+    pod.status?.startTime !== undefined &&
+    resources !== undefined &&
+    countsOf(lasting, has).every(([name, count]) => shown(resources, name).length >= count)
+  );
+}
+
+export interface Snapshot {
+  node: Node;
+  pods: readonly Pod[];
+  allocatable: readonly PluginDevice[];
+  listed: readonly PodResources[];
+  published?: NumaReport;
+}
+
+/** Each NUMA node's total and free devices, or nothing if the kubelet's replies are not to be believed. */
+export function reportOf({ node, pods, allocatable, listed, published }: Snapshot): NumaReport | undefined {
+  const served = new Set(allocatable.map(({ resource }) => resource));
+  // After a restart, a resource is missing until its plugin registers again, while the Node keeps its capacity.
+  const awaited = (published?.devices ?? []).filter(
+    ({ resource }) => !served.has(resource) && parseAmount(node.status?.capacity?.[resource] ?? 0) > 0n,
+  );
+  const located = allocatable.flatMap((device) =>
+    device.numaNodes.map((numaNode) => ({ ...device, numaNode })),
+  );
+  const reported = new Set([...located, ...awaited].map(({ resource }) => resource));
+  const has = (resource: string) => reported.has(resource);
+  const byName = new Map(listed.map((resources) => [nameOf(resources), resources]));
+  const holders = pods
+    .filter((pod) => !hasFinished(pod) && countsOf(pod, has).length > 0)
+    .map((pod) => ({ pod, resources: byName.get(nameOf(pod.metadata)) }));
+
+  // For a second after a restart, List lacks pods that are running. A pod that is ending leaves it first too.
+  const lacking = holders.filter(
+    ({ pod, resources }) => pod.status?.startTime !== undefined && !isComplete(pod, resources, has),
+  );
+  if (lacking.some(({ pod }) => !pod.metadata.deletionTimestamp || listed.length === 0)) return undefined;
+
+  const counted = holders.filter(({ pod, resources }) => isComplete(pod, resources, has));
+  const inUse = new Set(
+    listed.flatMap(({ devices }) => devices.map(({ resource, id }) => `${resource} ${id}`)),
+  );
+  // Init containers are never listed, and keep their devices. These are beside the pod's others, or could be anywhere.
+  const hidden = (name: string, numaNode: number) =>
+    counted.reduce((sum, { pod, resources }) => {
+      const visible = shown(resources, name);
+      const extra = Math.max(0, (countsOf(pod, (one) => one === name)[0]?.[1] ?? 0) - visible.length);
+      return visible.length === 0 || visible.some(({ numaNodes }) => numaNodes.includes(numaNode))
+        ? sum + extra
+        : sum;
+    }, 0);
+  const current = [
+    ...groupBy(located, ({ resource, numaNode }) => `${resource} ${numaNode}`).values(),
+  ].flatMap((devices) =>
+    devices.slice(0, 1).map(({ resource, numaNode }) => {
+      const unused = devices.filter(({ id }) => !inUse.has(`${resource} ${id}`)).length;
+      return {
+        resource,
+        numaNode,
+        total: devices.length,
+        free: Math.max(0, unused - hidden(resource, numaNode)),
+      };
+    }),
+  );
+  return {
+    devices: [...current, ...awaited].sort(
+      (a, b) => compareText(a.resource, b.resource) || a.numaNode - b.numaNode,
+    ),
+    pods: [...counted, ...lacking].map(({ pod }) => podMark(pod.metadata.uid)).sort(),
+  };
+}

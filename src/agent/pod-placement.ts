@@ -1,0 +1,46 @@
+import { own, type StringMap } from '../api/object.ts';
+import type { Pod } from '../api/pod.ts';
+import type { Profile } from '../devices/profile.ts';
+import type { Intent } from '../locality/intent.ts';
+import { alignmentOf, placementOf, type PlacedDevice, type Placement } from '../locality/placement.ts';
+import type { PodResources } from './pod-resources.ts';
+
+export interface Machine {
+  name: string;
+  labels?: StringMap;
+  profiles: ReadonlyMap<string, Profile>;
+  numaNodeOfCpu: ReadonlyMap<number, number>;
+}
+
+/** What the kubelet gave a pod, merged with what DRA did, which the binding has already put on it. */
+export function placementFor(pod: Pod, intent: Intent, resources: PodResources, machine: Machine): Placement {
+  const names = Object.keys(intent.devices);
+  const fromPlugins = names.flatMap((name): PlacedDevice[] => {
+    const profile = machine.profiles.get(name);
+    const label = own(machine.labels, profile?.spec.modelLabel ?? '') ?? '';
+    return resources.devices
+      .filter(({ resource }) => profile?.listsResource(resource))
+      .map(({ resource, id, numaNodes }) => ({
+        profile: name,
+        name: id,
+        model: profile?.modelOfResource(resource, label)?.name,
+        numaNode: numaNodes.length === 1 ? numaNodes[0] : undefined,
+      }));
+  });
+  const earlier = placementOf(pod.metadata)?.devices ?? [];
+  const fromDra = earlier.filter(
+    (device) => !fromPlugins.some(({ profile, name }) => profile === device.profile && name === device.name),
+  );
+  const devices = [...fromDra, ...fromPlugins];
+  const cpuNumaNodes = [
+    ...new Set(resources.cpus.flatMap((cpu) => machine.numaNodeOfCpu.get(cpu) ?? [])),
+  ].sort((a, b) => a - b);
+  // Without the binding hook's part, the devices seen here would not be all that the pod has.
+  const lacksDra = Boolean(pod.spec.resourceClaims?.length) && !placementOf(pod.metadata);
+  return {
+    node: machine.name,
+    alignment: lacksDra ? 'Unknown' : alignmentOf(names, devices),
+    devices,
+    ...(cpuNumaNodes.length > 0 && { cpuNumaNodes }),
+  };
+}

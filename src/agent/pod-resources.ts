@@ -1,0 +1,69 @@
+import { z } from 'zod';
+import { groupBy } from '../api/collections.ts';
+import { compareText } from '../api/text.ts';
+
+export interface PluginDevice {
+  resource: string;
+  id: string;
+  /** Empty where the plugin gives none. */
+  numaNodes: number[];
+}
+
+/** What the kubelet has given one pod. It carries no uid, and nothing of init containers. */
+export interface PodResources {
+  namespace: string;
+  name: string;
+  devices: PluginDevice[];
+  cpus: number[];
+}
+
+/** The kubelet's PodResources API. A failure has a gRPC `code`. */
+export interface Kubelet {
+  get(pod: { namespace: string; name: string }): Promise<PodResources>;
+  list(): Promise<PodResources[]>;
+  allocatable(): Promise<PluginDevice[]>;
+}
+
+const entries = z.array(
+  z.object({
+    resourceName: z.string(),
+    deviceIds: z.array(z.string()),
+    topology: z.object({ nodes: z.array(z.object({ ID: z.number() })) }).nullish(),
+  }),
+);
+
+/** The kubelet gives one entry for each device and NUMA node, in no fixed order. */
+function devicesIn(all: z.infer<typeof entries>): PluginDevice[] {
+  const flat = all.flatMap(({ resourceName: resource, deviceIds, topology }) =>
+    deviceIds.map((id) => ({
+      resource,
+      id,
+      numaNodes: topology?.nodes.map(({ ID }) => ID).filter((node) => node >= 0) ?? [],
+    })),
+  );
+  return [...groupBy(flat, ({ resource, id }) => `${resource} ${id}`)]
+    .sort(([a], [b]) => compareText(a, b))
+    .flatMap(([, same]) =>
+      same
+        .slice(0, 1)
+        .map((first) => ({ ...first, numaNodes: [...new Set(same.flatMap(({ numaNodes }) => numaNodes))] })),
+    );
+}
+
+const pod = z
+  .object({
+    namespace: z.string(),
+    name: z.string(),
+    containers: z.array(z.object({ devices: entries, cpuIds: z.array(z.number()) })),
+  })
+  .transform(({ containers, ...named }) => ({
+    ...named,
+    devices: devicesIn(containers.flatMap(({ devices }) => devices)),
+    cpus: containers.flatMap(({ cpuIds }) => cpuIds),
+  }));
+
+export const REPLIES = {
+  get: z.object({ podResources: pod }).transform((reply) => reply.podResources),
+  list: z.object({ podResources: z.array(pod) }).transform((reply) => reply.podResources),
+  allocatable: z.object({ devices: entries }).transform((reply) => devicesIn(reply.devices)),
+};

@@ -1,0 +1,33 @@
+import type { z } from 'zod';
+import type { Resource } from '../api/resource.ts';
+import { unless } from '../kube/api-error.ts';
+import { KubeClient, type Target } from '../kube/client.ts';
+import { loadConfig, type ConfigOptions } from '../kube/config.ts';
+
+export async function withClient<T>(
+  options: ConfigOptions,
+  work: (client: KubeClient, namespace: string) => Promise<T>,
+): Promise<T> {
+  const config = loadConfig(options);
+  const client = new KubeClient(config, 'cli');
+  try {
+    return await work(client, config.getContextObject(config.getCurrentContext())?.namespace ?? 'default');
+  } finally {
+    client.close();
+  }
+}
+
+/** A kind that the cluster does not serve has no objects. Each page is cut down to the schema as it arrives. */
+export async function listIfServed<T>(
+  client: KubeClient,
+  resource: Resource,
+  schema: z.ZodType<T>,
+  target?: Target,
+): Promise<T[]> {
+  const items: T[] = [];
+  await unless(
+    client.forEach(resource, (item) => items.push(schema.parse(item)), target),
+    404,
+  );
+  return items;
+}

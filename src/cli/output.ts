@@ -1,0 +1,26 @@
+import { stringify } from 'yaml';
+import { printable } from '../api/text.ts';
+import { print } from './terminal.ts';
+
+export interface OutputOptions {
+  output?: 'json' | 'yaml';
+}
+
+/** Both formats leave some control characters bare inside a quoted string, where an escape means the same. */
+const escapeControls = (text: string) => text.split('\n').map(printable).join('\n');
+
+/** YAML 1.1, so that text such as `yes` or `010` is quoted for kubectl. */
+export const toYaml = (value: unknown): string =>
+  escapeControls(
+    stringify(value, {
+      version: '1.1',
+      lineWidth: 0,
+      aliasDuplicateObjects: false,
+      blockQuote: false,
+      singleQuote: false,
+    }),
+  ).trimEnd();
+
+export function printData(value: unknown, format: 'json' | 'yaml'): void {
+  print(format === 'json' ? escapeControls(JSON.stringify(value, null, 2)) : toYaml(value));
+}

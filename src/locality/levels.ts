@@ -1,0 +1,81 @@
+import { groupBy } from '../api/collections.ts';
+import { PCIE_ROOT } from '../api/dra.ts';
+import type { Level } from '../api/locality-policy.ts';
+import { attributeText, type Device } from '../devices/device.ts';
+import type { Profile } from '../devices/profile.ts';
+import { canGroup, type Shape } from './grouping.ts';
+
+export const attributeOf = (level: Level, profile: Profile): string =>
+  level === 'NUMA' ? profile.spec.numaAttribute : PCIE_ROOT;
+
+/** The attribute that a constraint at this level names, if the profiles agree on one. */
+export function sharedAttribute(level: Level, profiles: readonly Profile[]): string | undefined {
+  const [attribute, ...others] = new Set(profiles.map((profile) => attributeOf(level, profile)));
+  return others.length === 0 ? attribute : undefined;
+}
+
+/** One profile's part in a claim. */
+export interface Side {
+  profile: Profile;
+  /** The published devices that its requests can select. */
+  devices: readonly Device[];
+}
+
+/** What the published hardware says of one level. */
+export interface Prospect {
+  level: Level;
+  attribute?: string;
+  /** Whether some node can hold one group at this level, and whether some node can hold them all. */
+  some: boolean;
+  all: boolean;
+  /** Why not all. */
+  cause: string;
+}
+
+function describeShape({ major, sizes, paired }: Shape, sides: readonly Side[], level: Level): string {
+  const name = (side: number) => sides[side]?.profile.name ?? '';
+  const group = `${sizes[0] ?? 0} ${name(major)}${paired ? ` and 1 ${name(1 - major)}` : ''}`;
+  const place = level === 'NUMA' ? 'NUMA node' : 'PCIe root';
+  return sizes.length === 1
+    ? `${group} on one ${place}`
+    : `${sizes.length} groups of ${group}, each on one ${place}`;
+}
+
+export function prospectOf(level: Level, sides: readonly Side[], shape: Shape): Prospect {
+  const attribute = sharedAttribute(
+    level,
+    sides.map(({ profile }) => profile),
+  );
+  const hopeless = (cause: string) => ({ level, attribute, some: false, all: false, cause });
+  const silent = sides.find(
+    ({ profile, devices }) => !devices.some(({ attributes }) => attributes.has(attributeOf(level, profile))),
+  );
+  if (silent)
+    return hopeless(`no ${silent.profile.name} device publishes ${attributeOf(level, silent.profile)}`);
+  if (attribute === undefined) {
+    const names = sides.map(({ profile }) => profile.spec.numaAttribute).join(' and ');
+    return hopeless(`a constraint names one attribute, and the profiles name ${names}`);
+  }
+
+  const byNode = sides.map(({ devices }) => groupBy(devices, (device) => device.node));
+  const nodes = [...new Set(byNode.flatMap((side) => [...side.keys()]))];
+  const fitsSomewhere = (groups: Shape) =>
+    nodes.some((node) => {
+      const reachable = byNode.map((side) =>
+        [...new Set([node, undefined])].flatMap((key) => side.get(key) ?? []),
+      );
+      return canGroup(
+        groups,
+        reachable.map((devices) => devices.map((device) => attributeText(device, attribute))),
+      );
+    });
+  const all = fitsSomewhere(shape);
+  const some = all || fitsSomewhere({ ...shape, sizes: shape.sizes.slice(-1) });
+  return {
+    level,
+    attribute,
+    some,
+    all,
+    cause: `no published node has ${describeShape(shape, sides, level)}`,
+  };
+}

@@ -1,0 +1,119 @@
+import { groupBy } from '../api/collections.ts';
+import { PCIE_ROOT, type DraClaim } from '../api/dra.ts';
+import { hasFinished, type Pod } from '../api/pod.ts';
+import { attributeText, type Device } from '../devices/device.ts';
+import type { Inventory } from '../devices/inventory.ts';
+import type { Profile } from '../devices/profile.ts';
+import { numaNodeOf, placementOf } from './placement.ts';
+
+export interface TopologyDevice {
+  name: string;
+  driver: string;
+  model?: string;
+  healthy: boolean;
+  /** Pods, as `namespace/name`, or the DRA claim where no pod has reserved it. Empty for a free device. */
+  heldBy: string[];
+}
+
+export interface NumaTopology {
+  numaNode?: number;
+  pcieRoots: { pcieRoot?: string; devices: TopologyDevice[] }[];
+  /** Device-plugin devices, which the agent reports only as counts. */
+  extendedResources: { resource: string; total: number; free: number; heldBy: string[] }[];
+}
+
+export interface NodeTopology {
+  node: string;
+  numaNodes: NumaTopology[];
+  /** Device-plugin resources of which no agent has reported. */
+  unreported: string[];
+}
+
+export interface Hardware {
+  inventory: Inventory;
+  profiles: readonly Profile[];
+  claims: readonly DraClaim[];
+  pods: readonly Pod[];
+}
+
+const byKey = <T>([a]: [unknown, T], [b]: [unknown, T]) =>
+  Number(a === undefined) - Number(b === undefined) ||
+  String(a).localeCompare(String(b), 'en', { numeric: true });
+const sorted = <T, K>(items: Iterable<T>, keyOf: (item: T) => K) => [...groupBy(items, keyOf)].sort(byKey);
+
+/** The attribute under which a device publishes its NUMA node, by the names that drivers are known to use. */
+export const numaAttributeOf = ({ attributes }: Device): string | undefined =>
+  [...attributes.keys()].find((name) => /\/numaNode(ID)?$/.test(name));
+
+function holdersOf(claims: readonly DraClaim[]) {
+  const held = claims.flatMap(({ metadata: { namespace, name }, status }) => {
+    const users = status?.reservedFor?.map((user) => `${namespace}/${user.name}`) ?? [
+      `DRA claim ${namespace}/${name}`,
+    ];
+    const results = status?.allocation?.devices.results.filter(({ adminAccess }) => !adminAccess) ?? [];
+    return results.map(({ driver, pool, device }) => ({ key: `${driver}/${pool}/${device}`, users }));
+  });
+  const byDevice = groupBy(held, ({ key }) => key);
+  return ({ driver, pool, name }: Device) =>
+    byDevice.get(`${driver}/${pool}/${name}`)?.flatMap(({ users }) => users) ?? [];
+}
+
+/** Each node that has devices, as a tree of NUMA nodes and PCIe roots. */
+export function topologyOf({ inventory, profiles, claims, pods }: Hardware): NodeTopology[] {
+  const heldBy = holdersOf(claims);
+  const profileOf = (device: Device) => profiles.find((profile) => profile.listsDriver(device.driver));
+  const numaOf = (device: Device) =>
+    numaNodeOf(device, profileOf(device)?.spec.numaAttribute ?? '') ??
+    numaNodeOf(device, numaAttributeOf(device) ?? '');
+  const rootOf = (device: Device) => attributeText(device, PCIE_ROOT);
+  const describe = (device: Device): TopologyDevice => {
+    const { name, driver, healthy } = device;
+    const model =
+      profileOf(device)?.modelOfDevice(device)?.name ?? attributeText(device, `${driver}/productName`);
+    return { name, driver, model, healthy, heldBy: heldBy(device) };
+  };
+  const devicesByNode = groupBy(inventory.matching([]), (device) => device.node);
+  const podsByNode = groupBy(
+    pods.filter((pod) => !hasFinished(pod)),
+    (pod) => pod.spec.nodeName,
+  );
+  const names = new Set([
+    ...devicesByNode.keys(),
+    ...[...inventory.nodes.values()].filter(({ resources }) => resources.length > 0).map(({ name }) => name),
+  ]);
+
+  return sorted(names, (name) => name).map(([node]) => {
+    const devices = devicesByNode.get(node) ?? [];
+    const reported = inventory.reports.get(node ?? '')?.devices ?? [];
+    // A root is on one NUMA node, so a device that publishes none is shown with the neighbours that do.
+    const roots = sorted(devices, (device) => rootOf(device) ?? numaOf(device)).map(([, some]) => ({
+      numaNode: some.map(numaOf).find((numaNode) => numaNode !== undefined),
+      root: {
+        pcieRoot: some.map(rootOf)[0],
+        devices: sorted(some, ({ name }) => name).flatMap(([, same]) => same.map(describe)),
+      },
+    }));
+    const holders = (resource: string, numaNode: number | undefined) =>
+      (podsByNode.get(node) ?? [])
+        .filter(({ metadata }) =>
+          placementOf(metadata)?.devices.some(
+            (one) =>
+              one.numaNode === numaNode &&
+              profiles.some((profile) => profile.name === one.profile && profile.listsResource(resource)),
+          ),
+        )
+        .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+    const numaNodes = sorted([...roots, ...reported], ({ numaNode }) => numaNode).map(([numaNode]) => ({
+      numaNode,
+      pcieRoots: roots.filter((one) => one.numaNode === numaNode).map(({ root }) => root),
+      extendedResources: reported
+        .filter((one) => one.numaNode === numaNode)
+        .map(({ resource, total, free }) => ({ resource, total, free, heldBy: holders(resource, numaNode) })),
+    }));
+    const unreported =
+      inventory.nodes
+        .get(node ?? '')
+        ?.resources.filter((name) => !reported.some(({ resource }) => resource === name)) ?? [];
+    return { node: node ?? '(any node)', numaNodes, unreported };
+  });
+}

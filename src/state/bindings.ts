@@ -1,0 +1,66 @@
+import { podMark, type NumaReport } from '../api/numa-report.ts';
+import type { Inventory } from '../devices/inventory.ts';
+import type { Clock } from '../kube/clock.ts';
+import { toNeed, type Need } from '../locality/numa-fit.ts';
+import type { Usage } from './usage.ts';
+
+/** A binding that this replica allowed is in its view well within this, or has failed. */
+const IN_FLIGHT = 5000;
+/** A working agent follows a change on its node within a second or two. */
+export const STALE_AFTER = 30_000;
+
+export interface NodeState {
+  report: NumaReport;
+  /** Pods that are bound there, or about to be, and that the report does not count yet. */
+  unreported: Need[];
+}
+
+/**
+ * Joins the agents' reports with the pods that are bound. A report is written only when it changes, so its age says
+ * nothing: it is stale when it has disagreed with the pods on its node for too long.
+ */
+export class Bindings {
+  #allowed: { node: string; uid: string; need: Need; at: number }[] = [];
+  readonly #disagreesSince = new WeakMap<NumaReport, number>();
+
+  constructor(
+    private readonly inventory: Inventory,
+    private readonly usage: Usage,
+    private readonly clock: Clock,
+  ) {}
+
+  note(node: string, uid: string, need: Need): void {
+    const at = this.clock.monotonic();
+    this.#allowed = [
+      ...this.#allowed.filter((one) => one.uid !== uid && at - one.at < IN_FLIGHT),
+      { node, uid, need, at },
+    ];
+  }
+
+  /** Nothing for a node with no agent, or with stale data. `except` is the pod that is being bound. */
+  stateOf(node: string, except: string): NodeState | undefined {
+    const report = this.inventory.reports.get(node);
+    if (!report) return undefined;
+    const now = this.clock.monotonic();
+    const known = new Set(report.devices.map(({ resource }) => resource));
+    const bound = this.usage
+      .onNode(node)
+      .map(({ uid, demand }) => ({ uid, need: toNeed(demand.pod?.requests ?? []) }))
+      .filter(({ need }) => [...need.keys()].some((resource) => known.has(resource)));
+
+    const marks = bound.map(({ uid }) => podMark(uid));
+    if (marks.length === report.pods.length && marks.every((mark) => report.pods.includes(mark)))
+      this.#disagreesSince.delete(report);
+    else if (!this.#disagreesSince.has(report)) this.#disagreesSince.set(report, now);
+    if (now - (this.#disagreesSince.get(report) ?? now) > STALE_AFTER) return undefined;
+
+    const inFlight = this.#allowed.filter((one) => one.node === node && now - one.at < IN_FLIGHT);
+    const pods = new Map([...inFlight, ...bound].map(({ uid, need }) => [uid, need]));
+    return {
+      report,
+      unreported: [...pods]
+        .filter(([uid]) => uid !== except && !report.pods.includes(podMark(uid)))
+        .map(([, need]) => need),
+    };
+  }
+}
