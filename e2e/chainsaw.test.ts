@@ -1,16 +1,12 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
-import { parse } from 'yaml';
 import { runChainsawTest } from './chainsaw/runner.ts';
+import { testScenarios } from './chainsaw/scenarios.ts';
 import { World } from './world.ts';
 
 const world = await World.start(t, { fleet: false });
 t.jobs = 4;
 
-for (const name of readdirSync('e2e').filter((folder) => existsSync(`e2e/${folder}/chainsaw-test.yaml`))) {
-  const document = parse(readFileSync(`e2e/${name}/chainsaw-test.yaml`, 'utf8'));
-  t.test(`scenario ${name}`, (t) => t.resolves(runChainsawTest(world, document, `e2e/${name}`)));
-}
+testScenarios(t, world);
 
 t.test('the runner fails a wrong assertion, and anything that it does not support', async (t) => {
   const map = (more) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'm' }, ...more });

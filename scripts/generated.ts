@@ -1,5 +1,6 @@
 // The files that are made from the source. `npm run generate` writes them, and a test fails when one is stale.
 import { stringify } from 'yaml';
+import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf, KINDS } from '../src/api/crd.ts';
 import { permissionsOf } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/controllers/fixed-webhooks.ts';
@@ -21,6 +22,10 @@ export async function generatedFiles() {
       KINDS.map((kind) => [`charts/berth/generated/crds/${kind.plural}.yaml`, yaml(crdOf(kind))]),
     ),
     'charts/berth/generated/permissions.yaml': yaml(permissionsOf(NAME)),
+    'charts/berth/generated/agent.yaml': yaml({
+      rules: AGENT_RULES,
+      policy: agentPolicy(`system:serviceaccount:${NAMESPACE}:${NAME}-agent`),
+    }),
     'charts/berth/generated/webhooks.yaml': yaml(
       fixedWebhooks({ service }, `system:serviceaccount:${NAMESPACE}:${NAME}`),
     ),

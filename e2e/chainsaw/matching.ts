@@ -5,7 +5,7 @@ const expressionIn = (text) => (typeof text === 'string' ? /^\((.*)\)$/s.exec(te
 
 function evaluate(expression, node, variables) {
   try {
-    return TreeInterpreter.withScope(variables).search(compile(expression), node ?? null);
+    return TreeInterpreter.withScope(variables).visit(compile(expression), node ?? null);
   } catch (cause) {
     // A function given null is a mismatch for now: the field may yet appear.
     if (/invalid.type/i.test(cause.message)) return undefined;

@@ -1,5 +1,4 @@
-import { valueAt } from '../api/object.ts';
-import { ACCESS_REVIEWS } from '../api/resource.ts';
+import { isAllowed } from '../kube/access.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { replicasPath } from '../kube/discovery.ts';
 import type { Cluster } from './call.ts';
@@ -10,10 +9,6 @@ const options = { timeout: 3000 };
 export const apiCluster = (client: KubeClient): Cluster => ({
   get: (resource, target) => client.get(resource, target, options),
   replicasPath: (resource) => replicasPath(client, resource, options),
-  async mayBindPods({ username, ...identity }, namespace) {
-    const resourceAttributes = { verb: 'create', resource: 'pods', subresource: 'binding', namespace };
-    const spec = { user: username, ...identity, resourceAttributes };
-    const review = await client.create(ACCESS_REVIEWS, { metadata: {}, spec }, options);
-    return valueAt(review, ['status', 'allowed']) === true;
-  },
+  mayBindPods: (user, namespace) =>
+    isAllowed(client, { verb: 'create', group: '', resource: 'pods/binding', namespace }, user, options),
 });

@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import type { AgentOptions } from './agent.ts';
+import type { DoctorOptions } from './doctor.ts';
 import {
   duration,
   examples,
@@ -13,6 +14,8 @@ import {
 import type { SandboxOptions } from './sandbox.ts';
 import type { ServeOptions } from './serve.ts';
 import type { TopologyOptions } from './topology.ts';
+import type { UninstallOptions } from './uninstall.ts';
+import type { VersionOptions } from './version.ts';
 
 /** Every command and flag. A command's code is loaded only when it runs, so that `--help` is quick. */
 export function createProgram(): Command {
@@ -40,6 +43,12 @@ export function createProgram(): Command {
         '365d',
         '30s',
       ),
+    )
+    .option('--client-ca <file>', 'answer only callers that have a certificate from this authority')
+    .option(
+      '--client-name <name>',
+      'with --client-ca, a common name that may call; by default any',
+      repeatable,
     )
     .addOption(
       integer('--max-in-flight <count>', 'answer 429 past this many reviews at once', 1000, [1, 100_000]),
@@ -92,6 +101,27 @@ export function createProgram(): Command {
       examples('berth sandbox --tour', 'berth sandbox --dir .sandbox --replicas 2 --api-servers 2'),
     )
     .action(async (options: SandboxOptions) => (await import('./sandbox.ts')).sandbox(options));
+
+  withInstallation(program.command('doctor'))
+    .description('check an installation, and give a remedy for each failure')
+    .addOption(output())
+    .addHelpText('after', examples('berth doctor', 'berth doctor -n gpu-system'))
+    .action(async (options: DoctorOptions) => (await import('./doctor.ts')).doctor(options));
+
+  withInstallation(program.command('uninstall'))
+    .description(
+      "stop Berth, delete its webhook configurations and lift its gates; the chart's pre-delete Job runs this",
+    )
+    .option('--keep-secret', 'leave the certificate Secret, as one that Berth did not make')
+    .addHelpText('after', examples('berth uninstall -n berth-system'))
+    .action(async (options: UninstallOptions) => (await import('./uninstall.ts')).uninstall(options));
+
+  withCluster(program.command('version'))
+    .description("show Berth's version, the server's, and whether that is supported")
+    .option('--client', 'do not contact a cluster')
+    .addOption(output())
+    .addHelpText('after', examples('berth version', 'berth version --client'))
+    .action(async (options: VersionOptions) => (await import('./version.ts')).version(options));
 
   return program;
 }

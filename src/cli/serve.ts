@@ -17,10 +17,12 @@ import { Election } from '../kube/leader-election.ts';
 import { reflect } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
 import { Ledger } from '../ledger/ledger.ts';
+import { allowOnly, callerTrust } from '../server/callers.ts';
 import { fromDirectory, selfManaged } from '../server/certificates.ts';
 import { createHealth, listen } from '../server/health.ts';
 import { expiryOf } from '../server/renewal.ts';
 import { reportRefusal, sampleState } from '../server/reporting.ts';
+import { checkPermissions, followServerVersion } from '../server/self-check.ts';
 import { ServingCertificate } from '../server/serving-certificate.ts';
 import { createWebhook } from '../server/webhook.ts';
 import { View } from '../state/view.ts';
@@ -37,6 +39,8 @@ export interface ServeOptions extends ConfigOptions, Installation {
   metricsPort: number;
   tlsDir?: string;
   tlsHost?: string[];
+  clientCa?: string;
+  clientName?: string[];
   certificateLifetime: number;
   maxInFlight: number;
   shutdownDelay: number;
@@ -45,6 +49,7 @@ export interface ServeOptions extends ConfigOptions, Installation {
 
 export async function serve(options: ServeOptions): Promise<void> {
   const installation = { name: options.name, namespace: options.namespace };
+  if (options.clientName && !options.clientCa) throw new Error('--client-name needs --client-ca');
   const terminated = untilSignalled();
   const running = new AbortController();
   const { signal } = running;
@@ -79,16 +84,17 @@ export async function serve(options: ServeOptions): Promise<void> {
     },
     isDraining: () => terminated.signal.aborted,
     maxInFlight: options.maxInFlight,
-    tls: {},
+    tls: callerTrust(options.clientCa),
     metrics,
     log,
   });
+  if (options.clientName) allowOnly(webhook.server, options.clientName);
   const hosts = options.tlsHost ?? [`${installation.name}.${installation.namespace}.svc`];
   const source = options.tlsDir
     ? fromDirectory(options.tlsDir)
     : selfManaged(client, clock, installation, { hosts, lifetime: options.certificateLifetime });
   const certificate = new ServingCertificate(source, clock, log, (pair) => {
-    webhook.server.setSecureContext(pair);
+    webhook.server.setSecureContext({ ...pair, ...callerTrust(options.clientCa) });
     metrics.certificateExpiry.set(expiryOf(pair.cert) / 1000);
   });
 
@@ -136,6 +142,8 @@ export async function serve(options: ServeOptions): Promise<void> {
   const tasks = Promise.all([
     certificate.run(signal),
     watches.run(signal),
+    checkPermissions({ client, clock, signal }, installation, permissions),
+    followServerVersion({ client, clock, signal }, metrics, log),
     every(clock, 1000, signal, () => reflect(client, BUCKETS, ledger.sink, { clock, signal })),
     every(clock, 250, signal, () => ledger.tidy(term?.aborted === false)),
     election.run(terminated.signal),

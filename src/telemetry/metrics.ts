@@ -52,6 +52,11 @@ export function createMetrics(registry = new Registry()) {
     placements: counter('placements_total', 'Pods bound under a LocalityPolicy, by the alignment reached.', [
       'alignment',
     ]),
+    serverVersion: gauge(
+      'kubernetes_version_supported',
+      '1 if the API server is within the supported range. A version that it does not report has no label.',
+      ['binary', 'emulation', 'min_compatibility'],
+    ),
     certificateExpiry: gauge('certificate_expiry_timestamp_seconds', 'When the serving certificate expires.'),
     leader: gauge('leader', '1 on the replica that runs the controllers.'),
   };

@@ -1,0 +1,51 @@
+groups:
+  - name: berth
+    rules:
+      - alert: BerthNoLeader
+        expr: absent(berth_leader == 1)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'No replica leads, so queued pods, claims and statuses stand still. If none is up, GPU pods are refused.'
+      - alert: BerthUnavailable
+        expr: sum(rate(berth_admission_verdicts_total{reason="unavailable"}[5m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Berth is answering 503. Its log names the verb and the resource.'
+      - alert: BerthMissingPermission
+        expr: max(berth_missing_permissions) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Berth lacks a permission. berth doctor names the rule to add.'
+      - alert: BerthWatchStale
+        expr: max by (kind) (berth_watch_staleness_seconds) > 120
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A replica has not heard of {{ $labels.kind }} objects for two minutes.'
+      - alert: BerthSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(berth_admission_duration_seconds_bucket[5m]))) > 2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'One review in a hundred takes over two seconds. Check the API server and etcd.'
+      - alert: BerthOverLimit
+        expr: max by (consumer_kind, consumer_name, resource_type) (berth_bucket_allocated > berth_bucket_limit)
+        for: 30m
+        labels: { severity: info }
+        annotations:
+          summary: '{{ $labels.consumer_kind }} {{ $labels.consumer_name }} is over its limit of {{ $labels.resource_type }}.'
+      - alert: BerthCertificateExpiring
+        expr: min(berth_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: 'The serving certificate expires within a week, and has not been renewed.'
+      - alert: BerthVersionSkew
+        expr: min(berth_kubernetes_version_supported) == 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: 'The cluster is outside the Kubernetes versions that this Berth supports.'

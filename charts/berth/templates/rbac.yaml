@@ -1,0 +1,41 @@
+{{- $name := .Values.name }}
+{{- $permissions := include "berth.generated" (list . "permissions") | fromYaml }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
+---
+{{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" $name "account" $name "rules" $permissions.cluster) }}
+---
+{{ include "berth.role" (dict "root" . "kind" "Role" "name" $name "account" $name "rules" $permissions.namespace) }}
+---
+{{- $governed := dict "berth.dev/aggregate-to-berth" "true" }}
+{{- $aggregation := dict "clusterRoleSelectors" (list (dict "matchLabels" $governed)) }}
+{{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-governed" $name) "account" $name "aggregationRule" $aggregation) }}
+{{- with .Values.rbac.governedKinds }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: { name: {{ $name }}-governed-kinds, labels: {{ toJson $governed }} }
+rules:
+  {{- range . }}
+  - { apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list, watch] }
+  {{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-read-claims
+  labels: { rbac.authorization.k8s.io/aggregate-to-view: 'true' }
+rules:
+  - { apiGroups: [berth.dev], resources: [resourceclaims], verbs: [get, list, watch] }
+{{- if .Values.rbac.tenantsMayReserve }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-write-claims
+  labels: { rbac.authorization.k8s.io/aggregate-to-edit: 'true' }
+rules:
+  - { apiGroups: [berth.dev], resources: [resourceclaims], verbs: [create, update, patch, delete] }
+{{- end }}

@@ -1,0 +1,16 @@
+{{- /* Only what no policy changes. Berth keeps the rest in NAME-generated, which these own. */}}
+{{- range $phase, $webhooks := include "berth.generated" (list . "webhooks") | fromYaml }}
+{{- if eq $.Values.tls.mode "secret" }}
+{{- $bundle := required "tls.mode=secret needs tls.caBundle" $.Values.tls.caBundle | b64enc }}
+{{- range $webhooks }}{{ $_ := set .clientConfig "caBundle" $bundle }}{{ end }}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ title $phase }}WebhookConfiguration
+metadata:
+  name: {{ $.Values.name }}
+  {{- if eq $.Values.tls.mode "cert-manager" }}
+  annotations: { cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $.Values.name }} }
+  {{- end }}
+webhooks: {{- toYaml $webhooks | nindent 2 }}
+{{- end }}

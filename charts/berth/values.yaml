@@ -1,0 +1,69 @@
+# The name of the Deployment, Service, ServiceAccount, roles and webhook configurations. Run one Berth in a cluster.
+name: berth
+
+image:
+  # No image is published. Build one from the Dockerfile, and push it where the cluster can pull it.
+  repository: berth
+  # By default, the chart's appVersion.
+  tag: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+priorityClassName: system-cluster-critical
+resources:
+  requests: { cpu: 200m, memory: 256Mi }
+  limits: { memory: 1Gi }
+nodeSelector: {}
+tolerations: []
+logLevel: info
+# More flags for `berth serve`.
+extraArgs: []
+
+crds:
+  # Keep the CRDs, and so every grant and policy, when the release is uninstalled.
+  keep: false
+
+tls:
+  # self: Berth makes and renews its own. cert-manager: a Certificate does. secret: you bring tls.secretName.
+  mode: self
+  # For cert-manager. By default the chart makes a private authority.
+  issuerRef: {}
+  # For secret: a kubernetes.io/tls Secret for NAME.NAMESPACE.svc, and the PEM of its authority.
+  secretName: ''
+  caBundle: ''
+
+# Answer only callers with a client certificate. The API server must be set up to send one: see SECURITY.md.
+clientAuth:
+  # A ConfigMap with the key ca.crt.
+  caConfigMap: ''
+  commonNames: []
+
+networkPolicy:
+  # With these set, nothing else in the cluster can reach the webhook.
+  apiServerCIDRs: []
+
+rbac:
+  # The kinds that creation policies follow, such as {apiGroups: [discovery.k8s.io], resources: [endpointslices]}.
+  governedKinds: []
+  # Let the edit role write ResourceClaims by hand. Any tenant may read its own.
+  tenantsMayReserve: false
+
+agent:
+  # It mounts a host path and runs as root, so its namespace must allow the privileged Pod Security level.
+  enabled: false
+  kubeletRoot: /var/lib/kubelet
+  priorityClassName: system-node-critical
+  resources:
+    requests: { cpu: 10m, memory: 128Mi }
+    limits: { memory: 192Mi }
+  nodeSelector: {}
+  tolerations: [{ operator: Exists }]
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar finds.
+  dashboard: false
+  labels: {}

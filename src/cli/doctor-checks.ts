@@ -1,0 +1,161 @@
+import { z } from 'zod';
+import { crdOf, KINDS } from '../api/crd.ts';
+import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
+import { conditionOf, baseStatus } from '../api/fields.ts';
+import { usernameOf, type Installation } from '../api/names.ts';
+import { messageOf, metadata, valueAt } from '../api/object.ts';
+import { certificateSecretName } from '../api/permissions.ts';
+import {
+  CRDS,
+  MUTATING_CONFIGURATIONS,
+  parseTypeMeta,
+  resourceName,
+  SECRETS,
+  VALIDATING_CONFIGURATIONS,
+} from '../api/resource.ts';
+import { canonical } from '../api/text.ts';
+import { FIXED_PROBE } from '../controllers/fixed-webhooks.ts';
+import { probe } from '../controllers/probe.ts';
+import { configuration } from '../controllers/webhook-configuration.ts';
+import { actionsOf, deniedOf } from '../kube/access.ts';
+import { describeAction, ruleFor, unless } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { discover } from '../kube/discovery.ts';
+import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
+import { expiryOf } from '../server/renewal.ts';
+import { neededActions } from '../server/self-check.ts';
+import { splitPem } from '../server/x509.ts';
+import { Rules } from '../state/rules.ts';
+import { listIfServed } from './cluster.ts';
+
+export interface Finding {
+  status: 'ok' | 'warn' | 'fail';
+  message: string;
+  remedy?: string;
+}
+
+type Check = (client: KubeClient, installation: Installation) => Promise<Finding[]>;
+
+const fail = (message: string, remedy: string): Finding => ({ status: 'fail', message, remedy });
+const orOk = (findings: Finding[], message: string): Finding[] =>
+  findings.length > 0 ? findings : [{ status: 'ok', message }];
+const REINSTALL = "run helm upgrade with this release's chart";
+
+const version: Check = async (client) => {
+  const server = await readServerVersion(client);
+  const message = describeSkew(server);
+  if (server.skew === 'supported') return [{ status: 'ok', message }];
+  if (server.skew === 'older') return [fail(message, `upgrade the cluster to Kubernetes ${SUPPORTED_RANGE}`)];
+  return [
+    {
+      status: 'warn',
+      message,
+      remedy: 'Berth is untested there; run the scenarios in e2e/ on it, or upgrade Berth',
+    },
+  ];
+};
+
+const crds: Check = async (client) => {
+  const schemaOf = (crd: unknown) => canonical(valueAt(crd, ['spec', 'versions', 0, 'schema']));
+  const findings: Finding[] = [];
+  for (const kind of KINDS) {
+    const name = resourceName(kind);
+    const stored = await client.get(CRDS, { name });
+    if (!stored) findings.push(fail(`${name} is not installed`, REINSTALL));
+    else if (schemaOf(stored) !== schemaOf(crdOf(kind)))
+      findings.push(fail(`${name} is not this release's`, REINSTALL));
+  }
+  return orOk(findings, `all ${KINDS.length} are installed and current`);
+};
+
+const permissions: Check = async (client, installation) => {
+  const following = z.object({ spec: CLAIM_POLICIES.spec.pick({ trigger: true, disabled: true }) });
+  const actions = neededActions(installation);
+  for (const kind of [CLAIM_POLICIES, GRANT_POLICIES]) {
+    for (const { spec } of await listIfServed(client, kind, following)) {
+      const served = !spec.disabled && (await discover(client, parseTypeMeta(spec.trigger)));
+      if (served)
+        actions.push(
+          ...actionsOf([
+            { apiGroups: [served.group], resources: [served.plural], verbs: ['get', 'list', 'watch'] },
+          ]),
+        );
+    }
+  }
+  const username = usernameOf(installation);
+  const groups = [
+    'system:authenticated',
+    'system:serviceaccounts',
+    `system:serviceaccounts:${installation.namespace}`,
+  ];
+  const denied = await deniedOf(client, actions, { username, groups });
+  const findings = denied.map((action) =>
+    fail(
+      `${username} may not ${describeAction(action)}`,
+      `add the rule ${ruleFor(action)} to its ${action.namespace ? 'Role' : 'ClusterRole'}`,
+    ),
+  );
+  return orOk(findings, `${username} has all that it needs`);
+};
+
+const WEEK = 7 * 86_400_000;
+
+function judgeExpiry(what: string, base64: unknown, remedy: string): Finding {
+  const pems = splitPem(Buffer.from(typeof base64 === 'string' ? base64 : '', 'base64').toString());
+  if (pems.length === 0) return fail(`${what} holds no certificate`, remedy);
+  const expiry = Math.max(...pems.map(expiryOf));
+  const message = `${what} ${expiry < Date.now() ? 'expired at' : 'is valid until'} ${new Date(expiry).toISOString()}`;
+  if (expiry < Date.now()) return fail(message, remedy);
+  return expiry - Date.now() < WEEK ? { status: 'warn', message, remedy } : { status: 'ok', message };
+}
+
+const certificates: Check = async (client, { name, namespace }) => {
+  const remedy = "see Berth's log, or cert-manager's, for why it was not written or renewed";
+  const findings: Finding[] = [];
+  for (const kind of [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS]) {
+    const stored = await client.get(kind, { name });
+    const bundle = stored && configuration.parse(stored).webhooks[0]?.clientConfig.caBundle;
+    findings.push(
+      stored
+        ? judgeExpiry(`the caBundle of ${kind.kind} ${name}`, bundle, remedy)
+        : fail(`there is no ${kind.kind} ${name}`, REINSTALL),
+    );
+  }
+  const secret = await unless(client.get(SECRETS, { namespace, name: certificateSecretName(name) }), 403);
+  return secret
+    ? [...findings, judgeExpiry('the serving certificate', valueAt(secret, ['data', 'tls.crt']), remedy)]
+    : findings;
+};
+
+const webhook: Check = async (client, { name, namespace }) => {
+  const answered = await probe(client, FIXED_PROBE, [FIXED_PROBE]).catch(messageOf);
+  const remedy = `check that the pods of Deployment ${namespace}/${name} are ready, and that no firewall or NetworkPolicy blocks their port 8443`;
+  return answered === true
+    ? orOk([], 'the API server reaches Berth')
+    : [fail(answered === false ? 'the API server does not call Berth' : answered, remedy)];
+};
+
+const policies: Check = async (client) => {
+  const findings: Finding[] = [];
+  for (const { kind } of new Rules().shelves) {
+    for (const {
+      metadata: { name },
+      status,
+    } of await listIfServed(client, kind, z.object({ metadata, status: baseStatus.optional() }))) {
+      const { reason = 'no status yet', message = 'no replica is leading; see their logs' } =
+        conditionOf(status, 'Ready') ?? {};
+      if (reason !== 'Ready' && reason !== 'Disabled')
+        findings.push(fail(`${kind.kind} ${name} is not Ready (${reason})`, message));
+    }
+  }
+  return orOk(findings, 'every one that is enabled is in force');
+};
+
+export const CHECKS: Record<string, Check> = {
+  version,
+  CRDs: crds,
+  permissions,
+  certificates,
+  webhook,
+  policies,
+};

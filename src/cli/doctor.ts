@@ -1,0 +1,38 @@
+import type { Installation } from '../api/names.ts';
+import { messageOf } from '../api/object.ts';
+import { printable } from '../api/text.ts';
+import type { ConfigOptions } from '../kube/config.ts';
+import { withClient } from './cluster.ts';
+import { CHECKS, type Finding } from './doctor-checks.ts';
+import { printData, type OutputOptions } from './output.ts';
+import { paint, print } from './terminal.ts';
+
+export type DoctorOptions = ConfigOptions & OutputOptions & Installation;
+
+const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red' } as const;
+
+export async function doctor(options: DoctorOptions): Promise<void> {
+  const installation = { name: options.name, namespace: options.namespace };
+  const findings = await withClient(options, async (client) => {
+    await client.getPath('/version');
+    const all: (Finding & { check: string })[] = [];
+    for (const [check, run] of Object.entries(CHECKS)) {
+      const found = await run(client, installation).catch((error: unknown): Finding[] => [
+        {
+          status: 'fail',
+          message: messageOf(error),
+          remedy: 'this check could not run; run berth doctor as a cluster admin',
+        },
+      ]);
+      all.push(...found.map((finding) => ({ check, ...finding })));
+    }
+    return all;
+  });
+  if (options.output) printData({ findings }, options.output);
+  for (const { status, check, message, remedy } of options.output ? [] : findings) {
+    print(
+      `${paint(COLOURS[status], status.padEnd(4))}  ${check}: ${printable(message)}${remedy ? `\n      ${printable(remedy)}` : ''}`,
+    );
+  }
+  if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
+}

@@ -1,0 +1,51 @@
+import { valueAt } from '../api/object.ts';
+import type { PolicyRule } from '../api/permissions.ts';
+import { ACCESS_REVIEWS } from '../api/resource.ts';
+import type { Action } from './api-error.ts';
+import type { CallOptions, KubeClient } from './client.ts';
+
+export interface Identity {
+  username: string;
+  uid?: string;
+  groups?: string[];
+  extra?: Record<string, string[]>;
+}
+
+export type NamedAction = Action & { name?: string };
+
+const SELF_REVIEWS = {
+  ...ACCESS_REVIEWS,
+  kind: 'SelfSubjectAccessReview',
+  plural: 'selfsubjectaccessreviews',
+};
+
+export const actionsOf = (rules: readonly PolicyRule[], namespace?: string): NamedAction[] =>
+  rules.flatMap(({ apiGroups: [group = ''], resources, verbs, resourceNames }) =>
+    resources.flatMap((resource) =>
+      verbs.map((verb) => ({ verb, group, resource, namespace, name: resourceNames?.at(-1) })),
+    ),
+  );
+
+/** Asks the authorizer about somebody, or with no `who` about the caller. */
+export async function isAllowed(
+  client: KubeClient,
+  action: NamedAction,
+  who?: Identity,
+  options?: CallOptions,
+): Promise<boolean> {
+  const [resource, subresource] = action.resource.split('/');
+  const { username: user, ...identity } = who ?? {};
+  const spec = { user, ...identity, resourceAttributes: { ...action, resource, subresource } };
+  const review = await client.create(who ? ACCESS_REVIEWS : SELF_REVIEWS, { metadata: {}, spec }, options);
+  return valueAt(review, ['status', 'allowed']) === true;
+}
+
+export async function deniedOf(
+  client: KubeClient,
+  actions: readonly NamedAction[],
+  who?: Identity,
+): Promise<NamedAction[]> {
+  const denied: NamedAction[] = [];
+  for (const action of actions) if (!(await isAllowed(client, action, who))) denied.push(action);
+  return denied;
+}

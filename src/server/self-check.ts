@@ -1,0 +1,58 @@
+import type { Installation } from '../api/names.ts';
+import { permissionsOf } from '../api/permissions.ts';
+import { actionsOf, deniedOf, type NamedAction } from '../kube/access.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { sleep, type Clock } from '../kube/clock.ts';
+import { describeSkew, readServerVersion } from '../kube/server-version.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import type { PermissionLog } from '../telemetry/permission-log.ts';
+
+interface Checking {
+  client: KubeClient;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+const RETRY = 5000;
+const VERSION_PERIOD = 5 * 60_000;
+
+export function neededActions({ name, namespace }: Installation): NamedAction[] {
+  const rules = permissionsOf(name);
+  return [...actionsOf(rules.cluster), ...actionsOf(rules.namespace, namespace)];
+}
+
+/** Names every missing permission at start, before the request that needs it, and follows each until it is there. */
+export async function checkPermissions(
+  { client, clock, signal }: Checking,
+  installation: Installation,
+  log: PermissionLog,
+) {
+  for (let unsure = neededActions(installation); unsure.length > 0 && !signal.aborted;) {
+    const denied = await deniedOf(client, unsure).catch(() => undefined);
+    for (const action of denied ? unsure : []) log[denied?.includes(action) ? 'refused' : 'granted'](action);
+    unsure = denied ?? unsure;
+    if (unsure.length > 0) await sleep(clock, RETRY, signal);
+  }
+}
+
+export async function followServerVersion(
+  { client, clock, signal }: Checking,
+  metrics: Metrics,
+  log: Logger,
+) {
+  for (let said = ''; !signal.aborted;) {
+    const version = await readServerVersion(client).catch(() => undefined);
+    if (version) {
+      const { binary, emulation, minCompatibility, skew } = version;
+      const labels = Object.entries({ binary, emulation, min_compatibility: minCompatibility }).filter(
+        ([, value]) => value,
+      );
+      metrics.serverVersion.reset();
+      metrics.serverVersion.set(Object.fromEntries(labels), Number(skew === 'supported'));
+      if (said !== describeSkew(version))
+        log[skew === 'supported' ? 'info' : 'warn'](version, (said = describeSkew(version)));
+    }
+    await sleep(clock, version ? VERSION_PERIOD : RETRY, signal);
+  }
+}
