@@ -16,7 +16,7 @@ t.test(
     const dir = join(t.testdir(), 'sandbox');
     const child = spawn(
       BERTH[0],
-      [BERTH[1], 'sandbox', '--dir', dir, '--replicas', '2', '--api-servers', '2', '--empty'],
+      [...BERTH.slice(1), 'sandbox', '--dir', dir, '--replicas', '2', '--api-servers', '2', '--empty'],
       { env: { PATH: process.env.PATH, ...env }, stdio: 'ignore' },
     );
     const exited = once(child, 'exit');

@@ -18,7 +18,8 @@ import { Sandbox } from '../src/sandbox/sandbox.ts';
 import { grant, namespace } from '../test/builders.ts';
 
 export { waitFor };
-export const BERTH = [process.execPath, resolve('dist/main.js')];
+/** tap adds its loaders to every child process, which would slow Berth and swell its memory. */
+export const BERTH = ['env', '-u', 'NODE_OPTIONS', process.execPath, resolve('dist/main.js')];
 
 /** Tests run the release that they were written against, and not whatever is on PATH, unless BERTH_BIN_DIR says so. */
 export const binaries = (more = [], version = process.env.BERTH_BIN_DIR ? undefined : BUILT_FOR) =>

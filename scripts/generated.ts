@@ -1,9 +1,11 @@
 // The files that are made from the source. `npm run generate` writes them, and a test fails when one is stale.
+import { format } from 'prettier';
 import { stringify } from 'yaml';
 import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf, KINDS } from '../src/api/crd.ts';
 import { permissionsOf } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/controllers/fixed-webhooks.ts';
+import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';
 const yaml = (...documents) =>
@@ -17,7 +19,12 @@ const [NAME, NAMESPACE] = ['BERTH_NAME', 'BERTH_NAMESPACE'];
 const service = { name: NAME, namespace: NAMESPACE, port: 443 };
 
 export async function generatedFiles() {
+  const pages = Object.entries(referencePages()).map(async ([name, text]) => [
+    `docs/reference/${name}.md`,
+    await format(text, { parser: 'markdown' }),
+  ]);
   return {
+    ...Object.fromEntries(await Promise.all(pages)),
     ...Object.fromEntries(
       KINDS.map((kind) => [`charts/berth/generated/crds/${kind.plural}.yaml`, yaml(crdOf(kind))]),
     ),

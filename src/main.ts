@@ -9,7 +9,8 @@ try {
   await createProgram().parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
-  const { messageOf } = await import('./api/object.ts');
-  process.stderr.write(`error: ${messageOf(error)}\n`);
-  process.exit(1);
+  const { messageOf, valueAt } = await import('./api/object.ts');
+  const { printable } = await import('./api/text.ts');
+  process.stderr.write(`error: ${messageOf(error).split('\n').map(printable).join('\n')}\n`);
+  process.exit(valueAt(error, ['exitCode']) === 2 ? 2 : 1);
 }

@@ -67,7 +67,7 @@ export const localityPolicy = (spec = {}, name = 'pairs') =>
 
 export const container = (name, requests = {}, more = {}) => ({
   name,
-  image: 'image',
+  image: 'image:1',
   resources: { requests, limits: requests },
   ...more,
 });

@@ -1,3 +1,4 @@
+import { ensure } from '../api/collections.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import { ANNOTATIONS } from '../api/names.ts';
 import { FREE_LABEL_PREFIX, freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
@@ -31,6 +32,9 @@ export interface AgentOptions {
 /** A round follows a change on the node this soon. With no change, it still finds devices that fell ill. */
 const [SOONEST, LATEST] = [250, 2000];
 
+/** As long as the kubelet itself waits for a plugin to come back. */
+const PLUGIN_GRACE = 5 * 60_000;
+
 /** Tells the cluster what only this node's kubelet knows: which devices each pod got, and which are free. */
 export class Agent {
   /** Why the last round failed, or has yet to run. */
@@ -41,6 +45,8 @@ export class Agent {
   readonly #nodes = new Mirror((object) => nodeSchema.parse(object), this.#wake);
   readonly #profiles = new Mirror((object) => new Profile(DEVICE_PROFILES.schema.parse(object)), this.#wake);
   readonly #lookup: Lookup;
+  /** When the kubelet last offered each device-plugin resource. */
+  readonly #offeredAt = new Map<string, number>();
   /** A pod's devices never change, so each is looked up once. */
   #done = new Set<string>();
 
@@ -94,13 +100,12 @@ export class Agent {
     const { found, listed } = await this.#lookup.find(waiting.map(({ metadata }) => metadata));
     metrics.usesGet.set(Number(this.#lookup.usesGet));
 
-    const report = reportOf({ node, pods, allocatable, listed, published: numaReportOf(node.metadata) });
+    const now = this.options.clock.monotonic();
+    for (const { resource } of allocatable) this.#offeredAt.set(resource, now);
+    const mayReturn = (resource: string) => now - ensure(this.#offeredAt, resource, () => now) < PLUGIN_GRACE;
+    const report = reportOf({ mayReturn, pods, allocatable, listed, published: numaReportOf(node.metadata) });
     if (report) await this.#publish(node, report);
-    // An empty reply is a kubelet that has just restarted, or one with no plugin, which has no capacity either.
-    const has = (resource: string) =>
-      allocatable.length > 0
-        ? allocatable.some((one) => one.resource === resource)
-        : node.status?.capacity?.[resource] !== undefined;
+    const has = (resource: string) => this.#offeredAt.has(resource);
     for (const pod of waiting) {
       const resources = found.get(nameOf(pod.metadata));
       if (isComplete(pod, resources, has)) await this.#annotate(pod, resources, node);

@@ -1,7 +1,7 @@
 import { groupBy } from '../api/collections.ts';
 import { podMark, type NumaReport } from '../api/numa-report.ts';
-import { hasFinished, isExtendedResource, type Node, type Pod } from '../api/pod.ts';
-import { parseAmount, UNIT } from '../api/quantity.ts';
+import { hasFinished, isExtendedResource, type Pod } from '../api/pod.ts';
+import { UNIT } from '../api/quantity.ts';
 import { compareText } from '../api/text.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import { nameOf } from './lookup.ts';
@@ -42,7 +42,8 @@ export function isComplete(
 }
 
 export interface Snapshot {
-  node: Node;
+  /** Whether a resource that the kubelet does not offer now was offered lately. */
+  mayReturn: (resource: string) => boolean;
   pods: readonly Pod[];
   allocatable: readonly PluginDevice[];
   listed: readonly PodResources[];
@@ -50,11 +51,17 @@ export interface Snapshot {
 }
 
 /** Each NUMA node's total and free devices, or nothing if the kubelet's replies are not to be believed. */
-export function reportOf({ node, pods, allocatable, listed, published }: Snapshot): NumaReport | undefined {
+export function reportOf({
+  mayReturn,
+  pods,
+  allocatable,
+  listed,
+  published,
+}: Snapshot): NumaReport | undefined {
   const served = new Set(allocatable.map(({ resource }) => resource));
-  // After a restart, a resource is missing until its plugin registers again, while the Node keeps its capacity.
+  // After a restart a resource is missing, and zero on the Node, until its plugin registers again.
   const awaited = (published?.devices ?? []).filter(
-    ({ resource }) => !served.has(resource) && parseAmount(node.status?.capacity?.[resource] ?? 0) > 0n,
+    ({ resource }) => !served.has(resource) && mayReturn(resource),
   );
   const located = allocatable.flatMap((device) =>
     device.numaNodes.map((numaNode) => ({ ...device, numaNode })),

@@ -70,6 +70,7 @@ export const SECRETS = builtIn('v1', 'Secret', 'secrets', 'Namespaced');
 export const SERVICE_ACCOUNTS = builtIn('v1', 'ServiceAccount', 'serviceaccounts', 'Namespaced');
 export const DEPLOYMENTS = builtIn('apps/v1', 'Deployment', 'deployments', 'Namespaced');
 export const DAEMON_SETS = builtIn('apps/v1', 'DaemonSet', 'daemonsets', 'Namespaced');
+export const RESOURCE_QUOTAS = builtIn('v1', 'ResourceQuota', 'resourcequotas', 'Namespaced');
 export const LEASES = builtIn('coordination.k8s.io/v1', 'Lease', 'leases', 'Namespaced');
 export const DRA_CLAIMS = builtIn(DRA, 'ResourceClaim', 'resourceclaims', 'Namespaced');
 export const DRA_TEMPLATES = builtIn(DRA, 'ResourceClaimTemplate', 'resourceclaimtemplates', 'Namespaced');

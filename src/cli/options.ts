@@ -65,3 +65,6 @@ export const examples = (...lines: string[]): string =>
 
 export const output = (): Option =>
   new Option('-o, --output <format>', 'print data for programs').choices(['json', 'yaml']);
+
+export const files = (): Option =>
+  new Option('-f, --filename <path...>', 'files or folders of YAML or JSON, or - for standard input');

@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { printable } from '../api/text.ts';
-import { print } from './terminal.ts';
+import { print, warn } from './terminal.ts';
 
 export interface OutputOptions {
   output?: 'json' | 'yaml';
@@ -23,4 +23,16 @@ export const toYaml = (value: unknown): string =>
 
 export function printData(value: unknown, format: 'json' | 'yaml'): void {
   print(format === 'json' ? escapeControls(JSON.stringify(value, null, 2)) : toYaml(value));
+}
+
+/** Prints manifests for `kubectl apply -f -`. Notes go to standard error, where a pipe does not hide them. */
+export function printManifests(
+  manifests: readonly object[],
+  notes: readonly string[],
+  format: 'json' | 'yaml' = 'yaml',
+  comment?: string,
+): void {
+  notes.forEach(warn);
+  if (format === 'json') printData({ apiVersion: 'v1', kind: 'List', items: manifests }, format);
+  else print((comment ? `# ${comment}\n` : '') + manifests.map(toYaml).join('\n---\n'));
 }

@@ -1,9 +1,14 @@
+import { setFlagsFromString } from 'node:v8';
 import { Command, Option } from 'commander';
 import type { AgentOptions } from './agent.ts';
+import type { CheckOptions } from './check.ts';
+import type { DiscoverOptions } from './discover.ts';
 import type { DoctorOptions } from './doctor.ts';
+import type { ImportOptions } from './import.ts';
 import {
   duration,
   examples,
+  files,
   integer,
   output,
   repeatable,
@@ -15,6 +20,7 @@ import type { SandboxOptions } from './sandbox.ts';
 import type { ServeOptions } from './serve.ts';
 import type { TopologyOptions } from './topology.ts';
 import type { UninstallOptions } from './uninstall.ts';
+import type { UsageOptions } from './usage.ts';
 import type { VersionOptions } from './version.ts';
 
 /** Every command and flag. A command's code is loaded only when it runs, so that `--help` is quick. */
@@ -71,7 +77,74 @@ export function createProgram(): Command {
     )
     .option('--sysfs <folder>', 'where sysfs is mounted', '/sys')
     .addHelpText('after', examples('berth agent --node-name gpu-7'))
-    .action(async (options: AgentOptions) => (await import('./agent.ts')).agent(options));
+    .action(async (options: AgentOptions) => {
+      // It runs on every node and does little, so memory matters and speed does not. These must precede its imports.
+      for (const flag of [
+        '--optimize-for-size',
+        '--semi-space-growth-factor=1',
+        '--no-opt',
+        '--no-sparkplug',
+      ])
+        setFlagsFromString(flag);
+      await (await import('./agent.ts')).agent(options);
+    });
+
+  withCluster(program.command('usage'))
+    .description("show each bucket's usage; for one consumer, also who holds it, and who waits and why")
+    .argument('[consumer]', 'a name, or Kind/name')
+    .option('-n, --namespace <name>', 'list only the holders and waiting pods in this namespace')
+    .addOption(
+      new Option('-A, --all-namespaces', 'list them in every namespace, which is the default').conflicts(
+        'namespace',
+      ),
+    )
+    .option('-w, --watch', 'keep it current')
+    .addOption(output())
+    .addHelpText('after', examples('berth usage', 'berth usage Team/vision --watch'))
+    .action(async (consumer: string | undefined, options: UsageOptions) =>
+      (await import('./usage.ts')).usage(consumer, options),
+    );
+
+  program
+    .command('check')
+    .description(
+      'admit workloads against policies, with no cluster; exit 1 if one is refused, 2 for bad input',
+    )
+    .addOption(files().makeOptionMandatory())
+    .option('-n, --namespace <name>', 'the namespace of objects that name none', 'default')
+    .addOption(output())
+    .addHelpText(
+      'after',
+      examples(
+        'berth check -f policies/ -f job.yaml',
+        'helm template my-app | berth check -f policies/ -f -',
+      ),
+    )
+    .action(async (options: CheckOptions) => (await import('./check.ts')).check(options));
+
+  withCluster(program.command('discover'))
+    .description('print DeviceProfiles in Warn, and a LocalityPolicy, for the devices of a cluster or a dump')
+    .addOption(files())
+    .addOption(output())
+    .addHelpText(
+      'after',
+      examples(
+        'berth discover | kubectl apply -f -',
+        'kubectl get nodes,resourceslices,deviceclasses -o yaml | berth discover -f -',
+      ),
+    )
+    .action(async (options: DiscoverOptions) => (await import('./discover.ts')).discover(options));
+
+  withCluster(program.command('import'))
+    .description(
+      "print Berth's objects for native ResourceQuotas and Milo's quota objects, from a cluster or files",
+    )
+    .addOption(files())
+    .option('-n, --namespace <name>', 'the namespace to read, or of quotas in files that name none')
+    .option('-A, --all-namespaces', 'read every namespace')
+    .addOption(output())
+    .addHelpText('after', examples('berth import -A > quota.yaml', 'berth import -f quotas/'))
+    .action(async (options: ImportOptions) => (await import('./import.ts')).importQuotas(options));
 
   withCluster(program.command('topology'))
     .description('show NUMA nodes, PCIe roots and devices, with what is free and who holds the rest')

@@ -1,4 +1,6 @@
 import { styleText } from 'node:util';
+import { printable } from '../api/text.ts';
+import type { Logger } from '../telemetry/logger.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
@@ -9,3 +11,19 @@ export const usesColour = (): boolean =>
 
 export const paint = (style: 'bold' | 'green' | 'yellow' | 'red' | 'dim', text: string): string =>
   usesColour() ? styleText(style, text) : text;
+
+export function warn(text: string): void {
+  process.stderr.write(`warning: ${printable(text)}\n`);
+}
+
+const ignore = () => undefined;
+
+/** A logger for a command that runs a view: only its errors are worth a user's attention. */
+export const warnings: Logger = {
+  debug: ignore,
+  info: ignore,
+  warn: ignore,
+  error(fields: unknown, message?: string) {
+    warn(`${message ?? ''} ${JSON.stringify(fields)}`);
+  },
+};

@@ -15,7 +15,7 @@ import { eachInTurn, type Controller, type Term } from './controller.ts';
 const sourceOf = ({ metadata }: ResourceGrant) => metadata.annotations?.[ANNOTATIONS.source];
 
 /** The grants that objects have earned, by name. Where a name is taken, the derived one is used. */
-function earnedGrants(view: View) {
+export function earnedGrants(view: View) {
   const earned = [...view.usage.awarded]
     .sort(([a], [b]) => compareText(objectKey(a), objectKey(b)))
     .flatMap(([entry, awards]) => awards.map((award) => ({ entry, ...award })));

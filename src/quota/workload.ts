@@ -1,4 +1,5 @@
 import { isObject, valueAt, type JsonObject, type Path } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
 import { kindKey, PODS, typeMetaOf, type Resource } from '../api/resource.ts';
 
 export interface WorkloadKind extends Resource {
@@ -41,26 +42,23 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
   ].map((kind) => [kindKey(kind), kind]),
 );
 
-function withRequests(container: unknown): unknown {
-  if (!isObject(container) || !isObject(container.resources)) return container;
-  const { limits, requests } = container.resources;
-  if (!isObject(limits)) return container;
-  return {
-    ...container,
-    resources: { ...container.resources, requests: { ...limits, ...(isObject(requests) && requests) } },
-  };
+export function mapContainers(pod: JsonObject, change: (container: JsonObject) => JsonObject): JsonObject {
+  return ['containers', 'initContainers'].reduce((result, field) => {
+    const containers = valueAt(result, ['spec', field]);
+    return Array.isArray(containers)
+      ? withValue(result, ['spec', field], containers.filter(isObject).map(change))
+      : result;
+  }, pod);
 }
 
 /** The API server copies limits to missing requests on a Pod, but not in a template. */
-export function withPodDefaults(pod: JsonObject): JsonObject {
-  if (!isObject(pod.spec)) return pod;
-  const spec = { ...pod.spec };
-  for (const field of ['containers', 'initContainers']) {
-    const containers = spec[field];
-    if (Array.isArray(containers)) spec[field] = containers.map(withRequests);
-  }
-  return { ...pod, spec };
-}
+export const withPodDefaults = (pod: JsonObject): JsonObject =>
+  mapContainers(pod, (container) => {
+    const [limits, requests] = ['limits', 'requests'].map((list) => valueAt(container, ['resources', list]));
+    return isObject(limits)
+      ? withValue(container, ['resources', 'requests'], { ...limits, ...(isObject(requests) && requests) })
+      : container;
+  });
 
 /** The pod that a workload's controller will create, and how many of it. */
 export function podsOf(

@@ -61,11 +61,11 @@ t.test('replies are merged by device, whatever their order', async (t) => {
 
 t.test('a report allows for what is hidden, and does not believe what is missing', async (t) => {
   const allocatable = [gpu(0, 0), gpu(1, 0), gpu(2, 1), gpu(3, 1)];
-  const node = (capacity) => ({ status: { capacity: { [GPU]: capacity } } });
+
   const free = (pods, listed, more = {}) =>
-    reportOf({ node: node(4), allocatable, pods, listed, ...more })?.devices.map((one) => one.free);
+    reportOf({ mayReturn: () => true, allocatable, pods, listed, ...more })?.devices.map((one) => one.free);
   const published = reportOf({
-    node: node(4),
+    mayReturn: () => true,
     allocatable,
     pods: [started({ gpus: 1 })],
     listed: [holding(gpu(2, 1))],
@@ -85,7 +85,11 @@ t.test('a report allows for what is hidden, and does not believe what is missing
     [2, 1],
     'a plugin that has yet to register',
   );
-  t.strictSame(free([], [], { allocatable: [], published, node: node(0) }), [], 'a plugin that has gone');
+  t.strictSame(
+    free([], [], { allocatable: [], published, mayReturn: () => false }),
+    [],
+    'a plugin that has gone',
+  );
 });
 
 t.test("a placement merges DRA's devices, the kubelet's, and the NUMA nodes of pinned CPUs", async (t) => {

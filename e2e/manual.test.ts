@@ -1,0 +1,191 @@
+// The examples, the docs' YAML and the commands that read a cluster.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import t from 'tap';
+import { stringify } from 'yaml';
+import { KINDS } from '../src/api/crd.ts';
+import { PODS } from '../src/api/resource.ts';
+import { parseManifests } from '../src/sandbox/manifests.ts';
+import { berth, grant, pod } from '../test/builders.ts';
+import { fleet } from '../test/cluster.ts';
+import { BERTH, eventually, run, waitFor, World } from './world.ts';
+
+const world = await World.start(t);
+const yamlOf = (objects) => objects.map((one) => stringify(one)).join('---\n');
+const read = (path) => readFileSync(path, 'utf8');
+
+async function reset() {
+  for (const { metadata } of await world.admin.list(PODS))
+    await world.remove(pod(metadata.namespace, metadata.name));
+  for (const kind of KINDS.filter(
+    ({ namespaced, kind: name }) => !namespaced && name !== 'AllowanceBucket',
+  )) {
+    for (const { metadata } of await world.admin.list(kind)) await world.admin.delete(kind, metadata);
+  }
+}
+
+await t.test('the first ten minutes: from discover to a first refusal', async (t) => {
+  const { stdout, stderr } = await world.berth(['discover']);
+  const found = parseManifests(stdout);
+  t.strictSame([found.map(({ metadata }) => metadata.name), stderr], [['gpu', 'nic', 'gpu-with-nic'], '']);
+  t.strictSame(found[0].spec.models.map(({ name, memory }) => `${name} ${memory}`).sort(), [
+    'a100 40Gi',
+    'h100 80Gi',
+    'mig-1g.10gb 10Gi',
+  ]);
+  await world.enforce(...found);
+  t.match(await world.create(pod('default', 'a', { gpus: 2 })), {
+    code: 200,
+    warnings: [/^exceeded quota: Namespace default/],
+  });
+  await world.enforce(
+    grant('default', { gpu: 2 }, { kind: 'Namespace' }),
+    berth('DeviceProfile', 'gpu', { ...found[0].spec, whenExhausted: 'Deny' }),
+  );
+  t.match(
+    (await world.create(pod('default', 'b', { gpus: 1 }))).message,
+    /^exceeded quota: Namespace default, gpu: requested 1, used 2, limited 2/,
+  );
+  await reset();
+});
+
+await t.test('berth import reads a cluster, and what it prints is in force', async (t) => {
+  const hard = {
+    'requests.nvidia.com/gpu': '1',
+    cpu: '2',
+    pods: '5',
+    'count/deployments.apps': '1',
+    'limits.cpu': '4',
+  };
+  const quota = {
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata: { namespace: await world.namespace('legacy', {}), name: 'q' },
+    spec: { hard },
+  };
+  await world.mustCreate(quota);
+  t.match(await world.berth(['import']), { code: 1, stderr: 'try -A' });
+  const { stdout, stderr } = await world.berth(['import', '-A']);
+  t.match(stderr, 'ResourceQuota legacy/q: limits.cpu was not carried over');
+  await world.remove(quota);
+  await world.enforce(...parseManifests(stdout));
+  t.match(
+    (await world.create(pod('legacy', 'p', { gpus: 2 }))).message,
+    'Namespace legacy, nvidia.com-gpu: requested 2, used 0, limited 1',
+  );
+  t.match(
+    (await world.create(pod('legacy', 'p', { requests: { cpu: 3 } }))).message,
+    'Namespace legacy, cpu: requested 3',
+  );
+  t.equal(
+    (await world.create(pod('default', 'p', { gpus: 2 }))).code,
+    200,
+    'a namespace that had no quota has none',
+  );
+  await reset();
+});
+
+async function usageShows(t) {
+  await world.enforce(grant('render', { gpu: 0 }, { name: 'loan', notAfter: '2099-01-01T00:00:00Z' }));
+  const usage = async (...args) => (await world.berth(['usage', ...args])).stdout.replace(/ {2,}/g, '|');
+  const expected = [
+    'CONSUMER|TYPE|USAGE|USED|LIMIT|QUEUED|NEXT TO EXPIRE',
+    'Team/render|gpu|███████████████░░░░░|3|4|5|0 at 2099-01-01T00:00:00Z (loan)\n',
+    'HELD BY|TYPE|AMOUNT\nPod render/first|gpu|3\n',
+    'WAITING|TYPE|AMOUNT|WHY',
+    'Pod render/large|gpu|4|waiting for room: Team render, gpu: requested 4, used 3, limited 4',
+    'Pod render/small|gpu|1|waiting behind an earlier or higher-priority pod for Team render, gpu\n',
+  ];
+  await eventually(t, () => usage('Team/render'), expected.join('\n'), 'berth usage');
+  t.match(await world.berth(['usage', 'rendr']), { code: 1, stderr: 'did you mean "render"?' });
+  const watching = spawn(BERTH[0], [
+    ...BERTH.slice(1),
+    'usage',
+    '--watch',
+    `--kubeconfig=${world.sandbox.plane.kubeconfig}`,
+  ]);
+  const exited = once(watching, 'exit');
+  t.teardown(() => (watching.kill(), exited));
+  let text = '';
+  watching.stdout.on('data', (chunk) => (text += chunk));
+  await waitFor('the first table', () => text);
+  await world.remove(pod('render', 'first'));
+  await eventually(t, () => text, /█{20} +4 +4 +1/, '--watch follows');
+}
+
+for (const file of readdirSync('examples').filter((name) =>
+  read(`examples/${name}`).includes('berth check'),
+)) {
+  await t.test(`examples/${file} does what it says, and berth check agrees with the webhook`, async (t) => {
+    const documents = read(`examples/${file}`)
+      .split('---\n')
+      .map((text) => ({
+        object: parseManifests(text)[0],
+        said: /^# (admitted|refused|queued)/m.exec(text)?.[1],
+      }));
+    const setUp = documents.filter(({ said }) => !said).map(({ object }) => object);
+    for (const { kind, metadata } of setUp)
+      if (kind === 'Namespace') await world.namespace(metadata.name, metadata.labels);
+    await world.enforce(...setUp);
+    if (file === 'other-kinds.yaml')
+      await waitFor(
+        'the generated grant',
+        async () => (await world.bucket('shop', 'keys', 'Namespace')).status.limit,
+      );
+    const checked = await run([...BERTH, 'check', '-f', `examples/${file}`, '-f', '-', '-o', 'json'], {
+      input: yamlOf(fleet()),
+    });
+    const { results } = JSON.parse(checked.stdout);
+    t.equal(checked.code, documents.some(({ said }) => said === 'refused') ? 1 : 0);
+
+    for (const { object, said } of documents.filter((one) => one.said)) {
+      const offline = results.find(({ name }) => name === object.metadata.name);
+      const { message, object: stored } = await world.create(object);
+      const queued = async () =>
+        (await world.events(object.metadata.namespace, 'QuotaQueued')).find(
+          ({ involvedObject }) => involvedObject.name === offline.name,
+        )?.message;
+      t.strictSame(
+        [offline.verdict, offline.message],
+        [said, said === 'queued' ? await waitFor('an Event', queued) : message],
+        offline.name,
+      );
+      t.same(stored?.spec?.affinity, offline.changes.find(({ path }) => path === '/spec/affinity')?.value);
+      if (said === 'admitted' && object.kind === 'Pod' && !object.spec.schedulingGates)
+        await world.nodeOf(object);
+    }
+    if (file === 'queue.yaml') await usageShows(t);
+    await reset();
+  });
+}
+
+await t.test(
+  'the API server and the webhook accept every YAML example in the docs and in examples/',
+  async (t) => {
+    const pages = [
+      'README.md',
+      'SECURITY.md',
+      'certs/README.md',
+      ...readdirSync('docs', { recursive: true })
+        .filter((name) => name.endsWith('.md'))
+        .map((name) => `docs/${name}`),
+    ];
+    const blocks = pages.flatMap((page) =>
+      [...read(page).matchAll(/```yaml\n([^]*?)```/g)].map(([, text]) => [page, text]),
+    );
+    t.ok(blocks.length > 5);
+    for (const [where, text] of [
+      ...blocks,
+      ...readdirSync('examples').map((name) => [name, read(`examples/${name}`)]),
+    ]) {
+      const objects = parseManifests(text);
+      for (const name of new Set(objects.flatMap(({ metadata }) => metadata.namespace ?? [])))
+        await world.namespace(name, {});
+      await t.resolves(
+        world.sandbox.applier.apply(objects, { query: { dryRun: 'All', fieldValidation: 'Strict' } }),
+        where,
+      );
+    }
+  },
+);

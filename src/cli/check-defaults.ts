@@ -1,0 +1,108 @@
+// What the API server and the controllers would make of a manifest, as far as it can change a verdict.
+import { z } from 'zod';
+import { KINDS } from '../api/crd.ts';
+import { POD_CLAIM_NAME } from '../api/dra.ts';
+import { isObject, metadataOf, valueAt, type JsonObject } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
+import { resourceList } from '../api/pod.ts';
+import { CRDS, DRA_CLAIMS, kindKey, NAMESPACE, NODES, PODS, typeMetaOf } from '../api/resource.ts';
+import { mapContainers, withPodDefaults } from '../quota/workload.ts';
+import type { Input } from './input/manifests.ts';
+
+const CLUSTER_SCOPED = new Set(
+  'Namespace Node PersistentVolume StorageClass CSIDriver ClusterRole ClusterRoleBinding PriorityClass RuntimeClass IngressClass CustomResourceDefinition DeviceClass ResourceSlice APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding'.split(
+    ' ',
+  ),
+);
+const SET_BY_THE_SERVER = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'managedFields',
+];
+
+/** A custom kind is taken to be namespaced, unless its CRD is among the inputs and says otherwise. */
+function isClusterScoped({ kind, value }: Input, crds: readonly Input[]): boolean {
+  const ours = KINDS.find(({ key }) => key === kind);
+  const crd = crds.find((one) => valueAt(one.value, ['spec', 'names', 'kind']) === value.kind);
+  return ours
+    ? !ours.namespaced
+    : CLUSTER_SCOPED.has(value.kind) || valueAt(crd?.value, ['spec', 'scope']) === 'Cluster';
+}
+
+/** Each input as a create would store it: in its namespace, with a name, and without what a dump of it adds. */
+export function asCreated(inputs: readonly Input[], namespace: string): Input[] {
+  const crds = inputs.filter(({ kind }) => kind === kindKey(CRDS));
+  return inputs.map((input, i) => {
+    const meta = metadataOf(input.value);
+    const changes: [string[], unknown][] = [
+      ...SET_BY_THE_SERVER.map((field): [string[], unknown] => [['metadata', field], undefined]),
+      [['metadata', 'namespace'], isClusterScoped(input, crds) ? undefined : meta.namespace || namespace],
+      [['metadata', 'name'], meta.name || (meta.generateName && `${meta.generateName}${i}`)],
+    ];
+    if (input.kind !== kindKey(NODES)) changes.push([['status'], undefined]);
+    if (input.kind === NAMESPACE)
+      changes.push([['metadata', 'labels', 'kubernetes.io/metadata.name'], meta.name]);
+    if (/^(Deployment|ReplicaSet|StatefulSet)\.apps$|^ReplicationController$/.test(input.kind)) {
+      changes.push([['spec', 'replicas'], valueAt(input.value, ['spec', 'replicas']) ?? 1]);
+    }
+    const value = changes.reduce<JsonObject>(
+      (object, [keys, next]) => withValue(object, keys, next),
+      input.value,
+    );
+    return { ...input, value: { ...value, apiVersion: input.value.apiVersion, kind: input.value.kind } };
+  });
+}
+
+export const limitRange = z.object({
+  metadata: z.object({ namespace: z.string() }),
+  spec: z.object({
+    limits: z.array(
+      z.object({
+        type: z.string(),
+        max: resourceList.optional(),
+        default: resourceList.optional(),
+        defaultRequest: resourceList.optional(),
+      }),
+    ),
+  }),
+});
+
+/** Requests default from the pod's own limits first, and then from its namespace's LimitRanges. */
+export function withAllPodDefaults(
+  pod: JsonObject,
+  ranges: readonly z.infer<typeof limitRange>[],
+): JsonObject {
+  const { namespace } = metadataOf(pod);
+  const items = ranges
+    .filter(({ metadata }) => metadata.namespace === namespace)
+    .flatMap(({ spec }) => spec.limits);
+  return items
+    .filter(({ type }) => type === 'Container')
+    .reduce((result, { max, default: given, defaultRequest }) => {
+      const defaults = { limits: { ...max, ...given }, requests: { ...max, ...given, ...defaultRequest } };
+      return mapContainers(result, (container) =>
+        Object.entries(defaults).reduce((filled, [list, values]) => {
+          const own = valueAt(filled, ['resources', list]);
+          return withValue(filled, ['resources', list], { ...values, ...(isObject(own) && own) });
+        }, container),
+      );
+    }, withPodDefaults(pod));
+}
+
+/** The DRA claim that the controller manager makes for one of a pod's `resourceClaims`. */
+export function claimFrom(template: JsonObject, pod: JsonObject, entry: string): JsonObject {
+  const { name, namespace, uid } = metadataOf(pod);
+  const { labels, annotations } = metadataOf(template.spec);
+  const ownerReferences = [{ ...typeMetaOf(PODS), name, uid, controller: true }];
+  const metadata = {
+    name: `${name}-${entry}`,
+    namespace,
+    labels,
+    annotations: { ...annotations, [POD_CLAIM_NAME]: entry },
+    ownerReferences,
+  };
+  return { ...typeMetaOf(DRA_CLAIMS), metadata, spec: valueAt(template, ['spec', 'spec']) };
+}

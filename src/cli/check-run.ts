@@ -1,0 +1,141 @@
+import type { z } from 'zod';
+import { OfflineCluster, refOf, type Outcome } from '../admission/offline.ts';
+import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../api/names.ts';
+import { metadataOf, type JsonObject } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
+import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../api/pod.ts';
+import { CLAIMS } from '../api/resource-claim.ts';
+import { GRANTS } from '../api/resource-grant.ts';
+import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../api/resource.ts';
+import { earnedGrants } from '../controllers/generated-grants.ts';
+import { QueuePass } from '../controllers/queue-order.ts';
+import { systemClock } from '../kube/clock.ts';
+import { podsOf, WORKLOADS } from '../quota/workload.ts';
+import { claimFrom, withAllPodDefaults, type limitRange } from './check-defaults.ts';
+import { warnings } from './terminal.ts';
+
+export interface Result {
+  kind: string;
+  namespace: string;
+  name: string;
+  verdict: 'admitted' | 'queued' | 'refused';
+  code?: number;
+  message?: string;
+  warnings: string[];
+  charges: { consumer: { kind: string; name: string }; resourceType: string; amount: string }[];
+  changes: Outcome['patch'];
+}
+
+const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
+
+/** Admits objects in order, and does what Kubernetes' controllers and Berth's would do next. No scheduler runs. */
+export class CheckRun {
+  readonly cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, warnings);
+  readonly #queue = new QueuePass(this.cluster.view, (account, slot) =>
+    this.cluster.view.room(account, slot),
+  );
+
+  constructor(private readonly ranges: readonly z.infer<typeof limitRange>[]) {}
+
+  async admit(object: JsonObject): Promise<Result[]> {
+    for (const grant of earnedGrants(this.cluster.view))
+      this.cluster.store({ ...typeMetaOf(GRANTS), ...grant });
+    const { kind, name } = refOf(object);
+    if (kind === POD) return this.#admitPod(object);
+    const outcome = await this.cluster.apply(object);
+    if (kind === CLAIMS.key && !outcome.refusal) {
+      const status = { conditions: [{ type: 'Granted', status: 'True', reason: 'QuotaAvailable' }] };
+      const granted = await this.cluster.apply(
+        { ...outcome.object, status },
+        { ...AS_BERTH, subResource: 'status' },
+      );
+      return [this.#resultOf(outcome, granted)];
+    }
+    const results = [this.#resultOf(outcome)];
+    const workload = WORKLOADS.get(kind);
+    const pods = workload && !outcome.refusal ? podsOf(workload, object) : undefined;
+    for (let i = 0; pods && i < pods.count; i++) {
+      results.push(...(await this.#admitPod(withValue(pods.pod, ['metadata', 'name'], `${name}-${i}`))));
+    }
+    return results;
+  }
+
+  async #admitPod(given: JsonObject): Promise<Result[]> {
+    const { cluster } = this;
+    const created = await cluster.apply(withAllPodDefaults(given, this.ranges));
+    if (created.refusal) return [this.#resultOf(created)];
+    const {
+      metadata: { namespace },
+      spec,
+    } = podSchema.parse(created.object);
+    const claims: Outcome[] = [];
+    for (const { name: entry, resourceClaimTemplateName: name } of spec.resourceClaims ?? []) {
+      const template = name !== undefined && cluster.get({ kind: kindKey(DRA_TEMPLATES), namespace, name });
+      if (template) claims.push(await cluster.apply(claimFrom(template, created.object, entry)));
+      else if (name !== undefined)
+        created.warnings?.push(
+          `the ResourceClaimTemplate ${name} is not among the inputs, so it was not charged`,
+        );
+    }
+
+    const entry = cluster.view.usage.get(refOf(created.object));
+    const context = cluster.view.context(namespace);
+    const decision =
+      entry?.demand.queued && context
+        ? (this.#queue.decide(entry, context) ?? { topic: '', message: 'waiting for its DRA claims' })
+        : undefined;
+    if (!decision || 'topic' in decision) {
+      const result = {
+        ...this.#resultOf(created),
+        ...(decision && { verdict: 'queued' as const, message: decision.message }),
+      };
+      return [result, ...claims.map((claim) => this.#resultOf(claim))];
+    }
+    const charged: Result[] = [];
+    for (const claim of claims) {
+      charged.push(
+        this.#resultOf(
+          claim,
+          await cluster.apply(
+            withValue(claim.object, ['metadata', 'annotations', ANNOTATIONS.deferred], undefined),
+            AS_BERTH,
+          ),
+        ),
+      );
+    }
+    const gates = gatesOf(podSchema.parse(created.object))
+      .filter((name) => name !== QUOTA_GATE)
+      .map((name) => ({ name }));
+    const ungated = withValue(created.object, ['spec', 'schedulingGates'], gates);
+    const released = await cluster.apply(
+      decision.terms ? withValue(ungated, REQUIRED_TERMS, decision.terms) : ungated,
+      AS_BERTH,
+    );
+    if (decision.terms)
+      released.patch.push({ op: 'add', path: `/${REQUIRED_TERMS.join('/')}`, value: decision.terms });
+    return [this.#resultOf(created, released), ...charged];
+  }
+
+  /** `then` is the write by Berth that followed, and has the last word. */
+  #resultOf(first: Outcome, then?: Outcome): Result {
+    const { refusal, bills } = then ?? first;
+    const { namespace, name } = metadataOf(first.object);
+    return {
+      kind: refOf(first.object).kind,
+      namespace,
+      name,
+      verdict: refusal ? 'refused' : 'admitted',
+      code: refusal?.status.code,
+      message: refusal?.status.message,
+      warnings: [...(first.warnings ?? []), ...(then?.warnings ?? [])],
+      charges: bills
+        .flatMap(({ charges }) => charges)
+        .map(({ account: { consumer, type }, amount }) => ({
+          consumer,
+          resourceType: type,
+          amount: this.cluster.view.policies.format(type, amount),
+        })),
+      changes: refusal ? [] : [...first.patch, ...(then?.patch ?? [])],
+    };
+  }
+}

@@ -1,0 +1,22 @@
+import type { Kind } from '../../api/kind.ts';
+import type { JsonObject } from '../../api/object.ts';
+import { typeMetaOf } from '../../api/resource.ts';
+
+export interface Conversion {
+  manifests: JsonObject[];
+  /** Everything that was not carried over, or was changed on the way. */
+  notes: string[];
+}
+
+export const manifestOf = (kind: Kind, name: string, spec: JsonObject, namespace?: string): JsonObject => ({
+  ...typeMetaOf(kind),
+  metadata: { name, namespace },
+  spec,
+});
+
+/** A resource type is an object's name, so it cannot hold a slash. */
+export const typeName = (text: string): string =>
+  text
+    .toLowerCase()
+    .replace(/[^a-z0-9.]+/g, '-')
+    .replace(/^[-.]+|[-.]+$/g, '');

@@ -1,0 +1,152 @@
+import { z } from 'zod';
+import { groupBy } from '../../api/collections.ts';
+import { CLAIM_POLICIES } from '../../api/creation-policy.ts';
+import { DEVICE_PROFILES } from '../../api/device-profile.ts';
+import { metadata, type JsonObject } from '../../api/object.ts';
+import { resourceList } from '../../api/pod.ts';
+import { formatAmount, parseAmount, smaller, type Unit } from '../../api/quantity.ts';
+import { GRANTS } from '../../api/resource-grant.ts';
+import { REGISTRATIONS } from '../../api/resource-registration.ts';
+import { resourceName, typeMetaOf, type TypeMeta } from '../../api/resource.ts';
+import { quote } from '../../cel/compiler.ts';
+import { WORKLOADS } from '../../quota/workload.ts';
+import { manifestOf, typeName, type Conversion } from './conversion.ts';
+
+export const resourceQuota = z.object({
+  metadata,
+  spec: z
+    .object({
+      hard: resourceList.default({}),
+      scopes: z.array(z.string()).optional(),
+      scopeSelector: z.unknown().optional(),
+    })
+    .prefault({}),
+});
+
+/** How one native quota key is charged: by a profile, or by a policy. */
+type Way = { type: string; unit?: Unit } & (
+  { devices: JsonObject } | { trigger: TypeMeta; amount: string | number; condition?: string }
+);
+
+const core = (kind: string) => ({ apiVersion: 'v1', kind });
+const COUNTABLE = new Map<string, TypeMeta>([
+  ...[
+    'Pod',
+    'Service',
+    'ConfigMap',
+    'Secret',
+    'PersistentVolumeClaim',
+    'ServiceAccount',
+    'ResourceQuota',
+  ].map((kind) => [`${kind.toLowerCase()}s`, core(kind)] as const),
+  ...[...WORKLOADS.values()].map((kind) => [resourceName(kind), typeMetaOf(kind)] as const),
+  ['ingresses.networking.k8s.io', { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' }],
+  ['endpointslices.discovery.k8s.io', { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice' }],
+]);
+
+/** Gives the reason where there is no way. */
+function wayOf(key: string): Way | string {
+  const type = typeName(key);
+  const requested = key.replace(/^requests\./, '');
+  const [, storageClass, storage] =
+    /^(?:(.+)\.storageclass\.storage\.k8s\.io\/)?(requests\.storage|persistentvolumeclaims)$/.exec(key) ?? [];
+  const deviceClass = /^(.+)\.deviceclass\.resource\.k8s\.io\/devices$/.exec(key)?.[1];
+  if (storage) {
+    const condition = storageClass && `trigger.spec.?storageClassName.orValue('') == ${quote(storageClass)}`;
+    const size = storage === 'requests.storage' && {
+      unit: 'Bytes' as const,
+      amount: '{{ trigger.spec.resources.requests.storage }}',
+    };
+    return { type, trigger: core('PersistentVolumeClaim'), amount: 1, condition, ...size };
+  }
+  if (deviceClass) return { type: typeName(deviceClass), devices: { deviceClasses: [deviceClass] } };
+  if (/^(cpu|memory|ephemeral-storage|hugepages-.*)$/.test(requested)) {
+    const amount = `{{ podRequests[?${quote(requested)}].orValue(quantity('0')) }}`;
+    return {
+      type: typeName(requested),
+      unit: requested === 'cpu' ? 'Count' : 'Bytes',
+      trigger: core('Pod'),
+      amount,
+    };
+  }
+  if (requested !== key && requested.includes('/'))
+    return { type: typeName(requested), devices: { extendedResources: [requested] } };
+  if (key === 'pods')
+    return {
+      type,
+      trigger: core('Pod'),
+      amount: 1,
+      condition: "!(trigger.?status.?phase.orValue('') in ['Succeeded', 'Failed'])",
+    };
+  if (key === 'services.loadbalancers')
+    return {
+      type,
+      trigger: core('Service'),
+      amount: 1,
+      condition: "trigger.spec.?type.orValue('') == 'LoadBalancer'",
+    };
+  const trigger = COUNTABLE.get(key.replace(/^count\//, ''));
+  if (trigger) return { type, trigger, amount: 1 };
+  return key.startsWith('limits.')
+    ? 'Berth charges requests, not limits'
+    : 'it needs a ClaimCreationPolicy written by hand';
+}
+
+function definitionOf(way: Way, namespaces: string[]): JsonObject[] {
+  // No grant means 0, so each type governs only the namespaces that had a quota on it.
+  const namespaceSelector = {
+    matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces }],
+  };
+  if ('devices' in way) return [manifestOf(DEVICE_PROFILES, way.type, { namespaceSelector, ...way.devices })];
+  const matchConditions = way.condition ? [{ name: 'counted', expression: way.condition }] : undefined;
+  const claim = { requests: [{ resourceType: way.type, amount: way.amount }] };
+  return [
+    manifestOf(REGISTRATIONS, way.type, { unit: way.unit ?? 'Count' }),
+    manifestOf(CLAIM_POLICIES, way.type, { trigger: way.trigger, namespaceSelector, matchConditions, claim }),
+  ];
+}
+
+export function convertNative(
+  quotas: readonly z.infer<typeof resourceQuota>[],
+  defaultNamespace: string,
+): Conversion {
+  const notes: string[] = [];
+  const limits = quotas.flatMap(({ metadata: meta, spec }) => {
+    const namespace = meta.namespace || defaultNamespace;
+    const scoped = Boolean(spec.scopes?.length) || spec.scopeSelector !== undefined;
+    const excuse = scoped
+      ? 'scopes need matchConditions written by hand'
+      : namespace === 'kube-system'
+        ? 'Berth never governs kube-system'
+        : undefined;
+    return Object.entries(spec.hard).flatMap(([key, amount]) => {
+      const way = excuse ?? wayOf(key);
+      if (typeof way !== 'string') return [{ namespace, way, amount: parseAmount(amount) }];
+      notes.push(`ResourceQuota ${namespace}/${meta.name}: ${key} was not carried over: ${way}`);
+      return [];
+    });
+  });
+  const definitions = [...groupBy(limits, ({ way }) => way.type).values()].flatMap((same) =>
+    same
+      .slice(0, 1)
+      .flatMap(({ way }) => definitionOf(way, [...new Set(same.map(({ namespace }) => namespace))])),
+  );
+  const grants = [...groupBy(limits, ({ namespace }) => namespace)].map(([name, own]) => {
+    // Every native quota must hold, while grants add up. So one grant has the least of each.
+    const allowances = [...groupBy(own, ({ way }) => way.type)].map(([resourceType, same]) => {
+      if (same.length > 1)
+        notes.push(`namespace ${name} limits ${resourceType} more than once; the least was taken`);
+      const text = formatAmount(same.map(({ amount }) => amount).reduce(smaller), same[0]?.way.unit);
+      return { resourceType, amount: /^\d{1,15}$/.test(text) ? Number(text) : text };
+    });
+    return manifestOf(GRANTS, `imported-${name}`, { consumer: { kind: 'Namespace', name }, allowances });
+  });
+  const kinds = new Set(
+    limits.flatMap(({ way }) => ('trigger' in way && way.trigger.kind !== 'Pod' ? [way.trigger.kind] : [])),
+  );
+  if (kinds.size > 0)
+    notes.push(
+      `Berth must be allowed to read ${[...kinds].join(', ')}: add them to the chart's rbac.governedKinds`,
+    );
+  return { manifests: [...definitions, ...grants], notes };
+}
