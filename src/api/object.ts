@@ -63,7 +63,7 @@ export const metadata = z.object({
         apiVersion: z.string(),
         kind: z.string(),
         name: z.string(),
-        uid: z.string(),
+        uid: z.string().default(''),
         controller: z.boolean().optional(),
       }),
     )

@@ -53,13 +53,13 @@ const isRule = ({ kind }: Input) => kind !== CLAIMS.key && KINDS.some(({ key }) 
 
 /** A dump also holds what controllers made of the other objects in it, which this run makes again. */
 function withoutDerived(inputs: readonly Input[]): Input[] {
-  const uids = new Set(inputs.map(({ value }) => metadataOf(value).uid));
+  const uids = new Set(inputs.map(({ value }) => metadataOf(value).uid).filter(Boolean));
   return inputs.filter(({ kind, value }) => {
     const meta = metadataOf(value);
     return (
       kind !== BUCKETS.key &&
       meta.labels?.[LABELS.autoCreated] === undefined &&
-      (SURROUNDINGS.has(kind) || !uids.has(controllerOf(meta)?.uid ?? '-'))
+      (SURROUNDINGS.has(kind) || !uids.has(controllerOf(meta)?.uid ?? ''))
     );
   });
 }

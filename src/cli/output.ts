@@ -1,4 +1,4 @@
-import { stringify } from 'yaml';
+import { Document, visit } from 'yaml';
 import { printable } from '../api/text.ts';
 import { print, warn } from './terminal.ts';
 
@@ -10,16 +10,18 @@ export interface OutputOptions {
 const escapeControls = (text: string) => text.split('\n').map(printable).join('\n');
 
 /** YAML 1.1, so that text such as `yes` or `010` is quoted for kubectl. */
-export const toYaml = (value: unknown): string =>
-  escapeControls(
-    stringify(value, {
-      version: '1.1',
-      lineWidth: 0,
-      aliasDuplicateObjects: false,
-      blockQuote: false,
-      singleQuote: false,
-    }),
+export function toYaml(value: unknown): string {
+  const document = new Document(value, { version: '1.1', aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_, scalar) {
+      if (typeof scalar.value === 'string' && printable(scalar.value) !== scalar.value)
+        scalar.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return escapeControls(
+    document.toString({ lineWidth: 0, doubleQuotedAsJSON: true, directives: false }),
   ).trimEnd();
+}
 
 export function printData(value: unknown, format: 'json' | 'yaml'): void {
   print(format === 'json' ? escapeControls(JSON.stringify(value, null, 2)) : toYaml(value));
