@@ -1,4 +1,4 @@
-// npm run bench:locality. The share of aligned pairs, and the time to schedule, on a fleet under churn.
+// The share of aligned pairs, and the time to schedule, on a fleet under churn.
 import { DRA_CLAIMS } from '../src/api/resource.ts';
 import { addNode, deviceClasses, H100, pairedSlices, simulatedNode } from '../src/sandbox/fleet.ts';
 import { waitFor, World } from '../e2e/world.ts';
@@ -13,10 +13,10 @@ import {
   range,
 } from '../test/builders.ts';
 import { generator } from '../test/random.ts';
-import { percentile, table, withTeardown } from './report.ts';
+import { percentile, table } from './report.ts';
 
 const [NODES, PER_NODE, PODS, FULL] = [4, 8, 80, 0.75];
-/** GPUs and NICs of a pod. Those without a NIC leave gaps. */
+/** GPUs and NICs of a pod. Those that have only one of the two leave gaps. */
 const SHAPES = [
   [1, 1],
   [1, 1],
@@ -24,6 +24,7 @@ const SHAPES = [
   [2, 2],
   [4, 4],
   [1, 0],
+  [0, 1],
 ];
 
 /** `gpu-N` and `nic-N` share a PCIe root, and N is below 4 on NUMA node 0. Gives how many pairs can be made on each. */
@@ -33,7 +34,7 @@ function pairsIn(results) {
   const [g, n] = [indexes('gpu'), indexes('nic')];
   const on = (numa, side) => side.filter((i) => i >> 2 === numa).length;
   return {
-    pairs: n.length,
+    pairs: Math.min(g.length, n.length),
     pcie: n.filter((i) => g.includes(i)).length,
     numa: Math.min(on(0, g), on(0, n)) + Math.min(on(1, g), on(1, n)),
   };
@@ -57,7 +58,10 @@ async function churn(world, ns) {
   };
   for (const shape of SHAPES)
     await world.apply(
-      draTemplate(ns, `t${shape.join('')}`, [gpus(shape[0]), ...(shape[1] ? [nics(shape[1])] : [])]),
+      draTemplate(ns, `t${shape.join('')}`, [
+        ...(shape[0] ? [gpus(shape[0])] : []),
+        ...(shape[1] ? [nics(shape[1])] : []),
+      ]),
     );
 
   for (const i of range(PODS)) {
@@ -90,7 +94,7 @@ async function churn(world, ns) {
   return totals;
 }
 
-await withTeardown(async (scope) => {
+export async function locality(scope) {
   const world = await World.start(scope, { fleet: false });
   for (const i of range(NODES)) await addNode(world.admin, simulatedNode(`n${i}`));
   await world.apply(
@@ -131,4 +135,4 @@ await withTeardown(async (scope) => {
       rows,
     ),
   );
-});
+}

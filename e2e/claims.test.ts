@@ -137,6 +137,13 @@ t.test('only Berth may label a claim as its own', async (t) => {
   t.equal((await world.patch(own, { metadata: { labels: null } })).code, 422);
 });
 
+t.test('a kind whose API is down holds up no other policy', async (t) => {
+  proxy.fault = (line) => (line.startsWith('GET /apis/metrics.example') ? 503 : undefined);
+  await world.apply(claimPolicy('down', 'metrics.example/v1 Sample', { maps: 1 }));
+  await t.resolves(world.enforce(plainProfile({ extendedResources: ['example.com/later'] }, 'later')));
+  await world.remove(claimPolicy('down', 'metrics.example/v1 Sample', {}), plainProfile({}, 'later'));
+});
+
 t.test('C9: an API server that times out is reported as that, and the retry succeeds', async (t) => {
   const ns = await world.team('c9', { gpu: 1 });
   await eventually(t, () => world.used(ns), 0, 'the bucket');

@@ -237,7 +237,7 @@ test(
       path: `/spec/containers/0/resources/${list}/rdma~1ib`,
       value: '1',
     }));
-    await addWebhook(t, world, 'Mutating', ns, () => ({ patch }));
+    await addWebhook(t, world, 'Mutating', { team: ns }, () => ({ patch }));
     await waitFor(
       'the other webhook',
       async () => (await world.create(pod(ns, 'p'), { query: { dryRun: 'All' } })).warnings.length > 0,

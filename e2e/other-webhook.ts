@@ -3,8 +3,8 @@ import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { createAuthority, issue } from '../src/server/x509.ts';
 
-/** Registers somebody else's webhook on the pods of one namespace. `respond` gives the fields of its response. */
-export async function addWebhook(t, world, phase: 'Mutating' | 'Validating', ns, respond) {
+/** Registers somebody else's webhook on the pods of namespaces with these labels. `respond` gives the fields of its response. */
+export async function addWebhook(t, world, phase: 'Mutating' | 'Validating', matchLabels, respond) {
   const validity = { notBefore: new Date(Date.now() - 60_000), notAfter: new Date(Date.now() + 3_600_000) };
   const authority = await createAuthority('other', validity);
   const server = createServer(
@@ -32,7 +32,7 @@ export async function addWebhook(t, world, phase: 'Mutating' | 'Validating', ns,
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: `${phase}WebhookConfiguration`,
     // Mutating configurations run in the order of their names, so this one runs after Berth's.
-    metadata: { name: `zz-${ns}` },
+    metadata: { name: `zz-${Object.values(matchLabels).join('-')}` },
     webhooks: [
       {
         name: 'other.example.com',
@@ -41,7 +41,7 @@ export async function addWebhook(t, world, phase: 'Mutating' | 'Validating', ns,
           caBundle: Buffer.from(authority.cert).toString('base64'),
         },
         rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
-        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': ns } },
+        namespaceSelector: { matchLabels },
         admissionReviewVersions: ['v1'],
         sideEffects: 'None',
       },

@@ -1,7 +1,18 @@
 // whenExhausted: Queue.
 import t from 'tap';
 import { DRA_CLAIMS } from '../src/api/resource.ts';
-import { draTemplate, gpuProfile, gpus, grant, ON_H100, plainProfile, pod } from '../test/builders.ts';
+import {
+  claimPolicy,
+  draTemplate,
+  gpuProfile,
+  gpus,
+  grant,
+  ON_H100,
+  plainProfile,
+  pod,
+  registration,
+  reservation,
+} from '../test/builders.ts';
 import { eventually, World } from './world.ts';
 
 const world = await World.start(t);
@@ -137,4 +148,29 @@ t.test('gates lift when the profile stops enforcing; under Deny they stay until 
     await change(profile, t);
     await expectReleased(t, ns, 'p');
   }
+});
+
+t.test('a prepaid pod passes one that waits for its reservation', async (t) => {
+  const ns = await world.team('prepaid', { gpu: 4 });
+  await world.mustCreate(reservation(ns, 'r', { gpu: 4 }, 'trainer'));
+  await eventually(t, () => world.used(ns), 4, 'reserved');
+  await world.mustCreate(pod(ns, 'older', { gpus: 1 }), pod(ns, 'trainer', { gpus: 4 }));
+  await expectReleased(t, ns, 'trainer');
+});
+
+t.test('a pod that a policy refuses on release keeps its DRA claim deferred', async (t) => {
+  const namespaceSelector = { matchLabels: { team: 'cpu' } };
+  await world.enforce(
+    registration('cpu'),
+    claimPolicy('cpu', 'v1 Pod', { cpu: "{{ podRequests[?'cpu'].orValue(0) }}" }, { namespaceSelector }),
+  );
+  const ns = await world.team('cpu', { gpu: 1, cpu: 1 });
+  await world.mustCreate(
+    draTemplate(ns, 'one', [gpus(1)]),
+    pod(ns, 'p', { templates: ['one'], requests: { cpu: 2 } }),
+  );
+  await told(t, ns, 'p', /exceeded quota: Team cpu, cpu/);
+  t.equal(await world.used(ns), 0);
+  await world.apply(grant(ns, { gpu: 1, cpu: 2 }));
+  await expectReleased(t, ns, 'p');
 });

@@ -52,7 +52,7 @@ const test = (name, body) => together.push(t.test(name, body));
 
 test('C3: a pod that another webhook refuses is not charged twice, and its room returns', async (t) => {
   const ns = await world.team('c3', { gpu: 2 });
-  await addWebhook(t, world, 'Validating', ns, ({ object }) =>
+  await addWebhook(t, world, 'Validating', { team: ns }, ({ object }) =>
     object.metadata.labels?.refuse ? { allowed: false, status: { code: 400, message: 'not today' } } : {},
   );
   const refused = (name) => pod(ns, name, { gpus: 1, metadata: { labels: { refuse: 'yes' } } });
@@ -280,6 +280,29 @@ test('a bad expression is refused on apply, with its position', async (t) => {
 });
 
 await Promise.all(together);
+
+await t.test(
+  'an ungoverned pod makes no call to Berth, and one under a plain budget makes one',
+  async (t) => {
+    await world.enforce(ownProfile('bare', { tolerations: undefined }));
+    const ns = await world.team('calls', { bare: 1 });
+    const callsFor = async (object) => {
+      const calls = async () =>
+        (await world.metric('berth_admission_duration_seconds_count')) -
+        (await world.metric('berth_admission_duration_seconds_count{phase="bind"}'));
+      const before = await calls();
+      const created = await world.createOnce(object, DRY_RUN);
+      return [created.object.metadata.annotations, (await calls()) - before];
+    };
+    const requests = { 'example.com/bare': 1 };
+    t.strictSame(await callsFor(pod(ns, 'p')), [undefined, 0]);
+    t.strictSame(await callsFor(pod(ns, 'p', { requests })), [undefined, 1]);
+    t.strictSame(
+      await callsFor(pod(ns, 'p', { requests, metadata: { annotations: { 'berth.dev/x': 'y' } } })),
+      [undefined, 2],
+    );
+  },
+);
 
 await t.test(
   'W1: with no replica up, only GPU pods are refused, and they can still be deleted',

@@ -1,5 +1,5 @@
 import { lazy } from '../api/collections.ts';
-import { draClaim, draTemplate, ownerPodOf } from '../api/dra.ts';
+import { draClaim, draTemplate, isSchedulersClaim, ownerPodOf } from '../api/dra.ts';
 import { agentOf, usernameOf } from '../api/names.ts';
 import { metadataOf, type JsonObject, type Metadata } from '../api/object.ts';
 import { pod, type Pod } from '../api/pod.ts';
@@ -93,8 +93,11 @@ export class Call {
       const found =
         DNS_SUBDOMAIN.test(name) &&
         (await this.cluster.get(fromTemplate ? DRA_TEMPLATES : DRA_CLAIMS, { namespace, name }));
-      const spec = found && (fromTemplate ? draTemplate.parse(found).spec.spec : draClaim.parse(found).spec);
-      return { entry, fromTemplate, name, devices: spec ? spec.devices : undefined };
+      if (!found) return { entry, fromTemplate, name };
+      if (fromTemplate)
+        return { entry, fromTemplate, name, devices: draTemplate.parse(found).spec.spec.devices };
+      const claim = draClaim.parse(found);
+      return { entry, fromTemplate, name, devices: claim.spec.devices, schedulers: isSchedulersClaim(claim) };
     });
     return { extended: devicesOfPod(parsed), claims: await Promise.all(claims) };
   }

@@ -1,5 +1,5 @@
 import type { JsonObject, StringMap } from '../api/object.ts';
-import { isGated, type Pod } from '../api/pod.ts';
+import type { Pod } from '../api/pod.ts';
 import { PODS, typeMetaOf } from '../api/resource.ts';
 import { attempt, FieldError } from '../cel/fields.ts';
 import type { PodUse } from '../devices/pod-use.ts';
@@ -16,7 +16,8 @@ export type PodLocality =
 export function localityOf(call: Call, object: JsonObject, pod: Pod, use: PodUse): PodLocality | undefined {
   const { localities } = call.view.rules;
   if (localities.length === 0) return undefined;
-  const requests = isGated(pod) ? undefined : podRequests(pod);
+  // Even for a gated pod: the policy is chosen once, at creation, and a gate must not change which.
+  const requests = podRequests(pod);
   const variables = variablesOf(object, typeMetaOf(PODS), requests)(call.context.namespace);
   const match = matchLocality(localities, use, call.context, variables);
   if (!match || 'error' in match) return match;

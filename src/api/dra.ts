@@ -20,7 +20,8 @@ const exactRequest = z.looseObject({
   deviceClassName: z.string(),
   selectors,
   allocationMode: z.string().optional(),
-  count: z.number().optional(),
+  // Mutation sees a claim before the API server has checked it.
+  count: z.number().min(1).optional(),
   adminAccess: z.boolean().optional(),
   capacity: z.looseObject({ requests: resourceList.optional() }).optional(),
 });
@@ -113,7 +114,7 @@ export const alternativesOf = ({ exactly, firstAvailable }: DeviceRequest): Exac
 export const expressionsOf = (selecting: Pick<ExactRequest, 'selectors'>): string[] =>
   selecting.selectors?.flatMap(({ cel }) => (cel ? [cel.expression] : [])) ?? [];
 
-/** The scheduler makes such a claim for a pod's extended resources. The pod is what is charged. */
+/** The scheduler makes such a claim for a pod's extended resources. The pod is what is charged for those. */
 export const isSchedulersClaim = ({ metadata: meta }: DraClaim): boolean =>
   meta.annotations?.[EXTENDED_RESOURCE_CLAIM] !== undefined;
 

@@ -76,7 +76,15 @@ export const pod = z.object({
       phase: z.string().optional(),
       startTime: z.string().optional(),
       extendedResourceClaimStatus: z.object({ resourceClaimName: z.string() }).optional(),
-      conditions: z.array(z.object({ type: z.string(), reason: z.string().optional() })).optional(),
+      conditions: z
+        .array(
+          z.object({
+            type: z.string(),
+            reason: z.string().optional(),
+            observedGeneration: z.number().optional(),
+          }),
+        )
+        .optional(),
       containerStatuses,
       initContainerStatuses: containerStatuses,
       resourceClaimStatuses: z

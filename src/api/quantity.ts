@@ -2,11 +2,11 @@
 export const UNIT = 1000n;
 
 const NANOS_PER_MILLI = 1_000_000n;
-const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3})|([KMGTPE])i|([numkMGTPE]))?$/;
+const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE])i|([numkMGTPE]))?$/;
 const POWERS_OF_TEN = new Map(Object.entries({ n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
 const BINARY_PREFIXES = 'KMGTPE';
-/** Far past any real quantity, and short enough that hostile text costs nothing to read. */
-const MAX_LENGTH = 128;
+/** Far past any limit. Kubernetes stores larger quantities, and one must neither hide its pod nor take long to read. */
+const MAX_DIGITS = 100;
 
 export class QuantityError extends Error {
   constructor(text: string) {
@@ -21,13 +21,20 @@ function divideAwayFromZero(value: bigint, divisor: bigint): bigint {
 /** Reads a Kubernetes quantity at Kubernetes' own precision, billionths. */
 export function parseNanos(value: string | number): bigint {
   const text = String(value);
-  const match = text.length <= MAX_LENGTH ? QUANTITY.exec(text) : null;
-  const [, sign, whole = '', fraction = '', exponent, binary, decimal = ''] = match ?? [];
+  const [, sign, whole = '', fraction = '', exponent, binary, decimal = ''] = QUANTITY.exec(text) ?? [];
   if (whole + fraction === '') throw new QuantityError(text);
 
-  let digits = BigInt(whole + fraction) * (sign === '-' ? -1n : 1n);
+  const significant = (whole + fraction).replace(/^0+/, '');
+  const kept = significant.slice(0, MAX_DIGITS);
+  const power =
+    9 -
+    fraction.length +
+    significant.length -
+    kept.length +
+    Number(exponent ?? POWERS_OF_TEN.get(decimal) ?? 0);
+  const scale = Math.max(-2 * MAX_DIGITS, Math.min(power, MAX_DIGITS));
+  let digits = BigInt(kept) * (sign === '-' ? -1n : 1n);
   if (binary) digits *= 1024n ** BigInt(BINARY_PREFIXES.indexOf(binary) + 1);
-  const scale = 9 - fraction.length + Number(exponent ?? POWERS_OF_TEN.get(decimal) ?? 0);
   return scale >= 0 ? digits * 10n ** BigInt(scale) : divideAwayFromZero(digits, 10n ** BigInt(-scale));
 }
 

@@ -18,7 +18,13 @@ export interface Hook {
   condition: string;
 }
 
-function deviceHooks(view: View, source: Source, profiles: readonly Profile[], phase: Phase): Hook[] {
+function deviceHooks(
+  view: View,
+  source: Source,
+  profiles: readonly Profile[],
+  phase: Phase,
+  changesPods = true,
+): Hook[] {
   const hook = (at: Phase, resource: Resource, condition: string, subresources = ['']): Hook => ({
     phase: at,
     resource,
@@ -30,7 +36,11 @@ function deviceHooks(view: View, source: Source, profiles: readonly Profile[], p
   const mutable = anyOf([IS_CREATE, when.SPEC_CHANGES, reserved]);
   const uses = allOf(profiles.map((profile) => when.podUses('object.spec', profile, view.inventory)));
   const pods = [
-    hook('mutate', PODS, allOf([uses, mutable])),
+    hook(
+      'mutate',
+      PODS,
+      allOf([uses, mutable, ...(changesPods ? [] : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS])])]),
+    ),
     hook(phase, PODS, allOf([uses, anyOf([IS_CREATE, when.LIFTS_LAST_GATE, reserved])])),
   ];
   if (!profiles.every(when.hasDra) || !view.kinds.get(DRA_CLAIM)?.served) return pods;
@@ -84,7 +94,11 @@ export function hooksOf(view: View): Hook[] {
       const workloads = charges
         ? workloadHooks(source, (spec) => when.podUses(spec, source.profile, inventory))
         : [];
-      return [...deviceHooks(view, source, [source.profile], phase), ...workloads];
+      // A plain budget has nothing to add to a new pod, which saves each one a call.
+      const steersOrQueues =
+        phase === 'validate' && (source.types.length > 1 || source.whenExhausted === 'Queue');
+      const changesPods = steersOrQueues || Boolean(source.profile.spec.tolerations?.length);
+      return [...deviceHooks(view, source, [source.profile], phase, changesPods), ...workloads];
     }),
     ...rules.localities.flatMap((source) =>
       deviceHooks(view, source, source.profiles, source.spec.mode === 'Require' ? 'require' : 'advise'),

@@ -59,6 +59,12 @@ function keysChange(map: string, prefix: string): string {
 
 export const RESERVED_KEYS_CHANGE = anyOf([keysChange('annotations', PREFIX), keysChange('labels', PREFIX)]);
 
+export const HAS_RESERVED_KEYS = anyOf(
+  ['annotations', 'labels'].map(
+    (map) => `object.metadata.?${map}.orValue({}).exists(k, k.startsWith(${quote(PREFIX)}))`,
+  ),
+);
+
 /** The agent's writes never wait on the webhook. */
 export const notFromAgent = (installation: Installation): string =>
   `request.userInfo.username != ${quote(usernameOf(agentOf(installation)))}`;

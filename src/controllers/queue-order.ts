@@ -1,11 +1,12 @@
 import { describeShortage } from '../admission/exhaustion.ts';
+import { smaller } from '../api/quantity.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import { compareText } from '../api/text.ts';
 import { describeAccount } from '../quota/account.ts';
 import { enforcingProfiles, fit, isEnforced, type Fit, type Part, type RoomOf } from '../quota/fitting.ts';
 import { describeFailure, totals, type Context } from '../quota/price.ts';
-import { slotOf } from '../quota/tally.ts';
+import { Projection, slotOf } from '../quota/tally.ts';
 import { obstacleTo } from '../state/obstacle.ts';
 import type { Entry } from '../state/usage.ts';
 import type { View } from '../state/view.ts';
@@ -65,7 +66,15 @@ export class QueuePass {
     }
 
     const slot = slotOf(pod, undefined, view.installation);
-    const room: RoomOf = (account) => (this.#kept.has(account.key) ? 0n : this.roomWithHolds(account, slot));
+    // What is prepaid for a pod takes nothing from one ahead of it, which may be waiting for this pod to finish.
+    const prepaid: RoomOf = (account) => {
+      const live = new Projection(view.usage.tally(account));
+      return live.room(slot, live.total);
+    };
+    const room: RoomOf = (account) =>
+      this.#kept.has(account.key)
+        ? smaller(prepaid(account), this.roomWithHolds(account, slot))
+        : this.roomWithHolds(account, slot);
     const now = fit(parts, context, room);
     const lacking = enforcedLack(now);
     const [first] = lacking;

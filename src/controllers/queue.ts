@@ -13,6 +13,7 @@ import { queueOrder, QueuePass, type Decision } from './queue-order.ts';
 
 /** How long the queue waits for its own write to come back in the watch before it judges the next pod. */
 const OWN_WRITE = 1000;
+const RETRY_REFUSED = 1500;
 
 /** Releases gated pods as they fit. Each release passes through the webhook, and it is the ledger there that decides. */
 export class Queue implements Controller {
@@ -21,6 +22,7 @@ export class Queue implements Controller {
   readonly latest = 500;
   /** The cause that each waiting pod was last told of, by uid. */
   #told = new Map<string, string>();
+  readonly #refusedAt = new WeakMap<Entry, number>();
 
   constructor(private readonly term: Term) {}
 
@@ -46,14 +48,20 @@ export class Queue implements Controller {
       return;
     }
     const { client, view, metrics } = this.term;
+    if (view.clock.monotonic() - (this.#refusedAt.get(pod) ?? -Infinity) < RETRY_REFUSED) return;
     try {
       const live = await client.get(PODS, pod);
       if (!live || versionOf(live) !== pod.version) return;
+      // A policy on pods may yet refuse the release, and the claims must not be left charged for a pod that waits.
+      if (decision.claims.length > 0)
+        await liftGate(client, live, decision.terms, { query: { dryRun: 'All' } });
       for (const claim of decision.claims) await this.#liftMark(claim);
       if (!(await liftGate(client, live, decision.terms))) return;
     } catch (error) {
       if (!hasCode(error, 403, 422, 429) || error.unauthorized) throw error;
-      if (error.code !== 429) this.#tell(pod, 'refused', error.detail);
+      if (error.code === 429) return;
+      this.#tell(pod, 'refused', error.detail);
+      this.#refusedAt.set(pod, view.clock.monotonic());
       return;
     }
     metrics.queueWait.observe(

@@ -47,7 +47,10 @@ export class WebhookRules implements Controller {
     const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
       (kind) => view.kinds.get(kind)?.served,
     );
-    if (served.includes(undefined)) return;
+    // A governed kind whose API is down cannot be written either, and must not hold up the rules of the others.
+    const undiscovered = (kind: string) =>
+      view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.fault;
+    if (served[0] === undefined || [...view.policies.claimPolicies.keys()].some(undiscovered)) return;
     const inputs = [view.policies, ...served];
     const recent = this.#checked && view.clock.monotonic() - this.#checked.at < RECHECK;
     if (recent && inputs.every((input, i) => input === this.#checked?.inputs[i])) return;

@@ -3,6 +3,7 @@ import {
   alternativesOf,
   DRA_LIMIT,
   expressionsOf,
+  IMPLICIT_RESOURCE_PREFIX,
   type AllocationResult,
   type DeviceRequest,
   type ExactRequest,
@@ -18,6 +19,8 @@ import type { Model, Profile } from './profile.ts';
 export interface ClaimDevices {
   requests: DeviceRequest[];
   results?: AllocationResult[];
+  /** Made by the scheduler for a pod's extended resources. */
+  schedulers?: true;
 }
 
 export const isCharged = (profile: Profile, request: ExactRequest): boolean =>
@@ -93,16 +96,25 @@ function requestCost(profile: Profile, request: DeviceRequest, inventory: Invent
   return mostOf(reaches.map((reach) => reach.cost(reach.models)));
 }
 
-/** Whether an allocated device is one of the profile's, by its driver or by the class that asked for it. */
-export function isResultOf(profile: Profile, result: AllocationResult, requests: DeviceRequest[]): boolean {
+function classOf(result: AllocationResult, requests: DeviceRequest[]): string {
   const [name, alternative] = result.request.split('/');
   const request = requests.find((candidate) => candidate.name === name);
-  const exact =
-    request?.exactly ?? request?.firstAvailable?.find((candidate) => candidate.name === alternative);
   return (
-    profile.listsDriver(result.driver) || (exact !== undefined && profile.listsClass(exact.deviceClassName))
+    (request?.exactly ?? request?.firstAvailable?.find((candidate) => candidate.name === alternative))
+      ?.deviceClassName ?? ''
   );
 }
+
+/** Whether an allocated device is one of the profile's, by its driver or by the class that asked for it. */
+export const isResultOf = (profile: Profile, result: AllocationResult, requests: DeviceRequest[]): boolean =>
+  profile.listsDriver(result.driver) || profile.listsClass(classOf(result, requests));
+
+/** Whether a pod that asks for this class as an extended resource is charged for that. */
+const podPaysFor = (profile: Profile, className: string, inventory: Inventory): boolean =>
+  profile.listsClass(className) ||
+  [IMPLICIT_RESOURCE_PREFIX + className, inventory.classes.get(className)?.extendedResourceName ?? ''].some(
+    (name) => profile.listsResource(name),
+  );
 
 function resultCost(profile: Profile, result: AllocationResult, inventory: Inventory): Amounts {
   const device = inventory.device(result);
@@ -113,13 +125,14 @@ function resultCost(profile: Profile, result: AllocationResult, inventory: Inven
 /** The worst that a claim can still get; once it is allocated, what it got. */
 export function claimCost(
   profile: Profile,
-  { requests, results }: ClaimDevices,
+  { requests, results, schedulers }: ClaimDevices,
   inventory: Inventory,
 ): Amounts {
   if (!results) return sumOf(requests.map((request) => requestCost(profile, request, inventory)));
   return sumOf(
     results
       .filter((result) => !result.adminAccess && isResultOf(profile, result, requests))
+      .filter((result) => !(schedulers && podPaysFor(profile, classOf(result, requests), inventory)))
       .map((result) => resultCost(profile, result, inventory)),
   );
 }

@@ -2,7 +2,7 @@ import { own, type StringMap } from '../api/object.ts';
 import { mostOf, sumOf, type Amounts } from '../api/quantity.ts';
 import { isEmptyTerm, meets, termSelects, type NodeSelectorTerm } from '../api/selector.ts';
 import type { Inventory, NodeFacts } from './inventory.ts';
-import type { Profile } from './profile.ts';
+import type { Model, Profile } from './profile.ts';
 
 /** A pod's extended resources, and what it says of where it may run. */
 export interface PodDevices {
@@ -25,21 +25,42 @@ export function requestsIn(
   );
 }
 
+/** The models that DRA may give for an extended resource, and that no label can tell of. */
+function unlabelledModels(
+  profile: Profile,
+  resource: string,
+  { nodeName }: PodDevices,
+  inventory: Inventory,
+): Model[] {
+  const models = profile.draModels.filter(
+    ({ labelValues, extendedResource }) => !labelValues && !extendedResource,
+  );
+  const classes = models.length > 0 ? inventory.classesBehind(profile, resource) : [];
+  const here = classes.flatMap((name) =>
+    nodeName ? inventory.select(name).filter(({ node }) => node === nodeName) : [],
+  );
+  return classes.length > 0
+    ? models.filter(
+        (model) => here.length === 0 || here.some((device) => profile.modelOfDevice(device) === model),
+      )
+    : [];
+}
+
 /** The cost on a node whose model label has this value. Without the label, the node could hold any model. */
 export function costOnLabel(
   profile: Profile,
-  requests: [string, bigint][],
+  pod: PodDevices,
+  inventory: Inventory,
   value: string | undefined,
 ): Amounts {
   return sumOf(
-    requests.map(([resource, count]) =>
-      value === undefined
-        ? profile.worstCost(
-            [...profile.modelsOfResource(resource), profile.modelOfResource(resource, OTHER_VALUE)],
-            count,
-          )
-        : profile.cost(profile.modelOfResource(resource, value), count),
-    ),
+    requestsIn(profile, pod, inventory).map(([resource, count]) => {
+      const labelled = [
+        ...(value === undefined ? profile.modelsOfResource(resource) : []),
+        profile.modelOfResource(resource, value ?? OTHER_VALUE),
+      ];
+      return profile.worstCost([...labelled, ...unlabelledModels(profile, resource, pod, inventory)], count);
+    }),
   );
 }
 
@@ -77,15 +98,12 @@ export function modelLabelOf(profile: Profile, node: NodeFacts | undefined): str
   return label === undefined ? OTHER_VALUE : own(node?.labels, label);
 }
 
-/** What the pod would cost in each place where it can still end up: one place, once it has a node. */
-export function possibleCosts(profile: Profile, pod: PodDevices, inventory: Inventory): Amounts[] {
-  const requests = requestsIn(profile, pod, inventory);
-  if (requests.length === 0) return [];
+/** The most that the pod would cost in any place where it can still end up: one place, once it has a node. */
+export function podCost(profile: Profile, pod: PodDevices, inventory: Inventory): Amounts {
   const values = pod.nodeName
     ? [modelLabelOf(profile, inventory.nodes.get(pod.nodeName))]
     : acceptedValues(profile, pod);
-  return (values.length > 0 ? values : [OTHER_VALUE]).map((value) => costOnLabel(profile, requests, value));
+  return mostOf(
+    (values.length > 0 ? values : [OTHER_VALUE]).map((value) => costOnLabel(profile, pod, inventory, value)),
+  );
 }
-
-export const podCost = (profile: Profile, pod: PodDevices, inventory: Inventory): Amounts =>
-  mostOf(possibleCosts(profile, pod, inventory));

@@ -12,6 +12,8 @@ export interface PodClaim {
   name: string;
   /** Absent while that does not exist. */
   devices?: DeviceClaim;
+  /** Made by the scheduler for another pod's extended resources. */
+  schedulers?: boolean;
 }
 
 /** All the devices that a pod asks for, by either route. */

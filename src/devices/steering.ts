@@ -44,7 +44,7 @@ export function steerPod(
   if (key === undefined || pod.nodeName || requests.length === 0) return undefined;
 
   const fits = (value: string | undefined) =>
-    fitsModels(profile, costOnLabel(profile, requests, value), room);
+    fitsModels(profile, costOnLabel(profile, pod, inventory, value), room);
   const accepted = acceptedValues(profile, pod);
   if (accepted.every(fits)) return undefined;
   const values = accepted.filter((value) => value !== undefined);

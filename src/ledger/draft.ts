@@ -20,7 +20,7 @@ const GRANTS_SHOWN = 64;
 export function exceeds(view: View, account: Account, hold: Hold, limit = view.limit(account).amount) {
   const live = new Projection(view.usage.tally(account));
   const fits = live.totalWith(slotOf(hold, hold.ref, view.installation), hold.amount) <= limit;
-  return fits ? undefined : ({ outcome: 'exceeded', account, used: live.total, limit } satisfies Exceeded);
+  return fits ? undefined : ({ outcome: 'exceeded', account } satisfies Exceeded);
 }
 
 /**

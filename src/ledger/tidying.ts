@@ -19,7 +19,8 @@ async function readOverdueHolds(writer: BucketWriter, { view, store }: Surroundi
     (seen) =>
       now - seen.since >= HOLD_TIME && seen.liveVersion === undefined && settledAt(seen, view) === undefined,
   );
-  for (const seen of overdue) seen.liveVersion = await store.versionOf(seen.hold);
+  // A hold whose read fails is read again next round, or dropped with its kind.
+  for (const seen of overdue) seen.liveVersion = await store.versionOf(seen.hold).catch(() => undefined);
   if (overdue.length > 0) writer.wake();
 }
 

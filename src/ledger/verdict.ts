@@ -4,9 +4,6 @@ import type { Obstacle } from '../state/obstacle.ts';
 export interface Exceeded {
   outcome: 'exceeded';
   account: Account;
-  /** What live objects hold. */
-  used: bigint;
-  limit: bigint;
 }
 
 /** `wait` clears by itself, and soon; `fault` is the API server's failure, or a missing permission. */

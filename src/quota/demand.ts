@@ -111,8 +111,11 @@ function podDemand(object: JsonObject, policies: Policies): Demand {
 
 function draDemand(object: JsonObject): Demand {
   const claim = draClaim.parse(object);
-  if (isSchedulersClaim(claim)) return NOTHING;
   const results = claim.status?.allocation?.devices.results;
+  if (isSchedulersClaim(claim))
+    return results
+      ? { claim: { requests: claim.spec.devices.requests, results, schedulers: true } }
+      : NOTHING;
   const owner = ownerPodOf(claim.metadata);
   return {
     claim: { requests: claim.spec.devices.requests, results },

@@ -28,10 +28,8 @@ export function changeOf(kind: string, next: Demand, old: Demand | undefined, co
 
   // A claim's worst case was a forecast from the devices published then, so its allocation is always judged.
   const allocates = next.claim?.results !== undefined && old?.claim?.results === undefined;
-  const moves = old?.ref?.name !== next.ref?.name;
-  const covering = was.bills.filter(
-    ({ source }) => !moves && !(allocates && source.kind === DEVICE_PROFILES.kind),
-  );
+
+  const covering = was.bills.filter(({ source }) => !(allocates && source.kind === DEVICE_PROFILES.kind));
   const [before, covered] = [totals(was.bills), totals(covering)];
   const [enforcedNow, enforcedBefore] = [
     totals(now.bills.filter(isEnforced)),

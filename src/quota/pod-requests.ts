@@ -8,7 +8,7 @@ const amountsOf = (list: ResourceList | undefined): Amounts =>
   new Map(Object.entries(list ?? {}).map(([name, quantity]) => [name, parseAmount(quantity)]));
 
 /** During a resize a container holds the larger of what it asks for and what it has. */
-function containerRequests({ status }: Pod, container: Container): Amounts {
+function containerRequests({ metadata, status }: Pod, container: Container): Amounts {
   const asked = amountsOf(container.resources?.requests);
   const named = ({ name }: { name: string }) => name === container.name;
   const actual = status?.containerStatuses?.find(named) ?? status?.initContainerStatuses?.find(named);
@@ -16,7 +16,8 @@ function containerRequests({ status }: Pod, container: Container): Amounts {
 
   const held = [amountsOf(actual.resources.requests), amountsOf(actual.allocatedResources)];
   const infeasible = status?.conditions?.some(
-    ({ type, reason }) => type === 'PodResizePending' && reason === 'Infeasible',
+    ({ type, reason, observedGeneration = metadata.generation }) =>
+      type === 'PodResizePending' && reason === 'Infeasible' && observedGeneration >= metadata.generation,
   );
   return mostOf(infeasible ? held : [asked, ...held]);
 }

@@ -72,14 +72,15 @@ export class Watches {
     for (const { controller } of this.#running.values()) controller.abort();
   }
 
-  /** Whether each kind has been listed, or has been tried and cannot be. */
+  /** Whether each kind is listed, or has a fault that another replica would have too. */
   get started(): boolean {
-    const probing = this.view.kinds.get(DRA_CLAIM)?.served && !this.#probed;
-    return (
-      !probing &&
-      this.#running.size > 0 &&
-      [...this.view.kinds.values()].every(({ listed, fault }) => listed || fault)
+    const { kinds } = this.view;
+    const probing = kinds.get(DRA_CLAIM)?.served && !this.#probed;
+    const own = new Set(ALWAYS_FOLLOWED.map(kindKey));
+    const tried = [...kinds].every(
+      ([key, { listed, fault }]) => listed || (own.has(key) ? fault?.unauthorized : fault),
     );
+    return !probing && this.#running.size > 0 && tried;
   }
 
   async #followFeatures(signal: AbortSignal): Promise<void> {

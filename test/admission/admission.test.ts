@@ -305,3 +305,43 @@ t.test('a workload is warned of pods that cannot fit, in words for its kind', as
     'its own pods make way',
   );
 });
+
+t.test('a resize is judged by its own spec, whatever the kubelet said of the last', async (t) => {
+  const status = {
+    conditions: [{ type: 'PodResizePending', reason: 'Infeasible' }],
+    containerStatuses: [{ name: 'main', resources: { requests: { cpu: 1 } } }],
+  };
+  const sized = (cpu) => ({ ...pod('a', 'p', { requests: { cpu } }), status });
+  const cluster = clusterWith(
+    registration('cpu'),
+    claimPolicy('cpu', 'v1 Pod', { cpu: '{{ podRequests.cpu }}' }),
+    grant('a', { cpu: 4 }),
+    sized(3),
+  );
+  t.match(
+    verdictOf(await cluster.apply(sized(64), { subResource: 'resize' })),
+    /^403 .*requested 63, used 1, limited 4/,
+  );
+});
+
+t.test(
+  'an absurd quantity does not hide a pod, and a negative count is left for the API server to refuse',
+  async (t) => {
+    t.equal(clusterWith(plainProfile(), pod('a', 'p', { gpus: 2, requests: { cpu: '1e1002' } })).used(), 2);
+    const requests = [
+      gpus(1e8),
+      gpus(1e8, { className: 'dra.net' }, 'nic'),
+      gpus(-2e8, { className: 'x' }, 'x'),
+    ];
+    t.strictSame(await call(governed(), 'mutate', draClaim('a', 'c', requests)), {});
+  },
+);
+
+t.test('a gate does not change which LocalityPolicy applies', async (t) => {
+  const matchConditions = [{ name: 'gpus', expression: `'${GPU}' in podRequests` }];
+  const outcome = await governed(
+    gpuProfile({ whenExhausted: 'Queue' }),
+    localityPolicy({ matchConditions }),
+  ).apply(paired());
+  t.match([verdictOf(outcome), outcome.object.metadata.annotations['berth.dev/locality']], ['ok', 'pairs']);
+});

@@ -22,8 +22,11 @@ import {
   ON_A100,
   ON_H100,
   pod,
+  reservation,
 } from '../builders.ts';
 import { chargesOf, clusterWith, fleet, verdictOf } from '../cluster.ts';
+import { granted } from '../ledger/scenario.ts';
+import { claimFor } from '../locality/generated-claims.ts';
 
 const GI = 2 ** 30;
 const AMPLE = { gpu: 100, 'gpu/h100': 100, 'gpu/memory': '100Ti' };
@@ -265,4 +268,55 @@ t.test("a model's attribute values stay text in its guard", async (t) => {
     cluster.view.inventory.select(GPU_DRIVER, selectors).map(({ name }) => name),
     ['plain'],
   );
+});
+
+t.test("the scheduler's claim is free only where its pod pays, and no other pod may share it", async (t) => {
+  const schedulers = (className) =>
+    draClaim('a', 'c', [gpus(1, { className })], {
+      metadata: { annotations: { 'resource.kubernetes.io/extended-resource-claim': 'true' } },
+    });
+  for (const [className, expected] of [
+    [GPU_DRIVER, {}],
+    ['unlisted', cost(1, 1, 80)],
+  ]) {
+    const cluster = withRoom({}, [...fleet(), schedulers(className)]);
+    t.strictSame(
+      chargesOf(
+        await cluster.apply(allocated(schedulers(className), { pool: 'dra-h100-1' }), {
+          subResource: 'status',
+        }),
+      ),
+      expected,
+    );
+    t.match(
+      verdictOf(await cluster.apply(pod('a', 'q', { claims: ['c'] }))),
+      /^422 spec.resourceClaims: the scheduler made c for another pod/,
+    );
+  }
+});
+
+t.test('a model that only DRA can tell of is charged for an extended resource behind a class', async (t) => {
+  const models = gpuProfile()
+    .spec.models.slice(0, 2)
+    .map((one) => ({ ...one, labelValues: undefined }));
+  const requests = { 'deviceclass.resource.kubernetes.io/gpu.nvidia.com': 1 };
+  for (const [nodeName, h100s] of [
+    [undefined, 1],
+    ['dra-h100-1', 1],
+    ['dra-a100-1', 0],
+  ]) {
+    t.equal(
+      clusterWith(gpuProfile({ models }), ...fleet(), pod('a', 'p', { requests, nodeName })).used('gpu/h100'),
+      h100s,
+      nodeName,
+    );
+  }
+});
+
+t.test('a DRA claim may lose its owner at the limit, unless that leaves a reservation behind', async (t) => {
+  const owned = claimFor({ metadata: { namespace: 'a', name: 'p', uid: 'u' } }, 'c', [gpus(2)]);
+  const orphaned = { ...owned, metadata: { ...owned.metadata, ownerReferences: [] } };
+  t.equal(verdictOf(await withRoom({ gpu: 2 }, [...fleet(), owned]).apply(orphaned)), 'ok');
+  const prepaid = withRoom({ gpu: 3 }, [...fleet(), owned, granted(reservation('a', 'r', { gpu: 2 }, 'p'))]);
+  t.match(verdictOf(await prepaid.apply(orphaned)), /^403 .*requested 2, used 2, limited 3/);
 });

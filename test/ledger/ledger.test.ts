@@ -208,3 +208,19 @@ t.test('300 random schedules of faults never pass a limit, and end exact', async
   const answers = await runSeeds(1, 300);
   for (const code of [200, 403, 409, 429, 503]) t.ok(answers[code] > 0, `the runs reach ${code}`);
 });
+
+rule('a refusal whose room has come back by the time it is sent is a 429', async (t, sim, a) => {
+  await sim.ask(a, sized('a', 'x', 2));
+  await sim.ask(a, sized('a', 'filler', 0, 2), { lands: Infinity });
+  await sim.run(4000);
+  a.stalled.add('ConfigMap');
+  a.view.follow('ConfigMap').version = 0;
+  const result = sim.request(a, sized('a', 'y', 1, 1));
+  await sim.run(10);
+  a.relist('ConfigMap');
+  await sim.run(10);
+  sim.remove(sized('a', 'x', 2));
+  a.relist('ConfigMap');
+  await sim.run(2000);
+  t.match(result, { code: 429, message: 'Team a, maps was full a moment ago; retry' });
+});

@@ -1,4 +1,5 @@
 import { isObject, valueAt } from '../../api/object.ts';
+import { withValue } from '../../api/patch.ts';
 import { POD } from '../../api/resource.ts';
 import { describeAccount } from '../../quota/account.ts';
 import { demand, demandAt, type Demand } from '../../quota/demand.ts';
@@ -26,11 +27,17 @@ interface Priced extends Change {
   asked: Demand;
 }
 
-function priceWrite({ review: { key, object, oldObject }, context, view }: Call): Priced {
+function priceWrite({ review: { key, object, oldObject, subResource }, context, view, ref }: Call): Priced {
   const now = view.clock.now();
-  const asked = demandAt(demand(key, object, context.policies), now);
+  // A resize arrives with the kubelet's verdict on the last one, which says nothing of this.
+  const judged = subResource === 'resize' ? withValue(object, ['status', 'conditions'], undefined) : object;
+  const asked = demandAt(demand(key, judged, context.policies), now);
   const old = oldObject && demandAt(demand(key, oldObject, context.policies), now);
-  return { asked, ...changeOf(key, asked, old, context) };
+  // A DRA claim that changes owner is new to the ledger if a reservation covered it until now.
+  const leavesPrepayment =
+    old?.ref?.name !== asked.ref?.name &&
+    view.claims.naming({ ...ref, ...old?.ref }).some((claim) => claim.handWritten);
+  return { asked, ...changeOf(key, asked, leavesPrepayment ? undefined : old, context) };
 }
 
 /** An update requests its growth. An allocation, which need not grow, requests the whole beside the others. */
@@ -92,13 +99,18 @@ async function hold(call: Call, asked: Demand, charges: Growth[]): Promise<Answe
     return (verdict.outcome === 'wait' ? retryLater : unavailable)(verdict.message);
 
   const { account } = verdict;
+  const growth = charges.find((charge) => charge.account.key === account.key);
+  // One bucket's refusal waits for the others' answers, and room can come back meanwhile.
+  if (!growth || growth.amount <= view.room(account, slotOf(ref, asked.ref, view.installation))) {
+    return retryLater(`${describeAccount(account)} was full a moment ago`);
+  }
   if (account.type.includes('/') && lostSteeringRace(call, asked)) {
     return retryLater(
       `${describeAccount(account)} has no room, and Berth has yet to steer this request to another model`,
     );
   }
-  const growth = charges.find((charge) => charge.account.key === account.key);
-  const shortage = growth ? shortageOf(call, growth) : { account, requested: 0n };
+
+  const shortage = shortageOf(call, growth);
   return {
     ...exceeded(describeExhaustion(view, shortage, review.namespace)),
     audit: { exceeded: describeShortage(view, shortage) },

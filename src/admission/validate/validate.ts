@@ -12,7 +12,7 @@ import { checkClaimTemplates } from './claim-templates.ts';
 import { checkClaimLocality, checkPodLocality } from './locality.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
-import { guardSchedulersClaim } from './schedulers-claim.ts';
+import { guardSchedulersClaim, keepOffSchedulersClaim } from './schedulers-claim.ts';
 import { warnOfWorkload } from './workload.ts';
 
 function checksFor(call: Call): Rule[] {
@@ -22,7 +22,8 @@ function checksFor(call: Call): Rule[] {
   if (key === GRANTS.key) return [guardAutoCreated, checkGrant];
   if (kind.group === GROUP) return [checkPolicy];
   if (isExempt(call.context)) return [];
-  if (key === POD && usesDevices(call)) return [keepReservedKeys, checkPodLocality, checkClaimTemplates];
+  if (key === POD && usesDevices(call))
+    return [keepReservedKeys, keepOffSchedulersClaim, checkPodLocality, checkClaimTemplates];
   if (key !== DRA_CLAIM) return [];
   return [
     guardSchedulersClaim,
