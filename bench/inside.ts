@@ -1,12 +1,16 @@
 // Time inside Berth, from a review's bytes to its answer's, with a bucket write that takes none.
-import { admit } from '../src/admission/admit.ts';
-import { parseReview, toResponse } from '../src/admission/review.ts';
-import { Ledger } from '../src/ledger/ledger.ts';
-import { bucketName } from '../src/quota/account.ts';
-import { parseBody } from '../src/server/body.ts';
+// It runs the built code, as tsx adds work to every closure.
+import { admit } from '../dist/admission/admit.js';
+import { OfflineCluster } from '../dist/admission/offline.js';
+import { parseReview, toResponse } from '../dist/admission/review.js';
+import { DEFAULT_INSTALLATION } from '../dist/api/names.js';
+import { systemClock } from '../dist/kube/clock.js';
+import { Ledger } from '../dist/ledger/ledger.js';
+import { bucketName } from '../dist/quota/account.js';
+import { parseBody } from '../dist/server/body.js';
 import { reviewOf } from '../test/admission/review.ts';
-import { claimPolicy, container, GPU, grant, pod, range } from '../test/builders.ts';
-import { clusterWith } from '../test/cluster.ts';
+import { claimPolicy, container, GPU, grant, namespace, pod, range } from '../test/builders.ts';
+import { strictLog } from '../test/cluster.ts';
 import { BUDGET } from './load.ts';
 import { percentile, table } from './report.ts';
 
@@ -33,8 +37,10 @@ const policies = range(20).map((i) =>
 );
 
 async function measure(objects) {
-  const cluster = clusterWith(BUDGET, grant('a', { gpu: 1e9 }), ...policies);
-  for (const i of range(objects)) cluster.store(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
+  const clock = { ...systemClock };
+ const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
+ for (const object of [namespace('a'), BUDGET, grant('a', { gpu: 1e9 }), ...policies]) cluster.store(object);
+  for (const i of range(objects)) cluster.view.follow('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
   let version = 0;
   const stored = (bucket) =>
     Promise.resolve({ ...bucket, metadata: { ...bucket.metadata, resourceVersion: String(++version) } });
@@ -56,7 +62,7 @@ async function measure(objects) {
     if (!answer.includes('"allowed":true')) throw new Error(answer);
     // The pod comes and goes, and time passes as it would at 50 pods a second, so the bucket carries 50 holds.
     cluster.remove(cluster.store(object));
-    cluster.clock.monotonic = () => i * 20;
+    clock.monotonic = () => i * 20;
   }
   return [
     objects.toLocaleString('en'),

@@ -213,6 +213,6 @@ async function measure(scope, share) {
 
 export async function scale(scope) {
   const rows = [];
-  for (const share of [0, 0.1, 0.5, 1]) rows.push(await measure(scope, share));
+  for (const share of [0.01, 0.1, 0.5, 1]) rows.push(await measure(scope, share));
   console.log(table(['Pods', 'Nodes', 'Devices', 'Buckets', 'Ready in', 'Peak resident'], rows));
 }

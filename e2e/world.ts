@@ -73,7 +73,7 @@ export async function outcome(send) {
 }
 
 /** Retries a 429, as client-go does. */
-export async function retrying(send) {
+async function retrying(send) {
   let result;
   await waitFor('an answer other than 429', async () => (result = await send()).code !== 429, {
     timeout: 90_000,

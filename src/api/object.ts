@@ -34,7 +34,7 @@ export interface Problem {
 export const formatProblems = (problems: readonly Problem[]): string =>
   problems.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join('; ');
 
-export const problemsOf = (error: z.ZodError): Problem[] =>
+const problemsOf = (error: z.ZodError): Problem[] =>
   error.issues.map(({ path, message }) => ({ field: formatPath(path), message }));
 
 export function messageOf(error: unknown): string {

@@ -31,7 +31,7 @@ import { paint, print, warn } from './terminal.ts';
 
 export type CheckOptions = OutputOptions & { filename: string[]; namespace: string };
 
-export const MAX_PODS = 10_000;
+const MAX_PODS = 10_000;
 
 const named = z.object({ metadata: z.object({ name: z.string().min(1) }) });
 /** The cluster that the workloads meet. These are stored first, wherever they stand. */

@@ -18,6 +18,8 @@ const RELEASE_AFTER = 2000;
 /** Objects written for in one round: 100 a second, and 10 while objects change faster than that. */
 const PER_ROUND = { quiet: 10, busy: 1 };
 const ROUND = 100;
+/** During a burst, claims wait this much longer, so that admissions have the API server to themselves. */
+const YIELD = 10_000;
 
 interface Task {
   object: ObjectRef;
@@ -36,7 +38,7 @@ export class ClaimWriter implements Controller {
   readonly #counted = new Map<string, { uid: string; resolutions: string[] }>();
   /** The version of this writer's last write. The cache must reach it, or a claim would be written twice. */
   #written = 0;
-  /** How many objects' charges changed lately. It halves about every second. */
+  /** How many objects' charges changed lately. It halves every half second. */
   #pressure = 0;
 
   constructor(private readonly term: Term) {
@@ -61,15 +63,16 @@ export class ClaimWriter implements Controller {
 
   async reconcile(): Promise<void> {
     const { view } = this.term;
-    this.#pressure *= 0.93;
+    this.#pressure *= 0.87;
     if (obstacleIn(view, [...INPUTS, ...HARDWARE, CLAIMS.key], new Map([[CLAIMS.key, this.#written]])))
       return;
     const now = view.clock.monotonic();
-    const allowance = this.#pressure > 100 ? PER_ROUND.busy : PER_ROUND.quiet;
-    const writes: Promise<void>[] = [];
+    const allowance = this.#pressure > 75 ? PER_ROUND.busy : PER_ROUND.quiet;
+    const dueBy = this.#pressure > 15 ? now - YIELD : now;
+ const writes: Promise<void>[] = [];
     for (const [key, task] of this.#tasks) {
       if (writes.length >= allowance || view.clock.monotonic() - now > 10) break;
-      if (task.due > now || !this.#isKnown(task.object)) continue;
+      if (task.due > dueBy || !this.#isKnown(task.object)) continue;
       this.#tasks.delete(key);
       const work = this.#plan(task);
       if (work) writes.push(this.#run(task, work));

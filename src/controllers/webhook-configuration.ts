@@ -40,7 +40,7 @@ export const ruleOn = (
 
 export const COMMON = { admissionReviewVersions: ['v1'], sideEffects: 'NoneOnDryRun', timeoutSeconds: 10 };
 
-export function governedNamespaces(
+function governedNamespaces(
   selector: LabelSelector | undefined,
   installation: Installation,
 ): LabelSelector {

@@ -17,7 +17,7 @@ export interface Device {
 }
 
 /** A name without a domain belongs to its driver's. */
-export const qualify = (driver: string, name: string): string =>
+const qualify = (driver: string, name: string): string =>
   name.includes('/') ? name : `${driver}/${name}`;
 
 export function attributeText(device: Device, name: string): string | undefined {

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { KubeClient } from './client.ts';
 
 /** The minor versions of Kubernetes 1 that the tests run on. */
-export const SUPPORTED = { oldest: 33, newest: 34 };
+const SUPPORTED = { oldest: 33, newest: 34 };
 export const SUPPORTED_RANGE = `1.${SUPPORTED.oldest} to 1.${SUPPORTED.newest}`;
 
 const part = z.string().optional();

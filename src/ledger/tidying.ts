@@ -5,6 +5,9 @@ import type { View } from '../state/view.ts';
 import type { BucketWriter, Surroundings } from './bucket-writer.ts';
 import { HOLD_TIME, LINGER, settledAt } from './settling.ts';
 
+/** Settled holds do no harm, and the next admission clears them for free. The leader goes first, so replicas do not race. */
+const QUIET = { leader: 4000, others: 7000 };
+
 /** What people read. A watermark that could be higher is no reason to write. */
 const figuresOf = (status: BucketStatus | undefined) => ({
   ...status,
@@ -49,21 +52,19 @@ export async function tidy(writer: BucketWriter, around: Surroundings, leading: 
   try {
     await readOverdueHolds(writer, around);
     const { stored, at, holds } = writer.seen;
-    const justWritten = holds.length > 0 && view.clock.monotonic() - at < LINGER;
+    const age = holds.length > 0 ? view.clock.monotonic() - at : Infinity;
     const granted = view.grants.name(account) && view.policies.types.has(account.type);
-    if (!writer.idle || justWritten || (granted && isAtRest(writer, view)) || writer.obstacle()) return false;
+    if (!writer.idle || age < LINGER || (granted && isAtRest(writer, view)) || writer.obstacle()) return false;
 
     const draft = writer.draft();
     if (leading && draft.empty && !granted) {
       if (stored) await store.delete(stored);
       return true;
     }
-    if (
-      draft.drops ||
-      (leading && !isDeepStrictEqual(figuresOf(draft.status()), figuresOf(stored?.status)))
-    ) {
-      writer.write();
-    }
+    const [next, old] = [draft.status(), stored?.status];
+    const urgent = leading && (next.allocated !== old?.allocated || next.limit !== old?.limit);
+    const untidy = draft.drops || (leading && !isDeepStrictEqual(figuresOf(next), figuresOf(old)));
+    if (urgent || (untidy && age >= (leading ? QUIET.leader : QUIET.others))) writer.write();
   } catch {
     // The next round tries again, and the client has already reported a missing permission.
     around.onWrite('failed');

@@ -5,7 +5,7 @@ import { attributeText, type Device } from '../devices/device.ts';
 import type { Profile } from '../devices/profile.ts';
 import { canGroup, type Shape } from './grouping.ts';
 
-export const attributeOf = (level: Level, profile: Profile): string =>
+const attributeOf = (level: Level, profile: Profile): string =>
   level === 'NUMA' ? profile.spec.numaAttribute : PCIE_ROOT;
 
 /** The attribute that a constraint at this level names, if the profiles agree on one. */

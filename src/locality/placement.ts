@@ -8,7 +8,7 @@ import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
 import { canGroup, shapeOf } from './grouping.ts';
 
-export const ALIGNMENTS = ['PCIeRoot', 'NUMA', 'None', 'Unknown'] as const;
+const ALIGNMENTS = ['PCIeRoot', 'NUMA', 'None', 'Unknown'] as const;
 export type Alignment = (typeof ALIGNMENTS)[number];
 
 const placedDevice = z.object({

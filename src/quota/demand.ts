@@ -82,11 +82,12 @@ function outcomesOf(kind: string, object: JsonObject, policies: Policies, reques
   const following = policies.creationPolicies.get(kind);
   if (!following?.[0]) return NOTHING;
   const variables = variablesOf(object, typeMetaOf(following[0].trigger), requests);
-  const outcomes = following.map((policy) => {
-    const evaluate = (namespace: Namespace | undefined) => policy.evaluate(variables(namespace));
-    return [policy.revision, policy.readsNamespace ? evaluate : evaluate(undefined)] as const;
-  });
-  return { outcomes: new Map(outcomes), ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) };
+  const outcomes = new Map<string, Outcome | ((namespace: Namespace | undefined) => Outcome)>();
+  for (const policy of following) {
+    const outcome = policy.readsNamespace ? (namespace: Namespace | undefined) => policy.evaluate(variables(namespace)) : policy.evaluate(variables(undefined));
+    if (outcome) outcomes.set(policy.revision, outcome);
+  }
+  return outcomes.size > 0 ? { outcomes, ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) } : NOTHING;
 }
 
 function podDemand(object: JsonObject, policies: Policies): Demand {

@@ -15,7 +15,7 @@ export interface Sources {
   grantPolicies: readonly CreationPolicy[];
 }
 
-export const oldestFirst = (a: Pick<Source, 'metadata'>, b: Pick<Source, 'metadata'>): number =>
+const oldestFirst = (a: Pick<Source, 'metadata'>, b: Pick<Source, 'metadata'>): number =>
   compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
   compareText(a.metadata.name, b.metadata.name);
 

@@ -78,8 +78,8 @@ function chargesOf(
 }
 
 function outcomeOf(policy: CreationPolicy, asked: Demand, namespace: Namespace | undefined) {
-  if (!governs(policy, namespace)) return undefined;
   const outcome = asked.outcomes?.get(policy.revision);
+ if (!outcome || !governs(policy, namespace)) return undefined;
   return typeof outcome === 'function' ? outcome(namespace) : outcome;
 }
 

@@ -1,4 +1,4 @@
-import { ensure, lazy } from '../api/collections.ts';
+import { lazy } from '../api/collections.ts';
 import type { JsonObject } from '../api/object.ts';
 import { amountToNanos, type Amounts } from '../api/quantity.ts';
 import type { TypeMeta } from '../api/resource.ts';
@@ -7,23 +7,32 @@ import type { Variables } from '../cel/compiler.ts';
 import { Quantity, toCel } from '../cel/values.ts';
 import type { Namespace } from './namespace.ts';
 
+/** A class, as V8 keeps an object literal's getters in old space, where they would hold each object until a full collection. */
+class LazyVariables {
+  readonly [name: string]: unknown;
+
+  constructor(
+    private readonly readTrigger: () => unknown,
+    private readonly readRequests: () => unknown,
+    private readonly namespace: Namespace | undefined,
+  ) {}
+
+  get trigger(): unknown {
+    return this.readTrigger();
+  }
+
+  get podRequests(): unknown {
+    return this.readRequests();
+  }
+
+  get namespaceObject(): unknown {
+    return this.namespace?.cel() ?? null;
+  }
+}
+
 /** The CEL variables for one object. Each is converted when an expression first reads it, and only once. */
 export function variablesOf(object: JsonObject, type: TypeMeta, requests?: Amounts) {
   const trigger = lazy(() => toCel(toUnstructured(object, type)));
-  const podRequests = lazy(
-    () => new Map([...(requests ?? [])].map(([name, amount]) => [name, new Quantity(amountToNanos(amount))])),
-  );
-  const known = new WeakMap<object, Variables>();
-  return (namespace: Namespace | undefined): Variables =>
-    ensure(known, namespace ?? object, () => ({
-      get trigger() {
-        return trigger();
-      },
-      get podRequests() {
-        return podRequests();
-      },
-      get namespaceObject() {
-        return namespace?.cel() ?? null;
-      },
-    }));
+  const podRequests = lazy(() => new Map([...(requests ?? [])].map(([name, amount]) => [name, new Quantity(amountToNanos(amount))])));
+  return (namespace: Namespace | undefined): Variables => new LazyVariables(trigger, podRequests, namespace);
 }

@@ -32,7 +32,7 @@ function condaPackage(tool: Tool, version: string): string {
   return `kubernetes-${tool === 'kubectl' ? 'client' : tool === 'kubelet' ? 'node' : 'server'}=${version}`;
 }
 
-export function findIn(folders: readonly string[], name: string): string | undefined {
+function findIn(folders: readonly string[], name: string): string | undefined {
   return folders
     .map((folder) => join(folder, name))
     .find((file) => {
@@ -45,7 +45,7 @@ export function findIn(folders: readonly string[], name: string): string | undef
     });
 }
 
-export const cacheFolder = (env = process.env): string =>
+const cacheFolder = (env = process.env): string =>
   join(env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'berth');
 
 async function installWithConda(conda: string, packages: string[], prefix: string, options: BinaryOptions) {

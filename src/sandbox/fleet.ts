@@ -8,7 +8,7 @@ export const SIMULATED = 'sandbox.berth.dev/simulated';
 
 export const GPU_DRIVER = 'gpu.nvidia.com';
 export const NIC_DRIVER = 'dra.net';
-export const NUMA_NODE = 'resource.kubernetes.io/numaNode';
+const NUMA_NODE = 'resource.kubernetes.io/numaNode';
 export const H100 = { product: 'NVIDIA H100 80GB HBM3', memory: '80Gi' };
 export const A100 = { product: 'NVIDIA A100-SXM4-40GB', memory: '40Gi' };
 type Card = typeof H100;
@@ -61,7 +61,7 @@ export const gpuDevice = (
   capacity: { memory: { value: card.memory } },
 });
 
-export const migDevice = (name: string): JsonObject =>
+const migDevice = (name: string): JsonObject =>
   gpuDevice(
     name,
     { ...H100, memory: '10Gi' },

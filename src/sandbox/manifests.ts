@@ -16,7 +16,7 @@ const manifest = z.looseObject({
 export type TypedManifest = z.infer<typeof manifest>;
 
 /** One of the files that ship in examples/. */
-export const examplePath = (name: string): string =>
+const examplePath = (name: string): string =>
   fileURLToPath(new URL(`../../examples/${name}`, import.meta.url));
 
 export const parseManifests = (text: string): TypedManifest[] =>

@@ -27,7 +27,7 @@ export function reportRefusal(review: Review, { refusal }: Answer, events: Event
 }
 
 /** Bounds the series of the per-bucket gauges, whatever policies make of consumers. */
-export const MAX_BUCKET_SERIES = 5000;
+const MAX_BUCKET_SERIES = 5000;
 
 /** Sets the gauges that describe state, just before a scrape. */
 export function sampleState(metrics: Metrics, view: View, ledger: Ledger): void {

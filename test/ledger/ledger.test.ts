@@ -24,7 +24,7 @@ function rule(name, body, limit = 2) {
 rule('watermarks: B does not judge until it has seen what a retired hold stood for', async (t, sim, a, b) => {
   b.stalled.add('Pod');
   t.equal(await sim.ask(a, gpuPod('x')), 200);
-  await sim.run(4000);
+  await sim.run(7000);
   t.strictSame(holdsIn(sim), []);
   t.equal(await sim.ask(b, gpuPod('y')), 429);
   b.resume('Pod');
@@ -33,7 +33,7 @@ rule('watermarks: B does not judge until it has seen what a retired hold stood f
 
 rule('a hold must fit even when it adds nothing', async (t, sim, a, b) => {
   await sim.ask(a, gpuPod('x'));
-  await sim.run(4000);
+  await sim.run(7000);
   b.stalled.add('Pod');
   sim.remove(gpuPod('x'));
   await sim.run(10);
@@ -58,7 +58,7 @@ rule('a refused update withdraws only its own hold', async (t, sim, a) => {
 rule('a claim made again for another object is a new charge', async (t, sim, a, b) => {
   t.equal(await sim.ask(a, granted(sim.write(reservation('a', 'c', { gpu: 2 }, 'x'))), GRANTING), 200);
   t.equal(await sim.ask(a, gpuPod('x')), 200);
-  await sim.run(4000);
+  await sim.run(7000);
   b.stalled.add(CLAIM);
   sim.remove(reservation('a', 'c', {}));
   t.equal(await sim.ask(b, granted(sim.write(reservation('a', 'c', { gpu: 2 }, 'y'))), GRANTING), 403);
@@ -99,7 +99,7 @@ rule("an expired hold leaves the live read's version as the watermark", async (t
   b.stalled.add('Pod');
   await sim.ask(a, gpuPod('x'), { lands: Infinity });
   sim.write(gpuPod('x'));
-  await sim.run(50_000);
+  await sim.run(55_000);
   t.strictSame(holdsIn(sim), []);
   t.equal(await sim.ask(b, gpuPod('y')), 429);
 });
@@ -141,7 +141,7 @@ rule(
 rule("a watermark is an object's version, which a quiet watch reaches", async (t, sim, a, b) => {
   for (const kind of ['Namespace', 'Pod']) a.relist(kind);
   t.equal(await sim.ask(a, gpuPod('x', 1)), 200);
-  await sim.run(4000);
+  await sim.run(7000);
   t.equal(await sim.ask(b, gpuPod('y', 1)), 200);
 });
 
@@ -212,7 +212,7 @@ t.test('300 random schedules of faults never pass a limit, and end exact', async
 rule('a refusal whose room has come back by the time it is sent is a 429', async (t, sim, a) => {
   await sim.ask(a, sized('a', 'x', 2));
   await sim.ask(a, sized('a', 'filler', 0, 2), { lands: Infinity });
-  await sim.run(4000);
+  await sim.run(7000);
   a.stalled.add('ConfigMap');
   a.view.follow('ConfigMap').version = 0;
   const result = sim.request(a, sized('a', 'y', 1, 1));

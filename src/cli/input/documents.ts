@@ -20,7 +20,7 @@ export interface Located<T = unknown> {
 }
 
 /** Values that one document may grow to through its aliases, beyond one for each of its characters. */
-export const MAX_EXPANSION = 1_000_000;
+const MAX_EXPANSION = 1_000_000;
 
 const tag = (name: string, test: RegExp, resolve: (text: string) => unknown): ScalarTag => ({
   tag: `tag:yaml.org,2002:${name}`,

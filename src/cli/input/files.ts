@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { messageOf } from '../../api/object.ts';
 import { InputError } from './input-error.ts';
 
-export const MAX_FILE_BYTES = 32 * 1024 * 1024;
+const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
 /** As kubectl does, takes a folder's manifests in the order of their names, and does not descend. */
 function filesAt(path: string): string[] {
