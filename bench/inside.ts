@@ -38,9 +38,10 @@ const policies = range(20).map((i) =>
 
 async function measure(objects) {
   const clock = { ...systemClock };
- const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
- for (const object of [namespace('a'), BUDGET, grant('a', { gpu: 1e9 }), ...policies]) cluster.store(object);
-  for (const i of range(objects)) cluster.view.follow('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
+  const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
+  for (const object of [namespace('a'), BUDGET, grant('a', { gpu: 1e9 }), ...policies]) cluster.store(object);
+  for (const i of range(objects))
+    cluster.view.follow('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
   let version = 0;
   const stored = (bucket) =>
     Promise.resolve({ ...bucket, metadata: { ...bucket.metadata, resourceVersion: String(++version) } });

@@ -28,8 +28,11 @@ export function hashedName(readable: string, identity: readonly string[]): strin
 export function suggestion(name: string, known: Iterable<string>): string {
   const names = [...known];
   if (names.length === 0) return '';
-  const nearest = closest(name, names);
-  return distance(name, nearest) <= Math.max(2, name.length / 3) ? `; did you mean "${nearest}"?` : '';
+  const fold = (text: string) => text.normalize('NFKC').toLowerCase();
+  const nearest = names.find((one) => fold(one) === fold(name)) ?? closest(name, names);
+  return distance(fold(name), fold(nearest)) <= Math.max(2, name.length / 3)
+    ? `; did you mean "${nearest}"?`
+    : '';
 }
 
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -104,6 +104,8 @@ async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<v
   }
   for (const grant of view.grants.all()) {
     const { reason, message } = standingOf(grant, view.policies, view.clock.now());
+    const slip = view.rules.misspeltKind(grant.spec.consumer.kind);
+    if (slip !== undefined) warn(`${GRANTS.kind} ${grant.metadata.name}: ${slip}`);
     if (reason !== 'GrantActive') warn(`${GRANTS.kind} ${grant.metadata.name} is not active: ${message}`);
   }
   for (const name of new Set(

@@ -36,6 +36,6 @@ export async function discover(options: DiscoverOptions): Promise<void> {
   if (manifests.length === 0)
     throw new Error(['no GPU or NIC is published in any Node or ResourceSlice', ...notes].join('; '));
   const advice =
-    'These only warn, and each namespace pays for itself. To enforce, add a ResourceGrant, then set whenExhausted: Deny.';
+    'The profiles only warn, and each namespace pays for itself. To enforce, add a ResourceGrant, then set whenExhausted: Deny.';
   printManifests(manifests, notes, options.output, advice);
 }

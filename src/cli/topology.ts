@@ -42,7 +42,7 @@ function branchOf({ numaNode, pcieRoots, extendedResources }: NumaTopology): Bra
 
 function render({ node: name, numaNodes, unreported }: NodeTopology): string {
   const unknown = unreported.map((resource) => ({
-    label: `${printable(resource)}  no NUMA data; the agent reports it`,
+    label: `${printable(resource)}  no data; run the node agent here to see what is free`,
   }));
   return [paint('bold', printable(name)), ...draw([...numaNodes.map(branchOf), ...unknown])].join('\n');
 }

@@ -69,7 +69,7 @@ export class ClaimWriter implements Controller {
     const now = view.clock.monotonic();
     const allowance = this.#pressure > 75 ? PER_ROUND.busy : PER_ROUND.quiet;
     const dueBy = this.#pressure > 15 ? now - YIELD : now;
- const writes: Promise<void>[] = [];
+    const writes: Promise<void>[] = [];
     for (const [key, task] of this.#tasks) {
       if (writes.length >= allowance || view.clock.monotonic() - now > 10) break;
       if (task.due > dueBy || !this.#isKnown(task.object)) continue;

@@ -40,10 +40,7 @@ export const ruleOn = (
 
 export const COMMON = { admissionReviewVersions: ['v1'], sideEffects: 'NoneOnDryRun', timeoutSeconds: 10 };
 
-function governedNamespaces(
-  selector: LabelSelector | undefined,
-  installation: Installation,
-): LabelSelector {
+function governedNamespaces(selector: LabelSelector | undefined, installation: Installation): LabelSelector {
   const exempt = {
     key: 'kubernetes.io/metadata.name',
     operator: 'NotIn' as const,

@@ -17,8 +17,7 @@ export interface Device {
 }
 
 /** A name without a domain belongs to its driver's. */
-const qualify = (driver: string, name: string): string =>
-  name.includes('/') ? name : `${driver}/${name}`;
+const qualify = (driver: string, name: string): string => (name.includes('/') ? name : `${driver}/${name}`);
 
 export function attributeText(device: Device, name: string): string | undefined {
   const value = device.attributes.get(name);

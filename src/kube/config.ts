@@ -16,7 +16,7 @@ export function loadConfig({ kubeconfig, context }: ConfigOptions, env = process
   const files = kubeconfig === undefined ? candidates.filter((file) => existsSync(file)) : [kubeconfig];
   if (files.length === 0) {
     if (!env.KUBERNETES_SERVICE_HOST)
-      throw new Error('no cluster is configured; set --kubeconfig or KUBECONFIG');
+      throw new Error(`there is no kubeconfig at ${candidates.join(' or ')}; set --kubeconfig or KUBECONFIG`);
     config.loadFromCluster();
   }
   for (const file of files) {

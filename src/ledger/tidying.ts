@@ -54,7 +54,8 @@ export async function tidy(writer: BucketWriter, around: Surroundings, leading: 
     const { stored, at, holds } = writer.seen;
     const age = holds.length > 0 ? view.clock.monotonic() - at : Infinity;
     const granted = view.grants.name(account) && view.policies.types.has(account.type);
-    if (!writer.idle || age < LINGER || (granted && isAtRest(writer, view)) || writer.obstacle()) return false;
+    if (!writer.idle || age < LINGER || (granted && isAtRest(writer, view)) || writer.obstacle())
+      return false;
 
     const draft = writer.draft();
     if (leading && draft.empty && !granted) {

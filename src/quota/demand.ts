@@ -84,10 +84,14 @@ function outcomesOf(kind: string, object: JsonObject, policies: Policies, reques
   const variables = variablesOf(object, typeMetaOf(following[0].trigger), requests);
   const outcomes = new Map<string, Outcome | ((namespace: Namespace | undefined) => Outcome)>();
   for (const policy of following) {
-    const outcome = policy.readsNamespace ? (namespace: Namespace | undefined) => policy.evaluate(variables(namespace)) : policy.evaluate(variables(undefined));
+    const outcome = policy.readsNamespace
+      ? (namespace: Namespace | undefined) => policy.evaluate(variables(namespace))
+      : policy.evaluate(variables(undefined));
     if (outcome) outcomes.set(policy.revision, outcome);
   }
-  return outcomes.size > 0 ? { outcomes, ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) } : NOTHING;
+  return outcomes.size > 0
+    ? { outcomes, ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) }
+    : NOTHING;
 }
 
 function podDemand(object: JsonObject, policies: Policies): Demand {

@@ -79,7 +79,7 @@ function chargesOf(
 
 function outcomeOf(policy: CreationPolicy, asked: Demand, namespace: Namespace | undefined) {
   const outcome = asked.outcomes?.get(policy.revision);
- if (!outcome || !governs(policy, namespace)) return undefined;
+  if (!outcome || !governs(policy, namespace)) return undefined;
   return typeof outcome === 'function' ? outcome(namespace) : outcome;
 }
 

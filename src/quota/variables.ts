@@ -33,6 +33,8 @@ class LazyVariables {
 /** The CEL variables for one object. Each is converted when an expression first reads it, and only once. */
 export function variablesOf(object: JsonObject, type: TypeMeta, requests?: Amounts) {
   const trigger = lazy(() => toCel(toUnstructured(object, type)));
-  const podRequests = lazy(() => new Map([...(requests ?? [])].map(([name, amount]) => [name, new Quantity(amountToNanos(amount))])));
+  const podRequests = lazy(
+    () => new Map([...(requests ?? [])].map(([name, amount]) => [name, new Quantity(amountToNanos(amount))])),
+  );
   return (namespace: Namespace | undefined): Variables => new LazyVariables(trigger, podRequests, namespace);
 }

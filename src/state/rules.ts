@@ -4,9 +4,9 @@ import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import type { BaseStatus } from '../api/fields.ts';
 import type { Kind } from '../api/kind.ts';
 import { LOCALITY_POLICIES } from '../api/locality-policy.ts';
-import type { Metadata } from '../api/object.ts';
+import { valueAt, type Metadata } from '../api/object.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
-import { compareText } from '../api/text.ts';
+import { compareText, suggestion } from '../api/text.ts';
 import { compileLocalityPolicy, resolveLocality, whyNotInForce, type Locality } from '../locality/policy.ts';
 import { compileClaimPolicy, compileGrantPolicy } from '../quota/creation-policy.ts';
 import { Policies } from '../quota/policies.ts';
@@ -73,6 +73,20 @@ export class Rules {
     this.localities = this.localityPolicies.sources
       .flatMap((source) => resolveLocality(source, this.policies) ?? [])
       .sort((a, b) => compareText(a.name, b.name));
+  }
+
+  /** Says so where a consumer's kind is a slip of one that something charges. Any other may be for a policy still to come. */
+  misspeltKind(kind: string): string | undefined {
+    const specs = this.shelves.flatMap(({ items }) => [...items.values()].map(({ object }) => object.spec));
+    const consumers = specs.flatMap((spec) =>
+      [valueAt(spec, ['consumers']), valueAt(spec, ['claim', 'consumer'])].flat(),
+    );
+    const known = [
+      'Namespace',
+      ...consumers.map((one) => valueAt(one, ['kind'])).filter((one) => typeof one === 'string'),
+    ];
+    const hint = known.includes(kind) ? '' : suggestion(kind, known);
+    return hint ? `nothing charges a consumer of the kind "${kind}"${hint}` : undefined;
   }
 
   /** Why a stored source is not in force. */

@@ -252,6 +252,10 @@ t.test("Berth's own objects: what is wrong is refused, and what is missing warns
       localityPolicy({ devices: ['gpu', 'nics'] }),
       'there is no DeviceProfile named "nics"; did you mean "nic"?',
     ],
+    [
+      grant('b', { gpu: 1 }, { kind: 'team' }),
+      'nothing charges a consumer of the kind "team"; did you mean "Team"?',
+    ],
     [registration('gpu'), 'the type gpu already belongs to DeviceProfile gpu'],
   ];
   for (const [object, expected] of cases) {

@@ -94,6 +94,7 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
       'resources: { limit',
       'spec.containers[0].resources.limit: is not a known field; did you mean "limits"?',
     ],
+    ['kind: Namespace', 'kind: NAMESPACE', 'kind: v1 has no kind NAMESPACE; did you mean "Namespace"?'],
     [
       'team: robotics',
       'team: yes',

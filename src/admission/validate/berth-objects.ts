@@ -33,8 +33,12 @@ export const checkPolicy: Rule = (call) => {
 
 export const checkGrant: Rule = (call) => {
   const grant = GRANTS.schema.parse(call.review.object);
-  return judge(call, grantProblems(grant), () =>
-    call.context.policies.missingType(typesOf(grant.spec.allowances)),
+  return judge(
+    call,
+    grantProblems(grant),
+    () =>
+      call.context.policies.missingType(typesOf(grant.spec.allowances)) ??
+      call.view.rules.misspeltKind(grant.spec.consumer.kind),
   );
 };
 
