@@ -63,6 +63,14 @@ async function carriesOn(t) {
   t.ok(peak <= LIMIT, `the peak was ${peak}`);
 }
 
+/** For a fault that leaves one replica ready but unable to admit: every kept-alive connection may lead to that one. */
+async function endures(t) {
+  const answered = () => Object.values(answers).reduce((sum, count) => sum + count);
+  const before = answered();
+  await waitFor('more answers', () => answered() >= before + 40, { timeout: 90_000 });
+  t.ok(peak <= LIMIT, `the peak was ${peak}`);
+}
+
 const leads = async ({ metricsUrl }) => /^berth_leader 1/m.test(await (await fetch(metricsUrl)).text());
 const replicaThat = (leading) =>
   waitFor('a settled leader', async () => {
@@ -107,7 +115,7 @@ for (const leading of [false, true]) {
 await t.test('an API server restarts', async (t) => {
   const server = plane.apiServers[1];
   await server.process.stop();
-  await carriesOn(t);
+  await endures(t);
   await server.process.start().until('be ready', () => server.admin.getPath('/readyz'));
   await carriesOn(t);
 });
@@ -118,7 +126,7 @@ await t.test('a watch stalls, and the leader is frozen past the hold time', asyn
   const watches = () => proxy.requests.filter((line) => /\/pods\?.*watch=true/.test(line)).length;
   const before = watches();
   proxy.stalled = /\/pods\?/;
-  await carriesOn(t);
+  await endures(t);
   proxy.stalled = undefined;
 
   process.kill(leader.process.pid, 'SIGSTOP');
