@@ -26,7 +26,11 @@ const watching = new AbortController();
 const live = new Set();
 let [peak, lists] = [0, 0];
 const sink = eventSink(
-  ({ metadata }) => (peak = Math.max(peak, live.add(metadata.name).size)),
+  ({ metadata }) => {
+    // A deletion with no grace is two events, and the first already puts the pod past its deadline.
+    if (metadata.deletionGracePeriodSeconds === 0) live.delete(metadata.name);
+    else peak = Math.max(peak, live.add(metadata.name).size);
+  },
   ({ metadata }) => live.delete(metadata.name),
 );
 const countingLists = { ...sink, beginList: () => (lists++, sink.beginList()) };

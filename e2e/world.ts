@@ -163,7 +163,7 @@ export class World {
 
   async createOnce(object, options = {}) {
     const resource = await this.resourceOf(object);
-    return outcome((more) => this.admin.create(resource, object, { ...options, ...more }));
+    return outcome((more) => this.admin.create(resource, object, { timeout: 60_000, ...options, ...more }));
   }
 
   create = (object, options?) => retrying(() => this.createOnce(object, options));
