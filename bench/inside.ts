@@ -49,7 +49,10 @@ async function measure(objects) {
     create: (account) => stored({ metadata: { name: bucketName(account) } }),
     write: (seen, status) => stored({ ...seen, status }),
   };
-  const services = { ...cluster.services, ledger: new Ledger({ view: cluster.view, store, onWrite() {} }) };
+  const services = {
+    ...cluster.services,
+    ledger: new Ledger({ view: cluster.view, store, replica: 'bench', sizing: () => 0n, onWrite() {} }),
+  };
 
   const times = [];
   let bytes;

@@ -54,3 +54,16 @@ export const megabytes = (pid, field) =>
     (Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024) /
       1e6,
   );
+
+const TICK = 10;
+
+/** Milliseconds of processor time so far, by program. `client` is this process, which also plays the Service. */
+export function processorTimes(world) {
+  const times = {};
+  for (const { name, pid } of [...world.sandbox.processes.children, { name: 'client', pid: process.pid }]) {
+    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13);
+    const program = name.replace(/-\d+$/, '');
+    times[program] = (times[program] ?? 0) + (Number(user) + Number(system)) * TICK;
+  }
+  return times;
+}

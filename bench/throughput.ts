@@ -4,7 +4,7 @@ import { addWebhook } from '../e2e/other-webhook.ts';
 import { waitFor, World } from '../e2e/world.ts';
 import { GPU, grant, range } from '../test/builders.ts';
 import { chart } from './chart.ts';
-import { apiWrites, BUDGET, createPods, gpuPod, inParallel } from './load.ts';
+import { apiWrites, BUDGET, createPods, gpuPod, inParallel, processorTimes } from './load.ts';
 import { percentile, table } from './report.ts';
 
 const ROUNDS = 3;
@@ -52,9 +52,14 @@ async function counters(world) {
 async function turn(world, mode, { clients, pods }, names, round, before) {
   const claimed = () => world.resolutions('not_found');
   const claims = await claimed();
+  const spent = processorTimes(world);
   const result = await createPods(world, clients, pods, (i) =>
     gpuPod(names[i % names.length], `p${round}-${i}`),
   );
+  const cpu = Object.entries(processorTimes(world)).map(([name, time]) => [
+    name,
+    (time - spent[name]) / pods,
+  ]);
   if (mode === 'berth')
     await waitFor(
       'the claims',
@@ -66,6 +71,7 @@ async function turn(world, mode, { clients, pods }, names, round, before) {
   const [writes, bytes] = after.map((count, i) => (count - before[i]) / pods);
   return {
     ...result,
+    ...Object.fromEntries(cpu),
     writes,
     bytes,
     after,
@@ -110,6 +116,9 @@ export async function throughput(scope) {
       results[mode].flatMap(({ errors }) => errors).length,
       of(mode, 'writes').toFixed(2),
       `${(of(mode, 'bytes') / 1000).toFixed(1)} KB`,
+      ['kube-apiserver', 'etcd', 'berth', 'client', 'kube-scheduler', 'kube-controller-manager']
+        .map((program) => of(mode, program).toFixed(1))
+        .join(' + '),
     ]);
     process.stderr.write('\n');
     console.log(

@@ -22,7 +22,7 @@ export function usesDevices(call: Call): boolean {
     ...profilesOf(call).map(({ profile }) => profile),
     ...localities.flatMap((one) => one.profiles),
   ];
-  const hasDra = profiles.some(({ spec }) => spec.deviceClasses?.length || spec.drivers?.length);
+  const hasDra = profiles.some((profile) => profile.hasDra);
   if (review.key !== POD) return hasDra && !isSchedulersClaim(call.claim());
   const devices = devicesOfPod(call.pod());
   if (hasDra && call.pod().spec.resourceClaims?.length) return true;

@@ -3,6 +3,14 @@ import { amount, baseStatus, consumer, resourceType } from './fields.ts';
 import { defineKind } from './kind.ts';
 import { stringMap } from './object.ts';
 
+const block = z.object({
+  replica: z.string().describe('The process that may admit from it.'),
+  version: z.string().describe('The resourceVersion of the bucket that it was taken from.'),
+  amount,
+  recalled: z.boolean().optional().describe('Another replica is waiting for this room.'),
+});
+export type Block = z.infer<typeof block>;
+
 export const BUCKETS = defineKind({
   kind: 'AllowanceBucket',
   plural: 'allowancebuckets',
@@ -19,6 +27,10 @@ export const BUCKETS = defineKind({
       .optional()
       .describe('The active grants.'),
     holds: z.array(z.string()).optional().describe('Admitted writes that may not be in every view yet.'),
+    blocks: z
+      .array(block)
+      .optional()
+      .describe('Ample room that replicas have set aside for a few seconds. It is not usage.'),
     watermarks: stringMap.optional().describe('The versions that a replica must reach to judge this bucket.'),
   }),
   columns: [

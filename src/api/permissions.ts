@@ -34,7 +34,7 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       rule(GROUP, plurals, READ),
       rule(GROUP, statuses, ['update']),
       rule(GROUP, [CLAIMS.plural, GRANTS.plural], ['create', 'update', 'delete']),
-      rule(GROUP, [BUCKETS.plural], ['create', 'delete']),
+      rule(GROUP, [BUCKETS.plural], ['create', 'patch', 'delete']),
       rule('', ['namespaces', 'nodes', 'pods'], READ),
       rule('resource.k8s.io', dra, READ),
       rule('resource.k8s.io', ['resourceclaimtemplates'], ['get']),

@@ -59,6 +59,7 @@ export function createProgram(): Command {
     .addOption(
       integer('--max-in-flight <count>', 'answer 429 past this many reviews at once', 1000, [1, 100_000]),
     )
+    .option('--no-blocks', 'write the bucket before every admission, even while it has ample room')
     .addOption(duration('--shutdown-delay <duration>', 'how long to keep answering after SIGTERM', '10s'))
     .addHelpText('after', examples('berth serve --namespace berth-system'))
     .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));

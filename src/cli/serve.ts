@@ -16,6 +16,7 @@ import { BERTH_VERSION, type Component } from '../kube/identity.ts';
 import { Election } from '../kube/leader-election.ts';
 import { reflect } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
+import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { allowOnly, callerTrust } from '../server/callers.ts';
 import { fromDirectory, selfManaged } from '../server/certificates.ts';
@@ -43,6 +44,7 @@ export interface ServeOptions extends ConfigOptions, Installation {
   clientName?: string[];
   certificateLifetime: number;
   maxInFlight: number;
+  blocks: boolean;
   shutdownDelay: number;
   logLevel: string;
 }
@@ -66,9 +68,14 @@ export async function serve(options: ServeOptions): Promise<void> {
   const events = new EventRecorder(client, clock, log);
   const view = new View(installation, clock, log);
   const watches = new Watches(view, client, log);
+  const identity = `${hostname()}_${randomUUID()}`;
   const ledger = new Ledger({
     view,
     store: apiStore(client, view),
+    replica: identity,
+    // A replica that is about to stop takes no block, and so returns those that it has.
+    sizing: (free, amount) =>
+      options.blocks && !terminated.signal.aborted ? ampleRoomOnly(free, amount) : 0n,
     onWrite(result) {
       metrics.bucketWrites.inc({ result });
     },
@@ -119,7 +126,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     client: leaseClient,
     clock,
     installation,
-    identity: `${hostname()}_${randomUUID()}`,
+    identity,
     lead(ended) {
       term = ended;
       setMaxListeners(0, ended);
@@ -154,6 +161,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   // Endpoints take a moment to drop this replica, and calls keep coming until they have.
   await sleep(clock, options.shutdownDelay);
   await webhook.close();
+  for (let tries = 0; ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);
   running.abort();
   await Promise.all([tasks, health.close()]);
   for (const one of [client, leaseClient]) one.close();

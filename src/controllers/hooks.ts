@@ -43,7 +43,7 @@ function deviceHooks(
     ),
     hook(phase, PODS, allOf([uses, anyOf([IS_CREATE, when.LIFTS_LAST_GATE, reserved])])),
   ];
-  if (!profiles.every(when.hasDra) || !view.kinds.get(DRA_CLAIM)?.served) return pods;
+  if (!profiles.every(({ hasDra }) => hasDra) || !view.kinds.get(DRA_CLAIM)?.served) return pods;
 
   const requests = allOf(profiles.map(when.claimRequests));
   const ours = anyOf([requests, allOf(profiles.map(when.claimHolds))]);

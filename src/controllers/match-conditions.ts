@@ -19,9 +19,6 @@ export const onSubresource = (name: string): string => `request.?subResource.orV
 export const NO_CONTROLLER =
   '!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';
 
-export const hasDra = ({ spec }: Profile): boolean =>
-  Boolean(spec.deviceClasses?.length) || Boolean(spec.drivers?.length);
-
 /** Whether the pod spec at `spec` has one of the profile's resources, or may get its devices through DRA. */
 export function podUses(spec: string, profile: Profile, inventory: Inventory): string {
   const { extendedResources = [], deviceClasses = [] } = profile.spec;
@@ -44,7 +41,7 @@ export function podUses(spec: string, profile: Profile, inventory: Inventory): s
   return anyOf([
     `${containers}.exists(c, ${has('c.?resources.?requests')} || ${has('c.?resources.?limits')})`,
     has(`${spec}.?overhead`),
-    ...(hasDra(profile) ? [`has(${spec}.resourceClaims)`] : []),
+    ...(profile.hasDra ? [`has(${spec}.resourceClaims)`] : []),
   ]);
 }
 

@@ -32,6 +32,11 @@ export class Profile {
     this.#largestMemory = this.models.reduce((most, { memory = 0n }) => larger(most, memory), 0n);
   }
 
+  /** Whether its devices can come through DRA. */
+  get hasDra(): boolean {
+    return Boolean(this.spec.deviceClasses?.length) || Boolean(this.spec.drivers?.length);
+  }
+
   get memoryType(): string {
     return `${this.name}/memory`;
   }

@@ -15,6 +15,7 @@ export interface Target {
 
 export interface CallOptions {
   query?: Record<string, string>;
+  accept?: string;
   timeout?: number;
   signal?: AbortSignal;
   onWarning?: (text: string) => void;
@@ -214,7 +215,7 @@ export class KubeClient {
       const response = await this.#transport.send({
         method,
         path: query ? `${path}?${new URLSearchParams(query).toString()}` : path,
-        headers: { 'user-agent': this.#userAgent, accept: 'application/json', ...content },
+        headers: { 'user-agent': this.#userAgent, accept: call.accept ?? 'application/json', ...content },
         body: text,
         timeout,
         signal,

@@ -13,13 +13,23 @@ import type { LedgerStore } from './store.ts';
 /** Short enough that a review has time to try again, or to say what failed. */
 const options = { timeout: 3000 };
 
+const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
+
 const parse = (object: JsonObject | undefined) => object && BUCKETS.schema.parse(object);
 
 /** A consumer's name may be any text. The label holds it where it can, and `spec.consumer` always does. */
 const labelValue = (name: string): string =>
   LABEL_VALUE.test(name) ? name : hashedName(`x-${name}`.slice(0, 48), [name]);
 
+/** An object with no managedFields is never given any. That takes a third off the API server's work on each write. */
+const STOP_TRACKING_FIELDS = { metadata: { managedFields: [{}] } };
+
 export function apiStore(client: KubeClient, view: View): LedgerStore {
+  const resourceOf = (kind: string) => {
+    const served = view.kinds.get(kind)?.served;
+    if (!served) throw new Error(`${kind} is not followed`);
+    return served;
+  };
   return {
     read: async (account) => parse(await client.get(BUCKETS, { name: bucketName(account) }, options)),
 
@@ -33,7 +43,8 @@ export function apiStore(client: KubeClient, view: View): LedgerStore {
         metadata: { name: bucketName(account), labels },
         spec: { consumer, resourceType: type },
       };
-      return parse(await unless(client.create(BUCKETS, bucket, options), 409));
+      const created = await unless(client.create(BUCKETS, bucket, options), 409);
+      return parse(created && (await client.patch(BUCKETS, bucket.metadata, STOP_TRACKING_FIELDS, options)));
     },
 
     async write({ metadata: { name, resourceVersion }, spec }, status) {
@@ -48,10 +59,15 @@ export function apiStore(client: KubeClient, view: View): LedgerStore {
     },
 
     async versionOf(object) {
-      const served = view.kinds.get(object.kind)?.served;
-      if (!served) throw new Error(`${object.kind} is not followed`);
-      const live = await client.get(served, object, options);
+      const live = await client.get(resourceOf(object.kind), object, options);
       return live ? versionOf(live) : 0;
+    },
+
+    async newestVersion(kind) {
+      let newest = 0;
+      const visit = (object: JsonObject) => (newest = Math.max(newest, versionOf(object)));
+      await client.forEach(resourceOf(kind), visit, { accept: METADATA_LIST });
+      return newest;
     },
   };
 }

@@ -1,39 +1,22 @@
-import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
+import type { AllowanceBucket } from '../api/allowance-bucket.ts';
 import { messageOf } from '../api/object.ts';
 import { ApiError } from '../kube/api-error.ts';
-import { backoff, sleep, type Cancel } from '../kube/clock.ts';
+import { backoff, sleep } from '../kube/clock.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
 import { obstacleTo, type Obstacle } from '../state/obstacle.ts';
-import type { View } from '../state/view.ts';
+import { BlockKeeper } from './block-keeper.ts';
+import type { Census } from './census.ts';
 import { BucketDraft } from './draft.ts';
-import type { Hold } from './hold.ts';
-import { missingBucket, see } from './seen-bucket.ts';
+import { missingBucket, see, type SeenBucket } from './seen-bucket.ts';
 import { HOLD_TIME } from './settling.ts';
-import type { LedgerStore } from './store.ts';
+import type { Surroundings } from './store.ts';
 import { FITS, verdictOn, type Verdict } from './verdict.ts';
-
-/** How long a request waits for holds to settle, or for the view to catch up, before it is told to retry. */
-const PATIENCE = 1000;
-
-export interface Surroundings {
-  view: View;
-  store: LedgerStore;
-  onWrite(result: 'stored' | 'conflict' | 'failed'): void;
-}
-
-interface Waiter {
-  hold: Hold;
-  dryRun: boolean;
-  /** Why it could not go on, when it was last judged. */
-  blocked?: { verdict: Verdict; cancel: Cancel };
-  /** Whether a write with its hold has been sent. */
-  sent?: true;
-  answer(verdict: Verdict): void;
-}
+import { Waiter, type Submission } from './waiter.ts';
 
 /** One replica's turn-taking on one bucket: waiting requests share a write, and each write is conditional. */
 export class BucketWriter {
   seen = missingBucket(0);
+  readonly blocks: BlockKeeper;
   readonly #waiting = new Set<Waiter>();
   readonly #withdrawn = new Map<string, number>();
   #running = false;
@@ -45,7 +28,10 @@ export class BucketWriter {
   constructor(
     readonly account: Account,
     private readonly around: Surroundings,
-  ) {}
+    private readonly census: Census,
+  ) {
+    this.blocks = new BlockKeeper(around.replica, around.sizing, around.view.clock);
+  }
 
   get idle(): boolean {
     return !this.#running && this.#waiting.size === 0;
@@ -56,35 +42,29 @@ export class BucketWriter {
   }
 
   draft(): BucketDraft {
-    return new BucketDraft(this.around.view, this.account, this.seen, this.#withdrawn);
+    const { view, replica } = this.around;
+    const known = { replica, withdrawn: this.#withdrawn, ownBlock: this.blocks.current, census: this.census };
+    return new BucketDraft(view, this.account, this.seen, known);
   }
 
   observe(bucket: AllowanceBucket): void {
-    this.seen = see(this.seen, bucket, this.around.view.clock.monotonic());
-    this.wake();
+    this.#see(see(this.seen, bucket, this.around.view.clock.monotonic()));
   }
 
   observeDeletion(version: number): void {
-    if (version >= this.seen.version) this.seen = missingBucket(version);
-    this.wake();
+    this.#see(version >= this.seen.version ? missingBucket(version) : this.seen);
   }
 
-  /** Answers `fits` only after the hold is stored; for a dry run, without storing it. */
-  submit(hold: Hold, dryRun: boolean, timeLeft: number): Promise<Verdict> {
+  /** Answers `fits` only once the hold is stored, or covered by a block that is; for a dry run, without either. */
+  async submit(submission: Submission): Promise<Verdict> {
+    const { hold, dryRun } = submission;
+    const block = !dryRun && this.blocks.current?.open && !this.obstacle() && this.blocks.current;
+    if (block && this.draft().judge(hold, false) === FITS && block.take(hold)) return FITS;
     return new Promise((resolve) => {
-      const waiter: Waiter = {
-        hold,
-        dryRun,
-        answer: (verdict) => {
-          if (!this.#waiting.delete(waiter)) return;
-          cancel();
-          waiter.blocked?.cancel();
-          if (waiter.sent && verdict !== FITS) this.withdraw(hold.id);
-          resolve(verdict);
-        },
-      };
-      const cancel = this.around.view.clock.after(timeLeft, () => {
-        waiter.answer(waiter.blocked?.verdict ?? this.#outOfTime());
+      const waiter: Waiter = new Waiter(submission, this.around.view.clock, this.#outOfTime, (verdict) => {
+        this.#waiting.delete(waiter);
+        if (waiter.sent && verdict !== FITS) this.withdraw(hold.id);
+        resolve(verdict);
       });
       this.#waiting.add(waiter);
       this.wake();
@@ -111,6 +91,13 @@ export class BucketWriter {
     if (!this.#running) void this.#run();
   }
 
+  #see(seen: SeenBucket): void {
+    this.seen = seen;
+    this.blocks.observe(seen);
+    if (this.blocks.owes(seen) && seen.blocks.some(({ block }) => block.recalled)) this.write();
+    else this.wake();
+  }
+
   async #run(): Promise<void> {
     this.#running = true;
     while (this.#woken) {
@@ -135,7 +122,7 @@ export class BucketWriter {
     const obstacle = this.obstacle();
     if (obstacle) {
       this.#writeWanted = false;
-      for (const waiter of this.#waiting) this.#block(waiter, verdictOn(obstacle));
+      for (const waiter of this.#waiting) waiter.delay(verdictOn(obstacle));
       return;
     }
     const draft = this.draft();
@@ -143,36 +130,44 @@ export class BucketWriter {
     if (admitted.length === 0 && !this.#writeWanted) return;
 
     const { stored } = this.seen;
-    if (stored) await this.#commit(stored, draft.status(), admitted);
+    if (stored) await this.#commit(stored, draft, admitted);
     else this.#adopt(await this.around.store.create(this.account));
   }
 
-  /** Adds the waiter's hold to the draft if it fits, and otherwise answers it or leaves it waiting. */
+  /** Answers the waiter or leaves it waiting; or says that its hold, now in the draft, needs a write. */
   #consider(waiter: Waiter, draft: BucketDraft): boolean {
-    const verdict = draft.judge(waiter.hold);
-    if (verdict.outcome === 'wait') this.#block(waiter, verdict);
-    else if (verdict !== FITS || waiter.dryRun) waiter.answer(verdict);
-    else {
-      waiter.blocked?.cancel();
-      waiter.blocked = undefined;
-      draft.add(waiter.hold);
-      return true;
+    const { hold, dryRun } = waiter;
+    const verdict = draft.judge(hold, dryRun);
+    if (verdict.outcome === 'wait') {
+      waiter.delay(verdict);
+      if (dryRun) return false;
+      this.blocks.noteTightness();
+      if (draft.recall()) this.#writeWanted = true;
+      return false;
     }
+    if (verdict === FITS && !dryRun) {
+      waiter.resume();
+      draft.add(hold);
+      if (!this.blocks.current?.take(hold)) return true;
+    }
+    waiter.answer(verdict);
     return false;
   }
 
-  async #commit(stored: AllowanceBucket, status: BucketStatus, admitted: Waiter[]): Promise<void> {
+  async #commit(stored: AllowanceBucket, draft: BucketDraft, admitted: Waiter[]): Promise<void> {
     const { clock } = this.around.view;
     const started = clock.monotonic();
     for (const waiter of admitted) waiter.sent = true;
     this.#writeWanted = false;
-    const written = await this.around.store.write(stored, status);
+    const taken = admitted[0] && this.blocks.renew(this.seen, draft.free, admitted[0].hold.amount);
+    const written = await this.around.store.write(stored, draft.status(taken?.block ?? this.blocks.kept));
     this.around.onWrite(written ? 'stored' : 'conflict');
     if (written) for (const waiter of admitted) waiter.answer(FITS);
+    if (written && taken) this.blocks.current = taken;
     this.#adopt(written);
     if (this.seen.holds.some(({ hold }) => this.#withdrawn.has(hold.id))) this.write();
     // The winner needs no read before its next write, so without a pause it would win every race.
-    if (written && this.#waiting.size > 0)
+    if (written && this.#waiting.size > 0 && !this.blocks.kept)
       await sleep(clock, pauseAfter(clock.monotonic() - started, clock.random()));
   }
 
@@ -181,16 +176,6 @@ export class BucketWriter {
     this.#mustRead = !written;
     if (written) this.observe(written);
     else this.wake();
-  }
-
-  #block(waiter: Waiter, verdict: Verdict): void {
-    const giveUp = () => {
-      waiter.answer(waiter.blocked?.verdict ?? verdict);
-    };
-    waiter.blocked = {
-      verdict,
-      cancel: waiter.blocked?.cancel ?? this.around.view.clock.after(PATIENCE, giveUp),
-    };
   }
 
   async #recover(error: unknown): Promise<void> {
@@ -205,13 +190,13 @@ export class BucketWriter {
     this.wake();
   }
 
-  #outOfTime(): Verdict {
-    if (this.#failure) return { outcome: 'fault', message: this.#failure.message };
-    return {
-      outcome: 'wait',
-      message: `ran out of time waiting to write the bucket of ${describeAccount(this.account)}`,
-    };
-  }
+  readonly #outOfTime = (): Verdict =>
+    this.#failure
+      ? { outcome: 'fault', message: this.#failure.message }
+      : {
+          outcome: 'wait',
+          message: `ran out of time waiting to write the bucket of ${describeAccount(this.account)}`,
+        };
 }
 
 /** Up to three times as long as the write took, and never so long that one slow write stalls the next. */

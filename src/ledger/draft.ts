@@ -1,26 +1,37 @@
-import type { BucketStatus } from '../api/allowance-bucket.ts';
-import { stamp } from '../api/fields.ts';
-import { amountToJson, larger } from '../api/quantity.ts';
+import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
+import { parseAmount } from '../api/quantity.ts';
 import { plural } from '../api/text.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
 import { Projection, slotOf, type Slot } from '../quota/tally.ts';
-import type { Limit } from '../state/grants.ts';
 import { INPUTS, type View } from '../state/view.ts';
+import type { OwnBlock } from './block.ts';
+import type { Census } from './census.ts';
+import { figuresOf } from './figures.ts';
 import { encodeHold, type Hold } from './hold.ts';
 import type { SeenBucket } from './seen-bucket.ts';
-import { LINGER, settledAt } from './settling.ts';
+import { LINGER, settledAt, type SeenHold } from './settling.ts';
 import { FITS, type Exceeded, type Verdict } from './verdict.ts';
 
 /** Bounds the size of a bucket, at about 130 KB. */
 export const MAX_HOLDS = 1000;
-/** Status lists this many grants at the most. The limit counts them all. */
-const GRANTS_SHOWN = 64;
 
 /** Refuses a hold that does not fit beside the live objects alone. */
 export function exceeds(view: View, account: Account, hold: Hold, limit = view.limit(account).amount) {
   const live = new Projection(view.usage.tally(account));
   const fits = live.totalWith(slotOf(hold, hold.ref, view.installation), hold.amount) <= limit;
   return fits ? undefined : ({ outcome: 'exceeded', account } satisfies Exceeded);
+}
+
+/** The served kinds whose objects can hold some of an account's type. */
+export const chargingKinds = (view: View, { type }: Account): string[] =>
+  view.policies.kindsCharging(type).filter((kind) => view.kinds.get(kind)?.served !== null);
+
+/** What one replica knows of a bucket beyond what is stored in it. */
+export interface Knowledge {
+  replica: string;
+  withdrawn: { has(id: string): boolean };
+  ownBlock: OwnBlock | undefined;
+  census: Census;
 }
 
 /**
@@ -31,47 +42,54 @@ export class BucketDraft {
   readonly #holds = new Map<string, string>();
   readonly #watermarks = new Map<string, number>();
   readonly #projection: Projection;
-  readonly #limit: Limit;
+  readonly #limit: bigint;
+  /** Other replicas' blocks. Each counts whole, as nobody else knows how much of it has been used. */
+  #blocks: Block[] = [];
+  #blocked = 0n;
   #unsettled = 0;
-  /** Whether it drops any hold that the bucket has. */
-  readonly drops: boolean;
 
   constructor(
     private readonly view: View,
     private readonly account: Account,
     private readonly bucket: SeenBucket,
-    withdrawn: { has(id: string): boolean },
+    { replica, withdrawn, ownBlock, census }: Knowledge,
   ) {
     this.#projection = new Projection(view.usage.tally(account));
-    this.#limit = view.limit(account);
-    const charging = [...view.policies.kindsCharging(account.type)];
-    const kinds = new Set(charging.filter((kind) => view.kinds.get(kind)?.served !== null));
-    for (const kind of [...INPUTS, ...kinds]) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
+    this.#limit = view.limit(account).amount;
+    const charging = chargingKinds(view, account);
+    const kinds = [...INPUTS, ...charging];
+    for (const kind of kinds) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
     for (const kind of INPUTS) this.#raise(kind, view.kinds.get(kind)?.newest ?? 0);
 
     const now = view.clock.monotonic();
-    for (const seen of bucket.holds) {
-      const { hold } = seen;
-      if (!kinds.has(hold.kind) || withdrawn.has(hold.id)) continue;
-      const settled = settledAt(seen, view);
-      if (settled === undefined) this.#count(hold);
-      if (settled !== undefined && now - seen.since >= LINGER) this.#raise(hold.kind, settled);
-      else this.#holds.set(hold.id, seen.text);
+    for (const seen of [...bucket.holds, ...(ownBlock?.holds ?? [])]) {
+      const { kind, id } = seen.hold;
+      if (charging.includes(kind) && !withdrawn.has(id) && !this.#holds.has(id)) this.#carry(seen, now);
     }
-    this.drops = this.#holds.size < bucket.holds.length;
+    for (const seen of bucket.blocks.filter(({ block }) => block.replica !== replica)) {
+      const settled = census.settledAt(seen, kinds);
+      for (const [kind, version] of settled ?? []) this.#raise(kind, version);
+      if (settled) continue;
+      this.#blocks.push(seen.block);
+      this.#blocked += parseAmount(seen.block.amount);
+    }
   }
 
-  /** Whether the hold may be added. It must fit even if it adds nothing: what seems to cover it may be long deleted. */
-  judge(hold: Hold): Verdict {
-    const exceeded = exceeds(this.view, this.account, hold, this.#limit.amount);
+  /**
+   * Whether the hold may be added. It must fit even if it adds nothing: what seems to cover it may be long deleted.
+   * A dry run cannot recall blocks, so it is judged as if they had come back.
+   */
+  judge(hold: Hold, dryRun: boolean): Verdict {
+    const exceeded = exceeds(this.view, this.account, hold, this.#limit);
     if (exceeded) return exceeded;
     const full = this.#holds.size >= MAX_HOLDS && !this.#holds.has(hold.id);
-    if (!full && this.#projection.totalWith(this.#slot(hold), hold.amount) <= this.#limit.amount) return FITS;
-    const writes = plural(full ? this.#holds.size : this.#unsettled, 'admitted write');
-    return {
-      outcome: 'wait',
-      message: `waiting for ${writes} to settle in ${describeAccount(this.account)}`,
-    };
+    const left = this.#limit - this.#projection.totalWith(this.#slot(hold), hold.amount);
+    if (!full && left >= (dryRun ? 0n : this.#blocked)) return FITS;
+    const awaited =
+      full || left < 0n
+        ? `${plural(full ? this.#holds.size : this.#unsettled, 'admitted write')} to settle`
+        : 'another replica to return the room that it set aside';
+    return { outcome: 'wait', message: `waiting for ${awaited} in ${describeAccount(this.account)}` };
   }
 
   add(hold: Hold): void {
@@ -79,47 +97,43 @@ export class BucketDraft {
     this.#holds.set(hold.id, encodeHold(hold));
   }
 
+  /** Asks the other replicas for their blocks, and says whether any had yet to be asked. */
+  recall(): boolean {
+    const unasked = this.#blocks.some(({ recalled }) => !recalled);
+    this.#blocks = this.#blocks.map((block) => ({ ...block, recalled: true }));
+    return unasked;
+  }
+
+  /** Advice, so it leaves out blocks: they come back when their room is needed. */
   room(slot: Slot): bigint {
-    return this.#projection.room(slot, this.#limit.amount);
+    return this.#projection.room(slot, this.#limit);
+  }
+
+  /** The most that a block of this replica's may have. */
+  get free(): bigint {
+    return this.#limit - this.#projection.total - this.#blocked;
   }
 
   /** Whether nothing would be lost with the bucket. */
   get empty(): boolean {
-    return this.#holds.size === 0 && this.#projection.total === 0n;
+    return this.#holds.size === 0 && this.#blocks.length === 0 && this.#projection.total === 0n;
   }
 
-  status(): BucketStatus {
-    const { view, account } = this;
-    const { stored } = this.bucket;
-    const limit = this.#limit.amount;
-    const allocated = this.#projection.total;
-    const tally = view.usage.tally(account);
-    const format = (amount: bigint) => view.policies.format(account.type, amount);
-    const over = (tally?.total ?? 0n) > limit;
-    const condition = over
-      ? ({
-          status: 'True',
-          reason: 'OverLimit',
-          message: `usage is above the limit of ${format(limit)}; growth is refused, and nothing is evicted`,
-        } as const)
-      : ({ status: 'False', reason: 'WithinLimit', message: 'usage is within the limit' } as const);
+  /** It has all that this replica admitted from its block, so leaving `ownBlock` out returns the block. */
+  status(ownBlock?: Block): BucketStatus {
     return {
-      ...stamp(
-        { type: 'OverLimit', ...condition },
-        stored?.status,
-        stored?.metadata.generation ?? 1,
-        view.clock.now(),
-      ),
-      limit: amountToJson(limit),
-      allocated: amountToJson(allocated),
-      available: amountToJson(larger(limit - allocated, 0n)),
-      claimCount: tally?.members ?? 0,
-      grants: this.#limit.grants
-        .slice(0, GRANTS_SHOWN)
-        .map(({ name, amount }) => ({ name, amount: amountToJson(amount) })),
+      ...figuresOf(this.view, this.account, this.#projection.total, this.bucket.stored),
       holds: [...this.#holds.values()],
+      blocks: ownBlock ? [...this.#blocks, ownBlock] : this.#blocks,
       watermarks: Object.fromEntries([...this.#watermarks].map(([kind, version]) => [kind, String(version)])),
     };
+  }
+
+  #carry(seen: SeenHold, now: number): void {
+    const settled = settledAt(seen, this.view);
+    if (settled === undefined) this.#count(seen.hold);
+    if (settled !== undefined && now - seen.since >= LINGER) this.#raise(seen.hold.kind, settled);
+    else this.#holds.set(seen.hold.id, seen.text);
   }
 
   #slot(hold: Hold): Slot {

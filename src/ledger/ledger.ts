@@ -8,10 +8,12 @@ import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import type { Slot } from '../quota/tally.ts';
 import type { View } from '../state/view.ts';
-import { BucketWriter, type Surroundings } from './bucket-writer.ts';
+import { BucketWriter } from './bucket-writer.ts';
+import { Census } from './census.ts';
 import { exceeds } from './draft.ts';
 import type { Hold } from './hold.ts';
-import { tidy } from './tidying.ts';
+import type { Surroundings } from './store.ts';
+import { tidy, type Round } from './tidying.ts';
 import { FITS, type Verdict } from './verdict.ts';
 
 /** One write's demands on the ledger. Each amount is the object's whole charge in that account, not its growth. */
@@ -30,9 +32,11 @@ export class Ledger {
   readonly #writers = new Map<string, BucketWriter>();
   readonly #busy = new Set<BucketWriter>();
   readonly #view: View;
+  readonly #census: Census;
 
   constructor(private readonly around: Surroundings) {
     this.#view = around.view;
+    this.#census = new Census(around.view, around.store);
     this.#view.listeners.add(() => {
       for (const writer of this.#busy) {
         if (writer.idle) this.#busy.delete(writer);
@@ -55,7 +59,7 @@ export class Ledger {
     const verdicts = await Promise.all(
       parts.map(({ writer, hold }) => {
         this.#busy.add(writer);
-        return writer.submit(hold, dryRun, timeLeft);
+        return writer.submit({ hold, dryRun, timeLeft });
       }),
     );
     const refusal =
@@ -71,18 +75,25 @@ export class Ledger {
 
   /** Whether a write of an object by this name has been admitted into any of these accounts. */
   isHeld({ kind, namespace, name }: ObjectRef, accounts: readonly Account[]): boolean {
-    const same = (hold: Hold) => hold.name === name && hold.namespace === namespace && hold.kind === kind;
-    return accounts.some((account) =>
-      this.#writers.get(account.key)?.seen.holds.some(({ hold }) => same(hold)),
-    );
+    const same = ({ hold }: { hold: Hold }) =>
+      hold.name === name && hold.namespace === namespace && hold.kind === kind;
+    return accounts.some((account) => {
+      const writer = this.#writers.get(account.key);
+      return [writer?.seen.holds, writer?.blocks.current?.holds].some((holds) => holds?.some(same));
+    });
   }
 
   get buckets(): AllowanceBucket[] {
     return [...this.#writers.values()].flatMap(({ seen }) => seen.stored ?? []);
   }
 
+  /** Whether this replica has a block to return. */
+  get hasBlocks(): boolean {
+    return [...this.#writers.values()].some(({ blocks }) => blocks.current);
+  }
+
   /**
-   * Clears holds out of buckets that no request is writing. The leader also keeps each bucket's figures current,
+   * Clears holds and blocks out of buckets that no request is writing. The leader also keeps each bucket's figures current,
    * and creates and deletes buckets. Call it a few times a second.
    */
   async tidy(leading: boolean): Promise<void> {
@@ -90,10 +101,17 @@ export class Ledger {
       for (const account of this.#view.grants.accounts()) this.#writer(account);
       for (const { account } of this.#view.usage.tallies.values()) this.#writer(account);
     }
+    const writers = [...this.#writers.values()];
+    const round: Round = {
+      ...this.around,
+      census: this.#census,
+      role: leading ? 'leader' : 'others',
+      bucketsWithBlocks: writers.filter(({ seen }) => seen.blocks.length > 0).length,
+    };
     let started = 0;
-    for (const [key, writer] of [...this.#writers]) {
-      const unneeded = await tidy(writer, this.around, leading);
-      if (unneeded && writer.idle && !writer.seen.stored) this.#writers.delete(key);
+    for (const writer of writers) {
+      const unneeded = await tidy(writer, round);
+      if (unneeded && writer.idle && !writer.seen.stored) this.#writers.delete(writer.account.key);
       if (!writer.idle && !this.#busy.has(writer) && ++started % WRITES_AT_ONCE === 0)
         await sleep(this.#view.clock, 100);
     }
@@ -134,6 +152,6 @@ export class Ledger {
   }
 
   #writer(account: Account): BucketWriter {
-    return ensure(this.#writers, account.key, () => new BucketWriter(account, this.around));
+    return ensure(this.#writers, account.key, () => new BucketWriter(account, this.around, this.#census));
   }
 }

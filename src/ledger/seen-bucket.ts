@@ -1,15 +1,17 @@
 import type { AllowanceBucket } from '../api/allowance-bucket.ts';
 import type { Watermarks } from '../state/obstacle.ts';
+import { sameBlock, type SeenBlock } from './block.ts';
 import { decodeHold } from './hold.ts';
 import type { SeenHold } from './settling.ts';
 
-/** A bucket as this replica last saw it. One that does not exist has no `stored`, holds or watermarks. */
+/** A bucket as this replica last saw it. One that does not exist has no `stored`, and is empty. */
 export interface SeenBucket {
   stored?: AllowanceBucket;
   version: number;
   /** When this version was first seen, on the monotonic clock. */
   at: number;
   holds: readonly SeenHold[];
+  blocks: readonly SeenBlock[];
   watermarks: Watermarks;
 }
 
@@ -17,10 +19,11 @@ export const missingBucket = (version: number): SeenBucket => ({
   version,
   at: -Infinity,
   holds: [],
+  blocks: [],
   watermarks: new Map(),
 });
 
-/** Takes in a version of a bucket, keeping what is known of the holds that it still has. An older version is ignored. */
+/** Takes in a version of a bucket, keeping what is known of the holds and blocks that it still has. An older version is ignored. */
 export function see(old: SeenBucket, stored: AllowanceBucket, at: number): SeenBucket {
   const version = Number(stored.metadata.resourceVersion);
   if (version < old.version || (version === old.version && old.stored)) return old;
@@ -30,12 +33,17 @@ export function see(old: SeenBucket, stored: AllowanceBucket, at: number): SeenB
     const hold = seen ? undefined : decodeHold(text);
     return seen ?? (hold ? { hold, text, since: at } : []);
   });
+  const blocks = (stored.status?.blocks ?? []).map((block) => ({
+    block,
+    since: old.blocks.find((seen) => sameBlock(seen.block, block))?.since ?? at,
+  }));
   const marks = Object.entries(stored.status?.watermarks ?? {});
   return {
     stored,
     version,
     at,
     holds,
+    blocks,
     watermarks: new Map(marks.map(([kind, mark]) => [kind, Number(mark)])),
   };
 }

@@ -1,6 +1,8 @@
 import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import type { Account } from '../quota/account.ts';
+import type { View } from '../state/view.ts';
+import type { Sizing } from './block.ts';
 
 /**
  * All that the ledger needs of the API server. A write gives `undefined` if the bucket is not as it was seen.
@@ -13,4 +15,16 @@ export interface LedgerStore {
   delete(seen: AllowanceBucket): Promise<void>;
   /** Reads an object live: its resourceVersion, or 0 if there is none. */
   versionOf(object: ObjectRef): Promise<number>;
+  /** Lists a kind live: the highest resourceVersion of any of its objects, or 0 if there is none. */
+  newestVersion(kind: string): Promise<number>;
+}
+
+/** What one replica's ledger is given. */
+export interface Surroundings {
+  view: View;
+  store: LedgerStore;
+  /** Names this process in its blocks. No other, earlier or later, may have the same. */
+  replica: string;
+  sizing: Sizing;
+  onWrite(result: 'stored' | 'conflict' | 'failed'): void;
 }

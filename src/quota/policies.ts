@@ -1,4 +1,4 @@
-import { groupBy } from '../api/collections.ts';
+import { ensure, groupBy } from '../api/collections.ts';
 import { formatProblems } from '../api/object.ts';
 import { formatAmount } from '../api/quantity.ts';
 import { CLAIMS } from '../api/resource-claim.ts';
@@ -32,6 +32,7 @@ export class Policies {
   /** Both sorts, by the kind that they follow. */
   readonly creationPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
   readonly #triggers = new Map<string, CreationPolicy>();
+  readonly #charging = new Map<string, ClaimPolicy[]>();
 
   constructor(readonly sources: Sources) {
     for (const owner of [...sources.profiles, ...sources.registrations].sort(oldestFirst)) {
@@ -55,6 +56,9 @@ export class Policies {
     this.claimPolicies = byKind(sources.claimPolicies);
     this.grantPolicies = byKind(sources.grantPolicies);
     this.creationPolicies = byKind(enabled);
+    for (const policy of [...this.claimPolicies.values()].flat()) {
+      for (const type of policy.types) ensure(this.#charging, type, (): ClaimPolicy[] => []).push(policy);
+    }
   }
 
   /** Says which of these types nothing registers, and suggests the nearest that something does. */
@@ -64,8 +68,8 @@ export class Policies {
     return `no DeviceProfile or ResourceRegistration registers the type "${missing}"${suggestion(missing, this.types.keys())}`;
   }
 
-  policiesCharging(type: string): ClaimPolicy[] {
-    return [...this.claimPolicies.values()].flat().filter((policy) => policy.types.includes(type));
+  policiesCharging(type: string): readonly ClaimPolicy[] {
+    return this.#charging.get(type) ?? [];
   }
 
   profileOwning(type: string): DeviceSource | undefined {
@@ -74,14 +78,11 @@ export class Policies {
   }
 
   /** The kinds whose objects can hold some of a type. */
-  kindsCharging(type: string): Set<string> {
-    const spec = this.profileOwning(type)?.profile.spec;
-    return new Set([
-      CLAIMS.key,
-      ...(spec ? [POD] : []),
-      ...(spec?.deviceClasses?.length || spec?.drivers?.length ? [DRA_CLAIM] : []),
-      ...this.policiesCharging(type).map((policy) => policy.governed),
-    ]);
+  kindsCharging(type: string): string[] {
+    const profile = this.profileOwning(type)?.profile;
+    const kinds = new Set([CLAIMS.key, ...(profile ? [POD] : []), ...(profile?.hasDra ? [DRA_CLAIM] : [])]);
+    for (const { governed } of this.policiesCharging(type)) kinds.add(governed);
+    return [...kinds];
   }
 
   format(type: string, amount: bigint): string {

@@ -74,9 +74,9 @@ export class Child {
 
 /** The programs of one sandbox. They end with this process, even if it exits without stopping them. */
 export class Processes {
-  readonly #children: Child[] = [];
+  readonly children: Child[] = [];
   readonly #ports = new Set<number>();
-  readonly #killAll = () => Promise.all(this.#children.map((child) => child.stop()));
+  readonly #killAll = () => Promise.all(this.children.map((child) => child.stop()));
   readonly #onExit = () => void this.#killAll();
 
   constructor(readonly folder: string) {
@@ -85,7 +85,7 @@ export class Processes {
 
   start(name: string, command: readonly string[], cwd = this.folder): Child {
     const child = new Child(name, command, join(this.folder, `${name}.log`), cwd);
-    this.#children.push(child);
+    this.children.push(child);
     return child.start();
   }
 

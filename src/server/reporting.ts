@@ -43,7 +43,8 @@ export function sampleState(metrics: Metrics, view: View, ledger: Ledger): void 
     metrics.bucketLimit.set(labels, toNumber(status?.limit));
     metrics.bucketAllocated.set(labels, toNumber(status?.allocated));
   }
-  metrics.holds.set(buckets.reduce((sum, { status }) => sum + (status?.holds?.length ?? 0), 0));
+  for (const list of ['holds', 'blocks'] as const)
+    metrics[list].set(buckets.reduce((sum, { status }) => sum + (status?.[list]?.length ?? 0), 0));
   metrics.queueLength.set(view.usage.queued.size);
   for (const [kind, { served, heardAt }] of view.kinds) {
     if (served !== null) metrics.watchAge.set({ kind }, (view.clock.monotonic() - heardAt) / 1000);

@@ -39,6 +39,7 @@ export function createMetrics(registry = new Registry()) {
     bucketLimit: gauge('bucket_limit', "The sum of a bucket's active grants.", [...BUCKET]),
     bucketAllocated: gauge('bucket_allocated', 'What live objects hold in a bucket.', [...BUCKET]),
     holds: gauge('ledger_holds', 'Holds in all buckets.'),
+    blocks: gauge('ledger_blocks', 'Blocks of room that replicas have set aside, in all buckets.'),
     watchAge: gauge('watch_staleness_seconds', "Time since a kind's watch last opened or delivered.", [
       'kind',
     ]),

@@ -1,21 +1,20 @@
-// One test for each rule in docs/ledger.md, and then random schedules. A and B are replicas.
+// One test for each rule of holds in docs/ledger.md, and then random schedules. A and B are replicas.
 import t from 'tap';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { MAX_HOLDS } from '../../src/ledger/draft.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
-import { grant, namespace, ON_A100, pod, range, reservation } from '../builders.ts';
+import { grant, namespace, range, reservation } from '../builders.ts';
 import { BERTH_USER } from '../cluster.ts';
 import { randomRun, runSeeds } from './random-run.ts';
-import { CLAIM, granted, scenario, sized } from './scenario.ts';
+import { CLAIM, gpuPod, granted, scenario, sized, statusOf } from './scenario.ts';
 
-const gpuPod = (name, gpus = 2, ns = 'a') => pod(ns, name, { gpus, ...ON_A100 });
 const GRANTING = { update: true, subResource: 'status', username: BERTH_USER };
-const holdsIn = (sim, type = 'gpu') =>
-  sim.all('AllowanceBucket.berth.dev').find(({ spec }) => spec.resourceType === type).status.holds;
+const holdsIn = (sim, type?) => statusOf(sim, type).holds;
 
 function rule(name, body, limit = 2) {
   t.test(name, async (t) => {
     const sim = scenario(1, { gpu: limit, maps: 2, bytes: 2 });
+    sim.sizing = () => 0n;
     await sim.run(3000);
     await body(t, sim, ...sim.replicas);
   });
@@ -206,7 +205,8 @@ t.test('a seed gives the same run every time', async (t) => {
 
 t.test('300 random schedules of faults never pass a limit, and end exact', async (t) => {
   const answers = await runSeeds(1, 300);
-  for (const code of [200, 403, 409, 429, 503]) t.ok(answers[code] > 0, `the runs reach ${code}`);
+  for (const code of [200, 'from a block', 403, 409, 429, 503])
+    t.ok(answers[code] > 0, `the runs reach ${code}`);
 });
 
 rule('a refusal whose room has come back by the time it is sent is a 429', async (t, sim, a) => {

@@ -4,11 +4,13 @@ import { BUCKETS } from '../../src/api/allowance-bucket.ts';
 import { kindKey } from '../../src/api/resource.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { draClaim, gpus, namespace, ON_A100, ON_H100, pod, range, reservation } from '../builders.ts';
-import { CLAIM, DRA_CLAIM, granted, scenario, sized, trueUsage } from './scenario.ts';
+import { CLAIM, DRA_CLAIM, granted, greedy, scenario, sized, trueUsage } from './scenario.ts';
 import { KINDS } from './simulation.ts';
 
 const LIMITS = { gpu: 3, 'gpu/h100': 2, maps: 2, bytes: 3 };
 const STEPS = 120;
+/** Runs take turns at these. Any sizing must be safe, and these take blocks where the real one never would. */
+const SIZINGS = [() => 0n, greedy, (free, amount) => (free > amount ? amount : 0n)];
 
 function actions(sim, requests) {
   const pick = (items) => items[Math.floor(sim.random() * items.length)];
@@ -19,7 +21,7 @@ function actions(sim, requests) {
   const send = (object, options = {}) => {
     const replica = pick(sim.replicas);
     const lands = pick([1, 1, 1, 20, 300, 5000, 30_000, Infinity]) * (0.5 + sim.random() / 2);
-    requests.push({ replica, result: sim.request(replica, object, { lands, ...options }) });
+    requests.push({ replica, object, options, result: sim.request(replica, object, { lands, ...options }) });
   };
   const withSome = (kind, test, act) => () => {
     const object = some(kind, test);
@@ -96,7 +98,8 @@ function actions(sim, requests) {
   ];
   const faults = [
     () => pick(sim.replicas).restart(),
-    () => (pick(sim.replicas).pausedUntil = sim.time + pick([500, 5000, 55_000])),
+    () => pick(sim.replicas).pause(pick([500, 5000, 55_000, 80_000])),
+    () => pick(sim.replicas).suspend(pick([5000, 80_000])),
     () => pick(sim.replicas).relist(watched()),
     () =>
       pick(sim.replicas).relist(
@@ -122,8 +125,8 @@ async function checkAtRest(sim, requests) {
     const used = trueUsage(sim, type);
     const { status } = sim.all(BUCKETS.key).find(({ spec }) => spec.resourceType === type);
     assert.deepEqual(
-      { type, allocated: status.allocated, holds: status.holds },
-      { type, allocated: used, holds: [] },
+      { type, allocated: status.allocated, holds: status.holds, blocks: status.blocks },
+      { type, allocated: used, holds: [], blocks: [] },
     );
     for (const { view } of sim.replicas) {
       assert.equal(
@@ -146,6 +149,7 @@ async function checkAtRest(sim, requests) {
 /** Gives the code of each answer. */
 export async function randomRun(seed) {
   const sim = scenario(seed, LIMITS, 2 + (seed % 2));
+  sim.sizing = SIZINGS[seed % 3];
   const requests = [];
   const { pick, next } = actions(sim, requests);
   await sim.run(2000);
@@ -167,10 +171,13 @@ export async function randomRun(seed) {
     await sim.run(pick([0, 0, 1, 10, 100, 1500, 8000]));
   }
   Object.assign(sim, calm);
-  // The longest pause or stall, then the hold time, for a hold that a late write brought.
-  await sim.run(120_000);
+  // The longest pause or stall, then the expiry of a block that a late write brought, and its census.
+  await sim.run(180_000);
   await checkAtRest(sim, requests);
-  return requests.map(({ result }) => result.code);
+  // Only a block admits a charged create in no time.
+  return requests.map(({ object, options, result: { code, took } }) =>
+    code === 200 && took === 0 && object.kind === 'ConfigMap' && !options.update ? 'from a block' : code,
+  );
 }
 
 export async function runSeeds(first, count, progress = () => {}) {

@@ -9,7 +9,17 @@ import {
   simulatedNode,
   sliceOf,
 } from '../../src/sandbox/fleet.ts';
-import { claimPolicy, configMap, GPU, gpuProfile, grant, namespace, registration } from '../builders.ts';
+import {
+  claimPolicy,
+  configMap,
+  GPU,
+  gpuProfile,
+  grant,
+  namespace,
+  ON_A100,
+  pod,
+  registration,
+} from '../builders.ts';
 import { Replica, Simulation } from './simulation.ts';
 
 export const CLAIM = 'ResourceClaim.berth.dev';
@@ -22,6 +32,14 @@ export const granted = (claim) => ({
   ...claim,
   status: { conditions: [{ type: 'Granted', status: 'True', reason: 'QuotaAvailable' }] },
 });
+
+/** Takes all the room that is free, so that blocks meet every other rule at the limit. */
+export const greedy = (free) => free;
+
+export const gpuPod = (name, gpus = 2, ns = 'a') => pod(ns, name, { gpus, ...ON_A100 });
+
+export const statusOf = (sim, type = 'gpu') =>
+  sim.all('AllowanceBucket.berth.dev').find(({ spec }) => spec.resourceType === type).status;
 
 export function scenario(seed, limits, replicas = 2) {
   const sim = new Simulation(seed);

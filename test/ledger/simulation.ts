@@ -7,6 +7,8 @@ import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { kindKey, objectKey, parseTypeMeta } from '../../src/api/resource.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { every } from '../../src/kube/clock.ts';
+import { versionOf } from '../../src/kube/reflector.ts';
+import { ampleRoomOnly } from '../../src/ledger/block.ts';
 import { Ledger } from '../../src/ledger/ledger.ts';
 import { bucketName } from '../../src/quota/account.ts';
 import { View } from '../../src/state/view.ts';
@@ -32,6 +34,7 @@ export class Simulation {
   lag = () => 1;
   mishap: () => 'lost request' | 'lost reply' | 'late' | undefined = () => undefined;
   afterWrite = () => {};
+  sizing = ampleRoomOnly;
   #timers = [];
   #ids = 0;
 
@@ -85,7 +88,11 @@ export class Simulation {
   }
 
   /** Sends a write through a replica. If admitted, it lands after `lands`, unless it is too late or the object has moved on. */
-  request(replica, given, { lands = 1, update = false, subResource = '', username = 'user' } = {}) {
+  request(
+    replica,
+    given,
+    { lands = 1, update = false, subResource = '', username = 'user', dryRun = false } = {},
+  ) {
     const started = this.time;
     const oldObject = update ? this.get(given) : undefined;
     const object = {
@@ -100,16 +107,18 @@ export class Simulation {
       kind: parseTypeMeta(object),
       operation: update ? 'UPDATE' : 'CREATE',
       userInfo: { username },
-      dryRun: false,
+      dryRun,
       subResource,
       object,
       oldObject,
     };
     const result = { code: undefined, message: undefined, incarnation: replica.incarnation };
     replica.clock.after(0, async () => {
+      const arrived = this.time;
       const { refusal } = await admit('validate', review, replica.services, 8000);
-      Object.assign(result, { code: refusal?.status.code ?? 200, message: refusal?.status.message });
-      if (refusal || this.time + lands > started + WRITE_DEADLINE) return;
+      const { code = 200, message } = refusal?.status ?? {};
+      Object.assign(result, { code, message, took: this.time - arrived });
+      if (refusal || dryRun || this.time + lands > started + WRITE_DEADLINE) return;
       this.after(lands, () => this.get(object) === oldObject && this.write(object));
     });
     return result;
@@ -127,7 +136,9 @@ export class Simulation {
 export class Replica {
   /** The kinds whose watches deliver nothing for now. */
   readonly stalled = new Set<string>();
-  pausedUntil = 0;
+  #pausedUntil = 0;
+  /** How long its machine has been suspended in all, which its monotonic clock does not count. */
+  #suspended = 0;
   lag?: () => number;
   incarnation = 0;
   clock;
@@ -151,7 +162,7 @@ export class Replica {
     const after = (delay, run) => {
       const fire = () => {
         if (this.incarnation !== incarnation) return;
-        if (sim.time < this.pausedUntil) cancel = sim.after(this.pausedUntil - sim.time, fire);
+        if (sim.time < this.#pausedUntil) cancel = sim.after(this.#pausedUntil - sim.time, fire);
         else run();
       };
       let cancel = sim.after(delay, fire);
@@ -159,12 +170,18 @@ export class Replica {
     };
     const clock = (this.clock = {
       now: () => sim.time,
-      monotonic: () => origin + sim.time,
+      monotonic: () => origin + sim.time - this.#suspended,
       random: sim.random,
       after,
     });
     const view = (this.view = new View(DEFAULT_INSTALLATION, clock, strictLog));
-    const ledger = new Ledger({ view, store: this.#store(clock), onWrite() {} });
+    const ledger = new Ledger({
+      view,
+      store: this.#store(clock),
+      replica: `${sim.replicas.indexOf(this)}.${incarnation}`,
+      sizing: (free, amount) => sim.sizing(free, amount),
+      onWrite() {},
+    });
     const get = (resource, target) =>
       this.#call(clock, () => sim.objects.get(objectKey({ ...target, kind: kindKey(resource) })));
     this.services = { view, ledger, cluster: { get } };
@@ -177,6 +194,16 @@ export class Replica {
     }
     for (const kind of this.#watches.keys()) this.relist(kind);
     void every(clock, 1000, new AbortController().signal, () => (view.tick(), ledger.tidy(this.leads())));
+  }
+
+  pause(duration) {
+    this.#pausedUntil = Math.max(this.#pausedUntil, this.sim.time + duration);
+  }
+
+  suspend(duration) {
+    if (this.sim.time < this.#pausedUntil) return;
+    this.pause(duration);
+    this.sim.after(duration, () => (this.#suspended += duration));
   }
 
   /** Lists a kind as it was at a version, which may be one that the view has passed, and watches from there. */
@@ -256,6 +283,7 @@ export class Replica {
       delete: (seen) => call(() => unchanged(seen) && sim.remove({ ...type, ...seen })),
       versionOf: (object) =>
         call(() => Number(sim.objects.get(objectKey(object))?.metadata.resourceVersion ?? 0)),
+      newestVersion: (kind) => call(() => Math.max(0, ...sim.all(kind).map(versionOf))),
     };
   }
 }

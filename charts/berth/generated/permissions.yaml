@@ -43,6 +43,7 @@ cluster:
       - allowancebuckets
     verbs:
       - create
+      - patch
       - delete
   - apiGroups:
       - ""

@@ -177,6 +177,33 @@ spec:
                   type: array
                   items:
                     type: string
+                blocks:
+                  description: Ample room that replicas have set aside for a few seconds. It is not usage.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      replica:
+                        type: string
+                        description: The process that may admit from it.
+                      version:
+                        type: string
+                        description: The resourceVersion of the bucket that it was taken from.
+                      amount:
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        minimum: 0
+                        maximum: 9007199254740991
+                        pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                        x-kubernetes-int-or-string: true
+                      recalled:
+                        description: Another replica is waiting for this room.
+                        type: boolean
+                    required:
+                      - replica
+                      - version
+                      - amount
                 watermarks:
                   description: The versions that a replica must reach to judge this bucket.
                   type: object

@@ -1,0 +1,46 @@
+import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
+import { stamp } from '../api/fields.ts';
+import { amountToJson, larger } from '../api/quantity.ts';
+import type { Account } from '../quota/account.ts';
+import type { View } from '../state/view.ts';
+
+/** Status lists this many grants at the most. The limit counts them all. */
+const GRANTS_SHOWN = 64;
+
+/** The part of a bucket's status that people read. No replica decides anything by it. */
+export function figuresOf(view: View, account: Account, allocated: bigint, stored?: AllowanceBucket) {
+  const { amount: limit, grants } = view.limit(account);
+  const tally = view.usage.tally(account);
+  const condition =
+    (tally?.total ?? 0n) > limit
+      ? ({
+          status: 'True',
+          reason: 'OverLimit',
+          message: `usage is above the limit of ${view.policies.format(account.type, limit)}; growth is refused, and nothing is evicted`,
+        } as const)
+      : ({ status: 'False', reason: 'WithinLimit', message: 'usage is within the limit' } as const);
+  const generation = stored?.metadata.generation ?? 1;
+  return {
+    ...stamp({ type: 'OverLimit', ...condition }, stored?.status, generation, view.clock.now()),
+    limit: amountToJson(limit),
+    allocated: amountToJson(allocated),
+    available: amountToJson(larger(limit - allocated, 0n)),
+    claimCount: tally?.members ?? 0,
+    grants: grants.slice(0, GRANTS_SHOWN).map(({ name, amount }) => ({ name, amount: amountToJson(amount) })),
+  } satisfies BucketStatus;
+}
+
+/** Whether a bucket with no holds has the right figures. It is quick, as the leader asks it of thousands a second. */
+export function showsUsage(view: View, account: Account, status: BucketStatus | undefined): boolean {
+  const { total = 0n, members = 0 } = view.usage.tally(account) ?? {};
+  const { amount: limit, grants } = view.limit(account);
+  return (
+    status?.allocated === amountToJson(total) &&
+    status.limit === amountToJson(limit) &&
+    status.claimCount === members &&
+    status.grants?.length === Math.min(grants.length, GRANTS_SHOWN) &&
+    status.grants.every(
+      ({ name, amount }, i) => name === grants[i]?.name && amount === amountToJson(grants[i].amount),
+    )
+  );
+}

@@ -1,0 +1,57 @@
+import type { Cancel, Clock } from '../kube/clock.ts';
+import type { Hold } from './hold.ts';
+import type { Verdict } from './verdict.ts';
+
+/** How long a request waits for holds to settle, or for the view to catch up, before it is told to retry. */
+const PATIENCE = 1000;
+
+export interface Submission {
+  hold: Hold;
+  dryRun: boolean;
+  timeLeft: number;
+}
+
+/** A request that waits for a bucket. It is answered exactly once, at the latest when its time runs out. */
+export class Waiter {
+  readonly hold: Hold;
+  readonly dryRun: boolean;
+  /** Whether a write with its hold has been sent. */
+  sent = false;
+  /** Why it could not go on, when it was last judged. */
+  #delayed?: { verdict: Verdict; cancel: Cancel };
+  #cancelDeadline?: Cancel;
+
+  constructor(
+    { hold, dryRun, timeLeft }: Submission,
+    private readonly clock: Clock,
+    outOfTime: () => Verdict,
+    private readonly onAnswer: (verdict: Verdict) => void,
+  ) {
+    this.hold = hold;
+    this.dryRun = dryRun;
+    this.#cancelDeadline = clock.after(timeLeft, () => {
+      this.answer(this.#delayed?.verdict ?? outOfTime());
+    });
+  }
+
+  answer(verdict: Verdict): void {
+    if (!this.#cancelDeadline) return;
+    this.#cancelDeadline();
+    this.#cancelDeadline = undefined;
+    this.resume();
+    this.onAnswer(verdict);
+  }
+
+  /** Unless it resumes first, it gets the latest such verdict a second after the first. */
+  delay(verdict: Verdict): void {
+    const giveUp = () => {
+      this.answer(this.#delayed?.verdict ?? verdict);
+    };
+    this.#delayed = { verdict, cancel: this.#delayed?.cancel ?? this.clock.after(PATIENCE, giveUp) };
+  }
+
+  resume(): void {
+    this.#delayed?.cancel();
+    this.#delayed = undefined;
+  }
+}
