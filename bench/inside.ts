@@ -5,6 +5,7 @@ import { OfflineCluster } from '../dist/admission/offline.js';
 import { parseReview, toResponse } from '../dist/admission/review.js';
 import { DEFAULT_INSTALLATION } from '../dist/api/names.js';
 import { systemClock } from '../dist/kube/clock.js';
+import { ampleRoomOnly } from '../dist/ledger/block.js';
 import { Ledger } from '../dist/ledger/ledger.js';
 import { bucketName } from '../dist/quota/account.js';
 import { parseBody } from '../dist/server/body.js';
@@ -12,9 +13,9 @@ import { reviewOf } from '../test/admission/review.ts';
 import { claimPolicy, container, GPU, grant, namespace, pod, range } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
 import { BUDGET } from './load.ts';
-import { percentile, table } from './report.ts';
+import { percentile, spread, table } from './report.ts';
 
-const [WARM_UP, REVIEWS] = [3000, 10_000];
+const [WARM_UP, ROUNDS, REVIEWS] = [3000, 9, 2000];
 const env = range(185).map((i) => ({ name: `VARIABLE_${i}`, value: `value-of-variable-${i}` }));
 const podNamed = (name, containers) =>
   pod('a', name, { containers, metadata: { uid: name, labels: { tier: 'tier-0' } } });
@@ -36,7 +37,7 @@ const policies = range(20).map((i) =>
   ),
 );
 
-async function measure(objects) {
+async function measure(objects, blocks) {
   const clock = { ...systemClock };
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
   for (const object of [namespace('a'), BUDGET, grant('a', { gpu: 1e9 }), ...policies]) cluster.store(object);
@@ -49,14 +50,13 @@ async function measure(objects) {
     create: (account) => stored({ metadata: { name: bucketName(account) } }),
     write: (seen, status) => stored({ ...seen, status }),
   };
-  const services = {
-    ...cluster.services,
-    ledger: new Ledger({ view: cluster.view, store, replica: 'bench', sizing: () => 0n, onWrite() {} }),
-  };
+  const sizing = blocks ? ampleRoomOnly : () => 0n;
+  const ledger = new Ledger({ view: cluster.view, store, replica: 'bench', sizing, onWrite() {} });
+  const services = { ...cluster.services, ledger };
 
   const times = [];
   let bytes;
-  for (const i of range(WARM_UP + REVIEWS)) {
+  for (const i of range(WARM_UP + ROUNDS * REVIEWS)) {
     const object = podNamed(`new-${i}`, [container('main', { [GPU]: '1' }, { env })]);
     bytes = Buffer.from(JSON.stringify(reviewOf(object, { uid: `review-${i}` })));
     const started = performance.now();
@@ -67,16 +67,25 @@ async function measure(objects) {
     // The pod comes and goes, and time passes as it would at 50 pods a second, so the bucket carries 50 holds.
     cluster.remove(cluster.store(object));
     clock.monotonic = () => i * 20;
+    cluster.view.tick();
   }
+  const rounds = range(ROUNDS).map((i) => times.slice(i * REVIEWS, (i + 1) * REVIEWS));
   return [
     objects.toLocaleString('en'),
+    blocks ? 'From a block' : 'With a bucket write',
     `${(bytes.length / 1000).toFixed(1)} KB`,
-    ...[0.5, 0.99].map((share) => `${percentile(times, share).toFixed(2)} ms`),
+    ...[0.5, 0.99].map((share) =>
+      spread(
+        rounds.map((round) => percentile(round, share)),
+        2,
+      ),
+    ),
   ];
 }
 
 export async function inside() {
-  console.log(
-    table(['Objects in the bucket', 'Review', 'p50', 'p99'], [await measure(1000), await measure(100_000)]),
-  );
+  const rows = [];
+  for (const blocks of [true, false])
+    for (const objects of [1000, 100_000]) rows.push(await measure(objects, blocks));
+  console.log(table(['Objects in the bucket', 'Admitted', 'Review', 'p50, ms', 'p99, ms'], rows));
 }

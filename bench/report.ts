@@ -1,6 +1,12 @@
 export const percentile = (values, share) =>
   values.toSorted((a, b) => a - b)[Math.max(0, Math.ceil(share * values.length) - 1)];
 
+/** The median, and the range. */
+export function spread(values, digits = 0) {
+  const [least, median, most] = [0, 0.5, 1].map((share) => percentile(values, share).toFixed(digits));
+  return `${median} (${least} to ${most})`;
+}
+
 /** Markdown, ready for docs/performance.md. */
 export const table = (head, rows) =>
   [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');

@@ -33,7 +33,7 @@ export async function restart(scope) {
   await waitFor(
     'every claim',
     async () =>
-      (await world.resolutions('not_found')) === PODS && (await world.metric('berth_ledger_holds')) === 0,
+      (await world.resolutions('not_found')) === PODS && (await world.metric('berth_ledger_')) === 0,
     { timeout: 900_000 },
   );
   await sleep(2000);

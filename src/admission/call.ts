@@ -16,6 +16,7 @@ import type { PodUse } from '../devices/pod-use.ts';
 import type { Target } from '../kube/client.ts';
 import type { Ledger } from '../ledger/ledger.ts';
 import { devicesOfPod } from '../quota/demand.ts';
+import { podRequests } from '../quota/pod-requests.ts';
 import type { Context } from '../quota/price.ts';
 import type { View } from '../state/view.ts';
 import type { Answer } from './answer.ts';
@@ -67,10 +68,12 @@ export class Call {
   }
 
   readonly pod = lazy(() => pod.parse(this.review.object));
+  readonly requests = lazy(() => podRequests(this.pod()));
+  readonly devices = lazy(() => devicesOfPod(this.pod(), this.requests()));
   readonly oldPod = lazy(() => this.review.oldObject && pod.parse(this.review.oldObject));
   readonly claim = lazy(() => draClaim.parse(this.review.object));
   readonly oldClaim = lazy(() => this.review.oldObject && draClaim.parse(this.review.oldObject));
-  readonly use = lazy(() => this.useOf(this.pod()));
+  readonly use = lazy(() => this.useOf(this.pod(), this.devices()));
 
   /** The pod that the DRA claim under review was made for. It is read live: it may be milliseconds old. */
   readonly ownerPod = lazy(async () => {
@@ -84,7 +87,7 @@ export class Call {
   });
 
   /** What a pod asks for. Its templates and DRA claims are read live, as they are often applied along with it. */
-  async useOf(parsed: Pod): Promise<PodUse> {
+  async useOf(parsed: Pod, extended = devicesOfPod(parsed)): Promise<PodUse> {
     const { namespace } = this.review;
     const entries = this.view.kinds.get(DRA_CLAIM)?.served ? (parsed.spec.resourceClaims ?? []) : [];
     const claims = entries.map(async ({ name: entry, resourceClaimName, resourceClaimTemplateName }) => {
@@ -99,6 +102,6 @@ export class Call {
       const claim = draClaim.parse(found);
       return { entry, fromTemplate, name, devices: claim.spec.devices, schedulers: isSchedulersClaim(claim) };
     });
-    return { extended: devicesOfPod(parsed), claims: await Promise.all(claims) };
+    return { extended, claims: await Promise.all(claims) };
   }
 }

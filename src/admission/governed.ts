@@ -2,7 +2,7 @@ import { isSchedulersClaim } from '../api/dra.ts';
 import { isGated } from '../api/pod.ts';
 import { POD } from '../api/resource.ts';
 import { requestsIn } from '../devices/pod-cost.ts';
-import { devicesOfPod } from '../quota/demand.ts';
+
 import { isExempt } from '../quota/price.ts';
 import type { DeviceSource } from '../quota/resource-type.ts';
 import { governs } from '../quota/source.ts';
@@ -24,7 +24,7 @@ export function usesDevices(call: Call): boolean {
   ];
   const hasDra = profiles.some((profile) => profile.hasDra);
   if (review.key !== POD) return hasDra && !isSchedulersClaim(call.claim());
-  const devices = devicesOfPod(call.pod());
+  const devices = call.devices();
   if (hasDra && call.pod().spec.resourceClaims?.length) return true;
   return (
     devices !== undefined &&

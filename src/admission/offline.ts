@@ -1,10 +1,8 @@
 import { ensure } from '../api/collections.ts';
-
 import type { Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
 import { Patch, withValue, type Operation } from '../api/patch.ts';
-import { kindKey, parseTypeMeta, type ObjectRef, type Resource } from '../api/resource.ts';
-
+import { kindKey, nameKey, parseTypeMeta, type ObjectRef, type Resource } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import { exceeds } from '../ledger/draft.ts';
 import { FITS } from '../ledger/verdict.ts';
@@ -69,23 +67,23 @@ export class OfflineCluster {
     this.#follow();
   }
 
-  get({ kind, namespace, name }: ObjectRef): JsonObject | undefined {
-    return this.#objects.get(kind)?.get(`${namespace}/${name}`);
+  get(ref: ObjectRef): JsonObject | undefined {
+    return this.#objects.get(ref.kind)?.get(nameKey(ref));
   }
 
   /** Stores an object without admission, as one that was there before Berth. */
   store(given: JsonObject): JsonObject {
-    const { kind, namespace, name } = refOf(given);
+    const { kind, ...named } = refOf(given);
     const object = this.#stamp(given);
-    ensure(this.#objects, kind, () => new Map<string, JsonObject>()).set(`${namespace}/${name}`, object);
+    ensure(this.#objects, kind, () => new Map<string, JsonObject>()).set(nameKey(named), object);
     this.view.kinds.get(kind)?.upsert(object);
     this.#follow();
     return object;
   }
 
   remove(object: JsonObject): void {
-    const { kind, namespace, name } = refOf(object);
-    this.#objects.get(kind)?.delete(`${namespace}/${name}`);
+    const { kind, ...named } = refOf(object);
+    this.#objects.get(kind)?.delete(nameKey(named));
     this.view.kinds.get(kind)?.remove(this.#stamp(object));
     this.#follow();
   }

@@ -4,7 +4,7 @@ import { ANNOTATIONS } from '../api/names.ts';
 import { FREE_LABEL_PREFIX, freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
 import { includesAll, messageOf } from '../api/object.ts';
 import { hasFinished, node as nodeSchema, pod as podSchema, type Node, type Pod } from '../api/pod.ts';
-import { NODES, PODS } from '../api/resource.ts';
+import { nameKey, NODES, PODS } from '../api/resource.ts';
 import { Profile } from '../devices/profile.ts';
 import { unless } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -14,7 +14,7 @@ import { reflect } from '../kube/reflector.ts';
 import { intentOf } from '../locality/intent.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { AgentMetrics } from '../telemetry/metrics.ts';
-import { Lookup, nameOf } from './lookup.ts';
+import { Lookup } from './lookup.ts';
 import { isComplete, reportOf } from './node-report.ts';
 import { placementFor } from './pod-placement.ts';
 import type { Kubelet, PodResources } from './pod-resources.ts';
@@ -107,7 +107,7 @@ export class Agent {
     if (report) await this.#publish(node, report);
     const has = (resource: string) => this.#offeredAt.has(resource);
     for (const pod of waiting) {
-      const resources = found.get(nameOf(pod.metadata));
+      const resources = found.get(nameKey(pod.metadata));
       if (isComplete(pod, resources, has)) await this.#annotate(pod, resources, node);
     }
     return undefined;

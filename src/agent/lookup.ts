@@ -1,4 +1,5 @@
 import { messageOf, valueAt } from '../api/object.ts';
+import { nameKey, type Named } from '../api/resource.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Kubelet, PodResources } from './pod-resources.ts';
 
@@ -6,9 +7,6 @@ const UNIMPLEMENTED = 12;
 /** DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE: a busy or restarting kubelet says nothing of Get. */
 const PASSING: unknown[] = [4, 8, 14];
 const STRIKES = 3;
-
-export const nameOf = ({ namespace, name }: { namespace: string; name: string }): string =>
-  `${namespace}/${name}`;
 
 /** Asks the kubelet for pods by Get, and on any failure by List, which it then relies on if Get proves useless. */
 export class Lookup {
@@ -21,18 +19,18 @@ export class Lookup {
   ) {}
 
   /** Gives what the kubelet has of these pods, and the one fresh List that served all those that Get did not. */
-  async find(pods: readonly { namespace: string; name: string }[]) {
+  async find(pods: readonly Named[]) {
     const found = new Map<string, PodResources>();
-    const suspects: (typeof pods)[number][] = [];
+    const suspects: Named[] = [];
     for (const pod of pods) {
       const result = await this.#get(pod);
       if (result === 'failed') suspects.push(pod);
-      else if (result) found.set(nameOf(pod), result);
+      else if (result) found.set(nameKey(pod), result);
     }
     const listed = await this.kubelet.list();
-    const byName = new Map(listed.map((pod) => [nameOf(pod), pod]));
+    const byName = new Map(listed.map((pod) => [nameKey(pod), pod]));
     // The pod may have arrived between the two calls, so only a second failure counts against Get.
-    const suspect = suspects.find((pod) => byName.has(nameOf(pod)));
+    const suspect = suspects.find((pod) => byName.has(nameKey(pod)));
     if (suspect && (await this.#get(suspect)) === 'failed' && ++this.#strikes >= STRIKES) {
       this.#giveUp('it keeps failing for pods that List has');
     }

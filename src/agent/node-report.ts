@@ -2,9 +2,9 @@ import { groupBy } from '../api/collections.ts';
 import { podMark, type NumaReport } from '../api/numa-report.ts';
 import { hasFinished, isExtendedResource, type Pod } from '../api/pod.ts';
 import { UNIT } from '../api/quantity.ts';
+import { nameKey } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
 import { podRequests } from '../quota/pod-requests.ts';
-import { nameOf } from './lookup.ts';
 import type { PluginDevice, PodResources } from './pod-resources.ts';
 
 /** A pod's device-plugin devices, by resource. `has` tells those from the extended resources that no plugin serves. */
@@ -68,10 +68,10 @@ export function reportOf({
   );
   const reported = new Set([...located, ...awaited].map(({ resource }) => resource));
   const has = (resource: string) => reported.has(resource);
-  const byName = new Map(listed.map((resources) => [nameOf(resources), resources]));
+  const byName = new Map(listed.map((resources) => [nameKey(resources), resources]));
   const holders = pods
     .filter((pod) => !hasFinished(pod) && countsOf(pod, has).length > 0)
-    .map((pod) => ({ pod, resources: byName.get(nameOf(pod.metadata)) }));
+    .map((pod) => ({ pod, resources: byName.get(nameKey(pod.metadata)) }));
 
   // For a second after a restart, List lacks pods that are running. A pod that is ending leaves it first too.
   const lacking = holders.filter(

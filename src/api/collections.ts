@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+
 /** The value under `key`, made and stored first if there is none. */
 export function ensure<K, V>(
   map: { get(key: K): V | undefined; set(key: NoInfer<K>, value: NoInfer<V>): unknown },
@@ -21,28 +23,43 @@ export function lazy<T>(compute: () => T): () => T {
   return () => (cell ??= { value: compute() }).value;
 }
 
-/** Sets of values by key, which forgets a key with its last value. */
-export class Index<V> {
+/** Sets of values by key, which forgets a key with its last value. A lone value takes no Set: most are alone. */
+export class Index<V extends object> {
+  readonly #lone = new Map<string, V>();
   readonly #sets = new Map<string, Set<V>>();
 
   add(key: string, value: V): void {
-    ensure(this.#sets, key, () => new Set<V>()).add(value);
+    const first = this.#lone.get(key);
+    if (!first && !this.#sets.has(key)) this.#lone.set(key, value);
+    else ensure(this.#sets, key, () => new Set(first && [first])).add(value);
+    if (first) this.#lone.delete(key);
   }
 
   delete(key: string, value: V): void {
+    if (this.#lone.get(key) === value) this.#lone.delete(key);
     const set = this.#sets.get(key);
     if (set?.delete(value) && set.size === 0) this.#sets.delete(key);
   }
 
   get(key: string): V[] {
-    return [...(this.#sets.get(key) ?? [])];
+    const lone = this.#lone.get(key);
+    return lone ? [lone] : [...(this.#sets.get(key) ?? [])];
   }
 
-  count(key: string): number {
-    return this.#sets.get(key)?.size ?? 0;
+  has(key: string): boolean {
+    return this.#lone.has(key) || this.#sets.has(key);
   }
 
-  keys(): Iterable<string> {
-    return this.#sets.keys();
+  keys(): string[] {
+    return [...this.#lone.keys(), ...this.#sets.keys()];
+  }
+}
+
+/** Keeps one copy of values that many objects repeat. Whoever gets one must not change it. */
+export class Interner<V extends object | string> {
+  readonly #known = new LRUCache<string, V>({ max: 1024 });
+
+  share(value: V, key = typeof value === 'string' ? value : JSON.stringify(value)): V {
+    return ensure(this.#known, key, () => value);
   }
 }

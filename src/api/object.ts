@@ -74,6 +74,14 @@ export type Metadata = z.infer<typeof metadata>;
 const anyObject = z.object({ metadata: metadata.prefault({}) });
 export const metadataOf = (object: unknown): Metadata => anyObject.parse(object).metadata;
 
+const identified = z.object({
+  metadata: metadata.pick({ namespace: true, name: true, uid: true, resourceVersion: true }),
+});
+export type Identity = z.infer<typeof identified>['metadata'];
+
+/** Quicker than `metadataOf`, for code that every watch event passes through. */
+export const identityOf = (object: unknown): Identity => identified.parse(object).metadata;
+
 export const controllerOf = (meta: Metadata) => meta.ownerReferences?.find((owner) => owner.controller);
 
 /** Reads JSON that is kept in an annotation. Anything else gives `undefined`. */

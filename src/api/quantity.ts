@@ -3,6 +3,7 @@ export const UNIT = 1000n;
 
 const NANOS_PER_MILLI = 1_000_000n;
 const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE])i|([numkMGTPE]))?$/;
+const SHORT_INTEGER = /^\d{1,15}$/;
 const POWERS_OF_TEN = new Map(Object.entries({ n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
 const BINARY_PREFIXES = 'KMGTPE';
 /** Far past any limit. Kubernetes stores larger quantities, and one must neither hide its pod nor take long to read. */
@@ -42,7 +43,8 @@ export const nanosToAmount = (nanos: bigint): bigint => divideAwayFromZero(nanos
 export const amountToNanos = (amount: bigint): bigint => amount * NANOS_PER_MILLI;
 
 /** Reads a quantity in thousandths, rounding up as a resource list does. */
-export const parseAmount = (value: string | number): bigint => nanosToAmount(parseNanos(value));
+export const parseAmount = (value: string | number): bigint =>
+  SHORT_INTEGER.test(String(value)) ? BigInt(value) * UNIT : nanosToAmount(parseNanos(value));
 
 export type Unit = 'Count' | 'Bytes';
 

@@ -47,6 +47,11 @@ export interface ObjectRef {
   name: string;
 }
 
+export type Named = Omit<ObjectRef, 'kind'>;
+
+/** Tells apart the objects of one kind. */
+export const nameKey = ({ namespace, name }: Named): string => `${namespace}/${name}`;
+
 /** Unambiguous, because no part of a stored object's name can hold a slash. */
 export const objectKey = ({ kind, namespace, name }: ObjectRef): string => `${kind}/${namespace}/${name}`;
 

@@ -13,17 +13,33 @@ function toWireNames(value: JsonObject): unknown {
   return ObjectSerializer.serialize(value, value.constructor.name);
 }
 
+/** Whether a round trip through JSON would change nothing. Looking takes a tenth as long as the trip. */
+function isWire(value: unknown): boolean {
+  if (typeof value === 'number') return Number.isFinite(value);
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
+  if (Array.isArray(value)) {
+    for (const item of value) if (!isWire(item)) return false;
+    return true;
+  }
+  if (!isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) if (!isWire(value[key])) return false;
+  return true;
+}
+
+const roundTrip = (value: JsonObject): unknown =>
+  isWire(value) ? value : JSON.parse(JSON.stringify(toWireNames(value)));
+
 /**
  * The form in which CEL sees every object: exactly its JSON on the wire, with `apiVersion`, `kind` and `metadata`.
- * `type` supplies the first two where they are missing, as they are on list items.
+ * `type` supplies the first two where they are missing, as they are on list items. The result may share parts with `value`.
  */
 export function toUnstructured(value: unknown, type?: TypeMeta): Unstructured {
-  const wire: unknown = isObject(value) ? JSON.parse(JSON.stringify(toWireNames(value))) : undefined;
+  const wire = isObject(value) ? roundTrip(value) : undefined;
   if (!isObject(wire)) throw new TypeError('a Kubernetes object must be a JSON object');
 
   const { apiVersion = type?.apiVersion, kind = type?.kind, metadata } = wire;
   if (typeof apiVersion !== 'string' || typeof kind !== 'string') {
     throw new TypeError('a Kubernetes object needs an apiVersion and a kind');
   }
-  return { ...wire, apiVersion, kind, metadata: isObject(metadata) ? metadata : {} };
+  return { ...wire, apiVersion, kind, metadata: isObject(metadata) ? { ...metadata } : {} };
 }

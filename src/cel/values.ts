@@ -9,16 +9,23 @@ export class Quantity {
   }
 }
 
+/** Most of a large pod is lists of such items: its variables, mounts and tolerations. The library reads them as maps. */
+function needsNoCopy(item: unknown): boolean {
+  if (!isObject(item)) return false;
+  for (const key in item) if (typeof item[key] !== 'string' || key === 'constructor') return false;
+  return true;
+}
+
 /**
  * JSON as CEL sees it. Whole numbers become ints, or `replicas * 2` would have no overload;
  * objects become Maps, so that a key such as `constructor` is a key like any other.
  */
 export function toCel(value: unknown): unknown {
   if (typeof value === 'number') return Number.isInteger(value) ? BigInt(value) : value;
-  if (Array.isArray(value)) return value.map(toCel);
+  if (Array.isArray(value)) return value.map((item: unknown) => (needsNoCopy(item) ? item : toCel(item)));
   if (!isObject(value)) return value;
   const map = new Map<string, unknown>();
-  for (const key of Object.keys(value)) map.set(key, toCel(value[key]));
+  for (const key in value) map.set(key, toCel(value[key]));
   return map;
 }
 
@@ -26,7 +33,7 @@ export function typeName(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'a list';
   if (value instanceof Quantity) return 'a quantity';
-  if (value instanceof Map) return 'a map';
+  if (value instanceof Map || (isObject(value) && value.constructor === Object)) return 'a map';
   const names: Record<string, string> = {
     string: 'a string',
     bigint: 'an int',

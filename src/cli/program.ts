@@ -62,7 +62,11 @@ export function createProgram(): Command {
     .option('--no-blocks', 'write the bucket before every admission, even while it has ample room')
     .addOption(duration('--shutdown-delay <duration>', 'how long to keep answering after SIGTERM', '10s'))
     .addHelpText('after', examples('berth serve --namespace berth-system'))
-    .action(async (options: ServeOptions) => (await import('./serve.ts')).serve(options));
+    .action(async (options: ServeOptions) => {
+      // Left to itself, V8 lets a heap grow to as much as four times what is live before it collects.
+      setFlagsFromString('--heap-growing-percent=25');
+      await (await import('./serve.ts')).serve(options);
+    });
 
   withDaemon(withCluster(program.command('agent')))
     .description('run the node agent, which reports device-plugin devices from the kubelet')

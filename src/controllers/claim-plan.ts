@@ -81,7 +81,7 @@ function stepFor(entry: Entry, bill: Bill, claims: Claims, installation: Install
       claim?.subject &&
       !claim.handWritten &&
       objectKey(claim.subject) === objectKey(entry) &&
-      (claim.source ?? bill.source.key) === bill.source.key,
+      (claim.marks?.annotations?.[ANNOTATIONS.source] ?? bill.source.key) === bill.source.key,
   );
   if (!existing) {
     const name = names[found.indexOf(undefined)];
@@ -92,9 +92,10 @@ function stepFor(entry: Entry, bill: Bill, claims: Claims, installation: Install
   const write = claimFor(entry, bill, namespace, existing.name);
   if (!existing.granted) return { resolution: 'stale_deleted', existing, write };
   const { labels, annotations } = write.metadata;
-  const described = includesAll(existing.labels, labels) && includesAll(existing.annotations, annotations);
+  const described =
+    includesAll(existing.marks?.labels, labels) && includesAll(existing.marks?.annotations, annotations);
   return {
-    resolution: existing.subject?.uid === entry.uid ? undefined : 'existing_granted',
+    resolution: existing.subjectUid === entry.uid ? undefined : 'existing_granted',
     existing,
     write: described && existing.fingerprint === fingerprintOf(write) ? undefined : write,
   };

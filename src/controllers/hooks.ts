@@ -39,7 +39,7 @@ function deviceHooks(
     hook(
       'mutate',
       PODS,
-      allOf([uses, mutable, ...(changesPods ? [] : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS])])]),
+      allOf([...(changesPods ? [] : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS])]), uses, mutable]),
     ),
     hook(phase, PODS, allOf([uses, anyOf([IS_CREATE, when.LIFTS_LAST_GATE, reserved])])),
   ];

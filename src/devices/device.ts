@@ -1,4 +1,5 @@
 import { SemVer, parse as parseSemver } from 'semver';
+import { Interner } from '../api/collections.ts';
 import type { ResourceSlice } from '../api/dra.ts';
 
 export type AttributeValue = string | number | boolean | SemVer;
@@ -24,31 +25,39 @@ export function attributeText(device: Device, name: string): string | undefined 
   return value instanceof SemVer ? value.raw : value?.toString();
 }
 
-/** `intern` shares one copy of each repeated value among the tens of thousands of devices in a large cluster. */
-export function devicesOf({ spec }: ResourceSlice, intern: (text: string) => string): Device[] {
-  const { driver } = spec;
-  const versions = new Map<string | undefined, SemVer | null>();
-  return (spec.devices ?? []).map((device) => {
-    const attributes = new Map<string, AttributeValue>();
-    for (const [name, { string, int, bool, version }] of Object.entries(device.attributes ?? {})) {
-      if (!versions.has(version)) versions.set(version, parseSemver(version));
-      const value = string ?? int ?? bool ?? versions.get(version) ?? version;
-      if (value !== undefined) attributes.set(intern(qualify(driver, name)), value);
-    }
-    return {
-      driver,
-      pool: spec.pool.name,
-      name: device.name,
-      node: device.nodeName ?? spec.nodeName,
-      attributes,
-      capacity: new Map(
-        Object.entries(device.capacity ?? {}).map(([name, { value }]) => [
-          intern(qualify(driver, name)),
-          String(value),
-        ]),
-      ),
-      shareable: device.allowMultipleAllocations ?? false,
-      healthy: !device.taints?.some(({ effect }) => effect === 'NoSchedule' || effect === 'NoExecute'),
-    };
-  });
+/** Reads slices. The tens of thousands of devices in a large cluster share one copy of what they repeat. */
+export class DeviceReader {
+  readonly #texts = new Interner<string>();
+  readonly #versions = new Interner<SemVer>();
+  readonly #capacities = new Interner<Device['capacity']>();
+
+  devicesOf({ spec }: ResourceSlice): Device[] {
+    const driver = this.#texts.share(spec.driver);
+    return (spec.devices ?? []).map((device) => {
+      const attributes = new Map<string, AttributeValue>();
+      for (const [name, { string, int, bool, version }] of Object.entries(device.attributes ?? {})) {
+        const value =
+          (string && this.#texts.share(string)) ?? int ?? bool ?? (version && this.#version(version));
+        if (value !== undefined) attributes.set(this.#texts.share(qualify(driver, name)), value);
+      }
+      const capacity = Object.entries(device.capacity ?? {}).map(
+        ([name, { value }]) => [qualify(driver, name), String(value)] as const,
+      );
+      return {
+        driver,
+        pool: spec.pool.name,
+        name: device.name,
+        node: device.nodeName ?? spec.nodeName,
+        attributes,
+        capacity: this.#capacities.share(new Map(capacity), JSON.stringify(capacity)),
+        shareable: device.allowMultipleAllocations ?? false,
+        healthy: !device.taints?.some(({ effect }) => effect === 'NoSchedule' || effect === 'NoExecute'),
+      };
+    });
+  }
+
+  #version(text: string): AttributeValue {
+    const version = parseSemver(text);
+    return version ? this.#versions.share(version, text) : text;
+  }
 }

@@ -7,7 +7,7 @@ import type { StringMap } from '../api/object.ts';
 import { isExtendedResource, type Node } from '../api/pod.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { DeviceSelectors } from './device-selector.ts';
-import { devicesOf, type Device } from './device.ts';
+import { DeviceReader, type Device } from './device.ts';
 import type { Profile } from './profile.ts';
 
 export interface NodeFacts {
@@ -39,7 +39,7 @@ export class Inventory {
   readonly #selections = new LRUCache<string, { byPool: WeakMap<object, Device[]>; all?: Device[] }>({
     max: 64,
   });
-  readonly #names = new LRUCache<string, string>({ max: 1024 });
+  readonly #reader = new DeviceReader();
 
   setNode(name: string, node: Node | undefined): boolean {
     const report = node && numaReportOf(node.metadata);
@@ -67,7 +67,7 @@ export class Inventory {
     const slice = published && {
       pool: poolKey(published.spec.driver, published.spec.pool.name),
       generation: published.spec.pool.generation,
-      devices: devicesOf(published, (text) => ensure(this.#names, text, () => text)),
+      devices: this.#reader.devicesOf(published),
     };
     if (isDeepStrictEqual(old, slice)) return false;
     this.#slices.delete(name);

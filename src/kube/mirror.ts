@@ -1,11 +1,9 @@
-import { metadataOf, type JsonObject } from '../api/object.ts';
+import { identityOf, type JsonObject } from '../api/object.ts';
+import { nameKey } from '../api/resource.ts';
 import type { ApiError } from './api-error.ts';
 import type { Sink } from './reflector.ts';
 
-function keyOf(object: JsonObject): string {
-  const { namespace, name } = metadataOf(object);
-  return `${namespace}/${name}`;
-}
+const keyOf = (object: JsonObject): string => nameKey(identityOf(object));
 
 /** A plain copy of a few objects, each in the form that `read` gives it. */
 export class Mirror<T> implements Sink {

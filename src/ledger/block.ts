@@ -55,15 +55,12 @@ export class OwnBlock {
     return this.clock.monotonic() - this.#usedAt >= IDLE;
   }
 
-  /** Both clocks must agree, as the monotonic one stands still while a machine is suspended. */
-  get open(): boolean {
-    const age = Math.max(this.clock.monotonic() - this.#taken.monotonic, this.clock.now() - this.#taken.wall);
-    return !this.sealed && age < BLOCK_TIME && this.holds.length < WRITES.most;
-  }
-
   /** Spends the hold's whole amount, if it can. Nothing is credited or refunded, so no view is relied on. */
   take(hold: Hold): boolean {
-    if (!this.open || hold.amount > this.left) return false;
+    // Both clocks are asked, as the monotonic one stands still while a machine is suspended.
+    const age = Math.max(this.clock.monotonic() - this.#taken.monotonic, this.clock.now() - this.#taken.wall);
+    if (this.sealed || age >= BLOCK_TIME) return false;
+    if (this.holds.length >= WRITES.most || hold.amount > this.left) return false;
     this.left -= hold.amount;
     this.#usedAt = this.clock.monotonic();
     this.holds.push({ hold, text: encodeHold(hold), since: this.#usedAt });

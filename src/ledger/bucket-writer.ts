@@ -58,8 +58,7 @@ export class BucketWriter {
   /** Answers `fits` only once the hold is stored, or covered by a block that is; for a dry run, without either. */
   async submit(submission: Submission): Promise<Verdict> {
     const { hold, dryRun } = submission;
-    const block = !dryRun && this.blocks.current?.open && !this.obstacle() && this.blocks.current;
-    if (block && this.draft().judge(hold, false) === FITS && block.take(hold)) return FITS;
+    if (!dryRun && this.blocks.current && this.#hasPlenty() && this.blocks.current.take(hold)) return FITS;
     return new Promise((resolve) => {
       const waiter: Waiter = new Waiter(submission, this.around.view.clock, this.#outOfTime, (verdict) => {
         this.#waiting.delete(waiter);
@@ -89,6 +88,13 @@ export class BucketWriter {
     if (this.#waiting.size === 0 && !this.#writeWanted) return;
     this.#woken = true;
     if (!this.#running) void this.#run();
+  }
+
+  /** Whether all of this replica's block would fit, by a sum that is too high and takes no walk over the holds. */
+  #hasPlenty(): boolean {
+    const { view } = this.around;
+    const live = view.usage.tally(this.account)?.total ?? 0n;
+    return !this.obstacle() && live + this.seen.setAside <= view.limit(this.account).amount;
   }
 
   #see(seen: SeenBucket): void {

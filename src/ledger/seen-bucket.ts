@@ -1,4 +1,5 @@
 import type { AllowanceBucket } from '../api/allowance-bucket.ts';
+import { parseAmount } from '../api/quantity.ts';
 import type { Watermarks } from '../state/obstacle.ts';
 import { sameBlock, type SeenBlock } from './block.ts';
 import { decodeHold } from './hold.ts';
@@ -12,6 +13,8 @@ export interface SeenBucket {
   at: number;
   holds: readonly SeenHold[];
   blocks: readonly SeenBlock[];
+  /** The sum of its holds and blocks, settled or not: the most that they can add to any view. */
+  setAside: bigint;
   watermarks: Watermarks;
 }
 
@@ -20,6 +23,7 @@ export const missingBucket = (version: number): SeenBucket => ({
   at: -Infinity,
   holds: [],
   blocks: [],
+  setAside: 0n,
   watermarks: new Map(),
 });
 
@@ -37,6 +41,10 @@ export function see(old: SeenBucket, stored: AllowanceBucket, at: number): SeenB
     block,
     since: old.blocks.find((seen) => sameBlock(seen.block, block))?.since ?? at,
   }));
+  const amounts = [
+    ...holds.map(({ hold }) => hold.amount),
+    ...blocks.map(({ block }) => parseAmount(block.amount)),
+  ];
   const marks = Object.entries(stored.status?.watermarks ?? {});
   return {
     stored,
@@ -44,6 +52,7 @@ export function see(old: SeenBucket, stored: AllowanceBucket, at: number): SeenB
     at,
     holds,
     blocks,
+    setAside: amounts.reduce((sum, amount) => sum + amount, 0n),
     watermarks: new Map(marks.map(([kind, mark]) => [kind, Number(mark)])),
   };
 }

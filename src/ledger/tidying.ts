@@ -60,7 +60,7 @@ function needsWrite(old: BucketStatus | undefined, next: BucketStatus, age: numb
 export async function tidy(writer: BucketWriter, round: Round): Promise<boolean> {
   const { view, store, role } = round;
   const { account } = writer;
-  const granted = view.grants.name(account) && view.policies.types.has(account.type);
+  const granted = view.grants.names(account) && view.policies.types.has(account.type);
   if (isClear(writer)) {
     if (role !== 'leader') return true;
     if (granted && showsUsage(view, account, writer.seen.stored?.status)) return false;

@@ -82,11 +82,12 @@ function outcomesOf(kind: string, object: JsonObject, policies: Policies, reques
   const following = policies.creationPolicies.get(kind);
   if (!following?.[0]) return NOTHING;
   const variables = variablesOf(object, typeMetaOf(following[0].trigger), requests);
+  const anywhere = variables(undefined);
   const outcomes = new Map<string, Outcome | ((namespace: Namespace | undefined) => Outcome)>();
   for (const policy of following) {
     const outcome = policy.readsNamespace
       ? (namespace: Namespace | undefined) => policy.evaluate(variables(namespace))
-      : policy.evaluate(variables(undefined));
+      : policy.evaluate(anywhere);
     if (outcome) outcomes.set(policy.revision, outcome);
   }
   return outcomes.size > 0
@@ -94,12 +95,16 @@ function outcomesOf(kind: string, object: JsonObject, policies: Policies, reques
     : NOTHING;
 }
 
-function podDemand(object: JsonObject, policies: Policies): Demand {
-  const parsed = pod.parse(object);
+/** The last two are for a caller that has them already. */
+export function podDemand(
+  object: JsonObject,
+  policies: Policies,
+  parsed = pod.parse(object),
+  requests = podRequests(parsed),
+): Demand {
   const idle = () => outcomesOf(POD, object, policies);
   if (hasFinished(parsed)) return idle();
 
-  const requests = podRequests(parsed);
   const devices = devicesOfPod(parsed, requests);
   const awaitsBinding = !parsed.spec.nodeName && parsed.metadata.annotations?.[ANNOTATIONS.locality];
   const locality = awaitsBinding ? { hasLocality: true as const } : undefined;

@@ -94,16 +94,16 @@ function deviceCost(
 /** Who pays how much for a demand. Admission, the view, the claim writer and `berth check` all ask here. */
 export function price(kind: string, asked: Demand, given: Context): Price {
   const context = asked.namespace ? { ...given, namespace: asked.namespace } : given;
-  const bills: Bill[] = [];
-  const failures: Failure[] = [];
+  // Joined and not pushed to, since a view keeps them and an array that has grown has room for 17.
+  let { bills, failures } = FREE;
   const bill = (source: Charger, outcome: Rendering | FieldError, rendering?: Rendering) => {
     const charges =
       outcome instanceof FieldError
         ? outcome
         : attempt(() => chargesOf(outcome.amounts, outcome.consumer, source, context));
     if (charges instanceof FieldError)
-      failures.push({ source, field: charges.field, message: charges.message });
-    else if (charges.length > 0) bills.push({ source, charges, rendering });
+      failures = failures.concat({ source, field: charges.field, message: charges.message });
+    else if (charges.length > 0) bills = bills.concat({ source, charges: charges.slice(), rendering });
   };
 
   if (asked.reservation) {

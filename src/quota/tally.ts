@@ -1,4 +1,3 @@
-import { ensure } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import { larger } from '../api/quantity.ts';
 import { CLAIMS } from '../api/resource-claim.ts';
@@ -20,7 +19,7 @@ export function slotOf(object: ObjectRef, ref: Demand['ref'], installation: Inst
   return { group: ref ? objectKey({ ...ref, namespace }) : member, member };
 }
 
-type Group = Map<string, bigint>;
+type Group = ReadonlyMap<string, bigint>;
 
 const PREPAYS = `${CLAIMS.key}/`;
 
@@ -40,27 +39,33 @@ function valueOf(group: Group | undefined): bigint {
 
 /** What live objects hold in one account. Every change costs the same, however many objects there are. */
 export class Tally {
-  readonly groups = new Map<string, Group>();
+  /** Nearly every group is one object, and is kept as just its amount. */
+  readonly #groups = new Map<string, Group | bigint>();
   total = 0n;
   members = 0;
 
+  group(key: string): Group | undefined {
+    const group = this.#groups.get(key);
+    return typeof group === 'bigint' ? new Map([[key, group]]) : group;
+  }
+
   set({ group: key, member }: Slot, amount: bigint): void {
-    const group = ensure(this.groups, key, (): Group => new Map());
-    this.total -= valueOf(group);
-    this.members -= group.size;
+    const old = this.group(key);
+    const group = new Map(old);
     if (amount > 0n) group.set(member, amount);
     else group.delete(member);
-    this.total += valueOf(group);
-    this.members += group.size;
-    if (group.size === 0) this.groups.delete(key);
+    this.total += valueOf(group) - valueOf(old);
+    this.members += group.size - (old?.size ?? 0);
+    if (group.size === 0) this.#groups.delete(key);
+    else this.#groups.set(key, (group.size === 1 ? group.get(key) : undefined) ?? group);
   }
 
   /** The groups that hold most in a namespace. */
   largest(namespace: string, count: number): [group: string, amount: bigint][] {
     let top: [string, bigint][] = [];
-    for (const [key, group] of this.groups) {
+    for (const [key, group] of this.#groups) {
       if (!key.startsWith(`/${namespace}/`, key.indexOf('/'))) continue;
-      const value = valueOf(group);
+      const value = typeof group === 'bigint' ? group : valueOf(group);
       if (top.length === count && value <= (top.at(-1)?.[1] ?? 0n)) continue;
       top = [...top, [key, value] as [string, bigint]].sort((a, b) => Number(b[1] - a[1])).slice(0, count);
     }
@@ -78,7 +83,7 @@ export class Projection {
   }
 
   #group(key: string): Group | undefined {
-    return this.#raised.get(key) ?? this.tally?.groups.get(key);
+    return this.#raised.get(key) ?? this.tally?.group(key);
   }
 
   /** A name holds one object at a time, so its value is the largest of the view's and every hold's. */

@@ -79,8 +79,7 @@ export function createWebhook(options: WebhookOptions) {
   };
 
   for (const phase of Object.keys(PHASES) as Phase[]) {
-    app.post(`/${phase}`, async (request) => {
-      const stop = metrics.admissionSeconds.startTimer({ phase });
+    app.post(`/${phase}`, async (request, reply) => { const stop = metrics.admissionSeconds.startTimer({ phase });
       const review = parseReview(request.body);
       const result = await answer(phase, review, timeLeftIn(request));
       metrics.verdicts.inc({
@@ -88,6 +87,8 @@ export function createWebhook(options: WebhookOptions) {
         reason: result.refusal?.reason ?? (result.warnings?.length ? 'warned' : 'allowed'),
       });
       stop();
+      // The fault may be this replica's alone, and a caller that kept the connection would retry here for ever.
+      if (result.refusal?.reason === 'unavailable') void reply.header('connection', 'close');
       return toResponse(review.uid, result);
     });
   }

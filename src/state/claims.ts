@@ -1,30 +1,27 @@
-import { Index } from '../api/collections.ts';
-import { ANNOTATIONS, type Installation } from '../api/names.ts';
+import { Index, Interner } from '../api/collections.ts';
+import type { Installation } from '../api/names.ts';
 import type { JsonObject, StringMap } from '../api/object.ts';
 import { CLAIMS, isAutoCreated, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
-import { objectKey, type ObjectRef } from '../api/resource.ts';
+import { nameKey, objectKey, type Named, type ObjectRef } from '../api/resource.ts';
 import { digest } from '../api/text.ts';
 import { subjectOf } from '../quota/claim-name.ts';
-import type { Feed, Named } from './feed.ts';
+import type { Feed } from './feed.ts';
 
 /** What is kept of a ResourceClaim. Berth's own are as many as the charged objects, so they are kept small. */
 export interface ClaimRecord extends Named {
   version: number;
   granted: boolean;
-  subject?: ObjectRef & { uid?: string };
+  subject?: ObjectRef;
+  subjectUid?: string;
   /** The whole claim, if it was written by hand. */
   handWritten?: ResourceClaim;
-  /** The key of the profile or policy that Berth made it for. */
-  source?: string;
-  labels?: StringMap;
-  annotations?: StringMap;
+  /** Of a claim that Berth made. */
+  marks?: { labels?: StringMap; annotations?: StringMap };
   fingerprint: string;
 }
 
 export const fingerprintOf = ({ spec, status }: Pick<ResourceClaim, 'spec' | 'status'>): string =>
   digest([spec, status?.allocations], 16);
-
-const keyOf = ({ namespace, name }: Named) => `${namespace}/${name}`;
 
 /** ResourceClaims, by name and by the object that each names. */
 export class Claims {
@@ -32,15 +29,14 @@ export class Claims {
   readonly listeners = new Set<(subject: ObjectRef) => void>();
   readonly #byName = new Map<string, ClaimRecord>();
   readonly #bySubject = new Index<ClaimRecord>();
+  readonly #marks = new Interner<NonNullable<ClaimRecord['marks']>>();
 
   constructor(private readonly installation: Installation) {}
 
-  readonly feed: Feed = {
-    read: (object) => {
-      const record = this.recordOf(object);
-      return () => {
-        this.#set(record, record);
-      };
+  readonly feed: Feed<ClaimRecord> = {
+    read: (object) => this.recordOf(object),
+    store: (record) => {
+      this.#set(record, record);
     },
     remove: (named) => {
       this.#set(named, undefined);
@@ -57,11 +53,11 @@ export class Claims {
       name,
       version: Number(resourceVersion),
       granted: isGranted(claim),
-      subject: subject && { ...subject, uid: claim.spec.resourceRef?.uid },
+      subject,
+      subjectUid: claim.spec.resourceRef?.uid,
       fingerprint: fingerprintOf(claim),
-      ...(isAutoCreated(claim)
-        ? { source: annotations?.[ANNOTATIONS.source], labels, annotations }
-        : { handWritten: claim }),
+      handWritten: isAutoCreated(claim) ? undefined : claim,
+      marks: isAutoCreated(claim) ? this.#marks.share({ labels, annotations }) : undefined,
     };
   }
 
@@ -70,7 +66,7 @@ export class Claims {
   }
 
   named(named: Named): ClaimRecord | undefined {
-    return this.#byName.get(keyOf(named));
+    return this.#byName.get(nameKey(named));
   }
 
   naming(subject: ObjectRef): ClaimRecord[] {
@@ -80,12 +76,12 @@ export class Claims {
   #set(named: Named, record: ClaimRecord | undefined): void {
     const old = this.named(named);
     if (old) {
-      this.#byName.delete(keyOf(old));
+      this.#byName.delete(nameKey(old));
       this.handWritten.delete(old);
       if (old.subject) this.#bySubject.delete(objectKey(old.subject), old);
     }
     if (record) {
-      this.#byName.set(keyOf(record), record);
+      this.#byName.set(nameKey(record), record);
       if (record.handWritten) this.handWritten.add(record);
       if (record.subject) this.#bySubject.add(objectKey(record.subject), record);
     }

@@ -1,28 +1,26 @@
-import type { JsonObject, Metadata } from '../api/object.ts';
-
-export type Named = Pick<Metadata, 'namespace' | 'name'>;
+import type { Identity, JsonObject } from '../api/object.ts';
+import type { Named } from '../api/resource.ts';
 
 /** One consumer of a kind's objects. */
-export interface Feed {
-  /** Takes what it needs from an object now, so that the object can be freed, and gives the step that stores it. */
-  read(object: JsonObject, meta: Metadata): () => void;
+export interface Feed<T extends Named = Named> {
+  /** Takes what it needs from an object now, so that the object can be freed. It changes nothing. */
+  read(object: JsonObject, identity: Identity): T;
+  store(record: T): void;
   /** `version` is one at which the object is known to be gone. */
   remove(named: Named, version: number): void;
-  held(): Iterable<Named>;
+  held(): Named[];
 }
 
 /** The feed of a cluster-scoped kind that is stored by name. */
-export function feedOf<T>(
-  parse: (object: JsonObject) => T,
+export function feedOf<V>(
+  parse: (object: JsonObject) => V,
   names: () => Iterable<string>,
-  set: (name: string, value: T | undefined) => void,
-): Feed {
+  set: (name: string, value: V | undefined) => void,
+): Feed<Named & { value: V }> {
   return {
-    read(object, { name }) {
-      const value = parse(object);
-      return () => {
-        set(name, value);
-      };
+    read: (object, { name }) => ({ namespace: '', name, value: parse(object) }),
+    store({ name, value }) {
+      set(name, value);
     },
     remove({ name }) {
       set(name, undefined);

@@ -54,8 +54,9 @@ export class Grants {
     return [...this.#byName.values()].flatMap(({ allowances }) => allowances.map(({ account }) => account));
   }
 
-  name(account: Account): boolean {
-    return this.#byAccount.count(account.key) > 0;
+  /** Whether any grant names the account, active or not. */
+  names(account: Account): boolean {
+    return this.#byAccount.has(account.key);
   }
 
   /** Computed when asked, so a grant starts and ends on time with no event. */

@@ -1,9 +1,10 @@
-import { metadataOf, type JsonObject, type Metadata } from '../api/object.ts';
+import { identityOf, type JsonObject } from '../api/object.ts';
+import { nameKey, type Named } from '../api/resource.ts';
 import type { ApiError } from '../kube/api-error.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Served } from '../kube/discovery.ts';
 import { versionOf, type Sink } from '../kube/reflector.ts';
-import type { Feed, Named } from './feed.ts';
+import type { Feed } from './feed.ts';
 
 export interface Hooks {
   clock: Clock;
@@ -13,8 +14,6 @@ export interface Hooks {
   settle(): void;
   onUnreadable(object: JsonObject, error: unknown): void;
 }
-
-const keyOf = ({ namespace, name }: Named) => `${namespace}/${name}`;
 
 /** How far a view has followed one kind. It hands that kind's objects to its feeds. */
 export class Progress implements Sink {
@@ -52,19 +51,20 @@ export class Progress implements Sink {
 
   beginList() {
     const counting = (this.#counting = new Set(this.hooks.revisions()));
-    const steps = new Map<string, (() => void)[]>();
+    const staged = this.feeds.map((feed) => ({ feed, records: new Array<Named>() }));
     let newest = 0;
     return {
       add: (object: JsonObject) => {
-        const read = this.#read(object);
-        if (read) steps.set(keyOf(read.meta), read.steps);
+        for (const [i, { record }] of this.#read(object).entries()) staged[i]?.records.push(record);
         newest = Math.max(newest, versionOf(object));
       },
       commit: (version: number) => {
-        for (const feed of this.feeds) {
-          for (const named of feed.held()) if (!steps.has(keyOf(named))) feed.remove(named, version);
+        for (const { feed, records } of staged) {
+          const held = feed.held();
+          const listed = new Set(held.length > 0 ? records.map(nameKey) : []);
+          for (const named of held) if (!listed.has(nameKey(named))) feed.remove(named, version);
+          for (const record of records) feed.store(record);
         }
-        for (const some of steps.values()) for (const step of some) step();
         this.#counted = counting;
         this.listed = true;
         this.#advance(version, newest);
@@ -73,13 +73,13 @@ export class Progress implements Sink {
   }
 
   upsert(object: JsonObject): void {
-    for (const step of this.#read(object)?.steps ?? []) step();
+    for (const { feed, record } of this.#read(object)) feed.store(record);
     this.#advance(versionOf(object), versionOf(object));
   }
 
   remove(object: JsonObject): void {
     const version = versionOf(object);
-    for (const feed of this.feeds) feed.remove(metadataOf(object), version);
+    for (const feed of this.feeds) feed.remove(identityOf(object), version);
     this.#advance(version, version);
   }
 
@@ -108,13 +108,14 @@ export class Progress implements Sink {
     this.hooks.settle();
   }
 
-  #read(object: JsonObject): { meta: Metadata; steps: (() => void)[] } | undefined {
+  /** A record for every feed, or for none. */
+  #read(object: JsonObject): { feed: Feed; record: Named }[] {
     try {
-      const meta = metadataOf(object);
-      return { meta, steps: this.feeds.map((feed) => feed.read(object, meta)) };
+      const identity = identityOf(object);
+      return this.feeds.map((feed) => ({ feed, record: feed.read(object, identity) }));
     } catch (error) {
       this.hooks.onUnreadable(object, error);
-      return undefined;
+      return [];
     }
   }
 }

@@ -1,6 +1,7 @@
-import { ensure, Index } from '../api/collections.ts';
+import { ensure, Index, Interner } from '../api/collections.ts';
+import type { Identity, JsonObject } from '../api/object.ts';
 import { CLAIMS } from '../api/resource-claim.ts';
-import { DRA_CLAIM, objectKey, type ObjectRef } from '../api/resource.ts';
+import { DRA_CLAIM, objectKey, type Named, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
 import { asksNothing, demand, demandAt, type Demand } from '../quota/demand.ts';
@@ -29,7 +30,9 @@ export class Usage {
   /** Hears of each object whose charges may have changed. */
   readonly listeners = new Set<(object: ObjectRef) => void>();
 
-  readonly #entries = new Map<string, Map<string, Entry>>();
+  /** By kind, namespace and name: a joined key would take as much memory as the rest of an entry. */
+  readonly #entries = new Map<string, Map<string, Map<string, Entry>>>();
+  readonly #namespaces = new Interner<string>();
   readonly #asking = new Index<Entry>();
   readonly #claimsByPod = new Index<Entry>();
   readonly #byNode = new Index<Entry>();
@@ -43,47 +46,37 @@ export class Usage {
     private readonly base: () => Context,
   ) {}
 
-  feed(kind: string): Feed {
-    const entries = ensure(this.#entries, kind, () => new Map<string, Entry>());
-    const forget = (key: string, entry: Entry) => {
-      entries.delete(key);
-      this.#index(entry, 'delete');
-      this.#charge(entry, FREE);
+  feed(kind: string): Feed<Entry> {
+    const byNamespace = ensure(this.#entries, kind, () => new Map<string, Map<string, Entry>>());
+    const forget = ({ namespace, name }: Named): Entry | undefined => {
+      const entries = byNamespace.get(namespace);
+      const old = entries?.get(name);
+      if (!entries || !old) return undefined;
+      entries.delete(name);
+      if (entries.size === 0) byNamespace.delete(namespace);
+      this.#index(old, 'delete');
+      this.#charge(old, FREE);
+      return old;
     };
     return {
-      read: (object, { namespace, name, uid, resourceVersion }) => {
-        const asked = demand(kind, object, this.base().policies);
-        const entry = {
-          kind,
-          namespace,
-          name,
-          uid,
-          version: Number(resourceVersion),
-          demand: asked,
-          price: FREE,
-        };
-        return () => {
-          const key = `${namespace}/${name}`;
-          const old = entries.get(key);
-          if (old) forget(key, old);
-          if (old && old.uid !== uid) this.#noteDeletion(old, entry.version);
-          entries.set(key, entry);
-          this.#index(entry, 'add');
-          this.#price(entry);
-        };
+      read: (object, identity) => this.#read(kind, object, identity),
+      store: (entry) => {
+        const old = forget(entry);
+        if (old && old.uid !== entry.uid) this.#noteDeletion(old, entry.version);
+        ensure(byNamespace, entry.namespace, () => new Map<string, Entry>()).set(entry.name, entry);
+        this.#index(entry, 'add');
+        this.#price(entry);
       },
-      remove: ({ namespace, name }, version) => {
-        const old = entries.get(`${namespace}/${name}`);
-        if (!old) return;
-        forget(`${namespace}/${name}`, old);
-        this.#noteDeletion(old, version);
+      remove: (named, version) => {
+        const old = forget(named);
+        if (old) this.#noteDeletion(old, version);
       },
-      held: () => [...entries.values()],
+      held: () => [...byNamespace.values()].flatMap((entries) => [...entries.values()]),
     };
   }
 
   get({ kind, namespace, name }: ObjectRef): Entry | undefined {
-    return this.#entries.get(kind)?.get(`${namespace}/${name}`);
+    return this.#entries.get(kind)?.get(namespace)?.get(name);
   }
 
   /** The last version of an object that this view saw deleted. */
@@ -97,7 +90,7 @@ export class Usage {
 
   /** The objects that ask for anything, in one namespace or in all. */
   asking(namespace?: string): Entry[] {
-    return (namespace === undefined ? [...this.#asking.keys()] : [namespace]).flatMap((one) =>
+    return (namespace === undefined ? this.#asking.keys() : [namespace]).flatMap((one) =>
       this.#asking.get(one),
     );
   }
@@ -128,6 +121,16 @@ export class Usage {
     for (const entry of lapsed) this.#lapsing.delete(entry);
     this.reprice(lapsed);
     return lapsed.length > 0;
+  }
+
+  #read(kind: string, object: JsonObject, { namespace, name, uid, resourceVersion }: Identity): Entry {
+    const version = Number(resourceVersion);
+    const { policies } = this.base();
+    const old = this.get({ kind, namespace, name });
+    // Most of a second list is known already, unless it is for a new policy.
+    if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
+    const asked = demand(kind, object, policies);
+    return { kind, namespace: this.#namespaces.share(namespace), name, uid, version, demand: asked, price: FREE };
   }
 
   /** A list from before the object was made lacks it too, and proves nothing. */

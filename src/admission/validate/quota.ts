@@ -2,7 +2,7 @@ import { isObject, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD } from '../../api/resource.ts';
 import { describeAccount } from '../../quota/account.ts';
-import { demand, demandAt, type Demand } from '../../quota/demand.ts';
+import { demand, demandAt, podDemand, type Demand } from '../../quota/demand.ts';
 import { isEnforced, steer } from '../../quota/fitting.ts';
 import { changeOf, type Change, type Growth } from '../../quota/growth.ts';
 import { describeFailure } from '../../quota/price.ts';
@@ -27,11 +27,26 @@ interface Priced extends Change {
   asked: Demand;
 }
 
-function priceWrite({ review: { key, object, oldObject, subResource }, context, view, ref }: Call): Priced {
-  const now = view.clock.now();
+function demandOf(call: Call): Demand {
+  const { key, object, subResource } = call.review;
+  const { policies } = call.context;
   // A resize arrives with the kubelet's verdict on the last one, which says nothing of this.
-  const judged = subResource === 'resize' ? withValue(object, ['status', 'conditions'], undefined) : object;
-  const asked = demandAt(demand(key, judged, context.policies), now);
+  if (subResource === 'resize')
+    return demand(key, withValue(object, ['status', 'conditions'], undefined), policies);
+  return key === POD
+    ? podDemand(object, policies, call.pod(), call.requests())
+    : demand(key, object, policies);
+}
+
+function priceWrite(call: Call): Priced {
+  const {
+    review: { key, oldObject },
+    context,
+    view,
+    ref,
+  } = call;
+  const now = view.clock.now();
+  const asked = demandAt(demandOf(call), now);
   const old = oldObject && demandAt(demand(key, oldObject, context.policies), now);
   // A DRA claim that changes owner is new to the ledger if a reservation covered it until now.
   const leavesPrepayment =

@@ -1,0 +1,199 @@
+// An API server in outline, which makes up the objects of a cluster too large for a real one here.
+import { json } from 'node:stream/consumers';
+import { KINDS } from '../src/api/crd.ts';
+import { DEVICE_CLASSES, DRA_CLAIMS, NAMESPACES, NODES, PODS, SLICES } from '../src/api/resource.ts';
+import { allocationsOf } from '../src/controllers/claim-plan.ts';
+import { groupPath } from '../src/kube/client.ts';
+import { accountOf, bucketName } from '../src/quota/account.ts';
+import { derivedName } from '../src/quota/claim-name.ts';
+import {
+  deviceClasses,
+  GPU_DRIVER,
+  gpuDevice,
+  H100,
+  labelsOf,
+  simulatedNode,
+  sliceOf,
+} from '../src/sandbox/fleet.ts';
+import {
+  amounts,
+  berth,
+  container,
+  GPU,
+  gpuProfile,
+  grant,
+  namespace,
+  pod,
+  range,
+} from '../test/builders.ts';
+
+const SERVED = [...KINDS, NAMESPACES, PODS, NODES, DRA_CLAIMS, SLICES, DEVICE_CLASSES];
+const BERTH_PATH = '/apis/berth.dev/v1alpha1';
+const uid = (i) => `00000000-0000-4000-8000-${String(i).padStart(12, '0')}`;
+const env = range(40).map((i) => ({ name: `VARIABLE_${i}`, value: `value-of-variable-${i}` }));
+const nodeLabels = Object.fromEntries(range(30).map((i) => [`feature.example.com/label-${i}`, 'true']));
+
+/** For each list: how many objects, and how to make one. A fifth of the pods have a GPU, and a claim. */
+function generated(share) {
+  const [pods, nodes, teams] = [150_000, 5000, 1000].map((count) => count * share);
+  const team = (i) => `team-${i % teams}`;
+  const podName = (i) => `workload-7d9f8c6b5d-${i}`;
+  const types = ['gpu', 'gpu/h100'];
+  const consumer = (i) => ({ kind: 'Team', name: team(i) });
+  const granted = (i) => ({
+    conditions: [{ type: 'Granted', status: 'True', reason: 'QuotaAvailable' }],
+    allocations: allocationsOf(
+      types.map((type) => ({ account: accountOf(consumer(i), type), amount: 1000n })),
+    ),
+  });
+  const message = 'counts toward its limits';
+  const active = {
+    conditions: [{ type: 'Active', status: 'True', reason: 'GrantActive', message, observedGeneration: 1 }],
+  };
+  const claim = (i) =>
+    berth(
+      'ResourceClaim',
+      derivedName(
+        { kind: 'DeviceProfile', name: 'gpu' },
+        { kind: 'Pod', namespace: team(i), name: podName(i) },
+      ),
+      {
+        requests: amounts({ gpu: 1, 'gpu/h100': 1 }),
+        resourceRef: { kind: 'Pod', name: podName(i), uid: uid(i) },
+      },
+      {
+        namespace: team(i),
+        labels: { 'berth.dev/auto-created': 'true' },
+        annotations: { 'berth.dev/source': 'DeviceProfile/gpu' },
+      },
+    );
+  const device = (i, j) =>
+    gpuDevice(
+      `gpu-${j}`,
+      H100,
+      { root: j, numa: j >> 2 },
+      {
+        uuid: { string: `GPU-${uid(i * 8 + j)}` },
+        driverVersion: { version: '580.126.9' },
+        architecture: { string: 'Hopper' },
+      },
+    );
+  return {
+    '/api/v1/pods': [
+      pods,
+      (i) =>
+        pod(team(i), podName(i), {
+          nodeName: `node-${i % nodes}`,
+          containers: [
+            container('main', { cpu: '1', memory: '1Gi', ...(i < pods / 5 && { [GPU]: '1' }) }, { env }),
+          ],
+        }),
+    ],
+    '/api/v1/nodes': [
+      nodes,
+      (i) => simulatedNode(`node-${i}`, { ...labelsOf(H100), ...nodeLabels }, { [GPU]: 8 }),
+    ],
+    '/api/v1/namespaces': [teams, (i) => namespace(team(i))],
+    '/apis/resource.k8s.io/v1/resourceslices': [
+      nodes,
+      (i) =>
+        sliceOf(
+          `node-${i}`,
+          GPU_DRIVER,
+          range(8).map((j) => device(i, j)),
+        ),
+    ],
+    '/apis/resource.k8s.io/v1/deviceclasses': [3, (i) => deviceClasses()[i]],
+    [`${BERTH_PATH}/deviceprofiles`]: [1, () => gpuProfile()],
+    [`${BERTH_PATH}/resourcegrants`]: [
+      teams,
+      (i) => ({ ...grant(team(i), { gpu: 100, 'gpu/h100': 100 }), status: active }),
+    ],
+    [`${BERTH_PATH}/resourceclaims`]: [pods / 5, (i) => ({ ...claim(i), status: granted(i) })],
+    [`${BERTH_PATH}/allowancebuckets`]: [
+      2 * teams,
+      (i) =>
+        berth('AllowanceBucket', bucketName(accountOf(consumer(i >> 1), types[i % 2])), {
+          consumer: consumer(i >> 1),
+          resourceType: types[i % 2],
+        }),
+    ],
+  };
+}
+
+const LISTED = 1_000_000;
+
+/** The first watch of pods changes every governed one. `expire` makes Berth list them again. */
+export class GeneratedCluster {
+  readonly lists;
+  /** How many times Berth has read all that it was sent of pods, and come back for more. */
+  caughtUp = 0;
+
+  readonly writes = {};
+  readonly #written = new Map();
+  #version = 2 * LISTED;
+  #podWatch;
+
+  constructor(share) {
+    this.lists = generated(share);
+  }
+
+  expire() {
+    this.#podWatch.end(`${JSON.stringify({ type: 'ERROR', object: { code: 410, message: 'too old' } })}\n`);
+  }
+
+  answer = async (request, response) => {
+    const { pathname, searchParams } = new URL(request.url, 'https://generated');
+    const send = (body) => response.setHeader('content-type', 'application/json').end(JSON.stringify(body));
+    if (request.method !== 'GET') return send(this.#write(request.method, pathname, await json(request)));
+    if (searchParams.has('watch')) return this.#watch(pathname, searchParams, response);
+    if (searchParams.has('limit')) return send(this.#page(pathname, searchParams));
+    const resources = SERVED.filter((kind) => groupPath(kind) === pathname).map(
+      ({ plural, kind, namespaced }) => ({ name: plural, kind, namespaced }),
+    );
+    const found = resources.length > 0 ? { resources } : this.#written.get(pathname);
+    response.statusCode = found ? 200 : 404;
+    send(found ?? { message: 'not found' });
+  };
+
+  #object(path, i, version = i + 1) {
+    const object = this.lists[path][1](i);
+    return {
+      ...object,
+      metadata: { ...object.metadata, uid: uid(i), generation: 1, resourceVersion: String(version) },
+    };
+  }
+
+  #page(path, query) {
+    const [count] = this.lists[path] ?? [0];
+    const start = Number(query.get('continue'));
+    const end = Math.min(count, start + Number(query.get('limit')));
+    return {
+      metadata: { resourceVersion: String(LISTED), continue: end < count ? String(end) : undefined },
+      items: range(end - start).map((i) => this.#object(path, start + i)),
+    };
+  }
+
+  #watch(path, query, response) {
+    response.flushHeaders();
+    if (path !== '/api/v1/pods') return;
+    if (query.get('resourceVersion') !== String(LISTED)) {
+      this.#podWatch = response;
+      this.caughtUp++;
+      return;
+    }
+    const events = range(this.lists[path][0] / 5).map((i) => ({
+      type: 'MODIFIED',
+      object: this.#object(path, i, LISTED + 1 + i),
+    }));
+    response.end(events.map((event) => `${JSON.stringify(event)}\n`).join(''));
+  }
+
+  #write(method, path, object) {
+    if (object.kind?.endsWith('Review')) return { status: { allowed: true } };
+    this.writes[object.kind] = (this.writes[object.kind] ?? 0) + 1;
+    const stored = { ...object, metadata: { ...object.metadata, resourceVersion: String(++this.#version) } };
+    this.#written.set(method === 'POST' ? `${path}/${stored.metadata.name}` : path, stored);
+    return stored;
+  }
+}
