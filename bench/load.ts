@@ -57,10 +57,10 @@ export const megabytes = (pid, field) =>
 
 const TICK = 10;
 
-/** Milliseconds of processor time so far, by program. `client` is this process, which also plays the Service. */
+/** Milliseconds of processor time so far, by program. */
 export function processorTimes(world) {
   const times = {};
-  for (const { name, pid } of [...world.sandbox.processes.children, { name: 'client', pid: process.pid }]) {
+  for (const { name, pid } of world.sandbox.processes.children) {
     const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13);
     const program = name.replace(/-\d+$/, '');
     times[program] = (times[program] ?? 0) + (Number(user) + Number(system)) * TICK;

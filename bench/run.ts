@@ -5,9 +5,9 @@ import { queue } from './queue.ts';
 import { withTeardown } from './report.ts';
 import { scale } from './scale.ts';
 import { churn, restart } from './soak.ts';
-import { throughput } from './throughput.ts';
+import { throughput, tight } from './throughput.ts';
 
-const PARTS = { throughput, inside, scale, locality, queue, restart, churn };
+const PARTS = { throughput, tight, inside, scale, locality, queue, restart, churn };
 const names = process.argv.length > 2 ? process.argv.slice(2) : ['throughput'];
 
 for (const name of names.includes('all') ? Object.keys(PARTS) : names) {

@@ -17,10 +17,13 @@ async function start(scope, replicas) {
 }
 
 async function writesDuring(world, act) {
-  const before = await apiWrites(world, BERTHS);
+  const count = () =>
+    Promise.all([/^resourceclaims$/, BERTHS].map((resources) => apiWrites(world, resources)));
+  const before = await count();
   await act();
   await sleep(OBSERVED);
-  return (await apiWrites(world, BERTHS)) - before;
+  const [claims, all] = (await count()).map((after, i) => after - before[i]);
+  return { claims, all };
 }
 
 export async function restart(scope) {
@@ -42,7 +45,7 @@ export async function restart(scope) {
     await waitFor('the new process to lead', async () => (await world.metric('berth_leader')) === 1);
   });
   console.log(
-    `\n${table(['Governed pods', 'Writes from the restart until 30 s after it leads'], [[PODS.toLocaleString('en'), writes]])}`,
+    `\n${table(['Governed pods', 'Claims written', 'All writes'], [[PODS.toLocaleString('en'), writes.claims, writes.all]])}`,
   );
 }
 
@@ -66,9 +69,10 @@ export async function churn(scope) {
   const settled = async () =>
     (await Promise.all(range(10).map((i) => world.claims(`team-${i}`)))).flat().filter(({ status }) => status)
       .length === LIVE;
-  await waitFor('the claims to settle', settled);
+  await waitFor('the claims to settle', settled, { timeout: 300_000 });
+  await waitFor('the ledger to empty', async () => (await world.metric('berth_ledger_')) === 0);
   await sleep(5000);
   console.log(
-    `\n${table(['Minute', 'Pods so far', 'Replica 1', 'Replica 2'], rows)}\n\nWrites in 30 idle seconds: ${await writesDuring(world, async () => {})}`,
+    `\n${table(['Minute', 'Pods so far', 'Replica 1', 'Replica 2'], rows)}\n\nWrites in 30 idle seconds: ${(await writesDuring(world, async () => {})).all}`,
   );
 }

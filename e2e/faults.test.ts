@@ -27,6 +27,7 @@ const live = new Set();
 let [peak, lists] = [0, 0];
 const sink = eventSink(
   ({ metadata }) => {
+    if (metadata.namespace !== ns) return;
     // A deletion with no grace is two events, and the first already puts the pod past its deadline.
     if (metadata.deletionGracePeriodSeconds === 0) live.delete(metadata.name);
     else peak = Math.max(peak, live.add(metadata.name).size);
@@ -67,7 +68,7 @@ async function carriesOn(t) {
   t.ok(peak <= LIMIT, `the peak was ${peak}`);
 }
 
-/** For a fault that leaves one replica ready but unable to admit: every kept-alive connection may lead to that one. */
+/** For a fault that leaves one replica answering 429: every kept-alive connection may lead to that one. */
 async function endures(t) {
   const answered = () => Object.values(answers).reduce((sum, count) => sum + count);
   const before = answered();
@@ -109,9 +110,35 @@ await t.test('with no fault, the bucket fills to its limit', async (t) => {
   t.equal(peak, LIMIT);
 });
 
+const ample = await world.team('ample', { gpu: 10_000 });
+const inAmple = (gpus) => pod(ample, `a${names++}`, { gpus, schedulerName: 'none' });
+const blocks = async () => (await world.bucket(ample)).status.blocks;
+
+/** Pods sent at once need several connections, so both replicas get some. */
+const untilBothHaveBlocks = () =>
+  waitFor('a block for each replica', async () => {
+    await Promise.all(range(8).map((i) => world.onServer(i).mustCreate(inAmple(1))));
+    return (await blocks()).length === 2;
+  });
+
+await t.test('a replica that is told to stop returns its blocks first', async (t) => {
+  const replica = await replicaThat(false);
+  await untilBothHaveBlocks();
+  await replica.process.stop('SIGTERM');
+  t.ok((await blocks()).length < 2);
+  await carriesOn(t);
+});
+
 for (const leading of [false, true]) {
   await t.test(`${leading ? 'the leader' : 'a replica'} is killed`, async (t) => {
-    await (await replicaThat(leading)).process.stop();
+    const replica = await replicaThat(leading);
+    if (!leading) await untilBothHaveBlocks();
+    await replica.process.stop();
+    if (!leading) {
+      const rest = inAmple(10_000 - (await world.pods(ample)).length);
+      const answer = async () => (await world.createOnce(rest)).message;
+      await eventually(t, answer, /^waiting for another replica to return the room/, 'its block stays');
+    }
     await carriesOn(t);
   });
 }
@@ -119,7 +146,7 @@ for (const leading of [false, true]) {
 await t.test('an API server restarts', async (t) => {
   const server = plane.apiServers[1];
   await server.process.stop();
-  await endures(t);
+  await carriesOn(t);
   await server.process.start().until('be ready', () => server.admin.getPath('/readyz'));
   await carriesOn(t);
 });
@@ -145,6 +172,11 @@ await t.test('a watch stalls, and the leader is frozen past the hold time', asyn
 await t.test('afterwards usage and claims are exact', async (t) => {
   await exactAtRest(t);
   t.equal(lists, 1, 'the judge missed no event');
+});
+
+await t.test("the killed replica's block expires, and its room can be had", async (t) => {
+  await eventually(t, blocks, [], 'no block is left', 120_000);
+  t.equal((await world.create(inAmple(10_000 - (await world.pods(ample)).length))).code, 200);
 });
 
 await t.test('a bucket and some claims are deleted by hand', async (t) => {

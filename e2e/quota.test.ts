@@ -46,6 +46,28 @@ await t.test('C1: 200 pods at once against a limit of 100 store exactly 100', as
   await eventually(t, async () => (await world.bucket(ns)).status.holds, [], 'an idle bucket empties');
 });
 
+await t.test(
+  'with ample room most pods cost no bucket write, and all of that room can still be had',
+  async (t) => {
+    const ns = await world.team('ample', { gpu: 10_000 });
+    const sized = (name, gpus) => pod(ns, name, { gpus, schedulerName: 'none' });
+    const writes = () => world.metric('berth_bucket_writes_total');
+    const before = await writes();
+    for (const i of range(60)) await world.onServer(i).mustCreate(sized(`p${i}`, 1));
+    t.ok((await writes()) - before < 30, 'fewer than one write for two pods');
+    t.equal((await world.bucket(ns)).metadata.managedFields, undefined);
+
+    t.equal((await world.create(sized('the-rest', 10_000 - 60))).code, 200);
+    await eventually(
+      t,
+      async () => (await world.create(sized('one-more', 1))).message,
+      /used 10000, limited 10000/,
+      'it is full',
+    );
+    t.strictSame((await world.bucket(ns)).status.blocks, []);
+  },
+);
+
 t.jobs = 4;
 const together = [];
 const test = (name, body) => together.push(t.test(name, body));

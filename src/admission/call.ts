@@ -13,7 +13,7 @@ import {
 } from '../api/resource.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import type { PodUse } from '../devices/pod-use.ts';
-import type { Target } from '../kube/client.ts';
+import type { Target } from '../kube/paths.ts';
 import type { Ledger } from '../ledger/ledger.ts';
 import { devicesOfPod } from '../quota/demand.ts';
 import { podRequests } from '../quota/pod-requests.ts';

@@ -39,3 +39,6 @@ export function describeExhaustion(view: View, shortage: Shortage, namespace: st
         : '';
   return `exceeded quota: ${describeShortage(view, shortage)}${hint}`;
 }
+
+export const warningOf = (shortage: string): string =>
+  `exceeded quota: ${shortage} (admitted, since whenExhausted is Warn)`;

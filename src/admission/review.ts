@@ -1,9 +1,7 @@
 import { z } from 'zod';
-import { isObject, type JsonObject } from '../api/object.ts';
+import { jsonObject, type JsonObject } from '../api/object.ts';
 import { kindKey } from '../api/resource.ts';
 import type { Answer } from './answer.ts';
-
-const jsonObject = z.custom<JsonObject>(isObject, 'must be an object');
 
 const request = z.object({
   uid: z.string().min(1).max(128),

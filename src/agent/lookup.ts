@@ -37,7 +37,7 @@ export class Lookup {
     return { found: new Map([...byName, ...found]), listed };
   }
 
-  async #get(pod: { namespace: string; name: string }): Promise<PodResources | 'failed' | undefined> {
+  async #get(pod: Named): Promise<PodResources | 'failed' | undefined> {
     if (!this.usesGet) return undefined;
     try {
       const found = await this.kubelet.get(pod);

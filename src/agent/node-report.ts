@@ -92,10 +92,9 @@ export function reportOf({
         ? sum + extra
         : sum;
     }, 0);
-  const current = [
-    ...groupBy(located, ({ resource, numaNode }) => `${resource} ${numaNode}`).values(),
-  ].flatMap((devices) =>
-    devices.slice(0, 1).map(({ resource, numaNode }) => {
+  const current = [...groupBy(located, ({ resource, numaNode }) => `${resource} ${numaNode}`).values()].map(
+    (devices) => {
+      const [{ resource, numaNode }] = devices;
       const unused = devices.filter(({ id }) => !inUse.has(`${resource} ${id}`)).length;
       return {
         resource,
@@ -103,7 +102,7 @@ export function reportOf({
         total: devices.length,
         free: Math.max(0, unused - hidden(resource, numaNode)),
       };
-    }),
+    },
   );
   return {
     devices: [...current, ...awaited].sort(

@@ -12,9 +12,8 @@ export const AGENT_RULES: PolicyRule[] = [
 
 /** CEL: the two sides agree on every key of a map but those that `exempt` is true of. */
 function sameExcept(path: string, exempt: string): string {
-  const [a, b] = [`object${path}`, `oldObject${path}`].map((map) =>
-    path.includes('?') ? `${map}.orValue({})` : `dyn(${map})`,
-  ) as [string, string];
+  const asMap = (map: string) => (path.includes('?') ? `${map}.orValue({})` : `dyn(${map})`);
+  const [a, b] = [asMap(`object${path}`), asMap(`oldObject${path}`)];
   const covers = (one: string, other: string) =>
     `${one}.all(k, ${exempt} || (k in ${other} && ${one}[k] == ${other}[k]))`;
   return `${covers(a, b)} && ${covers(b, a)}`;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { groupBy } from '../api/collections.ts';
+import type { Named } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
 
 export interface PluginDevice {
@@ -19,7 +20,7 @@ export interface PodResources {
 
 /** The kubelet's PodResources API. A failure has a gRPC `code`. */
 export interface Kubelet {
-  get(pod: { namespace: string; name: string }): Promise<PodResources>;
+  get(pod: Named): Promise<PodResources>;
   list(): Promise<PodResources[]>;
   allocatable(): Promise<PluginDevice[]>;
 }
@@ -43,11 +44,7 @@ function devicesIn(all: z.infer<typeof entries>): PluginDevice[] {
   );
   return [...groupBy(flat, ({ resource, id }) => `${resource} ${id}`)]
     .sort(([a], [b]) => compareText(a, b))
-    .flatMap(([, same]) =>
-      same
-        .slice(0, 1)
-        .map((first) => ({ ...first, numaNodes: [...new Set(same.flatMap(({ numaNodes }) => numaNodes))] })),
-    );
+    .map(([, same]) => ({ ...same[0], numaNodes: [...new Set(same.flatMap(({ numaNodes }) => numaNodes))] }));
 }
 
 const pod = z

@@ -74,6 +74,9 @@ export const condition = z.object({
 });
 export type Condition = z.infer<typeof condition>;
 
+/** A condition before it is stamped. */
+export type Assessment = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+
 export const baseStatus = z.object({
   observedGeneration: z.int().optional(),
   conditions: z.array(condition).optional(),
@@ -92,7 +95,7 @@ export const conditionOf = (status: BaseStatus | undefined, type: string): Condi
 
 /** Stamps a condition, keeping the time of the last transition unless its status changes. */
 export function stamp(
-  next: Pick<Condition, 'type' | 'status' | 'reason' | 'message'>,
+  next: Assessment,
   previous: BaseStatus | undefined,
   observedGeneration: number,
   now: number,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import type { BaseStatus } from './fields.ts';
 import { GROUP, VERSION } from './names.ts';
-import { metadata } from './object.ts';
+import { metadata, type Metadata } from './object.ts';
 import { kindKey } from './resource.ts';
 
 export interface Column {
@@ -37,6 +38,13 @@ export function defineKind<Spec extends z.ZodObject, Status extends z.ZodObject>
 }
 
 export type Kind = ReturnType<typeof defineKind<z.ZodObject, z.ZodObject>>;
+
+/** An object of any of Berth's kinds. */
+export interface Stored {
+  metadata: Metadata;
+  spec: unknown;
+  status?: BaseStatus;
+}
 
 export function conditionColumns(type: string): Column[] {
   const path = `.status.conditions[?(@.type=="${type}")]`;

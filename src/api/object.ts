@@ -42,6 +42,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export const jsonObject = z.custom<JsonObject>(isObject, 'must be an object');
 export const stringMap = z.record(z.string(), z.string());
 export type StringMap = z.infer<typeof stringMap>;
 

@@ -9,6 +9,12 @@ export type Keys = readonly string[];
 const pointer = (keys: Keys): string =>
   keys.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 
+export const keysOf = (path: string): Keys =>
+  path
+    .split('/')
+    .slice(1)
+    .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+
 /** A copy with one value changed, which shares everything off the path. `undefined` removes the key. */
 export function withValue(root: unknown, [key, ...rest]: Keys, value: unknown): JsonObject {
   const entries = new Map(Object.entries(isObject(root) ? root : {}));
@@ -34,10 +40,7 @@ export class Patch {
   static replay(object: JsonObject, operations: readonly Operation[]): JsonObject {
     const patch = new Patch(object);
     for (const operation of operations) {
-      const keys = operation.path
-        .split('/')
-        .slice(1)
-        .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+      const keys = keysOf(operation.path);
       const value = operation.op === 'add' ? operation.value : undefined;
       if (Array.isArray(valueAt(patch.object, keys.slice(0, -1)))) patch.append(keys.slice(0, -1), value);
       else patch.set(keys, value);

@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { amount, amountsOf, baseStatus, conditionOf, consumer, resourceType } from './fields.ts';
+import {
+  amount,
+  amountsOf,
+  baseStatus,
+  conditionOf,
+  consumer,
+  resourceType,
+  type Assessment,
+} from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABELS } from './names.ts';
 import type { Metadata } from './object.ts';
@@ -59,3 +67,10 @@ export const isAutoCreated = ({ metadata }: { metadata: Metadata }): boolean =>
 
 export const isGranted = (claim: ResourceClaim): boolean =>
   conditionOf(claim.status, 'Granted')?.status === 'True';
+
+export const granted = (message: string): Assessment => ({
+  type: 'Granted',
+  status: 'True',
+  reason: 'QuotaAvailable',
+  message,
+});

@@ -15,7 +15,7 @@ function toWireNames(value: JsonObject): unknown {
 
 /** Whether a round trip through JSON would change nothing. Looking takes a tenth as long as the trip. */
 function isWire(value: unknown): boolean {
-  if (typeof value === 'number') return Number.isFinite(value);
+  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
   if (Array.isArray(value)) {
     for (const item of value) if (!isWire(item)) return false;

@@ -1,8 +1,9 @@
 import type { z } from 'zod';
 import type { Resource } from '../api/resource.ts';
 import { unless } from '../kube/api-error.ts';
-import { KubeClient, type Target } from '../kube/client.ts';
+import { KubeClient } from '../kube/client.ts';
 import { loadConfig, type ConfigOptions } from '../kube/config.ts';
+import type { Target } from '../kube/paths.ts';
 
 export async function withClient<T>(
   options: ConfigOptions,

@@ -5,7 +5,7 @@ import { DEVICE_CLASSES, kindKey, NODES, SLICES, type Resource } from '../api/re
 import { Inventory } from '../devices/inventory.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { listIfServed, withClient } from './cluster.ts';
-import { discoverManifests } from './discovery.ts';
+import { discoverManifests } from './known-devices.ts';
 import { parseAs, readInputs } from './input/manifests.ts';
 import { printManifests, type OutputOptions } from './output.ts';
 

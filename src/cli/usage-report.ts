@@ -6,9 +6,9 @@ import { amountToJson, parseAmount, type Unit } from '../api/quantity.ts';
 import { CLAIMS } from '../api/resource-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
-import { DRA_CLAIM, kindKey, POD, PODS } from '../api/resource.ts';
+import { kindKey, PODS } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
-import { queueOrder, QueuePass } from '../controllers/queue-order.ts';
+import { partsOf, queueOrder, QueuePass } from '../controllers/queue-order.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
@@ -53,14 +53,8 @@ async function readQueue(client: KubeClient) {
     const context = view.context(entry.namespace);
     if (!context) return [];
     const decision = pass.decide(entry, context);
-    const claims = view.usage
-      .claimsOf(entry)
-      .map(({ demand }) => ({ kind: DRA_CLAIM, demand, steerable: false }));
-    const { bills } = fit(
-      [{ kind: POD, demand: { pod: entry.demand.pod }, steerable: true }, ...claims],
-      context,
-      (account) => view.limit(account).amount,
-    );
+    const parts = partsOf(entry, view.usage.claimsOf(entry));
+    const { bills } = fit(parts, context, (account) => view.limit(account).amount);
     return [
       {
         entry,

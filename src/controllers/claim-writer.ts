@@ -1,6 +1,6 @@
 import { stamp } from '../api/fields.ts';
 import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
+import { CLAIMS, granted } from '../api/resource-claim.ts';
 import { objectKey, type ObjectRef } from '../api/resource.ts';
 import { hasCode, unless } from '../kube/api-error.ts';
 import { backoff } from '../kube/clock.ts';
@@ -8,6 +8,7 @@ import { versionOf } from '../kube/reflector.ts';
 import { fingerprintOf, type ClaimRecord } from '../state/claims.ts';
 import { obstacleIn, uncounted } from '../state/obstacle.ts';
 import { HARDWARE, INPUTS } from '../state/view.ts';
+import { ClaimBacklog, ROUND, type Task } from './claim-backlog.ts';
 import { planClaims, RESOLUTIONS, type Resolution, type Step, type WantedClaim } from './claim-plan.ts';
 import type { Controller, Term } from './controller.ts';
 
@@ -15,39 +16,26 @@ import type { Controller, Term } from './controller.ts';
 const SETTLE = 200;
 /** A claim outlives its object by this, so that one made again under its name reuses it. */
 const RELEASE_AFTER = 2000;
-/** Objects written for in one round: 100 a second, and 10 while objects change faster than that. */
-const PER_ROUND = { quiet: 10, busy: 1 };
-const ROUND = 100;
-/** During a burst, claims wait this much longer, so that admissions have the API server to themselves. */
-const YIELD = 10_000;
-
-interface Task {
-  object: ObjectRef;
-  due: number;
-  failures: number;
-  releasing?: true;
-}
 
 /** Records each charge as a ResourceClaim, behind admissions and at a bounded rate. What is counted is the object. */
 export class ClaimWriter implements Controller {
   readonly name = 'claim-writer';
   readonly soonest = ROUND;
   readonly latest = 0;
-  readonly #tasks = new Map<string, Task>();
+  readonly #backlog: ClaimBacklog;
   /** The resolutions that have been counted for the object that now has each name. */
   readonly #counted = new Map<string, { uid: string; resolutions: string[] }>();
   /** The version of this writer's last write. The cache must reach it, or a claim would be written twice. */
   #written = 0;
-  /** How many objects' charges changed lately. It halves every half second. */
-  #pressure = 0;
 
   constructor(private readonly term: Term) {
     const { view, signal, metrics } = term;
+    this.#backlog = new ClaimBacklog(view.clock);
     const enqueue = (object: ObjectRef) => {
-      this.#enqueue(object, SETTLE);
+      this.#backlog.add(object, SETTLE);
     };
     const onCharge = (object: ObjectRef) => {
-      this.#pressure++;
+      this.#backlog.noteChange();
       enqueue(object);
     };
     view.usage.listeners.add(onCharge);
@@ -63,32 +51,14 @@ export class ClaimWriter implements Controller {
 
   async reconcile(): Promise<void> {
     const { view } = this.term;
-    this.#pressure *= 0.87;
+
     if (obstacleIn(view, [...INPUTS, ...HARDWARE, CLAIMS.key], new Map([[CLAIMS.key, this.#written]])))
       return;
-    const now = view.clock.monotonic();
-    const allowance = this.#pressure > 75 ? PER_ROUND.busy : PER_ROUND.quiet;
-    const dueBy = this.#pressure > 15 ? now - YIELD : now;
-    const writes: Promise<void>[] = [];
-    for (const [key, task] of this.#tasks) {
-      if (writes.length >= allowance || view.clock.monotonic() - now > 10) break;
-      if (task.due > dueBy || !this.#isKnown(task.object)) continue;
-      this.#tasks.delete(key);
+    const start = (task: Task) => {
       const work = this.#plan(task);
-      if (work) writes.push(this.#run(task, work));
-    }
-    await Promise.all(writes);
-  }
-
-  #enqueue({ kind, namespace, name }: ObjectRef, delay: number, more?: Partial<Task>): void {
-    const object = { kind, namespace, name };
-    if (!more && this.#tasks.has(objectKey(object))) return;
-    this.#tasks.set(objectKey(object), {
-      object,
-      due: this.term.view.clock.monotonic() + delay,
-      failures: 0,
-      ...more,
-    });
+      return work && this.#run(task, work);
+    };
+    await Promise.all(this.#backlog.round((object) => this.#isKnown(object), start));
   }
 
   /** Whether the view can be believed when it says what this object is charged. */
@@ -107,7 +77,7 @@ export class ClaimWriter implements Controller {
     const { steps, released } = planClaims(object, entry, view.claims, view.installation);
     if (!entry) this.#counted.delete(objectKey(object));
     if (steps.length === 0 && released.length > 0 && !releasing) {
-      this.#enqueue(object, RELEASE_AFTER, { releasing: true });
+      this.#backlog.retry({ object, failures: 0, releasing: true }, RELEASE_AFTER);
       return undefined;
     }
     for (const { resolution } of steps.filter(({ write }) => !write)) this.#count(object, resolution);
@@ -126,7 +96,7 @@ export class ClaimWriter implements Controller {
       const expected = hasCode(error, 403, 404, 409);
       if (failures === 0 && !expected)
         log.warn({ ...object, cause: messageOf(error) }, 'cannot write a claim; will retry');
-      this.#enqueue(object, backoff(view.clock, failures), { failures: failures + 1, releasing });
+      this.#backlog.retry({ object, failures: failures + 1, releasing }, backoff(view.clock, failures));
     }
   }
 
@@ -146,14 +116,9 @@ export class ClaimWriter implements Controller {
     if (view.claims.recordOf(stored).fingerprint === fingerprintOf(write)) return;
 
     const { generation, resourceVersion } = metadataOf(stored);
-    const granted = {
-      type: 'Granted',
-      status: 'True',
-      reason: 'QuotaAvailable',
-      message: 'held by the object that it names',
-    } as const;
+    const held = granted('held by the object that it names');
     const status = {
-      ...stamp(granted, CLAIMS.schema.parse(stored).status, generation, view.clock.now()),
+      ...stamp(held, CLAIMS.schema.parse(stored).status, generation, view.clock.now()),
       ...write.status,
     };
     this.#note(

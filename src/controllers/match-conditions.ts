@@ -48,7 +48,7 @@ export function podUses(spec: string, profile: Profile, inventory: Inventory): s
 export const LIFTS_LAST_GATE = 'has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)';
 
 function keysChange(map: string, prefix: string): string {
-  const [a, b] = ['object', 'oldObject'].map((side) => `${side}.metadata.?${map}`) as [string, string];
+  const [a, b] = [`object.metadata.?${map}`, `oldObject.metadata.?${map}`];
   const from = (one: string, other: string) =>
     `${one}.orValue({}).exists(k, k.startsWith(${quote(prefix)}) && ${one}[?k] != ${other}[?k])`;
   return `${from(a, b)} || ${from(b, a)}`;

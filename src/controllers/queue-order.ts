@@ -21,6 +21,12 @@ export const queueOrder = (a: Entry, b: Entry): number =>
   compareText(a.demand.queued?.created ?? '', b.demand.queued?.created ?? '') ||
   a.version - b.version;
 
+/** What must fit together for a gated pod to run. */
+export const partsOf = (pod: Entry, claims: readonly Entry[]): Part[] => [
+  { kind: POD, demand: { pod: pod.demand.pod }, steerable: true },
+  ...claims.map(({ demand }) => ({ kind: DRA_CLAIM, demand, steerable: false })),
+];
+
 const enforcedLack = ({ lacking }: Fit) => lacking.filter(({ enforced }) => enforced);
 
 /** One pass over the queue, in order. Room that a waiting pod lacks is kept from the pods behind it. */
@@ -42,10 +48,7 @@ export class QueuePass {
     const awaitsClaims =
       made.length < templates &&
       enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length);
-    const parts: Part[] = [
-      { kind: POD, demand: { pod: pod.demand.pod }, steerable: true },
-      ...claims.map((claim) => ({ kind: DRA_CLAIM, demand: claim.demand, steerable: false })),
-    ];
+    const parts = partsOf(pod, claims);
 
     const ever = fit(parts, context, (account) => view.limit(account).amount);
     const failure = ever.failures.find(isEnforced);

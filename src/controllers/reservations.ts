@@ -1,5 +1,5 @@
 import { describeExhaustion } from '../admission/exhaustion.ts';
-import { CLAIMS, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
+import { CLAIMS, granted, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { reservationOf } from '../quota/demand.ts';
@@ -31,15 +31,8 @@ async function settle(term: Term, claim: ResourceClaim, context: Context): Promi
   const charges = [...totals(bills).values()];
   const deny = (reason: string, message: string) =>
     writeStatus(term, CLAIMS, claim, { type: 'Granted', status: 'False', reason, message });
-  const grant = () => {
-    const verdict = {
-      type: 'Granted',
-      status: 'True',
-      reason: 'QuotaAvailable',
-      message: 'reserved',
-    } as const;
-    return writeStatus(term, CLAIMS, claim, verdict, { allocations: allocationsOf(charges) });
-  };
+  const grant = () =>
+    writeStatus(term, CLAIMS, claim, granted('reserved'), { allocations: allocationsOf(charges) });
   if (isGranted(claim)) return grant();
 
   const fault = whyInvalid(claim, context) ?? failures.map(describeFailure)[0];

@@ -1,6 +1,6 @@
-import { conditionOf, stamp, type BaseStatus, type Condition } from '../api/fields.ts';
-import type { Kind } from '../api/kind.ts';
-import type { JsonObject, Metadata } from '../api/object.ts';
+import { conditionOf, stamp, type Assessment } from '../api/fields.ts';
+import type { Kind, Stored } from '../api/kind.ts';
+import type { JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { typeMetaOf } from '../api/resource.ts';
 import { canonical } from '../api/text.ts';
@@ -13,20 +13,12 @@ import { INPUTS, type View } from '../state/view.ts';
 import { eachInTurn, type Controller, type Term } from './controller.ts';
 import type { WebhookRules } from './webhook-rules.ts';
 
-export type Verdict = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
-
-interface Stored {
-  metadata: Metadata;
-  spec: unknown;
-  status?: BaseStatus;
-}
-
 /** Writes a status if it differs from the stored one. */
 export async function writeStatus(
   term: Term,
   kind: Kind,
   object: Stored,
-  verdict: Verdict,
+  verdict: Assessment,
   fields?: JsonObject,
 ) {
   const { name, namespace, resourceVersion, generation } = object.metadata;
@@ -36,7 +28,7 @@ export async function writeStatus(
   await term.client.update(kind, { metadata, spec: object.spec, status }, { subresource: 'status' });
 }
 
-const notReady = (reason: string, message: string): Verdict => ({
+const notReady = (reason: string, message: string): Assessment => ({
   type: 'Ready',
   status: 'False',
   reason,
@@ -45,7 +37,7 @@ const notReady = (reason: string, message: string): Verdict => ({
 const waiting = ({ fault, message }: Obstacle) =>
   notReady(fault === 'permission' ? 'MissingPermission' : 'Syncing', message);
 
-function policyReadiness(view: View, policy: CreationPolicy): Verdict | undefined {
+function policyReadiness(view: View, policy: CreationPolicy): Assessment | undefined {
   const { apiVersion, kind } = typeMetaOf(policy.trigger);
   if (view.kinds.get(policy.governed)?.served === null) {
     return notReady(
@@ -58,7 +50,7 @@ function policyReadiness(view: View, policy: CreationPolicy): Verdict | undefine
 }
 
 /** Ready means in force: existing objects are counted, and the API server calls Berth. */
-function readiness(view: View, source: Source, webhooks: WebhookRules): Verdict {
+function readiness(view: View, source: Source, webhooks: WebhookRules): Assessment {
   const { profiles, claimPolicies, grantPolicies, registrations } = view.rules;
   const policy = [...claimPolicies.sources, ...grantPolicies.sources].find((one) => one === source);
   if (policy?.disabled) return notReady('Disabled', 'spec.disabled is true');

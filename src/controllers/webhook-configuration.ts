@@ -68,26 +68,24 @@ export function webhooksOf(
   const selectorOf = (hook: Hook) => governedNamespaces(hook.source.namespaceSelector, installation);
   const groups = groupBy(hooks, (hook) => canonical([hook.phase, kindKey(hook.resource), selectorOf(hook)]));
   const names = new Set<string>();
-  return [...groups].flatMap(([key, group]) =>
-    group.slice(0, 1).map((first) => {
-      const { phase, resource } = first;
-      // Users read this name in every refusal, so the first webhook for a resource gets the plain one.
-      const plain =
-        phase === 'advise' || phase === 'require' ? `${resource.plural}.${phase}` : resource.plural;
-      const name = names.has(plain) ? `${plain}.${digest(key, 8)}` : plain;
-      names.add(name);
-      return {
-        ...COMMON,
-        name: `${name}.${GROUP}`,
-        clientConfig: atPath(target, `/${phase}`),
-        rules: [ruleOn(resource, [...new Set(group.flatMap((hook) => hook.subresources))])],
-        namespaceSelector: selectorOf(first),
-        matchConditions: [{ name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) }],
-        failurePolicy: PHASES[phase].strict ? 'Fail' : 'Ignore',
-        ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
-      };
-    }),
-  );
+  return [...groups].map(([key, group]) => {
+    const [first] = group;
+    const { phase, resource } = first;
+    // Users read this name in every refusal, so the first webhook for a resource gets the plain one.
+    const plain = phase === 'advise' || phase === 'require' ? `${resource.plural}.${phase}` : resource.plural;
+    const name = names.has(plain) ? `${plain}.${digest(key, 8)}` : plain;
+    names.add(name);
+    return {
+      ...COMMON,
+      name: `${name}.${GROUP}`,
+      clientConfig: atPath(target, `/${phase}`),
+      rules: [ruleOn(resource, [...new Set(group.flatMap((hook) => hook.subresources))])],
+      namespaceSelector: selectorOf(first),
+      matchConditions: [{ name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) }],
+      failurePolicy: PHASES[phase].strict ? 'Fail' : 'Ignore',
+      ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
+    };
+  });
 }
 
 /** It cannot be narrowed, as a Binding says nothing of its pod. So it is brief, and exists only while it is needed. */

@@ -1,17 +1,13 @@
 import type { IncomingMessage } from 'node:http';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { isObject, messageOf, type JsonObject } from '../api/object.ts';
+import { jsonObject, messageOf, type JsonObject } from '../api/object.ts';
 import { typeMetaOf, type Resource } from '../api/resource.ts';
 import { ApiError, unless, type Action } from './api-error.ts';
 import { userAgent, type Component } from './identity.ts';
+import { locate, type Target } from './paths.ts';
+import { readJson, readLines, warningsIn } from './response.ts';
 import { Transport } from './transport.ts';
-
-export interface Target {
-  namespace?: string;
-  name?: string;
-  subresource?: string;
-}
 
 export interface CallOptions {
   query?: Record<string, string>;
@@ -33,46 +29,13 @@ export interface Manifest extends JsonObject {
 
 const DEFAULT_TIMEOUT = 15_000;
 const PAGE_SIZE = 500;
-const jsonObject = z.custom<JsonObject>(isObject, 'expected an object');
+
 const page = z.object({
   metadata: z.object({ resourceVersion: z.string().default(''), continue: z.string().optional() }),
   items: z.array(jsonObject).nullish(),
 });
 const watchEvent = z.object({ type: z.string(), object: jsonObject });
 export type WatchEvent = z.infer<typeof watchEvent>;
-
-function segment(text: string): string {
-  if (text === '.' || text === '..') throw new RangeError(`${text} is not a name`);
-  return encodeURIComponent(text);
-}
-
-export const groupPath = ({ group, version }: Pick<Resource, 'group' | 'version'>): string =>
-  group ? `/apis/${segment(group)}/${segment(version)}` : `/api/${segment(version)}`;
-
-function locate(
-  verb: string,
-  resource: Resource,
-  { namespace, name, subresource }: Target,
-): [Action, string] {
-  const scope = resource.namespaced && namespace ? ['namespaces', namespace] : [];
-  const steps = [...scope, resource.plural, name, subresource].flatMap((step) =>
-    step ? [segment(step)] : [],
-  );
-  const action = {
-    verb,
-    group: resource.group,
-    resource: resource.plural + (subresource ? `/${subresource}` : ''),
-  };
-  return [{ ...action, namespace }, [groupPath(resource), ...steps].join('/')];
-}
-
-async function readJson(response: IncomingMessage): Promise<unknown> {
-  let text = '';
-  for await (const chunk of response.setEncoding('utf8')) text += String(chunk);
-  return response.headers['content-type']?.includes('json')
-    ? JSON.parse(text)
-    : { message: text.slice(0, 200) };
-}
 
 /** Raw JSON in and out: no field is dropped or converted. Every failure is an ApiError that names its action. */
 export class KubeClient {
@@ -178,17 +141,11 @@ export class KubeClient {
     const call = { ...options, method: 'GET', query: { ...options.query, watch: 'true' } };
     return this.#call(where, call, async (response) => {
       listener.opened?.();
-      let partial = '';
-      for await (const chunk of response.setEncoding('utf8')) {
-        const lines = String(chunk).split('\n');
-        lines[0] = partial + (lines[0] ?? '');
-        partial = lines.pop() ?? '';
-        for (const line of lines) {
-          const event = watchEvent.parse(JSON.parse(line));
-          if (event.type === 'ERROR') throw ApiError.fromStatus(where[0], 500, event.object);
-          listener.event(event);
-        }
-      }
+      await readLines(response, (line) => {
+        const event = watchEvent.parse(JSON.parse(line));
+        if (event.type === 'ERROR') throw ApiError.fromStatus(where[0], 500, event.object);
+        listener.event(event);
+      });
     });
   }
 
@@ -220,9 +177,7 @@ export class KubeClient {
         timeout,
         signal,
       });
-      for (const header of call.onWarning ? (response.headersDistinct.warning ?? []) : []) {
-        call.onWarning?.(header.replace(/^299 - "(.*)"$/, '$1').replace(/\\(.)/g, '$1'));
-      }
+      if (call.onWarning) for (const text of warningsIn(response)) call.onWarning(text);
       const code = response.statusCode ?? 0;
       if (code >= 300) throw ApiError.fromStatus(action, code, await readJson(response));
       this.observe?.(action);

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CRDS, resourceName, type GroupVersionKind, type Resource } from '../api/resource.ts';
-import { groupPath, type CallOptions, type KubeClient } from './client.ts';
+import type { CallOptions, KubeClient } from './client.ts';
+import { groupPath } from './paths.ts';
 
 const resourceList = z.object({
   resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),

@@ -1,6 +1,7 @@
 import { groupBy } from '../api/collections.ts';
 import { PCIE_ROOT, type DraClaim } from '../api/dra.ts';
 import { hasFinished, type Pod } from '../api/pod.ts';
+import { nameKey } from '../api/resource.ts';
 import { attributeText, type Device } from '../devices/device.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
@@ -89,7 +90,7 @@ export function topologyOf({ inventory, profiles, claims, pods }: Hardware): Nod
     const roots = sorted(devices, (device) => rootOf(device) ?? numaOf(device)).map(([, some]) => ({
       numaNode: some.map(numaOf).find((numaNode) => numaNode !== undefined),
       root: {
-        pcieRoot: some.map(rootOf)[0],
+        pcieRoot: rootOf(some[0]),
         devices: sorted(some, ({ name }) => name).flatMap(([, same]) => same.map(describe)),
       },
     }));
@@ -102,7 +103,7 @@ export function topologyOf({ inventory, profiles, claims, pods }: Hardware): Nod
               profiles.some((profile) => profile.name === one.profile && profile.listsResource(resource)),
           ),
         )
-        .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+        .map(({ metadata }) => nameKey(metadata));
     const numaNodes = sorted([...roots, ...reported], ({ numaNode }) => numaNode).map(([numaNode]) => ({
       numaNode,
       pcieRoots: roots.filter((one) => one.numaNode === numaNode).map(({ root }) => root),

@@ -1,10 +1,9 @@
 import type { z } from 'zod';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import type { BaseStatus } from '../api/fields.ts';
-import type { Kind } from '../api/kind.ts';
+import type { Kind, Stored } from '../api/kind.ts';
 import { LOCALITY_POLICIES } from '../api/locality-policy.ts';
-import { valueAt, type Metadata } from '../api/object.ts';
+import { valueAt } from '../api/object.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { compareText, suggestion } from '../api/text.ts';
 import { compileLocalityPolicy, resolveLocality, whyNotInForce, type Locality } from '../locality/policy.ts';
@@ -13,12 +12,6 @@ import { Policies } from '../quota/policies.ts';
 import { compileProfile, compileRegistration } from '../quota/resource-type.ts';
 import { createCompilers, revisionOf, type Compilers, type Source } from '../quota/source.ts';
 import { feedOf, type Feed } from './feed.ts';
-
-interface Stored {
-  metadata: Metadata;
-  spec: unknown;
-  status?: BaseStatus;
-}
 
 /** The objects of one policy kind, each compiled once a generation. */
 export class Shelf<S extends Source = Source> {

@@ -1,10 +1,8 @@
 import { ensure } from '../api/collections.ts';
 import { CLAIM_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import { deviceClass, resourceSlice } from '../api/dra.ts';
 import type { Installation } from '../api/names.ts';
 import { messageOf, valueAt } from '../api/object.ts';
-import { node } from '../api/pod.ts';
 import { CLAIMS } from '../api/resource-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
@@ -21,6 +19,7 @@ import { Bindings } from './bindings.ts';
 import { Claims } from './claims.ts';
 import { feedOf, type Feed } from './feed.ts';
 import { Grants, type Limit } from './grants.ts';
+import { hardwareFeeds } from './hardware.ts';
 import { Progress } from './progress.ts';
 import { Rules } from './rules.ts';
 import { Usage } from './usage.ts';
@@ -138,7 +137,6 @@ export class View {
 
   #createFeeds(): Map<string, Feed> {
     const { inventory, namespaces } = this;
-    const hardware = (changed: boolean) => (this.#stale.hardware ||= changed);
     return new Map([
       ...this.rules.shelves.map(
         (shelf) => [shelf.kind.key, shelf.feed(() => (this.#stale.rules = true))] as const,
@@ -157,35 +155,12 @@ export class View {
           },
         ),
       ],
-      [
-        kindKey(NODES),
-        feedOf(
-          (object) => node.parse(object),
-          () => inventory.nodes.keys(),
-          (name, next) => {
-            if (inventory.setNode(name, next)) this.#stale.nodes.add(name);
-          },
-        ),
-      ],
-      [
-        kindKey(SLICES),
-        feedOf(
-          (object) => resourceSlice.parse(object),
-          () => inventory.sliceNames,
-          (name, next) => hardware(inventory.setSlice(name, next)),
-        ),
-      ],
-      [
-        kindKey(DEVICE_CLASSES),
-        feedOf(
-          (object) => deviceClass.parse(object),
-          () => inventory.classes.keys(),
-          (name, next) => {
-            // A class can give a profile another extended resource name, which changes what pods cost.
-            if (inventory.setClass(name, next)) this.#stale.rules = true;
-          },
-        ),
-      ],
+      ...hardwareFeeds(inventory, {
+        node: (name) => this.#stale.nodes.add(name),
+        devices: () => (this.#stale.hardware = true),
+        // A class can give a profile another extended resource name, which changes what pods cost.
+        classes: () => (this.#stale.rules = true),
+      }),
     ]);
   }
 

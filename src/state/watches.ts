@@ -14,10 +14,11 @@ import {
   type GroupVersionKind,
 } from '../api/resource.ts';
 import { ApiError } from '../kube/api-error.ts';
-import { groupPath, type KubeClient } from '../kube/client.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { every, sleep } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
 import { hasPrioritizedLists } from '../kube/features.ts';
+import { groupPath } from '../kube/paths.ts';
 import { reflect } from '../kube/reflector.ts';
 import type { Policies } from '../quota/policies.ts';
 import type { Logger } from '../telemetry/logger.ts';

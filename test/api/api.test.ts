@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { V1EndpointSlice, V1ObjectMeta, V1ResourceSlice } from '@kubernetes/client-node';
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import t from 'tap';
+import { Index } from '../../src/api/collections.ts';
 import { valueAt } from '../../src/api/object.ts';
 import { Patch } from '../../src/api/patch.ts';
 import { amountToJson, formatAmount, parseAmount } from '../../src/api/quantity.ts';
@@ -93,6 +95,45 @@ t.test("a client model's renamed fields get their wire names", async (t) => {
   );
   t.throws(() => toUnstructured({}), /needs an apiVersion and a kind/);
   t.throws(() => toUnstructured([]), /must be a JSON object/);
+});
+
+t.test('property: toUnstructured gives what a round trip through JSON does', async (t) => {
+  const type = { apiVersion: 'v1', kind: 'Any' };
+  const holds = (spec) =>
+    isDeepStrictEqual(
+      toUnstructured({ spec }, type),
+      JSON.parse(JSON.stringify({ spec, ...type, metadata: {} })),
+    );
+  const anything = fc.anything({
+    withDate: true,
+    withMap: true,
+    withNullPrototype: true,
+    withSparseArray: true,
+  });
+  t.doesNotThrow(() =>
+    fc.assert(fc.property(anything, holds), { ...SEEDED, examples: [[-0], [[undefined]]] }),
+  );
+});
+
+t.test('property: an Index holds what a map of sets would', async (t) => {
+  const values = [{}, {}, {}];
+  const holds = (steps) => {
+    const [index, sets] = [new Index(), { a: new Set(), b: new Set() }];
+    return steps.every(([change, key, i]) => {
+      index[change](key, values[i]);
+      sets[key][change](values[i]);
+      const keys = Object.keys(sets).filter((one) => sets[one].size > 0);
+      const found = index.get(key);
+      return (
+        found.length === sets[key].size &&
+        found.every((value) => sets[key].has(value)) &&
+        index.has(key) === keys.includes(key) &&
+        index.keys().sort().join() === keys.join()
+      );
+    });
+  };
+  const step = fc.tuple(fc.constantFrom('add', 'delete'), fc.constantFrom('a', 'b'), fc.nat(2));
+  t.doesNotThrow(() => fc.assert(fc.property(fc.array(step), holds), SEEDED));
 });
 
 t.test('property: a patch applies, gives what Patch says, and changes nothing the second time', async (t) => {

@@ -89,3 +89,8 @@ t.test('a false condition wins over one that fails', async (t) => {
     message: 'No such key: absent',
   });
 });
+
+t.test('an item of a list may have any key', async (t) => {
+  const trigger = JSON.parse('{"items": [{"constructor": "a"}, {"__proto__": "b"}]}');
+  t.equal(evaluate("trigger.items[0]['constructor'] + trigger.items[1]['__proto__']", trigger), 'ab');
+});

@@ -4,7 +4,11 @@ export const SUBJECT = configMap(
   'default',
   'subject',
   { a: '1', size: '2Gi', constructor: 'x' },
-  { labels: { tier: 'gold' }, finalizers: ['example.com/a', 'example.com/b'] },
+  {
+    labels: { tier: 'gold' },
+    finalizers: ['example.com/a', 'example.com/b'],
+    ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name: 'p', uid: 'u' }],
+  },
 );
 
 /** Expressions on SUBJECT, and what each gives. The e2e suite asks a ValidatingAdmissionPolicy the same. */
@@ -22,6 +26,17 @@ export const EXPRESSIONS: [string, boolean | 'error'][] = [
   ["trigger.data.b == '' || true", true],
   ["trigger.data['constructor'] == 'x' && size(trigger.data) == 3", true],
   ["'toString' in trigger.data", false],
+  ["trigger.metadata.ownerReferences.all(o, has(o.uid) && !has(o.controller) && !('toString' in o))", true],
+  ["trigger.metadata.ownerReferences.map(o, o.?kind.orValue('') + o['name']) == ['Podp']", true],
+  [
+    "trigger.metadata.ownerReferences[0] == {'apiVersion': 'v1', 'kind': 'Pod', 'name': 'p', 'uid': 'u'}",
+    true,
+  ],
+  [
+    "size(trigger.metadata.ownerReferences[0]) == 4 && trigger.metadata.ownerReferences[0].exists(k, k == 'uid')",
+    true,
+  ],
+  ["trigger.metadata.ownerReferences[0].toString == ''", 'error'],
   ['int(trigger.data.a) * 2 + 1 == 3', true],
   ['7 / 2 == 3 && 7 % 2 == 1', true],
   ['1 / (int(trigger.data.a) - 1) == 0', 'error'],

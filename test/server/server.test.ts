@@ -75,10 +75,9 @@ t.test('a malformed, oversized or absurdly nested review is refused, and the nex
 
 t.test('a fault in Berth refuses where the webhook fails closed, and warns elsewhere', async (t) => {
   const post = webhook({ admit: () => Promise.reject(new Error('boom')), log: { error() {} } });
-  t.match((await post('/validate', asking(1))).json().response.status, {
-    code: 503,
-    details: { retryAfterSeconds: 1 },
-  });
+  const refused = await post('/validate', asking(1));
+  t.match(refused.json().response.status, { code: 503, details: { retryAfterSeconds: 1 } });
+  t.equal(refused.headers.connection, 'close', 'the retry may then reach another replica');
   t.match((await post('/mutate', asking(1))).json().response, {
     allowed: true,
     warnings: ['Berth failed on this request: boom'],

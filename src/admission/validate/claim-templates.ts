@@ -7,7 +7,7 @@ import { obstacleTo } from '../../state/obstacle.ts';
 import type { Entry } from '../../state/usage.ts';
 import { allowed, exceeded, invalid, obstructed, warned } from '../answer.ts';
 import type { Rule } from '../call.ts';
-import { describeExhaustion, describeShortage } from '../exhaustion.ts';
+import { describeExhaustion, describeShortage, warningOf } from '../exhaustion.ts';
 import { makesSchedulable } from '../governed.ts';
 
 /** The DRA claims that a pod has yet to pay for: those still to be made from its templates, and those that are deferred. */
@@ -45,5 +45,5 @@ export const checkClaimTemplates: Rule = async (call) => {
   const shortage = { account: short.account, requested: short.amount };
   return short.enforced
     ? exceeded(describeExhaustion(view, shortage, ref.namespace))
-    : warned(`exceeded quota: ${describeShortage(view, shortage)} (admitted, since whenExhausted is Warn)`);
+    : warned(warningOf(describeShortage(view, shortage)));
 };

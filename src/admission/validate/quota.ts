@@ -20,7 +20,7 @@ import {
   type Answer,
 } from '../answer.ts';
 import type { Call, Rule } from '../call.ts';
-import { describeExhaustion, describeShortage, type Shortage } from '../exhaustion.ts';
+import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../exhaustion.ts';
 import { makesSchedulable } from '../governed.ts';
 
 interface Priced extends Change {
@@ -70,7 +70,7 @@ function warnings(call: Call, { asked, growth, failures }: Priced): Answer {
     .map((one) => describeShortage(call.view, shortageOf(call, one)));
   const answer = warned(
     ...failures.filter((failure) => !isEnforced(failure)).map(describeFailure),
-    ...over.map((text) => `exceeded quota: ${text} (admitted, since whenExhausted is Warn)`),
+    ...over.map(warningOf),
   );
   return over.length > 0 ? { ...answer, audit: { 'would-exceed': over.join('; ') } } : answer;
 }

@@ -20,3 +20,6 @@ export const typeName = (text: string): string =>
     .toLowerCase()
     .replace(/[^a-z0-9.]+/g, '-')
     .replace(/^[-.]+|[-.]+$/g, '');
+
+/** Why a whole object has no counterpart. It becomes a note. */
+export class NotCarried extends Error {}

@@ -127,16 +127,14 @@ export function convertNative(
     });
   });
   const definitions = [...groupBy(limits, ({ way }) => way.type).values()].flatMap((same) =>
-    same
-      .slice(0, 1)
-      .flatMap(({ way }) => definitionOf(way, [...new Set(same.map(({ namespace }) => namespace))])),
+    definitionOf(same[0].way, [...new Set(same.map(({ namespace }) => namespace))]),
   );
   const grants = [...groupBy(limits, ({ namespace }) => namespace)].map(([name, own]) => {
     // Every native quota must hold, while grants add up. So one grant has the least of each.
     const allowances = [...groupBy(own, ({ way }) => way.type)].map(([resourceType, same]) => {
       if (same.length > 1)
         notes.push(`namespace ${name} limits ${resourceType} more than once; the least was taken`);
-      const text = formatAmount(same.map(({ amount }) => amount).reduce(smaller), same[0]?.way.unit);
+      const text = formatAmount(same.map(({ amount }) => amount).reduce(smaller), same[0].way.unit);
       return { resourceType, amount: /^\d{1,15}$/.test(text) ? Number(text) : text };
     });
     return manifestOf(GRANTS, `imported-${name}`, { consumer: { kind: 'Namespace', name }, allowances });

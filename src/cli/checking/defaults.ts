@@ -1,13 +1,13 @@
 // What the API server and the controllers would make of a manifest, as far as it can change a verdict.
 import { z } from 'zod';
-import { KINDS } from '../api/crd.ts';
-import { POD_CLAIM_NAME } from '../api/dra.ts';
-import { isObject, metadataOf, valueAt, type JsonObject } from '../api/object.ts';
-import { withValue } from '../api/patch.ts';
-import { resourceList } from '../api/pod.ts';
-import { CRDS, DRA_CLAIMS, kindKey, NAMESPACE, NODES, PODS, typeMetaOf } from '../api/resource.ts';
-import { mapContainers, withPodDefaults } from '../quota/workload.ts';
-import type { Input } from './input/manifests.ts';
+import { KINDS } from '../../api/crd.ts';
+import { POD_CLAIM_NAME } from '../../api/dra.ts';
+import { isObject, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
+import { withValue } from '../../api/patch.ts';
+import { resourceList } from '../../api/pod.ts';
+import { CRDS, DRA_CLAIMS, kindKey, NAMESPACE, NODES, PODS, typeMetaOf } from '../../api/resource.ts';
+import { mapContainers, withPodDefaults } from '../../quota/workload.ts';
+import type { Input } from '../input/manifests.ts';
 
 const CLUSTER_SCOPED = new Set(
   'Namespace Node PersistentVolume StorageClass CSIDriver ClusterRole ClusterRoleBinding PriorityClass RuntimeClass IngressClass CustomResourceDefinition DeviceClass ResourceSlice APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding'.split(

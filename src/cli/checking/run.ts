@@ -1,18 +1,18 @@
 import type { z } from 'zod';
-import { OfflineCluster, refOf, type Outcome } from '../admission/offline.ts';
-import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../api/names.ts';
-import { metadataOf, type JsonObject } from '../api/object.ts';
-import { withValue } from '../api/patch.ts';
-import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../api/pod.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
-import { GRANTS } from '../api/resource-grant.ts';
-import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../api/resource.ts';
-import { earnedGrants } from '../controllers/generated-grants.ts';
-import { QueuePass } from '../controllers/queue-order.ts';
-import { systemClock } from '../kube/clock.ts';
-import { podsOf, WORKLOADS } from '../quota/workload.ts';
-import { claimFrom, withAllPodDefaults, type limitRange } from './check-defaults.ts';
-import { warnings } from './terminal.ts';
+import { OfflineCluster, refOf, type Outcome } from '../../admission/offline.ts';
+import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../../api/names.ts';
+import { metadataOf, type JsonObject } from '../../api/object.ts';
+import { withValue } from '../../api/patch.ts';
+import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../../api/pod.ts';
+import { CLAIMS, granted } from '../../api/resource-claim.ts';
+import { GRANTS } from '../../api/resource-grant.ts';
+import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../../api/resource.ts';
+import { earnedGrants } from '../../controllers/generated-grants.ts';
+import { QueuePass } from '../../controllers/queue-order.ts';
+import { systemClock } from '../../kube/clock.ts';
+import { podsOf, WORKLOADS } from '../../quota/workload.ts';
+import { claimFrom, withAllPodDefaults, type limitRange } from './defaults.ts';
+import { warnings } from '../terminal.ts';
 
 export interface Result {
   kind: string;
@@ -44,12 +44,12 @@ export class CheckRun {
     if (kind === POD) return this.#admitPod(object);
     const outcome = await this.cluster.apply(object);
     if (kind === CLAIMS.key && !outcome.refusal) {
-      const status = { conditions: [{ type: 'Granted', status: 'True', reason: 'QuotaAvailable' }] };
-      const granted = await this.cluster.apply(
+      const status = { conditions: [granted('reserved')] };
+      const reserved = await this.cluster.apply(
         { ...outcome.object, status },
         { ...AS_BERTH, subResource: 'status' },
       );
-      return [this.#resultOf(outcome, granted)];
+      return [this.#resultOf(outcome, reserved)];
     }
     const results = [this.#resultOf(outcome)];
     const workload = WORKLOADS.get(kind);

@@ -1,0 +1,132 @@
+import { z } from 'zod';
+import { BUCKETS } from '../../api/allowance-bucket.ts';
+import { KINDS } from '../../api/crd.ts';
+import { deviceClass, draClaim, draTemplate, resourceSlice } from '../../api/dra.ts';
+import { LABELS } from '../../api/names.ts';
+import { controllerOf, metadataOf, type Path } from '../../api/object.ts';
+import { node, pod } from '../../api/pod.ts';
+import { CLAIMS } from '../../api/resource-claim.ts';
+import { GRANTS } from '../../api/resource-grant.ts';
+import {
+  DEVICE_CLASSES,
+  DRA_CLAIM,
+  DRA_TEMPLATES,
+  kindKey,
+  NAMESPACE,
+  NAMESPACES,
+  NODES,
+  POD,
+  SLICES,
+  typeMetaOf,
+} from '../../api/resource.ts';
+import { standingOf } from '../../quota/grant.ts';
+import { podsOf, WORKLOADS } from '../../quota/workload.ts';
+import { asCreated, limitRange } from './defaults.ts';
+import { CheckRun, type Result } from './run.ts';
+import { InputError } from '../input/input-error.ts';
+import { parseAs, type Input } from '../input/manifests.ts';
+import { warn } from '../terminal.ts';
+
+const MAX_PODS = 10_000;
+
+const named = z.object({ metadata: z.object({ name: z.string().min(1) }) });
+/** The cluster that the workloads meet. These are stored first, wherever they stand. */
+const SURROUNDINGS = new Map<string, z.ZodType>([
+  [NAMESPACE, named],
+  ['LimitRange', limitRange],
+  [kindKey(NODES), node],
+  [kindKey(SLICES), resourceSlice],
+  [kindKey(DEVICE_CLASSES), deviceClass],
+  [kindKey(DRA_TEMPLATES), draTemplate],
+]);
+const SCHEMAS = new Map([
+  ...SURROUNDINGS,
+  [POD, pod],
+  [DRA_CLAIM, draClaim],
+  ...KINDS.map(({ key, schema }) => [key, schema] as const),
+]);
+const isRule = ({ kind }: Input) => kind !== CLAIMS.key && KINDS.some(({ key }) => key === kind);
+
+/** A dump also holds what controllers made of the other objects in it, which this run makes again. */
+function withoutDerived(inputs: readonly Input[]): Input[] {
+  const uids = new Set(inputs.map(({ value }) => metadataOf(value).uid).filter(Boolean));
+  return inputs.filter(({ kind, value }) => {
+    const meta = metadataOf(value);
+    return (
+      kind !== BUCKETS.key &&
+      meta.labels?.[LABELS.autoCreated] === undefined &&
+      (SURROUNDINGS.has(kind) || !uids.has(controllerOf(meta)?.uid ?? ''))
+    );
+  });
+}
+
+function validate(inputs: readonly Input[]): void {
+  let pods = 0;
+  for (const input of inputs) {
+    parseAs(named, input);
+    const workload = WORKLOADS.get(input.kind);
+    const made = workload && podsOf(workload, input.value);
+    if (workload && !made)
+      throw new InputError(input.where(workload.spec), 'has no pod template; check its indentation');
+    if (made)
+      parseAs(pod, {
+        value: made.pod,
+        where: (path = []) => input.where([...workload.spec, 'template', ...path]),
+      });
+    if ((pods += made?.count ?? 0) > MAX_PODS)
+      throw new InputError(
+        input.where(),
+        `the workloads make more than ${MAX_PODS} pods; check fewer at once`,
+      );
+    parseAs(SCHEMAS.get(input.kind) ?? named, input);
+  }
+}
+
+/** The field at the start of a refusal, such as `spec.consumers[0].name`. */
+const pathIn = (message: string): Path =>
+  (message.split(':')[0]?.match(/\w+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+
+async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<void> {
+  const { view } = cluster;
+  for (const { value } of inputs.filter(({ kind }) => SURROUNDINGS.has(kind))) cluster.store(value);
+  for (const { value, where } of inputs.filter(isRule)) {
+    const message = (await cluster.apply(value)).refusal?.status.message;
+    if (message !== undefined) throw new InputError(where(pathIn(message)), message);
+  }
+  // Only now that all are there can a reference be called missing.
+  for (const source of view.rules.shelves.flatMap(({ sources }) => sources)) {
+    const rejection = view.rules.rejection(source);
+    if (rejection !== undefined) warn(`${source.kind} ${source.name} is not in force: ${rejection}`);
+  }
+  for (const grant of view.grants.all()) {
+    const { reason, message } = standingOf(grant, view.policies, view.clock.now());
+    const slip = view.rules.misspeltKind(grant.spec.consumer.kind);
+    if (slip !== undefined) warn(`${GRANTS.kind} ${grant.metadata.name}: ${slip}`);
+    if (reason !== 'GrantActive') warn(`${GRANTS.kind} ${grant.metadata.name} is not active: ${message}`);
+  }
+  for (const name of new Set(
+    inputs.map(({ value }) => metadataOf(value).namespace).filter((one) => one && !view.namespaces.has(one)),
+  )) {
+    if (name !== 'default')
+      warn(`the Namespace ${name} is not among the inputs, so it is taken to have no labels`);
+    cluster.store({
+      ...typeMetaOf(NAMESPACES),
+      metadata: { name, labels: { 'kubernetes.io/metadata.name': name } },
+    });
+  }
+}
+
+/** What would become of each workload among the inputs. Throws an InputError for one that is wrong in itself. */
+export async function evaluate(given: readonly Input[], namespace: string): Promise<Result[]> {
+  const inputs = asCreated(withoutDerived(given), namespace);
+  validate(inputs);
+  const run = new CheckRun(
+    inputs.filter(({ kind }) => kind === 'LimitRange').map((input) => parseAs(limitRange, input)),
+  );
+  await setUp(run, inputs);
+  let results: Result[] = [];
+  for (const input of inputs)
+    if (!SURROUNDINGS.has(input.kind) && !isRule(input))
+      results = results.concat(await run.admit(input.value));
+  return results;
+}

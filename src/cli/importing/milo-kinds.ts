@@ -1,0 +1,205 @@
+// The kinds of quota.miloapis.com/v1alpha1, which have the same names as Berth's.
+import { z } from 'zod';
+import { groupBy } from '../../api/collections.ts';
+import { CLAIM_POLICIES, GRANT_POLICIES } from '../../api/creation-policy.ts';
+import { amount, amountOrTemplate } from '../../api/fields.ts';
+import type { Kind } from '../../api/kind.ts';
+import { DEFAULT_INSTALLATION } from '../../api/names.ts';
+import {
+  formatPath,
+  isObject,
+  metadataOf,
+  stringMap,
+  valueAt,
+  type JsonObject,
+  type Path,
+} from '../../api/object.ts';
+import { amountToJson, parseAmount } from '../../api/quantity.ts';
+import { CLAIMS } from '../../api/resource-claim.ts';
+import { GRANTS } from '../../api/resource-grant.ts';
+import { REGISTRATIONS } from '../../api/resource-registration.ts';
+import { parseAs, type Input } from '../input/manifests.ts';
+import { manifestOf, NotCarried, typeName } from './conversion.ts';
+
+const reference = z.object({
+  apiGroup: z.string().optional(),
+  kind: z.string(),
+  name: z.string(),
+  namespace: z.string().optional(),
+});
+const requests = z.array(z.object({ resourceType: z.string(), amount: amountOrTemplate }));
+const allowances = z.array(
+  z.object({ resourceType: z.string(), buckets: z.array(z.object({ amount: amountOrTemplate })) }),
+);
+const naming = z
+  .object({ name: z.string().optional(), labels: stringMap.optional(), annotations: stringMap.optional() })
+  .optional();
+const following = {
+  disabled: z.boolean().optional(),
+  trigger: z.object({
+    resource: z.object({ apiVersion: z.string(), kind: z.string() }),
+    constraints: z.array(z.object({ expression: z.string() })).optional(),
+  }),
+};
+
+/** A Berth consumer is a kind and a name, so a namespace becomes part of the name. */
+const consumerOf = ({ kind, name, namespace }: z.infer<typeof reference>) => ({
+  kind,
+  name: namespace ? `${namespace}/${name}` : name,
+});
+
+function added(all: readonly { resourceType: string; amount: string | number }[]) {
+  return [...groupBy(all, ({ resourceType }) => typeName(resourceType))].map(([resourceType, same]) => {
+    if (resourceType.length === 0 || same.some((one) => one.resourceType.includes('{{')))
+      throw new NotCarried('a resource type cannot be a template');
+    if (same.length > 1 && same.some((one) => !amount.safeParse(one.amount).success))
+      throw new NotCarried('templated amounts of one type cannot be added; write one expression');
+
+    return {
+      resourceType,
+      amount:
+        same.length === 1
+          ? same[0].amount
+          : amountToJson(same.reduce((sum, one) => sum + parseAmount(one.amount), 0n)),
+    };
+  });
+}
+const flattened = (all: z.infer<typeof allowances>) =>
+  added(all.flatMap(({ resourceType, buckets }) => buckets.map((one) => ({ resourceType, ...one }))));
+
+const triggerOf = ({ disabled, trigger }: z.infer<z.ZodObject<typeof following>>) => ({
+  trigger: trigger.resource,
+  disabled,
+  matchConditions: trigger.constraints?.map(({ expression }, i) => ({
+    name: `constraint-${i + 1}`,
+    expression,
+  })),
+});
+
+/** The fields of `value` that a schema's result lacks. */
+function unread(value: unknown, read: unknown, path: Path): string[] {
+  if (read === undefined) return [formatPath(path)];
+  const steps: Path = Array.isArray(value) ? [...value.keys()] : isObject(value) ? Object.keys(value) : [];
+  return steps.flatMap((step) => unread(valueAt(value, [step]), valueAt(read, [step]), [...path, step]));
+}
+
+type Converter = (input: Input, note: (text: string) => void) => JsonObject;
+
+/** Whatever the schema does not read is named, so nothing can be dropped in silence. */
+function converter<T>(
+  schema: z.ZodType<T>,
+  convert: (spec: T, meta: ReturnType<typeof metadataOf>, note: (text: string) => void) => JsonObject,
+): Converter {
+  return (input, note) => {
+    const { spec } = parseAs(z.object({ spec: schema }), input);
+    const manifest = convert(spec, metadataOf(input.value), note);
+    const left = unread(input.value.spec, spec, ['spec']);
+    if (left.length > 0) note(`not carried over, as Berth has no such field: ${left.join(', ')}`);
+    return manifest;
+  };
+}
+
+export const CONVERTERS = new Map<Kind, Converter>([
+  [
+    REGISTRATIONS,
+    converter(
+      z.object({
+        resourceType: z.string(),
+        description: z.string().optional(),
+        baseUnit: z.string().optional(),
+      }),
+      (spec, _, note) => {
+        const name = typeName(spec.resourceType);
+        const unit = /^bytes?$/i.test(spec.baseUnit ?? '') ? 'Bytes' : 'Count';
+        note(
+          `its type is now ${name}${unit === 'Count' && spec.baseUnit ? `, a plain count of its baseUnit, ${spec.baseUnit}` : ''}`,
+        );
+        return manifestOf(REGISTRATIONS, name, { description: spec.description, unit });
+      },
+    ),
+  ],
+  [
+    GRANTS,
+    converter(z.object({ consumerRef: reference, allowances }), (spec, { name, namespace }) =>
+      manifestOf(GRANTS, namespace ? `${namespace}.${name}` : name, {
+        consumer: consumerOf(spec.consumerRef),
+        allowances: flattened(spec.allowances),
+      }),
+    ),
+  ],
+  [
+    CLAIMS,
+    converter(
+      z.object({ consumerRef: reference, requests, resourceRef: reference.optional() }),
+      ({ consumerRef, resourceRef, ...spec }, meta) => {
+        const { namespace: home, ...target } = resourceRef ?? {};
+        const shared = { requests: added(spec.requests), resourceRef: resourceRef && target };
+        if (consumerRef.kind === 'Namespace' && consumerRef.name === (home ?? meta.namespace))
+          return manifestOf(CLAIMS, meta.name, shared, consumerRef.name);
+        if (home)
+          throw new NotCarried(
+            `in Berth the namespace of the object decides who pays, and ${home} cannot name ${consumerRef.kind} ${consumerRef.name}`,
+          );
+        return manifestOf(
+          CLAIMS,
+          [meta.namespace, meta.name].filter(Boolean).join('.'),
+          { ...shared, consumer: consumerOf(consumerRef) },
+          DEFAULT_INSTALLATION.namespace,
+        );
+      },
+    ),
+  ],
+  [
+    CLAIM_POLICIES,
+    converter(
+      z.object({
+        ...following,
+        target: z.object({
+          resourceClaimTemplate: z.object({
+            metadata: naming,
+            spec: z.object({ consumerRef: reference.optional(), requests }),
+          }),
+        }),
+      }),
+      (spec, { name }, note) => {
+        const {
+          metadata,
+          spec: { consumerRef, ...template },
+        } = spec.target.resourceClaimTemplate;
+        if (!consumerRef)
+          note('it names no consumer, so the namespace pays; if another should, set spec.claim.consumer');
+        const claim = {
+          ...metadata,
+          consumer: consumerRef && consumerOf(consumerRef),
+          requests: added(template.requests),
+        };
+        return manifestOf(CLAIM_POLICIES, name, { ...triggerOf(spec), claim });
+      },
+    ),
+  ],
+  [
+    GRANT_POLICIES,
+    converter(
+      z.object({
+        ...following,
+        target: z.object({
+          resourceGrantTemplate: z.object({
+            metadata: naming,
+            spec: z.object({ consumerRef: reference, allowances }),
+          }),
+        }),
+      }),
+      (spec, { name }) => {
+        const { metadata, spec: template } = spec.target.resourceGrantTemplate;
+        return manifestOf(GRANT_POLICIES, name, {
+          ...triggerOf(spec),
+          grant: {
+            ...metadata,
+            consumer: consumerOf(template.consumerRef),
+            allowances: flattened(template.allowances),
+          },
+        });
+      },
+    ),
+  ],
+]);

@@ -1,0 +1,25 @@
+import type { IncomingMessage } from 'node:http';
+
+/** An answer that is not JSON, such as a proxy's, is read as a Status with that message. */
+export async function readJson(response: IncomingMessage): Promise<unknown> {
+  let text = '';
+  for await (const chunk of response.setEncoding('utf8')) text += String(chunk);
+  return response.headers['content-type']?.includes('json')
+    ? JSON.parse(text)
+    : { message: text.slice(0, 200) };
+}
+
+/** A last line with no end was cut short, and is dropped. */
+export async function readLines(response: IncomingMessage, visit: (line: string) => void): Promise<void> {
+  let partial = '';
+  for await (const chunk of response.setEncoding('utf8')) {
+    const lines = String(chunk).split('\n');
+    lines[0] = partial + (lines[0] ?? '');
+    partial = lines.pop() ?? '';
+    for (const line of lines) visit(line);
+  }
+}
+
+export const warningsIn = ({ headersDistinct }: IncomingMessage): string[] =>
+  headersDistinct.warning?.map((header) => header.replace(/^299 - "(.*)"$/, '$1').replace(/\\(.)/g, '$1')) ??
+  [];
