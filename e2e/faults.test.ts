@@ -21,6 +21,7 @@ const world = await World.start(t, {
 const { replicas, plane } = world.sandbox;
 await world.enforce(plainProfile());
 const ns = await world.team('churn', { gpu: LIMIT });
+const ample = await world.team('ample', { gpu: 10_000 });
 
 const watching = new AbortController();
 const live = new Set();
@@ -110,7 +111,6 @@ await t.test('with no fault, the bucket fills to its limit', async (t) => {
   t.equal(peak, LIMIT);
 });
 
-const ample = await world.team('ample', { gpu: 10_000 });
 const inAmple = (gpus) => pod(ample, `a${names++}`, { gpus, schedulerName: 'none' });
 const blocks = async () => (await world.bucket(ample)).status.blocks;
 
