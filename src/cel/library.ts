@@ -3,7 +3,7 @@ import { Environment, type Optional } from '@marcbachmann/cel-js';
 import { RE2JS } from 're2js';
 import { SemVer, valid as validSemver } from 'semver';
 import { parseNanos, QuantityError } from '../api/quantity.ts';
-import { Quantity } from './values.ts';
+import { Quantity, withMaps } from './values.ts';
 
 /** `matches` is renamed to this before checking: the built-in one backtracks, and can be made to take minutes. */
 export const LINEAR_MATCHES = 'matchesRe2';
@@ -133,6 +133,6 @@ export function createEnvironment(variables: readonly string[]): Environment {
     .registerFunction('list.min(): dyn', (list: unknown[]) => extreme('min', list, -1n))
     .registerFunction('list.max(): dyn', (list: unknown[]) => extreme('max', list, 1n))
     .registerOperator('optional<A> == optional<A>', (a: Optional, b: Optional) =>
-      isDeepStrictEqual(a.orValue(undefined), b.orValue(undefined)),
+      isDeepStrictEqual(withMaps(a.orValue(undefined)), withMaps(b.orValue(undefined))),
     );
 }

@@ -29,6 +29,15 @@ export function toCel(value: unknown): unknown {
   return map;
 }
 
+/** A CEL map may be a Map or a plain object. This makes each a Map, so that equal values look alike. */
+export function withMaps(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withMaps);
+  const plain = isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
+  if (!plain && !(value instanceof Map)) return value;
+  const entries: [unknown, unknown][] = value instanceof Map ? [...value] : Object.entries(value);
+  return new Map(entries.map(([key, item]) => [key, withMaps(item)]));
+}
+
 export function typeName(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'a list';

@@ -6,8 +6,7 @@ export const ROUND = 100;
 const PER_ROUND = { quiet: 10, busy: 1 };
 /** The pressure from about 20 changes a second, and from about 100. */
 const PRESSURE = { burst: 15, busy: 75 };
-/** Halves the pressure in half a second. */
-const DECAY = 0.87;
+const PRESSURE_HALF_LIFE = 500;
 /** During a burst, claims wait this much longer, so that admissions have the API server to themselves. */
 const YIELD = 10_000;
 /** How long one round may keep admissions from running. */
@@ -24,6 +23,7 @@ export interface Task {
 export class ClaimBacklog {
   readonly #tasks = new Map<string, Task & { due: number }>();
   #pressure = 0;
+  #lastRound = -Infinity;
 
   constructor(private readonly clock: Clock) {}
 
@@ -43,16 +43,19 @@ export class ClaimBacklog {
 
   /** Offers due tasks to `start` until enough writes are under way. It gives nothing for one that needs none. */
   round<T>(isReady: (object: ObjectRef) => boolean, start: (task: Task) => T | undefined): T[] {
-    this.#pressure *= DECAY;
     const now = this.clock.monotonic();
+    this.#pressure *= 0.5 ** ((now - this.#lastRound) / PRESSURE_HALF_LIFE);
+    this.#lastRound = now;
     const allowance = this.#pressure > PRESSURE.busy ? PER_ROUND.busy : PER_ROUND.quiet;
     const dueBy = this.#pressure > PRESSURE.burst ? now - YIELD : now;
     const started: T[] = [];
     for (const [key, task] of this.#tasks) {
-      if (task.due > dueBy || !isReady(task.object)) continue;
+      if (task.due > dueBy) continue;
       this.#tasks.delete(key);
-      const work = start(task);
-      if (work) started.push(work);
+      if (isReady(task.object)) {
+        const work = start(task);
+        if (work) started.push(work);
+      } else this.retry(task, ROUND);
       if (started.length >= allowance || this.clock.monotonic() - now > SLICE) break;
     }
     return started;

@@ -45,6 +45,8 @@ export class OwnBlock {
     private left: bigint,
     /** The amount of the write that it was sized for. */
     readonly unit: bigint,
+    /** Stands for what it was judged by. */
+    readonly terms: string,
     private readonly clock: Clock,
   ) {
     this.#taken = { monotonic: clock.monotonic(), wall: clock.now() };

@@ -1,4 +1,4 @@
-import type { AllowanceBucket } from '../api/allowance-bucket.ts';
+import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
 import { messageOf } from '../api/object.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { backoff, sleep } from '../kube/clock.ts';
@@ -30,7 +30,7 @@ export class BucketWriter {
     private readonly around: Surroundings,
     private readonly census: Census,
   ) {
-    this.blocks = new BlockKeeper(around.replica, around.sizing, around.view.clock);
+    this.blocks = new BlockKeeper(account, around);
   }
 
   get idle(): boolean {
@@ -58,7 +58,7 @@ export class BucketWriter {
   /** Answers `fits` only once the hold is stored, or covered by a block that is; for a dry run, without either. */
   async submit(submission: Submission): Promise<Verdict> {
     const { hold, dryRun } = submission;
-    if (!dryRun && this.blocks.current && this.#hasPlenty() && this.blocks.current.take(hold)) return FITS;
+    if (!dryRun && this.blocks.current && this.#hasPlenty() && this.blocks.take(hold)) return FITS;
     return new Promise((resolve) => {
       const waiter: Waiter = new Waiter(submission, this.around.view.clock, this.#outOfTime, (verdict) => {
         this.#waiting.delete(waiter);
@@ -125,17 +125,18 @@ export class BucketWriter {
       if (bucket) this.observe(bucket);
       else this.observeDeletion(version);
     }
+    const { stored } = this.seen;
     const obstacle = this.obstacle();
     if (obstacle) {
       this.#writeWanted = false;
       for (const waiter of this.#waiting) waiter.delay(verdictOn(obstacle));
+      if (stored && this.blocks.owes(this.seen))
+        this.#adopt(await this.#send(stored, this.blocks.handBack(this.seen, this.#withdrawn)));
       return;
     }
     const draft = this.draft();
     const admitted = [...this.#waiting].filter((waiter) => this.#consider(waiter, draft));
-    if (admitted.length === 0 && !this.#writeWanted) return;
-
-    const { stored } = this.seen;
+    if (admitted.length === 0 && !this.#writeWanted && !this.blocks.owes(this.seen)) return;
     if (stored) await this.#commit(stored, draft, admitted);
     else this.#adopt(await this.around.store.create(this.account));
   }
@@ -154,7 +155,7 @@ export class BucketWriter {
     if (verdict === FITS && !dryRun) {
       waiter.resume();
       draft.add(hold);
-      if (!this.blocks.current?.take(hold)) return true;
+      if (!this.blocks.take(hold)) return true;
     }
     waiter.answer(verdict);
     return false;
@@ -166,8 +167,7 @@ export class BucketWriter {
     for (const waiter of admitted) waiter.sent = true;
     this.#writeWanted = false;
     const taken = admitted[0] && this.blocks.renew(this.seen, draft.free, admitted[0].hold.amount);
-    const written = await this.around.store.write(stored, draft.status(taken?.block ?? this.blocks.kept));
-    this.around.onWrite(written ? 'stored' : 'conflict');
+    const written = await this.#send(stored, draft.status(taken?.block ?? this.blocks.kept));
     if (written) for (const waiter of admitted) waiter.answer(FITS);
     if (written && taken) this.blocks.current = taken;
     this.#adopt(written);
@@ -175,6 +175,12 @@ export class BucketWriter {
     // The winner needs no read before its next write, so without a pause it would win every race.
     if (written && this.#waiting.size > 0 && !this.blocks.kept)
       await sleep(clock, pauseAfter(clock.monotonic() - started, clock.random()));
+  }
+
+  async #send(stored: AllowanceBucket, status: BucketStatus): Promise<AllowanceBucket | undefined> {
+    const written = await this.around.store.write(stored, status);
+    this.around.onWrite(written ? 'stored' : 'conflict');
+    return written;
   }
 
   #adopt(written: AllowanceBucket | undefined): void {

@@ -12,7 +12,7 @@ import type { SeenBucket } from './seen-bucket.ts';
 import { LINGER, settledAt, type SeenHold } from './settling.ts';
 import { FITS, type Exceeded, type Verdict } from './verdict.ts';
 
-/** Bounds the size of a bucket, at about 130 KB. */
+/** Bounds the size of a bucket, at about 130 KB. The return of a block may add its 256 holds beyond this. */
 export const MAX_HOLDS = 1000;
 
 /** Refuses a hold that does not fit beside the live objects alone. */
@@ -57,8 +57,7 @@ export class BucketDraft {
     this.#projection = new Projection(view.usage.tally(account));
     this.#limit = view.limit(account).amount;
     const charging = chargingKinds(view, account);
-    const kinds = [...INPUTS, ...charging];
-    for (const kind of kinds) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
+    for (const kind of [...INPUTS, ...charging]) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
     for (const kind of INPUTS) this.#raise(kind, view.kinds.get(kind)?.newest ?? 0);
 
     const now = view.clock.monotonic();
@@ -67,7 +66,7 @@ export class BucketDraft {
       if (charging.includes(kind) && !withdrawn.has(id) && !this.#holds.has(id)) this.#carry(seen, now);
     }
     for (const seen of bucket.blocks.filter(({ block }) => block.replica !== replica)) {
-      const settled = census.settledAt(seen, kinds);
+      const settled = census.settledAt(seen, charging);
       for (const [kind, version] of settled ?? []) this.#raise(kind, version);
       if (settled) continue;
       this.#blocks.push(seen.block);

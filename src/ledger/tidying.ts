@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { BucketStatus } from '../api/allowance-bucket.ts';
-import { INPUTS } from '../state/view.ts';
 import { BLOCK_EXPIRY, BLOCK_TIME } from './block.ts';
 import type { BucketWriter } from './bucket-writer.ts';
 import type { Census } from './census.ts';
@@ -40,7 +39,7 @@ async function readOverdueHolds(writer: BucketWriter, { view, store }: Round): P
 function tendBlocks(writer: BucketWriter, { view, census, role }: Round): void {
   for (const seen of writer.seen.blocks) {
     if (view.clock.monotonic() - seen.since >= BLOCK_EXPIRY + CENSUS_DELAY[role])
-      census.take(seen, [...INPUTS, ...chargingKinds(view, writer.account)]);
+      census.take(seen, chargingKinds(view, writer.account));
   }
   writer.blocks.review(() => writer.draft().free);
   if (writer.idle && writer.blocks.owes(writer.seen)) writer.write();

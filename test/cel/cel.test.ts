@@ -90,6 +90,14 @@ t.test('a false condition wins over one that fails', async (t) => {
   });
 });
 
+t.test('equal maps are equal inside optionals, wherever each came from', async (t) => {
+  const trigger = { list: [{ a: 'x' }], same: { a: 'x' }, other: { a: 'y' }, nested: { list: [{ a: 'x' }] } };
+  t.equal(evaluate('trigger.list[?0] == trigger.?same', trigger), true);
+  t.equal(evaluate("trigger.?same == optional.of({'a': 'x'})", trigger), true);
+  t.equal(evaluate("trigger.?nested == optional.of({'list': [trigger.same]})", trigger), true);
+  t.equal(evaluate('trigger.list[?0] == trigger.?other', trigger), false);
+});
+
 t.test('an item of a list may have any key', async (t) => {
   const trigger = JSON.parse('{"items": [{"constructor": "a"}, {"__proto__": "b"}]}');
   t.equal(evaluate("trigger.items[0]['constructor'] + trigger.items[1]['__proto__']", trigger), 'ab');

@@ -105,6 +105,51 @@ rule(
   AMPLE,
 );
 
+for (const [how, lower] of [
+  ['is deleted', (sim, extra) => sim.remove(extra)],
+  ['ends, with no event', (sim) => sim.run(4000)],
+]) {
+  t.test(`a block is not used once a grant ${how}, though the owner has missed some holds`, async (t) => {
+    const sim = scenario(1, { gpu: 501 });
+    const [a, b] = sim.replicas;
+    const extra = sim.write(grant('a', { gpu: 499 }, { name: 'extra', notAfter: '1970-01-01T00:00:07Z' }));
+    await sim.run(3000);
+    t.equal(await sim.ask(b, gpuPod('first', 1)), 200);
+    b.stalled.add(BUCKETS.key);
+    t.equal(await sim.ask(a, gpuPod('x', 500), { lands: 20_000 }), 200);
+    await lower(sim, extra);
+    await sim.run(10);
+    t.equal(await sim.ask(b, gpuPod('y', 100)), 429);
+  });
+}
+
+rule(
+  'a block goes back while requests keep waiting',
+  async (t, sim, a, b) => {
+    t.equal(await sim.ask(b, gpuPod('x', 8), { lands: Infinity }), 200);
+    for (const i of range(3)) {
+      sim.request(b, gpuPod(`large${i}`, 96));
+      await sim.run(800);
+    }
+    t.strictSame(blocksIn(sim), []);
+  },
+  { limit: 100, sizing: ampleRoomOnly },
+);
+
+rule(
+  'a replica whose view is behind still returns its block, with what it admitted',
+  async (t, sim, a, b) => {
+    t.equal(await sim.ask(b, gpuPod('x', 100), { lands: 20_000 }), 200);
+    b.stalled.add('Namespace');
+    sim.write(namespace('new'));
+    await sim.run(10);
+    t.equal(await sim.ask(a, gpuPod('y', 1)), 200);
+    t.equal(await sim.ask(a, gpuPod('large', 9899)), 429);
+    t.equal(await sim.ask(a, gpuPod('large', 9898)), 200);
+  },
+  AMPLE,
+);
+
 rule('a dry run neither waits for a block nor spends one', async (t, sim, a, b) => {
   const before = writesTo(sim);
   for (const replica of [a, b, b]) t.equal(await sim.ask(replica, gpuPod('x'), { dryRun: true }), 200);
@@ -119,23 +164,28 @@ rule('the write that returns a block has what was admitted from it', async (t, s
   t.equal(await sim.ask(a, gpuPod('y')), 429);
 });
 
-rule('nothing is admitted from a block once its return may have been sent', async (t, sim, a, b) => {
-  b.stalled.add(BUCKETS.key);
-  await sim.run(4000);
-  sim.mishap = () => 'lost reply';
-  await sim.run(3000, () => blocksIn(sim).length === 0);
-  sim.mishap = () => undefined;
-  t.equal(await sim.ask(a, gpuPod('x'), { lands: 20_000 }), 200);
-  t.equal(await sim.ask(b, gpuPod('y')), 429);
-});
+rule(
+  'nothing is admitted from a block once its return may have been sent',
+  async (t, sim, a, b) => {
+    b.stalled.add(BUCKETS.key);
+    await sim.run(4000);
+    sim.mishap = () => 'lost reply';
+    await sim.run(3000, () => blocksIn(sim).length === 0);
+    sim.mishap = () => undefined;
+    t.equal(await sim.ask(a, gpuPod('x', 3), { lands: 20_000 }), 200);
+    t.equal(await sim.ask(b, gpuPod('y')), 429);
+  },
+  { limit: 4, sizing: (free, amount) => 2n * amount },
+);
 
 for (const halt of ['pause', 'suspend']) {
   rule(`a block ends on time through a ${halt}, though its owner hears nothing`, async (t, sim, a, b) => {
     b.stalled.add(BUCKETS.key).add('Pod');
     b[halt](80_000);
+    // Sent now, it is the first thing that B sees on waking.
+    const result = sim.request(b, gpuPod('y'));
     await sim.run(70_000);
     t.equal(await sim.ask(a, gpuPod('x')), 200);
-    const result = sim.request(b, gpuPod('y'));
     await sim.run(15_000);
     t.equal(result.code, 429);
   });
@@ -158,23 +208,29 @@ rule(
   { limit: 5 },
 );
 
-for (const unseen of ['Pod', 'Namespace']) {
-  rule(
-    `an expired block waits for a view that has its ${unseen}, and leaves that as a watermark`,
-    async (t, sim, a, b, c) => {
-      for (const replica of [a, c]) replica.stalled.add(unseen);
-      sim.write(namespace('new', { team: 'a' }));
-      t.equal(await sim.ask(b, gpuPod('x', 2, 'new')), 200);
-      b.pause(10 * BLOCK_EXPIRY);
-      await sim.run(BLOCK_EXPIRY + 10_000);
-      t.strictSame(blocksIn(sim), [2]);
-      a.resume(unseen);
-      await sim.run(5000);
-      t.strictSame(blocksIn(sim), []);
-      t.equal(await sim.ask(c, gpuPod('y')), 429);
-    },
-  );
-}
+rule(
+  'an expired block waits for a view that has its pods, and leaves a watermark',
+  async (t, sim, a, b, c) => {
+    for (const replica of [a, c]) replica.stalled.add('Pod');
+    t.equal(await sim.ask(b, gpuPod('x')), 200);
+    b.pause(10 * BLOCK_EXPIRY);
+    await sim.run(BLOCK_EXPIRY + 10_000);
+    t.strictSame(blocksIn(sim), [2]);
+    a.resume('Pod');
+    await sim.run(5000);
+    t.strictSame(blocksIn(sim), []);
+    t.equal(await sim.ask(c, gpuPod('y')), 429);
+  },
+);
+
+rule('a block is not used for a namespace that the watermarks lack', async (t, sim, a, b) => {
+  a.stalled.add('Namespace');
+  sim.write(namespace('new', { team: 'a' }));
+  t.equal(await sim.ask(b, gpuPod('x', 2, 'new')), 200);
+  b.pause(10 * BLOCK_EXPIRY);
+  await sim.run(BLOCK_EXPIRY + 10_000);
+  t.equal(await sim.ask(a, gpuPod('y')), 429);
+});
 
 rule(
   'a block whose reply was lost is never used, and is returned',
