@@ -42,6 +42,8 @@ export class Simulation {
     this.random = generator(seed);
   }
 
+  pick = (items) => items[Math.floor(this.random() * items.length)];
+
   after(delay, run) {
     const timer = { at: this.time + Math.max(delay, 0), run };
     // Latest first, and among equals the newest first, so that the next to run is the last.
