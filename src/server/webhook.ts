@@ -79,7 +79,8 @@ export function createWebhook(options: WebhookOptions) {
   };
 
   for (const phase of Object.keys(PHASES) as Phase[]) {
-    app.post(`/${phase}`, async (request, reply) => { const stop = metrics.admissionSeconds.startTimer({ phase });
+    app.post(`/${phase}`, async (request, reply) => {
+      const stop = metrics.admissionSeconds.startTimer({ phase });
       const review = parseReview(request.body);
       const result = await answer(phase, review, timeLeftIn(request));
       metrics.verdicts.inc({

@@ -130,7 +130,15 @@ export class Usage {
     // Most of a second list is known already, unless it is for a new policy.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
     const asked = demand(kind, object, policies);
-    return { kind, namespace: this.#namespaces.share(namespace), name, uid, version, demand: asked, price: FREE };
+    return {
+      kind,
+      namespace: this.#namespaces.share(namespace),
+      name,
+      uid,
+      version,
+      demand: asked,
+      price: FREE,
+    };
   }
 
   /** A list from before the object was made lacks it too, and proves nothing. */
