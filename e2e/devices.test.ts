@@ -202,7 +202,7 @@ test(
       /exceeded quota: Team backstop, gpu: requested 2/,
       'the pod says why it is Pending',
     );
-    t.equal(await world.used(ns), 0);
+    t.equal(await world.usedOnceShown(ns), 0);
   },
 );
 

@@ -170,7 +170,7 @@ t.test('a pod that a policy refuses on release keeps its DRA claim deferred', as
     pod(ns, 'p', { templates: ['one'], requests: { cpu: 2 } }),
   );
   await told(t, ns, 'p', /exceeded quota: Team cpu, cpu/);
-  t.equal(await world.used(ns), 0);
+  t.equal(await world.usedOnceShown(ns), 0);
   await world.apply(grant(ns, { gpu: 1, cpu: 2 }));
   await expectReleased(t, ns, 'p');
 });

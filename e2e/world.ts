@@ -208,6 +208,12 @@ export class World {
   }
 
   used = async (team, type?, kind?) => (await this.bucket(team, type, kind))?.status?.allocated;
+  /** For a bucket that no write was admitted into: the leader makes it in its own time. */
+  async usedOnceShown(team) {
+    await waitFor('the bucket', async () => (await this.used(team)) !== undefined);
+    return this.used(team);
+  }
+
   pods = (ns) => this.admin.list(PODS, { namespace: ns });
   claims = (ns) => this.admin.list(CLAIMS, { namespace: ns });
   nodeOf = (pod) =>
