@@ -112,6 +112,7 @@ await t.test('with no fault, the bucket fills to its limit', async (t) => {
 });
 
 const inAmple = (gpus) => pod(ample, `a${names++}`, { gpus, schedulerName: 'none' });
+const restOfAmple = async () => inAmple(10_000 - (await world.pods(ample)).length);
 const blocks = async () => (await world.bucket(ample)).status.blocks;
 
 /** Pods sent at once need several connections, so both replicas get some. */
@@ -129,19 +130,20 @@ await t.test('a replica that is told to stop returns its blocks first', async (t
   await carriesOn(t);
 });
 
-for (const leading of [false, true]) {
-  await t.test(`${leading ? 'the leader' : 'a replica'} is killed`, async (t) => {
-    const replica = await replicaThat(leading);
-    if (!leading) await untilBothHaveBlocks();
-    await replica.process.stop();
-    if (!leading) {
-      const rest = inAmple(10_000 - (await world.pods(ample)).length);
-      const answer = async () => (await world.createOnce(rest)).message;
-      await eventually(t, answer, /^waiting for another replica to return the room/, 'its block stays');
-    }
-    await carriesOn(t);
-  });
-}
+await t.test('a replica is killed', async (t) => {
+  const replica = await replicaThat(false);
+  await untilBothHaveBlocks();
+  await replica.process.stop();
+  const rest = await restOfAmple();
+  const answer = async () => (await world.createOnce(rest)).message;
+  await eventually(t, answer, /^waiting for another replica to return the room/, 'its block stays');
+  await carriesOn(t);
+});
+
+await t.test('the leader is killed', async (t) => {
+  await (await replicaThat(true)).process.stop();
+  await carriesOn(t);
+});
 
 await t.test('an API server restarts', async (t) => {
   const server = plane.apiServers[1];
@@ -176,7 +178,7 @@ await t.test('afterwards usage and claims are exact', async (t) => {
 
 await t.test("the killed replica's block expires, and its room can be had", async (t) => {
   await eventually(t, blocks, [], 'no block is left', 120_000);
-  t.equal((await world.create(inAmple(10_000 - (await world.pods(ample)).length))).code, 200);
+  t.equal((await world.create(await restOfAmple())).code, 200);
 });
 
 await t.test('a bucket and some claims are deleted by hand', async (t) => {

@@ -2,7 +2,6 @@ import { isSchedulersClaim } from '../api/dra.ts';
 import { isGated } from '../api/pod.ts';
 import { POD } from '../api/resource.ts';
 import { requestsIn } from '../devices/pod-cost.ts';
-
 import { isExempt } from '../quota/price.ts';
 import type { DeviceSource } from '../quota/resource-type.ts';
 import { governs } from '../quota/source.ts';

@@ -5,6 +5,10 @@ export type JsonObject = Record<string, unknown>;
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+/** As JSON or a literal makes it, and no instance of a class. */
+export const isPlain = (value: unknown): value is JsonObject =>
+  isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
+
 /** Reads a key that a user chose: `constructor` is a valid label, and must not find Object's. */
 export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;

@@ -1,5 +1,5 @@
 import { ObjectSerializer } from '@kubernetes/client-node/dist/serializer.js';
-import { isObject, type JsonObject } from './object.ts';
+import { isObject, isPlain, type JsonObject } from './object.ts';
 import type { TypeMeta } from './resource.ts';
 
 export interface Unstructured extends JsonObject, TypeMeta {
@@ -21,7 +21,7 @@ function isWire(value: unknown): boolean {
     for (const item of value) if (!isWire(item)) return false;
     return true;
   }
-  if (!isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  if (!isPlain(value)) return false;
   for (const key in value) if (!isWire(value[key])) return false;
   return true;
 }

@@ -1,4 +1,4 @@
-import { isObject } from '../api/object.ts';
+import { isObject, isPlain } from '../api/object.ts';
 import { formatAmount, nanosToAmount } from '../api/quantity.ts';
 
 export class Quantity {
@@ -29,11 +29,12 @@ export function toCel(value: unknown): unknown {
   return map;
 }
 
+const isMap = (value: unknown) => value instanceof Map || isPlain(value);
+
 /** A CEL map may be a Map or a plain object. This makes each a Map, so that equal values look alike. */
 export function withMaps(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withMaps);
-  const plain = isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
-  if (!plain && !(value instanceof Map)) return value;
+  if (!isMap(value)) return value;
   const entries: [unknown, unknown][] = value instanceof Map ? [...value] : Object.entries(value);
   return new Map(entries.map(([key, item]) => [key, withMaps(item)]));
 }
@@ -42,7 +43,7 @@ export function typeName(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'a list';
   if (value instanceof Quantity) return 'a quantity';
-  if (value instanceof Map || (isObject(value) && value.constructor === Object)) return 'a map';
+  if (isMap(value)) return 'a map';
   const names: Record<string, string> = {
     string: 'a string',
     bigint: 'an int',

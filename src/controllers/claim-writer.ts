@@ -51,7 +51,6 @@ export class ClaimWriter implements Controller {
 
   async reconcile(): Promise<void> {
     const { view } = this.term;
-
     if (obstacleIn(view, [...INPUTS, ...HARDWARE, CLAIMS.key], new Map([[CLAIMS.key, this.#written]])))
       return;
     const start = (task: Task) => {

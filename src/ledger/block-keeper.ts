@@ -1,8 +1,8 @@
 import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
 import { amountToJson, smaller } from '../api/quantity.ts';
-import type { Account } from '../quota/account.ts';
 import { INPUTS } from '../state/view.ts';
 import { BLOCK_TIME, OwnBlock, sameBlock } from './block.ts';
+import type { BucketDraft } from './draft.ts';
 import type { Hold } from './hold.ts';
 import type { SeenBucket } from './seen-bucket.ts';
 import type { Surroundings } from './store.ts';
@@ -13,10 +13,7 @@ export class BlockKeeper {
   current?: OwnBlock;
   #tightAt = -Infinity;
 
-  constructor(
-    private readonly account: Account,
-    private readonly around: Surroundings,
-  ) {}
+  constructor(private readonly around: Surroundings) {}
 
   /** The block that the next write is to leave in place. */
   get kept(): Block | undefined {
@@ -29,8 +26,8 @@ export class BlockKeeper {
   }
 
   /** Admits a hold from the block, if there is one and it can. */
-  take(hold: Hold): boolean {
-    if (this.current && this.current.terms !== this.#terms()) this.#seal();
+  take(hold: Hold, limit: bigint): boolean {
+    if (this.current && this.current.terms !== this.#terms(limit)) this.#seal();
     return this.current?.take(hold) ?? false;
   }
 
@@ -63,19 +60,19 @@ export class BlockKeeper {
   }
 
   /** For a write that admits: it returns the current block, and may take this one. */
-  renew(bucket: SeenBucket, free: bigint, unit: bigint): OwnBlock | undefined {
+  renew(bucket: SeenBucket, { free, limit }: BucketDraft, unit: bigint): OwnBlock | undefined {
     const { replica, sizing, view } = this.around;
     this.#seal();
     const size = smaller(sizing(free, unit), free);
     if (size <= 0n || view.clock.monotonic() - this.#tightAt < BLOCK_TIME) return undefined;
     const block = { replica, version: String(bucket.version), amount: amountToJson(size) };
-    return new OwnBlock(block, size, unit, this.#terms(), view.clock);
+    return new OwnBlock(block, size, unit, this.#terms(limit), view.clock);
   }
 
   /** The limit and the inputs. Under others the room may not be there, and only a write to the bucket would tell. */
-  #terms(): string {
+  #terms(limit: bigint): string {
     const { view } = this.around;
-    return [view.limit(this.account).amount, ...INPUTS.map((kind) => view.kinds.get(kind)?.newest)].join();
+    return [limit, ...INPUTS.map((kind) => view.kinds.get(kind)?.newest)].join();
   }
 
   #seal(): void {

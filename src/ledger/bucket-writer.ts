@@ -7,6 +7,7 @@ import { obstacleTo, type Obstacle } from '../state/obstacle.ts';
 import { BlockKeeper } from './block-keeper.ts';
 import type { Census } from './census.ts';
 import { BucketDraft } from './draft.ts';
+import type { Hold } from './hold.ts';
 import { missingBucket, see, type SeenBucket } from './seen-bucket.ts';
 import { HOLD_TIME } from './settling.ts';
 import type { Surroundings } from './store.ts';
@@ -30,7 +31,7 @@ export class BucketWriter {
     private readonly around: Surroundings,
     private readonly census: Census,
   ) {
-    this.blocks = new BlockKeeper(account, around);
+    this.blocks = new BlockKeeper(around);
   }
 
   get idle(): boolean {
@@ -58,7 +59,7 @@ export class BucketWriter {
   /** Answers `fits` only once the hold is stored, or covered by a block that is; for a dry run, without either. */
   async submit(submission: Submission): Promise<Verdict> {
     const { hold, dryRun } = submission;
-    if (!dryRun && this.blocks.current && this.#hasPlenty() && this.blocks.take(hold)) return FITS;
+    if (!dryRun && this.#takeAtOnce(hold)) return FITS;
     return new Promise((resolve) => {
       const waiter: Waiter = new Waiter(submission, this.around.view.clock, this.#outOfTime, (verdict) => {
         this.#waiting.delete(waiter);
@@ -90,11 +91,13 @@ export class BucketWriter {
     if (!this.#running) void this.#run();
   }
 
-  /** Whether all of this replica's block would fit, by a sum that is too high and takes no walk over the holds. */
-  #hasPlenty(): boolean {
+  /** Admits from this replica's block if all of it would fit, by a sum that is too high and takes no walk over the holds. */
+  #takeAtOnce(hold: Hold): boolean {
+    if (!this.blocks.current || this.obstacle()) return false;
     const { view } = this.around;
+    const limit = view.limit(this.account).amount;
     const live = view.usage.tally(this.account)?.total ?? 0n;
-    return !this.obstacle() && live + this.seen.setAside <= view.limit(this.account).amount;
+    return live + this.seen.setAside <= limit && this.blocks.take(hold, limit);
   }
 
   #see(seen: SeenBucket): void {
@@ -155,7 +158,7 @@ export class BucketWriter {
     if (verdict === FITS && !dryRun) {
       waiter.resume();
       draft.add(hold);
-      if (!this.blocks.take(hold)) return true;
+      if (!this.blocks.take(hold, draft.limit)) return true;
     }
     waiter.answer(verdict);
     return false;
@@ -166,7 +169,7 @@ export class BucketWriter {
     const started = clock.monotonic();
     for (const waiter of admitted) waiter.sent = true;
     this.#writeWanted = false;
-    const taken = admitted[0] && this.blocks.renew(this.seen, draft.free, admitted[0].hold.amount);
+    const taken = admitted[0] && this.blocks.renew(this.seen, draft, admitted[0].hold.amount);
     const written = await this.#send(stored, draft.status(taken?.block ?? this.blocks.kept));
     if (written) for (const waiter of admitted) waiter.answer(FITS);
     if (written && taken) this.blocks.current = taken;

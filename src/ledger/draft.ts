@@ -39,10 +39,10 @@ export interface Knowledge {
  * It must be made and used with no `await` between, and only from a view that has no obstacle to the bucket.
  */
 export class BucketDraft {
+  readonly limit: bigint;
   readonly #holds = new Map<string, string>();
   readonly #watermarks = new Map<string, number>();
   readonly #projection: Projection;
-  readonly #limit: bigint;
   /** Other replicas' blocks. Each counts whole, as nobody else knows how much of it has been used. */
   #blocks: Block[] = [];
   #blocked = 0n;
@@ -55,7 +55,7 @@ export class BucketDraft {
     { replica, withdrawn, ownBlock, census }: Knowledge,
   ) {
     this.#projection = new Projection(view.usage.tally(account));
-    this.#limit = view.limit(account).amount;
+    this.limit = view.limit(account).amount;
     const charging = chargingKinds(view, account);
     for (const kind of [...INPUTS, ...charging]) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
     for (const kind of INPUTS) this.#raise(kind, view.kinds.get(kind)?.newest ?? 0);
@@ -79,10 +79,10 @@ export class BucketDraft {
    * A dry run cannot recall blocks, so it is judged as if they had come back.
    */
   judge(hold: Hold, dryRun: boolean): Verdict {
-    const exceeded = exceeds(this.view, this.account, hold, this.#limit);
+    const exceeded = exceeds(this.view, this.account, hold, this.limit);
     if (exceeded) return exceeded;
     const full = this.#holds.size >= MAX_HOLDS && !this.#holds.has(hold.id);
-    const left = this.#limit - this.#projection.totalWith(this.#slot(hold), hold.amount);
+    const left = this.limit - this.#projection.totalWith(this.#slot(hold), hold.amount);
     if (!full && left >= (dryRun ? 0n : this.#blocked)) return FITS;
     const awaited =
       full || left < 0n
@@ -105,12 +105,12 @@ export class BucketDraft {
 
   /** Advice, so it leaves out blocks: they come back when their room is needed. */
   room(slot: Slot): bigint {
-    return this.#projection.room(slot, this.#limit);
+    return this.#projection.room(slot, this.limit);
   }
 
   /** The most that a block of this replica's may have. */
   get free(): bigint {
-    return this.#limit - this.#projection.total - this.#blocked;
+    return this.limit - this.#projection.total - this.#blocked;
   }
 
   /** Whether nothing would be lost with the bucket. */

@@ -100,11 +100,12 @@ export function podDemand(
   object: JsonObject,
   policies: Policies,
   parsed = pod.parse(object),
-  requests = podRequests(parsed),
+  summed?: Amounts,
 ): Demand {
   const idle = () => outcomesOf(POD, object, policies);
   if (hasFinished(parsed)) return idle();
 
+  const requests = summed ?? podRequests(parsed);
   const devices = devicesOfPod(parsed, requests);
   const awaitsBinding = !parsed.spec.nodeName && parsed.metadata.annotations?.[ANNOTATIONS.locality];
   const locality = awaitsBinding ? { hasLocality: true as const } : undefined;

@@ -2,7 +2,7 @@ import type { Kind } from '../../api/kind.ts';
 import { formatProblems, messageOf, metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { Rules } from '../../state/rules.ts';
-import { type Input } from '../input/manifests.ts';
+import type { Input } from '../input/manifests.ts';
 import { NotCarried, type Conversion } from './conversion.ts';
 import { CONVERTERS } from './milo-kinds.ts';
 
