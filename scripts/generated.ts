@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf, KINDS } from '../src/api/crd.ts';
 import { permissionsOf } from '../src/api/permissions.ts';
-import { fixedWebhooks } from '../src/controllers/fixed-webhooks.ts';
+import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
 import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';

@@ -1,4 +1,4 @@
-import { OfflineCluster } from '../src/admission/offline.ts';
+import { OfflineCluster } from '../src/offline/cluster.ts';
 import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
 import { systemClock } from '../src/kube/clock.ts';
 import { accountOf } from '../src/quota/account.ts';

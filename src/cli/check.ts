@@ -1,9 +1,9 @@
 import { ANNOTATIONS } from '../api/names.ts';
 import { keysOf } from '../api/patch.ts';
 import { printable } from '../api/text.ts';
-import { evaluate } from './checking/evaluation.ts';
-import type { Result } from './checking/run.ts';
-import { readInputs } from './input/manifests.ts';
+import { evaluate } from '../offline/check/evaluation.ts';
+import type { Result } from '../offline/check/run.ts';
+import { readInputs } from '../offline/input/manifests.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { paint, print } from './terminal.ts';
 

@@ -5,8 +5,8 @@ import { DEVICE_CLASSES, kindKey, NODES, SLICES, type Resource } from '../api/re
 import { Inventory } from '../devices/inventory.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { listIfServed, withClient } from './cluster.ts';
-import { discoverManifests } from './known-devices.ts';
-import { parseAs, readInputs } from './input/manifests.ts';
+import { discoverManifests } from '../offline/discover/known-devices.ts';
+import { parseAs, readInputs } from '../offline/input/manifests.ts';
 import { printManifests, type OutputOptions } from './output.ts';
 
 export type DiscoverOptions = ConfigOptions & OutputOptions & { filename?: string[] };

@@ -14,9 +14,9 @@ import {
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
 import { canonical } from '../api/text.ts';
-import { FIXED_PROBE } from '../controllers/fixed-webhooks.ts';
-import { probe } from '../controllers/probe.ts';
-import { configuration } from '../controllers/webhook-configuration.ts';
+import { FIXED_PROBE } from '../registration/fixed-webhooks.ts';
+import { probe } from '../registration/probe.ts';
+import { configuration } from '../registration/webhook-configuration.ts';
 import { actionsOf, deniedOf } from '../kube/access.ts';
 import { describeAction, ruleFor, unless } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';

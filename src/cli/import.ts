@@ -4,9 +4,9 @@ import { kindKey, RESOURCE_QUOTAS, typeMetaOf } from '../api/resource.ts';
 import { repeated } from '../api/text.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { listIfServed, withClient } from './cluster.ts';
-import { convertMilo, MILO, MILO_KINDS } from './importing/milo.ts';
-import { convertNative, resourceQuota } from './importing/native.ts';
-import { parseAs, readInputs, type Input } from './input/manifests.ts';
+import { convertMilo, MILO, MILO_KINDS } from '../offline/import/milo.ts';
+import { convertNative, resourceQuota } from '../offline/import/native.ts';
+import { parseAs, readInputs, type Input } from '../offline/input/manifests.ts';
 import { printManifests, type OutputOptions } from './output.ts';
 
 export type ImportOptions = ConfigOptions &

@@ -8,7 +8,7 @@ import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { kindKey, PODS } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
-import { partsOf, queueOrder, QueuePass } from '../controllers/queue-order.ts';
+import { partsOf, queueOrder, QueuePass } from '../queue/queue-pass.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';

@@ -9,7 +9,7 @@ import type { Entry } from '../state/usage.ts';
 import { HARDWARE, INPUTS } from '../state/view.ts';
 import { eachInTurn, type Controller, type Term } from './controller.ts';
 import { liftGate } from './gate.ts';
-import { queueOrder, QueuePass, type Decision } from './queue-order.ts';
+import { queueOrder, QueuePass, type Decision } from '../queue/queue-pass.ts';
 
 /** How long the queue waits for its own write to come back in the watch before it judges the next pod. */
 const OWN_WRITE = 1000;

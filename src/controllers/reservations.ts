@@ -1,4 +1,4 @@
-import { describeExhaustion } from '../admission/exhaustion.ts';
+import { describeExhaustion } from '../quota/shortage.ts';
 import { CLAIMS, granted, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';

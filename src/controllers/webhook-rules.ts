@@ -14,9 +14,14 @@ import { sleep } from '../kube/clock.ts';
 import { versionOf } from '../kube/reflector.ts';
 import { obstacleIn } from '../state/obstacle.ts';
 import type { Controller, Term } from './controller.ts';
-import { hooksOf, type Hook } from './hooks.ts';
-import { probe } from './probe.ts';
-import { bindingWebhook, configuration, probeWebhook, webhooksOf } from './webhook-configuration.ts';
+import { hooksOf, type Hook } from '../registration/hooks.ts';
+import { probe } from '../registration/probe.ts';
+import {
+  bindingWebhook,
+  configuration,
+  probeWebhook,
+  webhooksOf,
+} from '../registration/webhook-configuration.ts';
 
 /** The configurations are not watched, so a change by hand, or a new caBundle, is found this soon. */
 const RECHECK = 3000;

@@ -9,7 +9,7 @@ import {
   typeMetaOf,
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
-import { fixedWebhooks } from '../controllers/fixed-webhooks.ts';
+import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { WORKLOADS } from '../quota/workload.ts';
 

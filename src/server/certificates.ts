@@ -6,7 +6,7 @@ import type { Installation } from '../api/names.ts';
 import { metadata, stringMap, type JsonObject } from '../api/object.ts';
 import { certificateSecretName } from '../api/permissions.ts';
 import { MUTATING_CONFIGURATIONS, SECRETS, VALIDATING_CONFIGURATIONS } from '../api/resource.ts';
-import { configuration } from '../controllers/webhook-configuration.ts';
+import { configuration } from '../registration/webhook-configuration.ts';
 import { unless } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';

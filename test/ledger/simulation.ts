@@ -1,7 +1,7 @@
 // The real view, ledger and validation code, on a model API server whose time and chance come from a seed.
 import { setImmediate as flush } from 'node:timers/promises';
 import { admit } from '../../src/admission/admit.ts';
-import { refOf } from '../../src/admission/offline.ts';
+import { refOf } from '../../src/offline/cluster.ts';
 import { BUCKETS } from '../../src/api/allowance-bucket.ts';
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { kindKey, objectKey, parseTypeMeta } from '../../src/api/resource.ts';

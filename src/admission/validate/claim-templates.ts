@@ -7,7 +7,7 @@ import { obstacleTo } from '../../state/obstacle.ts';
 import type { Entry } from '../../state/usage.ts';
 import { allowed, exceeded, invalid, obstructed, warned } from '../answer.ts';
 import type { Rule } from '../call.ts';
-import { describeExhaustion, describeShortage, warningOf } from '../exhaustion.ts';
+import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
 import { makesSchedulable } from '../governed.ts';
 
 /** The DRA claims that a pod has yet to pay for: those still to be made from its templates, and those that are deferred. */

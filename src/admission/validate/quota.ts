@@ -20,7 +20,7 @@ import {
   type Answer,
 } from '../answer.ts';
 import type { Call, Rule } from '../call.ts';
-import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../exhaustion.ts';
+import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../../quota/shortage.ts';
 import { makesSchedulable } from '../governed.ts';
 
 interface Priced extends Change {

@@ -9,7 +9,7 @@ import { podsOf, WORKLOADS, type WorkloadKind } from '../../quota/workload.ts';
 import { obstacleTo } from '../../state/obstacle.ts';
 import { allowed, warned } from '../answer.ts';
 import type { Call, Rule } from '../call.ts';
-import { describeShortage } from '../exhaustion.ts';
+import { describeShortage } from '../../quota/shortage.ts';
 import { unpaidClaims } from './claim-templates.ts';
 
 /** Pods are tried one at a time, since each may be steered differently. Past this many, the rest go unjudged. */

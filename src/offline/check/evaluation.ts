@@ -25,7 +25,7 @@ import { asCreated, limitRange } from './defaults.ts';
 import { CheckRun, type Result } from './run.ts';
 import { InputError } from '../input/input-error.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
-import { warn } from '../terminal.ts';
+import { warn } from '../../cli/terminal.ts';
 
 const MAX_PODS = 10_000;
 

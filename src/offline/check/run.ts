@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { OfflineCluster, refOf, type Outcome } from '../../admission/offline.ts';
+import { OfflineCluster, refOf, type Outcome } from '../cluster.ts';
 import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../../api/names.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
@@ -8,11 +8,11 @@ import { CLAIMS, granted } from '../../api/resource-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../../api/resource.ts';
 import { earnedGrants } from '../../controllers/generated-grants.ts';
-import { QueuePass } from '../../controllers/queue-order.ts';
+import { QueuePass } from '../../queue/queue-pass.ts';
 import { systemClock } from '../../kube/clock.ts';
 import { podsOf, WORKLOADS } from '../../quota/workload.ts';
 import { claimFrom, withAllPodDefaults, type limitRange } from './defaults.ts';
-import { warnings } from '../terminal.ts';
+import { warnings } from '../../cli/terminal.ts';
 
 export interface Result {
   kind: string;

@@ -1,4 +1,4 @@
-import { describeShortage } from '../admission/exhaustion.ts';
+import { describeShortage } from '../quota/shortage.ts';
 import { smaller } from '../api/quantity.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { formatPath, isObject, valueAt, type JsonObject, type Path } from '../../api/object.ts';
 import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
-import { warn } from '../terminal.ts';
+import { warn } from '../../cli/terminal.ts';
 import { parseDocuments, type Located } from './documents.ts';
 import { faultsIn, quantityFix } from './field-check.ts';
 import { readTexts } from './files.ts';

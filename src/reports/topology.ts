@@ -5,7 +5,7 @@ import { nameKey } from '../api/resource.ts';
 import { attributeText, type Device } from '../devices/device.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
-import { numaNodeOf, placementOf } from './placement.ts';
+import { numaNodeOf, placementOf } from '../locality/placement.ts';
 
 export interface TopologyDevice {
   name: string;

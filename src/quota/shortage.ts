@@ -1,5 +1,5 @@
 import { objectKey } from '../api/resource.ts';
-import { describeAccount, type Account } from '../quota/account.ts';
+import { describeAccount, type Account } from './account.ts';
 import type { View } from '../state/view.ts';
 
 export interface Shortage {

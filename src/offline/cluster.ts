@@ -11,10 +11,10 @@ import type { Bill } from '../quota/price.ts';
 import { View } from '../state/view.ts';
 import { followedKinds } from '../state/watches.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import { admit } from './admit.ts';
-import { merge, type Answer } from './answer.ts';
-import type { Services } from './call.ts';
-import type { Review } from './review.ts';
+import { admit } from '../admission/admit.ts';
+import { merge, type Answer } from '../admission/answer.ts';
+import type { Services } from '../admission/call.ts';
+import type { Review } from '../admission/review.ts';
 
 export interface Outcome extends Answer {
   /** As it was stored, or would have been. */

@@ -1,16 +1,16 @@
 // What `berth discover` knows of the drivers and device plugins in common use.
-import { groupBy } from '../api/collections.ts';
-import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import { level, LOCALITY_POLICIES } from '../api/locality-policy.ts';
-import { metadataOf, own, type JsonObject, type StringMap } from '../api/object.ts';
-import { formatAmount, parseAmount } from '../api/quantity.ts';
-import { typeMetaOf } from '../api/resource.ts';
-import { attributeText, type Device } from '../devices/device.ts';
-import type { Inventory, NodeFacts } from '../devices/inventory.ts';
-import { Profile } from '../devices/profile.ts';
-import { shapeOf } from '../locality/grouping.ts';
-import { prospectOf } from '../locality/levels.ts';
-import { numaAttributeOf } from '../locality/topology.ts';
+import { groupBy } from '../../api/collections.ts';
+import { DEVICE_PROFILES } from '../../api/device-profile.ts';
+import { level, LOCALITY_POLICIES } from '../../api/locality-policy.ts';
+import { metadataOf, own, type JsonObject, type StringMap } from '../../api/object.ts';
+import { formatAmount, parseAmount } from '../../api/quantity.ts';
+import { typeMetaOf } from '../../api/resource.ts';
+import { attributeText, type Device } from '../../devices/device.ts';
+import type { Inventory, NodeFacts } from '../../devices/inventory.ts';
+import { Profile } from '../../devices/profile.ts';
+import { shapeOf } from '../../locality/grouping.ts';
+import { prospectOf } from '../../locality/levels.ts';
+import { numaAttributeOf } from '../../reports/topology.ts';
 
 const SORTS = {
   gpu: {
