@@ -2,10 +2,10 @@
 import { json } from 'node:stream/consumers';
 import { KINDS } from '../src/api/crd.ts';
 import { DEVICE_CLASSES, DRA_CLAIMS, NAMESPACES, NODES, PODS, SLICES } from '../src/api/resource.ts';
-import { allocationsOf } from '../src/controllers/claim-plan.ts';
+import { allocationsOf } from '../src/controllers/quota-claim-plan.ts';
 import { groupPath } from '../src/kube/paths.ts';
 import { accountOf, bucketName } from '../src/quota/account.ts';
-import { derivedName } from '../src/quota/claim-name.ts';
+import { derivedName } from '../src/quota/quota-claim-name.ts';
 import {
   deviceClasses,
   GPU_DRIVER,

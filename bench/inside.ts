@@ -52,7 +52,7 @@ async function measure(objects, blocks) {
   };
   const sizing = blocks ? ampleRoomOnly : () => 0n;
   const ledger = new Ledger({ view: cluster.view, store, replica: 'bench', sizing, onWrite() {} });
-  const services = { ...cluster.services, ledger };
+  const admissionDeps = { ...cluster.admissionDeps, ledger };
 
   const times = [];
   let bytes;
@@ -61,7 +61,9 @@ async function measure(objects, blocks) {
     bytes = Buffer.from(JSON.stringify(reviewOf(object, { uid: `review-${i}` })));
     const started = performance.now();
     const review = parseReview(parseBody(bytes));
-    const answer = JSON.stringify(toResponse(review.uid, await admit('validate', review, services, 8000)));
+    const answer = JSON.stringify(
+      toResponse(review.uid, await admit('validate', review, admissionDeps, 8000)),
+    );
     if (i >= WARM_UP) times.push(performance.now() - started);
     if (!answer.includes('"allowed":true')) throw new Error(answer);
     // The pod comes and goes, and time passes as it would at 50 pods a second, so the bucket carries 50 holds.

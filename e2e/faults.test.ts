@@ -1,10 +1,10 @@
 // Faults on two replicas and two API servers, under creates and deletes. The judge is a watch of the pods.
 import t from 'tap';
 import { BUCKETS } from '../src/api/allowance-bucket.ts';
-import { CLAIMS } from '../src/api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
 import { PODS } from '../src/api/resource.ts';
 import { sleep, systemClock as clock } from '../src/kube/clock.ts';
-import { eventSink, reflect } from '../src/kube/reflector.ts';
+import { eventHandlerStore, listAndWatch } from '../src/kube/reflector.ts';
 import { HOLD_TIME } from '../src/ledger/settling.ts';
 import { plainProfile, pod, range } from '../test/builders.ts';
 import { FaultProxy } from './proxy.ts';
@@ -26,7 +26,7 @@ const ample = await world.team('ample', { gpu: 10_000 });
 const watching = new AbortController();
 const live = new Set();
 let [peak, lists] = [0, 0];
-const sink = eventSink(
+const sink = eventHandlerStore(
   ({ metadata }) => {
     if (metadata.namespace !== ns) return;
     // A deletion with no grace is two events, and the first already puts the pod past its deadline.
@@ -36,7 +36,7 @@ const sink = eventSink(
   ({ metadata }) => live.delete(metadata.name),
 );
 const countingLists = { ...sink, beginList: () => (lists++, sink.beginList()) };
-const watch = reflect(world.admin, PODS, countingLists, { clock, signal: watching.signal });
+const watch = listAndWatch(world.admin, PODS, countingLists, { clock, signal: watching.signal });
 t.teardown(() => (watching.abort(), watch));
 
 const answers = { 200: 0, 403: 0 };
@@ -184,7 +184,8 @@ await t.test("the killed replica's block expires, and its room can be had", asyn
 await t.test('a bucket and some claims are deleted by hand', async (t) => {
   load = churn();
   await carriesOn(t);
-  for (const { metadata } of (await world.claims(ns)).slice(-5)) await world.admin.delete(CLAIMS, metadata);
+  for (const { metadata } of (await world.claims(ns)).slice(-5))
+    await world.admin.delete(QUOTA_CLAIMS, metadata);
   // Holds go with their bucket, so strictness is promised again only from the next bucket on.
   churning.abort();
   await load;

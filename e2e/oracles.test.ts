@@ -7,8 +7,8 @@ import { LEASES } from '../src/api/resource.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { systemClock as clock } from '../src/kube/clock.ts';
 import { loadConfig } from '../src/kube/config.ts';
-import { Election } from '../src/kube/leader-election.ts';
-import { eventSink, reflect } from '../src/kube/reflector.ts';
+import { LeaderElector } from '../src/kube/leader-election.ts';
+import { eventHandlerStore, listAndWatch } from '../src/kube/reflector.ts';
 import { podRequests } from '../src/quota/pod-requests.ts';
 import { podSpec, SEEDED } from '../test/arbitraries.ts';
 import { configMap, GPU, pod, range } from '../test/builders.ts';
@@ -115,7 +115,7 @@ t.test('one replica leads, steps down when it cannot renew, and hands over when 
       log.push(`+${identity}`),
       signal.addEventListener('abort', () => log.push(`-${identity}`))
     );
-    const done = new Election({
+    const done = new LeaderElector({
       client: through,
       clock,
       installation,
@@ -145,11 +145,11 @@ t.test('list-and-watch pages, and recovers from a stall, a refusal and a restart
   const { proxy, client } = await proxied(t);
   const [seen, faults] = [new Set(), []];
   const sink = {
-    ...eventSink(({ metadata }) => seen.add(metadata.name)),
-    setFault: (fault) => faults.push(fault?.message),
+    ...eventHandlerStore(({ metadata }) => seen.add(metadata.name)),
+    setWatchError: (fault) => faults.push(fault?.message),
   };
   const stop = new AbortController();
-  const done = reflect(client, await world.resourceOf(labelled('')), sink, {
+  const done = listAndWatch(client, await world.resourceOf(labelled('')), sink, {
     clock,
     signal: stop.signal,
     watchSeconds: 2,

@@ -4,12 +4,12 @@ import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { BUCKETS } from '../src/api/allowance-bucket.ts';
-import { CLAIMS } from '../src/api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
 import { PODS, SERVICE_ACCOUNTS } from '../src/api/resource.ts';
 import { ApiError } from '../src/kube/api-error.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { loadConfig } from '../src/kube/config.ts';
-import { BUILT_FOR } from '../src/kube/identity.ts';
+import { BUILT_FOR } from '../src/kube/build-info.ts';
 import { accountOf, bucketName } from '../src/quota/account.ts';
 import { CONTROL_PLANE, ensureBinaries } from '../src/sandbox/binaries.ts';
 import { tokenOf } from '../src/sandbox/installation.ts';
@@ -215,7 +215,7 @@ export class World {
   }
 
   pods = (ns) => this.admin.list(PODS, { namespace: ns });
-  claims = (ns) => this.admin.list(CLAIMS, { namespace: ns });
+  claims = (ns) => this.admin.list(QUOTA_CLAIMS, { namespace: ns });
   nodeOf = (pod) =>
     waitFor(`${pod.metadata.name} to be bound`, async () => (await this.get(pod))?.spec.nodeName);
 

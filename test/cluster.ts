@@ -34,9 +34,9 @@ export const verdictOf = ({ refusal }) =>
   refusal ? `${refusal.status.code} ${refusal.status.message}` : 'ok';
 
 /** What an object was charged, by type. */
-export const chargesOf = ({ bills }) =>
+export const chargesOf = ({ lineItems }) =>
   Object.fromEntries(
-    bills
+    lineItems
       .flatMap(({ charges }) => charges)
       .map(({ account, amount }) => [account.type, Number(amount) / 1000]),
   );

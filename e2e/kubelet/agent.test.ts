@@ -5,7 +5,7 @@ import { AGENT_RULES, agentPolicy } from '../../src/agent/permissions.ts';
 import { agentOf, DEFAULT_INSTALLATION, usernameOf } from '../../src/api/names.ts';
 import { NODES } from '../../src/api/resource.ts';
 import { systemClock as clock } from '../../src/kube/clock.ts';
-import { eventSink, reflect } from '../../src/kube/reflector.ts';
+import { eventHandlerStore, listAndWatch } from '../../src/kube/reflector.ts';
 import { grantRules } from '../../src/sandbox/installation.ts';
 import { container, GPU, localityPolicy, nicProfile, plainProfile, pod, range } from '../../test/builders.ts';
 import { BERTH, eventually, tally, waitFor, World } from '../world.ts';
@@ -153,10 +153,10 @@ test('a kubelet restart publishes no wrong data, and the agent recovers', async 
   const seen = new Set();
   const stop = new AbortController();
   const query = { fieldSelector: `metadata.name=${withGet.name}` };
-  const watch = reflect(
+  const watch = listAndWatch(
     world.admin,
     NODES,
-    eventSink((node) => seen.add(freeIn(node))),
+    eventHandlerStore((node) => seen.add(freeIn(node))),
     { clock, signal: stop.signal, query },
   );
   const isReady = async () => (await withGet.get('/readyz')).ok;

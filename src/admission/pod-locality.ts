@@ -1,27 +1,33 @@
 import type { JsonObject, StringMap } from '../api/object.ts';
 import type { Pod } from '../api/pod.ts';
 import { PODS, typeMetaOf } from '../api/resource.ts';
-import { attempt, FieldError } from '../cel/fields.ts';
-import type { PodUse } from '../devices/pod-use.ts';
-import { matchLocality, type Intent } from '../locality/intent.ts';
-import type { Locality } from '../locality/policy.ts';
+import { catchFieldError, FieldError } from '../cel/fields.ts';
+import type { PodDeviceRequests } from '../devices/pod-device-requests.ts';
+import { matchLocality, type LocalityRequest } from '../locality/locality-request.ts';
+import type { ActiveLocalityPolicy } from '../locality/policy.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import { variablesOf } from '../quota/variables.ts';
-import type { Call } from './call.ts';
+import type { AdmissionRequest } from './request.ts';
 
 export type PodLocality =
-  { policy: Locality; intent: Intent; annotations: StringMap } | { policy: Locality; error: FieldError };
+  | { policy: ActiveLocalityPolicy; localityRequest: LocalityRequest; annotations: StringMap }
+  | { policy: ActiveLocalityPolicy; error: FieldError };
 
 /** The policy that applies to a pod, and what it has to say of it. */
-export function localityOf(call: Call, object: JsonObject, pod: Pod, use: PodUse): PodLocality | undefined {
-  const { localities } = call.view.rules;
-  if (localities.length === 0) return undefined;
+export function localityOf(
+  request: AdmissionRequest,
+  object: JsonObject,
+  pod: Pod,
+  deviceRequests: PodDeviceRequests,
+): PodLocality | undefined {
+  const { activeLocalityPolicies } = request.view.policyCache;
+  if (activeLocalityPolicies.length === 0) return undefined;
   // Even for a gated pod: the policy is chosen once, at creation, and a gate must not change which.
   const requests = podRequests(pod);
-  const variables = variablesOf(object, typeMetaOf(PODS), requests)(call.context.namespace);
-  const match = matchLocality(localities, use, call.context, variables);
+  const variables = variablesOf(object, typeMetaOf(PODS), requests)(request.context.namespace);
+  const match = matchLocality(activeLocalityPolicies, deviceRequests, request.context, variables);
   if (!match || 'error' in match) return match;
-  const annotations = attempt(() => match.policy.annotations(variables));
+  const annotations = catchFieldError(() => match.policy.annotations(variables));
   return annotations instanceof FieldError
     ? { policy: match.policy, error: annotations }
     : { ...match, annotations };

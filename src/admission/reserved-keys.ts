@@ -1,5 +1,5 @@
 import { PREFIX } from '../api/names.ts';
-import { own, type Metadata } from '../api/object.ts';
+import { ownValue, type Metadata } from '../api/object.ts';
 
 export interface ReservedChange {
   map: 'labels' | 'annotations';
@@ -13,7 +13,7 @@ export function reservedChanges(next: Metadata, previous: Metadata | undefined):
   return (['labels', 'annotations'] as const).flatMap((map) =>
     Object.keys({ ...next[map], ...previous?.[map] })
       .filter((key) => key.startsWith(PREFIX))
-      .map((key) => ({ map, key, value: own(next[map], key), old: own(previous?.[map], key) }))
+      .map((key) => ({ map, key, value: ownValue(next[map], key), old: ownValue(previous?.[map], key) }))
       .filter(({ value, old }) => value !== old),
   );
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { jsonObject, type JsonObject } from '../api/object.ts';
 import { kindKey } from '../api/resource.ts';
-import type { Answer } from './answer.ts';
+import type { AdmissionResponse } from './response.ts';
 
 const request = z.object({
   uid: z.string().min(1).max(128),
@@ -57,7 +57,10 @@ export function parseReview(body: unknown): Review {
 }
 
 /** The one place where an answer takes its wire form. A refusal travels inside HTTP 200. */
-export function toResponse(uid: string, { refusal, warnings, audit, patch }: Answer): JsonObject {
+export function toAdmissionReview(
+  uid: string,
+  { refusal, warnings, audit, patch }: AdmissionResponse,
+): JsonObject {
   const response = {
     uid,
     allowed: !refusal,

@@ -1,4 +1,4 @@
-import { ensure } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import { ANNOTATIONS } from '../api/names.ts';
 import { FREE_LABEL_PREFIX, freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
@@ -6,15 +6,15 @@ import { includesAll, messageOf } from '../api/object.ts';
 import { hasFinished, node as nodeSchema, pod as podSchema, type Node, type Pod } from '../api/pod.ts';
 import { nameKey, NODES, PODS } from '../api/resource.ts';
 import { Profile } from '../devices/profile.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { every, type Clock } from '../kube/clock.ts';
-import { Mirror } from '../kube/mirror.ts';
-import { reflect } from '../kube/reflector.ts';
-import { intentOf } from '../locality/intent.ts';
+import { ObjectCache } from '../kube/object-cache.ts';
+import { listAndWatch } from '../kube/reflector.ts';
+import { localityRequestOf } from '../locality/locality-request.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { AgentMetrics } from '../telemetry/metrics.ts';
-import { Lookup } from './lookup.ts';
+import { PodResourcesLookup } from './lookup.ts';
 import { isComplete, reportOf } from './node-report.ts';
 import { placementFor } from './pod-placement.ts';
 import type { Kubelet, PodResources } from './pod-resources.ts';
@@ -30,7 +30,7 @@ export interface AgentOptions {
 }
 
 /** A round follows a change on the node this soon. With no change, it still finds devices that fell ill. */
-const [SOONEST, LATEST] = [250, 2000];
+const [MIN_INTERVAL, RESYNC_PERIOD] = [250, 2000];
 
 /** As long as the kubelet itself waits for a plugin to come back. */
 const PLUGIN_GRACE = 5 * 60_000;
@@ -38,20 +38,23 @@ const PLUGIN_GRACE = 5 * 60_000;
 /** Tells the cluster what only this node's kubelet knows: which devices each pod got, and which are free. */
 export class Agent {
   /** Why the last round failed, or has yet to run. */
-  trouble: string | undefined = 'waiting for the first round';
+  whyNotReady: string | undefined = 'waiting for the first round';
   #due = 0;
   readonly #wake = () => (this.#due = 0);
-  readonly #pods = new Mirror((object) => podSchema.parse(object), this.#wake);
-  readonly #nodes = new Mirror((object) => nodeSchema.parse(object), this.#wake);
-  readonly #profiles = new Mirror((object) => new Profile(DEVICE_PROFILES.schema.parse(object)), this.#wake);
-  readonly #lookup: Lookup;
+  readonly #pods = new ObjectCache((object) => podSchema.parse(object), this.#wake);
+  readonly #nodes = new ObjectCache((object) => nodeSchema.parse(object), this.#wake);
+  readonly #profiles = new ObjectCache(
+    (object) => new Profile(DEVICE_PROFILES.schema.parse(object)),
+    this.#wake,
+  );
+  readonly #lookup: PodResourcesLookup;
   /** When the kubelet last offered each device-plugin resource. */
   readonly #offeredAt = new Map<string, number>();
   /** A pod's devices never change, so each is looked up once. */
   #done = new Set<string>();
 
   constructor(private readonly options: AgentOptions) {
-    this.#lookup = new Lookup(options.kubelet, options.log);
+    this.#lookup = new PodResourcesLookup(options.kubelet, options.log);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -61,28 +64,30 @@ export class Agent {
       signal,
       query: { fieldSelector: `${field}=${nodeName.replace(/[\\,=]/g, '\\$&')}` },
     });
-    const round = async () => {
+    const reconcileIfDue = async () => {
       if (clock.monotonic() < this.#due) return;
-      this.#due = clock.monotonic() + LATEST;
-      const trouble = await this.#round().catch(messageOf);
-      if (trouble !== undefined) this.#due = clock.monotonic() + 2 * SOONEST;
-      if (trouble !== undefined && this.trouble === undefined)
-        log.warn({ cause: trouble }, 'cannot follow the node; will retry');
-      if (trouble === undefined && this.trouble !== undefined) log.info('following the node');
-      this.trouble = trouble;
+      this.#due = clock.monotonic() + RESYNC_PERIOD;
+      const whyNotReady = await this.#reconcile().catch(messageOf);
+      if (whyNotReady !== undefined) this.#due = clock.monotonic() + 2 * MIN_INTERVAL;
+      if (whyNotReady !== undefined && this.whyNotReady === undefined)
+        log.warn({ cause: whyNotReady }, 'cannot follow the node; will retry');
+      if (whyNotReady === undefined && this.whyNotReady !== undefined) log.info('following the node');
+      this.whyNotReady = whyNotReady;
     };
     await Promise.all([
-      reflect(client, PODS, this.#pods, where('spec.nodeName')),
-      reflect(client, NODES, this.#nodes, where('metadata.name')),
-      every(clock, LATEST, signal, () => reflect(client, DEVICE_PROFILES, this.#profiles, { clock, signal })),
-      every(clock, SOONEST, signal, round),
+      listAndWatch(client, PODS, this.#pods, where('spec.nodeName')),
+      listAndWatch(client, NODES, this.#nodes, where('metadata.name')),
+      every(clock, RESYNC_PERIOD, signal, () =>
+        listAndWatch(client, DEVICE_PROFILES, this.#profiles, { clock, signal }),
+      ),
+      every(clock, MIN_INTERVAL, signal, reconcileIfDue),
     ]);
   }
 
-  async #round(): Promise<string | undefined> {
+  async #reconcile(): Promise<string | undefined> {
     const { kubelet, nodeName, metrics } = this.options;
     const stopped = [this.#pods, this.#nodes, this.#profiles]
-      .map((mirror) => mirror.whyStopped)
+      .map((cache) => cache.whyNotSynced)
       .find(Boolean);
     const [node] = this.#nodes.values();
     if (stopped !== undefined || !node) return stopped ?? `there is no node named ${nodeName}`;
@@ -93,7 +98,7 @@ export class Agent {
       (pod) =>
         pod.status?.startTime &&
         !hasFinished(pod) &&
-        intentOf(pod.metadata) &&
+        localityRequestOf(pod.metadata) &&
         !this.#done.has(pod.metadata.uid),
     );
     const allocatable = await kubelet.allocatable();
@@ -102,7 +107,8 @@ export class Agent {
 
     const now = this.options.clock.monotonic();
     for (const { resource } of allocatable) this.#offeredAt.set(resource, now);
-    const mayReturn = (resource: string) => now - ensure(this.#offeredAt, resource, () => now) < PLUGIN_GRACE;
+    const mayReturn = (resource: string) =>
+      now - getOrCreate(this.#offeredAt, resource, () => now) < PLUGIN_GRACE;
     const report = reportOf({ mayReturn, pods, allocatable, listed, published: numaReportOf(node.metadata) });
     if (report) await this.#publish(node, report);
     const has = (resource: string) => this.#offeredAt.has(resource);
@@ -134,10 +140,10 @@ export class Agent {
 
   async #annotate(pod: Pod, resources: PodResources, node: Node): Promise<void> {
     const { client, metrics, nodeName: name, numaNodeOfCpu } = this.options;
-    const intent = intentOf(pod.metadata);
+    const localityRequest = localityRequestOf(pod.metadata);
     const profiles = new Map(this.#profiles.values().map((profile) => [profile.name, profile]));
-    if (!intent) return;
-    const placement = placementFor(pod, intent, resources, {
+    if (!localityRequest) return;
+    const placement = placementFor(pod, localityRequest, resources, {
       name,
       labels: node.metadata.labels,
       profiles,
@@ -148,7 +154,7 @@ export class Agent {
     if (annotations?.[ANNOTATIONS.deviceLocality] !== text) {
       // The uid cannot change, so a later pod of this name refuses the patch.
       const changes = { metadata: { uid, annotations: { [ANNOTATIONS.deviceLocality]: text } } };
-      const written = await unless(client.patch(PODS, pod.metadata, changes), 404, 409, 422);
+      const written = await ignoreCodes(client.patch(PODS, pod.metadata, changes), 404, 409, 422);
       if (!written) return;
       if (resources.devices.length > 0) metrics.placements.inc({ alignment: placement.alignment });
     }

@@ -1,17 +1,17 @@
 import { messageOf, valueAt } from '../api/object.ts';
-import { nameKey, type Named } from '../api/resource.ts';
+import { nameKey, type NamespacedName } from '../api/resource.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Kubelet, PodResources } from './pod-resources.ts';
 
 const UNIMPLEMENTED = 12;
 /** DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE: a busy or restarting kubelet says nothing of Get. */
-const PASSING: unknown[] = [4, 8, 14];
-const STRIKES = 3;
+const TRANSIENT_CODES: unknown[] = [4, 8, 14];
+const MAX_GET_FAILURES = 3;
 
 /** Asks the kubelet for pods by Get, and on any failure by List, which it then relies on if Get proves useless. */
-export class Lookup {
+export class PodResourcesLookup {
   usesGet = true;
-  #strikes = 0;
+  #getFailures = 0;
 
   constructor(
     private readonly kubelet: Kubelet,
@@ -19,9 +19,9 @@ export class Lookup {
   ) {}
 
   /** Gives what the kubelet has of these pods, and the one fresh List that served all those that Get did not. */
-  async find(pods: readonly Named[]) {
+  async find(pods: readonly NamespacedName[]) {
     const found = new Map<string, PodResources>();
-    const suspects: Named[] = [];
+    const suspects: NamespacedName[] = [];
     for (const pod of pods) {
       const result = await this.#get(pod);
       if (result === 'failed') suspects.push(pod);
@@ -31,23 +31,23 @@ export class Lookup {
     const byName = new Map(listed.map((pod) => [nameKey(pod), pod]));
     // The pod may have arrived between the two calls, so only a second failure counts against Get.
     const suspect = suspects.find((pod) => byName.has(nameKey(pod)));
-    if (suspect && (await this.#get(suspect)) === 'failed' && ++this.#strikes >= STRIKES) {
+    if (suspect && (await this.#get(suspect)) === 'failed' && ++this.#getFailures >= MAX_GET_FAILURES) {
       this.#giveUp('it keeps failing for pods that List has');
     }
     return { found: new Map([...byName, ...found]), listed };
   }
 
-  async #get(pod: Named): Promise<PodResources | 'failed' | undefined> {
+  async #get(pod: NamespacedName): Promise<PodResources | 'failed' | undefined> {
     if (!this.usesGet) return undefined;
     try {
       const found = await this.kubelet.get(pod);
-      this.#strikes = 0;
+      this.#getFailures = 0;
       return found;
     } catch (error) {
       const code = valueAt(error, ['code']);
       // With its feature gate off, the kubelet answers UNKNOWN and a text. A pod's name has no spaces, so cannot fake it.
       if (code === UNIMPLEMENTED || /method disabled/i.test(messageOf(error))) this.#giveUp(messageOf(error));
-      return PASSING.includes(code) ? undefined : 'failed';
+      return TRANSIENT_CODES.includes(code) ? undefined : 'failed';
     }
   }
 

@@ -1,7 +1,7 @@
 import { groupBy } from '../api/collections.ts';
-import { podMark, type NumaReport } from '../api/numa-report.ts';
+import { podUidSuffix, type NumaReport } from '../api/numa-report.ts';
 import { hasFinished, isExtendedResource, type Pod } from '../api/pod.ts';
-import { UNIT } from '../api/quantity.ts';
+import { ONE_UNIT } from '../api/quantity.ts';
 import { nameKey } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
 import { podRequests } from '../quota/pod-requests.ts';
@@ -12,7 +12,7 @@ function countsOf(pod: Pod, has: (resource: string) => boolean): [string, number
   const counts = [...podRequests(pod)].filter(
     ([name, amount]) => amount > 0n && isExtendedResource(name) && has(name),
   );
-  return counts.map(([name, amount]) => [name, Number(amount / UNIT)]);
+  return counts.map(([name, amount]) => [name, Number(amount / ONE_UNIT)]);
 }
 
 const shown = (resources: PodResources | undefined, name: string) =>
@@ -108,6 +108,6 @@ export function reportOf({
     devices: [...current, ...awaited].sort(
       (a, b) => compareText(a.resource, b.resource) || a.numaNode - b.numaNode,
     ),
-    pods: [...counted, ...lacking].map(({ pod }) => podMark(pod.metadata.uid)).sort(),
+    pods: [...counted, ...lacking].map(({ pod }) => podUidSuffix(pod.metadata.uid)).sort(),
   };
 }

@@ -1,7 +1,7 @@
-import { own, type StringMap } from '../api/object.ts';
+import { ownValue, type StringMap } from '../api/object.ts';
 import type { Pod } from '../api/pod.ts';
 import type { Profile } from '../devices/profile.ts';
-import type { Intent } from '../locality/intent.ts';
+import type { LocalityRequest } from '../locality/locality-request.ts';
 import { alignmentOf, placementOf, type PlacedDevice, type Placement } from '../locality/placement.ts';
 import type { PodResources } from './pod-resources.ts';
 
@@ -13,11 +13,16 @@ export interface Machine {
 }
 
 /** What the kubelet gave a pod, merged with what DRA did, which the binding has already put on it. */
-export function placementFor(pod: Pod, intent: Intent, resources: PodResources, machine: Machine): Placement {
-  const names = Object.keys(intent.devices);
+export function placementFor(
+  pod: Pod,
+  localityRequest: LocalityRequest,
+  resources: PodResources,
+  machine: Machine,
+): Placement {
+  const names = Object.keys(localityRequest.devices);
   const fromPlugins = names.flatMap((name): PlacedDevice[] => {
     const profile = machine.profiles.get(name);
-    const label = own(machine.labels, profile?.spec.modelLabel ?? '') ?? '';
+    const label = ownValue(machine.labels, profile?.spec.modelLabel ?? '') ?? '';
     return resources.devices
       .filter(({ resource }) => profile?.listsResource(resource))
       .map(({ resource, id, numaNodes }) => ({

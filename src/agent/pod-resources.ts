@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { groupBy } from '../api/collections.ts';
-import type { Named } from '../api/resource.ts';
+import type { NamespacedName } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
 
 export interface PluginDevice {
@@ -20,7 +20,7 @@ export interface PodResources {
 
 /** The kubelet's PodResources API. A failure has a gRPC `code`. */
 export interface Kubelet {
-  get(pod: Named): Promise<PodResources>;
+  get(pod: NamespacedName): Promise<PodResources>;
   list(): Promise<PodResources[]>;
   allocatable(): Promise<PluginDevice[]>;
 }

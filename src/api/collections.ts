@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 
 /** The value under `key`, made and stored first if there is none. */
-export function ensure<K, V>(
+export function getOrCreate<K, V>(
   map: { get(key: K): V | undefined; set(key: NoInfer<K>, value: NoInfer<V>): unknown },
   key: K,
   make: () => NoInfer<V>,
@@ -36,7 +36,7 @@ export class Index<V extends object> {
   add(key: string, value: V): void {
     const first = this.#lone.get(key);
     if (!first && !this.#sets.has(key)) this.#lone.set(key, value);
-    else ensure(this.#sets, key, () => new Set(first && [first])).add(value);
+    else getOrCreate(this.#sets, key, () => new Set(first && [first])).add(value);
     if (first) this.#lone.delete(key);
   }
 
@@ -65,6 +65,6 @@ export class Interner<V extends object | string> {
   readonly #known = new LRUCache<string, V>({ max: 1024 });
 
   share(value: V, key = typeof value === 'string' ? value : JSON.stringify(value)): V {
-    return ensure(this.#known, key, () => value);
+    return getOrCreate(this.#known, key, () => value);
   }
 }

@@ -2,20 +2,20 @@ import { z } from 'zod';
 import { BUCKETS } from './allowance-bucket.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
 import { DEVICE_PROFILES } from './device-profile.ts';
-import type { Kind } from './kind.ts';
+import type { BerthKind } from './kind.ts';
 import { LOCALITY_POLICIES } from './locality-policy.ts';
 import type { JsonObject } from './object.ts';
-import { CLAIMS } from './resource-claim.ts';
+import { QUOTA_CLAIMS } from './quota-claim.ts';
 import { GRANTS } from './resource-grant.ts';
 import { REGISTRATIONS } from './resource-registration.ts';
 import { CRDS, resourceName, typeMetaOf } from './resource.ts';
 
-export const KINDS: readonly Kind[] = [
+export const KINDS: readonly BerthKind[] = [
   DEVICE_PROFILES,
   LOCALITY_POLICIES,
   GRANTS,
   BUCKETS,
-  CLAIMS,
+  QUOTA_CLAIMS,
   REGISTRATIONS,
   CLAIM_POLICIES,
   GRANT_POLICIES,
@@ -43,7 +43,7 @@ export function openApiSchema(schema: z.ZodType): JsonSchema {
   });
 }
 
-export function crdOf(kind: Kind): JsonObject {
+export function crdOf(kind: BerthKind): JsonObject {
   const spec = openApiSchema(kind.spec);
   const openAPIV3Schema = {
     type: 'object',

@@ -115,7 +115,7 @@ export const expressionsOf = (selecting: Pick<ExactRequest, 'selectors'>): strin
   selecting.selectors?.flatMap(({ cel }) => (cel ? [cel.expression] : [])) ?? [];
 
 /** The scheduler makes such a claim for a pod's extended resources. The pod is what is charged for those. */
-export const isSchedulersClaim = ({ metadata: meta }: DraClaim): boolean =>
+export const isExtendedResourceClaim = ({ metadata: meta }: DraClaim): boolean =>
   meta.annotations?.[EXTENDED_RESOURCE_CLAIM] !== undefined;
 
 /** The pod for which a claim was made from a template. */

@@ -75,7 +75,7 @@ export const condition = z.object({
 export type Condition = z.infer<typeof condition>;
 
 /** A condition before it is stamped. */
-export type Assessment = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+export type ConditionUpdate = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
 
 export const baseStatus = z.object({
   observedGeneration: z.int().optional(),
@@ -95,7 +95,7 @@ export const conditionOf = (status: BaseStatus | undefined, type: string): Condi
 
 /** Stamps a condition, keeping the time of the last transition unless its status changes. */
 export function stamp(
-  next: Assessment,
+  next: ConditionUpdate,
   previous: BaseStatus | undefined,
   observedGeneration: number,
   now: number,

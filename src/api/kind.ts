@@ -12,7 +12,7 @@ export interface Column {
   priority?: 1;
 }
 
-interface Definition<Spec, Status> {
+interface KindDefinition<Spec, Status> {
   kind: string;
   plural: string;
   shortNames: string[];
@@ -25,7 +25,7 @@ interface Definition<Spec, Status> {
 
 /** One of Berth's kinds. Its schema gives the TypeScript type, the runtime check and the CRD. */
 export function defineKind<Spec extends z.ZodObject, Status extends z.ZodObject>(
-  definition: Definition<Spec, Status>,
+  definition: KindDefinition<Spec, Status>,
 ) {
   return {
     ...definition,
@@ -37,10 +37,10 @@ export function defineKind<Spec extends z.ZodObject, Status extends z.ZodObject>
   };
 }
 
-export type Kind = ReturnType<typeof defineKind<z.ZodObject, z.ZodObject>>;
+export type BerthKind = ReturnType<typeof defineKind<z.ZodObject, z.ZodObject>>;
 
 /** An object of any of Berth's kinds. */
-export interface Stored {
+export interface BerthObject {
   metadata: Metadata;
   spec: unknown;
   status?: BaseStatus;

@@ -16,7 +16,7 @@ export type NumaReport = z.infer<typeof numaReport>;
 export const numaReportOf = (meta: Metadata): NumaReport | undefined =>
   parseJson(numaReport, meta.annotations?.[ANNOTATIONS.numaDevices]);
 
-export const podMark = (uid: string): string => uid.slice(-12);
+export const podUidSuffix = (uid: string): string => uid.slice(-12);
 
 export const FREE_LABEL_PREFIX = `${PREFIX}numa-`;
 

@@ -10,7 +10,7 @@ export const isPlain = (value: unknown): value is JsonObject =>
   isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
 
 /** Reads a key that a user chose: `constructor` is a valid label, and must not find Object's. */
-export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
+export function ownValue<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
@@ -19,7 +19,7 @@ export type Path = readonly (string | number)[];
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>((value, step) => {
     if (typeof step === 'number') return Array.isArray(value) ? value[step] : undefined;
-    return isObject(value) ? own(value, step) : undefined;
+    return isObject(value) ? ownValue(value, step) : undefined;
   }, root);
 }
 
@@ -30,15 +30,15 @@ export const formatPath = (path: readonly PropertyKey[]): string =>
     .join('');
 
 /** What is wrong with one field of an object. */
-export interface Problem {
+export interface FieldProblem {
   field: string;
   message: string;
 }
 
-export const formatProblems = (problems: readonly Problem[]): string =>
+export const formatProblems = (problems: readonly FieldProblem[]): string =>
   problems.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join('; ');
 
-const problemsOf = (error: z.ZodError): Problem[] =>
+const problemsOf = (error: z.ZodError): FieldProblem[] =>
   error.issues.map(({ path, message }) => ({ field: formatPath(path), message }));
 
 export function messageOf(error: unknown): string {
@@ -82,10 +82,10 @@ export const metadataOf = (object: unknown): Metadata => anyObject.parse(object)
 const identified = z.object({
   metadata: metadata.pick({ namespace: true, name: true, uid: true, resourceVersion: true }),
 });
-export type Identity = z.infer<typeof identified>['metadata'];
+export type ObjectIdentity = z.infer<typeof identified>['metadata'];
 
 /** Quicker than `metadataOf`, for code that every watch event passes through. */
-export const identityOf = (object: unknown): Identity => identified.parse(object).metadata;
+export const identityOf = (object: unknown): ObjectIdentity => identified.parse(object).metadata;
 
 export const controllerOf = (meta: Metadata) => meta.ownerReferences?.find((owner) => owner.controller);
 
@@ -99,4 +99,4 @@ export function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T 
 }
 
 export const includesAll = (whole: StringMap | undefined, part: StringMap): boolean =>
-  Object.entries(part).every(([key, value]) => own(whole, key) === value);
+  Object.entries(part).every(([key, value]) => ownValue(whole, key) === value);

@@ -1,7 +1,7 @@
 import { BUCKETS } from './allowance-bucket.ts';
 import { KINDS } from './crd.ts';
 import { GROUP } from './names.ts';
-import { CLAIMS } from './resource-claim.ts';
+import { QUOTA_CLAIMS } from './quota-claim.ts';
 import { GRANTS } from './resource-grant.ts';
 
 export interface PolicyRule {
@@ -33,7 +33,7 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
     cluster: [
       rule(GROUP, plurals, READ),
       rule(GROUP, statuses, ['update']),
-      rule(GROUP, [CLAIMS.plural, GRANTS.plural], ['create', 'update', 'delete']),
+      rule(GROUP, [QUOTA_CLAIMS.plural, GRANTS.plural], ['create', 'update', 'delete']),
       rule(GROUP, [BUCKETS.plural], ['create', 'patch', 'delete']),
       rule('', ['namespaces', 'nodes', 'pods'], READ),
       rule('resource.k8s.io', dra, READ),

@@ -1,5 +1,5 @@
 /** One whole unit. Berth holds every amount exactly, as a bigint of thousandths. */
-export const UNIT = 1000n;
+export const ONE_UNIT = 1000n;
 
 const NANOS_PER_MILLI = 1_000_000n;
 const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE])i|([numkMGTPE]))?$/;
@@ -44,14 +44,14 @@ export const amountToNanos = (amount: bigint): bigint => amount * NANOS_PER_MILL
 
 /** Reads a quantity in thousandths, rounding up as a resource list does. */
 export const parseAmount = (value: string | number): bigint =>
-  SHORT_INTEGER.test(String(value)) ? BigInt(value) * UNIT : nanosToAmount(parseNanos(value));
+  SHORT_INTEGER.test(String(value)) ? BigInt(value) * ONE_UNIT : nanosToAmount(parseNanos(value));
 
-export type Unit = 'Count' | 'Bytes';
+export type DisplayUnit = 'Count' | 'Bytes';
 
 /** An exact quantity string. Bytes take the largest binary suffix that divides them. */
-export function formatAmount(amount: bigint, unit: Unit = 'Count'): string {
-  if (amount % UNIT !== 0n) return `${amount}m`;
-  let whole = amount / UNIT;
+export function formatAmount(amount: bigint, unit: DisplayUnit = 'Count'): string {
+  if (amount % ONE_UNIT !== 0n) return `${amount}m`;
+  let whole = amount / ONE_UNIT;
   let suffix = '';
   for (const prefix of unit === 'Bytes' && whole !== 0n ? BINARY_PREFIXES : '') {
     if (whole % 1024n !== 0n) break;
@@ -63,8 +63,8 @@ export function formatAmount(amount: bigint, unit: Unit = 'Count'): string {
 
 /** An integer wherever JSON holds one exactly, and a quantity string otherwise. */
 export function amountToJson(amount: bigint): number | string {
-  const whole = Number(amount / UNIT);
-  return amount % UNIT === 0n && Number.isSafeInteger(whole) ? whole : formatAmount(amount);
+  const whole = Number(amount / ONE_UNIT);
+  return amount % ONE_UNIT === 0n && Number.isSafeInteger(whole) ? whole : formatAmount(amount);
 }
 
 export const larger = (a: bigint, b: bigint): bigint => (a > b ? a : b);
@@ -81,10 +81,10 @@ function combine(all: Iterable<Amounts>, merge: (a: bigint, b: bigint) => bigint
   return result;
 }
 
-export const sumOf = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, (a, b) => a + b);
-export const mostOf = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, larger);
+export const sumAmounts = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, (a, b) => a + b);
+export const maxAmounts = (all: Iterable<Amounts>): Map<string, bigint> => combine(all, larger);
 
-export function leastOf([first, ...rest]: readonly Amounts[]): Amounts {
+export function minAmounts([first, ...rest]: readonly Amounts[]): Amounts {
   return new Map(
     [...(first ?? [])].map(([name, amount]) => [
       name,

@@ -47,10 +47,10 @@ export interface ObjectRef {
   name: string;
 }
 
-export type Named = Omit<ObjectRef, 'kind'>;
+export type NamespacedName = Omit<ObjectRef, 'kind'>;
 
 /** Tells apart the objects of one kind. */
-export const nameKey = ({ namespace, name }: Named): string => `${namespace}/${name}`;
+export const nameKey = ({ namespace, name }: NamespacedName): string => `${namespace}/${name}`;
 
 /** Unambiguous, because no part of a stored object's name can hold a slash. */
 export const objectKey = ({ kind, namespace, name }: ObjectRef): string => `${kind}/${namespace}/${name}`;
@@ -65,7 +65,7 @@ function builtIn(
 }
 
 const DRA = 'resource.k8s.io/v1';
-const REGISTRATION = 'admissionregistration.k8s.io/v1';
+const ADMISSION_REGISTRATION = 'admissionregistration.k8s.io/v1';
 
 export const PODS = builtIn('v1', 'Pod', 'pods', 'Namespaced');
 export const NODES = builtIn('v1', 'Node', 'nodes', 'Cluster');
@@ -94,13 +94,13 @@ export const ACCESS_REVIEWS = builtIn(
   'Cluster',
 );
 export const MUTATING_CONFIGURATIONS = builtIn(
-  REGISTRATION,
+  ADMISSION_REGISTRATION,
   'MutatingWebhookConfiguration',
   'mutatingwebhookconfigurations',
   'Cluster',
 );
 export const VALIDATING_CONFIGURATIONS = builtIn(
-  REGISTRATION,
+  ADMISSION_REGISTRATION,
   'ValidatingWebhookConfiguration',
   'validatingwebhookconfigurations',
   'Cluster',

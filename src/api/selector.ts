@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { own, stringMap, type Problem, type StringMap } from './object.ts';
+import { ownValue, stringMap, type FieldProblem, type StringMap } from './object.ts';
 
 export const labelSelector = z.object({
   matchLabels: stringMap.optional(),
@@ -31,7 +31,10 @@ export const nodeSelectorTerm = z.looseObject({
 export type NodeSelectorTerm = z.infer<typeof nodeSelectorTerm>;
 
 /** Whether a label's value, or its absence, meets a requirement. */
-export function meets(value: string | undefined, { operator, values = [] }: Requirement): boolean {
+export function matchesRequirement(
+  value: string | undefined,
+  { operator, values = [] }: Requirement,
+): boolean {
   switch (operator) {
     case 'In':
       return value !== undefined && values.includes(value);
@@ -50,21 +53,27 @@ export function meets(value: string | undefined, { operator, values = [] }: Requ
   }
 }
 
-const meetAll = (labels: StringMap | undefined, requirements: readonly Requirement[] = []): boolean =>
-  requirements.every((required) => meets(own(labels, required.key), required));
+const matchesAll = (labels: StringMap | undefined, requirements: readonly Requirement[] = []): boolean =>
+  requirements.every((required) => matchesRequirement(ownValue(labels, required.key), required));
 
-export const selects = (selector: LabelSelector | undefined, labels: StringMap | undefined): boolean =>
-  Object.entries(selector?.matchLabels ?? {}).every(([key, value]) => own(labels, key) === value) &&
-  meetAll(labels, selector?.matchExpressions);
+export const matchesSelector = (
+  selector: LabelSelector | undefined,
+  labels: StringMap | undefined,
+): boolean =>
+  Object.entries(selector?.matchLabels ?? {}).every(([key, value]) => ownValue(labels, key) === value) &&
+  matchesAll(labels, selector?.matchExpressions);
 
 /** An empty term matches no node, so adding an expression to one would widen it. */
 export const isEmptyTerm = (term: NodeSelectorTerm): boolean =>
   !term.matchExpressions?.length && !term.matchFields?.length;
 
-export const termSelects = (term: NodeSelectorTerm, node: { name: string; labels?: StringMap }): boolean =>
+export const matchesNodeTerm = (
+  term: NodeSelectorTerm,
+  node: { name: string; labels?: StringMap },
+): boolean =>
   !isEmptyTerm(term) &&
-  meetAll(node.labels, term.matchExpressions) &&
-  meetAll({ 'metadata.name': node.name }, term.matchFields);
+  matchesAll(node.labels, term.matchExpressions) &&
+  matchesAll({ 'metadata.name': node.name }, term.matchFields);
 
 const NAME_PART = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
 const SUBDOMAIN = '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*';
@@ -76,7 +85,7 @@ export const DNS_SUBDOMAIN = new RegExp(`^${SUBDOMAIN}$`);
 export const isLabelKey = (key: string): boolean => key.indexOf('/') <= 253 && LABEL_KEY.test(key);
 
 /** Selectors are copied into webhook configurations, where one that the API server refuses would block all. */
-export function selectorProblems(selector: LabelSelector | undefined, field: string): Problem[] {
+export function selectorProblems(selector: LabelSelector | undefined, field: string): FieldProblem[] {
   const requirements: Requirement[] = [
     ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
       key,

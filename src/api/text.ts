@@ -9,10 +9,10 @@ const sortKeys = (_: string, value: unknown): unknown =>
   isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value;
 
 /** JSON that is the same for equal values, whatever the order of their keys. */
-export const canonical = (value: unknown): string => JSON.stringify(value ?? null, sortKeys);
+export const canonicalJson = (value: unknown): string => JSON.stringify(value ?? null, sortKeys);
 
 export const digest = (value: unknown, length: number): string =>
-  createHash('sha256').update(canonical(value)).digest('hex').slice(0, length);
+  createHash('sha256').update(canonicalJson(value)).digest('hex').slice(0, length);
 
 /** A valid object name: as much of `readable` as fits, then a hash of `identity` to keep it unique. */
 export function hashedName(readable: string, identity: readonly string[]): string {
@@ -35,10 +35,10 @@ export function suggestion(name: string, known: Iterable<string>): string {
     : '';
 }
 
-export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** The first value that stands twice. */
-export const repeated = (values: readonly string[]): string | undefined =>
+export const firstDuplicate = (values: readonly string[]): string | undefined =>
   values.find((value, i) => values.indexOf(value) !== i);
 
 const escapeUnit = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;

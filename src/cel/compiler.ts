@@ -2,7 +2,7 @@ import { EvaluationError, ParseError, TypeError as CheckError, type Environment 
 import { RE2JS } from 're2js';
 import { messageOf } from '../api/object.ts';
 import { suggestion } from '../api/text.ts';
-import { calledName, meter, nodesOf, rewrite } from './internals.ts';
+import { calledName, countSteps, nodesOf, adaptNode } from './internals.ts';
 import { createEnvironment, FUNCTIONS } from './library.ts';
 
 /** An expression that cannot be compiled or evaluated. `offset` is where in its text, if that is known. */
@@ -72,7 +72,7 @@ export class Compiler {
       const pattern = node.op === 'rcall' && name === 'matches' ? node.args[2][0] : undefined;
       if (pattern?.op === 'value' && typeof pattern.args === 'string')
         checkPattern(pattern.args, pattern.start);
-      rewrite(node);
+      adaptNode(node);
     }
     const { error, type = 'dyn' } = program.check();
     if (error) throw error;
@@ -82,7 +82,7 @@ export class Compiler {
     const spend = (steps: number) => {
       if ((left -= steps) < 0) throw overBudget;
     };
-    for (const node of nodes) meter(node, spend);
+    for (const node of nodes) countSteps(node, spend);
 
     const names = nodes.flatMap((node) => (node.op === 'id' ? [node.args] : []));
     const evaluate = (variables: Variables): unknown => {

@@ -1,4 +1,4 @@
-import { messageOf, type Problem, type StringMap } from '../api/object.ts';
+import { messageOf, type FieldProblem, type StringMap } from '../api/object.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { isLabelKey } from '../api/selector.ts';
 import { PREFIX } from '../api/names.ts';
@@ -7,7 +7,7 @@ import { compileTemplate } from './template.ts';
 import { typeName } from './values.ts';
 
 /** An expression that failed on one object, with the field of the policy that holds it. */
-export class FieldError extends Error implements Problem {
+export class FieldError extends Error implements FieldProblem {
   constructor(
     readonly field: string,
     message: string,
@@ -17,7 +17,7 @@ export class FieldError extends Error implements Problem {
 }
 
 /** Runs `evaluate`, giving a failed expression back as a value. */
-export function attempt<T>(evaluate: () => T): T | FieldError {
+export function catchFieldError<T>(evaluate: () => T): T | FieldError {
   try {
     return evaluate();
   } catch (error) {
@@ -35,7 +35,7 @@ function positionIn(text: string, offset = 0): string {
 
 /** Compiles the expressions of one policy, and gathers every problem in them by field. */
 export class FieldCompiler {
-  readonly problems: Problem[] = [];
+  readonly problems: FieldProblem[] = [];
   readonly reads = new Set<string>();
 
   constructor(private readonly compiler: Compiler) {}
@@ -79,7 +79,7 @@ export class FieldCompiler {
     return (variables) => {
       let failure: FieldError | undefined;
       for (const condition of all) {
-        const result = attempt(() => condition(variables));
+        const result = catchFieldError(() => condition(variables));
         if (result === false) return false;
         if (result !== true) failure ??= result;
       }

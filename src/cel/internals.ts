@@ -42,7 +42,7 @@ function replaceHas(node: ASTNode, [operand, field]: [ASTNode, string]): void {
 }
 
 /** Runs between parsing and checking. */
-export function rewrite(node: ASTNode): void {
+export function adaptNode(node: ASTNode): void {
   if (node.op !== 'call' && node.op !== 'rcall') return;
   if (node.args[0] === 'matches') node.args[0] = LINEAR_MATCHES;
   const argument = node.op === 'call' && node.args[0] === 'has' ? node.args[1][0] : undefined;
@@ -55,17 +55,17 @@ const lengthOf = (value: unknown): number =>
   typeof value === 'string' || Array.isArray(value) ? value.length : 0;
 
 /** Pays for a walk over the whole value, and stops as soon as the budget does. */
-function weigh(value: unknown, spend: Spend): void {
+function spendOnValue(value: unknown, spend: Spend): void {
   spend(typeof value === 'string' ? 1 + value.length / 10 : 1);
-  if (value instanceof Optional) weigh(value.orValue(null), spend);
+  if (value instanceof Optional) spendOnValue(value.orValue(null), spend);
   else if (Array.isArray(value) || value instanceof Map)
-    for (const item of value.values()) weigh(item, spend);
-  else if (isObject(value)) for (const item of Object.values(value)) weigh(item, spend);
+    for (const item of value.values()) spendOnValue(item, spend);
+  else if (isObject(value)) for (const item of Object.values(value)) spendOnValue(item, spend);
 }
 
-function payForCall(name: string, operands: unknown[], spend: Spend): void {
+function spendOnCall(name: string, operands: unknown[], spend: Spend): void {
   if (name === 'size' && typeof operands[0] !== 'string') return;
-  weigh(operands, spend);
+  spendOnValue(operands, spend);
   // These can do work, or give a result, as large as the product of their operands.
   if (['join', 'replace', LINEAR_MATCHES].includes(name)) {
     spend((lengthOf(operands[0]) * lengthOf(operands.at(-1))) / 10);
@@ -73,7 +73,7 @@ function payForCall(name: string, operands: unknown[], spend: Spend): void {
 }
 
 /** Runs after checking. Makes every loop step, and every operation whose cost grows with its operands, pay first. */
-export function meter(node: ASTNode, spend: Spend): void {
+export function countSteps(node: ASTNode, spend: Spend): void {
   const internals = internalsOf(node);
   const { alternate } = internals.meta;
   if (alternate?.op === 'comprehension') {
@@ -89,8 +89,8 @@ export function meter(node: ASTNode, spend: Spend): void {
   const name = calledName(node);
   if (!handle || (name === undefined && !['+', '==', '!=', 'in'].includes(node.op))) return;
   internals.handle = (left, right, ...rest) => {
-    if (name !== undefined) payForCall(name, Array.isArray(left) ? left : [], spend);
-    else weigh(node.op === 'in' && right instanceof Map ? left : [left, right], spend);
+    if (name !== undefined) spendOnCall(name, Array.isArray(left) ? left : [], spend);
+    else spendOnValue(node.op === 'in' && right instanceof Map ? left : [left, right], spend);
     return handle(left, right, ...rest);
   };
 }

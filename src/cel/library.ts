@@ -94,7 +94,7 @@ function add(a: unknown, b: unknown): unknown {
   return a + b;
 }
 
-function extreme(name: string, list: unknown[], wins: bigint): unknown {
+function minOrMax(name: string, list: unknown[], wins: bigint): unknown {
   if (list.length === 0) throw new RangeError(`${name}() of an empty list`);
   const rank = (value: unknown) => {
     if (value instanceof Quantity) return value.nanos;
@@ -130,8 +130,8 @@ export function createEnvironment(variables: readonly string[]): Environment {
   registerText(env);
   return env
     .registerFunction('list.sum(): dyn', ([first = 0n, ...rest]: unknown[]) => rest.reduce(add, first))
-    .registerFunction('list.min(): dyn', (list: unknown[]) => extreme('min', list, -1n))
-    .registerFunction('list.max(): dyn', (list: unknown[]) => extreme('max', list, 1n))
+    .registerFunction('list.min(): dyn', (list: unknown[]) => minOrMax('min', list, -1n))
+    .registerFunction('list.max(): dyn', (list: unknown[]) => minOrMax('max', list, 1n))
     .registerOperator('optional<A> == optional<A>', (a: Optional, b: Optional) =>
       isDeepStrictEqual(withMaps(a.orValue(undefined)), withMaps(b.orValue(undefined))),
     );

@@ -42,7 +42,7 @@ export async function agent(options: AgentOptions): Promise<void> {
     log,
   });
 
-  const health = createHealth({ whyNotReady: () => running.trouble, registry: metrics.registry });
+  const health = createHealth({ whyNotReady: () => running.whyNotReady, registry: metrics.registry });
   await listen(health, options.address, options.metricsPort);
   await running.run(signal);
   await health.close();

@@ -1,9 +1,9 @@
 import type { z } from 'zod';
 import type { Resource } from '../api/resource.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import { KubeClient } from '../kube/client.ts';
 import { loadConfig, type ConfigOptions } from '../kube/config.ts';
-import type { Target } from '../kube/paths.ts';
+import type { RequestTarget } from '../kube/paths.ts';
 
 export async function withClient<T>(
   options: ConfigOptions,
@@ -23,10 +23,10 @@ export async function listIfServed<T>(
   client: KubeClient,
   resource: Resource,
   schema: z.ZodType<T>,
-  target?: Target,
+  target?: RequestTarget,
 ): Promise<T[]> {
   const items: T[] = [];
-  await unless(
+  await ignoreCodes(
     client.forEach(resource, (item) => items.push(schema.parse(item)), target),
     404,
   );

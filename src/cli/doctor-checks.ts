@@ -13,19 +13,19 @@ import {
   SECRETS,
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
-import { canonical } from '../api/text.ts';
+import { canonicalJson } from '../api/text.ts';
 import { FIXED_PROBE } from '../registration/fixed-webhooks.ts';
 import { probe } from '../registration/probe.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
 import { actionsOf, deniedOf } from '../kube/access.ts';
-import { describeAction, ruleFor, unless } from '../kube/api-error.ts';
+import { describeAction, ruleFor, ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
 import { expiryOf } from '../server/renewal.ts';
 import { neededActions } from '../server/self-check.ts';
 import { splitPem } from '../server/x509.ts';
-import { Rules } from '../state/rules.ts';
+import { PolicyCache } from '../state/policy-cache.ts';
 import { listIfServed } from './cluster.ts';
 
 export interface Finding {
@@ -56,7 +56,7 @@ const version: Check = async (client) => {
 };
 
 const crds: Check = async (client) => {
-  const schemaOf = (crd: unknown) => canonical(valueAt(crd, ['spec', 'versions', 0, 'schema']));
+  const schemaOf = (crd: unknown) => canonicalJson(valueAt(crd, ['spec', 'versions', 0, 'schema']));
   const findings: Finding[] = [];
   for (const kind of KINDS) {
     const name = resourceName(kind);
@@ -121,7 +121,10 @@ const certificates: Check = async (client, { name, namespace }) => {
         : fail(`there is no ${kind.kind} ${name}`, REINSTALL),
     );
   }
-  const secret = await unless(client.get(SECRETS, { namespace, name: certificateSecretName(name) }), 403);
+  const secret = await ignoreCodes(
+    client.get(SECRETS, { namespace, name: certificateSecretName(name) }),
+    403,
+  );
   return secret
     ? [...findings, judgeExpiry('the serving certificate', valueAt(secret, ['data', 'tls.crt']), remedy)]
     : findings;
@@ -137,7 +140,7 @@ const webhook: Check = async (client, { name, namespace }) => {
 
 const policies: Check = async (client) => {
   const findings: Finding[] = [];
-  for (const { kind } of new Rules().shelves) {
+  for (const { kind } of new PolicyCache().stores) {
     for (const {
       metadata: { name },
       status,

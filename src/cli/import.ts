@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { metadataOf } from '../api/object.ts';
 import { kindKey, RESOURCE_QUOTAS, typeMetaOf } from '../api/resource.ts';
-import { repeated } from '../api/text.ts';
+import { firstDuplicate } from '../api/text.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { listIfServed, withClient } from './cluster.ts';
 import { convertMilo, MILO, MILO_KINDS } from '../offline/import/milo.ts';
@@ -46,7 +46,7 @@ export async function importQuotas(options: ImportOptions): Promise<void> {
   const others = new Set(
     inputs.filter((input) => !quotas.includes(input) && !milos.includes(input)).map(({ kind }) => kind),
   );
-  const clash = repeated(
+  const clash = firstDuplicate(
     manifests.map(
       (one) =>
         `${String(one.kind)} ${[metadataOf(one).namespace, metadataOf(one).name].filter(Boolean).join('/')}`,

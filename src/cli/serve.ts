@@ -3,18 +3,18 @@ import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { collectDefaultMetrics } from 'prom-client';
 import { admit } from '../admission/admit.ts';
-import { apiCluster } from '../admission/api-cluster.ts';
+import { createApiReader } from '../admission/api-reader.ts';
 import { BUCKETS } from '../api/allowance-bucket.ts';
 import type { Installation } from '../api/names.ts';
 import { messageOf } from '../api/object.ts';
-import { lead } from '../controllers/leader.ts';
+import { runControllers } from '../controllers/leader.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { KubeClient } from '../kube/client.ts';
 import { every, sleep, systemClock as clock } from '../kube/clock.ts';
 import { loadConfig, type ConfigOptions } from '../kube/config.ts';
-import { BERTH_VERSION, type Component } from '../kube/identity.ts';
-import { Election } from '../kube/leader-election.ts';
-import { reflect } from '../kube/reflector.ts';
+import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
+import { LeaderElector } from '../kube/leader-election.ts';
+import { listAndWatch } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
 import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
@@ -80,14 +80,14 @@ export async function serve(options: ServeOptions): Promise<void> {
       metrics.bucketWrites.inc({ result });
     },
   });
-  const services = { view, ledger, cluster: apiCluster(client) };
+  const admissionDeps = { view, ledger, apiReader: createApiReader(client) };
 
   const webhook = createWebhook({
     async admit(phase, review, timeLeft) {
-      const answer = await admit(phase, review, services, timeLeft);
-      reportRefusal(review, answer, events, log);
-      if (answer.placed && !review.dryRun) metrics.placements.inc({ alignment: answer.placed });
-      return answer;
+      const response = await admit(phase, review, admissionDeps, timeLeft);
+      reportRefusal(review, response, events, log);
+      if (response.placed && !review.dryRun) metrics.placements.inc({ alignment: response.placed });
+      return response;
     },
     isDraining: () => terminated.signal.aborted,
     maxInFlight: options.maxInFlight,
@@ -122,7 +122,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   });
 
   let term: AbortSignal | undefined;
-  const election = new Election({
+  const election = new LeaderElector({
     client: leaseClient,
     clock,
     installation,
@@ -136,7 +136,7 @@ export async function serve(options: ServeOptions): Promise<void> {
         log.info('no longer leading');
         metrics.leader.set(0);
       });
-      void lead({ view, ledger, client, events, metrics, log, signal: ended });
+      void runControllers({ view, ledger, client, events, metrics, log, signal: ended });
     },
     onError(error) {
       if (!hasCode(error, 403)) log.warn({ cause: messageOf(error) }, 'leader election failed; will retry');
@@ -151,8 +151,8 @@ export async function serve(options: ServeOptions): Promise<void> {
     watches.run(signal),
     checkPermissions({ client, clock, signal }, installation, permissions),
     followServerVersion({ client, clock, signal }, metrics, log),
-    every(clock, 1000, signal, () => reflect(client, BUCKETS, ledger.sink, { clock, signal })),
-    every(clock, 250, signal, () => ledger.tidy(term?.aborted === false)),
+    every(clock, 1000, signal, () => listAndWatch(client, BUCKETS, ledger.bucketStore, { clock, signal })),
+    every(clock, 250, signal, () => ledger.maintain(term?.aborted === false)),
     election.run(terminated.signal),
   ]);
 

@@ -14,9 +14,9 @@ import {
   VALIDATING_CONFIGURATIONS,
   type Resource,
 } from '../api/resource.ts';
-import { plural } from '../api/text.ts';
+import { pluralize } from '../api/text.ts';
 import { liftGate } from '../controllers/gate.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { sleep, systemClock as clock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
@@ -26,10 +26,10 @@ import { print } from './terminal.ts';
 export type UninstallOptions = ConfigOptions & Installation & { keepSecret?: boolean };
 
 /** Past a pod's grace period. One on a dead node never goes, and cannot undo anything either. */
-const PATIENCE = 45_000;
+const MAX_WAIT = 45_000;
 
 async function stopPods(client: KubeClient, installation: Installation): Promise<void> {
-  await unless(
+  await ignoreCodes(
     client.patch(DEPLOYMENTS, { ...installation, subresource: 'scale' }, { spec: { replicas: 0 } }),
     404,
   );
@@ -37,7 +37,7 @@ async function stopPods(client: KubeClient, installation: Installation): Promise
   const labelSelector = `app.kubernetes.io/name=${installation.name},app.kubernetes.io/component in (webhook,agent)`;
   const running = async () =>
     (await client.list(PODS, { namespace: installation.namespace, query: { labelSelector } })).length > 0;
-  const deadline = clock.monotonic() + PATIENCE;
+  const deadline = clock.monotonic() + MAX_WAIT;
   while ((await running()) && clock.monotonic() < deadline) await sleep(clock, 500);
 }
 
@@ -58,14 +58,14 @@ async function sweep(
   const repaired = new Set<string>();
   for (let pass = 0; pass < 20; pass++) {
     const found: JsonObject[] = [];
-    await unless(
+    await ignoreCodes(
       client.forEach(resource, (object) => needs(object) && found.push(object)),
       404,
     );
     if (found.length === 0) return repaired.size;
     if (pass > 0) await sleep(clock, 500);
     for (const object of found)
-      if (await unless(repair(object), 404, 409, 500)) repaired.add(metadataOf(object).uid);
+      if (await ignoreCodes(repair(object), 404, 409, 500)) repaired.add(metadataOf(object).uid);
   }
   throw new Error(`some ${resource.plural} could not be changed; run this again`);
 }
@@ -93,7 +93,7 @@ export function uninstall(options: UninstallOptions): Promise<void> {
       (object) => gatesOf(pod.parse(object)).includes(QUOTA_GATE),
       (object) => liftGate(client, object),
     );
-    print(`Lifted the gate of ${plural(gated, 'pod')}`);
+    print(`Lifted the gate of ${pluralize(gated, 'pod')}`);
     for (const [resource, ours] of [
       [DRA_CLAIMS, (key: string) => key === ANNOTATIONS.deferred],
       [NODES, (key: string) => key.startsWith(`${PREFIX}numa-`)],

@@ -2,21 +2,21 @@ import { BUCKETS } from '../api/allowance-bucket.ts';
 import type { Consumer } from '../api/fields.ts';
 import { DEFAULT_INSTALLATION, QUOTA_GATE } from '../api/names.ts';
 import { gatesOf, pod } from '../api/pod.ts';
-import { amountToJson, parseAmount, type Unit } from '../api/quantity.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
+import { amountToJson, parseAmount, type DisplayUnit } from '../api/quantity.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { kindKey, PODS } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
-import { partsOf, queueOrder, QueuePass } from '../queue/queue-pass.ts';
+import { candidatesOf, queueOrder, QueuePass } from '../queue/queue-pass.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
 import { accountOf } from '../quota/account.ts';
 import { fit } from '../quota/fitting.ts';
-import { totals } from '../quota/price.ts';
+import { totalsByAccount } from '../quota/price.ts';
 import { View } from '../state/view.ts';
-import { ALWAYS_FOLLOWED } from '../state/watches.ts';
+import { ALWAYS_WATCHED } from '../state/watches.ts';
 import { listIfServed } from './cluster.ts';
 import { warnings } from './terminal.ts';
 
@@ -25,7 +25,7 @@ type Amount = string | number;
 export interface BucketUsage {
   consumer: Consumer;
   resourceType: string;
-  unit: Unit;
+  unit: DisplayUnit;
   used: Amount;
   limit: Amount;
   queued: Amount;
@@ -41,24 +41,24 @@ async function readQueue(client: KubeClient) {
   });
   if (!pending.some((one) => gatesOf(pod.parse(one)).includes(QUOTA_GATE))) return [];
   const view = new View(DEFAULT_INSTALLATION, systemClock, warnings);
-  for (const kind of ALWAYS_FOLLOWED) {
-    const progress = view.follow(kindKey(kind));
+  for (const kind of ALWAYS_WATCHED) {
+    const cache = view.addKind(kindKey(kind));
     const served = await discover(client, kind);
-    progress.setServed(served ?? null);
-    const list = served && progress.beginList();
+    cache.setServed(served ?? null);
+    const list = served && cache.beginList();
     if (served && list) list.commit(Number(await client.forEach(served, list.add)));
   }
-  const pass = new QueuePass(view, (account, slot) => view.room(account, slot));
+  const pass = new QueuePass(view, (account, chargeKey) => view.room(account, chargeKey));
   return [...view.usage.queued].sort(queueOrder).flatMap((entry) => {
     const context = view.context(entry.namespace);
     if (!context) return [];
     const decision = pass.decide(entry, context);
-    const parts = partsOf(entry, view.usage.claimsOf(entry));
-    const { bills } = fit(parts, context, (account) => view.limit(account).amount);
+    const candidates = candidatesOf(entry, view.usage.draClaimsOf(entry));
+    const { lineItems } = fit(candidates, context, (account) => view.limit(account).amount);
     return [
       {
         entry,
-        charges: totals(bills),
+        charges: totalsByAccount(lineItems),
         reason: decision && 'message' in decision ? decision.message : 'about to be released',
       },
     ];
@@ -76,7 +76,7 @@ export async function readUsage(
     listIfServed(client, BUCKETS, BUCKETS.schema),
     listIfServed(client, GRANTS, GRANTS.schema),
     listIfServed(client, REGISTRATIONS, REGISTRATIONS.schema),
-    consumer === undefined ? [] : listIfServed(client, CLAIMS, CLAIMS.schema, { namespace }),
+    consumer === undefined ? [] : listIfServed(client, QUOTA_CLAIMS, QUOTA_CLAIMS.schema, { namespace }),
     readQueue(client),
   ]);
   const ends = new Map(grants.map(({ metadata, spec }) => [metadata.name, spec.notAfter]));

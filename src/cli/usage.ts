@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
-import { parseAmount, UNIT, type Unit } from '../api/quantity.ts';
+import { parseAmount, ONE_UNIT, type DisplayUnit } from '../api/quantity.ts';
 import { printable, suggestion } from '../api/text.ts';
 import { every, systemClock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
@@ -14,9 +14,9 @@ export type UsageOptions = ConfigOptions & OutputOptions & { namespace?: string;
 const BAR = 20;
 const REFRESH = 2000;
 
-const toNumber = (amount: string | number) => Number(parseAmount(amount)) / Number(UNIT);
+const toNumber = (amount: string | number) => Number(parseAmount(amount)) / Number(ONE_UNIT);
 
-function human(amount: string | number, unit: Unit): string {
+function human(amount: string | number, unit: DisplayUnit): string {
   const value = toNumber(amount);
   const power = unit === 'Bytes' && value >= 1024 ? Math.min(6, Math.floor(Math.log2(value) / 10)) : 0;
   return power === 0

@@ -1,5 +1,5 @@
 import type { ConfigOptions } from '../kube/config.ts';
-import { BERTH_VERSION, BUILT_FOR } from '../kube/identity.ts';
+import { BERTH_VERSION, BUILT_FOR } from '../kube/build-info.ts';
 import { describeSkew, readServerVersion } from '../kube/server-version.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { print } from './terminal.ts';

@@ -9,7 +9,7 @@ import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
 /** What a reconciler works with, for one term of leadership. */
-export interface Term {
+export interface LeaderContext {
   view: View;
   ledger: Ledger;
   client: KubeClient;
@@ -22,20 +22,23 @@ export interface Term {
 export interface Controller {
   name: string;
   /** It runs this soon after the view changes, and at least once in `latest`. Both are in milliseconds. */
-  soonest: number;
-  latest: number;
+  minInterval: number;
+  resyncPeriod: number;
   /** Compares what is with what should be, and writes only the difference. */
   reconcile(): Promise<void>;
 }
 
 /** Runs a controller until the term ends. An error that repeats is logged once. */
-export async function runController(controller: Controller, { view, log, signal }: Term): Promise<void> {
+export async function runController(
+  controller: Controller,
+  { view, log, signal }: LeaderContext,
+): Promise<void> {
   const state = { due: 0, lastError: '' };
   const onChange = () => (state.due = 0);
   view.listeners.add(onChange);
-  await every(view.clock, controller.soonest, signal, async () => {
+  await every(view.clock, controller.minInterval, signal, async () => {
     if (view.clock.monotonic() < state.due) return;
-    state.due = view.clock.monotonic() + controller.latest;
+    state.due = view.clock.monotonic() + controller.resyncPeriod;
     try {
       await controller.reconcile();
       state.lastError = '';
@@ -51,8 +54,8 @@ export async function runController(controller: Controller, { view, log, signal 
 }
 
 /** Does each piece of work in turn while the term lasts. One that fails holds up no other, and is thrown at the end. */
-export async function eachInTurn<T>(
-  { signal }: Term,
+export async function forEachWhileLeading<T>(
+  { signal }: LeaderContext,
   items: Iterable<T>,
   work: (item: T) => Promise<unknown>,
 ) {

@@ -1,23 +1,23 @@
-import { ClaimWriter } from './claim-writer.ts';
-import { runController, type Term } from './controller.ts';
-import { generatedGrants } from './generated-grants.ts';
-import { overLimitEvents } from './over-limit.ts';
-import { Queue } from './queue.ts';
-import { reservations } from './reservations.ts';
-import { statuses } from './statuses.ts';
-import { WebhookRules } from './webhook-rules.ts';
+import { QuotaClaimWriter } from './quota-claim-writer.ts';
+import { runController, type LeaderContext } from './controller.ts';
+import { generatedGrantController } from './generated-grants.ts';
+import { overLimitController } from './over-limit.ts';
+import { QueueController } from './queue.ts';
+import { reservationController } from './reservations.ts';
+import { statusController } from './statuses.ts';
+import { WebhookConfigurationController } from './webhook-configurations.ts';
 
 /** Runs every controller for one term. None of them is needed for safety: that rests on the ledger alone. */
-export async function lead(term: Term): Promise<void> {
-  const webhooks = new WebhookRules(term);
+export async function runControllers(leader: LeaderContext): Promise<void> {
+  const webhooks = new WebhookConfigurationController(leader);
   const controllers = [
     webhooks,
-    statuses(term, webhooks),
-    generatedGrants(term),
-    reservations(term),
-    new Queue(term),
-    new ClaimWriter(term),
-    overLimitEvents(term),
+    statusController(leader, webhooks),
+    generatedGrantController(leader),
+    reservationController(leader),
+    new QueueController(leader),
+    new QuotaClaimWriter(leader),
+    overLimitController(leader),
   ];
-  await Promise.all(controllers.map((controller) => runController(controller, term)));
+  await Promise.all(controllers.map((controller) => runController(controller, leader)));
 }

@@ -3,15 +3,15 @@ import { conditionOf } from '../api/fields.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { typeMetaOf } from '../api/resource.ts';
 import { accountOf, describeAccount } from '../quota/account.ts';
-import type { Controller, Term } from './controller.ts';
+import type { Controller, LeaderContext } from './controller.ts';
 
 /** Records an Event when a bucket goes over its limit, which no admitted write can cause and so nobody is told of. */
-export function overLimitEvents({ ledger, events, view }: Term): Controller {
+export function overLimitController({ ledger, events, view }: LeaderContext): Controller {
   let told = new Set<string>();
   return {
     name: 'over-limit',
-    soonest: 1000,
-    latest: 1000,
+    minInterval: 1000,
+    resyncPeriod: 1000,
     reconcile() {
       const over = ledger.buckets.filter(({ status }) => conditionOf(status, 'OverLimit')?.status === 'True');
       const announced = over.filter(

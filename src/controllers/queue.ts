@@ -3,11 +3,11 @@ import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, typeMetaOf } from '../api/resource.ts
 import { hasCode } from '../kube/api-error.ts';
 import { versionOf } from '../kube/reflector.ts';
 import { fit } from '../quota/fitting.ts';
-import { slotOf } from '../quota/tally.ts';
-import { obstacleIn } from '../state/obstacle.ts';
-import type { Entry } from '../state/usage.ts';
-import { HARDWARE, INPUTS } from '../state/view.ts';
-import { eachInTurn, type Controller, type Term } from './controller.ts';
+import { chargeKeyOf } from '../quota/tally.ts';
+import { kindsNotSynced } from '../state/not-synced.ts';
+import type { UsageEntry } from '../state/usage.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
+import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { liftGate } from './gate.ts';
 import { queueOrder, QueuePass, type Decision } from '../queue/queue-pass.ts';
 
@@ -16,38 +16,40 @@ const OWN_WRITE = 1000;
 const RETRY_REFUSED = 1500;
 
 /** Releases gated pods as they fit. Each release passes through the webhook, and it is the ledger there that decides. */
-export class Queue implements Controller {
+export class QueueController implements Controller {
   readonly name = 'queue';
-  readonly soonest = 100;
-  readonly latest = 500;
+  readonly minInterval = 100;
+  readonly resyncPeriod = 500;
   /** The cause that each waiting pod was last told of, by uid. */
   #told = new Map<string, string>();
-  readonly #refusedAt = new WeakMap<Entry, number>();
+  readonly #refusedAt = new WeakMap<UsageEntry, number>();
 
-  constructor(private readonly term: Term) {}
+  constructor(private readonly leader: LeaderContext) {}
 
   async reconcile(): Promise<void> {
-    const { view, ledger } = this.term;
-    if (obstacleIn(view, [...INPUTS, ...HARDWARE, POD, DRA_CLAIM])) return;
+    const { view, ledger } = this.leader;
+    if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM])) return;
     const pods = [...view.usage.queued].sort(queueOrder);
     const uids = new Set(pods.map(({ uid }) => uid));
     this.#told = new Map([...this.#told].filter(([uid]) => uids.has(uid)));
 
-    const pass = new QueuePass(view, (account, slot) => ledger.room(account, slot));
-    await eachInTurn(this.term, pods, async (pod) => {
+    const pass = new QueuePass(view, (account, chargeKey) => ledger.room(account, chargeKey));
+    await forEachWhileLeading(this.leader, pods, async (pod) => {
       const context = view.context(pod.namespace);
       if (context) await this.#carryOut(pod, pass.decide(pod, context));
     });
-    await eachInTurn(this.term, [...view.usage.deferredClaims], (claim) => this.#chargeIfUngated(claim));
+    await forEachWhileLeading(this.leader, [...view.usage.deferredDraClaims], (claim) =>
+      this.#chargeIfUngated(claim),
+    );
   }
 
-  async #carryOut(pod: Entry, decision: Decision): Promise<void> {
+  async #carryOut(pod: UsageEntry, decision: Decision): Promise<void> {
     if (!decision) return;
     if ('topic' in decision) {
       this.#tell(pod, decision.topic, decision.message);
       return;
     }
-    const { client, view, metrics } = this.term;
+    const { client, view, metrics } = this.leader;
     if (view.clock.monotonic() - (this.#refusedAt.get(pod) ?? -Infinity) < RETRY_REFUSED) return;
     try {
       const live = await client.get(PODS, pod);
@@ -71,31 +73,35 @@ export class Queue implements Controller {
   }
 
   /** Another tool lifted the pod's last gate, so its claims now cost. One that does not fit is stopped at allocation. */
-  async #chargeIfUngated(claim: Entry): Promise<void> {
-    const { view } = this.term;
-    const { ref, madeFor } = claim.demand;
-    const owner = ref && view.usage.get({ ...ref, namespace: claim.namespace });
+  async #chargeIfUngated(claim: UsageEntry): Promise<void> {
+    const { view } = this.leader;
+    const { countsWith, ownerPod } = claim.demand;
+    const owner = countsWith && view.usage.get({ ...countsWith, namespace: claim.namespace });
     const context = view.context(claim.namespace);
-    if (!context || !owner || owner.uid !== madeFor?.uid || owner.demand.deferred) return;
-    const slot = slotOf(claim, ref, view.installation);
-    const parts = [{ kind: DRA_CLAIM, demand: claim.demand, steerable: false }];
-    if (fit(parts, context, (account) => view.room(account, slot)).lacking.some(({ enforced }) => enforced))
+    if (!context || !owner || owner.uid !== ownerPod?.uid || owner.demand.deferred) return;
+    const chargeKey = chargeKeyOf(claim, countsWith, view.installation);
+    const candidates = [{ kind: DRA_CLAIM, demand: claim.demand, steerable: false }];
+    if (
+      fit(candidates, context, (account) => view.room(account, chargeKey)).lacking.some(
+        ({ enforced }) => enforced,
+      )
+    )
       return;
     await this.#liftMark(claim);
   }
 
-  async #liftMark(claim: Entry): Promise<void> {
-    const { client, view } = this.term;
+  async #liftMark(claim: UsageEntry): Promise<void> {
+    const { client, view } = this.leader;
     await client.patch(DRA_CLAIMS, claim, {
       metadata: { uid: claim.uid, annotations: { [ANNOTATIONS.deferred]: null } },
     });
     await view.until(() => view.usage.get(claim) !== claim || undefined, OWN_WRITE);
   }
 
-  #tell({ namespace, name, uid }: Entry, topic: string, message: string): void {
+  #tell({ namespace, name, uid }: UsageEntry, topic: string, message: string): void {
     if (this.#told.get(uid) === topic) return;
     const about = { ...typeMetaOf(PODS), namespace, name, uid };
-    if (this.term.events.record({ about, type: 'Normal', reason: 'QuotaQueued', message }, topic))
+    if (this.leader.events.record({ about, type: 'Normal', reason: 'QuotaQueued', message }, topic))
       this.#told.set(uid, topic);
   }
 }

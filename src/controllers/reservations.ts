@@ -1,18 +1,18 @@
 import { describeExhaustion } from '../quota/shortage.ts';
-import { CLAIMS, granted, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
+import { QUOTA_CLAIMS, grantedCondition, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
-import { reservationOf } from '../quota/demand.ts';
-import { describeFailure, isExempt, price, totals, type Context } from '../quota/price.ts';
-import { describeSource, governs } from '../quota/source.ts';
-import { slotOf } from '../quota/tally.ts';
-import { obstacleIn, obstacleTo } from '../state/obstacle.ts';
-import { INPUTS } from '../state/view.ts';
-import { allocationsOf } from './claim-plan.ts';
-import { eachInTurn, type Controller, type Term } from './controller.ts';
+import { reservationDemand } from '../quota/demand.ts';
+import { describeFailure, isExempt, priceOf, totalsByAccount, type PricingContext } from '../quota/price.ts';
+import { describePolicy, governs } from '../quota/compiled-policy.ts';
+import { chargeKeyOf } from '../quota/tally.ts';
+import { kindsNotSynced, typeNotSynced } from '../state/not-synced.ts';
+import { INPUT_KINDS } from '../state/view.ts';
+import { allocationsOf } from './quota-claim-plan.ts';
+import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { writeStatus } from './statuses.ts';
 
-function whyInvalid({ spec, metadata }: ResourceClaim, context: Context): string | undefined {
+function whyInvalid({ spec, metadata }: QuotaClaim, context: PricingContext): string | undefined {
   const { policies, namespace, installation } = context;
   const types = spec.requests.map(({ resourceType }) => resourceType);
   if (spec.consumer && metadata.namespace === installation.namespace) return policies.missingType(types);
@@ -20,27 +20,37 @@ function whyInvalid({ spec, metadata }: ResourceClaim, context: Context): string
   const owner = types
     .map((type) => policies.types.get(type)?.owner)
     .find((one) => one && !governs(one, namespace));
-  return owner ? `${describeSource(owner)} does not govern this namespace` : policies.missingType(types);
+  return owner ? `${describePolicy(owner)} does not govern this namespace` : policies.missingType(types);
 }
 
-async function settle(term: Term, claim: ResourceClaim, context: Context): Promise<void> {
-  const { view } = term;
+async function reconcileReservation(
+  leader: LeaderContext,
+  claim: QuotaClaim,
+  context: PricingContext,
+): Promise<void> {
+  const { view } = leader;
   const { namespace, name } = claim.metadata;
-  const asked = reservationOf(claim);
-  const { bills, failures } = price(CLAIMS.key, asked, context);
-  const charges = [...totals(bills).values()];
+  const demand = reservationDemand(claim);
+  const { lineItems, failures } = priceOf(QUOTA_CLAIMS.key, demand, context);
+  const charges = [...totalsByAccount(lineItems).values()];
   const deny = (reason: string, message: string) =>
-    writeStatus(term, CLAIMS, claim, { type: 'Granted', status: 'False', reason, message });
+    writeStatus(leader, QUOTA_CLAIMS, claim, { type: 'Granted', status: 'False', reason, message });
   const grant = () =>
-    writeStatus(term, CLAIMS, claim, granted('reserved'), { allocations: allocationsOf(charges) });
+    writeStatus(leader, QUOTA_CLAIMS, claim, grantedCondition('reserved'), {
+      allocations: allocationsOf(charges),
+    });
   if (isGranted(claim)) return grant();
 
   const fault = whyInvalid(claim, context) ?? failures.map(describeFailure)[0];
   if (fault !== undefined) return deny('ValidationFailed', fault);
-  const obstacle = charges.map(({ account }) => obstacleTo(view, account.type)).find(Boolean);
-  if (obstacle) return deny('PendingEvaluation', obstacle.message);
-  const slot = slotOf({ kind: CLAIMS.key, namespace, name }, asked.ref, view.installation);
-  const short = charges.find(({ account, amount }) => amount > view.room(account, slot));
+  const notSynced = charges.map(({ account }) => typeNotSynced(view, account.type)).find(Boolean);
+  if (notSynced) return deny('PendingEvaluation', notSynced.message);
+  const chargeKey = chargeKeyOf(
+    { kind: QUOTA_CLAIMS.key, namespace, name },
+    demand.countsWith,
+    view.installation,
+  );
+  const short = charges.find(({ account, amount }) => amount > view.room(account, chargeKey));
   if (short)
     return deny('QuotaExceeded', describeExhaustion(view, { ...short, requested: short.amount }, ''));
   try {
@@ -54,23 +64,23 @@ async function settle(term: Term, claim: ResourceClaim, context: Context): Promi
 }
 
 /** Grants hand-written claims as room allows, oldest first. */
-export function reservations(term: Term): Controller {
-  const { view } = term;
+export function reservationController(leader: LeaderContext): Controller {
+  const { view } = leader;
   return {
     name: 'reservations',
-    soonest: 100,
-    latest: 1000,
+    minInterval: 100,
+    resyncPeriod: 1000,
     async reconcile() {
-      if (obstacleIn(view, [...INPUTS, CLAIMS.key])) return;
-      const created = ({ handWritten }: { handWritten?: ResourceClaim }) =>
+      if (kindsNotSynced(view, [...INPUT_KINDS, QUOTA_CLAIMS.key])) return;
+      const created = ({ handWritten }: { handWritten?: QuotaClaim }) =>
         handWritten?.metadata.creationTimestamp ?? '';
-      const records = [...view.claims.handWritten].sort(
+      const records = [...view.quotaClaims.handWritten].sort(
         (a, b) => compareText(created(a), created(b)) || a.version - b.version,
       );
-      await eachInTurn(term, records, async ({ handWritten, namespace }) => {
+      await forEachWhileLeading(leader, records, async ({ handWritten, namespace }) => {
         const context = view.context(namespace);
         if (handWritten && context && !handWritten.metadata.deletionTimestamp)
-          await settle(term, handWritten, context);
+          await reconcileReservation(leader, handWritten, context);
       });
     },
   };

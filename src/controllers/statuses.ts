@@ -1,120 +1,129 @@
-import { conditionOf, stamp, type Assessment } from '../api/fields.ts';
-import type { Kind, Stored } from '../api/kind.ts';
+import { conditionOf, stamp, type ConditionUpdate } from '../api/fields.ts';
+import type { BerthKind, BerthObject } from '../api/kind.ts';
 import type { JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { typeMetaOf } from '../api/resource.ts';
-import { canonical } from '../api/text.ts';
+import { canonicalJson } from '../api/text.ts';
 import { FieldError } from '../cel/fields.ts';
 import type { CreationPolicy } from '../quota/creation-policy.ts';
-import { standingOf } from '../quota/grant.ts';
-import type { Source } from '../quota/source.ts';
-import { obstacleIn, obstacleTo, uncounted, type Obstacle } from '../state/obstacle.ts';
-import { INPUTS, type View } from '../state/view.ts';
-import { eachInTurn, type Controller, type Term } from './controller.ts';
-import type { WebhookRules } from './webhook-rules.ts';
+import { grantState } from '../quota/grant.ts';
+import type { CompiledPolicy } from '../quota/compiled-policy.ts';
+import { kindsNotSynced, typeNotSynced, policyNotSynced, type NotSynced } from '../state/not-synced.ts';
+import { INPUT_KINDS, type View } from '../state/view.ts';
+import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import type { WebhookConfigurationController } from './webhook-configurations.ts';
 
 /** Writes a status if it differs from the stored one. */
 export async function writeStatus(
-  term: Term,
-  kind: Kind,
-  object: Stored,
-  verdict: Assessment,
+  leader: LeaderContext,
+  kind: BerthKind,
+  object: BerthObject,
+  verdict: ConditionUpdate,
   fields?: JsonObject,
 ) {
   const { name, namespace, resourceVersion, generation } = object.metadata;
-  const status = { ...stamp(verdict, object.status, generation, term.view.clock.now()), ...fields };
-  if (canonical(status) === canonical(object.status)) return;
+  const status = { ...stamp(verdict, object.status, generation, leader.view.clock.now()), ...fields };
+  if (canonicalJson(status) === canonicalJson(object.status)) return;
   const metadata = { name, resourceVersion, ...(namespace && { namespace }) };
-  await term.client.update(kind, { metadata, spec: object.spec, status }, { subresource: 'status' });
+  await leader.client.update(kind, { metadata, spec: object.spec, status }, { subresource: 'status' });
 }
 
-const notReady = (reason: string, message: string): Assessment => ({
+const notReady = (reason: string, message: string): ConditionUpdate => ({
   type: 'Ready',
   status: 'False',
   reason,
   message,
 });
-const waiting = ({ fault, message }: Obstacle) =>
-  notReady(fault === 'permission' ? 'MissingPermission' : 'Syncing', message);
+const waiting = ({ failure, message }: NotSynced) =>
+  notReady(failure === 'permission' ? 'MissingPermission' : 'Syncing', message);
 
-function policyReadiness(view: View, policy: CreationPolicy): Assessment | undefined {
+function policyReadiness(view: View, policy: CreationPolicy): ConditionUpdate | undefined {
   const { apiVersion, kind } = typeMetaOf(policy.trigger);
-  if (view.kinds.get(policy.governed)?.served === null) {
+  if (view.kinds.get(policy.triggerKind)?.served === null) {
     return notReady(
       'ValidationFailed',
       `the cluster does not serve ${kind} in ${apiVersion}; the policy starts when it does`,
     );
   }
-  const obstacle = obstacleIn(view, [policy.governed]) ?? uncounted(view, policy);
-  return obstacle && waiting(obstacle);
+  const notSynced = kindsNotSynced(view, [policy.triggerKind]) ?? policyNotSynced(view, policy);
+  return notSynced && waiting(notSynced);
 }
 
 /** Ready means in force: existing objects are counted, and the API server calls Berth. */
-function readiness(view: View, source: Source, webhooks: WebhookRules): Assessment {
-  const { profiles, claimPolicies, grantPolicies, registrations } = view.rules;
-  const policy = [...claimPolicies.sources, ...grantPolicies.sources].find((one) => one === source);
+function readiness(
+  view: View,
+  compiled: CompiledPolicy,
+  webhooks: WebhookConfigurationController,
+): ConditionUpdate {
+  const { profiles, claimPolicies, grantPolicies, registrations } = view.policyCache;
+  const policy = [...claimPolicies.compiledPolicies, ...grantPolicies.compiledPolicies].find(
+    (one) => one === compiled,
+  );
   if (policy?.disabled) return notReady('Disabled', 'spec.disabled is true');
-  const rejection = view.rules.rejection(source);
+  const rejection = view.policyCache.rejection(compiled);
   if (rejection !== undefined) return notReady('ValidationFailed', rejection);
 
-  const type = profiles.sources.find((one) => one === source)?.types[0];
-  const obstacle = type && obstacleTo(view, type.name);
-  const blocked = policy ? policyReadiness(view, policy) : obstacle && waiting(obstacle);
+  const type = profiles.compiledPolicies.find((one) => one === compiled)?.types[0];
+  const notSynced = type && typeNotSynced(view, type.name);
+  const blocked = policy ? policyReadiness(view, policy) : notSynced && waiting(notSynced);
   if (blocked) return blocked;
-  const needsWebhook = source.kind !== grantPolicies.kind.kind && source.kind !== registrations.kind.kind;
-  if (needsWebhook && !webhooks.inForce.has(source.revision))
+  const needsWebhook = compiled.kind !== grantPolicies.kind.kind && compiled.kind !== registrations.kind.kind;
+  if (needsWebhook && !webhooks.inForce.has(compiled.revision))
     return notReady('Syncing', `waiting for ${webhooks.waitingFor}`);
   return { type: 'Ready', status: 'True', reason: 'Ready', message: 'in force' };
 }
 
-function failuresBySource({ usage }: View): Map<string, number> {
+function failuresByPolicy({ usage }: View): Map<string, number> {
   const keys = [
-    ...[...usage.failing].flatMap(({ price }) => price.failures.map(({ source }) => source.key)),
-    ...[...usage.awarded.values()]
+    ...[...usage.failing].flatMap(({ price }) => price.failures.map(({ policy }) => policy.key)),
+    ...[...usage.earnedGrants.values()]
       .flat()
-      .flatMap(({ policy, outcome }) => (outcome instanceof FieldError ? [policy.key] : [])),
+      .flatMap(({ policy, result }) => (result instanceof FieldError ? [policy.key] : [])),
   ];
   return keys.reduce((counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1), new Map<string, number>());
 }
 
 /** Keeps the conditions of profiles, policies, registrations and grants. */
-export function statuses(term: Term, webhooks: WebhookRules): Controller {
-  const { view } = term;
+export function statusController(
+  leader: LeaderContext,
+  webhooks: WebhookConfigurationController,
+): Controller {
+  const { view } = leader;
   const startedAt = view.clock.monotonic();
 
-  const reconcileSources = () => {
-    const failures = failuresBySource(view);
-    const all = view.rules.shelves.flatMap(({ kind, items }) =>
+  const reconcilePolicies = () => {
+    const failures = failuresByPolicy(view);
+    const all = view.policyCache.stores.flatMap(({ kind, items }) =>
       [...items.values()].map((item) => ({ kind, ...item })),
     );
-    return eachInTurn(term, all, async ({ kind, object, source }) => {
-      const verdict = readiness(view, source, webhooks);
+    return forEachWhileLeading(leader, all, async ({ kind, object, policy: compiled }) => {
+      const verdict = readiness(view, compiled, webhooks);
       // A new leader has yet to confirm what the last one knew, which is no reason to flap.
       const wasReady = conditionOf(object.status, 'Ready')?.status === 'True';
       const current = object.status?.observedGeneration === object.metadata.generation;
       if (verdict.reason === 'Syncing' && wasReady && current && view.clock.monotonic() - startedAt < 30_000)
         return;
       const counts =
-        'failedObjects' in kind.status.shape ? { failedObjects: failures.get(source.key) ?? 0 } : {};
-      await writeStatus(term, kind, object, verdict, counts);
+        'failedObjects' in kind.status.shape ? { failedObjects: failures.get(compiled.key) ?? 0 } : {};
+      await writeStatus(leader, kind, object, verdict, counts);
     });
   };
 
   const reconcileGrants = () =>
-    eachInTurn(term, obstacleIn(view, INPUTS) ? [] : view.grants.all(), async (grant) => {
-      const standing = standingOf(grant, view.policies, view.clock.now());
+    forEachWhileLeading(leader, kindsNotSynced(view, INPUT_KINDS) ? [] : view.grants.all(), async (grant) => {
+      const state = grantState(grant, view.policies, view.clock.now());
       const old = conditionOf(grant.status, 'Active');
-      if (old?.message === standing.message && old.observedGeneration === grant.metadata.generation) return;
-      const status = standing.reason === 'GrantActive' ? 'True' : 'False';
-      await writeStatus(term, GRANTS, grant, { type: 'Active', status, ...standing });
+      if (old?.message === state.message && old.observedGeneration === grant.metadata.generation) return;
+      const status = state.reason === 'GrantActive' ? 'True' : 'False';
+      await writeStatus(leader, GRANTS, grant, { type: 'Active', status, ...state });
     });
 
   return {
     name: 'statuses',
-    soonest: 250,
-    latest: 250,
+    minInterval: 250,
+    resyncPeriod: 250,
     async reconcile() {
-      await Promise.all([reconcileSources(), reconcileGrants()]);
+      await Promise.all([reconcilePolicies(), reconcileGrants()]);
     },
   };
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { ensure } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import { parseNanos } from '../api/quantity.ts';
 import { CelError, Compiler, type Expression } from '../cel/compiler.ts';
 import { Quantity, toCel } from '../cel/values.ts';
@@ -22,7 +22,7 @@ class Domains extends Map<string, Map<string, unknown>> {
     const domains = new Map<string, Map<string, unknown>>();
     for (const [name, value] of values) {
       const [domain = '', id = ''] = name.split('/');
-      ensure(domains, domain, () => new Map<string, unknown>()).set(id, convert(value));
+      getOrCreate(domains, domain, () => new Map<string, unknown>()).set(id, convert(value));
     }
     // The CEL library tells a map by its constructor.
     return Object.defineProperty(new Domains(domains), 'constructor', { value: Map });
@@ -57,7 +57,7 @@ class Selector {
 
   maySelect(device: Device): boolean {
     if (!this.#expression) return true;
-    return ensure(this.#verdicts, this.#signature(device), () => {
+    return getOrCreate(this.#verdicts, this.#signature(device), () => {
       let verdict: unknown;
       this.#unlessUnsupported(() => (verdict = this.#expression?.evaluate({ device: celDevice(device) })));
       return verdict !== false;
@@ -67,7 +67,7 @@ class Selector {
   #signature(device: Device): string {
     const mentioned = (name: string) =>
       this.#indirect ||
-      ensure(this.#mentions, name, () => this.source.includes(name.slice(name.indexOf('/') + 1)));
+      getOrCreate(this.#mentions, name, () => this.source.includes(name.slice(name.indexOf('/') + 1)));
     let signature = `${device.driver} ${String(device.shareable)}`;
     for (const name of device.attributes.keys()) {
       if (mentioned(name)) signature += `\n${name}=${attributeText(device, name) ?? ''}`;
@@ -94,7 +94,7 @@ export class DeviceSelectors {
 
   matcher(expressions: readonly string[]): (device: Device) => boolean {
     const selectors = expressions.map((source) =>
-      ensure(this.#compiled, source, () => new Selector(this.#compiler, source)),
+      getOrCreate(this.#compiled, source, () => new Selector(this.#compiler, source)),
     );
     return (device) => selectors.every((selector) => selector.maySelect(device));
   }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { ensure, Index } from '../api/collections.ts';
+import { getOrCreate, Index } from '../api/collections.ts';
 import { expressionsOf, IMPLICIT_RESOURCE_PREFIX, type DeviceClass, type ResourceSlice } from '../api/dra.ts';
 import { numaReportOf, type NumaReport } from '../api/numa-report.ts';
 import type { StringMap } from '../api/object.ts';
@@ -10,7 +10,7 @@ import { DeviceSelectors } from './device-selector.ts';
 import { DeviceReader, type Device } from './device.ts';
 import type { Profile } from './profile.ts';
 
-export interface NodeFacts {
+export interface NodeInfo {
   name: string;
   labels?: StringMap;
   /** The extended resources of which it has any, healthy or not. */
@@ -27,7 +27,7 @@ const poolKey = (driver: string, pool: string) => `${driver}/${pool}`;
 
 /** The hardware that the cluster has published. Each setter says whether a charge may have changed. */
 export class Inventory {
-  readonly nodes = new Map<string, NodeFacts>();
+  readonly nodes = new Map<string, NodeInfo>();
   /** What the agents have published, by node. */
   readonly reports = new Map<string, NumaReport>();
   readonly classes = new Map<string, DeviceClass['spec']>();
@@ -49,9 +49,9 @@ export class Inventory {
     const resources = Object.entries({ ...node.status?.allocatable, ...node.status?.capacity })
       .filter(([resource, count]) => isExtendedResource(resource) && parseAmount(count) > 0n)
       .map(([resource]) => resource);
-    const facts = { name, labels: node.metadata.labels, resources };
-    if (isDeepStrictEqual(this.nodes.get(name), facts)) return false;
-    this.nodes.set(name, facts);
+    const info = { name, labels: node.metadata.labels, resources };
+    if (isDeepStrictEqual(this.nodes.get(name), info)) return false;
+    this.nodes.set(name, info);
     return true;
   }
 
@@ -102,13 +102,13 @@ export class Inventory {
 
   /** The published devices that may pass all the selectors. The same array until the inventory changes. */
   matching(expressions: readonly string[]): readonly Device[] {
-    const selection = ensure(this.#selections, JSON.stringify(expressions), () => ({
+    const selection = getOrCreate(this.#selections, JSON.stringify(expressions), () => ({
       byPool: new WeakMap<object, Device[]>(),
     }));
     if (selection.all) return selection.all;
     const matches = this.#selectors.matcher(expressions);
     return (selection.all = [...this.#pools.values()].flatMap((pool) =>
-      ensure(selection.byPool, pool, () => pool.filter(matches)),
+      getOrCreate(selection.byPool, pool, () => pool.filter(matches)),
     ));
   }
 
@@ -127,7 +127,7 @@ export class Inventory {
     );
   }
 
-  nodesOffering(profile: Profile, resource: string): NodeFacts[] {
+  nodesOffering(profile: Profile, resource: string): NodeInfo[] {
     const throughDra = new Set(
       this.classesBehind(profile, resource).flatMap((name) => this.select(name).map((device) => device.node)),
     );

@@ -1,11 +1,11 @@
-import { own, type StringMap } from '../api/object.ts';
-import { mostOf, sumOf, type Amounts } from '../api/quantity.ts';
-import { isEmptyTerm, meets, termSelects, type NodeSelectorTerm } from '../api/selector.ts';
-import type { Inventory, NodeFacts } from './inventory.ts';
+import { ownValue, type StringMap } from '../api/object.ts';
+import { maxAmounts, sumAmounts, type Amounts } from '../api/quantity.ts';
+import { isEmptyTerm, matchesRequirement, matchesNodeTerm, type NodeSelectorTerm } from '../api/selector.ts';
+import type { Inventory, NodeInfo } from './inventory.ts';
 import type { Model, Profile } from './profile.ts';
 
 /** A pod's extended resources, and what it says of where it may run. */
-export interface PodDevices {
+export interface ExtendedResourceRequests {
   requests: Amounts;
   nodeName?: string;
   nodeSelector?: StringMap;
@@ -15,9 +15,9 @@ export interface PodDevices {
 /** Stands for every value of the model label that nothing names. No real label can be this. */
 export const OTHER_VALUE = '*';
 
-export function requestsIn(
+export function requestsForProfile(
   profile: Profile,
-  { requests }: PodDevices,
+  { requests }: ExtendedResourceRequests,
   inventory: Inventory,
 ): [string, bigint][] {
   return [...requests].filter(
@@ -29,7 +29,7 @@ export function requestsIn(
 function unlabelledModels(
   profile: Profile,
   resource: string,
-  { nodeName }: PodDevices,
+  { nodeName }: ExtendedResourceRequests,
   inventory: Inventory,
 ): Model[] {
   const models = profile.draModels.filter(
@@ -49,12 +49,12 @@ function unlabelledModels(
 /** The cost on a node whose model label has this value. Without the label, the node could hold any model. */
 export function costOnLabel(
   profile: Profile,
-  pod: PodDevices,
+  pod: ExtendedResourceRequests,
   inventory: Inventory,
   value: string | undefined,
 ): Amounts {
-  return sumOf(
-    requestsIn(profile, pod, inventory).map(([resource, count]) => {
+  return sumAmounts(
+    requestsForProfile(profile, pod, inventory).map(([resource, count]) => {
       const labelled = [
         ...(value === undefined ? profile.modelsOfResource(resource) : []),
         profile.modelOfResource(resource, value ?? OTHER_VALUE),
@@ -68,10 +68,10 @@ export function costOnLabel(
  * The values of the model label that an unbound pod accepts, `undefined` for none at all.
  * Today's nodes are not consulted: one of any model may join before the pod is bound.
  */
-export function acceptedValues(profile: Profile, pod: PodDevices): (string | undefined)[] {
+export function acceptedValues(profile: Profile, pod: ExtendedResourceRequests): (string | undefined)[] {
   const label = profile.spec.modelLabel;
   if (label === undefined) return [OTHER_VALUE];
-  const selected = own(pod.nodeSelector, label);
+  const selected = ownValue(pod.nodeSelector, label);
   const terms = pod.terms
     ?.filter((term) => !isEmptyTerm(term))
     .map((term) => term.matchExpressions?.filter(({ key }) => key === label) ?? []);
@@ -84,26 +84,26 @@ export function acceptedValues(profile: Profile, pod: PodDevices): (string | und
   return candidates.filter(
     (value) =>
       terms?.some((term) =>
-        term.every((required) => isNumeric(required.operator) || meets(value, required)),
+        term.every((required) => isNumeric(required.operator) || matchesRequirement(value, required)),
       ) ?? true,
   );
 }
 
-export const mayRunOn = (pod: PodDevices, node: NodeFacts): boolean =>
-  Object.entries(pod.nodeSelector ?? {}).every(([key, value]) => own(node.labels, key) === value) &&
-  (pod.terms?.some((term) => termSelects(term, node)) ?? true);
+export const mayRunOn = (pod: ExtendedResourceRequests, node: NodeInfo): boolean =>
+  Object.entries(pod.nodeSelector ?? {}).every(([key, value]) => ownValue(node.labels, key) === value) &&
+  (pod.terms?.some((term) => matchesNodeTerm(term, node)) ?? true);
 
-export function modelLabelOf(profile: Profile, node: NodeFacts | undefined): string | undefined {
+export function modelLabelOf(profile: Profile, node: NodeInfo | undefined): string | undefined {
   const label = profile.spec.modelLabel;
-  return label === undefined ? OTHER_VALUE : own(node?.labels, label);
+  return label === undefined ? OTHER_VALUE : ownValue(node?.labels, label);
 }
 
 /** The most that the pod would cost in any place where it can still end up: one place, once it has a node. */
-export function podCost(profile: Profile, pod: PodDevices, inventory: Inventory): Amounts {
+export function podCost(profile: Profile, pod: ExtendedResourceRequests, inventory: Inventory): Amounts {
   const values = pod.nodeName
     ? [modelLabelOf(profile, inventory.nodes.get(pod.nodeName))]
     : acceptedValues(profile, pod);
-  return mostOf(
+  return maxAmounts(
     (values.length > 0 ? values : [OTHER_VALUE]).map((value) => costOnLabel(profile, pod, inventory, value)),
   );
 }

@@ -1,6 +1,6 @@
-import { ensure, groupBy } from '../api/collections.ts';
+import { getOrCreate, groupBy } from '../api/collections.ts';
 import type { DeviceProfile } from '../api/device-profile.ts';
-import { larger, mostOf, parseAmount, UNIT, type Amounts } from '../api/quantity.ts';
+import { larger, maxAmounts, parseAmount, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import { attributeText, type Device } from './device.ts';
 
 export interface Model {
@@ -88,7 +88,9 @@ export class Profile {
   }
 
   classify(devices: readonly Device[]): ReadonlyMap<Model | undefined, readonly Device[]> {
-    return ensure(this.#classified, devices, () => groupBy(devices, (device) => this.modelOfDevice(device)));
+    return getOrCreate(this.#classified, devices, () =>
+      groupBy(devices, (device) => this.modelOfDevice(device)),
+    );
   }
 
   /** What `count` devices of one model cost. `memoryEach` is for a share of a device. */
@@ -96,13 +98,13 @@ export class Profile {
     const cost = new Map([[this.name, count]]);
     if (model?.limited) cost.set(`${this.name}/${model.name}`, count);
     if (this.spec.limitMemory) {
-      cost.set(this.memoryType, ((memoryEach ?? model?.memory ?? this.#largestMemory) * count) / UNIT);
+      cost.set(this.memoryType, ((memoryEach ?? model?.memory ?? this.#largestMemory) * count) / ONE_UNIT);
     }
     return cost;
   }
 
   /** The most, in each type, that `count` devices can cost when each may be any of these models. */
   worstCost(models: Iterable<Model | undefined>, count: bigint, memoryEach?: bigint): Amounts {
-    return mostOf([...models].map((model) => this.cost(model, count, memoryEach)));
+    return maxAmounts([...models].map((model) => this.cost(model, count, memoryEach)));
   }
 }

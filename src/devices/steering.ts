@@ -1,8 +1,8 @@
 import { alternativesOf, DRA_LIMIT, type DeviceRequest, type ExactRequest } from '../api/dra.ts';
-import { leastOf, mostOf, sumOf, type Amounts } from '../api/quantity.ts';
+import { minAmounts, maxAmounts, sumAmounts, type Amounts } from '../api/quantity.ts';
 import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from '../api/selector.ts';
-import { isCharged, reachOf, type Reach } from './claim-cost.ts';
-import { guardAgainst } from './guard.ts';
+import { isCharged, modelOptionsOf, type ModelOptions } from './dra-claim-cost.ts';
+import { exclusionSelector } from './exclusion-selector.ts';
 import type { Inventory } from './inventory.ts';
 import {
   acceptedValues,
@@ -10,16 +10,16 @@ import {
   mayRunOn,
   modelLabelOf,
   OTHER_VALUE,
-  requestsIn,
-  type PodDevices,
+  requestsForProfile,
+  type ExtendedResourceRequests,
 } from './pod-cost.ts';
 import type { Model, Profile } from './profile.ts';
 
 /** How much more of a type the object's consumers can all take. */
-export type Room = (type: string) => bigint;
+export type RoomByType = (type: string) => bigint;
 
 /** No choice of model changes the total, so steering leaves that to the ledger. */
-const fitsModels = (profile: Profile, cost: Amounts, room: Room): boolean =>
+const fitsModels = (profile: Profile, cost: Amounts, room: RoomByType): boolean =>
   [...cost].every(([type, amount]) => type === profile.name || amount === 0n || amount <= room(type));
 
 function requireInEveryTerm(terms: NodeSelectorTerm[] | undefined, added: Requirement[]): NodeSelectorTerm[] {
@@ -35,12 +35,12 @@ function requireInEveryTerm(terms: NodeSelectorTerm[] | undefined, added: Requir
  */
 export function steerPod(
   profile: Profile,
-  pod: PodDevices,
+  pod: ExtendedResourceRequests,
   inventory: Inventory,
-  room: Room,
+  room: RoomByType,
 ): NodeSelectorTerm[] | undefined {
   const key = profile.spec.modelLabel;
-  const requests = requestsIn(profile, pod, inventory);
+  const requests = requestsForProfile(profile, pod, inventory);
   if (key === undefined || pod.nodeName || requests.length === 0) return undefined;
 
   const fits = (value: string | undefined) =>
@@ -67,32 +67,35 @@ export function steerPod(
   return requireInEveryTerm(pod.terms, [...notIn, { key, operator: 'Exists' }]);
 }
 
-interface Choice {
-  alternatives: { request: ExactRequest; reach: Reach }[];
+interface RequestOptions {
+  alternatives: { request: ExactRequest; options: ModelOptions }[];
   /** The least that it costs in each type, whichever model it gets. */
   floor: Amounts;
 }
 
-function choiceOf(profile: Profile, request: DeviceRequest, inventory: Inventory): Choice {
+function requestOptionsOf(profile: Profile, request: DeviceRequest, inventory: Inventory): RequestOptions {
   const alternatives = alternativesOf(request)
     .filter((alternative) => isCharged(profile, alternative))
-    .map((alternative) => ({ request: alternative, reach: reachOf(profile, alternative, inventory) }));
-  const costs = alternatives.flatMap(({ reach }) => reach.models.map((model) => reach.cost([model])));
-  return { alternatives, floor: leastOf(costs) };
+    .map((alternative) => ({
+      request: alternative,
+      options: modelOptionsOf(profile, alternative, inventory),
+    }));
+  const costs = alternatives.flatMap(({ options }) => options.models.map((model) => options.cost([model])));
+  return { alternatives, floor: minAmounts(costs) };
 }
 
 /** A model with no published device is excluded too if it would not fit: a node with one may join. */
 function modelsToExclude(
   profile: Profile,
-  reach: Reach,
+  options: ModelOptions,
   inventory: Inventory,
-  room: Room,
+  room: RoomByType,
 ): (Model | undefined)[] {
   const published = profile.classify(inventory.matching([]));
-  return reach.conceivable.filter(
+  return options.notExcluded.filter(
     (model) =>
-      (reach.models.includes(model) || (model !== undefined && !published.has(model))) &&
-      !fitsModels(profile, reach.cost([model]), room),
+      (options.models.includes(model) || (model !== undefined && !published.has(model))) &&
+      !fitsModels(profile, options.cost([model]), room),
   );
 }
 
@@ -100,37 +103,37 @@ function modelsToExclude(
  * A claim's requests, with guards against the models that its consumers lack room for.
  * Nothing where every model fits, and nothing where a request would be left without any.
  */
-export function steerClaim(
+export function steerDraClaim(
   profile: Profile,
   requests: readonly DeviceRequest[],
   inventory: Inventory,
-  room: Room,
+  room: RoomByType,
 ): DeviceRequest[] | undefined {
   const steered = structuredClone([...requests]);
-  const choices = steered.map((request) => choiceOf(profile, request, inventory));
+  const choices = steered.map((request) => requestOptionsOf(profile, request, inventory));
   // Each request may use what is left after the worst case of those before it, and the floor of those after.
   const reserved = choices.map((choice) => choice.floor);
   let changed = false;
 
   for (const [i, { alternatives }] of choices.entries()) {
-    const others = sumOf(reserved.filter((_, j) => j !== i));
-    const left: Room = (type) => room(type) - (others.get(type) ?? 0n);
+    const others = sumAmounts(reserved.filter((_, j) => j !== i));
+    const left: RoomByType = (type) => room(type) - (others.get(type) ?? 0n);
     const costs: Amounts[] = [];
-    for (const { request, reach } of alternatives) {
-      const excluded = modelsToExclude(profile, reach, inventory, left);
-      const kept = reach.models.filter((model) => !excluded.includes(model));
-      if (kept.length > 0) costs.push(reach.cost(kept));
+    for (const { request, options } of alternatives) {
+      const excluded = modelsToExclude(profile, options, inventory, left);
+      const kept = options.models.filter((model) => !excluded.includes(model));
+      if (kept.length > 0) costs.push(options.cost(kept));
       if (excluded.length === 0) continue;
-      const guards = excluded.map((model) => ({
-        cel: { expression: guardAgainst(profile, model, inventory) },
+      const exclusions = excluded.map((model) => ({
+        cel: { expression: exclusionSelector(profile, model, inventory) },
       }));
-      request.selectors = [...(request.selectors ?? []), ...guards];
+      request.selectors = [...(request.selectors ?? []), ...exclusions];
       if (request.selectors.length > DRA_LIMIT) return undefined;
       changed = true;
     }
     const ungoverned = alternativesOf(steered[i] ?? { name: '' }).length > alternatives.length;
     if (costs.length === 0 && !ungoverned) return undefined;
-    reserved[i] = mostOf(costs);
+    reserved[i] = maxAmounts(costs);
   }
   return changed ? steered : undefined;
 }

@@ -4,7 +4,7 @@ import { ACCESS_REVIEWS } from '../api/resource.ts';
 import type { Action } from './api-error.ts';
 import type { CallOptions, KubeClient } from './client.ts';
 
-export interface Identity {
+export interface UserInfo {
   username: string;
   uid?: string;
   groups?: string[];
@@ -30,7 +30,7 @@ export const actionsOf = (rules: readonly PolicyRule[], namespace?: string): Nam
 export async function isAllowed(
   client: KubeClient,
   action: NamedAction,
-  who?: Identity,
+  who?: UserInfo,
   options?: CallOptions,
 ): Promise<boolean> {
   const [resource, subresource] = action.resource.split('/');
@@ -43,7 +43,7 @@ export async function isAllowed(
 export async function deniedOf(
   client: KubeClient,
   actions: readonly NamedAction[],
-  who?: Identity,
+  who?: UserInfo,
 ): Promise<NamedAction[]> {
   const denied: NamedAction[] = [];
   for (const action of actions) if (!(await isAllowed(client, action, who))) denied.push(action);

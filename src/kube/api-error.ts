@@ -53,7 +53,7 @@ export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =
   error instanceof ApiError && codes.includes(error.code);
 
 /** Gives `undefined` where the request fails with one of these codes. */
-export async function unless<T>(request: Promise<T>, ...codes: number[]): Promise<T | undefined> {
+export async function ignoreCodes<T>(request: Promise<T>, ...codes: number[]): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {

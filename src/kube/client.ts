@@ -3,9 +3,9 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { jsonObject, messageOf, type JsonObject } from '../api/object.ts';
 import { typeMetaOf, type Resource } from '../api/resource.ts';
-import { ApiError, unless, type Action } from './api-error.ts';
-import { userAgent, type Component } from './identity.ts';
-import { locate, type Target } from './paths.ts';
+import { ApiError, ignoreCodes, type Action } from './api-error.ts';
+import { userAgent, type Component } from './build-info.ts';
+import { actionAndPath, type RequestTarget } from './paths.ts';
 import { readJson, readLines, warningsIn } from './response.ts';
 import { Transport } from './transport.ts';
 
@@ -17,7 +17,7 @@ export interface CallOptions {
   onWarning?: (text: string) => void;
 }
 
-interface Call extends CallOptions {
+interface HttpCall extends CallOptions {
   method: string;
   body?: unknown;
   contentType?: string;
@@ -52,13 +52,16 @@ export class KubeClient {
     this.#userAgent = userAgent(component);
   }
 
-  get(resource: Resource, target: Target, options?: CallOptions): Promise<JsonObject | undefined> {
-    return unless(this.#json(locate('get', resource, target), { method: 'GET', ...options }), 404);
+  get(resource: Resource, target: RequestTarget, options?: CallOptions): Promise<JsonObject | undefined> {
+    return ignoreCodes(
+      this.#json(actionAndPath('get', resource, target), { method: 'GET', ...options }),
+      404,
+    );
   }
 
   /** For discovery and `/version`. */
   getPath(path: string, options?: CallOptions): Promise<JsonObject | undefined> {
-    return unless(
+    return ignoreCodes(
       this.#json([{ verb: 'get', group: '', resource: path }, path], { method: 'GET', ...options }),
       404,
     );
@@ -71,7 +74,11 @@ export class KubeClient {
   ): Promise<JsonObject> {
     const { namespace, name } = object.metadata;
     const subresource = options?.subresource;
-    const where = locate('create', resource, subresource ? { namespace, name, subresource } : { namespace });
+    const where = actionAndPath(
+      'create',
+      resource,
+      subresource ? { namespace, name, subresource } : { namespace },
+    );
     return this.#json(where, { method: 'POST', body: { ...typeMetaOf(resource), ...object }, ...options });
   }
 
@@ -81,19 +88,27 @@ export class KubeClient {
     object: Manifest,
     options?: CallOptions & { subresource?: string },
   ): Promise<JsonObject> {
-    const where = locate('update', resource, { ...object.metadata, subresource: options?.subresource });
+    const where = actionAndPath('update', resource, {
+      ...object.metadata,
+      subresource: options?.subresource,
+    });
     return this.#json(where, { method: 'PUT', body: { ...typeMetaOf(resource), ...object }, ...options });
   }
 
   /** An array is a JSON patch, and an object a merge patch. */
-  patch(resource: Resource, target: Target, body: object, options?: CallOptions): Promise<JsonObject> {
+  patch(resource: Resource, target: RequestTarget, body: object, options?: CallOptions): Promise<JsonObject> {
     const contentType = `application/${Array.isArray(body) ? 'json' : 'merge'}-patch+json`;
-    return this.#json(locate('patch', resource, target), { method: 'PATCH', body, contentType, ...options });
+    return this.#json(actionAndPath('patch', resource, target), {
+      method: 'PATCH',
+      body,
+      contentType,
+      ...options,
+    });
   }
 
   /** Server-side apply, which takes over any field in conflict. */
   apply(resource: Resource, object: Manifest, options?: CallOptions): Promise<JsonObject> {
-    return this.#json(locate('patch', resource, object.metadata), {
+    return this.#json(actionAndPath('patch', resource, object.metadata), {
       ...options,
       method: 'PATCH',
       body: { ...typeMetaOf(resource), ...object },
@@ -103,17 +118,20 @@ export class KubeClient {
   }
 
   /** Gives `undefined` for an object that is already gone. `body` is a DeleteOptions. */
-  delete(resource: Resource, target: Target, body?: JsonObject): Promise<JsonObject | undefined> {
-    return unless(this.#json(locate('delete', resource, target), { method: 'DELETE', body }), 404);
+  delete(resource: Resource, target: RequestTarget, body?: JsonObject): Promise<JsonObject | undefined> {
+    return ignoreCodes(
+      this.#json(actionAndPath('delete', resource, target), { method: 'DELETE', body }),
+      404,
+    );
   }
 
   /** Visits one consistent snapshot a page at a time, and gives its version. Items have no `kind`. */
   async forEach(
     resource: Resource,
     visit: (item: JsonObject) => void,
-    options: CallOptions & Target = {},
+    options: CallOptions & RequestTarget = {},
   ): Promise<string> {
-    const where = locate('list', resource, options);
+    const where = actionAndPath('list', resource, options);
     for (let next = ''; ;) {
       const query = { ...options.query, limit: String(PAGE_SIZE), ...(next && { continue: next }) };
       const { metadata, items } = page.parse(
@@ -125,7 +143,7 @@ export class KubeClient {
     }
   }
 
-  async list(resource: Resource, options?: CallOptions & Target): Promise<JsonObject[]> {
+  async list(resource: Resource, options?: CallOptions & RequestTarget): Promise<JsonObject[]> {
     const items: JsonObject[] = [];
     await this.forEach(resource, (item) => items.push(item), options);
     return items;
@@ -134,10 +152,10 @@ export class KubeClient {
   /** Runs until the server ends the watch. An ERROR event is thrown. */
   watch(
     resource: Resource,
-    options: CallOptions & Target,
+    options: CallOptions & RequestTarget,
     listener: { opened?: () => void; event: (event: WatchEvent) => void },
   ): Promise<void> {
-    const where = locate('watch', resource, options);
+    const where = actionAndPath('watch', resource, options);
     const call = { ...options, method: 'GET', query: { ...options.query, watch: 'true' } };
     return this.#call(where, call, async (response) => {
       listener.opened?.();
@@ -153,13 +171,13 @@ export class KubeClient {
     this.#transport.close();
   }
 
-  #json(where: [Action, string], call: Call): Promise<JsonObject> {
+  #json(where: [Action, string], call: HttpCall): Promise<JsonObject> {
     return this.#call(where, call, async (response) => jsonObject.parse(await readJson(response)));
   }
 
   async #call<T>(
     [action, path]: [Action, string],
-    call: Call,
+    call: HttpCall,
     read: (response: IncomingMessage) => Promise<T>,
   ) {
     const { method, query, body, contentType = 'application/json', timeout = DEFAULT_TIMEOUT, signal } = call;

@@ -7,7 +7,7 @@ const resourceList = z.object({
   resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
 });
 
-export interface Served extends Resource {
+export interface ServedResource extends Resource {
   subresources: string[];
 }
 
@@ -16,7 +16,7 @@ export async function discover(
   client: KubeClient,
   { group, version, kind }: GroupVersionKind,
   options?: CallOptions,
-): Promise<Served | undefined> {
+): Promise<ServedResource | undefined> {
   const list = await client.getPath(groupPath({ group, version }), options);
   const { resources } = resourceList.parse(list ?? { resources: [] });
   const found = resources.find((resource) => resource.kind === kind && !resource.name.includes('/'));

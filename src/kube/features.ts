@@ -1,5 +1,5 @@
 import { DRA_TEMPLATES } from '../api/resource.ts';
-import { unless } from './api-error.ts';
+import { ignoreCodes } from './api-error.ts';
 import type { CallOptions, KubeClient } from './client.ts';
 
 /** No API says whether this feature gate is on. With it off, a request that has only alternatives is invalid. */
@@ -14,7 +14,9 @@ export async function hasPrioritizedLists(
     spec: { spec: { devices: { requests } } },
   };
   return (
-    (await unless(client.create(DRA_TEMPLATES, template, { ...options, query: { dryRun: 'All' } }), 422)) !==
-    undefined
+    (await ignoreCodes(
+      client.create(DRA_TEMPLATES, template, { ...options, query: { dryRun: 'All' } }),
+      422,
+    )) !== undefined
   );
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Installation } from '../api/names.ts';
 import { metadata } from '../api/object.ts';
 import { LEASES } from '../api/resource.ts';
-import { unless } from './api-error.ts';
+import { ignoreCodes } from './api-error.ts';
 import type { KubeClient } from './client.ts';
 import { every, type Cancel, type Clock } from './clock.ts';
 
@@ -19,7 +19,7 @@ const lease = z.object({
 });
 type Lease = z.infer<typeof lease>;
 
-export interface ElectionOptions {
+export interface LeaderElectorOptions {
   client: KubeClient;
   clock: Clock;
   installation: Installation;
@@ -32,12 +32,12 @@ export interface ElectionOptions {
 }
 
 /** Leader election by Lease. Expiry is judged by how long a version has been seen, so clocks need not agree. */
-export class Election {
+export class LeaderElector {
   readonly #duration: number;
-  #seen?: { lease: Lease; since: number };
-  #term?: { controller: AbortController; cancelDeadline?: Cancel };
+  #observed?: { lease: Lease; since: number };
+  #leadership?: { controller: AbortController; cancelDeadline?: Cancel };
 
-  constructor(private readonly options: ElectionOptions) {
+  constructor(private readonly options: LeaderElectorOptions) {
     this.#duration = (options.leaseSeconds ?? 15) * 1000;
   }
 
@@ -46,38 +46,40 @@ export class Election {
     const report = (error: unknown) => {
       this.options.onError(error);
     };
-    await every(this.options.clock, this.#duration / 7.5, signal, () => this.#campaign().catch(report));
-    const held = this.#term && this.#seen?.lease;
+    await every(this.options.clock, this.#duration / 7.5, signal, () =>
+      this.#tryAcquireOrRenew().catch(report),
+    );
+    const held = this.#leadership && this.#observed?.lease;
     this.#stepDown();
     if (held) await this.#write(held, '').catch(report);
   }
 
-  async #campaign(): Promise<void> {
+  async #tryAcquireOrRenew(): Promise<void> {
     const { client, clock, installation, identity } = this.options;
     const started = clock.monotonic();
     const found = await client.get(LEASES, installation, { timeout: this.#duration / 5 });
-    const current = found && this.#note(lease.parse(found));
+    const current = found && this.#observe(lease.parse(found));
     const { holderIdentity, leaseDurationSeconds = 0 } = current?.lease.spec ?? {};
     const taken = current && holderIdentity && holderIdentity !== identity;
     if (taken) this.#stepDown();
     if (taken && clock.monotonic() - current.since < leaseDurationSeconds * 1000) return;
     if (!(await this.#write(current?.lease, identity))) return;
 
-    const elected = !this.#term;
-    const term = (this.#term ??= { controller: new AbortController() });
-    term.cancelDeadline?.();
+    const elected = !this.#leadership;
+    const leadership = (this.#leadership ??= { controller: new AbortController() });
+    leadership.cancelDeadline?.();
     // A leader that cannot renew stops well before any other may start.
-    term.cancelDeadline = clock.after(started + (this.#duration * 2) / 3 - clock.monotonic(), () => {
+    leadership.cancelDeadline = clock.after(started + (this.#duration * 2) / 3 - clock.monotonic(), () => {
       this.#stepDown();
     });
-    if (elected) this.options.lead(term.controller.signal);
+    if (elected) this.options.lead(leadership.controller.signal);
   }
 
-  #note(next: Lease) {
-    const same = this.#seen?.lease.metadata.resourceVersion === next.metadata.resourceVersion;
-    return (this.#seen = {
+  #observe(next: Lease) {
+    const same = this.#observed?.lease.metadata.resourceVersion === next.metadata.resourceVersion;
+    return (this.#observed = {
       lease: next,
-      since: same && this.#seen ? this.#seen.since : this.options.clock.monotonic(),
+      since: same && this.#observed ? this.#observed.since : this.options.clock.monotonic(),
     });
   }
 
@@ -96,17 +98,17 @@ export class Election {
       },
     };
     const options = { timeout: this.#duration / 5 };
-    const written = await unless(
+    const written = await ignoreCodes(
       old ? client.update(LEASES, object, options) : client.create(LEASES, object, options),
       409,
     );
-    if (written) this.#note(lease.parse(written));
+    if (written) this.#observe(lease.parse(written));
     return written !== undefined;
   }
 
   #stepDown(): void {
-    this.#term?.cancelDeadline?.();
-    this.#term?.controller.abort();
-    this.#term = undefined;
+    this.#leadership?.cancelDeadline?.();
+    this.#leadership?.controller.abort();
+    this.#leadership = undefined;
   }
 }

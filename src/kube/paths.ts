@@ -1,7 +1,7 @@
 import type { Resource } from '../api/resource.ts';
 import type { Action } from './api-error.ts';
 
-export interface Target {
+export interface RequestTarget {
   namespace?: string;
   name?: string;
   subresource?: string;
@@ -16,10 +16,10 @@ export const groupPath = ({ group, version }: Pick<Resource, 'group' | 'version'
   group ? `/apis/${segment(group)}/${segment(version)}` : `/api/${segment(version)}`;
 
 /** What a request does, and the path that it goes to. */
-export function locate(
+export function actionAndPath(
   verb: string,
   resource: Resource,
-  { namespace, name, subresource }: Target,
+  { namespace, name, subresource }: RequestTarget,
 ): [Action, string] {
   const scope = resource.namespaced && namespace ? ['namespaces', namespace] : [];
   const steps = [...scope, resource.plural, name, subresource].flatMap((step) =>

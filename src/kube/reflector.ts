@@ -5,25 +5,28 @@ import type { KubeClient } from './client.ts';
 import { backoff, sleep, type Clock } from './clock.ts';
 
 /** Where a kind's objects go. Versions are resourceVersions, as numbers. */
-export interface Sink {
+export interface ReflectorStore {
   /** Nothing takes effect until `commit`, so a list that fails half way changes nothing. */
   beginList(): { add(object: JsonObject): void; commit(version: number): void };
   upsert(object: JsonObject): void;
   remove(object: JsonObject): void;
   bookmark(version: number): void;
   /** An error while the kind cannot be followed; `undefined` once a watch is open again. */
-  setFault(fault: ApiError | undefined): void;
+  setWatchError(watchError: ApiError | undefined): void;
 }
 
 /** A sink for a reader that only reacts to objects, and need not know what a list no longer has. */
-export function eventSink(upsert: (object: JsonObject) => void, remove?: (object: JsonObject) => void): Sink {
+export function eventHandlerStore(
+  upsert: (object: JsonObject) => void,
+  remove?: (object: JsonObject) => void,
+): ReflectorStore {
   const ignore = () => undefined;
   return {
     beginList: () => ({ add: upsert, commit: ignore }),
     upsert,
     remove: remove ?? ignore,
     bookmark: ignore,
-    setFault: ignore,
+    setWatchError: ignore,
   };
 }
 
@@ -39,13 +42,18 @@ export const versionOf = (object: JsonObject): number =>
   Number(valueAt(object, ['metadata', 'resourceVersion']));
 
 /** Lists a kind and follows it through every failure. Returns when the signal aborts, or the kind is no longer served. */
-export async function reflect(client: KubeClient, resource: Resource, sink: Sink, options: ReflectorOptions) {
+export async function listAndWatch(
+  client: KubeClient,
+  resource: Resource,
+  store: ReflectorStore,
+  options: ReflectorOptions,
+) {
   const { clock, signal, query, watchSeconds = 30 } = options;
   let version: number | undefined;
   let failures = 0;
 
   const list = async () => {
-    const listing = sink.beginList();
+    const listing = store.beginList();
     const add = (object: JsonObject) => {
       listing.add(object);
     };
@@ -72,13 +80,13 @@ export async function reflect(client: KubeClient, resource: Resource, sink: Sink
         {
           opened() {
             attempt.opened = true;
-            sink.setFault(undefined);
+            store.setWatchError(undefined);
           },
           event({ type, object }) {
             signal.throwIfAborted();
-            if (type === 'BOOKMARK') sink.bookmark(versionOf(object));
-            else if (type === 'DELETED') sink.remove(object);
-            else sink.upsert(object);
+            if (type === 'BOOKMARK') store.bookmark(versionOf(object));
+            else if (type === 'DELETED') store.remove(object);
+            else store.upsert(object);
             version = versionOf(object);
           },
         },
@@ -89,7 +97,7 @@ export async function reflect(client: KubeClient, resource: Resource, sink: Sink
       if (hasCode(error, 410) || (attempt.opened && hasCode(error, 504))) version = undefined;
       else if (!attempt.opened && !options.signal.aborted) {
         const action = { verb: 'list', group: resource.group, resource: resource.plural };
-        sink.setFault(error instanceof ApiError ? error : new ApiError(action, 0, messageOf(error)));
+        store.setWatchError(error instanceof ApiError ? error : new ApiError(action, 0, messageOf(error)));
       }
     }
     if (attempt.opened && clock.monotonic() - attempt.at > 1000) failures = 0;

@@ -3,7 +3,7 @@ import { LABELS } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
 import { LABEL_VALUE } from '../api/selector.ts';
 import { hashedName } from '../api/text.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { versionOf } from '../kube/reflector.ts';
 import { bucketName } from '../quota/account.ts';
@@ -43,19 +43,19 @@ export function apiStore(client: KubeClient, view: View): LedgerStore {
         metadata: { name: bucketName(account), labels },
         spec: { consumer, resourceType: type },
       };
-      const created = await unless(client.create(BUCKETS, bucket, options), 409);
+      const created = await ignoreCodes(client.create(BUCKETS, bucket, options), 409);
       return parse(created && (await client.patch(BUCKETS, bucket.metadata, STOP_TRACKING_FIELDS, options)));
     },
 
     async write({ metadata: { name, resourceVersion }, spec }, status) {
       const bucket = { metadata: { name, resourceVersion }, spec, status };
       return parse(
-        await unless(client.update(BUCKETS, bucket, { ...options, subresource: 'status' }), 404, 409),
+        await ignoreCodes(client.update(BUCKETS, bucket, { ...options, subresource: 'status' }), 404, 409),
       );
     },
 
     async delete({ metadata: { name, resourceVersion } }) {
-      await unless(client.delete(BUCKETS, { name }, { preconditions: { resourceVersion } }), 409);
+      await ignoreCodes(client.delete(BUCKETS, { name }, { preconditions: { resourceVersion } }), 409);
     },
 
     async versionOf(object) {

@@ -1,24 +1,24 @@
 import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
 import { parseAmount } from '../api/quantity.ts';
-import { plural } from '../api/text.ts';
+import { pluralize } from '../api/text.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
-import { Projection, slotOf, type Slot } from '../quota/tally.ts';
-import { INPUTS, type View } from '../state/view.ts';
+import { TallyWithHolds, chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
+import { INPUT_KINDS, type View } from '../state/view.ts';
 import type { OwnBlock } from './block.ts';
-import type { Census } from './census.ts';
-import { figuresOf } from './figures.ts';
+import type { ExpiredBlockReclaimer } from './expired-blocks.ts';
+import { usageStatusOf } from './usage-status.ts';
 import { encodeHold, type Hold } from './hold.ts';
-import type { SeenBucket } from './seen-bucket.ts';
-import { LINGER, settledAt, type SeenHold } from './settling.ts';
-import { FITS, type Exceeded, type Verdict } from './verdict.ts';
+import type { CachedBucket } from './cached-bucket.ts';
+import { SETTLED_HOLD_RETENTION, settledAt, type CachedHold } from './settling.ts';
+import { FITS, type Exceeded, type LedgerVerdict } from './verdict.ts';
 
 /** Bounds the size of a bucket, at about 130 KB. The return of a block may add its 256 holds beyond this. */
 export const MAX_HOLDS = 1000;
 
 /** Refuses a hold that does not fit beside the live objects alone. */
 export function exceeds(view: View, account: Account, hold: Hold, limit = view.limit(account).amount) {
-  const live = new Projection(view.usage.tally(account));
-  const fits = live.totalWith(slotOf(hold, hold.ref, view.installation), hold.amount) <= limit;
+  const live = new TallyWithHolds(view.usage.tally(account));
+  const fits = live.totalWith(chargeKeyOf(hold, hold.countsWith, view.installation), hold.amount) <= limit;
   return fits ? undefined : ({ outcome: 'exceeded', account } satisfies Exceeded);
 }
 
@@ -27,11 +27,11 @@ export const chargingKinds = (view: View, { type }: Account): string[] =>
   view.policies.kindsCharging(type).filter((kind) => view.kinds.get(kind)?.served !== null);
 
 /** What one replica knows of a bucket beyond what is stored in it. */
-export interface Knowledge {
+export interface ReplicaState {
   replica: string;
   withdrawn: { has(id: string): boolean };
   ownBlock: OwnBlock | undefined;
-  census: Census;
+  reclaimer: ExpiredBlockReclaimer;
 }
 
 /**
@@ -42,7 +42,7 @@ export class BucketDraft {
   readonly limit: bigint;
   readonly #holds = new Map<string, string>();
   readonly #watermarks = new Map<string, number>();
-  readonly #projection: Projection;
+  readonly #projection: TallyWithHolds;
   /** Other replicas' blocks. Each counts whole, as nobody else knows how much of it has been used. */
   #blocks: Block[] = [];
   #blocked = 0n;
@@ -51,26 +51,26 @@ export class BucketDraft {
   constructor(
     private readonly view: View,
     private readonly account: Account,
-    private readonly bucket: SeenBucket,
-    { replica, withdrawn, ownBlock, census }: Knowledge,
+    private readonly bucket: CachedBucket,
+    { replica, withdrawn, ownBlock, reclaimer }: ReplicaState,
   ) {
-    this.#projection = new Projection(view.usage.tally(account));
+    this.#projection = new TallyWithHolds(view.usage.tally(account));
     this.limit = view.limit(account).amount;
     const charging = chargingKinds(view, account);
-    for (const kind of [...INPUTS, ...charging]) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
-    for (const kind of INPUTS) this.#raise(kind, view.kinds.get(kind)?.newest ?? 0);
+    for (const kind of [...INPUT_KINDS, ...charging]) this.#raise(kind, bucket.watermarks.get(kind) ?? 0);
+    for (const kind of INPUT_KINDS) this.#raise(kind, view.kinds.get(kind)?.newestObjectVersion ?? 0);
 
     const now = view.clock.monotonic();
-    for (const seen of [...bucket.holds, ...(ownBlock?.holds ?? [])]) {
-      const { kind, id } = seen.hold;
-      if (charging.includes(kind) && !withdrawn.has(id) && !this.#holds.has(id)) this.#carry(seen, now);
+    for (const cached of [...bucket.holds, ...(ownBlock?.holds ?? [])]) {
+      const { kind, id } = cached.hold;
+      if (charging.includes(kind) && !withdrawn.has(id) && !this.#holds.has(id)) this.#carryOver(cached, now);
     }
-    for (const seen of bucket.blocks.filter(({ block }) => block.replica !== replica)) {
-      const settled = census.settledAt(seen, charging);
+    for (const cached of bucket.blocks.filter(({ block }) => block.replica !== replica)) {
+      const settled = reclaimer.reclaimableAt(cached, charging);
       for (const [kind, version] of settled ?? []) this.#raise(kind, version);
       if (settled) continue;
-      this.#blocks.push(seen.block);
-      this.#blocked += parseAmount(seen.block.amount);
+      this.#blocks.push(cached.block);
+      this.#blocked += parseAmount(cached.block.amount);
     }
   }
 
@@ -78,7 +78,7 @@ export class BucketDraft {
    * Whether the hold may be added. It must fit even if it adds nothing: what seems to cover it may be long deleted.
    * A dry run cannot recall blocks, so it is judged as if they had come back.
    */
-  judge(hold: Hold, dryRun: boolean): Verdict {
+  judge(hold: Hold, dryRun: boolean): LedgerVerdict {
     const exceeded = exceeds(this.view, this.account, hold, this.limit);
     if (exceeded) return exceeded;
     const full = this.#holds.size >= MAX_HOLDS && !this.#holds.has(hold.id);
@@ -86,7 +86,7 @@ export class BucketDraft {
     if (!full && left >= (dryRun ? 0n : this.#blocked)) return FITS;
     const awaited =
       full || left < 0n
-        ? `${plural(full ? this.#holds.size : this.#unsettled, 'admitted write')} to settle`
+        ? `${pluralize(full ? this.#holds.size : this.#unsettled, 'admitted write')} to settle`
         : 'another replica to return the room that it set aside';
     return { outcome: 'wait', message: `waiting for ${awaited} in ${describeAccount(this.account)}` };
   }
@@ -104,8 +104,8 @@ export class BucketDraft {
   }
 
   /** Advice, so it leaves out blocks: they come back when their room is needed. */
-  room(slot: Slot): bigint {
-    return this.#projection.room(slot, this.limit);
+  room(chargeKey: ChargeKey): bigint {
+    return this.#projection.room(chargeKey, this.limit);
   }
 
   /** The most that a block of this replica's may have. */
@@ -121,22 +121,23 @@ export class BucketDraft {
   /** It has all that this replica admitted from its block, so leaving `ownBlock` out returns the block. */
   status(ownBlock?: Block): BucketStatus {
     return {
-      ...figuresOf(this.view, this.account, this.#projection.total, this.bucket.stored),
+      ...usageStatusOf(this.view, this.account, this.#projection.total, this.bucket.stored),
       holds: [...this.#holds.values()],
       blocks: ownBlock ? [...this.#blocks, ownBlock] : this.#blocks,
       watermarks: Object.fromEntries([...this.#watermarks].map(([kind, version]) => [kind, String(version)])),
     };
   }
 
-  #carry(seen: SeenHold, now: number): void {
-    const settled = settledAt(seen, this.view);
-    if (settled === undefined) this.#count(seen.hold);
-    if (settled !== undefined && now - seen.since >= LINGER) this.#raise(seen.hold.kind, settled);
-    else this.#holds.set(seen.hold.id, seen.text);
+  #carryOver(cached: CachedHold, now: number): void {
+    const settled = settledAt(cached, this.view);
+    if (settled === undefined) this.#count(cached.hold);
+    if (settled !== undefined && now - cached.since >= SETTLED_HOLD_RETENTION)
+      this.#raise(cached.hold.kind, settled);
+    else this.#holds.set(cached.hold.id, cached.text);
   }
 
-  #slot(hold: Hold): Slot {
-    return slotOf(hold, hold.ref, this.view.installation);
+  #slot(hold: Hold): ChargeKey {
+    return chargeKeyOf(hold, hold.countsWith, this.view.installation);
   }
 
   #count(hold: Hold): void {

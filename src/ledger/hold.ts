@@ -9,16 +9,16 @@ export interface Hold extends ObjectRef {
   /** The version that an update replaces, and 0 for a create. */
   oldVersion: number;
   amount: bigint;
-  ref?: Demand['ref'];
+  countsWith?: Demand['countsWith'];
 }
 
 const escape = (text: string) => text.replaceAll('%', '%25').replaceAll('/', '%2F');
 const unescape = (text: string) => text.replaceAll('%2F', '/').replaceAll('%25', '%');
 
 /** One short string, because a busy bucket carries a second's worth of holds in every write. */
-export function encodeHold({ id, kind, namespace, name, uid, oldVersion, amount, ref }: Hold): string {
+export function encodeHold({ id, kind, namespace, name, uid, oldVersion, amount, countsWith }: Hold): string {
   const fields = [id, kind, namespace, name, uid, String(oldVersion), String(amount)];
-  return (ref ? [...fields, ref.kind, ref.name] : fields).map(escape).join('/');
+  return (countsWith ? [...fields, countsWith.kind, countsWith.name] : fields).map(escape).join('/');
 }
 
 /** `undefined` for text that Berth did not write. */
@@ -36,6 +36,16 @@ export function decodeHold(text: string): Hold | undefined {
     refName,
   ] = fields;
   if (!/^\d+$/.test(oldVersion) || !/^\d+$/.test(amount)) return undefined;
-  const ref = refKind !== undefined && refName !== undefined ? { ref: { kind: refKind, name: refName } } : {};
-  return { id, kind, namespace, name, uid, oldVersion: Number(oldVersion), amount: BigInt(amount), ...ref };
+  const countsWith =
+    refKind !== undefined && refName !== undefined ? { countsWith: { kind: refKind, name: refName } } : {};
+  return {
+    id,
+    kind,
+    namespace,
+    name,
+    uid,
+    oldVersion: Number(oldVersion),
+    amount: BigInt(amount),
+    ...countsWith,
+  };
 }

@@ -1,23 +1,23 @@
 import { BUCKETS, type AllowanceBucket } from '../api/allowance-bucket.ts';
-import { ensure } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import type { JsonObject } from '../api/object.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import { sleep } from '../kube/clock.ts';
-import { versionOf, type Sink } from '../kube/reflector.ts';
+import { versionOf, type ReflectorStore } from '../kube/reflector.ts';
 import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
-import type { Slot } from '../quota/tally.ts';
+import type { ChargeKey } from '../quota/tally.ts';
 import type { View } from '../state/view.ts';
 import { BucketWriter } from './bucket-writer.ts';
-import { Census } from './census.ts';
+import { ExpiredBlockReclaimer } from './expired-blocks.ts';
 import { exceeds } from './draft.ts';
 import type { Hold } from './hold.ts';
-import type { Surroundings } from './store.ts';
-import { tidy, type Round } from './tidying.ts';
-import { FITS, type Verdict } from './verdict.ts';
+import type { LedgerDeps } from './store.ts';
+import { maintainBucket, type MaintenanceDeps } from './maintenance.ts';
+import { FITS, type LedgerVerdict } from './verdict.ts';
 
 /** One write's demands on the ledger. Each amount is the object's whole charge in that account, not its growth. */
-export interface Request {
+export interface HoldRequest {
   write: Omit<Hold, 'amount'>;
   charges: readonly Charge[];
   dryRun: boolean;
@@ -32,11 +32,11 @@ export class Ledger {
   readonly #writers = new Map<string, BucketWriter>();
   readonly #busy = new Set<BucketWriter>();
   readonly #view: View;
-  readonly #census: Census;
+  readonly #reclaimer: ExpiredBlockReclaimer;
 
-  constructor(private readonly around: Surroundings) {
-    this.#view = around.view;
-    this.#census = new Census(around.view, around.store);
+  constructor(private readonly deps: LedgerDeps) {
+    this.#view = deps.view;
+    this.#reclaimer = new ExpiredBlockReclaimer(deps.view, deps.store);
     this.#view.listeners.add(() => {
       for (const writer of this.#busy) {
         if (writer.idle) this.#busy.delete(writer);
@@ -46,14 +46,14 @@ export class Ledger {
   }
 
   /** All or nothing: if one bucket refuses, the holds in the others are withdrawn. */
-  async hold({ write, charges, dryRun, timeLeft }: Request): Promise<Verdict> {
+  async hold({ write, charges, dryRun, timeLeft }: HoldRequest): Promise<LedgerVerdict> {
     const parts = charges.map(({ account, amount }) => ({
       writer: this.#writer(account),
       hold: { ...write, amount },
     }));
     // A refusal that is already certain should not cost the other buckets a hold and its withdrawal.
     for (const { writer, hold } of parts.length > 1 ? parts : []) {
-      const exceeded = !writer.obstacle() && exceeds(this.#view, writer.account, hold);
+      const exceeded = !writer.notSynced() && exceeds(this.#view, writer.account, hold);
       if (exceeded) return exceeded;
     }
     const verdicts = await Promise.all(
@@ -69,8 +69,8 @@ export class Ledger {
   }
 
   /** The most that an object may cost in an account, as last seen. It is advice: only `hold` decides. */
-  room(account: Account, slot: Slot): bigint {
-    return this.#writer(account).draft().room(slot);
+  room(account: Account, chargeKey: ChargeKey): bigint {
+    return this.#writer(account).draft().room(chargeKey);
   }
 
   /** Whether a write of an object by this name has been admitted into any of these accounts. */
@@ -79,12 +79,12 @@ export class Ledger {
       hold.name === name && hold.namespace === namespace && hold.kind === kind;
     return accounts.some((account) => {
       const writer = this.#writers.get(account.key);
-      return [writer?.seen.holds, writer?.blocks.current?.holds].some((holds) => holds?.some(same));
+      return [writer?.cached.holds, writer?.blocks.current?.holds].some((holds) => holds?.some(same));
     });
   }
 
   get buckets(): AllowanceBucket[] {
-    return [...this.#writers.values()].flatMap(({ seen }) => seen.stored ?? []);
+    return [...this.#writers.values()].flatMap(({ cached }) => cached.stored ?? []);
   }
 
   /** Whether this replica has a block to return. */
@@ -96,29 +96,29 @@ export class Ledger {
    * Clears holds and blocks out of buckets that no request is writing. The leader also keeps each bucket's figures current,
    * and creates and deletes buckets. Call it a few times a second.
    */
-  async tidy(leading: boolean): Promise<void> {
+  async maintain(leading: boolean): Promise<void> {
     if (leading) {
       for (const account of this.#view.grants.accounts()) this.#writer(account);
       for (const { account } of this.#view.usage.tallies.values()) this.#writer(account);
     }
     const writers = [...this.#writers.values()];
-    const round: Round = {
-      ...this.around,
-      census: this.#census,
+    const deps: MaintenanceDeps = {
+      ...this.deps,
+      reclaimer: this.#reclaimer,
       role: leading ? 'leader' : 'others',
-      bucketsWithBlocks: writers.filter(({ seen }) => seen.blocks.length > 0).length,
+      bucketsWithBlocks: writers.filter(({ cached }) => cached.blocks.length > 0).length,
     };
     let started = 0;
     for (const writer of writers) {
-      const unneeded = await tidy(writer, round);
-      if (unneeded && writer.idle && !writer.seen.stored) this.#writers.delete(writer.account.key);
+      const unneeded = await maintainBucket(writer, deps);
+      if (unneeded && writer.idle && !writer.cached.stored) this.#writers.delete(writer.account.key);
       if (!writer.idle && !this.#busy.has(writer) && ++started % WRITES_AT_ONCE === 0)
         await sleep(this.#view.clock, 100);
     }
   }
 
   /** For the watch of buckets. It only saves reads and conflicts: every write is conditional. */
-  readonly sink: Sink = {
+  readonly bucketStore: ReflectorStore = {
     beginList: () => {
       const listed: JsonObject[] = [];
       return {
@@ -133,7 +133,7 @@ export class Ledger {
     upsert: (object) => this.#observe(object),
     remove: (object) => this.#writerOf(object)?.writer.observeDeletion(versionOf(object)),
     bookmark: () => undefined,
-    setFault: () => undefined,
+    setWatchError: () => undefined,
   };
 
   #observe(object: JsonObject): BucketWriter | undefined {
@@ -152,6 +152,10 @@ export class Ledger {
   }
 
   #writer(account: Account): BucketWriter {
-    return ensure(this.#writers, account.key, () => new BucketWriter(account, this.around, this.#census));
+    return getOrCreate(
+      this.#writers,
+      account.key,
+      () => new BucketWriter(account, this.deps, this.#reclaimer),
+    );
   }
 }

@@ -2,7 +2,7 @@ import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import type { Account } from '../quota/account.ts';
 import type { View } from '../state/view.ts';
-import type { Sizing } from './block.ts';
+import type { BlockSizing } from './block.ts';
 
 /**
  * All that the ledger needs of the API server. A write gives `undefined` if the bucket is not as it was seen.
@@ -11,8 +11,8 @@ import type { Sizing } from './block.ts';
 export interface LedgerStore {
   read(account: Account): Promise<AllowanceBucket | undefined>;
   create(account: Account): Promise<AllowanceBucket | undefined>;
-  write(seen: AllowanceBucket, status: BucketStatus): Promise<AllowanceBucket | undefined>;
-  delete(seen: AllowanceBucket): Promise<void>;
+  write(cached: AllowanceBucket, status: BucketStatus): Promise<AllowanceBucket | undefined>;
+  delete(cached: AllowanceBucket): Promise<void>;
   /** Reads an object live: its resourceVersion, or 0 if there is none. */
   versionOf(object: ObjectRef): Promise<number>;
   /** Lists a kind live: the highest resourceVersion of any of its objects, or 0 if there is none. */
@@ -20,11 +20,11 @@ export interface LedgerStore {
 }
 
 /** What one replica's ledger is given. */
-export interface Surroundings {
+export interface LedgerDeps {
   view: View;
   store: LedgerStore;
   /** Names this process in its blocks. No other, earlier or later, may have the same. */
   replica: string;
-  sizing: Sizing;
+  sizing: BlockSizing;
   onWrite(result: 'stored' | 'conflict' | 'failed'): void;
 }

@@ -1,5 +1,5 @@
 import type { Account } from '../quota/account.ts';
-import type { Obstacle } from '../state/obstacle.ts';
+import type { NotSynced } from '../state/not-synced.ts';
 
 export interface Exceeded {
   outcome: 'exceeded';
@@ -7,11 +7,11 @@ export interface Exceeded {
 }
 
 /** `wait` clears by itself, and soon; `fault` is the API server's failure, or a missing permission. */
-export type Verdict = { outcome: 'fits' } | Exceeded | { outcome: 'wait' | 'fault'; message: string };
+export type LedgerVerdict = { outcome: 'fits' } | Exceeded | { outcome: 'wait' | 'fault'; message: string };
 
-export const FITS: Verdict = { outcome: 'fits' };
+export const FITS: LedgerVerdict = { outcome: 'fits' };
 
-export const verdictOn = ({ message, fault }: Obstacle): Verdict => ({
-  outcome: fault ? 'fault' : 'wait',
+export const notSyncedVerdict = ({ message, failure }: NotSynced): LedgerVerdict => ({
+  outcome: failure ? 'fault' : 'wait',
   message,
 });

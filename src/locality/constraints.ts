@@ -2,7 +2,7 @@ import { alternativesOf, type DeviceClaim, type DeviceRequest } from '../api/dra
 import type { Level } from '../api/locality-policy.ts';
 import type { Profile } from '../devices/profile.ts';
 import { sharedAttribute } from './levels.ts';
-import type { Locality } from './policy.ts';
+import type { ActiveLocalityPolicy } from './policy.ts';
 
 /** The names of the alternatives that Berth writes. */
 export const ALTERNATIVES = { PCIeRoot: 'pcie', NUMA: 'numa', any: 'any' } satisfies Record<
@@ -26,7 +26,7 @@ export const touches = ({ requests = [] }: Constraint, side: readonly DeviceRequ
   requests.some((name) => side.some((request) => request.name === name.split('/')[0]));
 
 /** Whether a claim's constraints meet a level of the policy, whichever alternatives the scheduler picks. */
-export function meetsPolicy(claim: DeviceClaim, { spec, profiles }: Locality): boolean {
+export function meetsPolicy(claim: DeviceClaim, { spec, profiles }: ActiveLocalityPolicy): boolean {
   const attributes = spec.align.flatMap((level) => sharedAttribute(level, profiles) ?? []);
   const constraints = (claim.constraints ?? []).filter(({ matchAttribute = '' }) =>
     attributes.includes(matchAttribute),

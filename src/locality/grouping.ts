@@ -1,7 +1,7 @@
 import { groupBy } from '../api/collections.ts';
 
 /** How devices of one or two profiles fall into groups. With two, each group has one device of the minor side. */
-export interface Shape {
+export interface GroupShape {
   /** Which side has several devices in a group: the first, unless the second has more. */
   major: 0 | 1;
   /** The major side's devices in each group, spread evenly, the larger groups first. */
@@ -9,7 +9,7 @@ export interface Shape {
   paired: boolean;
 }
 
-export function shapeOf([first = 0, second]: readonly number[]): Shape {
+export function groupShapeOf([first = 0, second]: readonly number[]): GroupShape {
   if (second === undefined) return { major: 0, sizes: [first], paired: false };
   const [groups, most] = [Math.min(first, second), Math.max(first, second)];
   const sizes = Array.from(
@@ -23,7 +23,10 @@ export function shapeOf([first = 0, second]: readonly number[]): Shape {
  * Whether every group can be made from devices that share a place, such as a PCIe root.
  * `places` has each side's devices, by their place; one whose place is unknown is of no use.
  */
-export function canGroup({ major, sizes, paired }: Shape, places: readonly (readonly unknown[])[]): boolean {
+export function canGroup(
+  { major, sizes, paired }: GroupShape,
+  places: readonly (readonly unknown[])[],
+): boolean {
   const small = sizes.at(-1) ?? 0;
   const minors = groupBy(places[1 - major] ?? [], (place) => place);
   // For each number of groups made so far, the most of them that can be the larger size.

@@ -3,7 +3,7 @@ import { PCIE_ROOT } from '../api/dra.ts';
 import type { Level } from '../api/locality-policy.ts';
 import { attributeText, type Device } from '../devices/device.ts';
 import type { Profile } from '../devices/profile.ts';
-import { canGroup, type Shape } from './grouping.ts';
+import { canGroup, type GroupShape } from './grouping.ts';
 
 const attributeOf = (level: Level, profile: Profile): string =>
   level === 'NUMA' ? profile.spec.numaAttribute : PCIE_ROOT;
@@ -15,14 +15,14 @@ export function sharedAttribute(level: Level, profiles: readonly Profile[]): str
 }
 
 /** One profile's part in a claim. */
-export interface Side {
+export interface ProfileDevices {
   profile: Profile;
   /** The published devices that its requests can select. */
   devices: readonly Device[];
 }
 
 /** What the published hardware says of one level. */
-export interface Prospect {
+export interface LevelFeasibility {
   level: Level;
   attribute?: string;
   /** Whether some node can hold one group at this level, and whether some node can hold them all. */
@@ -32,7 +32,11 @@ export interface Prospect {
   cause: string;
 }
 
-function describeShape({ major, sizes, paired }: Shape, sides: readonly Side[], level: Level): string {
+function describeShape(
+  { major, sizes, paired }: GroupShape,
+  sides: readonly ProfileDevices[],
+  level: Level,
+): string {
   const name = (side: number) => sides[side]?.profile.name ?? '';
   const group = `${sizes[0] ?? 0} ${name(major)}${paired ? ` and 1 ${name(1 - major)}` : ''}`;
   const place = level === 'NUMA' ? 'NUMA node' : 'PCIe root';
@@ -41,25 +45,31 @@ function describeShape({ major, sizes, paired }: Shape, sides: readonly Side[], 
     : `${sizes.length} groups of ${group}, each on one ${place}`;
 }
 
-export function prospectOf(level: Level, sides: readonly Side[], shape: Shape): Prospect {
+export function feasibilityOf(
+  level: Level,
+  sides: readonly ProfileDevices[],
+  shape: GroupShape,
+): LevelFeasibility {
   const attribute = sharedAttribute(
     level,
     sides.map(({ profile }) => profile),
   );
-  const hopeless = (cause: string) => ({ level, attribute, some: false, all: false, cause });
-  const silent = sides.find(
+  const infeasible = (cause: string) => ({ level, attribute, some: false, all: false, cause });
+  const lacksAttribute = sides.find(
     ({ profile, devices }) => !devices.some(({ attributes }) => attributes.has(attributeOf(level, profile))),
   );
-  if (silent)
-    return hopeless(`no ${silent.profile.name} device publishes ${attributeOf(level, silent.profile)}`);
+  if (lacksAttribute)
+    return infeasible(
+      `no ${lacksAttribute.profile.name} device publishes ${attributeOf(level, lacksAttribute.profile)}`,
+    );
   if (attribute === undefined) {
     const names = sides.map(({ profile }) => profile.spec.numaAttribute).join(' and ');
-    return hopeless(`a constraint names one attribute, and the profiles name ${names}`);
+    return infeasible(`a constraint names one attribute, and the profiles name ${names}`);
   }
 
   const byNode = sides.map(({ devices }) => groupBy(devices, (device) => device.node));
   const nodes = [...new Set(byNode.flatMap((side) => [...side.keys()]))];
-  const fitsSomewhere = (groups: Shape) =>
+  const fitsSomewhere = (groups: GroupShape) =>
     nodes.some((node) => {
       const reachable = byNode.map((side) =>
         [...new Set([node, undefined])].flatMap((key) => side.get(key) ?? []),

@@ -1,32 +1,35 @@
 // Device-plugin devices. The kubelet picks them, and its Topology Manager wants them all on one NUMA node.
 import { freeLabel, type NumaReport } from '../api/numa-report.ts';
-import { UNIT } from '../api/quantity.ts';
+import { ONE_UNIT } from '../api/quantity.ts';
 import type { Inventory } from '../devices/inventory.ts';
-import { mayRunOn, requestsIn, type PodDevices } from '../devices/pod-cost.ts';
+import { mayRunOn, requestsForProfile, type ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import type { Profile } from '../devices/profile.ts';
-import type { Locality } from './policy.ts';
+import type { ActiveLocalityPolicy } from './policy.ts';
 
 /** Whole devices, by resource name. */
-export type Need = ReadonlyMap<string, number>;
+export type DeviceCounts = ReadonlyMap<string, number>;
 
-export const toNeed = (requests: Iterable<[string, bigint]>): Need =>
-  new Map([...requests].map(([name, amount]) => [name, Number(amount / UNIT)]));
+export const toDeviceCounts = (requests: Iterable<[string, bigint]>): DeviceCounts =>
+  new Map([...requests].map(([name, amount]) => [name, Number(amount / ONE_UNIT)]));
 
-export const needOf = (pod: PodDevices, profiles: readonly Profile[], inventory: Inventory): Need =>
-  toNeed(profiles.flatMap((profile) => requestsIn(profile, pod, inventory)));
+export const deviceCountsOf = (
+  pod: ExtendedResourceRequests,
+  profiles: readonly Profile[],
+  inventory: Inventory,
+): DeviceCounts => toDeviceCounts(profiles.flatMap((profile) => requestsForProfile(profile, pod, inventory)));
 
-export const describeNeed = (need: Need): string =>
+export const describeDeviceCounts = (need: DeviceCounts): string =>
   [...need].map(([resource, count]) => `${count} ${resource}`).join(' and ');
 
 const numaNodesOf = ({ devices }: NumaReport) => [...new Set(devices.map(({ numaNode }) => numaNode))];
 
 /** A device with no NUMA node of its own goes with any. */
-const located = (need: Need, { devices }: NumaReport) =>
+const located = (need: DeviceCounts, { devices }: NumaReport) =>
   [...need].filter(([name]) => devices.some(({ resource }) => resource === name));
 
 /** How many such pods each NUMA node can take, after `taken` has gone from each. */
 function placesFor(
-  need: Need,
+  need: DeviceCounts,
   report: NumaReport,
   field: 'total' | 'free',
   taken: (resource: string) => number = () => 0,
@@ -43,18 +46,26 @@ function placesFor(
 }
 
 /** Whether a NUMA node is sure to have room for the pod, wherever the kubelet puts the pods that the report lacks. */
-export function fitsNow(need: Need, report: NumaReport, unreported: readonly Need[]): boolean {
+export function fitsNow(
+  need: DeviceCounts,
+  report: NumaReport,
+  unreported: readonly DeviceCounts[],
+): boolean {
   const wanted = located(need, report);
   if (wanted.length === 0) return true;
-  const rivals = unreported.filter((other) => wanted.some(([name]) => other.has(name)));
-  const all = (name: string) => rivals.reduce((sum, other) => sum + (other.get(name) ?? 0), 0);
+  const competing = unreported.filter((other) => wanted.some(([name]) => other.has(name)));
+  const all = (name: string) => competing.reduce((sum, other) => sum + (other.get(name) ?? 0), 0);
   if (placesFor(need, report, 'free', all).some((places) => places > 0)) return true;
   // A rival that is no larger than this pod takes one of its places at the most.
-  const noLarger = rivals.every((other) => wanted.every(([name, count]) => (other.get(name) ?? 0) <= count));
-  return noLarger && placesFor(need, report, 'free').reduce((sum, places) => sum + places, 0) > rivals.length;
+  const noLarger = competing.every((other) =>
+    wanted.every(([name, count]) => (other.get(name) ?? 0) <= count),
+  );
+  return (
+    noLarger && placesFor(need, report, 'free').reduce((sum, places) => sum + places, 0) > competing.length
+  );
 }
 
-const nodesFor = (pod: PodDevices, need: Need, inventory: Inventory) =>
+const nodesFor = (pod: ExtendedResourceRequests, need: DeviceCounts, inventory: Inventory) =>
   [...inventory.nodes.values()].filter(
     (node) =>
       [...need.keys()].every((name) => node.resources.includes(name)) &&
@@ -63,23 +74,26 @@ const nodesFor = (pod: PodDevices, need: Need, inventory: Inventory) =>
 
 /** Only says so where every node that the pod could run on has reported: of any other, nothing is known. */
 export function whyNoNodeAligns(
-  pod: PodDevices,
-  { spec, profiles }: Locality,
+  pod: ExtendedResourceRequests,
+  { spec, profiles }: ActiveLocalityPolicy,
   inventory: Inventory,
-): { obstacle?: string } {
+): { whyUnaligned?: string } {
   if (!spec.align.includes('NUMA'))
     return {
-      obstacle: 'the kubelet reports no PCIe root for device-plugin devices; add NUMA to align, or use DRA',
+      whyUnaligned:
+        'the kubelet reports no PCIe root for device-plugin devices; add NUMA to align, or use DRA',
     };
   if (inventory.reports.size === 0) return {};
-  const need = needOf(pod, profiles, inventory);
+  const need = deviceCountsOf(pod, profiles, inventory);
   const reports = nodesFor(pod, need, inventory).map(({ name }) => inventory.reports.get(name));
   const never = (report: NumaReport | undefined) =>
     report !== undefined &&
     located(need, report).length > 0 &&
     placesFor(need, report, 'total').every((places) => places === 0);
   return reports.length > 0 && reports.every(never)
-    ? { obstacle: `no node has ${describeNeed(need)} on one NUMA node; ask for fewer in each pod` }
+    ? {
+        whyUnaligned: `no node has ${describeDeviceCounts(need)} on one NUMA node; ask for fewer in each pod`,
+      }
     : {};
 }
 
@@ -87,7 +101,7 @@ export function whyNoNodeAligns(
 const WEIGHT = 100;
 
 /** One preferred term for each NUMA node. They read the agent's labels, so they stay true while the pod waits. */
-export function preferredTerms(need: Need, inventory: Inventory) {
+export function preferredTerms(need: DeviceCounts, inventory: Inventory) {
   const reported = [...inventory.reports.values()]
     .flatMap(({ devices }) => devices)
     .filter(({ resource }) => need.has(resource));

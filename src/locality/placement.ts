@@ -2,11 +2,11 @@ import { z } from 'zod';
 import { PCIE_ROOT, type DraClaim } from '../api/dra.ts';
 import { ANNOTATIONS } from '../api/names.ts';
 import { parseJson, type Metadata } from '../api/object.ts';
-import { isResultOf } from '../devices/claim-cost.ts';
+import { isResultOf } from '../devices/dra-claim-cost.ts';
 import { attributeText, type Device } from '../devices/device.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
-import { canGroup, shapeOf } from './grouping.ts';
+import { canGroup, groupShapeOf } from './grouping.ts';
 
 const ALIGNMENTS = ['PCIeRoot', 'NUMA', 'None', 'Unknown'] as const;
 export type Alignment = (typeof ALIGNMENTS)[number];
@@ -36,7 +36,7 @@ export const placementOf = (meta: Metadata): Placement | undefined =>
 export function alignmentOf(profiles: readonly string[], devices: readonly PlacedDevice[]): Alignment {
   const sides = profiles.map((name) => devices.filter(({ profile }) => profile === name));
   if (sides.some((side) => side.length === 0)) return 'Unknown';
-  const shape = shapeOf(sides.map((side) => side.length));
+  const shape = groupShapeOf(sides.map((side) => side.length));
   const groupedBy = (field: 'pcieRoot' | 'numaNode') =>
     canGroup(
       shape,

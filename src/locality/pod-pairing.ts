@@ -1,22 +1,22 @@
 import type { DeviceClaim } from '../api/dra.ts';
 import { containersOf, type Pod } from '../api/pod.ts';
-import { countExtended, countInClaim, type PodUse } from '../devices/pod-use.ts';
+import { countExtended, countInDraClaim, type PodDeviceRequests } from '../devices/pod-device-requests.ts';
 import { whyNoNodeAligns } from './numa-fit.ts';
-import { pair, type Pairing, type Setting } from './pairing.ts';
-import type { Locality } from './policy.ts';
+import { pairDraClaim, type Pairing, type PairingOptions } from './pairing.ts';
+import type { ActiveLocalityPolicy } from './policy.ts';
 
-export type Surroundings = Omit<Setting, 'whyWhole'>;
+export type PairingContext = Omit<PairingOptions, 'whyCannotSplit'>;
 
-export const hasAllProfiles = ({ profiles }: Locality, claim: DeviceClaim | undefined): boolean =>
-  profiles.every((profile) => countInClaim(profile, claim) > 0);
+export const hasAllProfiles = ({ profiles }: ActiveLocalityPolicy, claim: DeviceClaim | undefined): boolean =>
+  profiles.every((profile) => countInDraClaim(profile, claim) > 0);
 
 /** Pairs a claim that is made from a template for this entry of this pod, or, with neither, one that is written directly. */
-export function pairFor(
+export function pairForPod(
   claim: DeviceClaim,
-  around: Surroundings,
+  context: PairingContext,
   owner?: { pod: Pod; entry: string },
 ): Pairing {
-  const whyWhole = (requests: readonly string[]) => {
+  const whyCannotSplit = (requests: readonly string[]) => {
     if (!owner)
       return 'only a claim that is made from a template can be split into groups; use a ResourceClaimTemplate';
     const names = ({ name, request = '' }: { name: string; request?: string }) =>
@@ -27,41 +27,46 @@ export function pairFor(
       `the container ${container.name} names one of its requests, which splitting would rename; name only the claim`
     );
   };
-  return pair(claim, { ...around, whyWhole });
+  return pairDraClaim(claim, { ...context, whyCannotSplit });
 }
 
 /** What stands between a pod and the alignment that its policy asks for. */
-export function outlookOf(pod: Pod, use: PodUse, around: Surroundings): Omit<Pairing, 'rewritten'> {
-  const { policy, inventory } = around;
-  const claims = use.claims.filter(({ devices }) =>
-    policy.profiles.some((profile) => countInClaim(profile, devices) > 0),
+export function checkPodAlignment(
+  pod: Pod,
+  deviceRequests: PodDeviceRequests,
+  context: PairingContext,
+): Omit<Pairing, 'rewritten'> {
+  const { policy, inventory } = context;
+  const claims = deviceRequests.draClaims.filter(({ devices }) =>
+    policy.profiles.some((profile) => countInDraClaim(profile, devices) > 0),
   );
-  if (claims.length === 0) return use.extended ? whyNoNodeAligns(use.extended, policy, inventory) : {};
+  if (claims.length === 0)
+    return deviceRequests.extended ? whyNoNodeAligns(deviceRequests.extended, policy, inventory) : {};
 
   const apart =
     policy.profiles.length === 1
       ? claims.length > 1
       : !claims.every(({ devices }) => hasAllProfiles(policy, devices));
-  if (apart || policy.profiles.some((profile) => countExtended(profile, use, inventory) > 0)) {
+  if (apart || policy.profiles.some((profile) => countExtended(profile, deviceRequests, inventory) > 0)) {
     return {
-      obstacle:
+      whyUnaligned:
         'a constraint covers one DRA claim, and these devices are not all in one; put them in the same claim',
     };
   }
-  const outlooks = claims.map(({ devices = { requests: [] }, entry, fromTemplate, name }) => {
-    const { rewritten, obstacle, warning } = pairFor(
+  const results = claims.map(({ devices = { requests: [] }, entry, fromTemplate, name }) => {
+    const { rewritten, whyUnaligned, warning } = pairForPod(
       devices,
-      around,
+      context,
       fromTemplate ? { pod, entry } : undefined,
     );
     const unpaired =
       rewritten && !fromTemplate
         ? 'it was stored without constraints; create it again, or add them yourself'
-        : obstacle;
+        : whyUnaligned;
     return {
-      obstacle: unpaired && `${fromTemplate ? 'template' : 'DRA claim'} ${name}: ${unpaired}`,
+      whyUnaligned: unpaired && `${fromTemplate ? 'template' : 'DRA claim'} ${name}: ${unpaired}`,
       warning,
     };
   });
-  return outlooks.find(({ obstacle }) => obstacle) ?? outlooks.find(({ warning }) => warning) ?? {};
+  return results.find(({ whyUnaligned }) => whyUnaligned) ?? results.find(({ warning }) => warning) ?? {};
 }

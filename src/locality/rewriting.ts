@@ -1,10 +1,10 @@
 import type { DeviceClaim, DeviceRequest } from '../api/dra.ts';
 import type { Level } from '../api/locality-policy.ts';
 import { ALTERNATIVES } from './constraints.ts';
-import type { Shape } from './grouping.ts';
+import type { GroupShape } from './grouping.ts';
 
 /** Some or all of the devices of one request. */
-export interface Piece {
+export interface RequestPart {
   from: DeviceRequest;
   name: string;
   count: number;
@@ -15,12 +15,12 @@ export const countOf = ({ exactly }: DeviceRequest): number => exactly?.count ??
 const MAX_NAME = 63;
 
 /** Deals a side's devices out to the groups, in order. A request that stays whole keeps its name. */
-function deal(requests: readonly DeviceRequest[], sizes: readonly number[]): Piece[][] {
+function splitRequests(requests: readonly DeviceRequest[], sizes: readonly number[]): RequestPart[][] {
   const devices = requests.flatMap((request) => Array.from({ length: countOf(request) }, () => request));
   return sizes.map((size, group) => {
-    const hand = devices.splice(0, size);
-    return [...new Set(hand)].map((from) => {
-      const count = hand.filter((request) => request === from).length;
+    const assigned = devices.splice(0, size);
+    return [...new Set(assigned)].map((from) => {
+      const count = assigned.filter((request) => request === from).length;
       const suffix = `-${group}`;
       return {
         from,
@@ -32,31 +32,34 @@ function deal(requests: readonly DeviceRequest[], sizes: readonly number[]): Pie
 }
 
 /** Each group's pieces. The side with several devices goes first. */
-export function groupsOf(sides: readonly DeviceRequest[][], { major, sizes, paired }: Shape): Piece[][] {
+export function groupsOf(
+  sides: readonly DeviceRequest[][],
+  { major, sizes, paired }: GroupShape,
+): RequestPart[][] {
   const minors = paired
-    ? deal(
+    ? splitRequests(
         sides[1 - major] ?? [],
         sizes.map(() => 1),
       )
     : [];
-  return deal(sides[major] ?? [], sizes).map((pieces, i) => [...pieces, ...(minors[i] ?? [])]);
+  return splitRequests(sides[major] ?? [], sizes).map((parts, i) => [...parts, ...(minors[i] ?? [])]);
 }
 
-export interface Wish {
+export interface LevelAttribute {
   level: Level;
   attribute: string;
 }
 
-function writeGroup([first, ...rest]: Piece[], wishes: readonly Wish[], orAny: boolean) {
+function writeGroup([first, ...rest]: RequestPart[], levels: readonly LevelAttribute[], orAny: boolean) {
   if (!first) return { requests: [], constraints: [] };
-  const exactly = ({ from, count }: Piece) => ({ deviceClassName: '', ...from.exactly, count });
-  const plain = (piece: Piece): DeviceRequest => ({
-    ...piece.from,
-    name: piece.name,
-    exactly: exactly(piece),
+  const exactly = ({ from, count }: RequestPart) => ({ deviceClassName: '', ...from.exactly, count });
+  const plain = (part: RequestPart): DeviceRequest => ({
+    ...part.from,
+    name: part.name,
+    exactly: exactly(part),
   });
-  const hard = wishes.length === 1 && !orAny;
-  const constraints = wishes.map(({ level, attribute }) => ({
+  const hard = levels.length === 1 && !orAny;
+  const constraints = levels.map(({ level, attribute }) => ({
     requests: [hard ? first.name : `${first.name}/${ALTERNATIVES[level]}`, ...rest.map(({ name }) => name)],
     matchAttribute: attribute,
   }));
@@ -65,33 +68,32 @@ function writeGroup([first, ...rest]: Piece[], wishes: readonly Wish[], orAny: b
   // `matchAttribute` is hard, so a preference is a list of alternatives. On both requests, the scheduler would lose it.
   const shared = exactly(first);
   delete shared.adminAccess;
-  const names = [...wishes.map(({ level }) => ALTERNATIVES[level]), ...(orAny ? [ALTERNATIVES.any] : [])];
+  const names = [...levels.map(({ level }) => ALTERNATIVES[level]), ...(orAny ? [ALTERNATIVES.any] : [])];
   const choice = { name: first.name, firstAvailable: names.map((name) => ({ name, ...shared })) };
   return { requests: [choice, ...rest.map(plain)], constraints };
 }
 
 /** The claim with its groups written out, each under its own constraints. What named a split request names its pieces. */
-export function rewrite(
+export function rewriteDraClaim(
   claim: DeviceClaim,
-  groups: readonly Piece[][],
-  wishes: readonly Wish[],
+  groups: readonly RequestPart[][],
+  levels: readonly LevelAttribute[],
   orAny: boolean,
 ): DeviceClaim {
-  const pieces = groups.flat();
-  const piecesOf = (name: string) =>
-    pieces.filter(({ from }) => from.name === name).map((piece) => piece.name);
+  const parts = groups.flat();
+  const partsOf = (name: string) => parts.filter(({ from }) => from.name === name).map((part) => part.name);
   const renamed = <T extends { requests?: string[] }>(entry: T): T =>
     entry.requests
       ? {
           ...entry,
-          requests: entry.requests.flatMap((name) => (piecesOf(name).length > 0 ? piecesOf(name) : [name])),
+          requests: entry.requests.flatMap((name) => (partsOf(name).length > 0 ? partsOf(name) : [name])),
         }
       : entry;
-  const written = groups.map((group) => writeGroup(group, wishes, orAny));
+  const written = groups.map((group) => writeGroup(group, levels, orAny));
   return {
     requests: [
       ...written.flatMap(({ requests }) => requests),
-      ...claim.requests.filter(({ name }) => piecesOf(name).length === 0),
+      ...claim.requests.filter(({ name }) => partsOf(name).length === 0),
     ],
     constraints: [
       ...(claim.constraints ?? []).map(renamed),

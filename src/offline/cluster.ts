@@ -1,4 +1,4 @@
-import { ensure } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
 import { Patch, withValue, type Operation } from '../api/patch.ts';
@@ -6,21 +6,21 @@ import { kindKey, nameKey, parseTypeMeta, type ObjectRef, type Resource } from '
 import type { Clock } from '../kube/clock.ts';
 import { exceeds } from '../ledger/draft.ts';
 import { FITS } from '../ledger/verdict.ts';
-import type { Policies } from '../quota/policies.ts';
-import type { Bill } from '../quota/price.ts';
+import type { PolicySet } from '../quota/policy-set.ts';
+import type { LineItem } from '../quota/price.ts';
 import { View } from '../state/view.ts';
-import { followedKinds } from '../state/watches.ts';
+import { watchedKinds } from '../state/watches.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { admit } from '../admission/admit.ts';
-import { merge, type Answer } from '../admission/answer.ts';
-import type { Services } from '../admission/call.ts';
+import { mergeResponses, type AdmissionResponse } from '../admission/response.ts';
+import type { AdmissionDeps } from '../admission/request.ts';
 import type { Review } from '../admission/review.ts';
 
-export interface Outcome extends Answer {
+export interface ApplyResult extends AdmissionResponse {
   /** As it was stored, or would have been. */
   object: JsonObject;
   patch: Operation[];
-  bills: readonly Bill[];
+  lineItems: readonly LineItem[];
 }
 
 const kindOf = ({ apiVersion, kind }: JsonObject) =>
@@ -37,15 +37,15 @@ export function refOf(object: JsonObject): ObjectRef {
  */
 export class OfflineCluster {
   readonly view: View;
-  readonly services: Services;
+  readonly admissionDeps: AdmissionDeps;
   readonly #objects = new Map<string, Map<string, JsonObject>>();
   #version = 0;
-  #followed?: Policies;
+  #watchedFor?: PolicySet;
 
   constructor(installation: Installation, clock: Clock, log: Logger) {
     const view = (this.view = new View(installation, clock, log));
     view.features.prioritizedLists = true;
-    this.services = {
+    this.admissionDeps = {
       view,
       ledger: {
         hold: ({ write, charges }) =>
@@ -54,17 +54,17 @@ export class OfflineCluster {
               .map(({ account, amount }) => exceeds(view, account, { ...write, amount }))
               .find(Boolean) ?? FITS,
           ),
-        room: (account, slot) => view.room(account, slot),
+        room: (account, chargeKey) => view.room(account, chargeKey),
         isHeld: () => false,
       },
-      cluster: {
+      apiReader: {
         get: (resource, { namespace = '', name = '' }) =>
           Promise.resolve(this.get({ kind: kindKey(resource), namespace, name })),
         replicasPath: () => Promise.resolve(['spec', 'replicas']),
         mayBindPods: ({ username }) => Promise.resolve(username === 'system:kube-scheduler'),
       },
     };
-    this.#follow();
+    this.#watch();
   }
 
   get(ref: ObjectRef): JsonObject | undefined {
@@ -74,22 +74,22 @@ export class OfflineCluster {
   /** Stores an object without admission, as one that was there before Berth. */
   store(given: JsonObject): JsonObject {
     const { kind, ...named } = refOf(given);
-    const object = this.#stamp(given);
-    ensure(this.#objects, kind, () => new Map<string, JsonObject>()).set(nameKey(named), object);
+    const object = this.#withServerFields(given);
+    getOrCreate(this.#objects, kind, () => new Map<string, JsonObject>()).set(nameKey(named), object);
     this.view.kinds.get(kind)?.upsert(object);
-    this.#follow();
+    this.#watch();
     return object;
   }
 
   remove(object: JsonObject): void {
     const { kind, ...named } = refOf(object);
     this.#objects.get(kind)?.delete(nameKey(named));
-    this.view.kinds.get(kind)?.remove(this.#stamp(object));
-    this.#follow();
+    this.view.kinds.get(kind)?.remove(this.#withServerFields(object));
+    this.#watch();
   }
 
   /** Creates the object, or updates the one of its name. */
-  async apply(given: JsonObject, request: Partial<Review> = {}): Promise<Outcome> {
+  async apply(given: JsonObject, request: Partial<Review> = {}): Promise<ApplyResult> {
     const ref = refOf(given);
     const oldObject = this.get(ref);
     const review = (object: JsonObject): Review => {
@@ -109,20 +109,21 @@ export class OfflineCluster {
         ...request,
       };
     };
-    const mutation = await admit('mutate', review(given), this.services, 0);
+    const mutation = await admit('mutate', review(given), this.admissionDeps, 0);
     const patch = mutation.patch ?? [];
-    const object = this.#stamp(Patch.replay(given, patch));
-    let answer = mutation;
+    const object = this.#withServerFields(Patch.replay(given, patch));
+    let response = mutation;
     for (const phase of ['validate', 'advise'] as const) {
-      if (!answer.refusal) answer = merge(answer, await admit(phase, review(object), this.services, 0));
+      if (!response.refusal)
+        response = mergeResponses(response, await admit(phase, review(object), this.admissionDeps, 0));
     }
-    const stored = !answer.refusal && !request.dryRun;
+    const stored = !response.refusal && !request.dryRun;
     if (stored) this.store(object);
-    const bills = (stored && this.view.usage.get(ref)?.price.bills) || [];
-    return { ...answer, warnings: [...new Set(answer.warnings)], object, patch, bills };
+    const lineItems = (stored && this.view.usage.get(ref)?.price.lineItems) || [];
+    return { ...response, warnings: [...new Set(response.warnings)], object, patch, lineItems };
   }
 
-  #stamp(object: JsonObject): JsonObject {
+  #withServerFields(object: JsonObject): JsonObject {
     const old = this.get(refOf(object));
     const version = ++this.#version;
     const kept = old
@@ -142,16 +143,16 @@ export class OfflineCluster {
   }
 
   /** Lists each kind that the policies have come to need, as the watches of a replica would. */
-  #follow(): void {
+  #watch(): void {
     const { view } = this;
-    if (this.#followed === view.policies) return;
-    this.#followed = view.policies;
-    for (const [key, kind] of followedKinds(view.policies)) {
-      const progress = view.follow(key);
+    if (this.#watchedFor === view.policies) return;
+    this.#watchedFor = view.policies;
+    for (const [key, kind] of watchedKinds(view.policies)) {
+      const cache = view.addKind(key);
       const policies = view.policies.creationPolicies.get(key) ?? [];
-      if (progress.listed && policies.every(({ revision }) => progress.hasCounted(revision))) continue;
-      progress.setServed({ ...guessResource(kind), subresources: [] });
-      const list = progress.beginList();
+      if (cache.hasSynced && policies.every(({ revision }) => cache.hasCounted(revision))) continue;
+      cache.setServed({ ...guessResource(kind), subresources: [] });
+      const list = cache.beginList();
       for (const object of this.#objects.get(key)?.values() ?? []) list.add(object);
       list.commit(++this.#version);
     }

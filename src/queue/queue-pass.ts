@@ -4,30 +4,37 @@ import { DRA_CLAIM, POD } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import { compareText } from '../api/text.ts';
 import { describeAccount } from '../quota/account.ts';
-import { enforcingProfiles, fit, isEnforced, type Fit, type Part, type RoomOf } from '../quota/fitting.ts';
-import { describeFailure, totals, type Context } from '../quota/price.ts';
-import { Projection, slotOf } from '../quota/tally.ts';
-import { obstacleTo } from '../state/obstacle.ts';
-import type { Entry } from '../state/usage.ts';
+import {
+  enforcingProfiles,
+  fit,
+  isEnforced,
+  type FitResult,
+  type FitCandidate,
+  type RoomByAccount,
+} from '../quota/fitting.ts';
+import { describeFailure, totalsByAccount, type PricingContext } from '../quota/price.ts';
+import { TallyWithHolds, chargeKeyOf } from '../quota/tally.ts';
+import { typeNotSynced } from '../state/not-synced.ts';
+import type { UsageEntry } from '../state/usage.ts';
 import type { View } from '../state/view.ts';
 
 /** Release the pod, with its deferred claims and these node terms; or say why it waits. `topic` changes when the cause does. */
 export type Decision =
-  { claims: Entry[]; terms?: NodeSelectorTerm[] } | { topic: string; message: string } | undefined;
+  { claims: UsageEntry[]; terms?: NodeSelectorTerm[] } | { topic: string; message: string } | undefined;
 
 /** By priority, then by age. Creation times are whole seconds, so versions order the pods within one. */
-export const queueOrder = (a: Entry, b: Entry): number =>
+export const queueOrder = (a: UsageEntry, b: UsageEntry): number =>
   (b.demand.queued?.priority ?? 0) - (a.demand.queued?.priority ?? 0) ||
   compareText(a.demand.queued?.created ?? '', b.demand.queued?.created ?? '') ||
   a.version - b.version;
 
 /** What must fit together for a gated pod to run. */
-export const partsOf = (pod: Entry, claims: readonly Entry[]): Part[] => [
+export const candidatesOf = (pod: UsageEntry, claims: readonly UsageEntry[]): FitCandidate[] => [
   { kind: POD, demand: { pod: pod.demand.pod }, steerable: true },
   ...claims.map(({ demand }) => ({ kind: DRA_CLAIM, demand, steerable: false })),
 ];
 
-const enforcedLack = ({ lacking }: Fit) => lacking.filter(({ enforced }) => enforced);
+const enforcedLack = ({ lacking }: FitResult) => lacking.filter(({ enforced }) => enforced);
 
 /** One pass over the queue, in order. Room that a waiting pod lacks is kept from the pods behind it. */
 export class QueuePass {
@@ -40,19 +47,19 @@ export class QueuePass {
   ) {}
 
   /** Gives nothing for a pod that cannot be judged yet. */
-  decide(pod: Entry, context: Context): Decision {
+  decide(pod: UsageEntry, context: PricingContext): Decision {
     const { view } = this;
     const { otherGates = [], templates = 0 } = pod.demand.queued ?? {};
-    const made = view.usage.claimsOf(pod);
+    const made = view.usage.draClaimsOf(pod);
     const claims = made.filter((claim) => claim.demand.deferred);
     const awaitsClaims =
       made.length < templates &&
       enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length);
-    const parts = partsOf(pod, claims);
+    const candidates = candidatesOf(pod, claims);
 
-    const ever = fit(parts, context, (account) => view.limit(account).amount);
+    const ever = fit(candidates, context, (account) => view.limit(account).amount);
     const failure = ever.failures.find(isEnforced);
-    const charges = [...totals(ever.bills.filter(isEnforced)).values()];
+    const charges = [...totalsByAccount(ever.lineItems.filter(isEnforced)).values()];
     if (failure) return { topic: 'failure', message: describeFailure(failure) };
     if (charges.length === 0 && !awaitsClaims) return { claims };
     // Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold.
@@ -61,31 +68,31 @@ export class QueuePass {
         topic: 'gates',
         message: `waiting for other scheduling gates first: ${otherGates.join(', ')}`,
       };
-    if (awaitsClaims || charges.some(({ account }) => obstacleTo(view, account.type))) return undefined;
+    if (awaitsClaims || charges.some(({ account }) => typeNotSynced(view, account.type))) return undefined;
     const [never] = enforcedLack(ever);
     if (never) {
       const shortage = describeShortage(view, { account: never.account, requested: never.amount });
       return { topic: 'limit', message: `needs more than its limit, and holds up no other pod: ${shortage}` };
     }
 
-    const slot = slotOf(pod, undefined, view.installation);
+    const chargeKey = chargeKeyOf(pod, undefined, view.installation);
     // What is prepaid for a pod takes nothing from one ahead of it, which may be waiting for this pod to finish.
-    const prepaid: RoomOf = (account) => {
-      const live = new Projection(view.usage.tally(account));
-      return live.room(slot, live.total);
+    const prepaid: RoomByAccount = (account) => {
+      const live = new TallyWithHolds(view.usage.tally(account));
+      return live.room(chargeKey, live.total);
     };
-    const room: RoomOf = (account) =>
+    const room: RoomByAccount = (account) =>
       this.#kept.has(account.key)
-        ? smaller(prepaid(account), this.roomWithHolds(account, slot))
-        : this.roomWithHolds(account, slot);
-    const now = fit(parts, context, room);
+        ? smaller(prepaid(account), this.roomWithHolds(account, chargeKey))
+        : this.roomWithHolds(account, chargeKey);
+    const now = fit(candidates, context, room);
     const lacking = enforcedLack(now);
     const [first] = lacking;
     const terms = now.demands[0]?.pod?.terms;
     if (!first) return { claims, terms: terms === pod.demand.pod?.terms ? undefined : terms };
 
     const behind =
-      this.#kept.has(first.account.key) && first.amount <= this.roomWithHolds(first.account, slot);
+      this.#kept.has(first.account.key) && first.amount <= this.roomWithHolds(first.account, chargeKey);
     for (const { account } of lacking) this.#kept.add(account.key);
     return behind
       ? {

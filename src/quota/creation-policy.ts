@@ -6,16 +6,22 @@ import {
 } from '../api/creation-policy.ts';
 import type { Consumer } from '../api/fields.ts';
 import { GROUP } from '../api/names.ts';
-import type { Problem, StringMap } from '../api/object.ts';
+import type { FieldProblem, StringMap } from '../api/object.ts';
 import type { Amounts } from '../api/quantity.ts';
 import { kindKey, parseTypeMeta, POD, type GroupVersionKind } from '../api/resource.ts';
 import { DNS_SUBDOMAIN, LABEL_VALUE } from '../api/selector.ts';
-import { attempt, FieldCompiler, type Evaluator, type FieldError } from '../cel/fields.ts';
+import { catchFieldError, FieldCompiler, type Evaluator, type FieldError } from '../cel/fields.ts';
 import { compileConsumer } from './resource-type.ts';
-import { sourceOf, typeTwice, type Charger, type Compilers, type Source } from './source.ts';
+import {
+  compiledPolicyOf,
+  duplicateTypeProblems,
+  type ChargingPolicy,
+  type Compilers,
+  type CompiledPolicy,
+} from './compiled-policy.ts';
 
 /** A policy's claim or grant, filled in for one object. */
-export interface Rendering {
+export interface RenderedTemplate {
   amounts: Amounts;
   consumer?: Consumer;
   name?: string;
@@ -24,19 +30,19 @@ export interface Rendering {
 }
 
 /** `undefined` where the match conditions do not hold. */
-export type Outcome = Rendering | FieldError | undefined;
+export type PolicyResult = RenderedTemplate | FieldError | undefined;
 
-export interface CreationPolicy extends Source {
+export interface CreationPolicy extends CompiledPolicy {
   trigger: GroupVersionKind;
   /** The trigger's kind key. */
-  governed: string;
+  triggerKind: string;
   disabled: boolean;
   types: string[];
   readsNamespace: boolean;
-  evaluate: Evaluator<Outcome>;
+  evaluate: Evaluator<PolicyResult>;
 }
 
-export type ClaimPolicy = CreationPolicy & Charger;
+export type ClaimPolicy = CreationPolicy & ChargingPolicy;
 
 /** Berth writes these itself, so a policy on one would charge Berth for enforcing it. */
 const NEVER_GOVERNED = ['Lease.coordination.k8s.io', 'Event', 'Event.events.k8s.io'];
@@ -57,8 +63,8 @@ function compile(
   compilers: Compilers,
 ): CreationPolicy {
   const trigger = parseTypeMeta(spec.trigger);
-  const governed = kindKey(trigger);
-  const fields = new FieldCompiler(governed === POD ? compilers.pod : compilers.object);
+  const triggerKind = kindKey(trigger);
+  const fields = new FieldCompiler(triggerKind === POD ? compilers.pod : compilers.object);
   const matches = fields.conditions(spec.matchConditions);
   const amounts = requests.map(
     ({ resourceType, amount }, i) =>
@@ -73,14 +79,14 @@ function compile(
     template.labels && fields.map(`${at}.labels`, template.labels, matching(LABEL_VALUE, 'label value'));
   const annotations = template.annotations && fields.map(`${at}.annotations`, template.annotations);
 
-  const problems: Problem[] = [...fields.problems, ...typeTwice(amountsAt, requests)];
-  if (trigger.group === GROUP || NEVER_GOVERNED.includes(governed)) {
+  const problems: FieldProblem[] = [...fields.problems, ...duplicateTypeProblems(amountsAt, requests)];
+  if (trigger.group === GROUP || NEVER_GOVERNED.includes(triggerKind)) {
     problems.push({
       field: 'spec.trigger',
       message: "cannot be one of Berth's own kinds, a Lease or an Event",
     });
   }
-  const render: Evaluator<Rendering> = (variables) => ({
+  const render: Evaluator<RenderedTemplate> = (variables) => ({
     amounts: new Map(amounts.map(([type, amount]) => [type, amount(variables)])),
     consumer: consumer?.(variables),
     name: name?.(variables),
@@ -88,13 +94,13 @@ function compile(
     annotations: annotations?.(variables),
   });
   return {
-    ...sourceOf(kind, metadata, spec.namespaceSelector, problems),
+    ...compiledPolicyOf(kind, metadata, spec.namespaceSelector, problems),
     trigger,
-    governed,
+    triggerKind,
     disabled: spec.disabled,
     types: requests.map(({ resourceType }) => resourceType),
     readsNamespace: fields.reads.has('namespaceObject'),
-    evaluate: (variables) => attempt(() => (matches(variables) ? render(variables) : undefined)),
+    evaluate: (variables) => catchFieldError(() => (matches(variables) ? render(variables) : undefined)),
   };
 }
 

@@ -1,4 +1,4 @@
-import { draClaim, isSchedulersClaim, ownerPodOf } from '../api/dra.ts';
+import { draClaim, isExtendedResourceClaim, ownerPodOf } from '../api/dra.ts';
 import type { Consumer } from '../api/fields.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
@@ -12,18 +12,18 @@ import {
   type Pod,
 } from '../api/pod.ts';
 import { parseAmount, type Amounts } from '../api/quantity.ts';
-import { CLAIMS, isAutoCreated, isGranted, type ResourceClaim } from '../api/resource-claim.ts';
+import { QUOTA_CLAIMS, isAutoCreated, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
 import { DRA_CLAIM, kindKey, NAMESPACE, POD, typeMetaOf } from '../api/resource.ts';
-import type { ClaimDevices } from '../devices/claim-cost.ts';
-import type { PodDevices } from '../devices/pod-cost.ts';
-import type { Outcome } from './creation-policy.ts';
+import type { DraClaimDevices } from '../devices/dra-claim-cost.ts';
+import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
+import type { PolicyResult } from './creation-policy.ts';
 import { namespaceOf, type Namespace } from './namespace.ts';
 import { podRequests } from './pod-requests.ts';
-import type { Policies } from './policies.ts';
+import type { PolicySet } from './policy-set.ts';
 import { variablesOf } from './variables.ts';
 
 /** A pod that has Berth's gate. */
-export interface Queued {
+export interface QueuedPod {
   priority: number;
   created: string;
   otherGates: string[];
@@ -32,33 +32,36 @@ export interface Queued {
 
 /** What an object asks for. It is all that the view keeps of it, and depends on no profile, namespace or node. */
 export interface Demand {
-  pod?: PodDevices;
-  claim?: ClaimDevices;
+  pod?: ExtendedResourceRequests;
+  draClaim?: DraClaimDevices;
   /** A granted hand-written ResourceClaim. */
   reservation?: { amounts: Amounts; consumer?: Consumer };
   /**
    * Each creation policy's outcome, by revision. A policy that reads `namespaceObject` leaves a function,
    * which keeps the object in memory so that a relabelled namespace needs no new list.
    */
-  outcomes?: ReadonlyMap<string, Outcome | ((namespace: Namespace | undefined) => Outcome)>;
+  policyResults?: ReadonlyMap<string, PolicyResult | ((namespace: Namespace | undefined) => PolicyResult)>;
   /** A gated pod, or a DRA claim made for one: its devices cost nothing yet. */
   deferred?: true;
-  queued?: Queued;
+  queued?: QueuedPod;
   /** A pod that has yet to be bound, and that a LocalityPolicy applies to. */
   hasLocality?: true;
   /** The object that a reservation prepays, or the pod that a DRA claim was made for. */
-  ref?: { kind: string; name: string };
+  countsWith?: { kind: string; name: string };
   /** For such a DRA claim: which pod of that name, and which of its `resourceClaims`. */
-  madeFor?: { uid: string; entry: string };
+  ownerPod?: { uid: string; entry: string };
   /** A Namespace is its own namespace. */
   namespace?: Namespace;
   /** What is left once a pod's deletion deadline, in milliseconds since the epoch, has passed. */
-  lapses?: { at: number; to: Demand };
+  afterDeletion?: { deadline: number; demand: Demand };
 }
 
-const NOTHING: Demand = Object.freeze({});
+const EMPTY_DEMAND: Demand = Object.freeze({});
 
-export function devicesOfPod(parsed: Pod, requests = podRequests(parsed)): PodDevices | undefined {
+export function extendedRequestsOf(
+  parsed: Pod,
+  requests = podRequests(parsed),
+): ExtendedResourceRequests | undefined {
   const extended = new Map([...requests].filter(([name, amount]) => amount > 0n && isExtendedResource(name)));
   if (extended.size === 0) return undefined;
   const { nodeName, nodeSelector } = parsed.spec;
@@ -67,7 +70,7 @@ export function devicesOfPod(parsed: Pod, requests = podRequests(parsed)): PodDe
     : { requests: extended, nodeSelector, terms: requiredTermsOf(parsed) };
 }
 
-function queuedOf(parsed: Pod): Queued | undefined {
+function queuedOf(parsed: Pod): QueuedPod | undefined {
   const gates = gatesOf(parsed);
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
   return {
@@ -78,83 +81,92 @@ function queuedOf(parsed: Pod): Queued | undefined {
   };
 }
 
-function outcomesOf(kind: string, object: JsonObject, policies: Policies, requests?: Amounts): Demand {
-  const following = policies.creationPolicies.get(kind);
-  if (!following?.[0]) return NOTHING;
-  const variables = variablesOf(object, typeMetaOf(following[0].trigger), requests);
+function creationPolicyDemand(
+  kind: string,
+  object: JsonObject,
+  policies: PolicySet,
+  requests?: Amounts,
+): Demand {
+  const creationPolicies = policies.creationPolicies.get(kind);
+  if (!creationPolicies?.[0]) return EMPTY_DEMAND;
+  const variables = variablesOf(object, typeMetaOf(creationPolicies[0].trigger), requests);
   const anywhere = variables(undefined);
-  const outcomes = new Map<string, Outcome | ((namespace: Namespace | undefined) => Outcome)>();
-  for (const policy of following) {
-    const outcome = policy.readsNamespace
+  const policyResults = new Map<
+    string,
+    PolicyResult | ((namespace: Namespace | undefined) => PolicyResult)
+  >();
+  for (const policy of creationPolicies) {
+    const result = policy.readsNamespace
       ? (namespace: Namespace | undefined) => policy.evaluate(variables(namespace))
       : policy.evaluate(anywhere);
-    if (outcome) outcomes.set(policy.revision, outcome);
+    if (result) policyResults.set(policy.revision, result);
   }
-  return outcomes.size > 0
-    ? { outcomes, ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) }
-    : NOTHING;
+  return policyResults.size > 0
+    ? { policyResults, ...(kind === NAMESPACE && { namespace: namespaceOf(object) }) }
+    : EMPTY_DEMAND;
 }
 
 /** The last two are for a caller that has them already. */
 export function podDemand(
   object: JsonObject,
-  policies: Policies,
+  policies: PolicySet,
   parsed = pod.parse(object),
   summed?: Amounts,
 ): Demand {
-  const idle = () => outcomesOf(POD, object, policies);
-  if (hasFinished(parsed)) return idle();
+  const withoutRequests = () => creationPolicyDemand(POD, object, policies);
+  if (hasFinished(parsed)) return withoutRequests();
 
   const requests = summed ?? podRequests(parsed);
-  const devices = devicesOfPod(parsed, requests);
+  const devices = extendedRequestsOf(parsed, requests);
   const awaitsBinding = !parsed.spec.nodeName && parsed.metadata.annotations?.[ANNOTATIONS.locality];
   const locality = awaitsBinding ? { hasLocality: true as const } : undefined;
   if (isGated(parsed))
-    return { ...idle(), ...locality, pod: devices, deferred: true, queued: queuedOf(parsed) };
+    return { ...withoutRequests(), ...locality, pod: devices, deferred: true, queued: queuedOf(parsed) };
 
-  const outcomes = outcomesOf(POD, object, policies, requests);
-  const running = devices || locality ? { ...outcomes, ...locality, pod: devices } : outcomes;
+  const policyResults = creationPolicyDemand(POD, object, policies, requests);
+  const running = devices || locality ? { ...policyResults, ...locality, pod: devices } : policyResults;
   const deadline = parsed.metadata.deletionTimestamp;
-  return deadline && running !== NOTHING
-    ? { ...running, lapses: { at: Date.parse(deadline), to: idle() } }
+  return deadline && running !== EMPTY_DEMAND
+    ? { ...running, afterDeletion: { deadline: Date.parse(deadline), demand: withoutRequests() } }
     : running;
 }
 
-function draDemand(object: JsonObject): Demand {
+function draClaimDemand(object: JsonObject): Demand {
   const claim = draClaim.parse(object);
   const results = claim.status?.allocation?.devices.results;
-  if (isSchedulersClaim(claim))
+  if (isExtendedResourceClaim(claim))
     return results
-      ? { claim: { requests: claim.spec.devices.requests, results, schedulers: true } }
-      : NOTHING;
+      ? { draClaim: { requests: claim.spec.devices.requests, results, forExtendedResources: true } }
+      : EMPTY_DEMAND;
   const owner = ownerPodOf(claim.metadata);
   return {
-    claim: { requests: claim.spec.devices.requests, results },
+    draClaim: { requests: claim.spec.devices.requests, results },
     ...(!results && claim.metadata.annotations?.[ANNOTATIONS.deferred] !== undefined && { deferred: true }),
-    ...(owner && { ref: { kind: POD, name: owner.name }, madeFor: owner }),
+    ...(owner && { countsWith: { kind: POD, name: owner.name }, ownerPod: owner }),
   };
 }
 
 /** What a hand-written claim asks for, granted or not. */
-export function reservationOf({ spec: { requests, resourceRef, consumer } }: ResourceClaim): Demand {
+export function reservationDemand({ spec: { requests, resourceRef, consumer } }: QuotaClaim): Demand {
   const amounts = new Map(requests.map(({ resourceType, amount }) => [resourceType, parseAmount(amount)]));
-  const ref = resourceRef && {
+  const countsWith = resourceRef && {
     kind: kindKey({ ...resourceRef, group: resourceRef.apiGroup }),
     name: resourceRef.name,
   };
-  return { reservation: { amounts, consumer }, ref };
+  return { reservation: { amounts, consumer }, countsWith };
 }
 
 /** `kind` is a kind key. Throws a ZodError for an object that is not of that kind. */
-export function demand(kind: string, object: JsonObject, policies: Policies): Demand {
+export function demandOf(kind: string, object: JsonObject, policies: PolicySet): Demand {
   if (kind === POD) return podDemand(object, policies);
-  if (kind === DRA_CLAIM) return { ...outcomesOf(kind, object, policies), ...draDemand(object) };
-  if (kind !== CLAIMS.key) return outcomesOf(kind, object, policies);
-  const claim = CLAIMS.schema.parse(object);
-  return !isAutoCreated(claim) && isGranted(claim) ? reservationOf(claim) : NOTHING;
+  if (kind === DRA_CLAIM)
+    return { ...creationPolicyDemand(kind, object, policies), ...draClaimDemand(object) };
+  if (kind !== QUOTA_CLAIMS.key) return creationPolicyDemand(kind, object, policies);
+  const claim = QUOTA_CLAIMS.schema.parse(object);
+  return !isAutoCreated(claim) && isGranted(claim) ? reservationDemand(claim) : EMPTY_DEMAND;
 }
 
-export const asksNothing = (asked: Demand): boolean => asked === NOTHING;
+export const isEmptyDemand = (demand: Demand): boolean => demand === EMPTY_DEMAND;
 
-export const demandAt = (asked: Demand, now: number): Demand =>
-  asked.lapses && now >= asked.lapses.at ? asked.lapses.to : asked;
+export const demandAt = (demand: Demand, now: number): Demand =>
+  demand.afterDeletion && now >= demand.afterDeletion.deadline ? demand.afterDeletion.demand : demand;

@@ -1,23 +1,23 @@
-import type { Problem } from '../api/object.ts';
+import type { FieldProblem } from '../api/object.ts';
 import type { ResourceGrant } from '../api/resource-grant.ts';
-import type { Policies } from './policies.ts';
-import { typeTwice } from './source.ts';
+import type { PolicySet } from './policy-set.ts';
+import { duplicateTypeProblems } from './compiled-policy.ts';
 
-export function grantProblems({ spec }: ResourceGrant): Problem[] {
+export function grantProblems({ spec }: ResourceGrant): FieldProblem[] {
   const never = spec.notBefore && spec.notAfter && Date.parse(spec.notAfter) <= Date.parse(spec.notBefore);
   return [
-    ...typeTwice('spec.allowances', spec.allowances),
+    ...duplicateTypeProblems('spec.allowances', spec.allowances),
     ...(never ? [{ field: 'spec.notAfter', message: 'must be later than spec.notBefore' }] : []),
   ];
 }
 
-export interface Standing {
+export interface GrantState {
   reason: 'GrantActive' | 'NotYetValid' | 'Expired' | 'ValidationFailed';
   message: string;
 }
 
 /** Whether a grant counts. It counts whole or not at all, from `notBefore` up to but not at `notAfter`. */
-export function standingOf(grant: ResourceGrant, policies: Policies, now: number): Standing {
+export function grantState(grant: ResourceGrant, policies: PolicySet, now: number): GrantState {
   const { allowances, notBefore, notAfter } = grant.spec;
   const fault =
     grantProblems(grant)[0]?.message ?? policies.missingType(allowances.map((one) => one.resourceType));

@@ -1,7 +1,15 @@
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import type { Demand } from './demand.ts';
 import { isEnforced } from './fitting.ts';
-import { FREE, price, totals, type Charge, type Context, type Failure, type Price } from './price.ts';
+import {
+  FREE,
+  priceOf,
+  totalsByAccount,
+  type Charge,
+  type PricingContext,
+  type PolicyFailure,
+  type Price,
+} from './price.ts';
 
 export interface Growth extends Charge {
   /** What the old object was charged in this account. `amount` is the whole new charge. */
@@ -10,34 +18,39 @@ export interface Growth extends Charge {
   enforced: boolean;
 }
 
-export interface Change {
+export interface QuotaDelta {
   price: Price;
   growth: Growth[];
   /** Expressions that fail now and did not on the old object. */
-  failures: Failure[];
+  failures: PolicyFailure[];
 }
 
 /** What a write needs from the ledger. Shrinking needs nothing, so it is allowed even over a limit. */
-export function changeOf(kind: string, next: Demand, old: Demand | undefined, context: Context): Change {
-  const now = price(kind, next, context);
-  const was = old ? price(kind, old, context) : FREE;
+export function quotaDeltaOf(
+  kind: string,
+  next: Demand,
+  old: Demand | undefined,
+  context: PricingContext,
+): QuotaDelta {
+  const now = priceOf(kind, next, context);
+  const was = old ? priceOf(kind, old, context) : FREE;
   const failures = now.failures.filter(
-    ({ source }) => !was.failures.some((failed) => failed.source.key === source.key),
+    ({ policy }) => !was.failures.some((failed) => failed.policy.key === policy.key),
   );
-  if (old?.claim?.results && !next.claim?.results) return { price: now, growth: [], failures: [] };
+  if (old?.draClaim?.results && !next.draClaim?.results) return { price: now, growth: [], failures: [] };
 
   // A claim's worst case was a forecast from the devices published then, so its allocation is always judged.
-  const allocates = next.claim?.results !== undefined && old?.claim?.results === undefined;
+  const allocates = next.draClaim?.results !== undefined && old?.draClaim?.results === undefined;
 
-  const covering = was.bills.filter(({ source }) => !(allocates && source.kind === DEVICE_PROFILES.kind));
-  const [before, covered] = [totals(was.bills), totals(covering)];
+  const covering = was.lineItems.filter(({ policy }) => !(allocates && policy.kind === DEVICE_PROFILES.kind));
+  const [before, covered] = [totalsByAccount(was.lineItems), totalsByAccount(covering)];
   const [enforcedNow, enforcedBefore] = [
-    totals(now.bills.filter(isEnforced)),
-    totals(covering.filter(isEnforced)),
+    totalsByAccount(now.lineItems.filter(isEnforced)),
+    totalsByAccount(covering.filter(isEnforced)),
   ];
   const amountIn = (sums: Map<string, Charge>, key: string) => sums.get(key)?.amount ?? 0n;
 
-  const growth = [...totals(now.bills)]
+  const growth = [...totalsByAccount(now.lineItems)]
     .filter(([key, { amount }]) => amount > amountIn(covered, key))
     .map(([key, charge]) => ({
       ...charge,

@@ -1,21 +1,27 @@
 import { exemptNamespaces, type Installation } from '../api/names.ts';
-import { metadataOf, type Problem } from '../api/object.ts';
+import { metadataOf, type FieldProblem } from '../api/object.ts';
 import type { Amounts } from '../api/quantity.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
-import { attempt, FieldError } from '../cel/fields.ts';
-import { claimCost } from '../devices/claim-cost.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
+import { catchFieldError, FieldError } from '../cel/fields.ts';
+import { draClaimCost } from '../devices/dra-claim-cost.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import { podCost } from '../devices/pod-cost.ts';
 import { accountOf, type Account } from './account.ts';
-import type { CreationPolicy, Rendering } from './creation-policy.ts';
+import type { CreationPolicy, RenderedTemplate } from './creation-policy.ts';
 import type { Demand } from './demand.ts';
 import type { Namespace } from './namespace.ts';
-import type { Policies } from './policies.ts';
-import type { DeviceSource } from './resource-type.ts';
-import { describeSource, governs, sourceOf, type Charger, type Source } from './source.ts';
+import type { PolicySet } from './policy-set.ts';
+import type { CompiledProfile } from './resource-type.ts';
+import {
+  describePolicy,
+  governs,
+  compiledPolicyOf,
+  type ChargingPolicy,
+  type CompiledPolicy,
+} from './compiled-policy.ts';
 
-export interface Context {
-  policies: Policies;
+export interface PricingContext {
+  policies: PolicySet;
   inventory: Inventory;
   installation: Installation;
   /** Absent for a cluster-scoped object. */
@@ -28,48 +34,50 @@ export interface Charge {
 }
 
 /** What one profile or policy charges one object: the content of one ResourceClaim. */
-export interface Bill {
-  source: Charger;
+export interface LineItem {
+  policy: ChargingPolicy;
   charges: Charge[];
-  rendering?: Rendering;
+  rendered?: RenderedTemplate;
 }
 
-export interface Failure<S extends Source = Charger> extends Problem {
-  source: S;
+export interface PolicyFailure<S extends CompiledPolicy = ChargingPolicy> extends FieldProblem {
+  policy: S;
 }
 
 export interface Price {
-  bills: readonly Bill[];
+  lineItems: readonly LineItem[];
   /** Sources that could not be evaluated. They charge nothing. */
-  failures: readonly Failure[];
+  failures: readonly PolicyFailure[];
 }
 
-export const FREE: Price = Object.freeze({ bills: [], failures: [] });
+export const FREE: Price = Object.freeze({ lineItems: [], failures: [] });
 
 /** A hand-written claim charges on its own authority, and is denied when it does not fit. */
-const RESERVATION: Charger = {
-  ...sourceOf(CLAIMS.kind, metadataOf({}), undefined, []),
+const RESERVATION_POLICY: ChargingPolicy = {
+  ...compiledPolicyOf(QUOTA_CLAIMS.kind, metadataOf({}), undefined, []),
   whenExhausted: 'Deny',
 };
 
-export const describeFailure = ({ source, field, message }: Failure<Source>): string =>
-  `${source === RESERVATION ? '' : `${describeSource(source)}: `}${field}: ${message}`;
+export const describeFailure = ({ policy, field, message }: PolicyFailure<CompiledPolicy>): string =>
+  `${policy === RESERVATION_POLICY ? '' : `${describePolicy(policy)}: `}${field}: ${message}`;
 
-export const isExempt = ({ namespace, installation }: Context): boolean =>
+export const isExempt = ({ namespace, installation }: PricingContext): boolean =>
   namespace !== undefined && exemptNamespaces(installation).includes(namespace.name);
 
 function chargesOf(
   amounts: Amounts,
-  consumer: Rendering['consumer'],
-  source: Source,
-  context: Context,
+  consumer: RenderedTemplate['consumer'],
+  policy: CompiledPolicy,
+  context: PricingContext,
 ): Charge[] {
   return [...amounts].flatMap(([name, amount]) => {
     const type = context.policies.types.get(name);
     if (amount === 0n || !type) return [];
-    const accounts = consumer ? [accountOf(consumer, name)] : attempt(() => type.accounts(context.namespace));
+    const accounts = consumer
+      ? [accountOf(consumer, name)]
+      : catchFieldError(() => type.accounts(context.namespace));
     if (!(accounts instanceof FieldError)) return accounts.map((account) => ({ account, amount }));
-    const owner = type.owner.key === source.key ? '' : `${describeSource(type.owner)}: `;
+    const owner = type.owner.key === policy.key ? '' : `${describePolicy(type.owner)}: `;
     throw new FieldError(
       owner + accounts.field,
       `${accounts.message} (in namespace ${context.namespace?.name ?? '""'})`,
@@ -77,71 +85,75 @@ function chargesOf(
   });
 }
 
-function outcomeOf(policy: CreationPolicy, asked: Demand, namespace: Namespace | undefined) {
-  const outcome = asked.outcomes?.get(policy.revision);
-  if (!outcome || !governs(policy, namespace)) return undefined;
-  return typeof outcome === 'function' ? outcome(namespace) : outcome;
+function resultOf(policy: CreationPolicy, demand: Demand, namespace: Namespace | undefined) {
+  const result = demand.policyResults?.get(policy.revision);
+  if (!result || !governs(policy, namespace)) return undefined;
+  return typeof result === 'function' ? result(namespace) : result;
 }
 
 function deviceCost(
-  { profile }: DeviceSource,
-  { pod, claim }: Demand,
+  { profile }: CompiledProfile,
+  { pod, draClaim }: Demand,
   inventory: Inventory,
 ): Amounts | undefined {
-  return pod ? podCost(profile, pod, inventory) : claim && claimCost(profile, claim, inventory);
+  return pod ? podCost(profile, pod, inventory) : draClaim && draClaimCost(profile, draClaim, inventory);
 }
 
 /** Who pays how much for a demand. Admission, the view, the claim writer and `berth check` all ask here. */
-export function price(kind: string, asked: Demand, given: Context): Price {
-  const context = asked.namespace ? { ...given, namespace: asked.namespace } : given;
+export function priceOf(kind: string, demand: Demand, given: PricingContext): Price {
+  const context = demand.namespace ? { ...given, namespace: demand.namespace } : given;
   // Joined and not pushed to, since a view keeps them and an array that has grown has room for 17.
-  let { bills, failures } = FREE;
-  const bill = (source: Charger, outcome: Rendering | FieldError, rendering?: Rendering) => {
+  let { lineItems, failures } = FREE;
+  const lineItem = (
+    policy: ChargingPolicy,
+    result: RenderedTemplate | FieldError,
+    rendered?: RenderedTemplate,
+  ) => {
     const charges =
-      outcome instanceof FieldError
-        ? outcome
-        : attempt(() => chargesOf(outcome.amounts, outcome.consumer, source, context));
+      result instanceof FieldError
+        ? result
+        : catchFieldError(() => chargesOf(result.amounts, result.consumer, policy, context));
     if (charges instanceof FieldError)
-      failures = failures.concat({ source, field: charges.field, message: charges.message });
-    else if (charges.length > 0) bills = bills.concat({ source, charges: charges.slice(), rendering });
+      failures = failures.concat({ policy, field: charges.field, message: charges.message });
+    else if (charges.length > 0) lineItems = lineItems.concat({ policy, charges: charges.slice(), rendered });
   };
 
-  if (asked.reservation) {
+  if (demand.reservation) {
     // Only in Berth's own namespace may a claim say who pays, which is how a cluster-scoped object is prepaid.
-    const named = asked.reservation.consumer && context.namespace?.name === context.installation.namespace;
-    if (named) bill(RESERVATION, asked.reservation);
-    else if (!isExempt(context)) bill(RESERVATION, { amounts: asked.reservation.amounts });
+    const named = demand.reservation.consumer && context.namespace?.name === context.installation.namespace;
+    if (named) lineItem(RESERVATION_POLICY, demand.reservation);
+    else if (!isExempt(context)) lineItem(RESERVATION_POLICY, { amounts: demand.reservation.amounts });
   } else if (!isExempt(context)) {
-    for (const source of asked.deferred ? [] : context.policies.chargingProfiles) {
-      const amounts = governs(source, context.namespace) && deviceCost(source, asked, context.inventory);
-      if (amounts) bill(source, { amounts });
+    for (const policy of demand.deferred ? [] : context.policies.chargingProfiles) {
+      const amounts = governs(policy, context.namespace) && deviceCost(policy, demand, context.inventory);
+      if (amounts) lineItem(policy, { amounts });
     }
     for (const policy of context.policies.claimPolicies.get(kind) ?? []) {
-      const outcome = outcomeOf(policy, asked, context.namespace);
-      if (outcome) bill(policy, outcome, outcome instanceof FieldError ? undefined : outcome);
+      const result = resultOf(policy, demand, context.namespace);
+      if (result) lineItem(policy, result, result instanceof FieldError ? undefined : result);
     }
   }
-  return bills.length + failures.length > 0 ? { bills, failures } : FREE;
+  return lineItems.length + failures.length > 0 ? { lineItems, failures } : FREE;
 }
 
-export interface Award {
+export interface EarnedGrant {
   policy: CreationPolicy;
-  outcome: Rendering | FieldError;
+  result: RenderedTemplate | FieldError;
 }
 
 /** The grants that an object earns. */
-export function awards(kind: string, asked: Demand, given: Context): Award[] {
-  const context = asked.namespace ? { ...given, namespace: asked.namespace } : given;
+export function grantsEarnedBy(kind: string, demand: Demand, given: PricingContext): EarnedGrant[] {
+  const context = demand.namespace ? { ...given, namespace: demand.namespace } : given;
   return (isExempt(context) ? [] : (context.policies.grantPolicies.get(kind) ?? [])).flatMap((policy) => {
-    const outcome = outcomeOf(policy, asked, context.namespace);
-    return outcome ? [{ policy, outcome }] : [];
+    const result = resultOf(policy, demand, context.namespace);
+    return result ? [{ policy, result }] : [];
   });
 }
 
 /** The sum of some bills, by account. */
-export function totals(bills: readonly Bill[]): Map<string, Charge> {
+export function totalsByAccount(lineItems: readonly LineItem[]): Map<string, Charge> {
   const sums = new Map<string, Charge>();
-  for (const { account, amount } of bills.flatMap((one) => one.charges)) {
+  for (const { account, amount } of lineItems.flatMap((one) => one.charges)) {
     sums.set(account.key, { account, amount: amount + (sums.get(account.key)?.amount ?? 0n) });
   }
   return sums;

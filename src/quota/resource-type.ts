@@ -1,29 +1,34 @@
-import { ensure } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import { DEVICE_PROFILES, isAttributeName, type DeviceProfile } from '../api/device-profile.ts';
 import type { Consumer } from '../api/fields.ts';
-import type { Problem } from '../api/object.ts';
-import type { Unit } from '../api/quantity.ts';
+import type { FieldProblem } from '../api/object.ts';
+import type { DisplayUnit } from '../api/quantity.ts';
 import { REGISTRATIONS, type ResourceRegistration } from '../api/resource-registration.ts';
-import { repeated } from '../api/text.ts';
+import { firstDuplicate } from '../api/text.ts';
 import { FieldCompiler, FieldError, type Evaluator } from '../cel/fields.ts';
 import { Profile } from '../devices/profile.ts';
 import { accountOf, type Account } from './account.ts';
 import type { Namespace } from './namespace.ts';
-import { sourceOf, type Charger, type Compilers, type Source } from './source.ts';
+import {
+  compiledPolicyOf,
+  type ChargingPolicy,
+  type Compilers,
+  type CompiledPolicy,
+} from './compiled-policy.ts';
 
 export interface ResourceType {
   name: string;
-  unit: Unit;
-  owner: Source;
+  unit: DisplayUnit;
+  owner: CompiledPolicy;
   /** Who pays for it in a namespace. Throws a FieldError where a template fails. */
   accounts(namespace: Namespace | undefined): Account[];
 }
 
-export interface TypeOwner extends Source {
+export interface TypeOwner extends CompiledPolicy {
   types: ResourceType[];
 }
 
-export interface DeviceSource extends TypeOwner, Charger {
+export interface CompiledProfile extends TypeOwner, ChargingPolicy {
   profile: Profile;
 }
 
@@ -49,10 +54,10 @@ function typeFactory(fields: FieldCompiler, templates: Consumer[] | undefined) {
       'a cluster-scoped object has no namespace to pay; set spec.claim.consumer',
     );
   };
-  return (owner: Source, name: string, unit: Unit): ResourceType => {
+  return (owner: CompiledPolicy, name: string, unit: DisplayUnit): ResourceType => {
     const known = new WeakMap<object, Account[]>();
     const accounts = (namespace: Namespace | undefined) =>
-      ensure(known, namespace ?? owner, () => {
+      getOrCreate(known, namespace ?? owner, () => {
         const all = consumersOf(namespace).map((consumer) => accountOf(consumer, name));
         return [...new Map(all.map((account) => [account.key, account])).values()];
       });
@@ -60,12 +65,12 @@ function typeFactory(fields: FieldCompiler, templates: Consumer[] | undefined) {
   };
 }
 
-function* profileProblems({ spec }: DeviceProfile): Generator<Problem> {
+function* profileProblems({ spec }: DeviceProfile): Generator<FieldProblem> {
   const { models = [], tolerations = [] } = spec;
   if (![spec.extendedResources, spec.deviceClasses, spec.drivers].some((names) => names?.length)) {
     yield { field: 'spec', message: 'names no device; set extendedResources, deviceClasses or drivers' };
   }
-  const twice = repeated(models.map(({ name }) => name));
+  const twice = firstDuplicate(models.map(({ name }) => name));
   if (twice !== undefined) yield { field: 'spec.models', message: `names the model ${twice} twice` };
   if (spec.limitMemory && models.length === 0) {
     yield { field: 'spec.limitMemory', message: 'needs models, each with its memory' };
@@ -96,16 +101,16 @@ function* profileProblems({ spec }: DeviceProfile): Generator<Problem> {
   }
 }
 
-export function compileProfile(object: DeviceProfile, compilers: Compilers): DeviceSource {
+export function compileProfile(object: DeviceProfile, compilers: Compilers): CompiledProfile {
   const { metadata, spec } = object;
   const fields = new FieldCompiler(compilers.consumers);
   const makeType = typeFactory(fields, spec.consumers);
   const problems = [...fields.problems, ...profileProblems(object)];
-  const source = sourceOf(DEVICE_PROFILES.kind, metadata, spec.namespaceSelector, problems);
+  const policy = compiledPolicyOf(DEVICE_PROFILES.kind, metadata, spec.namespaceSelector, problems);
   const profile = new Profile(object);
   const names = spec.quota === 'Enforced' ? profile.types : [];
-  const types = names.map((name) => makeType(source, name, name === profile.memoryType ? 'Bytes' : 'Count'));
-  return { ...source, profile, types, whenExhausted: spec.whenExhausted };
+  const types = names.map((name) => makeType(policy, name, name === profile.memoryType ? 'Bytes' : 'Count'));
+  return { ...policy, profile, types, whenExhausted: spec.whenExhausted };
 }
 
 export function compileRegistration(
@@ -114,6 +119,6 @@ export function compileRegistration(
 ): TypeOwner {
   const fields = new FieldCompiler(compilers.consumers);
   const makeType = typeFactory(fields, spec.consumers);
-  const source = sourceOf(REGISTRATIONS.kind, metadata, undefined, fields.problems);
-  return { ...source, types: [makeType(source, metadata.name, spec.unit)] };
+  const policy = compiledPolicyOf(REGISTRATIONS.kind, metadata, undefined, fields.problems);
+  return { ...policy, types: [makeType(policy, metadata.name, spec.unit)] };
 }

@@ -28,8 +28,8 @@ const HOLDERS_SHOWN = 3;
 export function describeExhaustion(view: View, shortage: Shortage, namespace: string): string {
   const { account } = shortage;
   const holders = (namespace ? (view.usage.tally(account)?.largest(namespace, HOLDERS_SHOWN) ?? []) : []).map(
-    ([group, amount]) =>
-      `${group.replace(objectKey({ kind: '', namespace, name: '' }), ' ')} (${view.policies.format(account.type, amount)})`,
+    ([target, amount]) =>
+      `${target.replace(objectKey({ kind: '', namespace, name: '' }), ' ')} (${view.policies.format(account.type, amount)})`,
   );
   const hint =
     holders.length > 0

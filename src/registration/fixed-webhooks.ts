@@ -2,7 +2,7 @@ import { BUCKETS } from '../api/allowance-bucket.ts';
 import { KINDS } from '../api/crd.ts';
 import { GROUP, LABELS } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { quote } from '../cel/compiler.ts';
 import { anyOf, IS_CREATE, onSubresource, SPEC_CHANGES } from './match-conditions.ts';
 import { atPath, COMMON, probeWebhook, ruleOn, type ClientConfig } from './webhook-configuration.ts';
@@ -16,7 +16,7 @@ export function fixedWebhooks(
   username: string,
 ): Record<'mutating' | 'validating', JsonObject[]> {
   const label = (side: string) => `${side}.metadata.?labels[?${quote(LABELS.autoCreated)}]`;
-  const ownClaim = `request.userInfo.username == ${quote(username)} && request.kind.kind == "${CLAIMS.kind}" && ${label('object')}.hasValue()`;
+  const ownClaim = `request.userInfo.username == ${quote(username)} && request.kind.kind == "${QUOTA_CLAIMS.kind}" && ${label('object')}.hasValue()`;
   const matters = anyOf([
     IS_CREATE,
     onSubresource('status'),
@@ -31,7 +31,7 @@ export function fixedWebhooks(
         ...COMMON,
         name: `objects.${GROUP}`,
         clientConfig: atPath(target, '/validate'),
-        rules: validated.map((kind) => ruleOn(kind, kind.key === CLAIMS.key ? ['', 'status'] : [''])),
+        rules: validated.map((kind) => ruleOn(kind, kind.key === QUOTA_CLAIMS.key ? ['', 'status'] : [''])),
         matchConditions: [
           { name: 'not-berths-own-claim', expression: `!(${ownClaim})` },
           { name: 'spec-or-status-changes', expression: matters },

@@ -2,7 +2,7 @@ import type { Phase } from '../admission/admit.ts';
 import { DRA_CLAIM, DRA_CLAIMS, PODS, type Resource } from '../api/resource.ts';
 import type { Profile } from '../devices/profile.ts';
 import type { ClaimPolicy } from '../quota/creation-policy.ts';
-import type { Source } from '../quota/source.ts';
+import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import { WORKLOADS } from '../quota/workload.ts';
 import type { View } from '../state/view.ts';
 import * as when from './match-conditions.ts';
@@ -13,14 +13,14 @@ const { allOf, anyOf, IS_CREATE } = when;
 export interface Hook {
   phase: Phase;
   resource: Resource;
-  source: Source;
+  policy: CompiledPolicy;
   subresources: string[];
   condition: string;
 }
 
 function deviceHooks(
   view: View,
-  source: Source,
+  policy: CompiledPolicy,
   profiles: readonly Profile[],
   phase: Phase,
   changesPods = true,
@@ -28,7 +28,7 @@ function deviceHooks(
   const hook = (at: Phase, resource: Resource, condition: string, subresources = ['']): Hook => ({
     phase: at,
     resource,
-    source,
+    policy,
     subresources,
     condition,
   });
@@ -45,12 +45,12 @@ function deviceHooks(
   ];
   if (!profiles.every(({ hasDra }) => hasDra) || !view.kinds.get(DRA_CLAIM)?.served) return pods;
 
-  const requests = allOf(profiles.map(when.claimRequests));
-  const ours = anyOf([requests, allOf(profiles.map(when.claimHolds))]);
-  const guarded = anyOf([IS_CREATE, reserved, when.OWNER_CHANGES, when.UNPROTECTS]);
+  const requests = allOf(profiles.map(when.draClaimRequests));
+  const ours = anyOf([requests, allOf(profiles.map(when.draClaimAllocates))]);
+  const guarded = anyOf([IS_CREATE, reserved, when.OWNER_CHANGES, when.REMOVES_DELETE_PROTECTION]);
   const onClaim = allOf([
     when.onSubresource(''),
-    anyOf([allOf([ours, guarded]), when.SCHEDULERS_MARK_CHANGES]),
+    anyOf([allOf([ours, guarded]), when.EXTENDED_RESOURCE_ANNOTATION_CHANGES]),
   ]);
   const onStatus = allOf([when.onSubresource('status'), ours, when.ALLOCATES]);
   return [
@@ -60,11 +60,11 @@ function deviceHooks(
   ];
 }
 
-function workloadHooks(source: Source, uses: (podSpec: string) => string): Hook[] {
+function workloadHooks(policy: CompiledPolicy, uses: (podSpec: string) => string): Hook[] {
   return [...WORKLOADS.values()].map((resource) => ({
     phase: 'advise',
     resource,
-    source,
+    policy,
     subresources: [''],
     condition: allOf([
       when.NO_CONTROLLER,
@@ -74,35 +74,38 @@ function workloadHooks(source: Source, uses: (podSpec: string) => string): Hook[
   }));
 }
 
-function policyHooks(view: View, source: ClaimPolicy): Hook[] {
-  const resource = view.kinds.get(source.governed)?.served;
+function policyHooks(view: View, policy: ClaimPolicy): Hook[] {
+  const resource = view.kinds.get(policy.triggerKind)?.served;
   if (!resource) return [];
   const subresources = ['', ...resource.subresources.filter((name) => name === 'scale' || name === 'resize')];
-  const condition = allOf([anyOf(subresources.map(when.onSubresource)), `!(${when.ONLY_FINALIZES})`]);
-  const phase = source.whenExhausted === 'Warn' ? 'advise' : 'validate';
-  const workloads = resource.kind === PODS.kind && !resource.group ? workloadHooks(source, () => 'true') : [];
-  return [{ phase, resource, source, subresources, condition }, ...workloads];
+  const condition = allOf([
+    anyOf(subresources.map(when.onSubresource)),
+    `!(${when.ONLY_REMOVES_FINALIZERS})`,
+  ]);
+  const phase = policy.whenExhausted === 'Warn' ? 'advise' : 'validate';
+  const workloads = resource.kind === PODS.kind && !resource.group ? workloadHooks(policy, () => 'true') : [];
+  return [{ phase, resource, policy, subresources, condition }, ...workloads];
 }
 
 /** Every hook that the rules in force need. */
 export function hooksOf(view: View): Hook[] {
-  const { policies, rules, inventory } = view;
+  const { policies, policyCache, inventory } = view;
   return [
-    ...policies.profiles.flatMap((source) => {
-      const charges = source.types.length > 0;
-      const phase = charges && source.whenExhausted !== 'Warn' ? 'validate' : 'advise';
+    ...policies.profiles.flatMap((policy) => {
+      const charges = policy.types.length > 0;
+      const phase = charges && policy.whenExhausted !== 'Warn' ? 'validate' : 'advise';
       const workloads = charges
-        ? workloadHooks(source, (spec) => when.podUses(spec, source.profile, inventory))
+        ? workloadHooks(policy, (spec) => when.podUses(spec, policy.profile, inventory))
         : [];
       // A plain budget has nothing to add to a new pod, which saves each one a call.
       const steersOrQueues =
-        phase === 'validate' && (source.types.length > 1 || source.whenExhausted === 'Queue');
-      const changesPods = steersOrQueues || Boolean(source.profile.spec.tolerations?.length);
-      return [...deviceHooks(view, source, [source.profile], phase, changesPods), ...workloads];
+        phase === 'validate' && (policy.types.length > 1 || policy.whenExhausted === 'Queue');
+      const changesPods = steersOrQueues || Boolean(policy.profile.spec.tolerations?.length);
+      return [...deviceHooks(view, policy, [policy.profile], phase, changesPods), ...workloads];
     }),
-    ...rules.localities.flatMap((source) =>
-      deviceHooks(view, source, source.profiles, source.spec.mode === 'Require' ? 'require' : 'advise'),
+    ...policyCache.activeLocalityPolicies.flatMap((policy) =>
+      deviceHooks(view, policy, policy.profiles, policy.spec.mode === 'Require' ? 'require' : 'advise'),
     ),
-    ...[...policies.claimPolicies.values()].flat().flatMap((source) => policyHooks(view, source)),
+    ...[...policies.claimPolicies.values()].flat().flatMap((policy) => policyHooks(view, policy)),
   ];
 }

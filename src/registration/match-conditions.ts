@@ -66,7 +66,7 @@ export const HAS_RESERVED_KEYS = anyOf(
 export const notFromAgent = (installation: Installation): string =>
   `request.userInfo.username != ${quote(usernameOf(agentOf(installation)))}`;
 
-export function claimRequests({ spec: { deviceClasses = [] } }: Profile): string {
+export function draClaimRequests({ spec: { deviceClasses = [] } }: Profile): string {
   const classes = list(deviceClasses);
   const inRequest = `r.?exactly.?deviceClassName.orValue("") in ${classes} || r.?firstAvailable.orValue([]).exists(a, a.deviceClassName in ${classes})`;
   return deviceClasses.length > 0
@@ -74,20 +74,20 @@ export function claimRequests({ spec: { deviceClasses = [] } }: Profile): string
     : 'false';
 }
 
-export function claimHolds({ spec: { drivers = [] } }: Profile): string {
+export function draClaimAllocates({ spec: { drivers = [] } }: Profile): string {
   const results = 'object.?status.?allocation.?devices.?results.orValue([])';
   return drivers.length > 0 ? `${results}.exists(r, r.driver in ${list(drivers)})` : 'false';
 }
 
-const schedulersMark = (side: string) =>
+const hasExtendedResourceAnnotation = (side: string) =>
   `${side}.metadata.?annotations[?${quote(EXTENDED_RESOURCE_CLAIM)}].hasValue()`;
-export const SCHEDULERS_MARK_CHANGES = `${schedulersMark('object')} != (oldObject != null && ${schedulersMark('oldObject')})`;
+export const EXTENDED_RESOURCE_ANNOTATION_CHANGES = `${hasExtendedResourceAnnotation('object')} != (oldObject != null && ${hasExtendedResourceAnnotation('oldObject')})`;
 
 const isAllocated = (side: string) => `${side}.?status.?allocation.hasValue()`;
 const isProtected = (side: string) =>
   `${quote(DELETE_PROTECTION)} in ${side}.metadata.?finalizers.orValue([])`;
 export const ALLOCATES = `${isAllocated('object')} && !${isAllocated('oldObject')}`;
-export const UNPROTECTS = allOf([
+export const REMOVES_DELETE_PROTECTION = allOf([
   isAllocated('object'),
   isProtected('oldObject'),
   `!(${isProtected('object')})`,
@@ -100,7 +100,7 @@ export const OWNER_CHANGES = anyOf([
 ]);
 
 /** An update that only takes an object further toward its end. It must not need Berth, or nothing could be deleted. */
-export const ONLY_FINALIZES = allOf([
+export const ONLY_REMOVES_FINALIZERS = allOf([
   'oldObject != null',
   'size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([]))',
   'size(object) == size(oldObject)',

@@ -6,7 +6,7 @@ import { metadata, type JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { kindKey, PODS, type Resource } from '../api/resource.ts';
 import type { LabelSelector } from '../api/selector.ts';
-import { canonical, digest } from '../api/text.ts';
+import { canonicalJson, digest } from '../api/text.ts';
 import type { Hook } from './hooks.ts';
 import { anyOf } from './match-conditions.ts';
 
@@ -65,8 +65,10 @@ export function webhooksOf(
   target: ClientConfig,
   installation: Installation,
 ): JsonObject[] {
-  const selectorOf = (hook: Hook) => governedNamespaces(hook.source.namespaceSelector, installation);
-  const groups = groupBy(hooks, (hook) => canonical([hook.phase, kindKey(hook.resource), selectorOf(hook)]));
+  const selectorOf = (hook: Hook) => governedNamespaces(hook.policy.namespaceSelector, installation);
+  const groups = groupBy(hooks, (hook) =>
+    canonicalJson([hook.phase, kindKey(hook.resource), selectorOf(hook)]),
+  );
   const names = new Set<string>();
   return [...groups].map(([key, group]) => {
     const [first] = group;
@@ -82,7 +84,7 @@ export function webhooksOf(
       rules: [ruleOn(resource, [...new Set(group.flatMap((hook) => hook.subresources))])],
       namespaceSelector: selectorOf(first),
       matchConditions: [{ name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) }],
-      failurePolicy: PHASES[phase].strict ? 'Fail' : 'Ignore',
+      failurePolicy: PHASES[phase].failsClosed ? 'Fail' : 'Ignore',
       ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
     };
   });

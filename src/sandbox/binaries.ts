@@ -5,7 +5,7 @@ import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { messageOf } from '../api/object.ts';
-import { BUILT_FOR } from '../kube/identity.ts';
+import { BUILT_FOR } from '../kube/build-info.ts';
 import { download, OFFICIAL_RELEASES, type Releases } from './download.ts';
 
 export const CONTROL_PLANE = [

@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { extract } from 'tar';
 import { messageOf } from '../api/object.ts';
-import { goName } from '../kube/identity.ts';
+import { goName } from '../kube/build-info.ts';
 
 export interface Releases {
   kubernetes: string;

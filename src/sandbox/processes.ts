@@ -62,13 +62,13 @@ export class Child {
 
   /** Waits for a condition that this program is to bring about, and fails with its last words if it dies first. */
   async until(what: string, condition: () => Promise<unknown>, signal?: AbortSignal): Promise<void> {
-    const lastWords = () => this.log.trim().split('\n').slice(-8).join('\n');
+    const logTail = () => this.log.trim().split('\n').slice(-8).join('\n');
     await waitFor(`${this.name} to ${what}`, async () => !this.running || condition(), { signal }).catch(
       (error: unknown) => {
-        throw new Error(`${messageOf(error)}\n${lastWords()}`);
+        throw new Error(`${messageOf(error)}\n${logTail()}`);
       },
     );
-    if (!this.running) throw new Error(`${this.name} exited before it could ${what}:\n${lastWords()}`);
+    if (!this.running) throw new Error(`${this.name} exited before it could ${what}:\n${logTail()}`);
   }
 }
 

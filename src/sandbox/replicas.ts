@@ -2,7 +2,7 @@ import { every, sleep, systemClock } from '../kube/clock.ts';
 import { LOOPBACK, type Child, type Processes } from './processes.ts';
 
 /** One `berth serve`, probed and restarted as a kubelet would. */
-export class Replica {
+export class SupervisedReplica {
   ready = false;
   /** Turn this off to keep it down. */
   restarts = true;
@@ -16,10 +16,14 @@ export class Replica {
     this.metricsUrl = `http://${LOOPBACK}:${metricsPort}/metrics`;
   }
 
-  static async start(processes: Processes, name: string, command: readonly string[]): Promise<Replica> {
+  static async start(
+    processes: Processes,
+    name: string,
+    command: readonly string[],
+  ): Promise<SupervisedReplica> {
     const [port, metricsPort] = [await processes.freePort(), await processes.freePort()];
     const listening = [`--address=${LOOPBACK}`, `--port=${port}`, `--metrics-port=${metricsPort}`];
-    return new Replica(processes.start(name, [...command, ...listening]), port, metricsPort);
+    return new SupervisedReplica(processes.start(name, [...command, ...listening]), port, metricsPort);
   }
 
   async supervise(signal: AbortSignal, onRestart: () => void): Promise<void> {

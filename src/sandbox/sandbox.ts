@@ -15,7 +15,7 @@ import { addNode, mixedFleet } from './fleet.ts';
 import { installationOf, tokenOf } from './installation.ts';
 import { Applier, readExample, type TypedManifest } from './manifests.ts';
 import { LOOPBACK, Processes, waitFor } from './processes.ts';
-import { Replica } from './replicas.ts';
+import { SupervisedReplica } from './replicas.ts';
 import { runSimulatedKubelet } from './simulated-kubelet.ts';
 
 export interface BerthOptions {
@@ -29,7 +29,7 @@ export interface BerthOptions {
 
 /** A real control plane on loopback, to which Berth, nodes and examples can be added. */
 export class Sandbox {
-  readonly replicas: Replica[] = [];
+  readonly replicas: SupervisedReplica[] = [];
   readonly applier: Applier;
   webhookUrl = '';
   readonly #balancer = new Balancer(() => this.replicas.filter(({ ready }) => ready).map(({ port }) => port));
@@ -107,8 +107,12 @@ export class Sandbox {
     await this.untilBerthAnswers();
   }
 
-  async addReplica(command: readonly string[]): Promise<Replica> {
-    const replica = await Replica.start(this.processes, `berth-${this.replicas.length + 1}`, command);
+  async addReplica(command: readonly string[]): Promise<SupervisedReplica> {
+    const replica = await SupervisedReplica.start(
+      this.processes,
+      `berth-${this.replicas.length + 1}`,
+      command,
+    );
     this.replicas.push(replica);
     const onRestart = () => {
       if (this.#announced) this.announce();

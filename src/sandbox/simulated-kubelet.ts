@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { metadata, metadataOf, type JsonObject } from '../api/object.ts';
 import { NODES, PODS } from '../api/resource.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { sleep, systemClock as clock } from '../kube/clock.ts';
-import { eventSink, reflect } from '../kube/reflector.ts';
+import { eventHandlerStore, listAndWatch } from '../kube/reflector.ts';
 import { SIMULATED } from './fleet.ts';
 
 const strings = z.array(z.string()).default([]);
@@ -86,17 +86,21 @@ export async function runSimulatedKubelet(client: KubeClient, signal: AbortSigna
     const pod = boundPod.safeParse(object).data;
     if (!pod || !nodes.has(pod.spec.nodeName) || signal.aborted) return;
     // A pod that has changed or gone brings its own event. Anything else is the API server's fault, and is tried again.
-    unless(sync(pod), 404, 409, 422).catch(async () => {
+    ignoreCodes(sync(pod), 404, 409, 422).catch(async () => {
       await sleep(clock, 500, signal);
       onPod(object);
     });
   };
-  const nodeSink = eventSink(
+  const nodeSink = eventHandlerStore(
     (node) => nodes.add(metadataOf(node).name),
     (node) => nodes.delete(metadataOf(node).name),
   );
   await Promise.all([
-    reflect(client, NODES, nodeSink, { clock, signal, query: { labelSelector: SIMULATED } }),
-    reflect(client, PODS, eventSink(onPod), { clock, signal, query: { fieldSelector: 'spec.nodeName!=' } }),
+    listAndWatch(client, NODES, nodeSink, { clock, signal, query: { labelSelector: SIMULATED } }),
+    listAndWatch(client, PODS, eventHandlerStore(onPod), {
+      clock,
+      signal,
+      query: { fieldSelector: 'spec.nodeName!=' },
+    }),
   ]);
 }

@@ -7,7 +7,7 @@ import { metadata, stringMap, type JsonObject } from '../api/object.ts';
 import { certificateSecretName } from '../api/permissions.ts';
 import { MUTATING_CONFIGURATIONS, SECRETS, VALIDATING_CONFIGURATIONS } from '../api/resource.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
-import { unless } from '../kube/api-error.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
 import { renew, type Credentials, type RenewalOptions } from './renewal.ts';
@@ -60,7 +60,10 @@ async function injectBundle(client: KubeClient, name: string, bundle: string): P
         : [{ op: 'add', path: `/webhooks/${i}/clientConfig/caBundle`, value: caBundle }],
     );
     const precondition = { op: 'replace', path: '/metadata/resourceVersion', value: meta.resourceVersion };
-    if (changes.length > 0 && !(await unless(client.patch(kind, { name }, [precondition, ...changes]), 409)))
+    if (
+      changes.length > 0 &&
+      !(await ignoreCodes(client.patch(kind, { name }, [precondition, ...changes]), 409))
+    )
       return false;
   }
   return true;
@@ -93,7 +96,7 @@ export function selfManaged(
     const data = Object.fromEntries(Object.entries(fields).map(([key, text]) => [key, encode(text ?? '')]));
     const resourceVersion = stored && secret.parse(stored).metadata.resourceVersion;
     const object = { metadata: { ...target, resourceVersion }, type: 'kubernetes.io/tls', data };
-    await unless(stored ? client.update(SECRETS, object) : client.create(SECRETS, object), 409);
+    await ignoreCodes(stored ? client.update(SECRETS, object) : client.create(SECRETS, object), 409);
     return load();
   };
   return {

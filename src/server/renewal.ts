@@ -29,7 +29,7 @@ const newAuthority = (now: number, lifetime: number) =>
 const newServing = (authority: KeyPair, hosts: readonly string[], now: number) =>
   issue(authority, 'CN=berth', hosts, validUntil(expiryOf(authority.cert), now));
 
-function isWhole({ bundle, authorityKey, serving }: Credentials): boolean {
+function hasMatchingKeys({ bundle, authorityKey, serving }: Credentials): boolean {
   try {
     const pairs = [{ cert: bundle, key: authorityKey }, serving];
     return pairs.every(({ cert, key }) => new X509Certificate(cert).checkPrivateKey(createPrivateKey(key)));
@@ -48,7 +48,7 @@ export async function renew(
   { hosts, lifetime }: RenewalOptions,
   now: number,
 ) {
-  if (!current || !isWhole(current) || expiryOf(current.bundle) <= now) {
+  if (!current || !hasMatchingKeys(current) || expiryOf(current.bundle) <= now) {
     const authority = await newAuthority(now, lifetime);
     return {
       bundle: authority.cert,

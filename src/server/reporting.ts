@@ -1,7 +1,7 @@
-import type { Answer } from '../admission/answer.ts';
+import type { AdmissionResponse } from '../admission/response.ts';
 import type { Review } from '../admission/review.ts';
 import { controllerOf, metadataOf } from '../api/object.ts';
-import { parseAmount, UNIT } from '../api/quantity.ts';
+import { parseAmount, ONE_UNIT } from '../api/quantity.ts';
 import { typeMetaOf } from '../api/resource.ts';
 import type { Ledger } from '../ledger/ledger.ts';
 import type { View } from '../state/view.ts';
@@ -10,7 +10,12 @@ import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
 /** Logs a refusal, and records an Event for exhausted quota: on the object's controller, since the object never exists. */
-export function reportRefusal(review: Review, { refusal }: Answer, events: EventRecorder, log: Logger): void {
+export function reportRefusal(
+  review: Review,
+  { refusal }: AdmissionResponse,
+  events: EventRecorder,
+  log: Logger,
+): void {
   if (!refusal || review.dryRun) return;
   const { key: kind, namespace, name, userInfo } = review;
   const { code, message } = refusal.status;
@@ -39,14 +44,14 @@ export function sampleState(metrics: Metrics, view: View, ledger: Ledger): void 
       consumer_name: spec.consumer.name,
       resource_type: spec.resourceType,
     };
-    const toNumber = (amount: string | number = 0) => Number(parseAmount(amount)) / Number(UNIT);
+    const toNumber = (amount: string | number = 0) => Number(parseAmount(amount)) / Number(ONE_UNIT);
     metrics.bucketLimit.set(labels, toNumber(status?.limit));
     metrics.bucketAllocated.set(labels, toNumber(status?.allocated));
   }
   for (const list of ['holds', 'blocks'] as const)
     metrics[list].set(buckets.reduce((sum, { status }) => sum + (status?.[list]?.length ?? 0), 0));
   metrics.queueLength.set(view.usage.queued.size);
-  for (const [kind, { served, heardAt }] of view.kinds) {
-    if (served !== null) metrics.watchAge.set({ kind }, (view.clock.monotonic() - heardAt) / 1000);
+  for (const [kind, { served, lastHeardAt }] of view.kinds) {
+    if (served !== null) metrics.watchAge.set({ kind }, (view.clock.monotonic() - lastHeardAt) / 1000);
   }
 }

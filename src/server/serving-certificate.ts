@@ -19,8 +19,8 @@ export class ServingCertificate {
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const settled = await this.#refresh();
-      await sleep(this.clock, Math.min(this.source.period, settled ? Infinity : 500), signal);
+      const published = await this.#refresh();
+      await sleep(this.clock, Math.min(this.source.period, published ? Infinity : 500), signal);
     }
   }
 

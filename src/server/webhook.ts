@@ -2,15 +2,15 @@ import type { ServerOptions } from 'node:https';
 import { fastify, type FastifyError, type FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { PHASES, probeWarning, type Phase } from '../admission/admit.ts';
-import { retryLater, unavailable, warned, type Answer } from '../admission/answer.ts';
-import { parseReview, toResponse, type Review } from '../admission/review.ts';
+import { retryLater, unavailable, warned, type AdmissionResponse } from '../admission/response.ts';
+import { parseReview, toAdmissionReview, type Review } from '../admission/review.ts';
 import { messageOf, valueAt } from '../api/object.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { MAX_BYTES, parseBody } from './body.ts';
 
 export interface WebhookOptions {
-  admit(phase: Phase, review: Review, timeLeft: number): Promise<Answer>;
+  admit(phase: Phase, review: Review, timeLeft: number): Promise<AdmissionResponse>;
   /** While this is true, each answer closes its connection, so that callers move to other replicas. */
   isDraining(): boolean;
   /** Past this many reviews at once, the rest are told to retry. */
@@ -64,7 +64,7 @@ export function createWebhook(options: WebhookOptions) {
     return reply.code(code).send({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message });
   });
 
-  const answer = async (phase: Phase, review: Review, timeLeft: number): Promise<Answer> => {
+  const respond = async (phase: Phase, review: Review, timeLeft: number): Promise<AdmissionResponse> => {
     if (inFlight >= options.maxInFlight) return retryLater(`Berth is answering ${inFlight} other requests`);
     inFlight++;
     try {
@@ -72,7 +72,7 @@ export function createWebhook(options: WebhookOptions) {
     } catch (error) {
       log.error({ err: error, phase, kind: review.key, namespace: review.namespace }, 'a review failed');
       const message = `Berth failed on this request: ${messageOf(error)}`;
-      return PHASES[phase].strict ? unavailable(message) : warned(message);
+      return PHASES[phase].failsClosed ? unavailable(message) : warned(message);
     } finally {
       inFlight--;
     }
@@ -82,7 +82,7 @@ export function createWebhook(options: WebhookOptions) {
     app.post(`/${phase}`, async (request, reply) => {
       const stop = metrics.admissionSeconds.startTimer({ phase });
       const review = parseReview(request.body);
-      const result = await answer(phase, review, timeLeftIn(request));
+      const result = await respond(phase, review, timeLeftIn(request));
       metrics.verdicts.inc({
         phase,
         reason: result.refusal?.reason ?? (result.warnings?.length ? 'warned' : 'allowed'),
@@ -90,11 +90,11 @@ export function createWebhook(options: WebhookOptions) {
       stop();
       // The fault may be this replica's alone, and a caller that kept the connection would retry here for ever.
       if (result.refusal?.reason === 'unavailable') void reply.header('connection', 'close');
-      return toResponse(review.uid, result);
+      return toAdmissionReview(review.uid, result);
     });
   }
   app.post('/probe/:name', (request) =>
-    toResponse(
+    toAdmissionReview(
       parseReview(request.body).uid,
       warned(probeWarning(String(valueAt(request.params, ['name'])))),
     ),

@@ -1,8 +1,8 @@
-import { podMark, type NumaReport } from '../api/numa-report.ts';
+import { podUidSuffix, type NumaReport } from '../api/numa-report.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Clock } from '../kube/clock.ts';
-import { toNeed, type Need } from '../locality/numa-fit.ts';
-import type { Usage } from './usage.ts';
+import { toDeviceCounts, type DeviceCounts } from '../locality/numa-fit.ts';
+import type { UsageIndex } from './usage.ts';
 
 /** A binding that this replica allowed is in its view well within this, or has failed. */
 const IN_FLIGHT = 5000;
@@ -12,24 +12,24 @@ export const STALE_AFTER = 30_000;
 export interface NodeState {
   report: NumaReport;
   /** Pods that are bound there, or about to be, and that the report does not count yet. */
-  unreported: Need[];
+  unreported: DeviceCounts[];
 }
 
 /**
  * Joins the agents' reports with the pods that are bound. A report is written only when it changes, so its age says
  * nothing: it is stale when it has disagreed with the pods on its node for too long.
  */
-export class Bindings {
-  #allowed: { node: string; uid: string; need: Need; at: number }[] = [];
+export class BindingTracker {
+  #allowed: { node: string; uid: string; need: DeviceCounts; at: number }[] = [];
   readonly #disagreesSince = new WeakMap<NumaReport, number>();
 
   constructor(
     private readonly inventory: Inventory,
-    private readonly usage: Usage,
+    private readonly usage: UsageIndex,
     private readonly clock: Clock,
   ) {}
 
-  note(node: string, uid: string, need: Need): void {
+  note(node: string, uid: string, need: DeviceCounts): void {
     const at = this.clock.monotonic();
     this.#allowed = [
       ...this.#allowed.filter((one) => one.uid !== uid && at - one.at < IN_FLIGHT),
@@ -45,10 +45,10 @@ export class Bindings {
     const known = new Set(report.devices.map(({ resource }) => resource));
     const bound = this.usage
       .onNode(node)
-      .map(({ uid, demand }) => ({ uid, need: toNeed(demand.pod?.requests ?? []) }))
+      .map(({ uid, demand }) => ({ uid, need: toDeviceCounts(demand.pod?.requests ?? []) }))
       .filter(({ need }) => [...need.keys()].some((resource) => known.has(resource)));
 
-    const marks = bound.map(({ uid }) => podMark(uid));
+    const marks = bound.map(({ uid }) => podUidSuffix(uid));
     if (marks.length === report.pods.length && marks.every((mark) => report.pods.includes(mark)))
       this.#disagreesSince.delete(report);
     else if (!this.#disagreesSince.has(report)) this.#disagreesSince.set(report, now);
@@ -59,7 +59,7 @@ export class Bindings {
     return {
       report,
       unreported: [...pods]
-        .filter(([uid]) => uid !== except && !report.pods.includes(podMark(uid)))
+        .filter(([uid]) => uid !== except && !report.pods.includes(podUidSuffix(uid)))
         .map(([, need]) => need),
     };
   }

@@ -3,9 +3,9 @@ import { parseAmount } from '../api/quantity.ts';
 import { GRANTS, type ResourceGrant } from '../api/resource-grant.ts';
 import { compareText } from '../api/text.ts';
 import { accountOf, type Account } from '../quota/account.ts';
-import { standingOf } from '../quota/grant.ts';
-import type { Policies } from '../quota/policies.ts';
-import { feedOf, type Feed } from './feed.ts';
+import { grantState } from '../quota/grant.ts';
+import type { PolicySet } from '../quota/policy-set.ts';
+import { indexerByName, type Indexer } from './indexer.ts';
 
 interface Allowance {
   grant: ResourceGrant;
@@ -19,11 +19,11 @@ export interface Limit {
 }
 
 /** ResourceGrants, and the limits that they add up to. */
-export class Grants {
+export class GrantIndex {
   readonly #byName = new Map<string, { grant: ResourceGrant; allowances: Allowance[] }>();
   readonly #byAccount = new Index<Allowance>();
 
-  readonly feed: Feed = feedOf(
+  readonly indexer: Indexer = indexerByName(
     (object) => GRANTS.schema.parse(object),
     () => this.#byName.keys(),
     (name, grant) => {
@@ -55,15 +55,15 @@ export class Grants {
   }
 
   /** Whether any grant names the account, active or not. */
-  names(account: Account): boolean {
+  hasGrantFor(account: Account): boolean {
     return this.#byAccount.has(account.key);
   }
 
   /** Computed when asked, so a grant starts and ends on time with no event. */
-  limit(account: Account, policies: Policies, now: number): Limit {
+  limit(account: Account, policies: PolicySet, now: number): Limit {
     const grants = this.#byAccount
       .get(account.key)
-      .filter(({ grant }) => standingOf(grant, policies, now).reason === 'GrantActive')
+      .filter(({ grant }) => grantState(grant, policies, now).reason === 'GrantActive')
       .map(({ grant, amount }) => ({ name: grant.metadata.name, amount }))
       .sort((a, b) => compareText(a.name, b.name));
     return { amount: grants.reduce((sum, { amount }) => sum + amount, 0n), grants };

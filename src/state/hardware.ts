@@ -2,7 +2,7 @@ import { deviceClass, resourceSlice } from '../api/dra.ts';
 import { node } from '../api/pod.ts';
 import { DEVICE_CLASSES, kindKey, NODES, SLICES } from '../api/resource.ts';
 import type { Inventory } from '../devices/inventory.ts';
-import { feedOf, type Feed } from './feed.ts';
+import { indexerByName, type Indexer } from './indexer.ts';
 
 /** Each hears of a change that may alter a charge. */
 interface Listeners {
@@ -12,18 +12,18 @@ interface Listeners {
 }
 
 /** The feeds that fill an inventory, by kind. */
-export function hardwareFeeds(inventory: Inventory, changed: Listeners): [string, Feed][] {
-  const nodes = feedOf(
+export function hardwareIndexers(inventory: Inventory, changed: Listeners): [string, Indexer][] {
+  const nodes = indexerByName(
     (object) => node.parse(object),
     () => inventory.nodes.keys(),
     (name, next) => inventory.setNode(name, next) && changed.node(name),
   );
-  const slices = feedOf(
+  const slices = indexerByName(
     (object) => resourceSlice.parse(object),
     () => inventory.sliceNames,
     (name, next) => inventory.setSlice(name, next) && changed.devices(),
   );
-  const classes = feedOf(
+  const classes = indexerByName(
     (object) => deviceClass.parse(object),
     () => inventory.classes.keys(),
     (name, next) => inventory.setClass(name, next) && changed.classes(),

@@ -1,16 +1,24 @@
-import { ensure, Index, Interner } from '../api/collections.ts';
-import type { Identity, JsonObject } from '../api/object.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
-import { DRA_CLAIM, objectKey, type Named, type ObjectRef } from '../api/resource.ts';
+import { getOrCreate, Index, Interner } from '../api/collections.ts';
+import type { ObjectIdentity, JsonObject } from '../api/object.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
+import { DRA_CLAIM, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
-import { asksNothing, demand, demandAt, type Demand } from '../quota/demand.ts';
-import { awards, FREE, price, totals, type Award, type Context, type Price } from '../quota/price.ts';
-import { slotOf, Tally } from '../quota/tally.ts';
-import type { Feed } from './feed.ts';
+import { isEmptyDemand, demandOf, demandAt, type Demand } from '../quota/demand.ts';
+import {
+  grantsEarnedBy,
+  FREE,
+  priceOf,
+  totalsByAccount,
+  type EarnedGrant,
+  type PricingContext,
+  type Price,
+} from '../quota/price.ts';
+import { chargeKeyOf, Tally } from '../quota/tally.ts';
+import type { Indexer } from './indexer.ts';
 
 /** All that is kept of one object. */
-export interface Entry extends ObjectRef {
+export interface UsageEntry extends ObjectRef {
   uid: string;
   version: number;
   demand: Demand;
@@ -21,34 +29,34 @@ export interface Entry extends ObjectRef {
 const DELETIONS_KEPT = 60_000;
 
 /** Every object of the governed kinds, what each is charged, and the sums by account. */
-export class Usage {
+export class UsageIndex {
   readonly tallies = new Map<string, { account: Account; tally: Tally }>();
-  readonly queued = new Set<Entry>();
-  readonly deferredClaims = new Set<Entry>();
-  readonly failing = new Set<Entry>();
-  readonly awarded = new Map<Entry, Award[]>();
+  readonly queued = new Set<UsageEntry>();
+  readonly deferredDraClaims = new Set<UsageEntry>();
+  readonly failing = new Set<UsageEntry>();
+  readonly earnedGrants = new Map<UsageEntry, EarnedGrant[]>();
   /** Hears of each object whose charges may have changed. */
   readonly listeners = new Set<(object: ObjectRef) => void>();
 
   /** By kind, namespace and name: a joined key would take as much memory as the rest of an entry. */
-  readonly #entries = new Map<string, Map<string, Map<string, Entry>>>();
+  readonly #entries = new Map<string, Map<string, Map<string, UsageEntry>>>();
   readonly #namespaces = new Interner<string>();
-  readonly #asking = new Index<Entry>();
-  readonly #claimsByPod = new Index<Entry>();
-  readonly #byNode = new Index<Entry>();
-  readonly #lapsing = new Set<Entry>();
+  readonly #withDemand = new Index<UsageEntry>();
+  readonly #draClaimsByPod = new Index<UsageEntry>();
+  readonly #byNode = new Index<UsageEntry>();
+  readonly #terminating = new Set<UsageEntry>();
   readonly #deleted = new Map<string, { version: number; at: number }>();
 
   constructor(
     private readonly clock: Clock,
     /** `undefined` while the namespace is unknown. Its objects are priced when it arrives. */
-    private readonly contextOf: (namespace: string) => Context | undefined,
-    private readonly base: () => Context,
+    private readonly contextOf: (namespace: string) => PricingContext | undefined,
+    private readonly base: () => PricingContext,
   ) {}
 
-  feed(kind: string): Feed<Entry> {
-    const byNamespace = ensure(this.#entries, kind, () => new Map<string, Map<string, Entry>>());
-    const forget = ({ namespace, name }: Named): Entry | undefined => {
+  indexer(kind: string): Indexer<UsageEntry> {
+    const byNamespace = getOrCreate(this.#entries, kind, () => new Map<string, Map<string, UsageEntry>>());
+    const forget = ({ namespace, name }: NamespacedName): UsageEntry | undefined => {
       const entries = byNamespace.get(namespace);
       const old = entries?.get(name);
       if (!entries || !old) return undefined;
@@ -63,7 +71,7 @@ export class Usage {
       store: (entry) => {
         const old = forget(entry);
         if (old && old.uid !== entry.uid) this.#noteDeletion(old, entry.version);
-        ensure(byNamespace, entry.namespace, () => new Map<string, Entry>()).set(entry.name, entry);
+        getOrCreate(byNamespace, entry.namespace, () => new Map<string, UsageEntry>()).set(entry.name, entry);
         this.#index(entry, 'add');
         this.#price(entry);
       },
@@ -71,16 +79,16 @@ export class Usage {
         const old = forget(named);
         if (old) this.#noteDeletion(old, version);
       },
-      held: () => [...byNamespace.values()].flatMap((entries) => [...entries.values()]),
+      listKeys: () => [...byNamespace.values()].flatMap((entries) => [...entries.values()]),
     };
   }
 
-  get({ kind, namespace, name }: ObjectRef): Entry | undefined {
+  get({ kind, namespace, name }: ObjectRef): UsageEntry | undefined {
     return this.#entries.get(kind)?.get(namespace)?.get(name);
   }
 
   /** The last version of an object that this view saw deleted. */
-  deletion(uid: string): number | undefined {
+  deletedVersion(uid: string): number | undefined {
     return this.#deleted.get(uid)?.version;
   }
 
@@ -89,23 +97,23 @@ export class Usage {
   }
 
   /** The objects that ask for anything, in one namespace or in all. */
-  asking(namespace?: string): Entry[] {
-    return (namespace === undefined ? this.#asking.keys() : [namespace]).flatMap((one) =>
-      this.#asking.get(one),
+  withDemand(namespace?: string): UsageEntry[] {
+    return (namespace === undefined ? this.#withDemand.keys() : [namespace]).flatMap((one) =>
+      this.#withDemand.get(one),
     );
   }
 
   /** The pods with extended resources that are bound to a node and have not finished. */
-  onNode(node: string): Entry[] {
+  onNode(node: string): UsageEntry[] {
     return this.#byNode.get(node);
   }
 
   /** The DRA claims made from a pod's templates. */
-  claimsOf(pod: ObjectRef & { uid: string }): Entry[] {
-    return this.#claimsByPod.get(objectKey(pod)).filter((claim) => claim.demand.madeFor?.uid === pod.uid);
+  draClaimsOf(pod: ObjectRef & { uid: string }): UsageEntry[] {
+    return this.#draClaimsByPod.get(objectKey(pod)).filter((claim) => claim.demand.ownerPod?.uid === pod.uid);
   }
 
-  reprice(entries: Iterable<Entry>): void {
+  reprice(entries: Iterable<UsageEntry>): void {
     for (const entry of entries) this.#price(entry);
   }
 
@@ -115,74 +123,78 @@ export class Usage {
       if (this.clock.monotonic() - at < DELETIONS_KEPT) break;
       this.#deleted.delete(uid);
     }
-    const lapsed = [...this.#lapsing].filter(
+    const pastDeadline = [...this.#terminating].filter(
       (entry) => demandAt(entry.demand, this.clock.now()) !== entry.demand,
     );
-    for (const entry of lapsed) this.#lapsing.delete(entry);
-    this.reprice(lapsed);
-    return lapsed.length > 0;
+    for (const entry of pastDeadline) this.#terminating.delete(entry);
+    this.reprice(pastDeadline);
+    return pastDeadline.length > 0;
   }
 
-  #read(kind: string, object: JsonObject, { namespace, name, uid, resourceVersion }: Identity): Entry {
+  #read(
+    kind: string,
+    object: JsonObject,
+    { namespace, name, uid, resourceVersion }: ObjectIdentity,
+  ): UsageEntry {
     const version = Number(resourceVersion);
     const { policies } = this.base();
     const old = this.get({ kind, namespace, name });
     // Most of a second list is known already, unless it is for a new policy.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
-    const asked = demand(kind, object, policies);
+    const demand = demandOf(kind, object, policies);
     return {
       kind,
       namespace: this.#namespaces.share(namespace),
       name,
       uid,
       version,
-      demand: asked,
+      demand: demand,
       price: FREE,
     };
   }
 
   /** A list from before the object was made lacks it too, and proves nothing. */
-  #noteDeletion(entry: Entry, goneAt: number): void {
+  #noteDeletion(entry: UsageEntry, goneAt: number): void {
     if (goneAt > entry.version)
       this.#deleted.set(entry.uid, { version: entry.version, at: this.clock.monotonic() });
   }
 
-  #index(entry: Entry, change: 'add' | 'delete'): void {
-    const { kind, namespace, demand: asked } = entry;
-    if (asksNothing(asked)) return;
-    this.#asking[change](namespace, entry);
-    if (asked.pod?.nodeName) this.#byNode[change](asked.pod.nodeName, entry);
-    if (asked.lapses) this.#lapsing[change](entry);
-    if (asked.queued) this.queued[change](entry);
-    if (kind === DRA_CLAIM && asked.deferred) this.deferredClaims[change](entry);
-    if (kind === DRA_CLAIM && asked.ref)
-      this.#claimsByPod[change](objectKey({ ...asked.ref, namespace }), entry);
-    if (change === 'delete') this.awarded.delete(entry);
+  #index(entry: UsageEntry, change: 'add' | 'delete'): void {
+    const { kind, namespace, demand: demand } = entry;
+    if (isEmptyDemand(demand)) return;
+    this.#withDemand[change](namespace, entry);
+    if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, entry);
+    if (demand.afterDeletion) this.#terminating[change](entry);
+    if (demand.queued) this.queued[change](entry);
+    if (kind === DRA_CLAIM && demand.deferred) this.deferredDraClaims[change](entry);
+    if (kind === DRA_CLAIM && demand.countsWith)
+      this.#draClaimsByPod[change](objectKey({ ...demand.countsWith, namespace }), entry);
+    if (change === 'delete') this.earnedGrants.delete(entry);
   }
 
-  #price(entry: Entry): void {
-    const context = asksNothing(entry.demand) ? undefined : this.contextOf(entry.namespace);
-    const asked = demandAt(entry.demand, this.clock.now());
-    const earned = context ? awards(entry.kind, asked, context) : [];
-    if (earned.length > 0) this.awarded.set(entry, earned);
-    else this.awarded.delete(entry);
-    this.#charge(entry, context ? price(entry.kind, asked, context) : FREE);
+  #price(entry: UsageEntry): void {
+    const context = isEmptyDemand(entry.demand) ? undefined : this.contextOf(entry.namespace);
+    const demand = demandAt(entry.demand, this.clock.now());
+    const earned = context ? grantsEarnedBy(entry.kind, demand, context) : [];
+    if (earned.length > 0) this.earnedGrants.set(entry, earned);
+    else this.earnedGrants.delete(entry);
+    this.#charge(entry, context ? priceOf(entry.kind, demand, context) : FREE);
   }
 
-  #charge(entry: Entry, next: Price): void {
+  #charge(entry: UsageEntry, next: Price): void {
     if (entry.price === FREE && next === FREE) return;
-    const slot = slotOf(entry, entry.demand.ref, this.base().installation);
-    const charges = totals(next.bills);
-    for (const [key, { account }] of totals(entry.price.bills)) {
+    const chargeKey = chargeKeyOf(entry, entry.demand.countsWith, this.base().installation);
+    const charges = totalsByAccount(next.lineItems);
+    for (const [key, { account }] of totalsByAccount(entry.price.lineItems)) {
       if (!charges.has(key)) charges.set(key, { account, amount: 0n });
     }
     for (const [key, { account, amount }] of charges) {
-      const { tally } = ensure(this.tallies, key, () => ({ account, tally: new Tally() }));
-      tally.set(slot, amount);
-      if (tally.members === 0) this.tallies.delete(key);
+      const { tally } = getOrCreate(this.tallies, key, () => ({ account, tally: new Tally() }));
+      tally.set(chargeKey, amount);
+      if (tally.holderCount === 0) this.tallies.delete(key);
     }
     entry.price = next;
     this.failing[next.failures.length > 0 ? 'add' : 'delete'](entry);
-    if (entry.kind !== CLAIMS.key) for (const listener of this.listeners) listener(entry);
+    if (entry.kind !== QUOTA_CLAIMS.key) for (const listener of this.listeners) listener(entry);
   }
 }

@@ -19,20 +19,20 @@ import { every, sleep } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
 import { hasPrioritizedLists } from '../kube/features.ts';
 import { groupPath } from '../kube/paths.ts';
-import { reflect } from '../kube/reflector.ts';
-import type { Policies } from '../quota/policies.ts';
+import { listAndWatch } from '../kube/reflector.ts';
+import type { PolicySet } from '../quota/policy-set.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { View } from './view.ts';
 
 /** The kinds that every view follows, whatever the policies say. */
-export const ALWAYS_FOLLOWED: readonly GroupVersionKind[] = [
+export const ALWAYS_WATCHED: readonly GroupVersionKind[] = [
   ...KINDS.filter((kind) => kind.key !== BUCKETS.key),
   ...[NAMESPACES, PODS, NODES, DRA_CLAIMS, SLICES, DEVICE_CLASSES],
 ];
 
-export function followedKinds(policies: Policies): Map<string, GroupVersionKind> {
+export function watchedKinds(policies: PolicySet): Map<string, GroupVersionKind> {
   const triggers = [...policies.creationPolicies.values()].flat().map((policy) => policy.trigger);
-  return new Map([...triggers, ...ALWAYS_FOLLOWED].map((kind) => [kindKey(kind), kind]));
+  return new Map([...triggers, ...ALWAYS_WATCHED].map((kind) => [kindKey(kind), kind]));
 }
 
 /** How soon a CRD that is installed later is noticed. */
@@ -50,7 +50,7 @@ interface Watch {
 /** Keeps one list-and-watch running for each kind that the view needs, as policies and CRDs come and go. */
 export class Watches {
   readonly #running = new Map<string, Watch>();
-  #followed?: Policies;
+  #watchedFor?: PolicySet;
   #probed = false;
 
   constructor(
@@ -60,16 +60,16 @@ export class Watches {
   ) {}
 
   async run(signal: AbortSignal): Promise<void> {
-    const follow = () => {
-      this.#followPolicies();
+    const sync = () => {
+      this.#syncWatches();
     };
-    this.view.listeners.add(follow);
-    follow();
+    this.view.listeners.add(sync);
+    sync();
     const tick = () => {
       this.view.tick();
     };
-    await Promise.all([every(this.view.clock, TICK, signal, tick), this.#followFeatures(signal)]);
-    this.view.listeners.delete(follow);
+    await Promise.all([every(this.view.clock, TICK, signal, tick), this.#pollFeatures(signal)]);
+    this.view.listeners.delete(sync);
     for (const { controller } of this.#running.values()) controller.abort();
   }
 
@@ -77,14 +77,15 @@ export class Watches {
   get started(): boolean {
     const { kinds } = this.view;
     const probing = kinds.get(DRA_CLAIM)?.served && !this.#probed;
-    const own = new Set(ALWAYS_FOLLOWED.map(kindKey));
+    const own = new Set(ALWAYS_WATCHED.map(kindKey));
     const tried = [...kinds].every(
-      ([key, { listed, fault }]) => listed || (own.has(key) ? fault?.unauthorized : fault),
+      ([key, { hasSynced, watchError }]) =>
+        hasSynced || (own.has(key) ? watchError?.unauthorized : watchError),
     );
     return !probing && this.#running.size > 0 && tried;
   }
 
-  async #followFeatures(signal: AbortSignal): Promise<void> {
+  async #pollFeatures(signal: AbortSignal): Promise<void> {
     const { clock, features, kinds, installation } = this.view;
     while (!signal.aborted) {
       let wait = TICK;
@@ -102,16 +103,16 @@ export class Watches {
     }
   }
 
-  #followPolicies(): void {
+  #syncWatches(): void {
     const { policies } = this.view;
-    if (policies === this.#followed) return;
-    this.#followed = policies;
-    const wanted = followedKinds(policies);
+    if (policies === this.#watchedFor) return;
+    this.#watchedFor = policies;
+    const wanted = watchedKinds(policies);
     for (const [key, watch] of this.#running) {
       if (wanted.get(key)?.version === watch.version) continue;
       watch.controller.abort();
       this.#running.delete(key);
-      this.view.unfollow(key);
+      this.view.removeKind(key);
     }
     for (const [key, kind] of wanted) {
       const revisions = policies.creationPolicies.get(key)?.map(({ revision }) => revision) ?? [];
@@ -122,27 +123,27 @@ export class Watches {
       this.#running.set(key, { version: kind.version, revisions, controller });
       if (current) continue;
       old?.controller.abort();
-      void this.#follow(kind, controller.signal);
+      void this.#watch(kind, controller.signal);
     }
   }
 
-  async #follow(kind: GroupVersionKind, signal: AbortSignal): Promise<void> {
+  async #watch(kind: GroupVersionKind, signal: AbortSignal): Promise<void> {
     const { clock } = this.view;
-    const progress = this.view.follow(kindKey(kind));
+    const cache = this.view.addKind(kindKey(kind));
     while (!signal.aborted) {
       try {
         const served = await discover(this.client, kind, { signal });
         signal.throwIfAborted();
-        if (!served && progress.served !== null) this.#reportAbsence(kind);
-        progress.setServed(served ?? null);
-        if (served) await reflect(this.client, served, progress, { clock, signal });
+        if (!served && cache.served !== null) this.#reportAbsence(kind);
+        cache.setServed(served ?? null);
+        if (served) await listAndWatch(this.client, served, cache, { clock, signal });
       } catch (error) {
         const action = { verb: 'get', group: '', resource: groupPath(kind) };
         if (!isAborted(signal)) {
-          progress.setFault(error instanceof ApiError ? error : new ApiError(action, 0, messageOf(error)));
+          cache.setWatchError(error instanceof ApiError ? error : new ApiError(action, 0, messageOf(error)));
         }
       }
-      await sleep(clock, progress.served ? TICK : DISCOVERY_PERIOD, signal);
+      await sleep(clock, cache.served ? TICK : DISCOVERY_PERIOD, signal);
     }
   }
 

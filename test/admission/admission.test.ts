@@ -34,7 +34,7 @@ const governed = (...more) =>
     ...more,
   );
 const call = (cluster, phase, object, more?) =>
-  admit(phase, parseReview(reviewOf(object, more)), cluster.services, 0);
+  admit(phase, parseReview(reviewOf(object, more)), cluster.admissionDeps, 0);
 const paired = (more = {}) => pod('a', 'p', { gpus: 1, requests: { 'rdma/ib': 1 }, ...more });
 
 t.test(

@@ -1,7 +1,7 @@
 // What a real kubelet will not do on demand.
 import t from 'tap';
 import { readCpuTopology } from '../../src/agent/cpus.ts';
-import { Lookup } from '../../src/agent/lookup.ts';
+import { PodResourcesLookup } from '../../src/agent/lookup.ts';
 import { reportOf } from '../../src/agent/node-report.ts';
 import { placementFor } from '../../src/agent/pod-placement.ts';
 import { REPLIES } from '../../src/agent/pod-resources.ts';
@@ -35,7 +35,7 @@ t.test('any failure of Get falls back to List, and only a lasting one ends its u
       get: () => Promise.reject(Object.assign(new Error(message), { code })),
       list: async () => (calls.list++, listed ? [holding()] : []),
     };
-    const lookup = new Lookup(kubelet, { info: (line) => lines.push(line) });
+    const lookup = new PodResourcesLookup(kubelet, { info: (line) => lines.push(line) });
     for (const round of range(10))
       t.equal((await lookup.find([P, P, P])).found.has('a/p'), listed, `${what}, round ${round}`);
     t.strictSame([lookup.usesGet, lines.length, calls.list], [keepsGet, keepsGet ? 0 : 1, 10], what);

@@ -7,7 +7,7 @@ import { Index } from '../../src/api/collections.ts';
 import { valueAt } from '../../src/api/object.ts';
 import { Patch } from '../../src/api/patch.ts';
 import { amountToJson, formatAmount, parseAmount } from '../../src/api/quantity.ts';
-import { DNS_SUBDOMAIN, selectorProblems, selects } from '../../src/api/selector.ts';
+import { DNS_SUBDOMAIN, selectorProblems, matchesSelector } from '../../src/api/selector.ts';
 import { hashedName, printable } from '../../src/api/text.ts';
 import { toUnstructured } from '../../src/api/unstructured.ts';
 import { Compiler } from '../../src/cel/compiler.ts';
@@ -175,7 +175,7 @@ t.test('property: a patch applies, gives what Patch says, and changes nothing th
 });
 
 t.test('selectors read only own keys, and one that Kubernetes would refuse is named', async (t) => {
-  t.notOk(selects({ matchExpressions: [{ key: 'constructor', operator: 'Exists' }] }, {}));
+  t.notOk(matchesSelector({ matchExpressions: [{ key: 'constructor', operator: 'Exists' }] }, {}));
   const problems = (requirement) =>
     selectorProblems({ matchExpressions: [requirement] }, 'f').map(({ message }) => message);
   t.strictSame(problems({ key: 'a', operator: 'In' }), ['In on a needs values']);

@@ -1,10 +1,10 @@
 import t from 'tap';
-import { ClaimBacklog, ROUND } from '../../src/controllers/claim-backlog.ts';
+import { QuotaClaimBacklog, ROUND } from '../../src/controllers/quota-claim-backlog.ts';
 import { range } from '../builders.ts';
 
 function backlogOf(count) {
   const clock = { time: 0, monotonic: () => clock.time };
-  const backlog = new ClaimBacklog(clock);
+  const backlog = new QuotaClaimBacklog(clock);
   for (const i of range(count)) backlog.add({ kind: 'Pod', namespace: 'a', name: `p${i}` }, 0);
   const round = (after = ROUND, isReady = () => true) => {
     clock.time += after;
@@ -30,9 +30,9 @@ t.test('a burst is forgotten in time, even if no round runs', async (t) => {
 
 t.test('objects that are not ready neither prolong a round nor keep others waiting', async (t) => {
   const { clock, round } = backlogOf(100);
-  let asked = 0;
-  const slowly = ({ name }) => (asked++, clock.time++, name === 'p99');
-  t.strictSame([round(ROUND, slowly), asked], [[], 11]);
+  let demand = 0;
+  const slowly = ({ name }) => (demand++, clock.time++, name === 'p99');
+  t.strictSame([round(ROUND, slowly), demand], [[], 11]);
   t.strictSame(
     range(9).flatMap(() => round(ROUND, slowly)),
     ['p99'],

@@ -146,7 +146,7 @@ rule("a watermark is an object's version, which a quiet watch reaches", async (t
 
 rule('a kind that cannot be watched stops only the types that it can charge', async (t, sim, a) => {
   const action = { verb: 'watch', group: '', resource: 'configmaps' };
-  a.view.follow('ConfigMap').setFault(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
+  a.view.follow('ConfigMap').setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
   t.equal(await sim.ask(a, gpuPod('x')), 200);
   t.equal(await sim.ask(a, sized('a', 'x', 1)), 503);
 });
@@ -193,7 +193,7 @@ t.test('a hold keeps any text in its fields, and foreign text is no hold', async
     uid: 'u',
     oldVersion: 7,
     amount: 5n,
-    ref: { kind: 'Pod', name: 'p' },
+    countsWith: { kind: 'Pod', name: 'p' },
   };
   t.strictSame(decodeHold(encodeHold(hold)), hold);
   t.equal(decodeHold('something else'), undefined);

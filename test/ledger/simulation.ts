@@ -12,14 +12,14 @@ import { ampleRoomOnly } from '../../src/ledger/block.ts';
 import { Ledger } from '../../src/ledger/ledger.ts';
 import { bucketName } from '../../src/quota/account.ts';
 import { View } from '../../src/state/view.ts';
-import { ALWAYS_FOLLOWED } from '../../src/state/watches.ts';
+import { ALWAYS_WATCHED } from '../../src/state/watches.ts';
 import { strictLog } from '../cluster.ts';
 import { generator } from '../random.ts';
 
 /** The API server gives up on a write this long after its request began. */
 export const WRITE_DEADLINE = 34_000;
 /** ConfigMaps come last, so that the policies on them are known when they are listed. */
-export const KINDS = [...ALWAYS_FOLLOWED, { group: '', version: 'v1', kind: 'ConfigMap' }];
+export const KINDS = [...ALWAYS_WATCHED, { group: '', version: 'v1', kind: 'ConfigMap' }];
 
 export class Simulation {
   time = 0;
@@ -117,7 +117,7 @@ export class Simulation {
     const result = { code: undefined, message: undefined, incarnation: replica.incarnation };
     replica.clock.after(0, async () => {
       const arrived = this.time;
-      const { refusal } = await admit('validate', review, replica.services, 8000);
+      const { refusal } = await admit('validate', review, replica.admissionDeps, 8000);
       const { code = 200, message } = refusal?.status ?? {};
       Object.assign(result, { code, message, took: this.time - arrived });
       if (refusal || dryRun || this.time + lands > started + WRITE_DEADLINE) return;
@@ -145,7 +145,7 @@ export class Replica {
   incarnation = 0;
   clock;
   view: View;
-  services;
+  admissionDeps;
   #watches;
 
   constructor(
@@ -186,16 +186,16 @@ export class Replica {
     });
     const get = (resource, target) =>
       this.#call(clock, () => sim.objects.get(objectKey({ ...target, kind: kindKey(resource) })));
-    this.services = { view, ledger, cluster: { get } };
+    this.admissionDeps = { view, ledger, apiReader: { get } };
 
-    this.#watches = new Map([[BUCKETS.key, { sink: ledger.sink }]]);
+    this.#watches = new Map([[BUCKETS.key, { sink: ledger.bucketStore }]]);
     for (const kind of KINDS) {
-      const sink = view.follow(kindKey(kind));
+      const sink = view.addKind(kindKey(kind));
       sink.setServed({ ...kind, plural: `${kind.kind.toLowerCase()}s`, namespaced: true, subresources: [] });
       this.#watches.set(kindKey(kind), { sink });
     }
     for (const kind of this.#watches.keys()) this.relist(kind);
-    void every(clock, 1000, new AbortController().signal, () => (view.tick(), ledger.tidy(this.leads())));
+    void every(clock, 1000, new AbortController().signal, () => (view.tick(), ledger.maintain(this.leads())));
   }
 
   pause(duration) {

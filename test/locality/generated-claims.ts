@@ -70,7 +70,7 @@ export const claimCase = fc
   }));
 
 /** How many devices of each sort some requests ask for, taking the alternative at this place of each. */
-function asked({ requests }, choice, names?) {
+function demand({ requests }, choice, names?) {
   const counts = {};
   for (const { name, exactly, firstAvailable } of requests) {
     const { deviceClassName, selectors, count } = exactly ?? firstAvailable.at(choice);
@@ -87,11 +87,11 @@ export function problemsWith(before, after) {
   ]);
   const sameScope = (field) =>
     (before[field] ?? []).every(
-      (entry, i) => asked(before, 0, entry.requests) === asked(after, 0, after[field][i].requests),
+      (entry, i) => demand(before, 0, entry.requests) === demand(after, 0, after[field][i].requests),
     );
   const checks = {
     'the same devices, whichever alternative': [0, -1].every(
-      (choice) => asked(before, 0) === asked(after, choice),
+      (choice) => demand(before, 0) === demand(after, choice),
     ),
     'unique names': new Set(names).size === names.length,
     'valid names': after.requests.every(({ name }) => /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name)),

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import t from 'tap';
 import { admit } from '../../src/admission/admit.ts';
 import { parseReview } from '../../src/admission/review.ts';
-import { canGroup, shapeOf } from '../../src/locality/grouping.ts';
+import { canGroup, groupShapeOf } from '../../src/locality/grouping.ts';
 import { fitsNow } from '../../src/locality/numa-fit.ts';
 import { alignmentOf } from '../../src/locality/placement.ts';
 import {
@@ -184,7 +184,7 @@ t.test('Require holds even if mutation was skipped', async (t) => {
   const cluster = under(REQUIRE);
   const { made } = await paired(cluster, [gpus(2), nics(2)]);
   t.match(
-    verdictOf(await admit('require', parseReview(reviewOf(made)), cluster.services, 0)),
+    verdictOf(await admit('require', parseReview(reviewOf(made)), cluster.admissionDeps, 0)),
     /^422 LocalityPolicy pairs: this DRA claim would not be aligned/,
   );
 });
@@ -221,7 +221,7 @@ t.test('property: canGroup agrees with trying every way to group', async (t) => 
       return place !== undefined && taken >= size && search(sizes, rest, minors.toSpliced(i, 1));
     });
   const holds = (a, b, spare) => {
-    const shape = shapeOf([Math.max(1, a.length - spare), b.length]);
+    const shape = groupShapeOf([Math.max(1, a.length - spare), b.length]);
     return canGroup(shape, [a, b]) === search(shape.sizes, [a, b][shape.major], [b, a][shape.major]);
   };
   t.doesNotThrow(() =>
@@ -327,7 +327,7 @@ t.test(
         metadata: { name: metadata.name, namespace: 'a', uid: metadata.uid },
         target: { name: 'n' },
       };
-      return admit('bind', parseReview(reviewOf(binding)), cluster.services, 0);
+      return admit('bind', parseReview(reviewOf(binding)), cluster.admissionDeps, 0);
     };
     t.match(
       verdictOf(await create('wide', 3)),

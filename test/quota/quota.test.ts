@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import t from 'tap';
 import { pod as podSchema } from '../../src/api/pod.ts';
 import { parseAmount } from '../../src/api/quantity.ts';
-import { derivedName } from '../../src/quota/claim-name.ts';
+import { derivedName } from '../../src/quota/quota-claim-name.ts';
 import { podRequests } from '../../src/quota/pod-requests.ts';
-import { Projection, Tally } from '../../src/quota/tally.ts';
+import { TallyWithHolds, Tally } from '../../src/quota/tally.ts';
 import { podSpec, SEEDED } from '../arbitraries.ts';
 import { container, GPU, pod } from '../builders.ts';
 
@@ -70,7 +70,7 @@ t.test('property: a pod asks for the most that it uses at any moment of its star
 t.test(
   'property: an amount is within the room of a slot exactly when the total with it is within the limit',
   async (t) => {
-    const slot = fc.record({
+    const chargeKey = fc.record({
       group: fc.constantFrom('x', 'y'),
       member: fc.constantFrom(
         'Pod/a/x',
@@ -80,15 +80,15 @@ t.test(
       ),
     });
     const amount = fc.bigInt(1n, 5n);
-    const holds = (entries, place, asked, limit) => {
+    const holds = (entries, place, demand, limit) => {
       const tally = new Tally();
       for (const [where, value] of [...entries, [place, 0n]]) tally.set(where, value);
-      const projection = new Projection(tally);
-      return asked <= projection.room(place, limit) === projection.totalWith(place, asked) <= limit;
+      const projection = new TallyWithHolds(tally);
+      return demand <= projection.room(place, limit) === projection.totalWith(place, demand) <= limit;
     };
     t.doesNotThrow(() =>
       fc.assert(
-        fc.property(fc.array(fc.tuple(slot, amount)), slot, amount, fc.bigInt(0n, 15n), holds),
+        fc.property(fc.array(fc.tuple(chargeKey, amount)), chargeKey, amount, fc.bigInt(0n, 15n), holds),
         SEEDED,
       ),
     );

@@ -1,8 +1,8 @@
 // Today's code takes over a cluster that a release left, and comes to the same conclusions.
 import t from 'tap';
 import { parseAmount } from '../../src/api/quantity.ts';
-import { planClaims } from '../../src/controllers/claim-plan.ts';
-import { earnedGrants } from '../../src/controllers/generated-grants.ts';
+import { planQuotaClaims } from '../../src/controllers/quota-claim-plan.ts';
+import { desiredGrants } from '../../src/controllers/generated-grants.ts';
 import { accountOf, bucketName } from '../../src/quota/account.ts';
 import { clusterWith, verdictOf } from '../cluster.ts';
 import { nameOf, RELEASES } from './releases.ts';
@@ -41,7 +41,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
   });
 
   t.test(`the policies that were in force in ${commit} still are`, async (t) => {
-    const policies = view.rules.shelves.flatMap(({ kind, items }) =>
+    const policies = view.policyCache.stores.flatMap(({ kind, items }) =>
       ofKind(kind.kind).map((object) => [object, items.get(object.metadata.name).source]),
     );
     const ready = ({ status }) =>
@@ -49,15 +49,15 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
     const inForce = policies.filter(([object]) => ready(object));
     t.equal(inForce.length, objects.filter(ready).length);
     for (const [object, source] of inForce)
-      t.strictSame([source.problems, view.rules.rejection(source)], [[], undefined], nameOf(object));
+      t.strictSame([source.problems, view.policyCache.rejection(source)], [[], undefined], nameOf(object));
     t.strictSame(names(view.usage.failing), [], 'no expression fails');
   });
 
   t.test(`the claims that ${commit} made are found by name, and need no write`, async (t) => {
     const plans = view.usage
-      .asking()
+      .withDemand()
       .filter(({ kind }) => kind !== 'ResourceClaim.berth.dev')
-      .map((entry) => planClaims(entry, entry, view.claims, view.installation));
+      .map((entry) => planQuotaClaims(entry, entry, view.quotaClaims, view.installation));
     const steps = plans.flatMap((plan) => plan.steps);
     t.strictSame(
       names(steps.flatMap(({ existing }) => existing ?? [])),
@@ -79,7 +79,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
       { labels, annotations, ownerReferences, spec },
     ];
     t.strictSame(
-      Object.fromEntries(earnedGrants(view).map(essence)),
+      Object.fromEntries(desiredGrants(view).map(essence)),
       Object.fromEntries(ofKind('ResourceGrant').filter(isGenerated).map(essence)),
     );
   });
@@ -89,7 +89,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
     const deferred = workloads.filter(({ metadata }) => metadata.annotations?.['berth.dev/deferred']);
     t.ok(gated.length > 0 && deferred.length > 0);
     t.strictSame(
-      [names(view.usage.queued), names(view.usage.deferredClaims)],
+      [names(view.usage.queued), names(view.usage.deferredDraClaims)],
       [names(gated), names(deferred)],
     );
   });

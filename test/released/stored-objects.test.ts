@@ -3,9 +3,9 @@ import t from 'tap';
 import { chartCrds } from '../../scripts/pinning/declared-surface.ts';
 import { parseSubmitted } from '../../src/admission/mutate/submitted-spec.ts';
 import { KINDS } from '../../src/api/crd.ts';
-import { freeLabelsOf, numaReportOf, podMark } from '../../src/api/numa-report.ts';
+import { freeLabelsOf, numaReportOf, podUidSuffix } from '../../src/api/numa-report.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
-import { intentOf } from '../../src/locality/intent.ts';
+import { localityRequestOf } from '../../src/locality/locality-request.ts';
 import { placementOf } from '../../src/locality/placement.ts';
 import { nameOf, RELEASES } from './releases.ts';
 
@@ -27,7 +27,7 @@ function pruned(value, schema, path) {
 }
 
 const READERS = {
-  'berth.dev/locality': intentOf,
+  'berth.dev/locality': localityRequestOf,
   'berth.dev/device-locality': placementOf,
   'berth.dev/numa-devices': numaReportOf,
   'berth.dev/submitted-spec': ({ annotations }) => parseSubmitted(annotations['berth.dev/submitted-spec']),
@@ -99,6 +99,6 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
     const labels = Object.entries(metadata.labels).filter(([key]) => key.startsWith('berth.dev/'));
     t.strictSame(lost(Object.fromEntries(labels), freeLabelsOf(report), ''), []);
     const pods = workloads.filter(({ spec }) => spec?.nodeName === metadata.name);
-    t.strictSame(report.pods, pods.map((pod) => podMark(pod.metadata.uid)).sort());
+    t.strictSame(report.pods, pods.map((pod) => podUidSuffix(pod.metadata.uid)).sort());
   });
 }

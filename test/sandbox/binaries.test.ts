@@ -6,7 +6,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import t from 'tap';
 import { create } from 'tar';
-import { BUILT_FOR, goName } from '../../src/kube/identity.ts';
+import { BUILT_FOR, goName } from '../../src/kube/build-info.ts';
 import { ensureBinaries } from '../../src/sandbox/binaries.ts';
 import { ETCD_VERSION } from '../../src/sandbox/download.ts';
 

@@ -12,8 +12,8 @@ import { grant, plainProfile, pod, range } from '../builders.ts';
 import { clusterWith, strictLog } from '../cluster.ts';
 
 function webhook(options = {}) {
-  const { services } = clusterWith(plainProfile(), grant('a', { gpu: 1 }));
-  const real = (phase, review) => admit(phase, review, services, 0);
+  const { admissionDeps } = clusterWith(plainProfile(), grant('a', { gpu: 1 }));
+  const real = (phase, review) => admit(phase, review, admissionDeps, 0);
   const app = createWebhook({
     admit: real,
     isDraining: () => false,

@@ -1,14 +1,14 @@
 import { ANNOTATIONS } from '../../api/names.ts';
-import { own } from '../../api/object.ts';
+import { ownValue } from '../../api/object.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { Mutation } from './mutation.ts';
 
 /** Says on the pod which policy applies. An expression that fails is left for validation to report. */
-export const annotateLocality: Mutation = async (call, patch) => {
-  const found = localityOf(call, call.review.object, call.pod(), await call.use());
-  const locality = found && 'intent' in found ? found : undefined;
-  patch.annotate(ANNOTATIONS.locality, locality && JSON.stringify(locality.intent));
+export const annotateLocality: Mutation = async (request, patch) => {
+  const found = localityOf(request, request.review.object, request.pod(), await request.deviceRequests());
+  const locality = found && 'localityRequest' in found ? found : undefined;
+  patch.annotate(ANNOTATIONS.locality, locality && JSON.stringify(locality.localityRequest));
   for (const [key, value] of Object.entries(locality?.annotations ?? {})) {
-    if (own(call.meta.annotations, key) === undefined) patch.annotate(key, value);
+    if (ownValue(request.meta.annotations, key) === undefined) patch.annotate(key, value);
   }
 };

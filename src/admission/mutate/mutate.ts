@@ -1,7 +1,7 @@
 import { Patch } from '../../api/patch.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
-import { allowed } from '../answer.ts';
-import type { Rule } from '../call.ts';
+import { allowed } from '../response.ts';
+import type { Rule } from '../request.ts';
 import { usesDevices } from '../governed.ts';
 import { markDeferred } from './deferral.ts';
 import { annotateLocality } from './locality-annotations.ts';
@@ -10,27 +10,27 @@ import { preferAlignedNodes } from './numa-preference.ts';
 import { pairDevices } from './pairing.ts';
 import { addQueueGate } from './queue-gate.ts';
 import { restoreReservedKeys } from './reserved-keys.ts';
-import { steerClaim, steerPod } from './steering.ts';
+import { steerDraClaim, steerPod } from './steering.ts';
 import { recordSubmitted, restoreSubmitted } from './submitted-spec.ts';
 import { addTolerations } from './tolerations.ts';
 
 const CHANGES = new Map<string, Mutation[]>([
   [`CREATE ${POD}`, [addTolerations, annotateLocality, preferAlignedNodes, addQueueGate, steerPod]],
   [`UPDATE ${POD}`, [steerPod]],
-  [`CREATE ${DRA_CLAIM}`, [markDeferred, steerClaim, pairDevices]],
+  [`CREATE ${DRA_CLAIM}`, [markDeferred, steerDraClaim, pairDevices]],
   [`UPDATE ${DRA_CLAIM}`, []],
 ]);
 
 /** Nothing is charged here: other webhooks may yet change the object. */
-export const mutate: Rule = async (call) => {
-  const { operation, key, subResource, object } = call.review;
+export const mutate: Rule = async (request) => {
+  const { operation, key, subResource, object } = request.review;
   const changes = CHANGES.get(`${operation} ${key}`);
-  if (!changes || subResource || !usesDevices(call)) return allowed();
+  if (!changes || subResource || !usesDevices(request)) return allowed();
 
   const patch = new Patch(object);
-  for (const restore of [restoreReservedKeys, restoreSubmitted]) await restore(call, patch);
+  for (const restore of [restoreReservedKeys, restoreSubmitted]) await restore(request, patch);
   const submitted = patch.object;
-  for (const change of changes) await change(call, patch);
+  for (const change of changes) await change(request, patch);
   recordSubmitted(patch, submitted);
   return { patch: patch.operations };
 };

@@ -1,22 +1,26 @@
 import { FREE_LABEL_PREFIX } from '../../api/numa-report.ts';
 import { valueAt } from '../../api/object.ts';
-import { needOf, preferredTerms } from '../../locality/numa-fit.ts';
+import { deviceCountsOf, preferredTerms } from '../../locality/numa-fit.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { Mutation } from './mutation.ts';
 
 const PREFERRED = ['spec', 'affinity', 'nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
 
 /** Only ever preferred: a kubelet checks required terms again when it restarts, when this pod has taken the devices. */
-export const preferAlignedNodes: Mutation = async (call, patch) => {
-  const { inventory } = call.context;
-  if (inventory.reports.size === 0 || call.pod().spec.nodeName) return;
-  const use = await call.use();
-  const locality = use.extended && localityOf(call, call.review.object, call.pod(), use);
-  if (!use.extended || !locality?.policy.spec.align.includes('NUMA')) return;
+export const preferAlignedNodes: Mutation = async (request, patch) => {
+  const { inventory } = request.context;
+  if (inventory.reports.size === 0 || request.pod().spec.nodeName) return;
+  const deviceRequests = await request.deviceRequests();
+  const locality =
+    deviceRequests.extended && localityOf(request, request.review.object, request.pod(), deviceRequests);
+  if (!deviceRequests.extended || !locality?.policy.spec.align.includes('NUMA')) return;
   const stored = valueAt(patch.object, PREFERRED);
   const own: unknown[] = Array.isArray(stored)
     ? stored.filter((term) => !JSON.stringify(term).includes(FREE_LABEL_PREFIX))
     : [];
-  const terms = preferredTerms(needOf(use.extended, locality.policy.profiles, inventory), inventory);
+  const terms = preferredTerms(
+    deviceCountsOf(deviceRequests.extended, locality.policy.profiles, inventory),
+    inventory,
+  );
   if (terms.length > 0) patch.set(PREFERRED, [...own, ...terms]);
 };

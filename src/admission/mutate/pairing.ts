@@ -1,8 +1,8 @@
-import { pairingOf } from '../claim-locality.ts';
+import { pairingOf } from '../dra-claim-locality.ts';
 import type { Mutation } from './mutation.ts';
 
 /** Writes the constraints with which the stock scheduler aligns a DRA claim's devices. */
-export const pairDevices: Mutation = async (call, patch) => {
-  const { rewritten } = (await pairingOf(call, patch.object)) ?? {};
+export const pairDevices: Mutation = async (request, patch) => {
+  const { rewritten } = (await pairingOf(request, patch.object)) ?? {};
   for (const [field, value] of Object.entries(rewritten ?? {})) patch.set(['spec', 'devices', field], value);
 };

@@ -11,10 +11,10 @@ const SET_ON_CREATE = new Map<string, string>([
 ]);
 
 /** Takes anybody else's value out from under `berth.dev/` on create, and puts the stored one back on update. */
-export const restoreReservedKeys: Mutation = (call, patch) => {
-  const { oldObject, kind } = call.review;
-  if (oldObject && (call.fromBerth || call.fromAgent)) return;
-  for (const { map, key, value, old } of reservedChanges(call.meta, oldObject && metadataOf(oldObject))) {
+export const restoreReservedKeys: Mutation = (request, patch) => {
+  const { oldObject, kind } = request.review;
+  if (oldObject && (request.fromBerth || request.fromAgent)) return;
+  for (const { map, key, value, old } of reservedChanges(request.meta, oldObject && metadataOf(oldObject))) {
     // A well-formed note may be Berth's own, seen again on reinvocation. Another's can only restore a stored value.
     const isNote = key === ANNOTATIONS.submittedSpec && parseSubmitted(value) !== undefined;
     const kept = map === 'annotations' && !oldObject && (isNote || SET_ON_CREATE.get(key) === kind.kind);

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ANNOTATIONS } from '../../api/names.ts';
 import { metadataOf, parseJson, valueAt, type JsonObject } from '../../api/object.ts';
 import type { Keys, Patch } from '../../api/patch.ts';
-import { canonical, digest } from '../../api/text.ts';
+import { canonicalJson, digest } from '../../api/text.ts';
 import type { Mutation } from './mutation.ts';
 
 /** The fields that Berth may change and that an apply replaces whole, in pods and DRA claims. */
@@ -29,7 +29,7 @@ export function recordSubmitted(patch: Patch, submitted: JsonObject): void {
   const changed = FIELDS.filter((keys) => valueAt(patch.object, keys) !== valueAt(submitted, keys));
   if (changed.length === 0) return;
   const notes = Object.fromEntries(changed.map((keys) => [keys.join('.'), digestAt(submitted, keys)]));
-  patch.annotate(ANNOTATIONS.submittedSpec, canonical({ ...notes, ...submittedIn(patch.object) }));
+  patch.annotate(ANNOTATIONS.submittedSpec, canonicalJson({ ...notes, ...submittedIn(patch.object) }));
 }
 
 /** A second apply brings a field as it was first submitted. The API server would refuse that as a change. */

@@ -1,68 +1,74 @@
 import { LABELS } from '../../api/names.ts';
-import { metadataOf, type Problem } from '../../api/object.ts';
+import { metadataOf, type FieldProblem } from '../../api/object.ts';
 import { parseAmount } from '../../api/quantity.ts';
-import { CLAIMS, isAutoCreated } from '../../api/resource-claim.ts';
+import { QUOTA_CLAIMS, isAutoCreated } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
-import { canonical } from '../../api/text.ts';
+import { canonicalJson } from '../../api/text.ts';
 import { grantProblems } from '../../quota/grant.ts';
-import { typeTwice } from '../../quota/source.ts';
-import { INPUTS } from '../../state/view.ts';
-import { obstacleIn } from '../../state/obstacle.ts';
-import { allowed, invalid, invalidFields, warned, type Answer } from '../answer.ts';
-import type { Call, Rule } from '../call.ts';
+import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
+import { INPUT_KINDS } from '../../state/view.ts';
+import { kindsNotSynced } from '../../state/not-synced.ts';
+import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
 
 /** What is wrong in an object is refused. What it refers to may be applied next, so its absence only warns. */
-function judge(call: Call, problems: readonly Problem[], missing: () => string | undefined): Answer {
+function refuseOrWarn(
+  request: AdmissionRequest,
+  problems: readonly FieldProblem[],
+  missing: () => string | undefined,
+): AdmissionResponse {
   if (problems.length > 0) return invalidFields(problems);
-  const warning = obstacleIn(call.view, INPUTS) ? undefined : missing();
+  const warning = kindsNotSynced(request.view, INPUT_KINDS) ? undefined : missing();
   return warning === undefined ? allowed() : warned(warning);
 }
 
 const typesOf = (amounts: readonly { resourceType: string }[]) =>
   amounts.map(({ resourceType }) => resourceType);
 
-export const checkPolicy: Rule = (call) => {
-  const { key, object } = call.review;
-  const { rules } = call.view;
-  const source = rules.shelves
+export const checkPolicy: Rule = (request) => {
+  const { key, object } = request.review;
+  const { policyCache } = request.view;
+  const policy = policyCache.stores
     .find(({ kind }) => kind.key === key)
     ?.read(object)
     .compile();
-  return source ? judge(call, source.problems, () => rules.wouldReject(key, object)) : allowed();
+  return policy
+    ? refuseOrWarn(request, policy.problems, () => policyCache.wouldReject(key, object))
+    : allowed();
 };
 
-export const checkGrant: Rule = (call) => {
-  const grant = GRANTS.schema.parse(call.review.object);
-  return judge(
-    call,
+export const checkGrant: Rule = (request) => {
+  const grant = GRANTS.schema.parse(request.review.object);
+  return refuseOrWarn(
+    request,
     grantProblems(grant),
     () =>
-      call.context.policies.missingType(typesOf(grant.spec.allowances)) ??
-      call.view.rules.misspeltKind(grant.spec.consumer.kind),
+      request.context.policies.missingType(typesOf(grant.spec.allowances)) ??
+      request.view.policyCache.misspeltKind(grant.spec.consumer.kind),
   );
 };
 
-export const checkClaim: Rule = (call) => {
-  const { object, oldObject, namespace } = call.review;
-  const claim = CLAIMS.schema.parse(object);
+export const checkQuotaClaim: Rule = (request) => {
+  const { object, oldObject, namespace } = request.review;
+  const claim = QUOTA_CLAIMS.schema.parse(object);
   const { requests, consumer } = claim.spec;
-  if (isAutoCreated(claim) && call.fromBerth) return allowed();
+  if (isAutoCreated(claim) && request.fromBerth) return allowed();
   if (oldObject) {
-    const same = canonical(CLAIMS.spec.parse(oldObject.spec)) === canonical(claim.spec);
+    const same = canonicalJson(QUOTA_CLAIMS.spec.parse(oldObject.spec)) === canonicalJson(claim.spec);
     return same ? allowed() : invalid('spec', 'is immutable; delete the claim and create another');
   }
-  const problems = typeTwice('spec.requests', requests);
+  const problems = duplicateTypeProblems('spec.requests', requests);
   for (const [i, { amount }] of requests.entries()) {
     if (parseAmount(amount) === 0n)
       problems.push({ field: `spec.requests[${i}].amount`, message: 'must be positive' });
   }
-  if (consumer && namespace !== call.view.installation.namespace) {
+  if (consumer && namespace !== request.view.installation.namespace) {
     problems.push({
       field: 'spec.consumer',
       message: "is only for Berth's namespace; here the namespace decides who pays",
     });
   }
-  return judge(call, problems, () => call.context.policies.missingType(typesOf(requests)));
+  return refuseOrWarn(request, problems, () => request.context.policies.missingType(typesOf(requests)));
 };
 
 /** The label says that Berth may delete an object, and that a claim holds nothing by itself. */

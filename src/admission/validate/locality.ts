@@ -1,38 +1,45 @@
-import { outlookOf } from '../../locality/pod-pairing.ts';
-import type { Locality } from '../../locality/policy.ts';
-import { describeSource } from '../../quota/source.ts';
-import { obstacleIn } from '../../state/obstacle.ts';
-import { HARDWARE } from '../../state/view.ts';
-import { allowed, invalid, obstructed, warned, type Answer } from '../answer.ts';
-import type { Call, Rule } from '../call.ts';
-import { pairingOf, surroundingsOf } from '../claim-locality.ts';
+import { checkPodAlignment } from '../../locality/pod-pairing.ts';
+import type { ActiveLocalityPolicy } from '../../locality/policy.ts';
+import { describePolicy } from '../../quota/compiled-policy.ts';
+import { kindsNotSynced } from '../../state/not-synced.ts';
+import { HARDWARE_KINDS } from '../../state/view.ts';
+import { allowed, invalid, notSyncedResponse, warned, type AdmissionResponse } from '../response.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
+import { pairingOf, pairingContextOf } from '../dra-claim-locality.ts';
 import { localityOf } from '../pod-locality.ts';
 
-function unmet({ view }: Call, policy: Locality, cause: string): Answer {
-  const text = `${describeSource(policy)}: ${cause}`;
+function unmet({ view }: AdmissionRequest, policy: ActiveLocalityPolicy, cause: string): AdmissionResponse {
+  const text = `${describePolicy(policy)}: ${cause}`;
   if (policy.spec.mode === 'Prefer') return warned(text);
-  const obstacle = obstacleIn(view, HARDWARE);
-  return obstacle ? obstructed(obstacle) : invalid('', text);
+  const notSynced = kindsNotSynced(view, HARDWARE_KINDS);
+  return notSynced ? notSyncedResponse(notSynced) : invalid('', text);
 }
 
 /** The pod's author is the one who can act, and is there only now: later, only a controller would hear. */
-export const checkPodLocality: Rule = async (call) => {
-  const use = call.review.oldObject ? undefined : await call.use();
-  const locality = use && localityOf(call, call.review.object, call.pod(), use);
+export const checkPodLocality: Rule = async (request) => {
+  const deviceRequests = request.review.oldObject ? undefined : await request.deviceRequests();
+  const locality =
+    deviceRequests && localityOf(request, request.review.object, request.pod(), deviceRequests);
   if (!locality) return allowed();
   const { policy } = locality;
-  if ('error' in locality) return unmet(call, policy, `${locality.error.field}: ${locality.error.message}`);
-  const { obstacle, warning } = outlookOf(call.pod(), use, surroundingsOf(call, policy));
-  if (obstacle) return unmet(call, policy, `cannot align ${policy.spec.devices.join(' with ')}: ${obstacle}`);
-  return warning ? warned(`${describeSource(policy)}: ${warning}`) : allowed();
+  if ('error' in locality)
+    return unmet(request, policy, `${locality.error.field}: ${locality.error.message}`);
+  const { whyUnaligned, warning } = checkPodAlignment(
+    request.pod(),
+    deviceRequests,
+    pairingContextOf(request, policy),
+  );
+  if (whyUnaligned)
+    return unmet(request, policy, `cannot align ${policy.spec.devices.join(' with ')}: ${whyUnaligned}`);
+  return warning ? warned(`${describePolicy(policy)}: ${warning}`) : allowed();
 };
 
 /** Makes `Require` hold even if mutation was skipped. A direct claim that cannot be paired is refused with its pod. */
-export const checkClaimLocality: Rule = async (call) => {
-  const pairing = call.review.oldObject ? undefined : await pairingOf(call, call.review.object);
+export const checkDraClaimLocality: Rule = async (request) => {
+  const pairing = request.review.oldObject ? undefined : await pairingOf(request, request.review.object);
   if (pairing?.policy.spec.mode !== 'Require') return allowed();
   const cause = pairing.rewritten
     ? "Berth's mutating webhook did not add its constraints; create it again"
-    : pairing.forPod && pairing.obstacle;
-  return cause ? unmet(call, pairing.policy, `this DRA claim would not be aligned: ${cause}`) : allowed();
+    : pairing.forPod && pairing.whyUnaligned;
+  return cause ? unmet(request, pairing.policy, `this DRA claim would not be aligned: ${cause}`) : allowed();
 };

@@ -2,87 +2,90 @@ import { isObject, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD } from '../../api/resource.ts';
 import { describeAccount } from '../../quota/account.ts';
-import { demand, demandAt, podDemand, type Demand } from '../../quota/demand.ts';
+import { demandOf, demandAt, podDemand, type Demand } from '../../quota/demand.ts';
 import { isEnforced, steer } from '../../quota/fitting.ts';
-import { changeOf, type Change, type Growth } from '../../quota/growth.ts';
+import { quotaDeltaOf, type QuotaDelta, type Growth } from '../../quota/growth.ts';
 import { describeFailure } from '../../quota/price.ts';
-import { slotOf } from '../../quota/tally.ts';
-import { obstacleTo } from '../../state/obstacle.ts';
+import { chargeKeyOf } from '../../quota/tally.ts';
+import { typeNotSynced } from '../../state/not-synced.ts';
 import {
   allowed,
   alreadyExists,
   exceeded,
   invalid,
-  merge,
+  mergeResponses,
   retryLater,
   unavailable,
   warned,
-  type Answer,
-} from '../answer.ts';
-import type { Call, Rule } from '../call.ts';
+  type AdmissionResponse,
+} from '../response.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
 import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../../quota/shortage.ts';
 import { makesSchedulable } from '../governed.ts';
 
-interface Priced extends Change {
-  asked: Demand;
+interface Priced extends QuotaDelta {
+  demand: Demand;
 }
 
-function demandOf(call: Call): Demand {
-  const { key, object, subResource } = call.review;
-  const { policies } = call.context;
+function demandUnderReview(request: AdmissionRequest): Demand {
+  const { key, object, subResource } = request.review;
+  const { policies } = request.context;
   // A resize arrives with the kubelet's verdict on the last one, which says nothing of this.
   if (subResource === 'resize')
-    return demand(key, withValue(object, ['status', 'conditions'], undefined), policies);
+    return demandOf(key, withValue(object, ['status', 'conditions'], undefined), policies);
   return key === POD
-    ? podDemand(object, policies, call.pod(), call.requests())
-    : demand(key, object, policies);
+    ? podDemand(object, policies, request.pod(), request.requests())
+    : demandOf(key, object, policies);
 }
 
-function priceWrite(call: Call): Priced {
+function priceWrite(request: AdmissionRequest): Priced {
   const {
     review: { key, oldObject },
     context,
     view,
     ref,
-  } = call;
+  } = request;
   const now = view.clock.now();
-  const asked = demandAt(demandOf(call), now);
-  const old = oldObject && demandAt(demand(key, oldObject, context.policies), now);
+  const demand = demandAt(demandUnderReview(request), now);
+  const old = oldObject && demandAt(demandOf(key, oldObject, context.policies), now);
   // A DRA claim that changes owner is new to the ledger if a reservation covered it until now.
   const leavesPrepayment =
-    old?.ref?.name !== asked.ref?.name &&
-    view.claims.naming({ ...ref, ...old?.ref }).some((claim) => claim.handWritten);
-  return { asked, ...changeOf(key, asked, leavesPrepayment ? undefined : old, context) };
+    old?.countsWith?.name !== demand.countsWith?.name &&
+    view.quotaClaims.byTarget({ ...ref, ...old?.countsWith }).some((claim) => claim.handWritten);
+  return { demand, ...quotaDeltaOf(key, demand, leavesPrepayment ? undefined : old, context) };
 }
 
 /** An update requests its growth. An allocation, which need not grow, requests the whole beside the others. */
-function shortageOf({ view }: Call, { account, amount, before }: Growth): Shortage {
+function shortageOf({ view }: AdmissionRequest, { account, amount, before }: Growth): Shortage {
   if (amount > before) return { account, requested: amount - before };
   const total = view.usage.tally(account)?.total ?? 0n;
   return { account, requested: amount, used: total > before ? total - before : 0n };
 }
 
-function warnings(call: Call, { asked, growth, failures }: Priced): Answer {
-  const slot = slotOf(call.ref, asked.ref, call.view.installation);
+function warnings(request: AdmissionRequest, { demand, growth, failures }: Priced): AdmissionResponse {
+  const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
   const over = growth
-    .filter(({ enforced, account }) => !enforced && !obstacleTo(call.view, account.type))
-    .filter(({ account, amount }) => amount > call.view.room(account, slot))
-    .map((one) => describeShortage(call.view, shortageOf(call, one)));
-  const answer = warned(
+    .filter(({ enforced, account }) => !enforced && !typeNotSynced(request.view, account.type))
+    .filter(({ account, amount }) => amount > request.view.room(account, chargeKey))
+    .map((one) => describeShortage(request.view, shortageOf(request, one)));
+  const response = warned(
     ...failures.filter((failure) => !isEnforced(failure)).map(describeFailure),
     ...over.map(warningOf),
   );
-  return over.length > 0 ? { ...answer, audit: { 'would-exceed': over.join('; ') } } : answer;
+  return over.length > 0 ? { ...response, audit: { 'would-exceed': over.join('; ') } } : response;
 }
 
 /** A create under a name that is taken can only fail, and its hold would keep room for nothing. */
-async function nameTaken(call: Call, growth: Growth[]): Promise<Answer | undefined> {
-  const { view, ref, review } = call;
+async function nameTaken(
+  request: AdmissionRequest,
+  growth: Growth[],
+): Promise<AdmissionResponse | undefined> {
+  const { view, ref, review } = request;
   const served = view.kinds.get(ref.kind)?.served;
   if (!served) return retryLater(`waiting to discover ${ref.kind}`);
   const accounts = growth.map(({ account }) => account);
-  if (review.oldObject || !(view.usage.get(ref) ?? call.ledger.isHeld(ref, accounts))) return undefined;
-  if (!(await call.cluster.get(served, ref))) return undefined;
+  if (review.oldObject || !(view.usage.get(ref) ?? request.ledger.isHeld(ref, accounts))) return undefined;
+  if (!(await request.apiReader.get(served, ref))) return undefined;
   const managers = valueAt(review.object, ['metadata', 'managedFields']);
   const applied = (entry: unknown) =>
     isObject(entry) && entry.operation === 'Apply' && entry.manager === review.options?.fieldManager;
@@ -94,20 +97,26 @@ async function nameTaken(call: Call, growth: Growth[]): Promise<Answer | undefin
 }
 
 /** Whether the room for one model went between mutation and now, while another model still has some. */
-function lostSteeringRace(call: Call, asked: Demand): boolean {
-  const steerable = call.review.key === POD ? makesSchedulable(call) : !call.review.oldObject;
-  const slot = slotOf(call.ref, asked.ref, call.view.installation);
-  return steerable && steer(asked, call.context, (account) => call.view.room(account, slot)) !== asked;
+function lostSteeringRace(request: AdmissionRequest, demand: Demand): boolean {
+  const steerable = request.review.key === POD ? makesSchedulable(request) : !request.review.oldObject;
+  const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
+  return (
+    steerable && steer(demand, request.context, (account) => request.view.room(account, chargeKey)) !== demand
+  );
 }
 
-async function hold(call: Call, asked: Demand, charges: Growth[]): Promise<Answer> {
-  const { view, review, meta, ref } = call;
+async function takeHold(
+  request: AdmissionRequest,
+  demand: Demand,
+  charges: Growth[],
+): Promise<AdmissionResponse> {
+  const { view, review, meta, ref } = request;
   const oldVersion = Number(valueAt(review.oldObject, ['metadata', 'resourceVersion']) ?? 0);
-  const verdict = await call.ledger.hold({
-    write: { ...ref, id: review.uid, uid: meta.uid, oldVersion, ref: asked.ref },
+  const verdict = await request.ledger.hold({
+    write: { ...ref, id: review.uid, uid: meta.uid, oldVersion, countsWith: demand.countsWith },
     charges,
     dryRun: review.dryRun,
-    timeLeft: call.deadline - view.clock.monotonic(),
+    timeLeft: request.deadline - view.clock.monotonic(),
   });
   if (verdict.outcome === 'fits') return allowed();
   if (verdict.outcome !== 'exceeded')
@@ -116,43 +125,46 @@ async function hold(call: Call, asked: Demand, charges: Growth[]): Promise<Answe
   const { account } = verdict;
   const growth = charges.find((charge) => charge.account.key === account.key);
   // One bucket's refusal waits for the others' answers, and room can come back meanwhile.
-  if (!growth || growth.amount <= view.room(account, slotOf(ref, asked.ref, view.installation))) {
+  if (
+    !growth ||
+    growth.amount <= view.room(account, chargeKeyOf(ref, demand.countsWith, view.installation))
+  ) {
     return retryLater(`${describeAccount(account)} was full a moment ago`);
   }
-  if (account.type.includes('/') && lostSteeringRace(call, asked)) {
+  if (account.type.includes('/') && lostSteeringRace(request, demand)) {
     return retryLater(
       `${describeAccount(account)} has no room, and Berth has yet to steer this request to another model`,
     );
   }
 
-  const shortage = shortageOf(call, growth);
+  const shortage = shortageOf(request, growth);
   return {
     ...exceeded(describeExhaustion(view, shortage, review.namespace)),
     audit: { exceeded: describeShortage(view, shortage) },
   };
 }
 
-function noteReuse({ view, ref, review }: Call, { price }: Priced): Answer {
+function noteReuse({ view, ref, review }: AdmissionRequest, { price }: Priced): AdmissionResponse {
   const reused =
-    review.oldObject || price.bills.length === 0
+    review.oldObject || price.lineItems.length === 0
       ? []
-      : view.claims.naming(ref).filter((claim) => claim.granted);
+      : view.quotaClaims.byTarget(ref).filter((claim) => claim.granted);
   return reused.length > 0
     ? { audit: { 'claim-reused': reused.map(({ name }) => name).join(',') } }
     : allowed();
 }
 
 /** Says what sources in `Warn` have to say. It takes no hold. */
-export const warnOfQuota: Rule = (call) => warnings(call, priceWrite(call));
+export const warnOfQuota: Rule = (request) => warnings(request, priceWrite(request));
 
 /** Charges a write. It runs last, so that a write which another rule refuses never takes a hold. */
-export const chargeQuota: Rule = async (call) => {
-  const priced = priceWrite(call);
+export const chargeQuota: Rule = async (request) => {
+  const priced = priceWrite(request);
   const failure = priced.failures.find(isEnforced);
   if (failure) return invalid('', describeFailure(failure));
-  const notes = merge(warnings(call, priced), noteReuse(call, priced));
+  const notes = mergeResponses(warnings(request, priced), noteReuse(request, priced));
   const charges = priced.growth.filter(({ enforced }) => enforced);
   if (charges.length === 0) return notes;
-  const answer = (await nameTaken(call, charges)) ?? (await hold(call, priced.asked, charges));
-  return answer.refusal ? answer : notes;
+  const response = (await nameTaken(request, charges)) ?? (await takeHold(request, priced.demand, charges));
+  return response.refusal ? response : notes;
 };

@@ -5,7 +5,7 @@ import { deviceClass, draClaim, draTemplate, resourceSlice } from '../../api/dra
 import { LABELS } from '../../api/names.ts';
 import { controllerOf, metadataOf, type Path } from '../../api/object.ts';
 import { node, pod } from '../../api/pod.ts';
-import { CLAIMS } from '../../api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import {
   DEVICE_CLASSES,
@@ -19,7 +19,7 @@ import {
   SLICES,
   typeMetaOf,
 } from '../../api/resource.ts';
-import { standingOf } from '../../quota/grant.ts';
+import { grantState } from '../../quota/grant.ts';
 import { podsOf, WORKLOADS } from '../../quota/workload.ts';
 import { asCreated, limitRange } from './defaults.ts';
 import { CheckRun, type Result } from './run.ts';
@@ -31,7 +31,7 @@ const MAX_PODS = 10_000;
 
 const named = z.object({ metadata: z.object({ name: z.string().min(1) }) });
 /** The cluster that the workloads meet. These are stored first, wherever they stand. */
-const SURROUNDINGS = new Map<string, z.ZodType>([
+const CLUSTER_SETUP = new Map<string, z.ZodType>([
   [NAMESPACE, named],
   ['LimitRange', limitRange],
   [kindKey(NODES), node],
@@ -40,12 +40,13 @@ const SURROUNDINGS = new Map<string, z.ZodType>([
   [kindKey(DRA_TEMPLATES), draTemplate],
 ]);
 const SCHEMAS = new Map([
-  ...SURROUNDINGS,
+  ...CLUSTER_SETUP,
   [POD, pod],
   [DRA_CLAIM, draClaim],
   ...KINDS.map(({ key, schema }) => [key, schema] as const),
 ]);
-const isRule = ({ kind }: Input) => kind !== CLAIMS.key && KINDS.some(({ key }) => key === kind);
+const isPolicyOrGrant = ({ kind }: Input) =>
+  kind !== QUOTA_CLAIMS.key && KINDS.some(({ key }) => key === kind);
 
 /** A dump also holds what controllers made of the other objects in it, which this run makes again. */
 function withoutDerived(inputs: readonly Input[]): Input[] {
@@ -55,7 +56,7 @@ function withoutDerived(inputs: readonly Input[]): Input[] {
     return (
       kind !== BUCKETS.key &&
       meta.labels?.[LABELS.autoCreated] === undefined &&
-      (SURROUNDINGS.has(kind) || !uids.has(controllerOf(meta)?.uid ?? ''))
+      (CLUSTER_SETUP.has(kind) || !uids.has(controllerOf(meta)?.uid ?? ''))
     );
   });
 }
@@ -88,19 +89,19 @@ const pathIn = (message: string): Path =>
 
 async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<void> {
   const { view } = cluster;
-  for (const { value } of inputs.filter(({ kind }) => SURROUNDINGS.has(kind))) cluster.store(value);
-  for (const { value, where } of inputs.filter(isRule)) {
+  for (const { value } of inputs.filter(({ kind }) => CLUSTER_SETUP.has(kind))) cluster.store(value);
+  for (const { value, where } of inputs.filter(isPolicyOrGrant)) {
     const message = (await cluster.apply(value)).refusal?.status.message;
     if (message !== undefined) throw new InputError(where(pathIn(message)), message);
   }
   // Only now that all are there can a reference be called missing.
-  for (const source of view.rules.shelves.flatMap(({ sources }) => sources)) {
-    const rejection = view.rules.rejection(source);
-    if (rejection !== undefined) warn(`${source.kind} ${source.name} is not in force: ${rejection}`);
+  for (const policy of view.policyCache.stores.flatMap(({ compiledPolicies }) => compiledPolicies)) {
+    const rejection = view.policyCache.rejection(policy);
+    if (rejection !== undefined) warn(`${policy.kind} ${policy.name} is not in force: ${rejection}`);
   }
   for (const grant of view.grants.all()) {
-    const { reason, message } = standingOf(grant, view.policies, view.clock.now());
-    const slip = view.rules.misspeltKind(grant.spec.consumer.kind);
+    const { reason, message } = grantState(grant, view.policies, view.clock.now());
+    const slip = view.policyCache.misspeltKind(grant.spec.consumer.kind);
     if (slip !== undefined) warn(`${GRANTS.kind} ${grant.metadata.name}: ${slip}`);
     if (reason !== 'GrantActive') warn(`${GRANTS.kind} ${grant.metadata.name} is not active: ${message}`);
   }
@@ -126,7 +127,7 @@ export async function evaluate(given: readonly Input[], namespace: string): Prom
   await setUp(run, inputs);
   let results: Result[] = [];
   for (const input of inputs)
-    if (!SURROUNDINGS.has(input.kind) && !isRule(input))
+    if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input))
       results = results.concat(await run.admit(input.value));
   return results;
 }

@@ -1,13 +1,13 @@
 import type { z } from 'zod';
-import { OfflineCluster, refOf, type Outcome } from '../cluster.ts';
+import { OfflineCluster, refOf, type ApplyResult } from '../cluster.ts';
 import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../../api/names.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../../api/pod.ts';
-import { CLAIMS, granted } from '../../api/resource-claim.ts';
+import { QUOTA_CLAIMS, grantedCondition } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../../api/resource.ts';
-import { earnedGrants } from '../../controllers/generated-grants.ts';
+import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { QueuePass } from '../../queue/queue-pass.ts';
 import { systemClock } from '../../kube/clock.ts';
 import { podsOf, WORKLOADS } from '../../quota/workload.ts';
@@ -23,7 +23,7 @@ export interface Result {
   message?: string;
   warnings: string[];
   charges: { consumer: { kind: string; name: string }; resourceType: string; amount: string }[];
-  changes: Outcome['patch'];
+  changes: ApplyResult['patch'];
 }
 
 const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
@@ -31,20 +31,20 @@ const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
 /** Admits objects in order, and does what Kubernetes' controllers and Berth's would do next. No scheduler runs. */
 export class CheckRun {
   readonly cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, warnings);
-  readonly #queue = new QueuePass(this.cluster.view, (account, slot) =>
-    this.cluster.view.room(account, slot),
+  readonly #queue = new QueuePass(this.cluster.view, (account, chargeKey) =>
+    this.cluster.view.room(account, chargeKey),
   );
 
   constructor(private readonly ranges: readonly z.infer<typeof limitRange>[]) {}
 
   async admit(object: JsonObject): Promise<Result[]> {
-    for (const grant of earnedGrants(this.cluster.view))
+    for (const grant of desiredGrants(this.cluster.view))
       this.cluster.store({ ...typeMetaOf(GRANTS), ...grant });
     const { kind, name } = refOf(object);
     if (kind === POD) return this.#admitPod(object);
     const outcome = await this.cluster.apply(object);
-    if (kind === CLAIMS.key && !outcome.refusal) {
-      const status = { conditions: [granted('reserved')] };
+    if (kind === QUOTA_CLAIMS.key && !outcome.refusal) {
+      const status = { conditions: [grantedCondition('reserved')] };
       const reserved = await this.cluster.apply(
         { ...outcome.object, status },
         { ...AS_BERTH, subResource: 'status' },
@@ -68,7 +68,7 @@ export class CheckRun {
       metadata: { namespace },
       spec,
     } = podSchema.parse(created.object);
-    const claims: Outcome[] = [];
+    const claims: ApplyResult[] = [];
     for (const { name: entry, resourceClaimTemplateName: name } of spec.resourceClaims ?? []) {
       const template = name !== undefined && cluster.get({ kind: kindKey(DRA_TEMPLATES), namespace, name });
       if (template) claims.push(await cluster.apply(claimFrom(template, created.object, entry)));
@@ -117,8 +117,8 @@ export class CheckRun {
   }
 
   /** `then` is the write by Berth that followed, and has the last word. */
-  #resultOf(first: Outcome, then?: Outcome): Result {
-    const { refusal, bills } = then ?? first;
+  #resultOf(first: ApplyResult, then?: ApplyResult): Result {
+    const { refusal, lineItems } = then ?? first;
     const { namespace, name } = metadataOf(first.object);
     return {
       kind: refOf(first.object).kind,
@@ -128,7 +128,7 @@ export class CheckRun {
       code: refusal?.status.code,
       message: refusal?.status.message,
       warnings: [...(first.warnings ?? []), ...(then?.warnings ?? [])],
-      charges: bills
+      charges: lineItems
         .flatMap(({ charges }) => charges)
         .map(({ account: { consumer, type }, amount }) => ({
           consumer,

@@ -2,17 +2,17 @@
 import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES } from '../../api/device-profile.ts';
 import { level, LOCALITY_POLICIES } from '../../api/locality-policy.ts';
-import { metadataOf, own, type JsonObject, type StringMap } from '../../api/object.ts';
+import { metadataOf, ownValue, type JsonObject, type StringMap } from '../../api/object.ts';
 import { formatAmount, parseAmount } from '../../api/quantity.ts';
 import { typeMetaOf } from '../../api/resource.ts';
 import { attributeText, type Device } from '../../devices/device.ts';
-import type { Inventory, NodeFacts } from '../../devices/inventory.ts';
+import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { Profile } from '../../devices/profile.ts';
-import { shapeOf } from '../../locality/grouping.ts';
-import { prospectOf } from '../../locality/levels.ts';
+import { groupShapeOf } from '../../locality/grouping.ts';
+import { feasibilityOf } from '../../locality/levels.ts';
 import { numaAttributeOf } from '../../reports/topology.ts';
 
-const SORTS = {
+const DEVICE_FAMILIES = {
   gpu: {
     drivers: /^(gpu\.(nvidia|amd|intel)\.com|gaudi\.intel\.com)$/,
     resources: /^(nvidia\.com\/(gpu|mig-).*|amd\.com\/gpu|gpu\.intel\.com\/(i915|xe)|habana\.ai\/gaudi)$/,
@@ -21,7 +21,7 @@ const SORTS = {
 };
 const MODEL_LABEL = 'nvidia.com/gpu.product';
 
-interface Sighting {
+interface ObservedModel {
   /** The same for a model seen through a device plugin and through DRA. */
   id: string;
   memory?: string;
@@ -39,20 +39,20 @@ const slug = (text: string) =>
     .slice(0, 60)
     .replace(/^[-.]+|[-.]+$/g, '');
 
-function onNode({ labels, resources }: NodeFacts): Sighting[] {
-  return resources.flatMap((resource): Sighting[] => {
+function onNode({ labels, resources }: NodeInfo): ObservedModel[] {
+  return resources.flatMap((resource): ObservedModel[] => {
     const [, profile, size] = /^nvidia\.com\/mig-(.*?(\d+)gb.*)$/.exec(resource) ?? [];
     if (profile)
       return [{ id: `mig-${slug(profile)}`, memory: `${size ?? ''}Gi`, extendedResource: resource }];
-    const product = resource.startsWith('nvidia.com/gpu') ? own(labels, MODEL_LABEL) : undefined;
-    const mebibytes = /^\d+$/.exec(own(labels, 'nvidia.com/gpu.memory') ?? '')?.[0];
+    const product = resource.startsWith('nvidia.com/gpu') ? ownValue(labels, MODEL_LABEL) : undefined;
+    const mebibytes = /^\d+$/.exec(ownValue(labels, 'nvidia.com/gpu.memory') ?? '')?.[0];
     return product
       ? [{ id: slug(product), memory: bytes(mebibytes && `${mebibytes}Mi`), labelValues: [product] }]
       : [];
   });
 }
 
-function published(device: Device): Sighting[] {
+function published(device: Device): ObservedModel[] {
   const read = (...ids: string[]) =>
     ids.flatMap((id) =>
       [attributeText(device, `${device.driver}/${id}`) ?? []]
@@ -77,8 +77,8 @@ function published(device: Device): Sighting[] {
 }
 
 /** `h100` for `nvidia-h100-80gb-hbm3`, unless another model would get that name too. */
-function modelsOf(sightings: Sighting[]): JsonObject[] {
-  const byId = groupBy(sightings, ({ id }) => id);
+function modelsOf(observed: ObservedModel[]): JsonObject[] {
+  const byId = groupBy(observed, ({ id }) => id);
   const short = (id: string) =>
     id.startsWith('mig-') ? id : (id.split('-').find((word) => /\d/.test(word)) ?? id);
   return [...byId].map(([id, same]) => {
@@ -95,11 +95,11 @@ function modelsOf(sightings: Sighting[]): JsonObject[] {
 const some = <T>(items: Iterable<T>): T[] | undefined =>
   [...items].length > 0 ? [...new Set(items)] : undefined;
 
-function profileOf(name: keyof typeof SORTS, inventory: Inventory, notes: string[]) {
-  const devices = inventory.matching([]).filter(({ driver }) => SORTS[name].drivers.test(driver));
+function profileOf(name: keyof typeof DEVICE_FAMILIES, inventory: Inventory, notes: string[]) {
+  const devices = inventory.matching([]).filter(({ driver }) => DEVICE_FAMILIES[name].drivers.test(driver));
   const nodes = [...inventory.nodes.values()];
   const extendedResources = some(
-    nodes.flatMap(({ resources }) => resources.filter((one) => SORTS[name].resources.test(one))),
+    nodes.flatMap(({ resources }) => resources.filter((one) => DEVICE_FAMILIES[name].resources.test(one))),
   );
   const drivers = some(devices.map(({ driver }) => driver));
   if (!extendedResources && !drivers) return [];
@@ -145,16 +145,16 @@ export function discoverManifests(inventory: Inventory): { manifests: JsonObject
     notes.push(`not known as GPUs or NICs, so left out: ${[...new Set(others)].join(', ')}`);
 
   const devices = sides.map(({ profile }) => profile.name);
-  const prospects = level.options.map((one) =>
-    prospectOf(one, sides, shapeOf(sides.length === 1 ? [2] : [1, 1])),
+  const feasibilities = level.options.map((one) =>
+    feasibilityOf(one, sides, groupShapeOf(sides.length === 1 ? [2] : [1, 1])),
   );
   const byPlugin = sides.every(({ profile }) => profile.spec.extendedResources);
-  const align = prospects
-    .filter((prospect) => prospect.some || (byPlugin && prospect.level === 'NUMA'))
-    .map((prospect) => prospect.level);
+  const align = feasibilities
+    .filter((feasibility) => feasibility.some || (byPlugin && feasibility.level === 'NUMA'))
+    .map((feasibility) => feasibility.level);
   const fitting = devices.includes('gpu') && align.length > 0;
   if (devices.includes('gpu') && !fitting)
-    notes.push(`no LocalityPolicy fits: ${prospects.map(({ cause }) => cause).join('; ')}`);
+    notes.push(`no LocalityPolicy fits: ${feasibilities.map(({ cause }) => cause).join('; ')}`);
   const policy = {
     ...typeMetaOf(LOCALITY_POLICIES),
     metadata: { name: sides.length > 1 ? 'gpu-with-nic' : 'gpus-together' },

@@ -1,4 +1,4 @@
-import type { Kind } from '../../api/kind.ts';
+import type { BerthKind } from '../../api/kind.ts';
 import type { JsonObject } from '../../api/object.ts';
 import { typeMetaOf } from '../../api/resource.ts';
 
@@ -8,7 +8,12 @@ export interface Conversion {
   notes: string[];
 }
 
-export const manifestOf = (kind: Kind, name: string, spec: JsonObject, namespace?: string): JsonObject => ({
+export const manifestOf = (
+  kind: BerthKind,
+  name: string,
+  spec: JsonObject,
+  namespace?: string,
+): JsonObject => ({
   ...typeMetaOf(kind),
   metadata: { name, namespace },
   spec,

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { groupBy } from '../../api/collections.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../../api/creation-policy.ts';
 import { amount, amountOrTemplate } from '../../api/fields.ts';
-import type { Kind } from '../../api/kind.ts';
+import type { BerthKind } from '../../api/kind.ts';
 import { DEFAULT_INSTALLATION } from '../../api/names.ts';
 import {
   formatPath,
@@ -15,7 +15,7 @@ import {
   type Path,
 } from '../../api/object.ts';
 import { amountToJson, parseAmount } from '../../api/quantity.ts';
-import { CLAIMS } from '../../api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { REGISTRATIONS } from '../../api/resource-registration.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
@@ -99,7 +99,7 @@ function converter<T>(
   };
 }
 
-export const CONVERTERS = new Map<Kind, Converter>([
+export const CONVERTERS = new Map<BerthKind, Converter>([
   [
     REGISTRATIONS,
     converter(
@@ -128,20 +128,20 @@ export const CONVERTERS = new Map<Kind, Converter>([
     ),
   ],
   [
-    CLAIMS,
+    QUOTA_CLAIMS,
     converter(
       z.object({ consumerRef: reference, requests, resourceRef: reference.optional() }),
       ({ consumerRef, resourceRef, ...spec }, meta) => {
         const { namespace: home, ...target } = resourceRef ?? {};
         const shared = { requests: added(spec.requests), resourceRef: resourceRef && target };
         if (consumerRef.kind === 'Namespace' && consumerRef.name === (home ?? meta.namespace))
-          return manifestOf(CLAIMS, meta.name, shared, consumerRef.name);
+          return manifestOf(QUOTA_CLAIMS, meta.name, shared, consumerRef.name);
         if (home)
           throw new NotCarried(
             `in Berth the namespace of the object decides who pays, and ${home} cannot name ${consumerRef.kind} ${consumerRef.name}`,
           );
         return manifestOf(
-          CLAIMS,
+          QUOTA_CLAIMS,
           [meta.namespace, meta.name].filter(Boolean).join('.'),
           { ...shared, consumer: consumerOf(consumerRef) },
           DEFAULT_INSTALLATION.namespace,

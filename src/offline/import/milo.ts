@@ -1,7 +1,7 @@
-import type { Kind } from '../../api/kind.ts';
+import type { BerthKind } from '../../api/kind.ts';
 import { formatProblems, messageOf, metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
-import { Rules } from '../../state/rules.ts';
+import { PolicyCache } from '../../state/policy-cache.ts';
 import type { Input } from '../input/manifests.ts';
 import { NotCarried, type Conversion } from './conversion.ts';
 import { CONVERTERS } from './milo-kinds.ts';
@@ -17,16 +17,16 @@ export const MILO_KINDS = [...CONVERTERS.keys()].map(({ kind, plural }) => ({
 
 /** Berth's CEL has no `user` or `requestInfo`: a charge must follow from the stored object. A name or label can go; no more. */
 function withoutBadNaming(
-  kind: Kind,
+  kind: BerthKind,
   manifest: JsonObject,
-  rules: Rules,
+  policyCache: PolicyCache,
   note: (text: string) => void,
 ): JsonObject {
   const parsed = kind.schema.safeParse(manifest);
   if (!parsed.success) throw new NotCarried(messageOf(parsed.error));
   const problems =
-    rules.shelves
-      .find((shelf) => shelf.kind === kind)
+    policyCache.stores
+      .find((store) => store.kind === kind)
       ?.read(manifest)
       .compile().problems ?? [];
   return problems.reduce((result, problem) => {
@@ -42,7 +42,7 @@ function withoutBadNaming(
 
 export function convertMilo(inputs: readonly Input[]): Conversion {
   const result: Conversion = { manifests: [], notes: [] };
-  const rules = new Rules();
+  const policyCache = new PolicyCache();
   for (const input of inputs) {
     const { name, labels } = metadataOf(input.value);
     const note = (text: string) => result.notes.push(`${input.value.kind} ${name}: ${text}`);
@@ -51,7 +51,7 @@ export function convertMilo(inputs: readonly Input[]): Conversion {
       if (!kind || !convert) throw new NotCarried('Berth has no use for this kind, or derives it');
       if (Object.keys(labels ?? {}).some((key) => key.endsWith('/auto-created')))
         throw new NotCarried('a policy made it, and its Berth policy will again');
-      result.manifests.push(withoutBadNaming(kind, convert(input, note), rules, note));
+      result.manifests.push(withoutBadNaming(kind, convert(input, note), policyCache, note));
     } catch (error) {
       if (!(error instanceof NotCarried)) throw error;
       note(`was not carried over: ${error.message}`);

@@ -4,7 +4,7 @@ import { CLAIM_POLICIES } from '../../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../../api/device-profile.ts';
 import { metadata, type JsonObject } from '../../api/object.ts';
 import { resourceList } from '../../api/pod.ts';
-import { formatAmount, parseAmount, smaller, type Unit } from '../../api/quantity.ts';
+import { formatAmount, parseAmount, smaller, type DisplayUnit } from '../../api/quantity.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { REGISTRATIONS } from '../../api/resource-registration.ts';
 import { resourceName, typeMetaOf, type TypeMeta } from '../../api/resource.ts';
@@ -24,7 +24,7 @@ export const resourceQuota = z.object({
 });
 
 /** How one native quota key is charged: by a profile, or by a policy. */
-type Way = { type: string; unit?: Unit } & (
+type Translation = { type: string; unit?: DisplayUnit } & (
   { devices: JsonObject } | { trigger: TypeMeta; amount: string | number; condition?: string }
 );
 
@@ -45,7 +45,7 @@ const COUNTABLE = new Map<string, TypeMeta>([
 ]);
 
 /** Gives the reason where there is no way. */
-function wayOf(key: string): Way | string {
+function translate(key: string): Translation | string {
   const type = typeName(key);
   const requested = key.replace(/^requests\./, '');
   const [, storageClass, storage] =
@@ -92,17 +92,25 @@ function wayOf(key: string): Way | string {
     : 'it needs a ClaimCreationPolicy written by hand';
 }
 
-function definitionOf(way: Way, namespaces: string[]): JsonObject[] {
+function definitionOf(translation: Translation, namespaces: string[]): JsonObject[] {
   // No grant means 0, so each type governs only the namespaces that had a quota on it.
   const namespaceSelector = {
     matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces }],
   };
-  if ('devices' in way) return [manifestOf(DEVICE_PROFILES, way.type, { namespaceSelector, ...way.devices })];
-  const matchConditions = way.condition ? [{ name: 'counted', expression: way.condition }] : undefined;
-  const claim = { requests: [{ resourceType: way.type, amount: way.amount }] };
+  if ('devices' in translation)
+    return [manifestOf(DEVICE_PROFILES, translation.type, { namespaceSelector, ...translation.devices })];
+  const matchConditions = translation.condition
+    ? [{ name: 'counted', expression: translation.condition }]
+    : undefined;
+  const claim = { requests: [{ resourceType: translation.type, amount: translation.amount }] };
   return [
-    manifestOf(REGISTRATIONS, way.type, { unit: way.unit ?? 'Count' }),
-    manifestOf(CLAIM_POLICIES, way.type, { trigger: way.trigger, namespaceSelector, matchConditions, claim }),
+    manifestOf(REGISTRATIONS, translation.type, { unit: translation.unit ?? 'Count' }),
+    manifestOf(CLAIM_POLICIES, translation.type, {
+      trigger: translation.trigger,
+      namespaceSelector,
+      matchConditions,
+      claim,
+    }),
   ];
 }
 
@@ -114,33 +122,37 @@ export function convertNative(
   const limits = quotas.flatMap(({ metadata: meta, spec }) => {
     const namespace = meta.namespace || defaultNamespace;
     const scoped = Boolean(spec.scopes?.length) || spec.scopeSelector !== undefined;
-    const excuse = scoped
+    const whySkipped = scoped
       ? 'scopes need matchConditions written by hand'
       : namespace === 'kube-system'
         ? 'Berth never governs kube-system'
         : undefined;
     return Object.entries(spec.hard).flatMap(([key, amount]) => {
-      const way = excuse ?? wayOf(key);
-      if (typeof way !== 'string') return [{ namespace, way, amount: parseAmount(amount) }];
-      notes.push(`ResourceQuota ${namespace}/${meta.name}: ${key} was not carried over: ${way}`);
+      const translation = whySkipped ?? translate(key);
+      if (typeof translation !== 'string') return [{ namespace, translation, amount: parseAmount(amount) }];
+      notes.push(`ResourceQuota ${namespace}/${meta.name}: ${key} was not carried over: ${translation}`);
       return [];
     });
   });
-  const definitions = [...groupBy(limits, ({ way }) => way.type).values()].flatMap((same) =>
-    definitionOf(same[0].way, [...new Set(same.map(({ namespace }) => namespace))]),
+  const definitions = [...groupBy(limits, ({ translation }) => translation.type).values()].flatMap((same) =>
+    definitionOf(same[0].translation, [...new Set(same.map(({ namespace }) => namespace))]),
   );
   const grants = [...groupBy(limits, ({ namespace }) => namespace)].map(([name, own]) => {
     // Every native quota must hold, while grants add up. So one grant has the least of each.
-    const allowances = [...groupBy(own, ({ way }) => way.type)].map(([resourceType, same]) => {
-      if (same.length > 1)
-        notes.push(`namespace ${name} limits ${resourceType} more than once; the least was taken`);
-      const text = formatAmount(same.map(({ amount }) => amount).reduce(smaller), same[0].way.unit);
-      return { resourceType, amount: /^\d{1,15}$/.test(text) ? Number(text) : text };
-    });
+    const allowances = [...groupBy(own, ({ translation }) => translation.type)].map(
+      ([resourceType, same]) => {
+        if (same.length > 1)
+          notes.push(`namespace ${name} limits ${resourceType} more than once; the least was taken`);
+        const text = formatAmount(same.map(({ amount }) => amount).reduce(smaller), same[0].translation.unit);
+        return { resourceType, amount: /^\d{1,15}$/.test(text) ? Number(text) : text };
+      },
+    );
     return manifestOf(GRANTS, `imported-${name}`, { consumer: { kind: 'Namespace', name }, allowances });
   });
   const kinds = new Set(
-    limits.flatMap(({ way }) => ('trigger' in way && way.trigger.kind !== 'Pod' ? [way.trigger.kind] : [])),
+    limits.flatMap(({ translation }) =>
+      'trigger' in translation && translation.trigger.kind !== 'Pod' ? [translation.trigger.kind] : [],
+    ),
   );
   if (kinds.size > 0)
     notes.push(

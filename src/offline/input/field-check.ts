@@ -1,16 +1,16 @@
 import * as models from '@kubernetes/client-node';
 import { z } from 'zod';
 import { KINDS, openApiSchema, type JsonSchema } from '../../api/crd.ts';
-import { isObject, own, type JsonObject, type Path } from '../../api/object.ts';
+import { isObject, ownValue, type JsonObject, type Path } from '../../api/object.ts';
 import { parseNanos } from '../../api/quantity.ts';
 import { parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
 import { suggestion } from '../../api/text.ts';
 
-export interface Fault {
+export interface FieldMistake {
   path: Path;
   message: string;
   /** A field that is like no known one may be from a later Kubernetes. */
-  doubtful?: boolean;
+  maybeNewerField?: boolean;
 }
 
 /** `8GB` is the usual slip. */
@@ -21,12 +21,12 @@ export function quantityFix(value: unknown): string {
     : '';
 }
 
-const unknownField = (path: Path, key: string, known: string[]): Fault => ({
+const unknownField = (path: Path, key: string, known: string[]): FieldMistake => ({
   path: [...path, key],
   message: `is not a known field${suggestion(key, known)}`,
 });
 
-function* againstSchema(value: unknown, schema: JsonSchema | undefined, path: Path): Generator<Fault> {
+function* againstSchema(value: unknown, schema: JsonSchema | undefined, path: Path): Generator<FieldMistake> {
   const child = (one: unknown) => (isObject(one) ? one : undefined);
   if (Array.isArray(value))
     for (const [i, item] of value.entries()) yield* againstSchema(item, child(schema?.items), [...path, i]);
@@ -42,7 +42,7 @@ const fieldList = z.array(z.object({ baseName: z.string(), type: z.string() }));
 
 /** The client library's models know the fields of every built-in kind. */
 function fieldsOf(model: string) {
-  const found: unknown = own<unknown>(models, model);
+  const found: unknown = ownValue<unknown>(models, model);
   return typeof found === 'function' && 'attributeTypeMap' in found
     ? fieldList.parse(found.attributeTypeMap)
     : undefined;
@@ -59,21 +59,21 @@ const QUANTITY_MAPS = [
   'defaultRequest',
 ];
 
-function* inMap(map: JsonObject, path: Path): Generator<Fault> {
+function* inMap(map: JsonObject, path: Path): Generator<FieldMistake> {
   for (const [key, item] of Object.entries(map)) {
-    const fault = (message: string) => ({ path: [...path, key], message });
+    const mistake = (message: string) => ({ path: [...path, key], message });
     if (QUANTITY_MAPS.includes(String(path.at(-1)))) {
       try {
-        if (parseNanos(String(item)) < 0n) yield fault('cannot be negative');
+        if (parseNanos(String(item)) < 0n) yield mistake('cannot be negative');
       } catch {
-        yield fault(`${JSON.stringify(item)} is not a quantity${quantityFix(item)}`);
+        yield mistake(`${JSON.stringify(item)} is not a quantity${quantityFix(item)}`);
       }
     } else if (typeof item !== 'string')
-      yield fault(`reads as ${JSON.stringify(item)}, and must be text; put it in quotes`);
+      yield mistake(`reads as ${JSON.stringify(item)}, and must be text; put it in quotes`);
   }
 }
 
-function* againstModel(value: unknown, type: string, path: Path): Generator<Fault> {
+function* againstModel(value: unknown, type: string, path: Path): Generator<FieldMistake> {
   const itemType = /^Array<(.*)>$/.exec(type)?.[1];
   const fields = fieldsOf(type);
   if (itemType !== undefined) {
@@ -89,13 +89,13 @@ function* againstModel(value: unknown, type: string, path: Path): Generator<Faul
     for (const [key, item] of Object.entries(value)) {
       const field = fields.find(({ baseName }) => baseName === key);
       if (field) yield* againstModel(item, field.type, [...path, key]);
-      else yield { ...unknownField(path, key, names), doubtful: suggestion(key, names) === '' };
+      else yield { ...unknownField(path, key, names), maybeNewerField: suggestion(key, names) === '' };
     }
   }
 }
 
 /** Misspelt fields, and values of the wrong sort. Left alone, they would be dropped and give a wrong answer in silence. */
-export function* faultsIn(object: JsonObject & TypeMeta): Generator<Fault> {
+export function* mistakesIn(object: JsonObject & TypeMeta): Generator<FieldMistake> {
   const { group, version, kind } = parseTypeMeta(object);
   const { spec, ...rest } = object;
   if (group === KINDS[0]?.group) {

@@ -3,7 +3,7 @@ import { formatPath, isObject, valueAt, type JsonObject, type Path } from '../..
 import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
 import { warn } from '../../cli/terminal.ts';
 import { parseDocuments, type Located } from './documents.ts';
-import { faultsIn, quantityFix } from './field-check.ts';
+import { mistakesIn, quantityFix } from './field-check.ts';
 import { readTexts } from './files.ts';
 import { InputError } from './input-error.ts';
 
@@ -40,12 +40,12 @@ function objectsIn({ value, where }: Located, inherited: Partial<TypeMeta> = {})
 export function parseInputs(text: string, name: string): Input[] {
   const inputs = parseDocuments(text, name).flatMap((document) => objectsIn(document));
   for (const { value, where } of inputs) {
-    for (const { path, message, doubtful } of faultsIn({
+    for (const { path, message, maybeNewerField } of mistakesIn({
       ...value,
       status: value.kind === 'Node' ? (value.status ?? {}) : undefined,
     })) {
-      if (path[0] === 'status' && (value.kind !== 'Node' || doubtful !== undefined)) continue;
-      if (!doubtful) throw new InputError(where(path), `${formatPath(path)}: ${message}`);
+      if (path[0] === 'status' && (value.kind !== 'Node' || maybeNewerField !== undefined)) continue;
+      if (!maybeNewerField) throw new InputError(where(path), `${formatPath(path)}: ${message}`);
       warn(`${where(path)}: ${formatPath(path)}: ${message}`);
     }
   }

@@ -1,40 +1,40 @@
 import { identityOf, type JsonObject } from '../api/object.ts';
-import { nameKey, type Named } from '../api/resource.ts';
+import { nameKey, type NamespacedName } from '../api/resource.ts';
 import type { ApiError } from '../kube/api-error.ts';
 import type { Clock } from '../kube/clock.ts';
-import type { Served } from '../kube/discovery.ts';
-import { versionOf, type Sink } from '../kube/reflector.ts';
-import type { Feed } from './feed.ts';
+import type { ServedResource } from '../kube/discovery.ts';
+import { versionOf, type ReflectorStore } from '../kube/reflector.ts';
+import type { Indexer } from './indexer.ts';
 
-export interface Hooks {
+export interface KindCacheDeps {
   clock: Clock;
   /** The revisions of the creation policies that follow this kind now. */
   revisions(): string[];
   /** Runs after each change and before anything can read it, to bring what depends on it up to date. */
-  settle(): void;
+  afterChange(): void;
   onUnreadable(object: JsonObject, error: unknown): void;
 }
 
 /** How far a view has followed one kind. It hands that kind's objects to its feeds. */
-export class Progress implements Sink {
+export class KindCache implements ReflectorStore {
   /** Where the kind is served; `null` if it is not; `undefined` until that is known. */
-  served?: Served | null;
-  listed = false;
+  served?: ServedResource | null;
+  hasSynced = false;
   /** The view holds the kind as it was at this version. A list sets it, even backwards. */
   version = 0;
   /** The latest version of any object. Unlike a list's or a bookmark's, every watch reaches it. */
-  newest = 0;
-  fault?: ApiError;
-  heardAt: number;
+  newestObjectVersion = 0;
+  watchError?: ApiError;
+  lastHeardAt: number;
   /** The creation policies that have been evaluated on every object. */
   #counted = new Set<string>();
   #counting = new Set<string>();
 
   constructor(
-    private readonly feeds: readonly Feed[],
-    private readonly hooks: Hooks,
+    private readonly indexers: readonly Indexer[],
+    private readonly deps: KindCacheDeps,
   ) {
-    this.heardAt = hooks.clock.monotonic();
+    this.lastHeardAt = deps.clock.monotonic();
   }
 
   hasCounted(revision: string): boolean {
@@ -43,15 +43,15 @@ export class Progress implements Sink {
 
   /** A policy that is out of force misses objects, so it must be counted again if it returns. */
   forgetOldPolicies(): void {
-    const current = new Set(this.hooks.revisions());
+    const current = new Set(this.deps.revisions());
     for (const set of [this.#counted, this.#counting]) {
       for (const revision of set) if (!current.has(revision)) set.delete(revision);
     }
   }
 
   beginList() {
-    const counting = (this.#counting = new Set(this.hooks.revisions()));
-    const staged = this.feeds.map((feed) => ({ feed, records: new Array<Named>() }));
+    const counting = (this.#counting = new Set(this.deps.revisions()));
+    const staged = this.indexers.map((indexer) => ({ indexer, records: new Array<NamespacedName>() }));
     let newest = 0;
     return {
       add: (object: JsonObject) => {
@@ -59,62 +59,62 @@ export class Progress implements Sink {
         newest = Math.max(newest, versionOf(object));
       },
       commit: (version: number) => {
-        for (const { feed, records } of staged) {
-          const held = feed.held();
+        for (const { indexer, records } of staged) {
+          const held = indexer.listKeys();
           const listed = new Set(held.length > 0 ? records.map(nameKey) : []);
-          for (const named of held) if (!listed.has(nameKey(named))) feed.remove(named, version);
-          for (const record of records) feed.store(record);
+          for (const named of held) if (!listed.has(nameKey(named))) indexer.remove(named, version);
+          for (const record of records) indexer.store(record);
         }
         this.#counted = counting;
-        this.listed = true;
+        this.hasSynced = true;
         this.#advance(version, newest);
       },
     };
   }
 
   upsert(object: JsonObject): void {
-    for (const { feed, record } of this.#read(object)) feed.store(record);
+    for (const { indexer, record } of this.#read(object)) indexer.store(record);
     this.#advance(versionOf(object), versionOf(object));
   }
 
   remove(object: JsonObject): void {
     const version = versionOf(object);
-    for (const feed of this.feeds) feed.remove(identityOf(object), version);
+    for (const indexer of this.indexers) indexer.remove(identityOf(object), version);
     this.#advance(version, version);
   }
 
   bookmark(version: number): void {
-    this.#advance(Math.max(version, this.version), this.newest);
+    this.#advance(Math.max(version, this.version), this.newestObjectVersion);
   }
 
-  setFault(fault: ApiError | undefined): void {
-    this.fault = fault;
-    if (!fault) this.heardAt = this.hooks.clock.monotonic();
-    this.hooks.settle();
+  setWatchError(watchError: ApiError | undefined): void {
+    this.watchError = watchError;
+    if (!watchError) this.lastHeardAt = this.deps.clock.monotonic();
+    this.deps.afterChange();
   }
 
   /** A kind that is not served has no objects. */
-  setServed(served: Served | null): void {
+  setServed(served: ServedResource | null): void {
     this.served = served;
-    if (served) this.listed &&= this.version > 0;
+    if (served) this.hasSynced &&= this.version > 0;
     else this.beginList().commit(0);
-    this.setFault(served ? this.fault : undefined);
+    this.setWatchError(served ? this.watchError : undefined);
   }
 
   #advance(version: number, newest: number): void {
     this.version = version;
-    this.newest = newest;
-    this.heardAt = this.hooks.clock.monotonic();
-    this.hooks.settle();
+    this.newestObjectVersion = newest;
+    this.lastHeardAt = this.deps.clock.monotonic();
+    this.deps.afterChange();
   }
 
   /** A record for every feed, or for none. */
-  #read(object: JsonObject): { feed: Feed; record: Named }[] {
+  #read(object: JsonObject): { indexer: Indexer; record: NamespacedName }[] {
     try {
       const identity = identityOf(object);
-      return this.feeds.map((feed) => ({ feed, record: feed.read(object, identity) }));
+      return this.indexers.map((indexer) => ({ indexer, record: indexer.read(object, identity) }));
     } catch (error) {
-      this.hooks.onUnreadable(object, error);
+      this.deps.onUnreadable(object, error);
       return [];
     }
   }

@@ -1,14 +1,14 @@
 import { identityOf, type JsonObject } from '../api/object.ts';
 import { nameKey } from '../api/resource.ts';
 import type { ApiError } from './api-error.ts';
-import type { Sink } from './reflector.ts';
+import type { ReflectorStore } from './reflector.ts';
 
 const keyOf = (object: JsonObject): string => nameKey(identityOf(object));
 
 /** A plain copy of a few objects, each in the form that `read` gives it. */
-export class Mirror<T> implements Sink {
+export class ObjectCache<T> implements ReflectorStore {
   #items?: Map<string, T>;
-  #fault?: ApiError;
+  #watchError?: ApiError;
 
   constructor(
     private readonly read: (object: JsonObject) => T,
@@ -16,8 +16,8 @@ export class Mirror<T> implements Sink {
   ) {}
 
   /** Why the copy cannot be relied on, if it cannot. */
-  get whyStopped(): string | undefined {
-    return this.#fault?.message ?? (this.#items ? undefined : 'waiting for a first list');
+  get whyNotSynced(): string | undefined {
+    return this.#watchError?.message ?? (this.#items ? undefined : 'waiting for a first list');
   }
 
   values(): T[] {
@@ -49,7 +49,7 @@ export class Mirror<T> implements Sink {
     // It has no use for versions.
   }
 
-  setFault(fault: ApiError | undefined): void {
-    this.#fault = fault;
+  setWatchError(watchError: ApiError | undefined): void {
+    this.#watchError = watchError;
   }
 }

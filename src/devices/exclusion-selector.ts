@@ -22,7 +22,7 @@ const canBothMatch = (a: Model, b: Model): boolean =>
   );
 
 /** The DRA selector that keeps a request off one model, or off every unlisted one. */
-export function guardAgainst(profile: Profile, model: Model | undefined, inventory: Inventory): string {
+export function exclusionSelector(profile: Profile, model: Model | undefined, inventory: Inventory): string {
   const matches = ({ attributes }: Model) =>
     `(${attributes.map(([name, value]) => hasValue(name, value, inventory)).join(' && ')})`;
   const models = profile.draModels;

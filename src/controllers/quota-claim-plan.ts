@@ -3,10 +3,10 @@ import { includesAll } from '../api/object.ts';
 import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey, parseKindKey, type ObjectRef } from '../api/resource.ts';
 import { bucketName } from '../quota/account.ts';
-import { claimNamespace, derivedName } from '../quota/claim-name.ts';
-import type { Bill, Charge } from '../quota/price.ts';
-import { fingerprintOf, type ClaimRecord, type Claims } from '../state/claims.ts';
-import type { Entry } from '../state/usage.ts';
+import { quotaClaimNamespace, derivedName } from '../quota/quota-claim-name.ts';
+import type { LineItem, Charge } from '../quota/price.ts';
+import { fingerprintOf, type QuotaClaimRecord, type QuotaClaimIndex } from '../state/quota-claims.ts';
+import type { UsageEntry } from '../state/usage.ts';
 
 export const RESOLUTIONS = [
   'not_found',
@@ -27,42 +27,42 @@ export const allocationsOf = (charges: readonly Charge[]) =>
   }));
 
 /** Every consumer of a type is charged the same amount. */
-const amountsOf = ({ charges }: Bill) =>
+const amountsOf = ({ charges }: LineItem) =>
   new Map(charges.map(({ account, amount }) => [account.type, amount]));
 
-function claimFor(entry: Entry, bill: Bill, namespace: string, name: string) {
+function desiredQuotaClaim(entry: UsageEntry, lineItem: LineItem, namespace: string, name: string) {
   const { group, kind } = parseKindKey(entry.kind);
   return {
     metadata: {
       namespace,
       name,
-      labels: { ...bill.rendering?.labels, [LABELS.autoCreated]: 'true' },
-      annotations: { ...bill.rendering?.annotations, [ANNOTATIONS.source]: bill.source.key },
+      labels: { ...lineItem.rendered?.labels, [LABELS.autoCreated]: 'true' },
+      annotations: { ...lineItem.rendered?.annotations, [ANNOTATIONS.source]: lineItem.policy.key },
     },
     spec: {
-      requests: [...amountsOf(bill)].map(([resourceType, amount]) => ({
+      requests: [...amountsOf(lineItem)].map(([resourceType, amount]) => ({
         resourceType,
         amount: amountToJson(amount),
       })),
       resourceRef: { apiGroup: group, kind, name: entry.name, uid: entry.uid },
     },
-    status: { allocations: allocationsOf(bill.charges) },
+    status: { allocations: allocationsOf(lineItem.charges) },
   };
 }
-export type WantedClaim = ReturnType<typeof claimFor>;
+export type DesiredQuotaClaim = ReturnType<typeof desiredQuotaClaim>;
 
 /** What to do for one bill. With no `write`, the record is right as it is. */
 export interface Step {
   /** Absent where this object's claim was resolved before. */
   resolution?: Resolution;
   /** The claim of Berth's own that stands for this bill: to keep, to update, or to replace if it is not granted. */
-  existing?: ClaimRecord;
-  write?: WantedClaim;
+  existing?: QuotaClaimRecord;
+  write?: DesiredQuotaClaim;
 }
 
 /** A hand-written claim stands for a bill if it reserves some of its types, and enough of each of those. */
-function covers({ handWritten, granted }: ClaimRecord, bill: Bill): boolean {
-  const amounts = amountsOf(bill);
+function covers({ handWritten, granted }: QuotaClaimRecord, lineItem: LineItem): boolean {
+  const amounts = amountsOf(lineItem);
   const shared = handWritten?.spec.requests.filter(({ resourceType }) => amounts.has(resourceType)) ?? [];
   const enough = shared.every(
     ({ resourceType, amount }) => parseAmount(amount) >= (amounts.get(resourceType) ?? 0n),
@@ -70,47 +70,59 @@ function covers({ handWritten, granted }: ClaimRecord, bill: Bill): boolean {
   return granted && shared.length > 0 && enough;
 }
 
-function stepFor(entry: Entry, bill: Bill, claims: Claims, installation: Installation): Step {
-  if (claims.naming(entry).some((claim) => covers(claim, bill))) return { resolution: 'existing_granted' };
+function stepFor(
+  entry: UsageEntry,
+  lineItem: LineItem,
+  claims: QuotaClaimIndex,
+  installation: Installation,
+): Step {
+  if (claims.byTarget(entry).some((claim) => covers(claim, lineItem)))
+    return { resolution: 'existing_granted' };
 
-  const namespace = claimNamespace(entry, installation);
-  const names = [bill.rendering?.name ?? [], derivedName(bill.source, entry)].flat();
-  const found = names.map((name) => claims.named({ namespace, name }));
+  const namespace = quotaClaimNamespace(entry, installation);
+  const names = [lineItem.rendered?.name ?? [], derivedName(lineItem.policy, entry)].flat();
+  const found = names.map((name) => claims.get({ namespace, name }));
   const existing = found.find(
     (claim) =>
-      claim?.subject &&
+      claim?.target &&
       !claim.handWritten &&
-      objectKey(claim.subject) === objectKey(entry) &&
-      (claim.marks?.annotations?.[ANNOTATIONS.source] ?? bill.source.key) === bill.source.key,
+      objectKey(claim.target) === objectKey(entry) &&
+      (claim.labelsAndAnnotations?.annotations?.[ANNOTATIONS.source] ?? lineItem.policy.key) ===
+        lineItem.policy.key,
   );
   if (!existing) {
     const name = names[found.indexOf(undefined)];
     const resolution = found[0] ? 'name_conflict' : 'not_found';
-    return { resolution, write: name === undefined ? undefined : claimFor(entry, bill, namespace, name) };
+    return {
+      resolution,
+      write: name === undefined ? undefined : desiredQuotaClaim(entry, lineItem, namespace, name),
+    };
   }
 
-  const write = claimFor(entry, bill, namespace, existing.name);
+  const write = desiredQuotaClaim(entry, lineItem, namespace, existing.name);
   if (!existing.granted) return { resolution: 'stale_deleted', existing, write };
   const { labels, annotations } = write.metadata;
   const described =
-    includesAll(existing.marks?.labels, labels) && includesAll(existing.marks?.annotations, annotations);
+    includesAll(existing.labelsAndAnnotations?.labels, labels) &&
+    includesAll(existing.labelsAndAnnotations?.annotations, annotations);
   return {
-    resolution: existing.subjectUid === entry.uid ? undefined : 'existing_granted',
+    resolution: existing.targetUid === entry.uid ? undefined : 'existing_granted',
     existing,
     write: described && existing.fingerprint === fingerprintOf(write) ? undefined : write,
   };
 }
 
 /** What makes an object's claims say what it is charged. `released` are Berth's own that record nothing any more. */
-export function planClaims(
+export function planQuotaClaims(
   object: ObjectRef,
-  entry: Entry | undefined,
-  claims: Claims,
+  entry: UsageEntry | undefined,
+  claims: QuotaClaimIndex,
   installation: Installation,
 ) {
-  const steps = entry?.price.bills.map((bill) => stepFor(entry, bill, claims, installation)) ?? [];
+  const steps =
+    entry?.price.lineItems.map((lineItem) => stepFor(entry, lineItem, claims, installation)) ?? [];
   const released = claims
-    .naming(object)
+    .byTarget(object)
     .filter((claim) => !claim.handWritten && !steps.some(({ existing }) => existing === claim));
   return { steps, released };
 }

@@ -1,15 +1,15 @@
 import type { View } from '../state/view.ts';
-import { BLOCK_EXPIRY, type SeenBlock } from './block.ts';
+import { BLOCK_EXPIRY, type CachedBlock } from './block.ts';
 import type { LedgerStore } from './store.ts';
 
 /** A replica that dies may leave blocks in thousands of buckets. They share lists, which can be long. */
-const SPACING = 10_000;
+const LIST_INTERVAL = 10_000;
 
 /**
  * Settles the blocks that their owners never returned. Nobody knows which objects were admitted from one,
  * but a view that has reached the newest object of each kind, as listed after the block expired, has them all.
  */
-export class Census {
+export class ExpiredBlockReclaimer {
   readonly #newest = new Map<string, { version: number; startedAt: number }>();
   readonly #notBefore = new Map<string, number>();
 
@@ -19,10 +19,10 @@ export class Census {
   ) {}
 
   /** If the view accounts for all that a block can have admitted, the versions that another must reach to do so too. */
-  settledAt(seen: SeenBlock, kinds: readonly string[]): Map<string, number> | undefined {
+  reclaimableAt(cached: CachedBlock, kinds: readonly string[]): Map<string, number> | undefined {
     const versions = new Map<string, number>();
     for (const kind of kinds) {
-      const version = this.#versionFor(seen, kind);
+      const version = this.#versionFor(cached, kind);
       if (version === undefined || version > (this.view.kinds.get(kind)?.version ?? 0)) return undefined;
       versions.set(kind, version);
     }
@@ -30,10 +30,10 @@ export class Census {
   }
 
   /** Starts the lists that an expired block still needs, and does not wait for them. */
-  take(seen: SeenBlock, kinds: readonly string[]): void {
+  startLists(cached: CachedBlock, kinds: readonly string[]): void {
     const startedAt = this.view.clock.monotonic();
     for (const kind of kinds) {
-      if (this.#versionFor(seen, kind) !== undefined || startedAt < (this.#notBefore.get(kind) ?? 0))
+      if (this.#versionFor(cached, kind) !== undefined || startedAt < (this.#notBefore.get(kind) ?? 0))
         continue;
       this.#notBefore.set(kind, Infinity);
       void this.store
@@ -41,11 +41,11 @@ export class Census {
         .then((version) => this.#newest.set(kind, { version, startedAt }))
         // It is tried again, and the watch of this kind reports what is wrong.
         .catch(() => undefined)
-        .finally(() => this.#notBefore.set(kind, this.view.clock.monotonic() + SPACING));
+        .finally(() => this.#notBefore.set(kind, this.view.clock.monotonic() + LIST_INTERVAL));
     }
   }
 
-  #versionFor({ since }: SeenBlock, kind: string): number | undefined {
+  #versionFor({ since }: CachedBlock, kind: string): number | undefined {
     const listed = this.#newest.get(kind);
     return listed && listed.startedAt - since >= BLOCK_EXPIRY ? listed.version : undefined;
   }

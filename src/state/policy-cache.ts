@@ -1,39 +1,49 @@
 import type { z } from 'zod';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import type { Kind, Stored } from '../api/kind.ts';
+import type { BerthKind, BerthObject } from '../api/kind.ts';
 import { LOCALITY_POLICIES } from '../api/locality-policy.ts';
 import { valueAt } from '../api/object.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { compareText, suggestion } from '../api/text.ts';
-import { compileLocalityPolicy, resolveLocality, whyNotInForce, type Locality } from '../locality/policy.ts';
+import {
+  compileLocalityPolicy,
+  resolveLocality,
+  whyNotInForce,
+  type ActiveLocalityPolicy,
+} from '../locality/policy.ts';
 import { compileClaimPolicy, compileGrantPolicy } from '../quota/creation-policy.ts';
-import { Policies } from '../quota/policies.ts';
+import { PolicySet } from '../quota/policy-set.ts';
 import { compileProfile, compileRegistration } from '../quota/resource-type.ts';
-import { createCompilers, revisionOf, type Compilers, type Source } from '../quota/source.ts';
-import { feedOf, type Feed } from './feed.ts';
+import {
+  createCompilers,
+  revisionOf,
+  type Compilers,
+  type CompiledPolicy,
+} from '../quota/compiled-policy.ts';
+import { indexerByName, type Indexer } from './indexer.ts';
 
 /** The objects of one policy kind, each compiled once a generation. */
-export class Shelf<S extends Source = Source> {
-  readonly items = new Map<string, { object: Stored; source: S }>();
+export class PolicyStore<S extends CompiledPolicy = CompiledPolicy> {
+  readonly items = new Map<string, { object: BerthObject; policy: S }>();
 
   constructor(
-    readonly kind: Kind,
-    readonly read: (object: unknown) => { object: Stored; compile: () => S },
+    readonly kind: BerthKind,
+    readonly read: (object: unknown) => { object: BerthObject; compile: () => S },
   ) {}
 
-  get sources(): S[] {
-    return [...this.items.values()].map(({ source }) => source);
+  get compiledPolicies(): S[] {
+    return [...this.items.values()].map(({ policy }) => policy);
   }
 
-  feed(onChange: () => void): Feed {
-    return feedOf(
+  indexer(onChange: () => void): Indexer {
+    return indexerByName(
       this.read,
       () => this.items.keys(),
       (name, next) => {
         const old = this.items.get(name);
         const same = old && next && revisionOf(old.object.metadata) === revisionOf(next.object.metadata);
-        if (next) this.items.set(name, { object: next.object, source: same ? old.source : next.compile() });
+        if (next) this.items.set(name, { object: next.object, policy: same ? old.policy : next.compile() });
         else this.items.delete(name);
         if (!same) onChange();
       },
@@ -42,14 +52,14 @@ export class Shelf<S extends Source = Source> {
 }
 
 /** Profiles, policies and registrations as stored, and the rules in force that follow from them. */
-export class Rules {
+export class PolicyCache {
   readonly #compilers = createCompilers();
-  readonly profiles = this.#shelf(DEVICE_PROFILES, compileProfile);
-  readonly registrations = this.#shelf(REGISTRATIONS, compileRegistration);
-  readonly claimPolicies = this.#shelf(CLAIM_POLICIES, compileClaimPolicy);
-  readonly grantPolicies = this.#shelf(GRANT_POLICIES, compileGrantPolicy);
-  readonly localityPolicies = this.#shelf(LOCALITY_POLICIES, compileLocalityPolicy);
-  readonly shelves: readonly Shelf[] = [
+  readonly profiles = this.#createStore(DEVICE_PROFILES, compileProfile);
+  readonly registrations = this.#createStore(REGISTRATIONS, compileRegistration);
+  readonly claimPolicies = this.#createStore(CLAIM_POLICIES, compileClaimPolicy);
+  readonly grantPolicies = this.#createStore(GRANT_POLICIES, compileGrantPolicy);
+  readonly localityPolicies = this.#createStore(LOCALITY_POLICIES, compileLocalityPolicy);
+  readonly stores: readonly PolicyStore[] = [
     this.profiles,
     this.registrations,
     this.claimPolicies,
@@ -59,18 +69,18 @@ export class Rules {
 
   policies = this.#combine();
   /** In the order in which they are tried. */
-  localities: readonly Locality[] = [];
+  activeLocalityPolicies: readonly ActiveLocalityPolicy[] = [];
 
   rebuild(): void {
     this.policies = this.#combine();
-    this.localities = this.localityPolicies.sources
-      .flatMap((source) => resolveLocality(source, this.policies) ?? [])
+    this.activeLocalityPolicies = this.localityPolicies.compiledPolicies
+      .flatMap((policy) => resolveLocality(policy, this.policies) ?? [])
       .sort((a, b) => compareText(a.name, b.name));
   }
 
   /** Says so where a consumer's kind is a slip of one that something charges. Any other may be for a policy still to come. */
   misspeltKind(kind: string): string | undefined {
-    const specs = this.shelves.flatMap(({ items }) => [...items.values()].map(({ object }) => object.spec));
+    const specs = this.stores.flatMap(({ items }) => [...items.values()].map(({ object }) => object.spec));
     const consumers = specs.flatMap((spec) =>
       [valueAt(spec, ['consumers']), valueAt(spec, ['claim', 'consumer'])].flat(),
     );
@@ -83,11 +93,11 @@ export class Rules {
   }
 
   /** Why a stored source is not in force. */
-  rejection(source: Source): string | undefined {
-    const locality = this.localityPolicies.items.get(source.name)?.source;
-    return source === locality
+  rejection(policy: CompiledPolicy): string | undefined {
+    const locality = this.localityPolicies.items.get(policy.name)?.policy;
+    return policy === locality
       ? whyNotInForce(locality, this.policies)
-      : this.policies.rejected.get(source.key);
+      : this.policies.rejected.get(policy.key);
   }
 
   /** Why an object of one of these kinds would not be in force if it were stored now. */
@@ -95,17 +105,19 @@ export class Rules {
     if (kind === LOCALITY_POLICIES.key)
       return whyNotInForce(this.localityPolicies.read(object).compile(), this.policies);
     let key = '';
-    const withObject = <S extends Source>(shelf: Shelf<S>): S[] => {
-      if (shelf.kind.key !== kind) return shelf.sources;
-      const source = shelf.read(object).compile();
-      key = source.key;
-      return [...shelf.sources.filter((other) => other.key !== key), source];
+    const withObject = <S extends CompiledPolicy>(store: PolicyStore<S>): S[] => {
+      if (store.kind.key !== kind) return store.compiledPolicies;
+      const policy = store.read(object).compile();
+      key = policy.key;
+      return [...store.compiledPolicies.filter((other) => other.key !== key), policy];
     };
     return this.#combine(withObject).rejected.get(key);
   }
 
-  #combine(sourcesOf = <S extends Source>(shelf: Shelf<S>): S[] => shelf.sources): Policies {
-    return new Policies({
+  #combine(
+    sourcesOf = <S extends CompiledPolicy>(store: PolicyStore<S>): S[] => store.compiledPolicies,
+  ): PolicySet {
+    return new PolicySet({
       profiles: sourcesOf(this.profiles),
       registrations: sourcesOf(this.registrations),
       claimPolicies: sourcesOf(this.claimPolicies),
@@ -113,12 +125,12 @@ export class Rules {
     });
   }
 
-  #shelf<T extends Stored, S extends Source>(
-    kind: Omit<Kind, 'schema'> & { schema: Kind['schema'] & z.ZodType<T> },
+  #createStore<T extends BerthObject, S extends CompiledPolicy>(
+    kind: Omit<BerthKind, 'schema'> & { schema: BerthKind['schema'] & z.ZodType<T> },
     compile: (object: T, compilers: Compilers) => S,
-  ): Shelf<S> {
+  ): PolicyStore<S> {
     const schema: z.ZodType<T> = kind.schema;
-    return new Shelf(kind, (raw) => {
+    return new PolicyStore(kind, (raw) => {
       const object = schema.parse(raw);
       return { object, compile: () => compile(object, this.#compilers) };
     });

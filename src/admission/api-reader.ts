@@ -1,12 +1,12 @@
 import { isAllowed } from '../kube/access.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { replicasPath } from '../kube/discovery.ts';
-import type { Cluster } from './call.ts';
+import type { ApiReader } from './request.ts';
 
 /** Well inside a webhook's 10 s, so that a slow API server is reported as that. */
 const options = { timeout: 3000 };
 
-export const apiCluster = (client: KubeClient): Cluster => ({
+export const createApiReader = (client: KubeClient): ApiReader => ({
   get: (resource, target) => client.get(resource, target, options),
   replicasPath: (resource) => replicasPath(client, resource, options),
   mayBindPods: (user, namespace) =>

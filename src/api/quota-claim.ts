@@ -6,13 +6,13 @@ import {
   conditionOf,
   consumer,
   resourceType,
-  type Assessment,
+  type ConditionUpdate,
 } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABELS } from './names.ts';
 import type { Metadata } from './object.ts';
 
-export const CLAIMS = defineKind({
+export const QUOTA_CLAIMS = defineKind({
   kind: 'ResourceClaim',
   plural: 'resourceclaims',
   shortNames: ['qclaim', 'quotaclaims'],
@@ -60,15 +60,15 @@ export const CLAIMS = defineKind({
   ],
 });
 
-export type ResourceClaim = z.infer<typeof CLAIMS.schema>;
+export type QuotaClaim = z.infer<typeof QUOTA_CLAIMS.schema>;
 
 export const isAutoCreated = ({ metadata }: { metadata: Metadata }): boolean =>
   metadata.labels?.[LABELS.autoCreated] === 'true';
 
-export const isGranted = (claim: ResourceClaim): boolean =>
+export const isGranted = (claim: QuotaClaim): boolean =>
   conditionOf(claim.status, 'Granted')?.status === 'True';
 
-export const granted = (message: string): Assessment => ({
+export const grantedCondition = (message: string): ConditionUpdate => ({
   type: 'Granted',
   status: 'True',
   reason: 'QuotaAvailable',

@@ -1,32 +1,32 @@
-import { ensure, groupBy } from '../api/collections.ts';
+import { getOrCreate, groupBy } from '../api/collections.ts';
 import { formatProblems } from '../api/object.ts';
 import { formatAmount } from '../api/quantity.ts';
-import { CLAIMS } from '../api/resource-claim.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DRA_CLAIM, POD, typeMetaOf } from '../api/resource.ts';
 import { compareText, suggestion } from '../api/text.ts';
 import type { ClaimPolicy, CreationPolicy } from './creation-policy.ts';
-import type { DeviceSource, ResourceType, TypeOwner } from './resource-type.ts';
-import { describeSource, type Source } from './source.ts';
+import type { CompiledProfile, ResourceType, TypeOwner } from './resource-type.ts';
+import { describePolicy, type CompiledPolicy } from './compiled-policy.ts';
 
-export interface Sources {
-  profiles: readonly DeviceSource[];
+export interface CompiledPolicies {
+  profiles: readonly CompiledProfile[];
   registrations: readonly TypeOwner[];
   claimPolicies: readonly ClaimPolicy[];
   grantPolicies: readonly CreationPolicy[];
 }
 
-const oldestFirst = (a: Pick<Source, 'metadata'>, b: Pick<Source, 'metadata'>): number =>
+const oldestFirst = (a: Pick<CompiledPolicy, 'metadata'>, b: Pick<CompiledPolicy, 'metadata'>): number =>
   compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
   compareText(a.metadata.name, b.metadata.name);
 
 /** The rules in force at one moment. Where two conflict the older stays, so a new object never displaces one in use. */
-export class Policies {
+export class PolicySet {
   readonly types = new Map<string, ResourceType>();
   /** Why a source is not in force, by its key. */
   readonly rejected = new Map<string, string>();
   /** Every valid profile, with or without quota. */
-  readonly profiles: readonly DeviceSource[];
-  readonly chargingProfiles: readonly DeviceSource[];
+  readonly profiles: readonly CompiledProfile[];
+  readonly chargingProfiles: readonly CompiledProfile[];
   readonly claimPolicies: ReadonlyMap<string, readonly ClaimPolicy[]>;
   readonly grantPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
   /** Both sorts, by the kind that they follow. */
@@ -34,30 +34,36 @@ export class Policies {
   readonly #triggers = new Map<string, CreationPolicy>();
   readonly #charging = new Map<string, ClaimPolicy[]>();
 
-  constructor(readonly sources: Sources) {
-    for (const owner of [...sources.profiles, ...sources.registrations].sort(oldestFirst)) {
+  constructor(readonly compiledPolicies: CompiledPolicies) {
+    for (const owner of [...compiledPolicies.profiles, ...compiledPolicies.registrations].sort(oldestFirst)) {
       const taken = this.types.get(owner.types[0]?.name ?? '');
-      this.#judge(owner, taken && `the type ${taken.name} already belongs to ${describeSource(taken.owner)}`);
+      this.#rejectIfInvalid(
+        owner,
+        taken && `the type ${taken.name} already belongs to ${describePolicy(taken.owner)}`,
+      );
       if (this.#inForce(owner)) for (const type of owner.types) this.types.set(type.name, type);
     }
-    this.profiles = sources.profiles.filter((profile) => this.#inForce(profile)).sort(oldestFirst);
+    this.profiles = compiledPolicies.profiles.filter((profile) => this.#inForce(profile)).sort(oldestFirst);
     this.chargingProfiles = this.profiles.filter((profile) => profile.types.length > 0);
 
-    const enabled = [...sources.claimPolicies, ...sources.grantPolicies].filter((policy) => !policy.disabled);
+    const enabled = [...compiledPolicies.claimPolicies, ...compiledPolicies.grantPolicies].filter(
+      (policy) => !policy.disabled,
+    );
     for (const policy of enabled.sort(oldestFirst)) {
-      this.#judge(policy, this.missingType(policy.types) ?? this.#versionConflict(policy));
-      if (this.#inForce(policy)) this.#triggers.set(policy.governed, policy);
+      this.#rejectIfInvalid(policy, this.missingType(policy.types) ?? this.#versionConflict(policy));
+      if (this.#inForce(policy)) this.#triggers.set(policy.triggerKind, policy);
     }
     const byKind = <P extends CreationPolicy>(policies: readonly P[]) =>
       groupBy(
         policies.filter((policy) => !policy.disabled && this.#inForce(policy)).sort(oldestFirst),
-        (policy) => policy.governed,
+        (policy) => policy.triggerKind,
       );
-    this.claimPolicies = byKind(sources.claimPolicies);
-    this.grantPolicies = byKind(sources.grantPolicies);
+    this.claimPolicies = byKind(compiledPolicies.claimPolicies);
+    this.grantPolicies = byKind(compiledPolicies.grantPolicies);
     this.creationPolicies = byKind(enabled);
     for (const policy of [...this.claimPolicies.values()].flat()) {
-      for (const type of policy.types) ensure(this.#charging, type, (): ClaimPolicy[] => []).push(policy);
+      for (const type of policy.types)
+        getOrCreate(this.#charging, type, (): ClaimPolicy[] => []).push(policy);
     }
   }
 
@@ -72,7 +78,7 @@ export class Policies {
     return this.#charging.get(type) ?? [];
   }
 
-  profileOwning(type: string): DeviceSource | undefined {
+  profileOwning(type: string): CompiledProfile | undefined {
     const owner = this.types.get(type)?.owner.key;
     return this.chargingProfiles.find((profile) => profile.key === owner);
   }
@@ -80,8 +86,12 @@ export class Policies {
   /** The kinds whose objects can hold some of a type. */
   kindsCharging(type: string): string[] {
     const profile = this.profileOwning(type)?.profile;
-    const kinds = new Set([CLAIMS.key, ...(profile ? [POD] : []), ...(profile?.hasDra ? [DRA_CLAIM] : [])]);
-    for (const { governed } of this.policiesCharging(type)) kinds.add(governed);
+    const kinds = new Set([
+      QUOTA_CLAIMS.key,
+      ...(profile ? [POD] : []),
+      ...(profile?.hasDra ? [DRA_CLAIM] : []),
+    ]);
+    for (const { triggerKind } of this.policiesCharging(type)) kinds.add(triggerKind);
     return [...kinds];
   }
 
@@ -89,19 +99,19 @@ export class Policies {
     return formatAmount(amount, this.types.get(type)?.unit);
   }
 
-  #inForce(source: Source): boolean {
-    return !this.rejected.has(source.key);
+  #inForce(policy: CompiledPolicy): boolean {
+    return !this.rejected.has(policy.key);
   }
 
-  #judge(source: Source, conflict: string | undefined): void {
-    const reason = source.problems.length > 0 ? formatProblems(source.problems) : conflict;
-    if (reason !== undefined) this.rejected.set(source.key, reason);
+  #rejectIfInvalid(policy: CompiledPolicy, conflict: string | undefined): void {
+    const reason = policy.problems.length > 0 ? formatProblems(policy.problems) : conflict;
+    if (reason !== undefined) this.rejected.set(policy.key, reason);
   }
 
   /** A kind is watched in one version, and CEL written for another would read fields that are not there. */
   #versionConflict(policy: CreationPolicy): string | undefined {
-    const other = this.#triggers.get(policy.governed);
+    const other = this.#triggers.get(policy.triggerKind);
     if (!other || other.trigger.version === policy.trigger.version) return undefined;
-    return `${describeSource(other)} already follows this kind as ${typeMetaOf(other.trigger).apiVersion}; use that version`;
+    return `${describePolicy(other)} already follows this kind as ${typeMetaOf(other.trigger).apiVersion}; use that version`;
   }
 }

@@ -16,7 +16,7 @@ export interface TourOptions {
 }
 
 /** Narrates, and shows what real commands answer. A step whose answer is not the one that it tells of fails the tour. */
-export class Guide {
+export class Narrator {
   constructor(readonly options: TourOptions) {}
 
   heading(text: string): void {

@@ -1,31 +1,31 @@
 import type { Cancel, Clock } from '../kube/clock.ts';
 import type { Hold } from './hold.ts';
-import type { Verdict } from './verdict.ts';
+import type { LedgerVerdict } from './verdict.ts';
 
 /** How long a request waits for holds to settle, or for the view to catch up, before it is told to retry. */
-const PATIENCE = 1000;
+const MAX_WAIT = 1000;
 
-export interface Submission {
+export interface BucketRequest {
   hold: Hold;
   dryRun: boolean;
   timeLeft: number;
 }
 
 /** A request that waits for a bucket. It is answered exactly once, at the latest when its time runs out. */
-export class Waiter {
+export class PendingRequest {
   readonly hold: Hold;
   readonly dryRun: boolean;
   /** Whether a write with its hold has been sent. */
   sent = false;
   /** Why it could not go on, when it was last judged. */
-  #delayed?: { verdict: Verdict; cancel: Cancel };
+  #delayed?: { verdict: LedgerVerdict; cancel: Cancel };
   #cancelDeadline?: Cancel;
 
   constructor(
-    { hold, dryRun, timeLeft }: Submission,
+    { hold, dryRun, timeLeft }: BucketRequest,
     private readonly clock: Clock,
-    outOfTime: () => Verdict,
-    private readonly onAnswer: (verdict: Verdict) => void,
+    outOfTime: () => LedgerVerdict,
+    private readonly onAnswer: (verdict: LedgerVerdict) => void,
   ) {
     this.hold = hold;
     this.dryRun = dryRun;
@@ -34,7 +34,7 @@ export class Waiter {
     });
   }
 
-  answer(verdict: Verdict): void {
+  answer(verdict: LedgerVerdict): void {
     if (!this.#cancelDeadline) return;
     this.#cancelDeadline();
     this.#cancelDeadline = undefined;
@@ -43,11 +43,11 @@ export class Waiter {
   }
 
   /** Unless it resumes first, it gets the latest such verdict a second after the first. */
-  delay(verdict: Verdict): void {
+  delay(verdict: LedgerVerdict): void {
     const giveUp = () => {
       this.answer(this.#delayed?.verdict ?? verdict);
     };
-    this.#delayed = { verdict, cancel: this.#delayed?.cancel ?? this.clock.after(PATIENCE, giveUp) };
+    this.#delayed = { verdict, cancel: this.#delayed?.cancel ?? this.clock.after(MAX_WAIT, giveUp) };
   }
 
   resume(): void {

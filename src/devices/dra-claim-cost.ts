@@ -9,18 +9,18 @@ import {
   type ExactRequest,
 } from '../api/dra.ts';
 import type { ResourceList } from '../api/pod.ts';
-import { mostOf, parseAmount, sumOf, UNIT, type Amounts } from '../api/quantity.ts';
+import { maxAmounts, parseAmount, sumAmounts, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import type { Device } from './device.ts';
-import { guardAgainst } from './guard.ts';
+import { exclusionSelector } from './exclusion-selector.ts';
 import type { Inventory } from './inventory.ts';
 import type { Model, Profile } from './profile.ts';
 
 /** A DRA claim's requests, and what it was given once it is allocated. */
-export interface ClaimDevices {
+export interface DraClaimDevices {
   requests: DeviceRequest[];
   results?: AllocationResult[];
   /** Made by the scheduler for a pod's extended resources. */
-  schedulers?: true;
+  forExtendedResources?: true;
 }
 
 export const isCharged = (profile: Profile, request: ExactRequest): boolean =>
@@ -34,10 +34,10 @@ function memoryIn(capacity: ResourceList | undefined): bigint | undefined {
 }
 
 /** What one request, or one of its alternatives, can get. */
-export interface Reach {
+export interface ModelOptions {
   models: (Model | undefined)[];
   /** Every model that it could get if one were published tomorrow, and that it has no guard against. */
-  conceivable: (Model | undefined)[];
+  notExcluded: (Model | undefined)[];
   /** The most that it can cost when it is kept to these models. */
   cost(models: (Model | undefined)[]): Amounts;
 }
@@ -45,27 +45,29 @@ export interface Reach {
 /** `All` takes every match on one node, and every match that all nodes can reach. */
 function costOfAll(profile: Profile, devices: readonly Device[]): Amounts {
   const cost = (some: Device[] = []) =>
-    sumOf(some.map((one) => profile.cost(profile.modelOfDevice(one), UNIT)));
+    sumAmounts(some.map((one) => profile.cost(profile.modelOfDevice(one), ONE_UNIT)));
   const byNode = groupBy(devices, (device) => device.node);
   const everywhere = cost(byNode.get(undefined));
   byNode.delete(undefined);
-  return sumOf([everywhere, mostOf([...byNode.values()].map(cost))]);
+  return sumAmounts([everywhere, maxAmounts([...byNode.values()].map(cost))]);
 }
 
-export function reachOf(profile: Profile, request: ExactRequest, inventory: Inventory): Reach {
-  const guards = new Map(
-    [...profile.draModels, undefined].map((model) => [guardAgainst(profile, model, inventory), model]),
+export function modelOptionsOf(profile: Profile, request: ExactRequest, inventory: Inventory): ModelOptions {
+  const exclusions = new Map(
+    [...profile.draModels, undefined].map((model) => [exclusionSelector(profile, model, inventory), model]),
   );
   const expressions = expressionsOf(request);
-  const conceivable = [...guards].filter(([guard]) => !expressions.includes(guard)).map(([, model]) => model);
+  const notExcluded = [...exclusions]
+    .filter(([exclusion]) => !expressions.includes(exclusion))
+    .map(([, model]) => model);
   const selected = inventory.select(
     request.deviceClassName,
-    expressions.filter((expression) => !guards.has(expression)),
+    expressions.filter((expression) => !exclusions.has(expression)),
   );
   const all = request.allocationMode === 'All';
-  const count = BigInt(all ? DRA_LIMIT : (request.count ?? 1)) * UNIT;
+  const count = BigInt(all ? DRA_LIMIT : (request.count ?? 1)) * ONE_UNIT;
   if (selected.length === 0) {
-    return { models: conceivable, conceivable, cost: (models) => profile.worstCost(models, count) };
+    return { models: notExcluded, notExcluded, cost: (models) => profile.worstCost(models, count) };
   }
 
   const byModel = profile.classify(selected);
@@ -77,23 +79,23 @@ export function reachOf(profile: Profile, request: ExactRequest, inventory: Inve
       share && byModel.get(model)?.every((device) => device.shareable) ? share : undefined,
     );
   return {
-    models: conceivable.filter((model) => byModel.has(model)),
-    conceivable,
+    models: notExcluded.filter((model) => byModel.has(model)),
+    notExcluded,
     cost: (models) =>
       all
         ? costOfAll(
             profile,
             models.flatMap((model) => byModel.get(model) ?? []),
           )
-        : mostOf(models.map(costOf)),
+        : maxAmounts(models.map(costOf)),
   };
 }
 
 function requestCost(profile: Profile, request: DeviceRequest, inventory: Inventory): Amounts {
-  const reaches = alternativesOf(request)
+  const optionsByAlternative = alternativesOf(request)
     .filter((alternative) => isCharged(profile, alternative))
-    .map((alternative) => reachOf(profile, alternative, inventory));
-  return mostOf(reaches.map((reach) => reach.cost(reach.models)));
+    .map((alternative) => modelOptionsOf(profile, alternative, inventory));
+  return maxAmounts(optionsByAlternative.map((options) => options.cost(options.models)));
 }
 
 function classOf(result: AllocationResult, requests: DeviceRequest[]): string {
@@ -119,20 +121,22 @@ const podPaysFor = (profile: Profile, className: string, inventory: Inventory): 
 function resultCost(profile: Profile, result: AllocationResult, inventory: Inventory): Amounts {
   const device = inventory.device(result);
   const models = device ? [profile.modelOfDevice(device)] : [...profile.draModels, undefined];
-  return profile.worstCost(models, UNIT, memoryIn(result.consumedCapacity));
+  return profile.worstCost(models, ONE_UNIT, memoryIn(result.consumedCapacity));
 }
 
 /** The worst that a claim can still get; once it is allocated, what it got. */
-export function claimCost(
+export function draClaimCost(
   profile: Profile,
-  { requests, results, schedulers }: ClaimDevices,
+  { requests, results, forExtendedResources }: DraClaimDevices,
   inventory: Inventory,
 ): Amounts {
-  if (!results) return sumOf(requests.map((request) => requestCost(profile, request, inventory)));
-  return sumOf(
+  if (!results) return sumAmounts(requests.map((request) => requestCost(profile, request, inventory)));
+  return sumAmounts(
     results
       .filter((result) => !result.adminAccess && isResultOf(profile, result, requests))
-      .filter((result) => !(schedulers && podPaysFor(profile, classOf(result, requests), inventory)))
+      .filter(
+        (result) => !(forExtendedResources && podPaysFor(profile, classOf(result, requests), inventory)),
+      )
       .map((result) => resultCost(profile, result, inventory)),
   );
 }

@@ -1,9 +1,9 @@
-import { formatProblems, type Problem, type StringMap } from '../api/object.ts';
+import { formatProblems, type FieldProblem, type StringMap } from '../api/object.ts';
 import type { Operation } from '../api/patch.ts';
 import { resourceName, type Resource } from '../api/resource.ts';
 import { printable } from '../api/text.ts';
 import type { Alignment } from '../locality/placement.ts';
-import type { Obstacle } from '../state/obstacle.ts';
+import type { NotSynced } from '../state/not-synced.ts';
 
 export interface Refusal {
   /** The label of `berth_admission_verdicts_total`. */
@@ -11,7 +11,7 @@ export interface Refusal {
   status: { code: number; reason: string; message: string; details?: object };
 }
 
-export interface Answer {
+export interface AdmissionResponse {
   refusal?: Refusal;
   warnings?: string[];
   audit?: StringMap;
@@ -20,10 +20,10 @@ export interface Answer {
   placed?: Alignment;
 }
 
-export const allowed = (): Answer => ({});
+export const allowed = (): AdmissionResponse => ({});
 
 /** The API server drops a warning that has a control character. */
-export const warned = (...warnings: string[]): Answer => ({ warnings: warnings.map(printable) });
+export const warned = (...warnings: string[]): AdmissionResponse => ({ warnings: warnings.map(printable) });
 
 const refused = (
   reason: Refusal['reason'],
@@ -39,29 +39,33 @@ const refused = (
 const RETRY = { retryAfterSeconds: 1 };
 
 /** Only for quota that live objects have used up. Argo and Tekton look for the message's first two words. */
-export const exceeded = (message: string): Answer => refused('exceeded', 403, 'Forbidden', message);
-export const forbidden = (message: string): Answer => refused('forbidden', 403, 'Forbidden', message);
-export const malformed = (message: string): Answer => refused('malformed', 400, 'BadRequest', message);
-export const retryLater = (message: string): Answer =>
+export const exceeded = (message: string): AdmissionResponse =>
+  refused('exceeded', 403, 'Forbidden', message);
+export const forbidden = (message: string): AdmissionResponse =>
+  refused('forbidden', 403, 'Forbidden', message);
+export const malformed = (message: string): AdmissionResponse =>
+  refused('malformed', 400, 'BadRequest', message);
+export const retryLater = (message: string): AdmissionResponse =>
   refused('retry', 429, 'TooManyRequests', `${message}; retry`, RETRY);
-export const unavailable = (message: string): Answer =>
+export const unavailable = (message: string): AdmissionResponse =>
   refused('unavailable', 503, 'ServiceUnavailable', `${message}; retry`, RETRY);
 
-export const invalid = (field: string, message: string): Answer => invalidFields([{ field, message }]);
-export const invalidFields = (problems: readonly Problem[]): Answer =>
+export const invalid = (field: string, message: string): AdmissionResponse =>
+  invalidFields([{ field, message }]);
+export const invalidFields = (problems: readonly FieldProblem[]): AdmissionResponse =>
   refused('invalid', 422, 'Invalid', formatProblems(problems));
 
-export const alreadyExists = (resource: Resource, name: string): Answer =>
+export const alreadyExists = (resource: Resource, name: string): AdmissionResponse =>
   refused('already_exists', 409, 'AlreadyExists', `${resourceName(resource)} "${name}" already exists`, {
     name,
     group: resource.group,
     kind: resource.plural,
   });
 
-export const obstructed = ({ message, fault }: Obstacle): Answer =>
-  fault ? unavailable(message) : retryLater(message);
+export const notSyncedResponse = ({ message, failure }: NotSynced): AdmissionResponse =>
+  failure ? unavailable(message) : retryLater(message);
 
-export function merge(first: Answer, second: Answer): Answer {
+export function mergeResponses(first: AdmissionResponse, second: AdmissionResponse): AdmissionResponse {
   return {
     refusal: first.refusal ?? second.refusal,
     warnings: [...(first.warnings ?? []), ...(second.warnings ?? [])],

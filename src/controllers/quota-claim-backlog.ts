@@ -8,9 +8,9 @@ const PER_ROUND = { quiet: 10, busy: 1 };
 const PRESSURE = { burst: 15, busy: 75 };
 const PRESSURE_HALF_LIFE = 500;
 /** During a burst, claims wait this much longer, so that admissions have the API server to themselves. */
-const YIELD = 10_000;
+const BURST_DELAY = 10_000;
 /** How long one round may keep admissions from running. */
-const SLICE = 10;
+const TIME_SLICE = 10;
 
 export interface Task {
   object: ObjectRef;
@@ -20,7 +20,7 @@ export interface Task {
 }
 
 /** The objects whose claims may be wrong, and the pace at which they are looked at. */
-export class ClaimBacklog {
+export class QuotaClaimBacklog {
   readonly #tasks = new Map<string, Task & { due: number }>();
   #pressure = 0;
   #lastRound = -Infinity;
@@ -47,7 +47,7 @@ export class ClaimBacklog {
     this.#pressure *= 0.5 ** ((now - this.#lastRound) / PRESSURE_HALF_LIFE);
     this.#lastRound = now;
     const allowance = this.#pressure > PRESSURE.busy ? PER_ROUND.busy : PER_ROUND.quiet;
-    const dueBy = this.#pressure > PRESSURE.burst ? now - YIELD : now;
+    const dueBy = this.#pressure > PRESSURE.burst ? now - BURST_DELAY : now;
     const started: T[] = [];
     for (const [key, task] of this.#tasks) {
       if (task.due > dueBy) continue;
@@ -56,7 +56,7 @@ export class ClaimBacklog {
         const work = start(task);
         if (work) started.push(work);
       } else this.retry(task, ROUND);
-      if (started.length >= allowance || this.clock.monotonic() - now > SLICE) break;
+      if (started.length >= allowance || this.clock.monotonic() - now > TIME_SLICE) break;
     }
     return started;
   }

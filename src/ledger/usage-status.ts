@@ -8,7 +8,7 @@ import type { View } from '../state/view.ts';
 const GRANTS_SHOWN = 64;
 
 /** The part of a bucket's status that people read. No replica decides anything by it. */
-export function figuresOf(view: View, account: Account, allocated: bigint, stored?: AllowanceBucket) {
+export function usageStatusOf(view: View, account: Account, allocated: bigint, stored?: AllowanceBucket) {
   const { amount: limit, grants } = view.limit(account);
   const tally = view.usage.tally(account);
   const condition =
@@ -25,19 +25,23 @@ export function figuresOf(view: View, account: Account, allocated: bigint, store
     limit: amountToJson(limit),
     allocated: amountToJson(allocated),
     available: amountToJson(larger(limit - allocated, 0n)),
-    claimCount: tally?.members ?? 0,
+    claimCount: tally?.holderCount ?? 0,
     grants: grants.slice(0, GRANTS_SHOWN).map(({ name, amount }) => ({ name, amount: amountToJson(amount) })),
   } satisfies BucketStatus;
 }
 
 /** Whether a bucket with no holds has the right figures. It is quick, as the leader asks it of thousands a second. */
-export function showsUsage(view: View, account: Account, status: BucketStatus | undefined): boolean {
-  const { total = 0n, members = 0 } = view.usage.tally(account) ?? {};
+export function isUsageStatusCurrent(
+  view: View,
+  account: Account,
+  status: BucketStatus | undefined,
+): boolean {
+  const { total = 0n, holderCount = 0 } = view.usage.tally(account) ?? {};
   const { amount: limit, grants } = view.limit(account);
   return (
     status?.allocated === amountToJson(total) &&
     status.limit === amountToJson(limit) &&
-    status.claimCount === members &&
+    status.claimCount === holderCount &&
     status.grants?.length === Math.min(grants.length, GRANTS_SHOWN) &&
     status.grants.every(
       ({ name, amount }, i) => name === grants[i]?.name && amount === amountToJson(grants[i].amount),

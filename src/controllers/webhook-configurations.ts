@@ -12,8 +12,8 @@ import {
 import { digest } from '../api/text.ts';
 import { sleep } from '../kube/clock.ts';
 import { versionOf } from '../kube/reflector.ts';
-import { obstacleIn } from '../state/obstacle.ts';
-import type { Controller, Term } from './controller.ts';
+import { kindsNotSynced } from '../state/not-synced.ts';
+import type { Controller, LeaderContext } from './controller.ts';
 import { hooksOf, type Hook } from '../registration/hooks.ts';
 import { probe } from '../registration/probe.ts';
 import {
@@ -29,10 +29,10 @@ const RECHECK = 3000;
 const PROPAGATION = 1000;
 
 /** Keeps the generated webhook configurations in step with the policies, and learns when they have taken effect. */
-export class WebhookRules implements Controller {
+export class WebhookConfigurationController implements Controller {
   readonly name = 'webhook-rules';
-  readonly soonest = 100;
-  readonly latest = RECHECK;
+  readonly minInterval = 100;
+  readonly resyncPeriod = RECHECK;
   /** The revisions of the sources for which the API server is known to call Berth. */
   inForce: ReadonlySet<string> = new Set();
   /** Why the newest rules are not known to be in force. */
@@ -42,19 +42,21 @@ export class WebhookRules implements Controller {
   #confirmed = '';
   readonly #applied = new Map<Resource, { label: string; version: number }>();
 
-  constructor(private readonly term: Term) {}
+  constructor(private readonly leader: LeaderContext) {}
 
   async reconcile(): Promise<void> {
-    const { view } = this.term;
+    const { view } = this.leader;
     // Rules written from half a view would switch enforcement off.
-    if (obstacleIn(view, [...view.rules.shelves.map(({ kind }) => kind.key), kindKey(DEVICE_CLASSES)]))
+    if (
+      kindsNotSynced(view, [...view.policyCache.stores.map(({ kind }) => kind.key), kindKey(DEVICE_CLASSES)])
+    )
       return;
     const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
       (kind) => view.kinds.get(kind)?.served,
     );
     // A governed kind whose API is down cannot be written either, and must not hold up the rules of the others.
     const undiscovered = (kind: string) =>
-      view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.fault;
+      view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.watchError;
     if (served[0] === undefined || [...view.policies.claimPolicies.keys()].some(undiscovered)) return;
     const inputs = [view.policies, ...served];
     const recent = this.#checked && view.clock.monotonic() - this.#checked.at < RECHECK;
@@ -62,11 +64,11 @@ export class WebhookRules implements Controller {
 
     this.#checked = undefined;
     if (await this.#publish(hooksOf(view))) this.#checked = { inputs, at: view.clock.monotonic() };
-    else await sleep(view.clock, 200, this.term.signal);
+    else await sleep(view.clock, 200, this.leader.signal);
   }
 
   async #publish(hooks: Hook[]): Promise<boolean> {
-    const { view, client, signal } = this.term;
+    const { view, client, signal } = this.leader;
     const { name } = view.installation;
     const kinds = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
     const fixed = await Promise.all(kinds.map((kind) => client.get(kind, { name })));
@@ -85,7 +87,8 @@ export class WebhookRules implements Controller {
         view.installation,
       ),
     );
-    if (view.rules.localities.length > 0) lists[0]?.push(bindingWebhook(target, view.installation));
+    if (view.policyCache.activeLocalityPolicies.length > 0)
+      lists[0]?.push(bindingWebhook(target, view.installation));
     const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);
     for (const [i, kind] of kinds.entries()) {
       const ownerReferences = [{ ...typeMetaOf(kind), name, uid: owners[i]?.metadata.uid }];
@@ -94,7 +97,7 @@ export class WebhookRules implements Controller {
     }
 
     this.waitingFor = 'the API server to start calling Berth';
-    const revisions = new Set(hooks.map(({ source }) => source.revision));
+    const revisions = new Set(hooks.map(({ policy }) => policy.revision));
     const confirmation = digest([label, [...revisions]], 16);
     if (this.#confirmed !== confirmation) {
       if (
@@ -113,7 +116,7 @@ export class WebhookRules implements Controller {
   }
 
   async #apply(kind: Resource, label: string, metadata: JsonObject, webhooks: JsonObject[]): Promise<void> {
-    const { client, view, signal } = this.term;
+    const { client, view, signal } = this.leader;
     const name = generatedName(view.installation.name);
     const live = await client.get(kind, { name });
     const applied = this.#applied.get(kind);

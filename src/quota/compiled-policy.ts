@@ -1,11 +1,11 @@
-import type { Metadata, Problem } from '../api/object.ts';
-import { selectorProblems, selects, type LabelSelector } from '../api/selector.ts';
-import { repeated } from '../api/text.ts';
+import type { Metadata, FieldProblem } from '../api/object.ts';
+import { selectorProblems, matchesSelector, type LabelSelector } from '../api/selector.ts';
+import { firstDuplicate } from '../api/text.ts';
 import { Compiler } from '../cel/compiler.ts';
 import type { Namespace } from './namespace.ts';
 
 /** One generation of a profile, a policy or a registration, compiled. */
-export interface Source {
+export interface CompiledPolicy {
   kind: string;
   name: string;
   /** `DeviceProfile/gpu`. */
@@ -15,24 +15,24 @@ export interface Source {
   metadata: Metadata;
   namespaceSelector?: LabelSelector;
   /** What is wrong in the object itself. It is refused on apply; one stored all the same is not in force. */
-  problems: Problem[];
+  problems: FieldProblem[];
 }
 
-export type Exhaustion = 'Deny' | 'Queue' | 'Warn';
+export type WhenExhausted = 'Deny' | 'Queue' | 'Warn';
 
 /** A source that charges. */
-export interface Charger extends Source {
-  whenExhausted: Exhaustion;
+export interface ChargingPolicy extends CompiledPolicy {
+  whenExhausted: WhenExhausted;
 }
 
 export const revisionOf = ({ uid, generation, name }: Metadata): string => `${uid || name}@${generation}`;
 
-export function sourceOf(
+export function compiledPolicyOf(
   kind: string,
   metadata: Metadata,
   namespaceSelector: LabelSelector | undefined,
-  problems: Problem[],
-): Source {
+  problems: FieldProblem[],
+): CompiledPolicy {
   const key = `${kind}/${metadata.name}`;
   return {
     kind,
@@ -45,14 +45,18 @@ export function sourceOf(
   };
 }
 
-export const describeSource = ({ kind, name }: Pick<Source, 'kind' | 'name'>): string => `${kind} ${name}`;
+export const describePolicy = ({ kind, name }: Pick<CompiledPolicy, 'kind' | 'name'>): string =>
+  `${kind} ${name}`;
 
 /** As for webhooks, a namespace selector does not narrow a cluster-scoped kind. */
-export const governs = (source: Source, namespace: Namespace | undefined): boolean =>
-  !namespace || selects(source.namespaceSelector, namespace.labels);
+export const governs = (policy: CompiledPolicy, namespace: Namespace | undefined): boolean =>
+  !namespace || matchesSelector(policy.namespaceSelector, namespace.labels);
 
-export function typeTwice(field: string, amounts: readonly { resourceType: string }[]): Problem[] {
-  const type = repeated(amounts.map(({ resourceType }) => resourceType));
+export function duplicateTypeProblems(
+  field: string,
+  amounts: readonly { resourceType: string }[],
+): FieldProblem[] {
+  const type = firstDuplicate(amounts.map(({ resourceType }) => resourceType));
   return type === undefined
     ? []
     : [{ field, message: `names the type ${type} twice; add the amounts together` }];

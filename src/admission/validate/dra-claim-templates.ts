@@ -1,0 +1,57 @@
+import { DRA_CLAIM, POD } from '../../api/resource.ts';
+import type { PodDeviceRequests } from '../../devices/pod-device-requests.ts';
+import { fit, isEnforced, type FitCandidate } from '../../quota/fitting.ts';
+import { describeFailure } from '../../quota/price.ts';
+import { chargeKeyOf } from '../../quota/tally.ts';
+import { typeNotSynced } from '../../state/not-synced.ts';
+import type { UsageEntry } from '../../state/usage.ts';
+import { allowed, exceeded, invalid, notSyncedResponse, warned } from '../response.ts';
+import type { Rule } from '../request.ts';
+import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
+import { makesSchedulable } from '../governed.ts';
+
+/** The DRA claims that a pod has yet to pay for: those still to be made from its templates, and those that are deferred. */
+export function unchargedDraClaims(
+  { draClaims }: PodDeviceRequests,
+  made: readonly UsageEntry[],
+): FitCandidate[] {
+  return draClaims.flatMap(({ entry, fromTemplate, devices }): FitCandidate[] => {
+    const stored = made.find((claim) => claim.demand.ownerPod?.entry === entry);
+    if (stored)
+      return stored.demand.deferred ? [{ kind: DRA_CLAIM, demand: stored.demand, steerable: false }] : [];
+    return fromTemplate && devices
+      ? [{ kind: DRA_CLAIM, demand: { draClaim: devices }, steerable: true }]
+      : [];
+  });
+}
+
+/**
+ * Refuses a pod whose claims cannot fit. Otherwise it would be stored, and only a controller would hear of the refusal.
+ * This holds nothing: each claim is charged when it is made.
+ */
+export const checkDraClaimTemplates: Rule = async (request) => {
+  const { view, ref, context } = request;
+  if (!makesSchedulable(request)) return allowed();
+  const deviceRequests = await request.deviceRequests();
+  const claims = unchargedDraClaims(
+    deviceRequests,
+    view.usage.draClaimsOf({ ...ref, uid: request.meta.uid }),
+  );
+  // A create under a name that is taken should hear that, and not be charged on top of its namesake.
+  if (claims.length === 0 || (!request.review.oldObject && view.usage.get(ref))) return allowed();
+
+  const chargeKey = chargeKeyOf(ref, undefined, view.installation);
+  const candidates = [{ kind: POD, demand: { pod: deviceRequests.extended }, steerable: false }, ...claims];
+  const { lacking, failures } = fit(candidates, context, (account) => view.room(account, chargeKey));
+  const failure = failures.find(isEnforced);
+  if (failure) return invalid('', describeFailure(failure));
+
+  const short = lacking.find(({ enforced }) => enforced) ?? lacking[0];
+  if (!short) return allowed();
+  const notSynced = typeNotSynced(view, short.account.type);
+  if (notSynced) return short.enforced ? notSyncedResponse(notSynced) : allowed();
+  const shortage = { account: short.account, requested: short.amount };
+  return short.enforced
+    ? exceeded(describeExhaustion(view, shortage, ref.namespace))
+    : warned(warningOf(describeShortage(view, shortage)));
+};

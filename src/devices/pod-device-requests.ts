@@ -1,0 +1,50 @@
+import { alternativesOf, DRA_LIMIT, type DeviceClaim } from '../api/dra.ts';
+import { ONE_UNIT } from '../api/quantity.ts';
+import type { Inventory } from './inventory.ts';
+import { requestsForProfile, type ExtendedResourceRequests } from './pod-cost.ts';
+import type { Profile } from './profile.ts';
+
+/** One of a pod's `resourceClaims`, with what it refers to. */
+export interface PodDraClaim {
+  entry: string;
+  fromTemplate: boolean;
+  /** Of the template or the DRA claim. */
+  name: string;
+  /** Absent while that does not exist. */
+  devices?: DeviceClaim;
+  /** Made by the scheduler for another pod's extended resources. */
+  forExtendedResources?: boolean;
+}
+
+/** All the devices that a pod asks for, by either route. */
+export interface PodDeviceRequests {
+  extended?: ExtendedResourceRequests;
+  draClaims: PodDraClaim[];
+}
+
+/** A request counts as its first alternative in the profile, and `All` as the most that the API allows. */
+export function countInDraClaim(profile: Profile, claim: DeviceClaim | undefined): number {
+  return (claim?.requests ?? []).reduce((sum, request) => {
+    const first = alternativesOf(request).find(({ deviceClassName }) => profile.listsClass(deviceClassName));
+    return sum + (first ? (first.allocationMode === 'All' ? DRA_LIMIT : (first.count ?? 1)) : 0);
+  }, 0);
+}
+
+export function countExtended(
+  profile: Profile,
+  { extended }: PodDeviceRequests,
+  inventory: Inventory,
+): number {
+  const requests = extended ? requestsForProfile(profile, extended, inventory) : [];
+  return requests.reduce((sum, [, amount]) => sum + Number(amount / ONE_UNIT), 0);
+}
+
+export const countDevices = (
+  profile: Profile,
+  deviceRequests: PodDeviceRequests,
+  inventory: Inventory,
+): number =>
+  deviceRequests.draClaims.reduce(
+    (sum, { devices }) => sum + countInDraClaim(profile, devices),
+    countExtended(profile, deviceRequests, inventory),
+  );

@@ -1,0 +1,97 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { BucketStatus } from '../api/allowance-bucket.ts';
+import { BLOCK_EXPIRY, BLOCK_TIME } from './block.ts';
+import type { BucketWriter } from './bucket-writer.ts';
+import type { ExpiredBlockReclaimer } from './expired-blocks.ts';
+import { chargingKinds } from './draft.ts';
+import { isUsageStatusCurrent } from './usage-status.ts';
+import { HOLD_TIME, SETTLED_HOLD_RETENTION, settledAt } from './settling.ts';
+import type { LedgerDeps } from './store.ts';
+
+/** Settled holds do no harm, and the next admission clears them for free. The leader goes first, so replicas do not race. */
+const QUIET_PERIOD = { leader: 4000, others: 7000 };
+/** A census is a long list, so other replicas take one only if the leader seems not to. */
+const RECLAIM_DELAY = { leader: 0, others: 30_000 };
+/** The figures of buckets that have blocks are refreshed ten a second in all, or blocks would save no writes. */
+const REFRESH_SPACING = 100;
+
+export interface MaintenanceDeps extends LedgerDeps {
+  reclaimer: ExpiredBlockReclaimer;
+  role: 'leader' | 'others';
+  bucketsWithBlocks: number;
+}
+
+/** What people read. A watermark that could be higher is no reason to write. */
+const visible = (status: BucketStatus | undefined) => ({ ...status, holds: 0, blocks: 0, watermarks: 0 });
+
+/** A write that was admitted and never stored leaves no trace in any watch, so only a live read settles its hold. */
+async function readOverdueHolds(writer: BucketWriter, { view, store }: MaintenanceDeps): Promise<void> {
+  const now = view.clock.monotonic();
+  const overdue = writer.cached.holds.filter(
+    (cached) =>
+      now - cached.since >= HOLD_TIME &&
+      cached.liveVersion === undefined &&
+      settledAt(cached, view) === undefined,
+  );
+  // A hold whose read fails is read again next round, or dropped with its kind.
+  for (const cached of overdue)
+    cached.liveVersion = await store.versionOf(cached.hold).catch(() => undefined);
+  if (overdue.length > 0) writer.wake();
+}
+
+function maintainBlocks(writer: BucketWriter, { view, reclaimer, role }: MaintenanceDeps): void {
+  for (const cached of writer.cached.blocks) {
+    if (view.clock.monotonic() - cached.since >= BLOCK_EXPIRY + RECLAIM_DELAY[role])
+      reclaimer.startLists(cached, chargingKinds(view, writer.account));
+  }
+  writer.blocks.closeIfUnwanted(() => writer.draft().free);
+  if (writer.idle && writer.blocks.mustReturn(writer.cached)) writer.write();
+}
+
+/** Whether a bucket that no request is writing should be written. `age` is the time since it last was. */
+function needsWrite(
+  old: BucketStatus | undefined,
+  next: BucketStatus,
+  age: number,
+  role: MaintenanceDeps['role'],
+) {
+  const leading = role === 'leader';
+  if (leading && (next.allocated !== old?.allocated || next.limit !== old?.limit)) return true;
+  const [blocks, oldBlocks] = [next.blocks?.length ?? 0, old?.blocks?.length ?? 0];
+  // The write that returns a block clears the holds too.
+  const drops = blocks < oldBlocks || (blocks === 0 && (next.holds?.length ?? 0) < (old?.holds?.length ?? 0));
+  return age >= QUIET_PERIOD[role] && (drops || (leading && !isDeepStrictEqual(visible(next), visible(old))));
+}
+
+/** Does what a bucket needs apart from admissions, and says whether there is no more use for it. */
+export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps): Promise<boolean> {
+  const { view, store, role } = deps;
+  const { account } = writer;
+  const granted = view.grants.hasGrantFor(account) && view.policies.types.has(account.type);
+  if (hasNoHoldsOrBlocks(writer)) {
+    if (role !== 'leader') return true;
+    if (granted && isUsageStatusCurrent(view, account, writer.cached.stored?.status)) return false;
+  }
+  try {
+    await readOverdueHolds(writer, deps);
+    maintainBlocks(writer, deps);
+    const { stored, at, blocks } = writer.cached;
+    const age = hasNoHoldsOrBlocks(writer) ? Infinity : view.clock.monotonic() - at;
+    const spacing = blocks.length > 0 ? Math.min(deps.bucketsWithBlocks * REFRESH_SPACING, BLOCK_TIME) : 0;
+    if (!writer.idle || age < Math.max(SETTLED_HOLD_RETENTION, spacing) || writer.notSynced()) return false;
+
+    const draft = writer.draft();
+    if (role === 'leader' && draft.empty && !granted && !writer.blocks.current) {
+      if (stored) await store.delete(stored);
+      return true;
+    }
+    if (needsWrite(stored?.status, draft.status(writer.blocks.kept), age, role)) writer.write();
+  } catch {
+    // The next round tries again, and the client has already reported a missing permission.
+    deps.onWrite('failed');
+  }
+  return false;
+}
+
+const hasNoHoldsOrBlocks = ({ cached }: BucketWriter): boolean =>
+  cached.holds.length === 0 && cached.blocks.length === 0;

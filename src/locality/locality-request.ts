@@ -1,0 +1,54 @@
+import { z } from 'zod';
+import { level } from '../api/locality-policy.ts';
+import { ANNOTATIONS } from '../api/names.ts';
+import { parseJson, type Metadata } from '../api/object.ts';
+import type { Variables } from '../cel/compiler.ts';
+import { catchFieldError, FieldError } from '../cel/fields.ts';
+import { countDevices, type PodDeviceRequests } from '../devices/pod-device-requests.ts';
+import { isExempt, type PricingContext } from '../quota/price.ts';
+import { governs } from '../quota/compiled-policy.ts';
+import type { ActiveLocalityPolicy } from './policy.ts';
+
+/** The value of `berth.dev/locality`: what a pod asked for, and under which policy. */
+const localityRequest = z.object({
+  policy: z.string(),
+  devices: z.record(z.string(), z.number()),
+  align: z.array(level),
+  mode: z.enum(['Prefer', 'Require']),
+});
+export type LocalityRequest = z.infer<typeof localityRequest>;
+
+export const localityRequestOf = (meta: Metadata): LocalityRequest | undefined =>
+  parseJson(localityRequest, meta.annotations?.[ANNOTATIONS.locality]);
+
+export type LocalityMatch =
+  | { policy: ActiveLocalityPolicy; localityRequest: LocalityRequest }
+  | { policy: ActiveLocalityPolicy; error: FieldError };
+
+/**
+ * The first policy, by name, whose devices the pod all uses and whose conditions hold.
+ * Without `variables`, as for a DRA claim that has no pod yet, a policy with conditions does not match.
+ */
+export function matchLocality(
+  policies: readonly ActiveLocalityPolicy[],
+  deviceRequests: PodDeviceRequests,
+  context: PricingContext,
+  variables: Variables | undefined,
+): LocalityMatch | undefined {
+  for (const policy of isExempt(context) ? [] : policies) {
+    if (!governs(policy, context.namespace) || (!variables && policy.spec.matchConditions?.length)) continue;
+    const counts = policy.profiles.map(
+      (profile) => [profile.name, countDevices(profile, deviceRequests, context.inventory)] as const,
+    );
+    if (counts.some(([, count]) => count === 0)) continue;
+    const matches = catchFieldError(() => policy.matches(variables ?? {}));
+    if (matches instanceof FieldError) return { policy, error: matches };
+    const { align, mode } = policy.spec;
+    if (matches)
+      return {
+        policy,
+        localityRequest: { policy: policy.name, devices: Object.fromEntries(counts), align, mode },
+      };
+  }
+  return undefined;
+}

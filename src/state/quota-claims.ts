@@ -1,0 +1,92 @@
+import { Index, Interner } from '../api/collections.ts';
+import type { Installation } from '../api/names.ts';
+import type { JsonObject, StringMap } from '../api/object.ts';
+import { QUOTA_CLAIMS, isAutoCreated, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { nameKey, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
+import { digest } from '../api/text.ts';
+import { targetOf } from '../quota/quota-claim-name.ts';
+import type { Indexer } from './indexer.ts';
+
+/** What is kept of a ResourceClaim. Berth's own are as many as the charged objects, so they are kept small. */
+export interface QuotaClaimRecord extends NamespacedName {
+  version: number;
+  granted: boolean;
+  target?: ObjectRef;
+  targetUid?: string;
+  /** The whole claim, if it was written by hand. */
+  handWritten?: QuotaClaim;
+  /** Of a claim that Berth made. */
+  labelsAndAnnotations?: { labels?: StringMap; annotations?: StringMap };
+  fingerprint: string;
+}
+
+export const fingerprintOf = ({ spec, status }: Pick<QuotaClaim, 'spec' | 'status'>): string =>
+  digest([spec, status?.allocations], 16);
+
+/** ResourceClaims, by name and by the object that each names. */
+export class QuotaClaimIndex {
+  readonly handWritten = new Set<QuotaClaimRecord>();
+  readonly listeners = new Set<(target: ObjectRef) => void>();
+  readonly #byName = new Map<string, QuotaClaimRecord>();
+  readonly #byTarget = new Index<QuotaClaimRecord>();
+  readonly #marks = new Interner<NonNullable<QuotaClaimRecord['labelsAndAnnotations']>>();
+
+  constructor(private readonly installation: Installation) {}
+
+  readonly indexer: Indexer<QuotaClaimRecord> = {
+    read: (object) => this.recordOf(object),
+    store: (record) => {
+      this.#set(record, record);
+    },
+    remove: (named) => {
+      this.#set(named, undefined);
+    },
+    listKeys: () => this.all(),
+  };
+
+  recordOf(object: JsonObject): QuotaClaimRecord {
+    const claim = QUOTA_CLAIMS.schema.parse(object);
+    const { namespace, name, resourceVersion, labels, annotations } = claim.metadata;
+    const target = targetOf(claim, this.installation);
+    return {
+      namespace,
+      name,
+      version: Number(resourceVersion),
+      granted: isGranted(claim),
+      target,
+      targetUid: claim.spec.resourceRef?.uid,
+      fingerprint: fingerprintOf(claim),
+      handWritten: isAutoCreated(claim) ? undefined : claim,
+      labelsAndAnnotations: isAutoCreated(claim) ? this.#marks.share({ labels, annotations }) : undefined,
+    };
+  }
+
+  all(): QuotaClaimRecord[] {
+    return [...this.#byName.values()];
+  }
+
+  get(named: NamespacedName): QuotaClaimRecord | undefined {
+    return this.#byName.get(nameKey(named));
+  }
+
+  byTarget(target: ObjectRef): QuotaClaimRecord[] {
+    return this.#byTarget.get(objectKey(target));
+  }
+
+  #set(named: NamespacedName, record: QuotaClaimRecord | undefined): void {
+    const old = this.get(named);
+    if (old) {
+      this.#byName.delete(nameKey(old));
+      this.handWritten.delete(old);
+      if (old.target) this.#byTarget.delete(objectKey(old.target), old);
+    }
+    if (record) {
+      this.#byName.set(nameKey(record), record);
+      if (record.handWritten) this.handWritten.add(record);
+      if (record.target) this.#byTarget.add(objectKey(record.target), record);
+    }
+    for (const target of [old?.target, record?.target]) {
+      if (target) for (const listener of this.listeners) listener(target);
+    }
+  }
+}
