@@ -14,7 +14,10 @@ import type { Review } from './review.ts';
 import { asUpdateOfScaled } from './validate/scale.ts';
 import { validateWithoutHold, validate } from './validate/validate.ts';
 
-/** Each is served at its own path. `strict` is for the webhooks that fail closed. */
+/**
+ * The admission endpoints, each served at `/<phase>`. `failsClosed` means that its webhooks have
+ * `failurePolicy: Fail`.
+ */
 export const PHASES = {
   mutate: { rule: mutate, failsClosed: false },
   bind: { rule: bind, failsClosed: false },
@@ -24,10 +27,16 @@ export const PHASES = {
 } satisfies Record<string, { rule: Rule; failsClosed: boolean }>;
 export type Phase = keyof typeof PHASES;
 
-/** A namespace is often made a moment before its first object, so its watch event may be on the way. */
+/**
+ * How long a request waits for the view to sync. A namespace is often created just before its first object,
+ * so its watch event may still be on the way.
+ */
 const MAX_WAIT = 2000;
 
-/** Berth's own kinds are judged by themselves, so they can be repaired whatever state the view is in. */
+/**
+ * Berth's own kinds are validated without the view, so that an admin can repair them while it is out of sync.
+ * The exception is a quota claim's status, which grants quota.
+ */
 const needsNoView = ({ kind, key, subResource }: Review) =>
   kind.group === GROUP && !(key === QUOTA_CLAIMS.key && subResource);
 
@@ -53,7 +62,7 @@ async function run(
   }
 }
 
-/** Answers one review. `timeLeft` is how long the answer may take. */
+/** Answers one AdmissionReview within `timeLeft` milliseconds. */
 export async function admit(
   phase: Phase,
   review: Review,
@@ -70,12 +79,13 @@ export async function admit(
       : warned(`Berth passed over this request: ${result.message}`);
   } catch (error) {
     if (!(error instanceof z.ZodError || error instanceof QuantityError)) throw error;
-    // Mutation comes before the API server's own validation, which will say what is wrong in its own words.
+    // Mutation runs before the API server's own validation, which will reject a malformed object with a
+    // better message.
     return phase === 'mutate'
       ? allowed()
       : malformed(`cannot read this ${review.kind.kind}: ${messageOf(error)}`);
   }
 }
 
-/** What a probe webhook answers, to show that the API server reached it. */
+/** The warning that a probe webhook returns, which proves that the API server reached it. */
 export const probeWarning = (name: string): string => `berth probe ${name} answered`;

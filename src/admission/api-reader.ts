@@ -3,7 +3,10 @@ import type { KubeClient } from '../kube/client.ts';
 import { replicasPath } from '../kube/discovery.ts';
 import type { ApiReader } from './request.ts';
 
-/** Well inside a webhook's 10 s, so that a slow API server is reported as that. */
+/**
+ * Well under the webhook's 10 s timeout, so that Berth can report a slow API server before it is itself timed
+ * out.
+ */
 const options = { timeout: 3000 };
 
 export const createApiReader = (client: KubeClient): ApiReader => ({

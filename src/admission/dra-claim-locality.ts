@@ -16,7 +16,10 @@ export const pairingContextOf = (
   prioritizedLists: view.features.prioritizedLists ?? false,
 });
 
-/** What the policy that applies does to a DRA claim. A claim made for a pod follows that pod's policy. */
+/**
+ * Works out how the LocalityPolicy that applies would rewrite a DRA claim. A DRA claim made from a pod's
+ * template uses that pod's policy.
+ */
 export async function pairingOf(
   request: AdmissionRequest,
   object: JsonObject,

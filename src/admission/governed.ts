@@ -7,11 +7,14 @@ import type { CompiledProfile } from '../quota/resource-type.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import type { AdmissionRequest } from './request.ts';
 
-/** The profiles whose selector takes in the namespace under review. */
+/** The DeviceProfiles whose namespace selector matches the request's namespace. */
 export const profilesOf = ({ context }: AdmissionRequest): CompiledProfile[] =>
   isExempt(context) ? [] : context.policies.profiles.filter((policy) => governs(policy, context.namespace));
 
-/** Whether a pod or DRA claim is one that profiles and locality policies have a say in. */
+/**
+ * Whether the pod or DRA claim asks for devices of a DeviceProfile or LocalityPolicy that governs its
+ * namespace.
+ */
 export function usesDevices(request: AdmissionRequest): boolean {
   const { context, review, view } = request;
   const localities = isExempt(context)
@@ -31,7 +34,10 @@ export function usesDevices(request: AdmissionRequest): boolean {
   );
 }
 
-/** Whether this is the write after which a pod can be scheduled: a create without gates, or the lifting of the last. */
+/**
+ * Whether this write lets the scheduler see the pod: a create without scheduling gates, or an update that
+ * removes the last gate.
+ */
 export function makesSchedulable(request: AdmissionRequest): boolean {
   const old = request.oldPod();
   return !isGated(request.pod()) && (!old || isGated(old));

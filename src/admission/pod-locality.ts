@@ -13,7 +13,7 @@ export type PodLocality =
   | { policy: ActiveLocalityPolicy; localityRequest: LocalityRequest; annotations: StringMap }
   | { policy: ActiveLocalityPolicy; error: FieldError };
 
-/** The policy that applies to a pod, and what it has to say of it. */
+/** Finds the LocalityPolicy that applies to a pod, and renders that policy's annotations. */
 export function localityOf(
   request: AdmissionRequest,
   object: JsonObject,
@@ -22,7 +22,8 @@ export function localityOf(
 ): PodLocality | undefined {
   const { activeLocalityPolicies } = request.view.policyCache;
   if (activeLocalityPolicies.length === 0) return undefined;
-  // Even for a gated pod: the policy is chosen once, at creation, and a gate must not change which.
+  // `podRequests` is set even for a gated pod. The policy is chosen once, at creation, so a gate must not
+  // affect the choice.
   const requests = podRequests(pod);
   const variables = variablesOf(object, typeMetaOf(PODS), requests)(request.context.namespace);
   const match = matchLocality(activeLocalityPolicies, deviceRequests, request.context, variables);

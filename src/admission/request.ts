@@ -22,7 +22,9 @@ import type { View } from '../state/view.ts';
 import type { AdmissionResponse } from './response.ts';
 import type { Review, User } from './review.ts';
 
-/** The questions that admission asks the API server itself. */
+/**
+ * Reads that admission sends straight to the API server, where the view may be too old or lacks the object.
+ */
 export interface ApiReader {
   get(resource: Resource, target: RequestTarget): Promise<JsonObject | undefined>;
   replicasPath(resource: Resource): Promise<string[]>;
@@ -37,7 +39,10 @@ export interface AdmissionDeps {
 
 export type Rule = (request: AdmissionRequest) => AdmissionResponse | Promise<AdmissionResponse>;
 
-/** One review in progress. What several rules need is read once, when the first of them asks. */
+/**
+ * One AdmissionReview being handled. Its lazy members parse or fetch something once, however many rules need
+ * it.
+ */
 export class AdmissionRequest {
   readonly view: View;
   readonly ledger: AdmissionDeps['ledger'];
@@ -48,7 +53,7 @@ export class AdmissionRequest {
     readonly review: Review,
     deps: AdmissionDeps,
     readonly context: PricingContext,
-    /** On the view's monotonic clock. */
+    /** When the response is due, on the view's monotonic clock. */
     readonly deadline: number,
   ) {
     ({ view: this.view, ledger: this.ledger, apiReader: this.apiReader } = deps);
@@ -75,7 +80,10 @@ export class AdmissionRequest {
   readonly oldDraClaim = lazy(() => this.review.oldObject && draClaim.parse(this.review.oldObject));
   readonly deviceRequests = lazy(() => this.deviceRequestsOf(this.pod(), this.extendedRequests()));
 
-  /** The pod that the DRA claim under review was made for. It is read live: it may be milliseconds old. */
+  /**
+   * The pod whose template the DRA claim under review was made from. It is read live, because it may be
+   * milliseconds old.
+   */
   readonly ownerPod = lazy(async () => {
     const owner = ownerPodOf(this.meta);
     const object =
@@ -86,7 +94,10 @@ export class AdmissionRequest {
       : undefined;
   });
 
-  /** What a pod asks for. Its templates and DRA claims are read live, as they are often applied along with it. */
+  /**
+   * The devices that a pod asks for. Its templates and DRA claims are read live, because they are often
+   * applied together with it.
+   */
   async deviceRequestsOf(parsed: Pod, extended = extendedRequestsOf(parsed)): Promise<PodDeviceRequests> {
     const { namespace } = this.review;
     const entries = this.view.kinds.get(DRA_CLAIM)?.served ? (parsed.spec.resourceClaims ?? []) : [];

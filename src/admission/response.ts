@@ -6,7 +6,7 @@ import type { Alignment } from '../locality/placement.ts';
 import type { NotSynced } from '../state/not-synced.ts';
 
 export interface Refusal {
-  /** The label of `berth_admission_verdicts_total`. */
+  /** The `reason` label of the metric `berth_admission_verdicts_total`. */
   reason: 'exceeded' | 'already_exists' | 'invalid' | 'forbidden' | 'retry' | 'unavailable' | 'malformed';
   status: { code: number; reason: string; message: string; details?: object };
 }
@@ -22,7 +22,10 @@ export interface AdmissionResponse {
 
 export const allowed = (): AdmissionResponse => ({});
 
-/** The API server drops a warning that has a control character. */
+/**
+ * Allows the request with warnings. Control characters are escaped, because the API server drops a warning
+ * that has one.
+ */
 export const warned = (...warnings: string[]): AdmissionResponse => ({ warnings: warnings.map(printable) });
 
 const refused = (
@@ -35,10 +38,13 @@ const refused = (
   refusal: { reason, status: { code, reason: statusReason, message: printable(message), details } },
 });
 
-/** Clients retry only a 429 or 5xx that says when to. */
+/** client-go retries a 429 or 5xx only if it has `retryAfterSeconds`. */
 const RETRY = { retryAfterSeconds: 1 };
 
-/** Only for quota that live objects have used up. Argo and Tekton look for the message's first two words. */
+/**
+ * Use only when live objects have used up the quota. The message must start with "exceeded quota", which Argo
+ * and Tekton match to decide to retry.
+ */
 export const exceeded = (message: string): AdmissionResponse =>
   refused('exceeded', 403, 'Forbidden', message);
 export const forbidden = (message: string): AdmissionResponse =>

@@ -38,7 +38,7 @@ export interface Review extends Omit<z.infer<typeof request>, 'object' | 'oldObj
   /** The kind key of `object`. */
   key: string;
   object: JsonObject;
-  /** Present exactly on an update. */
+  /** Present on an update, and only then. */
   oldObject?: JsonObject;
 }
 
@@ -49,14 +49,15 @@ export function parseReview(body: unknown): Review {
   return {
     ...rest,
     key,
-    // The API server gives a Namespace its own name as its namespace.
+    // For a Namespace object the API server sets `request.namespace` to its name, although it is
+    // cluster-scoped.
     namespace: key === 'Namespace' ? '' : rest.namespace,
     object: object ?? {},
     oldObject: rest.operation === 'UPDATE' ? (oldObject ?? {}) : undefined,
   };
 }
 
-/** The one place where an answer takes its wire form. A refusal travels inside HTTP 200. */
+/** Builds the AdmissionReview that is sent back. A refusal is `allowed: false` inside an HTTP 200. */
 export function toAdmissionReview(
   uid: string,
   { refusal, warnings, audit, patch }: AdmissionResponse,

@@ -29,15 +29,24 @@ export interface AgentOptions {
   log: Logger;
 }
 
-/** A round follows a change on the node this soon. With no change, it still finds devices that fell ill. */
+/**
+ * The agent reconciles this soon after a pod or node changes, and at least once a resync period, to notice
+ * devices that turn unhealthy.
+ */
 const [MIN_INTERVAL, RESYNC_PERIOD] = [250, 2000];
 
-/** As long as the kubelet itself waits for a plugin to come back. */
+/**
+ * How long a resource that vanished is still reported. The kubelet waits as long for a device plugin to
+ * register again.
+ */
 const PLUGIN_GRACE = 5 * 60_000;
 
-/** Tells the cluster what only this node's kubelet knows: which devices each pod got, and which are free. */
+/**
+ * Publishes what only this node's kubelet knows: which device-plugin devices each pod got, and which are
+ * free.
+ */
 export class Agent {
-  /** Why the last round failed, or has yet to run. */
+  /** Why the last reconcile failed, or that none has run yet. */
   whyNotReady: string | undefined = 'waiting for the first round';
   #due = 0;
   readonly #wake = () => (this.#due = 0);
@@ -50,7 +59,9 @@ export class Agent {
   readonly #lookup: PodResourcesLookup;
   /** When the kubelet last offered each device-plugin resource. */
   readonly #offeredAt = new Map<string, number>();
-  /** A pod's devices never change, so each is looked up once. */
+  /**
+   * The uids of the pods that are already annotated. A pod's devices never change, so each is looked up once.
+   */
   #done = new Set<string>();
 
   constructor(private readonly options: AgentOptions) {
@@ -152,7 +163,8 @@ export class Agent {
     const { uid, annotations } = pod.metadata;
     const text = JSON.stringify(placement);
     if (annotations?.[ANNOTATIONS.deviceLocality] !== text) {
-      // The uid cannot change, so a later pod of this name refuses the patch.
+      // The uid acts as a precondition: it is immutable, so the patch fails on a newer pod with the same
+      // name.
       const changes = { metadata: { uid, annotations: { [ANNOTATIONS.deviceLocality]: text } } };
       const written = await ignoreCodes(client.patch(PODS, pod.metadata, changes), 404, 409, 422);
       if (!written) return;

@@ -8,7 +8,7 @@ const numbered = (folder: string, prefix: string): number[] =>
       : [],
   );
 
-/** The kubelet names pinned CPUs by number alone, and sysfs says where each is. */
+/** Maps each CPU to its NUMA node, from sysfs. The kubelet reports pinned CPUs by number only. */
 export function readCpuTopology(sysfs: string): Map<number, number> {
   const folder = join(sysfs, 'devices/system/node');
   const nodes = existsSync(folder) ? numbered(folder, 'node') : [];

@@ -5,7 +5,9 @@ import type { z } from 'zod';
 import { sleep, type Clock } from '../kube/clock.ts';
 import { REPLIES, type Kubelet } from './pod-resources.ts';
 
-/** 20 calls a second at the most. The kubelet allows 100, shared among all its clients. */
+/**
+ * Milliseconds between calls, for at most 20 a second. The kubelet allows 100, shared among all its clients.
+ */
 const SPACING = 50;
 const DEADLINE = 5000;
 
@@ -15,7 +17,7 @@ export function connectKubelet(
   onCall: (method: string, failed: boolean) => void,
 ): Kubelet & { close(): void } {
   const proto = fileURLToPath(new URL('../../proto/pod-resources.proto', import.meta.url));
-  // NUMA node 0 is an empty message, whose ID is there only with `defaults`.
+  // Protobuf omits zero values, so without `defaults` NUMA node 0 would have no ID.
   const service = loadSync(proto, { defaults: true, longs: Number })['v1.PodResourcesLister'];
   const client = new Client(`unix://${socket}`, credentials.createInsecure(), {
     'grpc.max_receive_message_length': 16 * 1024 * 1024,

@@ -4,11 +4,17 @@ import type { Logger } from '../telemetry/logger.ts';
 import type { Kubelet, PodResources } from './pod-resources.ts';
 
 const UNIMPLEMENTED = 12;
-/** DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE: a busy or restarting kubelet says nothing of Get. */
+/**
+ * The gRPC codes DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE. They mean a busy or restarting
+ * kubelet, not that Get is broken.
+ */
 const TRANSIENT_CODES: unknown[] = [4, 8, 14];
 const MAX_GET_FAILURES = 3;
 
-/** Asks the kubelet for pods by Get, and on any failure by List, which it then relies on if Get proves useless. */
+/**
+ * Looks pods up with the PodResources Get call, and falls back to List. If Get is disabled or keeps failing,
+ * it uses only List from then on.
+ */
 export class PodResourcesLookup {
   usesGet = true;
   #getFailures = 0;
@@ -18,7 +24,10 @@ export class PodResourcesLookup {
     private readonly log: Logger,
   ) {}
 
-  /** Gives what the kubelet has of these pods, and the one fresh List that served all those that Get did not. */
+  /**
+   * Returns the kubelet's entries for these pods, and the result of the one List call that covers whatever
+   * Get missed.
+   */
   async find(pods: readonly NamespacedName[]) {
     const found = new Map<string, PodResources>();
     const suspects: NamespacedName[] = [];
@@ -45,7 +54,8 @@ export class PodResourcesLookup {
       return found;
     } catch (error) {
       const code = valueAt(error, ['code']);
-      // With its feature gate off, the kubelet answers UNKNOWN and a text. A pod's name has no spaces, so cannot fake it.
+      // With the feature gate off, the kubelet answers UNKNOWN with this text. A pod's name cannot imitate
+      // it, as names have no spaces.
       if (code === UNIMPLEMENTED || /method disabled/i.test(messageOf(error))) this.#giveUp(messageOf(error));
       return TRANSIENT_CODES.includes(code) ? undefined : 'failed';
     }

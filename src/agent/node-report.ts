@@ -7,7 +7,7 @@ import { compareText } from '../api/text.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import type { PluginDevice, PodResources } from './pod-resources.ts';
 
-/** A pod's device-plugin devices, by resource. `has` tells those from the extended resources that no plugin serves. */
+/** Counts a pod's device-plugin devices by resource. `has` says whether a device plugin serves a resource. */
 function countsOf(pod: Pod, has: (resource: string) => boolean): [string, number][] {
   const counts = [...podRequests(pod)].filter(
     ([name, amount]) => amount > 0n && isExtendedResource(name) && has(name),
@@ -19,8 +19,8 @@ const shown = (resources: PodResources | undefined, name: string) =>
   resources?.devices.filter(({ resource }) => resource === name) ?? [];
 
 /**
- * Whether the kubelet has admitted this very pod and shows all its devices. Until it has set `startTime`,
- * an entry of that name may be partial, or an earlier pod's.
+ * Whether the kubelet has admitted this pod and lists all its devices. Before `startTime` is set, the entry
+ * under this name may be partial, or belong to an earlier pod.
  */
 export function isComplete(
   pod: Pod,
@@ -42,7 +42,10 @@ export function isComplete(
 }
 
 export interface Snapshot {
-  /** Whether a resource that the kubelet does not offer now was offered lately. */
+  /**
+   * Whether a resource that the kubelet does not offer now was offered recently enough that its plugin may
+   * come back.
+   */
   mayReturn: (resource: string) => boolean;
   pods: readonly Pod[];
   allocatable: readonly PluginDevice[];
@@ -50,7 +53,10 @@ export interface Snapshot {
   published?: NumaReport;
 }
 
-/** Each NUMA node's total and free devices, or nothing if the kubelet's replies are not to be believed. */
+/**
+ * Computes each NUMA node's total and free devices. Returns `undefined` if the kubelet's replies contradict
+ * the pods on the node, as they do just after it restarts.
+ */
 export function reportOf({
   mayReturn,
   pods,
@@ -59,7 +65,8 @@ export function reportOf({
   published,
 }: Snapshot): NumaReport | undefined {
   const served = new Set(allocatable.map(({ resource }) => resource));
-  // After a restart a resource is missing, and zero on the Node, until its plugin registers again.
+  // After a kubelet restart, a resource is missing until its plugin registers again. Its last published
+  // counts are kept meanwhile.
   const awaited = (published?.devices ?? []).filter(
     ({ resource }) => !served.has(resource) && mayReturn(resource),
   );
@@ -73,7 +80,8 @@ export function reportOf({
     .filter((pod) => !hasFinished(pod) && countsOf(pod, has).length > 0)
     .map((pod) => ({ pod, resources: byName.get(nameKey(pod.metadata)) }));
 
-  // For a second after a restart, List lacks pods that are running. A pod that is ending leaves it first too.
+  // For about a second after a kubelet restart, List omits running pods. It also drops a terminating pod
+  // before the API server does.
   const lacking = holders.filter(
     ({ pod, resources }) => pod.status?.startTime !== undefined && !isComplete(pod, resources, has),
   );
@@ -83,7 +91,8 @@ export function reportOf({
   const inUse = new Set(
     listed.flatMap(({ devices }) => devices.map(({ resource, id }) => `${resource} ${id}`)),
   );
-  // Init containers are never listed, and keep their devices. These are beside the pod's others, or could be anywhere.
+  // List omits init containers, but their devices stay allocated. Count those on the NUMA nodes of the pod's
+  // listed devices, or on every NUMA node if it has none.
   const hidden = (name: string, numaNode: number) =>
     counted.reduce((sum, { pod, resources }) => {
       const visible = shown(resources, name);

@@ -10,7 +10,10 @@ export const AGENT_RULES: PolicyRule[] = [
   { apiGroups: [DEVICE_PROFILES.group], resources: [DEVICE_PROFILES.plural], verbs: ['list', 'watch'] },
 ];
 
-/** CEL: the two sides agree on every key of a map but those that `exempt` is true of. */
+/**
+ * CEL that is true if `object` and `oldObject` have the same map at `path`, apart from keys for which
+ * `exempt` holds.
+ */
 function sameExcept(path: string, exempt: string): string {
   const asMap = (map: string) => (path.includes('?') ? `${map}.orValue({})` : `dyn(${map})`);
   const [a, b] = [asMap(`object${path}`), asMap(`oldObject${path}`)];
@@ -19,7 +22,10 @@ function sameExcept(path: string, exempt: string): string {
   return `${covers(a, b)} && ${covers(b, a)}`;
 }
 
-/** RBAC cannot say "its own node, and only Berth's keys", so a ValidatingAdmissionPolicy does. */
+/**
+ * A ValidatingAdmissionPolicy that confines the agent to its own node and to Berth's keys, which RBAC cannot
+ * express.
+ */
 export function agentPolicy(username: string): JsonObject {
   const onlyKeys = "the agent may change only Berth's own labels and annotations";
   return {

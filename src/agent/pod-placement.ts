@@ -12,7 +12,10 @@ export interface Machine {
   numaNodeOfCpu: ReadonlyMap<number, number>;
 }
 
-/** What the kubelet gave a pod, merged with what DRA did, which the binding has already put on it. */
+/**
+ * A pod's placement: the kubelet's device-plugin devices, merged with the DRA devices that the binding
+ * webhook has already recorded on it.
+ */
 export function placementFor(
   pod: Pod,
   localityRequest: LocalityRequest,
@@ -40,7 +43,8 @@ export function placementFor(
   const cpuNumaNodes = [
     ...new Set(resources.cpus.flatMap((cpu) => machine.numaNodeOfCpu.get(cpu) ?? [])),
   ].sort((a, b) => a - b);
-  // Without the binding hook's part, the devices seen here would not be all that the pod has.
+  // If the binding webhook did not record the pod's DRA devices, this list is incomplete and alignment cannot
+  // be judged.
   const lacksDra = Boolean(pod.spec.resourceClaims?.length) && !placementOf(pod.metadata);
   return {
     node: machine.name,

@@ -10,7 +10,10 @@ export interface PluginDevice {
   numaNodes: number[];
 }
 
-/** What the kubelet has given one pod. It carries no uid, and nothing of init containers. */
+/**
+ * The devices and CPUs that the kubelet has given one pod. The API gives no pod uid, and leaves out init
+ * containers.
+ */
 export interface PodResources {
   namespace: string;
   name: string;

@@ -28,7 +28,10 @@ export function lazy<T>(compute: () => T): () => T {
   return () => (cell ??= { value: compute() }).value;
 }
 
-/** Sets of values by key, which forgets a key with its last value. A lone value takes no Set: most are alone. */
+/**
+ * A map from a key to a set of values. To save memory, a key with one value, which is most of them, has no
+ * Set.
+ */
 export class Index<V extends object> {
   readonly #lone = new Map<string, V>();
   readonly #sets = new Map<string, Set<V>>();
@@ -60,7 +63,7 @@ export class Index<V extends object> {
   }
 }
 
-/** Keeps one copy of values that many objects repeat. Whoever gets one must not change it. */
+/** Deduplicates values that many objects repeat, to save memory. Callers must not modify a shared value. */
 export class Interner<V extends object | string> {
   readonly #known = new LRUCache<string, V>({ max: 1024 });
 

@@ -23,7 +23,10 @@ export const KINDS: readonly BerthKind[] = [
 
 export type JsonSchema = z.core.JSONSchema.BaseSchema;
 
-/** A CRD's int-or-string must be exactly this `anyOf`, so each branch's bounds move up beside it. */
+/**
+ * Rewrites a JSON schema as a CRD requires. An int-or-string must be exactly this `anyOf`, so the bounds of
+ * its branches move up to the parent.
+ */
 function makeStructural(schema: JsonSchema): void {
   if (schema.format === 'date-time') delete schema.pattern;
   if (!schema.anyOf) return;

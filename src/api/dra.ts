@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { controllerOf, metadata, type Metadata } from './object.ts';
 import { resourceList } from './pod.ts';
 
-/** The API's limit on a claim's requests, constraints, config entries, selectors and allocated devices. */
+/**
+ * Kubernetes' limit on a DRA claim's requests, constraints, config entries, selectors and allocated devices.
+ */
 export const DRA_LIMIT = 32;
 
 export const PCIE_ROOT = 'resource.kubernetes.io/pcieRoot';
@@ -15,12 +17,13 @@ const selectors = z
   .array(z.looseObject({ cel: z.looseObject({ expression: z.string() }).optional() }))
   .optional();
 
-// Loose, because requests are copied when they are rewritten, and a later Kubernetes' fields must survive that.
+// Unknown fields are kept: Berth copies requests when it rewrites them, and must not drop fields of a later
+// Kubernetes.
 const exactRequest = z.looseObject({
   deviceClassName: z.string(),
   selectors,
   allocationMode: z.string().optional(),
-  // Mutation sees a claim before the API server has checked it.
+  // Checked here because mutation sees a DRA claim before the API server has validated it.
   count: z.number().min(1).optional(),
   adminAccess: z.boolean().optional(),
   capacity: z.looseObject({ requests: resourceList.optional() }).optional(),
@@ -114,11 +117,14 @@ export const alternativesOf = ({ exactly, firstAvailable }: DeviceRequest): Exac
 export const expressionsOf = (selecting: Pick<ExactRequest, 'selectors'>): string[] =>
   selecting.selectors?.flatMap(({ cel }) => (cel ? [cel.expression] : [])) ?? [];
 
-/** The scheduler makes such a claim for a pod's extended resources. The pod is what is charged for those. */
+/**
+ * Whether the scheduler created this DRA claim to back a pod's extended resources. The pod is charged for
+ * those, not the DRA claim.
+ */
 export const isExtendedResourceClaim = ({ metadata: meta }: DraClaim): boolean =>
   meta.annotations?.[EXTENDED_RESOURCE_CLAIM] !== undefined;
 
-/** The pod for which a claim was made from a template. */
+/** The pod, and the entry of its `resourceClaims`, that a DRA claim was created for from a template. */
 export function ownerPodOf(meta: Metadata): { name: string; uid: string; entry: string } | undefined {
   const owner = controllerOf(meta);
   const entry = meta.annotations?.[POD_CLAIM_NAME];

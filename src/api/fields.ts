@@ -11,7 +11,10 @@ function amountMatching(pattern: string) {
 export const amount = amountMatching(`^${QUANTITY}$`);
 export const amountOrTemplate = amountMatching(String.raw`^${QUANTITY}$|\{\{`);
 
-/** Long enough for any real expression; the step budget bounds what one may do. */
+/**
+ * The length limit is above any real expression. Its running time is bounded separately, by the CEL step
+ * budget.
+ */
 export const expression = z.string().min(1).max(10_240);
 
 export const resourceType = z

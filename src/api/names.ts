@@ -1,7 +1,7 @@
 export const GROUP = 'berth.dev';
 export const VERSION = 'v1alpha1';
 
-/** On governed pods and DRA claims, labels and annotations under this prefix belong to Berth. */
+/** The prefix of Berth's labels and annotations. */
 export const PREFIX = 'berth.dev/';
 
 export const LABELS = {
@@ -38,7 +38,10 @@ export const agentOf = ({ name, namespace }: Installation): Installation => ({
   namespace,
 });
 
-/** Never governed or counted, so that a cluster can always repair itself and Berth. */
+/**
+ * Namespaces that are never governed or counted, so that the cluster's own components and Berth can always
+ * start.
+ */
 export const exemptNamespaces = ({ namespace }: Installation): string[] => [
   ...new Set(['kube-system', namespace]),
 ];

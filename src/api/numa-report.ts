@@ -5,10 +5,10 @@ import { digest } from './text.ts';
 
 const count = z.int().min(0);
 
-/** What the agent publishes on its Node, of device-plugin devices. */
+/** The value of `berth.dev/numa-devices`, in which the node agent reports device-plugin devices. */
 const numaReport = z.object({
   devices: z.array(z.object({ resource: z.string(), numaNode: count, total: count, free: count })),
-  /** The pods whose devices `free` allows for, by `podMark`. Any other pod on the node has yet to be counted. */
+  /** The pods, by `podUidSuffix`, whose devices are already subtracted from `free`. */
   pods: z.array(z.string()),
 });
 export type NumaReport = z.infer<typeof numaReport>;

@@ -5,11 +5,13 @@ export type JsonObject = Record<string, unknown>;
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** As JSON or a literal makes it, and no instance of a class. */
+/** Whether a value is an object as JSON.parse makes it, and not an instance of a class. */
 export const isPlain = (value: unknown): value is JsonObject =>
   isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
 
-/** Reads a key that a user chose: `constructor` is a valid label, and must not find Object's. */
+/**
+ * Looks up a key that a user chose. `constructor` is a valid label key, and must not find Object.prototype's.
+ */
 export function ownValue<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
@@ -84,12 +86,12 @@ const identified = z.object({
 });
 export type ObjectIdentity = z.infer<typeof identified>['metadata'];
 
-/** Quicker than `metadataOf`, for code that every watch event passes through. */
+/** A cheaper `metadataOf` that parses four fields, for code that runs on every watch event. */
 export const identityOf = (object: unknown): ObjectIdentity => identified.parse(object).metadata;
 
 export const controllerOf = (meta: Metadata) => meta.ownerReferences?.find((owner) => owner.controller);
 
-/** Reads JSON that is kept in an annotation. Anything else gives `undefined`. */
+/** Parses JSON from an annotation. Returns `undefined` if it is absent, malformed or not of this schema. */
 export function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
   try {
     return text === undefined ? undefined : schema.safeParse(JSON.parse(text)).data;

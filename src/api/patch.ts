@@ -3,7 +3,10 @@ import { isObject, valueAt, type JsonObject } from './object.ts';
 
 export type Operation = { op: 'add'; path: string; value: unknown } | { op: 'remove'; path: string };
 
-/** Patches step through maps only. A list is replaced or appended to, so no index can go stale. */
+/**
+ * A path through maps. Patches never address a list item: they replace the list or append to it, so no index
+ * can go stale.
+ */
 export type Keys = readonly string[];
 
 const pointer = (keys: Keys): string =>
@@ -15,7 +18,10 @@ export const keysOf = (path: string): Keys =>
     .slice(1)
     .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
 
-/** A copy with one value changed, which shares everything off the path. `undefined` removes the key. */
+/**
+ * Returns a copy of `root` with the value at a path set, or removed if it is `undefined`. Everything off the
+ * path is shared.
+ */
 export function withValue(root: unknown, [key, ...rest]: Keys, value: unknown): JsonObject {
   const entries = new Map(Object.entries(isObject(root) ? root : {}));
   if (key !== undefined) {
@@ -27,8 +33,8 @@ export function withValue(root: unknown, [key, ...rest]: Keys, value: unknown): 
 }
 
 /**
- * A JSON patch, built from the changes themselves rather than by comparing objects,
- * so that it touches only the paths that Berth names. A change that changes nothing is left out.
+ * Builds a JSON patch from explicit changes, not by diffing objects, so that it touches only the paths that
+ * Berth names. Setting a value that is already there adds no operation.
  */
 export class Patch {
   readonly operations: Operation[] = [];
@@ -36,7 +42,7 @@ export class Patch {
   /** `object` is always the result of the operations so far. */
   constructor(public object: JsonObject) {}
 
-  /** The result of operations that a Patch made. */
+  /** Applies operations that a Patch produced, and returns the resulting object. */
   static replay(object: JsonObject, operations: readonly Operation[]): JsonObject {
     const patch = new Patch(object);
     for (const operation of operations) {

@@ -38,13 +38,13 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       rule('', ['namespaces', 'nodes', 'pods'], READ),
       rule('resource.k8s.io', dra, READ),
       rule('resource.k8s.io', ['resourceclaimtemplates'], ['get']),
-      // The queue lifts Berth's gate from pods, and its mark from DRA claims.
+      // The queue removes Berth's scheduling gate from pods, and `berth.dev/deferred` from DRA claims.
       rule('', ['pods'], ['patch']),
       rule('resource.k8s.io', ['resourceclaims'], ['patch']),
       rule('', ['events'], ['create']),
       // To learn where a custom kind's `scale` keeps its replicas.
       rule('apiextensions.k8s.io', ['customresourcedefinitions'], ['get']),
-      // To ask whether the author of a scheduler's claim may bind pods.
+      // To check that whoever creates an extended-resource DRA claim is a scheduler, that is, may bind pods.
       rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
       // RBAC cannot narrow `create` by name, but server-side apply creates under the name in its path.
       rule(
@@ -57,7 +57,7 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
     namespace: [
       rule('coordination.k8s.io', ['leases'], ['create']),
       rule('coordination.k8s.io', ['leases'], ['get', 'update'], [name]),
-      // Only ever as a dry run, to learn whether prioritized lists are on.
+      // Used only in a dry run, to detect whether the DRAPrioritizedList feature gate is on.
       rule('resource.k8s.io', ['resourceclaimtemplates'], ['create']),
       rule('', ['secrets'], ['create']),
       rule('', ['secrets'], ['get', 'update'], [certificateSecretName(name)]),

@@ -28,7 +28,10 @@ const containerStatuses = z
   )
   .optional();
 
-/** The parts of a pod that Berth reads. Changes are made on the raw object, so the rest is never lost. */
+/**
+ * The fields of a pod that Berth reads. Patches are made against the raw object, so other fields are never
+ * lost.
+ */
 export const pod = z.object({
   metadata: metadata.prefault({}),
   spec: z.object({

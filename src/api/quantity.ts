@@ -1,4 +1,4 @@
-/** One whole unit. Berth holds every amount exactly, as a bigint of thousandths. */
+/** The amount 1. Berth holds every amount exactly, as a bigint of thousandths. */
 export const ONE_UNIT = 1000n;
 
 const NANOS_PER_MILLI = 1_000_000n;
@@ -6,7 +6,10 @@ const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE])i|([numkM
 const SHORT_INTEGER = /^\d{1,15}$/;
 const POWERS_OF_TEN = new Map(Object.entries({ n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
 const BINARY_PREFIXES = 'KMGTPE';
-/** Far past any limit. Kubernetes stores larger quantities, and one must neither hide its pod nor take long to read. */
+/**
+ * Digits past this many are dropped and the exponent is clamped. Kubernetes stores such huge quantities, so
+ * they must parse quickly and still exceed every limit.
+ */
 const MAX_DIGITS = 100;
 
 export class QuantityError extends Error {
@@ -61,7 +64,7 @@ export function formatAmount(amount: bigint, unit: DisplayUnit = 'Count'): strin
   return `${whole}${suffix}`;
 }
 
-/** An integer wherever JSON holds one exactly, and a quantity string otherwise. */
+/** An amount as a JSON integer if it is a safe one, and otherwise as a quantity string. */
 export function amountToJson(amount: bigint): number | string {
   const whole = Number(amount / ONE_UNIT);
   return amount % ONE_UNIT === 0n && Number.isSafeInteger(whole) ? whole : formatAmount(amount);

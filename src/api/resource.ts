@@ -18,7 +18,7 @@ export interface TypeMeta {
   kind: string;
 }
 
-/** `Pod`, or `EndpointSlice.discovery.k8s.io`. */
+/** A kind key: `Pod`, or `EndpointSlice.discovery.k8s.io`. Berth identifies kinds by this string. */
 export const kindKey = ({ group, kind }: GroupKind): string => (group ? `${kind}.${group}` : kind);
 
 export function parseKindKey(key: string): GroupKind {
@@ -49,10 +49,10 @@ export interface ObjectRef {
 
 export type NamespacedName = Omit<ObjectRef, 'kind'>;
 
-/** Tells apart the objects of one kind. */
+/** `namespace/name`, which is unique among the objects of one kind. */
 export const nameKey = ({ namespace, name }: NamespacedName): string => `${namespace}/${name}`;
 
-/** Unambiguous, because no part of a stored object's name can hold a slash. */
+/** `kind/namespace/name`. It is unambiguous, because none of the three can contain a slash. */
 export const objectKey = ({ kind, namespace, name }: ObjectRef): string => `${kind}/${namespace}/${name}`;
 
 function builtIn(

@@ -16,7 +16,7 @@ export const labelSelector = z.object({
 });
 export type LabelSelector = z.infer<typeof labelSelector>;
 
-// Loose, because steering writes terms back, and a later Kubernetes' fields must survive that.
+// Unknown fields are kept: steering writes terms back, and must not drop fields of a later Kubernetes.
 const requirement = z.looseObject({
   key: z.string(),
   operator: z.string(),
@@ -84,7 +84,10 @@ export const DNS_SUBDOMAIN = new RegExp(`^${SUBDOMAIN}$`);
 
 export const isLabelKey = (key: string): boolean => key.indexOf('/') <= 253 && LABEL_KEY.test(key);
 
-/** Selectors are copied into webhook configurations, where one that the API server refuses would block all. */
+/**
+ * Validates a label selector. Berth copies selectors into its webhook configurations, and one invalid
+ * selector would make the API server reject the whole configuration.
+ */
 export function selectorProblems(selector: LabelSelector | undefined, field: string): FieldProblem[] {
   const requirements: Requirement[] = [
     ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({

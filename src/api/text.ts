@@ -24,7 +24,7 @@ export function hashedName(readable: string, identity: readonly string[]): strin
   return `${stem}-${digest(identity, 12)}`;
 }
 
-/** `; did you mean "gpu"?`, or nothing where no known name is near. */
+/** A suffix for an error message, such as `; did you mean "gpu"?`. It is empty if no known name is close. */
 export function suggestion(name: string, known: Iterable<string>): string {
   const names = [...known];
   if (names.length === 0) return '';
@@ -37,12 +37,14 @@ export function suggestion(name: string, known: Iterable<string>): string {
 
 export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-/** The first value that stands twice. */
+/** The first value that appears more than once. */
 export const firstDuplicate = (values: readonly string[]): string | undefined =>
   values.find((value, i) => values.indexOf(value) !== i);
 
 const escapeUnit = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
-/** Shows control and direction characters as escapes, so that a name cannot drive a terminal. */
+/**
+ * Escapes control and text-direction characters, so that user-supplied text cannot inject terminal commands.
+ */
 export const printable = (text: string): string =>
   text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => char.replace(/[^]/g, escapeUnit));

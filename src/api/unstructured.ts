@@ -6,14 +6,17 @@ export interface Unstructured extends JsonObject, TypeMeta {
   metadata: JsonObject;
 }
 
-/** A client model renames fields that are JavaScript keywords (`_int`, `_default`) and holds times as Dates. */
+/**
+ * Serialises a model of @kubernetes/client-node, which renames fields that are JavaScript keywords (`_int`,
+ * `_default`) and holds times as Dates.
+ */
 function toWireNames(value: JsonObject): unknown {
   const prototype: unknown = Object.getPrototypeOf(value);
   if (prototype === null || prototype === Object.prototype) return value;
   return ObjectSerializer.serialize(value, value.constructor.name);
 }
 
-/** Whether a round trip through JSON would change nothing. Looking takes a tenth as long as the trip. */
+/** Whether a value is already plain JSON. Checking is ten times quicker than serialising and parsing it. */
 function isWire(value: unknown): boolean {
   if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;

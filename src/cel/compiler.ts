@@ -25,7 +25,10 @@ export interface Expression {
   evaluate(variables: Variables): unknown;
 }
 
-/** The API server's own limit for one expression, in steps of about the same size. */
+/**
+ * The step budget of one expression. It matches the API server's CEL cost limit, and a step is about one unit
+ * of that cost.
+ */
 const DEFAULT_BUDGET = 1_000_000;
 
 function toCelError(error: unknown): CelError {
@@ -89,7 +92,8 @@ export class Compiler {
       left = this.#budget;
       try {
         const result: unknown = program(variables);
-        // `||` and `exists` may have absorbed the budget's error.
+        // `||` and `exists` swallow errors, including the one for an exhausted budget, so check the budget
+        // again.
         spend(0);
         return result;
       } catch (failure) {
@@ -108,5 +112,5 @@ function checkPattern(pattern: string, offset: number): void {
   }
 }
 
-/** A CEL string literal. JSON's escapes are all CEL's too. */
+/** Quotes text as a CEL string literal. Every JSON escape is valid in CEL. */
 export const quote = (text: string): string => JSON.stringify(text);

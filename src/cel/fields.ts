@@ -16,7 +16,7 @@ export class FieldError extends Error implements FieldProblem {
   }
 }
 
-/** Runs `evaluate`, giving a failed expression back as a value. */
+/** Runs `evaluate`, and returns a FieldError instead of throwing it. */
 export function catchFieldError<T>(evaluate: () => T): T | FieldError {
   try {
     return evaluate();
@@ -71,7 +71,10 @@ export class FieldCompiler {
     return (variables) => Object.fromEntries(entries.map(([key, render]) => [key, render(variables)]));
   }
 
-  /** As in Kubernetes, a condition that is false wins over one that fails. */
+  /**
+   * Compiles match conditions. As in Kubernetes, if one is false the result is false, even if another fails
+   * to evaluate.
+   */
   conditions(conditions: readonly { expression: string }[] = []): Evaluator<boolean> {
     const all = conditions.map(({ expression }, i) =>
       this.#condition(`spec.matchConditions[${i}].expression`, expression),

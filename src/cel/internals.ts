@@ -41,7 +41,7 @@ function replaceHas(node: ASTNode, [operand, field]: [ASTNode, string]): void {
   });
 }
 
-/** Runs between parsing and checking. */
+/** Swaps in Berth's `matches` and `has`. Call it on each node after parsing and before type checking. */
 export function adaptNode(node: ASTNode): void {
   if (node.op !== 'call' && node.op !== 'rcall') return;
   if (node.args[0] === 'matches') node.args[0] = LINEAR_MATCHES;
@@ -54,7 +54,10 @@ type Spend = (steps: number) => void;
 const lengthOf = (value: unknown): number =>
   typeof value === 'string' || Array.isArray(value) ? value.length : 0;
 
-/** Pays for a walk over the whole value, and stops as soon as the budget does. */
+/**
+ * Spends steps in proportion to a value's size. It throws as soon as the budget runs out, without walking the
+ * rest.
+ */
 function spendOnValue(value: unknown, spend: Spend): void {
   spend(typeof value === 'string' ? 1 + value.length / 10 : 1);
   if (value instanceof Optional) spendOnValue(value.orValue(null), spend);
@@ -72,7 +75,10 @@ function spendOnCall(name: string, operands: unknown[], spend: Spend): void {
   }
 }
 
-/** Runs after checking. Makes every loop step, and every operation whose cost grows with its operands, pay first. */
+/**
+ * Makes a node spend from the step budget before each loop iteration, and before each operation whose cost
+ * grows with its operands. Call it after type checking.
+ */
 export function countSteps(node: ASTNode, spend: Spend): void {
   const internals = internalsOf(node);
   const { alternate } = internals.meta;

@@ -45,7 +45,10 @@ export interface Template {
   render(variables: Variables): string;
 }
 
-/** Text with `{{ CEL }}` in it. What an expression gives is text, and is never expanded again. */
+/**
+ * Compiles text that has `{{ CEL }}` in it. An expression's result is inserted as plain text, and is never
+ * expanded again.
+ */
 export function compileTemplate(compiler: Compiler, text: string): Template {
   const parts: (string | Expression)[] = [];
   let position = 0;

@@ -9,7 +9,10 @@ export class Quantity {
   }
 }
 
-/** Most of a large pod is lists of such items: its variables, mounts and tolerations. The library reads them as maps. */
+/**
+ * Whether a list item has only string values, as env vars, mounts and tolerations do. The CEL library can
+ * read those as they are, which avoids copying most of a large pod.
+ */
 function needsNoCopy(item: unknown): boolean {
   if (!isObject(item)) return false;
   for (const key in item) if (typeof item[key] !== 'string' || key === 'constructor') return false;

@@ -18,7 +18,10 @@ export async function withClient<T>(
   }
 }
 
-/** A kind that the cluster does not serve has no objects. Each page is cut down to the schema as it arrives. */
+/**
+ * Lists a kind, or returns nothing if the cluster does not serve it. Each page is parsed as it arrives, so
+ * unused fields are freed.
+ */
 export async function listIfServed<T>(
   client: KubeClient,
   resource: Resource,

@@ -6,7 +6,10 @@ export interface OutputOptions {
   output?: 'json' | 'yaml';
 }
 
-/** Both formats leave some control characters bare inside a quoted string, where an escape means the same. */
+/**
+ * JSON and YAML serialisers leave some control characters unescaped in quoted strings. Escaping them keeps
+ * the meaning, and is safe on a terminal.
+ */
 const escapeControls = (text: string) => text.split('\n').map(printable).join('\n');
 
 /** YAML 1.1, so that text such as `yes` or `010` is quoted for kubectl. */

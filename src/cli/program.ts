@@ -83,7 +83,8 @@ export function createProgram(): Command {
     .option('--sysfs <folder>', 'where sysfs is mounted', '/sys')
     .addHelpText('after', examples('berth agent --node-name gpu-7'))
     .action(async (options: AgentOptions) => {
-      // It runs on every node and does little, so memory matters and speed does not. These must precede its imports.
+      // The agent runs on every node and does little, so trade speed for memory. The flags must be set before
+      // its modules load.
       for (const flag of [
         '--optimize-for-size',
         '--semi-space-growth-factor=1',

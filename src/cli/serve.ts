@@ -73,7 +73,7 @@ export async function serve(options: ServeOptions): Promise<void> {
     view,
     store: apiStore(client, view),
     replica: identity,
-    // A replica that is about to stop takes no block, and so returns those that it has.
+    // A terminating replica takes no new block, which also makes it return the ones that it has.
     sizing: (free, amount) =>
       options.blocks && !terminated.signal.aborted ? ampleRoomOnly(free, amount) : 0n,
     onWrite(result) {
@@ -110,7 +110,8 @@ export async function serve(options: ServeOptions): Promise<void> {
     whyNotReady() {
       if (terminated.signal.aborted) return 'shutting down';
       if (!certificate.current) return 'waiting for a serving certificate';
-      // Once started, a replica stays ready: its answer says more of a fault than a refused connection would.
+      // Once started, a replica stays ready through API errors: its refusal explains them, and a refused
+      // connection would not.
       started ||= watches.started;
       return started ? undefined : 'waiting for the first lists';
     },
@@ -158,7 +159,7 @@ export async function serve(options: ServeOptions): Promise<void> {
 
   await Promise.race([terminated.promise, tasks]);
   log.info('draining');
-  // Endpoints take a moment to drop this replica, and calls keep coming until they have.
+  // EndpointSlices take a moment to drop this replica, and requests keep arriving until they have.
   await sleep(clock, options.shutdownDelay);
   await webhook.close();
   for (let tries = 0; ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);

@@ -1,6 +1,9 @@
 import { once } from 'node:events';
 
-/** The first SIGTERM, SIGINT or SIGHUP, as a signal and as a promise. Later ones do not cut the clean-up short. */
+/**
+ * Reports the first SIGTERM, SIGINT or SIGHUP as an AbortSignal and a promise. Later signals are ignored, so
+ * that clean-up can finish.
+ */
 export function untilSignalled(): { signal: AbortSignal; promise: Promise<unknown> } {
   const controller = new AbortController();
   for (const name of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {

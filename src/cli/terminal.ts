@@ -18,7 +18,7 @@ export function warn(text: string): void {
 
 const ignore = () => undefined;
 
-/** A logger for a command that runs a view: only its errors are worth a user's attention. */
+/** A logger for commands that build a view. It prints errors as warnings, and drops everything else. */
 export const warnings: Logger = {
   debug: ignore,
   info: ignore,

@@ -25,7 +25,10 @@ import { print } from './terminal.ts';
 
 export type UninstallOptions = ConfigOptions & Installation & { keepSecret?: boolean };
 
-/** Past a pod's grace period. One on a dead node never goes, and cannot undo anything either. */
+/**
+ * How long to wait for Berth's pods to stop: longer than their grace period. A pod on a dead node never goes,
+ * but cannot write anything either.
+ */
 const MAX_WAIT = 45_000;
 
 async function stopPods(client: KubeClient, installation: Installation): Promise<void> {
@@ -48,7 +51,10 @@ async function deleteConfigurations(client: KubeClient, owner: string): Promise<
   }
 }
 
-/** Repairs each object that needs it. A second pass finds those that changed meanwhile, or met a webhook that was still known. */
+/**
+ * Patches every object that `needs` it, and lists again until none is left. A patch can fail on a conflict,
+ * or on a webhook that an API server has not yet dropped.
+ */
 async function sweep(
   client: KubeClient,
   resource: Resource,
@@ -77,11 +83,12 @@ const removal = (map: object | undefined, test: (key: string) => boolean) =>
       .map((key) => [key, null]),
   );
 
-/** Takes away what Berth made at run time, which Helm does not know of. */
+/** Removes what Berth created at run time, which Helm does not track. */
 export function uninstall(options: UninstallOptions): Promise<void> {
   const installation = { name: options.name, namespace: options.namespace };
   return withClient(options, async (client) => {
-    // First, so that nothing is refused while the replicas stop; and again after, in case the leader was mid-write.
+    // Delete the webhook configurations before stopping the replicas, so that nothing is refused meanwhile,
+    // and again afterwards, in case the leader recreated one.
     await deleteConfigurations(client, installation.name);
     await stopPods(client, installation);
     await deleteConfigurations(client, installation.name);

@@ -34,7 +34,10 @@ export interface BucketUsage {
   waiting?: { namespace: string; name: string; amount: Amount; reason: string }[];
 }
 
-/** Why a pod waits takes the leader's whole view to say, so that is loaded only if some pod does. */
+/**
+ * Explaining why pods wait needs a full view of the cluster, so one is loaded only if some pod has Berth's
+ * gate.
+ */
 async function readQueue(client: KubeClient) {
   const pending = await client.list(PODS, {
     query: { fieldSelector: 'spec.nodeName=,status.phase=Pending' },

@@ -8,7 +8,9 @@ import type { EventRecorder } from '../telemetry/events.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
-/** What a reconciler works with, for one term of leadership. */
+/**
+ * What the controllers are given while this replica is the leader. `signal` aborts when it loses the Lease.
+ */
 export interface LeaderContext {
   view: View;
   ledger: Ledger;
@@ -21,14 +23,17 @@ export interface LeaderContext {
 
 export interface Controller {
   name: string;
-  /** It runs this soon after the view changes, and at least once in `latest`. Both are in milliseconds. */
+  /**
+   * Milliseconds between reconciles: `minInterval` while the view keeps changing, and `resyncPeriod` while it
+   * does not.
+   */
   minInterval: number;
   resyncPeriod: number;
   /** Compares what is with what should be, and writes only the difference. */
   reconcile(): Promise<void>;
 }
 
-/** Runs a controller until the term ends. An error that repeats is logged once. */
+/** Runs a controller until leadership is lost. An error that repeats is logged once. */
 export async function runController(
   controller: Controller,
   { view, log, signal }: LeaderContext,
@@ -43,7 +48,7 @@ export async function runController(
       await controller.reconcile();
       state.lastError = '';
     } catch (error) {
-      // A missing permission has its own log line.
+      // PermissionLog has already logged a missing permission.
       const known = messageOf(error) === state.lastError || (hasCode(error, 403) && error.unauthorized);
       if (!known)
         log.warn({ controller: controller.name, cause: messageOf(error) }, 'reconciling failed; will retry');
@@ -53,7 +58,10 @@ export async function runController(
   view.listeners.delete(onChange);
 }
 
-/** Does each piece of work in turn while the term lasts. One that fails holds up no other, and is thrown at the end. */
+/**
+ * Runs `work` on each item in order, and stops if leadership is lost. A failure does not stop later items;
+ * the first is thrown at the end.
+ */
 export async function forEachWhileLeading<T>(
   { signal }: LeaderContext,
   items: Iterable<T>,
@@ -65,7 +73,8 @@ export async function forEachWhileLeading<T>(
     try {
       await work(item);
     } catch (error) {
-      // The object has changed or gone since it was seen, and that change will be reconciled.
+      // The object changed or was deleted after the view saw it. Its watch event will trigger another
+      // reconcile.
       if (!hasCode(error, 404, 409)) failures.push(error);
     }
   }

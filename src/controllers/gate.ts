@@ -7,7 +7,10 @@ import { PODS } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { CallOptions, KubeClient } from '../kube/client.ts';
 
-/** Lifts Berth's gate, and no other, from this version of a pod. Says whether it had one. */
+/**
+ * Removes Berth's scheduling gate, and no other, if the pod is still at this resourceVersion. Returns whether
+ * it had the gate.
+ */
 export async function liftGate(
   client: KubeClient,
   object: JsonObject,
@@ -24,7 +27,8 @@ export async function liftGate(
     PODS,
     parsed.metadata,
     [
-      // Written rather than tested, so that a pod which has changed gives a conflict.
+      // `replace` makes the API server answer 409 if the pod has changed. A `test` operation would fail with
+      // 422.
       {
         op: 'replace',
         path: '/metadata/resourceVersion',

@@ -14,7 +14,10 @@ import { forEachWhileLeading, type Controller, type LeaderContext } from './cont
 
 const policyKeyOf = ({ metadata }: ResourceGrant) => metadata.annotations?.[ANNOTATIONS.source];
 
-/** The grants that objects have earned, by name. Where a name is taken, the derived one is used. */
+/**
+ * The ResourceGrants that GrantCreationPolicies call for. If a templated name is taken, the derived name is
+ * used.
+ */
 export function desiredGrants(view: View) {
   const earned = [...view.usage.earnedGrants]
     .sort(([a], [b]) => compareText(objectKey(a), objectKey(b)))
@@ -43,7 +46,10 @@ export function desiredGrants(view: View) {
   });
 }
 
-/** The policies whose grants must be left as they are, because the view cannot yet say which they should be. */
+/**
+ * The GrantCreationPolicies whose trigger kind is not synced. Their grants must not be deleted, because the
+ * view may be missing triggers.
+ */
 function unsyncedPolicies(view: View): Set<string> {
   const policies = [...view.policies.grantPolicies.values()].flat();
   return new Set(
@@ -53,7 +59,9 @@ function unsyncedPolicies(view: View): Set<string> {
   );
 }
 
-/** Makes a grant follow the object that earned it, and go with it. */
+/**
+ * Creates, updates and deletes the ResourceGrants of GrantCreationPolicies as their trigger objects change.
+ */
 export function generatedGrantController(leader: LeaderContext): Controller {
   const { view, client } = leader;
   return {
@@ -72,7 +80,8 @@ export function generatedGrantController(leader: LeaderContext): Controller {
             isAutoCreated(grant) && !names.has(grant.metadata.name) && !spared.has(policyKeyOf(grant) ?? ''),
         );
 
-      // Stale grants go first: a moment with too little is safe, and one with both old and new is not.
+      // Delete before creating. A limit that is briefly too low is safe, but old and new grants together
+      // would raise it.
       await forEachWhileLeading(leader, stale, ({ metadata: { name, resourceVersion } }) =>
         client.delete(GRANTS, { name }, { preconditions: { resourceVersion } }),
       );

@@ -7,7 +7,10 @@ import { reservationController } from './reservations.ts';
 import { statusController } from './statuses.ts';
 import { WebhookConfigurationController } from './webhook-configurations.ts';
 
-/** Runs every controller for one term. None of them is needed for safety: that rests on the ledger alone. */
+/**
+ * Runs every controller until leadership is lost. Limits do not depend on any of them: the ledger alone
+ * enforces those.
+ */
 export async function runControllers(leader: LeaderContext): Promise<void> {
   const webhooks = new WebhookConfigurationController(leader);
   const controllers = [

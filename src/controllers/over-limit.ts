@@ -5,7 +5,10 @@ import { typeMetaOf } from '../api/resource.ts';
 import { accountOf, describeAccount } from '../quota/account.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
-/** Records an Event when a bucket goes over its limit, which no admitted write can cause and so nobody is told of. */
+/**
+ * Records an Event when a bucket goes over its limit. That happens without a refusal, for example when a
+ * grant is lowered, so nobody would otherwise be told.
+ */
 export function overLimitController({ ledger, events, view }: LeaderContext): Controller {
   let told = new Set<string>();
   return {

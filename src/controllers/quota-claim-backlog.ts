@@ -2,24 +2,36 @@ import { objectKey, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 
 export const ROUND = 100;
-/** Objects written for in one round: 100 a second, and 10 while objects change faster than that. */
+/**
+ * How many objects get their quota claims written in one round. With a round every 100 ms, that is 100 a
+ * second, or 10 while busy.
+ */
 const PER_ROUND = { quiet: 10, busy: 1 };
-/** The pressure from about 20 changes a second, and from about 100. */
+/**
+ * Pressure is a decaying count of charge changes. These thresholds are reached at about 20 and 100 changes a
+ * second.
+ */
 const PRESSURE = { burst: 15, busy: 75 };
 const PRESSURE_HALF_LIFE = 500;
-/** During a burst, claims wait this much longer, so that admissions have the API server to themselves. */
+/**
+ * During a burst, quota claims are delayed this much more, so that they do not compete with admissions for
+ * the API server.
+ */
 const BURST_DELAY = 10_000;
-/** How long one round may keep admissions from running. */
+/** The longest that one round may block the event loop, in milliseconds. */
 const TIME_SLICE = 10;
 
 export interface Task {
   object: ObjectRef;
   failures: number;
-  /** The object has gone, and its claims have waited for one of that name. */
+  /**
+   * The object is gone, and its quota claims have already waited for a new object of the same name. They may
+   * now be deleted.
+   */
   releasing?: true;
 }
 
-/** The objects whose claims may be wrong, and the pace at which they are looked at. */
+/** A rate-limited work queue of the objects whose quota claims may be out of date. */
 export class QuotaClaimBacklog {
   readonly #tasks = new Map<string, Task & { due: number }>();
   #pressure = 0;
@@ -27,7 +39,7 @@ export class QuotaClaimBacklog {
 
   constructor(private readonly clock: Clock) {}
 
-  /** An object that already waits keeps its turn. */
+  /** Queues an object. If it is already queued, it keeps its earlier due time. */
   add({ kind, namespace, name }: ObjectRef, delay: number): void {
     const object = { kind, namespace, name };
     if (!this.#tasks.has(objectKey(object))) this.retry({ object, failures: 0 }, delay);
@@ -41,7 +53,10 @@ export class QuotaClaimBacklog {
     this.#pressure++;
   }
 
-  /** Offers due tasks to `start` until enough writes are under way. It gives nothing for one that needs none. */
+  /**
+   * Passes due tasks to `start` until the round's allowance of writes is used. `start` returns `undefined`
+   * for a task that needs no write.
+   */
   round<T>(isReady: (object: ObjectRef) => boolean, start: (task: Task) => T | undefined): T[] {
     const now = this.clock.monotonic();
     this.#pressure *= 0.5 ** ((now - this.#lastRound) / PRESSURE_HALF_LIFE);

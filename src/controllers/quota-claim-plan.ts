@@ -26,7 +26,10 @@ export const allocationsOf = (charges: readonly Charge[]) =>
     bucket: bucketName(account),
   }));
 
-/** Every consumer of a type is charged the same amount. */
+/**
+ * A line item's amount of each type. Every consumer of a type is charged the same amount, so one entry stands
+ * for them all.
+ */
 const amountsOf = ({ charges }: LineItem) =>
   new Map(charges.map(({ account, amount }) => [account.type, amount]));
 
@@ -51,16 +54,21 @@ function desiredQuotaClaim(entry: UsageEntry, lineItem: LineItem, namespace: str
 }
 export type DesiredQuotaClaim = ReturnType<typeof desiredQuotaClaim>;
 
-/** What to do for one bill. With no `write`, the record is right as it is. */
+/** What to do about one line item's quota claim. Without `write`, the stored quota claim is already right. */
 export interface Step {
-  /** Absent where this object's claim was resolved before. */
+  /** The label for the resolutions metric. Absent if this object's quota claim was resolved earlier. */
   resolution?: Resolution;
-  /** The claim of Berth's own that stands for this bill: to keep, to update, or to replace if it is not granted. */
+  /**
+   * Berth's existing quota claim for this line item. It is kept, updated, or replaced if it is not granted.
+   */
   existing?: QuotaClaimRecord;
   write?: DesiredQuotaClaim;
 }
 
-/** A hand-written claim stands for a bill if it reserves some of its types, and enough of each of those. */
+/**
+ * Whether a granted reservation makes Berth's own quota claim unnecessary: it has some of the line item's
+ * types, and enough of each of those.
+ */
 function covers({ handWritten, granted }: QuotaClaimRecord, lineItem: LineItem): boolean {
   const amounts = amountsOf(lineItem);
   const shared = handWritten?.spec.requests.filter(({ resourceType }) => amounts.has(resourceType)) ?? [];
@@ -112,7 +120,10 @@ function stepFor(
   };
 }
 
-/** What makes an object's claims say what it is charged. `released` are Berth's own that record nothing any more. */
+/**
+ * Plans the writes that make an object's quota claims match its charges. `released` are Berth's quota claims
+ * that match no charge any more.
+ */
 export function planQuotaClaims(
   object: ObjectRef,
   entry: UsageEntry | undefined,

@@ -18,20 +18,31 @@ import {
 } from './quota-claim-plan.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
-/** A new pod is usually bound within this, and then its claim is written once, for the fact and not the worst case. */
+/**
+ * A new pod is usually bound within this delay. Its quota claim is then written once, with the actual model
+ * and not the worst case.
+ */
 const WRITE_DELAY = 200;
-/** A claim outlives its object by this, so that one made again under its name reuses it. */
+/**
+ * A quota claim is deleted this long after its object, so that a new object of the same name can reuse it.
+ */
 const RELEASE_AFTER = 2000;
 
-/** Records each charge as a ResourceClaim, behind admissions and at a bounded rate. What is counted is the object. */
+/**
+ * Writes a quota claim for each charge, in the background and at a bounded rate. These are only a record:
+ * usage is counted from the objects themselves.
+ */
 export class QuotaClaimWriter implements Controller {
   readonly name = 'claim-writer';
   readonly minInterval = ROUND;
   readonly resyncPeriod = 0;
   readonly #backlog: QuotaClaimBacklog;
-  /** The resolutions that have been counted for the object that now has each name. */
+  /** The resolutions already counted in the metric for each object, so that retries are not counted again. */
   readonly #counted = new Map<string, { uid: string; resolutions: string[] }>();
-  /** The version of this writer's last write. The cache must reach it, or a claim would be written twice. */
+  /**
+   * The resourceVersion of the last write. Planning waits for the view to reach it, or a quota claim would be
+   * written twice.
+   */
   #written = 0;
 
   constructor(private readonly leader: LeaderContext) {
@@ -72,7 +83,7 @@ export class QuotaClaimWriter implements Controller {
     await Promise.all(this.#backlog.round((object) => this.#isKnown(object), start));
   }
 
-  /** Whether the view can be believed when it says what this object is charged. */
+  /** Whether the view is synced enough for this object's charges to be trusted. */
   #isKnown(object: ObjectRef): boolean {
     const { view } = this.leader;
     if (!view.kinds.has(object.kind)) return true;
@@ -147,7 +158,8 @@ export class QuotaClaimWriter implements Controller {
       return await this.leader.client.create(QUOTA_CLAIMS, { metadata, spec });
     } catch (error) {
       if (!hasCode(error, 409)) throw error;
-      // The cache lacks a claim of that name. Learn its version, so that the next plan is made with it in view.
+      // A quota claim of this name exists, but the view lacks it. Note its resourceVersion, so that the next
+      // plan waits until the view has it.
       const live = await this.#counting(object, 'get_failed', this.leader.client.get(QUOTA_CLAIMS, metadata));
       if (live) this.#note(live);
       throw error;
@@ -176,7 +188,10 @@ export class QuotaClaimWriter implements Controller {
     this.#written = Math.max(this.#written, versionOf(written));
   }
 
-  /** An object counts once among the outcomes, and once for each way in which the writer failed on it. */
+  /**
+   * Increments the resolutions metric. An object counts once for its outcome, and once for each kind of
+   * failure.
+   */
   #count(object: ObjectRef, resolution: Resolution | undefined): void {
     const uid = this.leader.view.usage.get(object)?.uid;
     if (!resolution || uid === undefined) return;

@@ -54,7 +54,7 @@ async function reconcileReservation(
   if (short)
     return deny('QuotaExceeded', describeExhaustion(view, { ...short, requested: short.amount }, ''));
   try {
-    // This write passes through the webhook like anybody's, and it is the webhook that decides.
+    // This status update goes through Berth's own webhook, where the ledger decides whether it fits.
     await grant();
   } catch (error) {
     if (!hasCode(error, 403, 429, 503) || error.unauthorized) throw error;
@@ -63,7 +63,7 @@ async function reconcileReservation(
   }
 }
 
-/** Grants hand-written claims as room allows, oldest first. */
+/** Grants reservations (hand-written quota claims) as room allows, oldest first. */
 export function reservationController(leader: LeaderContext): Controller {
   const { view } = leader;
   return {

@@ -83,7 +83,7 @@ function failuresByPolicy({ usage }: View): Map<string, number> {
   return keys.reduce((counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1), new Map<string, number>());
 }
 
-/** Keeps the conditions of profiles, policies, registrations and grants. */
+/** Keeps the conditions of profiles, policies, registrations and grants up to date. */
 export function statusController(
   leader: LeaderContext,
   webhooks: WebhookConfigurationController,
@@ -98,7 +98,8 @@ export function statusController(
     );
     return forEachWhileLeading(leader, all, async ({ kind, object, policy: compiled }) => {
       const verdict = readiness(view, compiled, webhooks);
-      // A new leader has yet to confirm what the last one knew, which is no reason to flap.
+      // A new leader needs a moment to sync and to probe the webhooks. Do not turn an already Ready object to
+      // Syncing meanwhile.
       const wasReady = conditionOf(object.status, 'Ready')?.status === 'True';
       const current = object.status?.observedGeneration === object.metadata.generation;
       if (verdict.reason === 'Syncing' && wasReady && current && view.clock.monotonic() - startedAt < 30_000)

@@ -23,19 +23,28 @@ import {
   webhooksOf,
 } from '../registration/webhook-configuration.ts';
 
-/** The configurations are not watched, so a change by hand, or a new caBundle, is found this soon. */
+/**
+ * The webhook configurations are polled, not watched. A manual edit or a new caBundle is noticed within this
+ * time.
+ */
 const RECHECK = 3000;
-/** One API server's answer says nothing of the others, or of other replicas' watches. */
+/**
+ * A probe proves only that one API server has the new configuration. This allows time for the others, and for
+ * other replicas' views.
+ */
 const PROPAGATION = 1000;
 
-/** Keeps the generated webhook configurations in step with the policies, and learns when they have taken effect. */
+/**
+ * Keeps the generated webhook configurations in step with the policies, and probes until they have taken
+ * effect.
+ */
 export class WebhookConfigurationController implements Controller {
   readonly name = 'webhook-rules';
   readonly minInterval = 100;
   readonly resyncPeriod = RECHECK;
-  /** The revisions of the sources for which the API server is known to call Berth. */
+  /** The revisions of the policies for which the API server is known to call Berth. */
   inForce: ReadonlySet<string> = new Set();
-  /** Why the newest rules are not known to be in force. */
+  /** What a policy that is not in `inForce` is waiting for, for its status. */
   waitingFor = 'the API server to start calling Berth';
 
   #checked?: { inputs: unknown[]; at: number };
@@ -46,7 +55,8 @@ export class WebhookConfigurationController implements Controller {
 
   async reconcile(): Promise<void> {
     const { view } = this.leader;
-    // Rules written from half a view would switch enforcement off.
+    // Configurations built from a partly synced view would leave out policies, and so turn their enforcement
+    // off.
     if (
       kindsNotSynced(view, [...view.policyCache.stores.map(({ kind }) => kind.key), kindKey(DEVICE_CLASSES)])
     )
@@ -54,7 +64,8 @@ export class WebhookConfigurationController implements Controller {
     const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
       (kind) => view.kinds.get(kind)?.served,
     );
-    // A governed kind whose API is down cannot be written either, and must not hold up the rules of the others.
+    // Do not wait for a trigger kind whose API is down. Nobody can write that kind either, and other policies
+    // must still take effect.
     const undiscovered = (kind: string) =>
       view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.watchError;
     if (served[0] === undefined || [...view.policies.claimPolicies.keys()].some(undiscovered)) return;

@@ -5,10 +5,16 @@ import { CelError, Compiler, type Expression } from '../cel/compiler.ts';
 import { Quantity, toCel } from '../cel/values.ts';
 import { attributeText, type Device } from './device.ts';
 
-/** A tenant writes these, and each may run over every device in the cluster. Real ones take under 100 steps. */
+/**
+ * The CEL step budget of a DRA selector. Tenants write these, and each may run on every device in the
+ * cluster. Real ones take under 100 steps.
+ */
 const BUDGET = 1000;
 
-/** Signs that a selector may read attributes that it does not spell out. */
+/**
+ * Matches a selector that may read attributes whose names are not in its text, through a macro, a computed
+ * index or an escape.
+ */
 const INDIRECT =
   /\b(all|exists|exists_one|map|filter|size|bind)\s*\(|\[(?!\??\s*("[^"\\]*"|'[^'\\]*')\s*\])|\\/;
 
@@ -24,7 +30,7 @@ class Domains extends Map<string, Map<string, unknown>> {
       const [domain = '', id = ''] = name.split('/');
       getOrCreate(domains, domain, () => new Map<string, unknown>()).set(id, convert(value));
     }
-    // The CEL library tells a map by its constructor.
+    // The CEL library recognises a map by its `constructor`, so this subclass has to pose as Map.
     return Object.defineProperty(new Domains(domains), 'constructor', { value: Map });
   }
 }
@@ -40,7 +46,10 @@ const celDevice = (device: Device) =>
     ['capacity', Domains.of(device.capacity, (value) => new Quantity(parseNanos(value)))],
   ]);
 
-/** A DRA selector. Devices that agree on everything that it mentions share one evaluation. */
+/**
+ * A compiled DRA selector. Its result is cached by the attributes that it mentions, so identical devices need
+ * one evaluation.
+ */
 class Selector {
   readonly #mentions = new Map<string, boolean>();
   readonly #verdicts = new LRUCache<string, boolean>({ max: 64 });
@@ -81,13 +90,17 @@ class Selector {
       run();
     } catch (error) {
       if (!(error instanceof CelError)) throw error;
-      // A missing attribute says nothing of other devices; a spent budget would be spent on each of them.
+      // An error with an offset, such as a missing attribute, concerns only this device. One without is an
+      // exhausted budget, which would recur on every device, so stop evaluating this selector.
       if (error.offset === undefined) this.#expression = undefined;
     }
   }
 }
 
-/** Judges DRA selectors. One that Berth cannot evaluate counts as selecting the device, which is the worst case. */
+/**
+ * Evaluates DRA selectors. One that Berth cannot evaluate is assumed to match, so that the charge is never
+ * too low.
+ */
 export class DeviceSelectors {
   readonly #compiler = new Compiler(['device'], { budget: BUDGET, extraFunctions: ['bind'] });
   readonly #compiled = new LRUCache<string, Selector>({ max: 512 });

@@ -17,7 +17,7 @@ export interface Device {
   healthy: boolean;
 }
 
-/** A name without a domain belongs to its driver's. */
+/** An attribute or capacity name without a domain is in the driver's domain. */
 const qualify = (driver: string, name: string): string => (name.includes('/') ? name : `${driver}/${name}`);
 
 export function attributeText(device: Device, name: string): string | undefined {
@@ -25,7 +25,10 @@ export function attributeText(device: Device, name: string): string | undefined 
   return value instanceof SemVer ? value.raw : value?.toString();
 }
 
-/** Reads slices. The tens of thousands of devices in a large cluster share one copy of what they repeat. */
+/**
+ * Reads the devices of ResourceSlices. Repeated strings and capacities are shared, because a large cluster
+ * has tens of thousands of devices.
+ */
 export class DeviceReader {
   readonly #texts = new Interner<string>();
   readonly #versions = new Interner<SemVer>();

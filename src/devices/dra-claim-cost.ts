@@ -33,16 +33,25 @@ function memoryIn(capacity: ResourceList | undefined): bigint | undefined {
   return memory && parseAmount(memory[1]);
 }
 
-/** What one request, or one of its alternatives, can get. */
+/**
+ * The models that one DRA request, or one of its alternatives, can be allocated. `undefined` is any model
+ * that the profile does not list.
+ */
 export interface ModelOptions {
   models: (Model | undefined)[];
-  /** Every model that it could get if one were published tomorrow, and that it has no guard against. */
+  /**
+   * Every model that the request has no exclusion selector for, whether or not such a device is published
+   * today.
+   */
   notExcluded: (Model | undefined)[];
-  /** The most that it can cost when it is kept to these models. */
+  /** The request's highest possible cost if it is restricted to these models. */
   cost(models: (Model | undefined)[]): Amounts;
 }
 
-/** `All` takes every match on one node, and every match that all nodes can reach. */
+/**
+ * The cost of `allocationMode: All`: the matching devices of the node that has most, plus those that every
+ * node can reach.
+ */
 function costOfAll(profile: Profile, devices: readonly Device[]): Amounts {
   const cost = (some: Device[] = []) =>
     sumAmounts(some.map((one) => profile.cost(profile.modelOfDevice(one), ONE_UNIT)));
@@ -111,7 +120,7 @@ function classOf(result: AllocationResult, requests: DeviceRequest[]): string {
 export const isResultOf = (profile: Profile, result: AllocationResult, requests: DeviceRequest[]): boolean =>
   profile.listsDriver(result.driver) || profile.listsClass(classOf(result, requests));
 
-/** Whether a pod that asks for this class as an extended resource is charged for that. */
+/** Whether the profile charges the pod itself when it asks for this DeviceClass as an extended resource. */
 const podPaysFor = (profile: Profile, className: string, inventory: Inventory): boolean =>
   profile.listsClass(className) ||
   [IMPLICIT_RESOURCE_PREFIX + className, inventory.classes.get(className)?.extendedResourceName ?? ''].some(
@@ -124,7 +133,7 @@ function resultCost(profile: Profile, result: AllocationResult, inventory: Inven
   return profile.worstCost(models, ONE_UNIT, memoryIn(result.consumedCapacity));
 }
 
-/** The worst that a claim can still get; once it is allocated, what it got. */
+/** A DRA claim's cost: the most that it could be allocated, and once it is allocated, what it got. */
 export function draClaimCost(
   profile: Profile,
   { requests, results, forExtendedResources }: DraClaimDevices,

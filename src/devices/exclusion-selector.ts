@@ -3,7 +3,10 @@ import { quote } from '../cel/compiler.ts';
 import type { Inventory } from './inventory.ts';
 import type { Model, Profile } from './profile.ts';
 
-/** Each form is false, and not an error, for a device without the attribute: an error would abort scheduling. */
+/**
+ * CEL that tests one device attribute. It is false, not an error, on a device without the attribute, because
+ * an error would abort scheduling.
+ */
 function hasValue(name: string, value: string, inventory: Inventory): string {
   const [domain = '', id = ''] = name.split('/');
   const attribute = `device.attributes[${quote(domain)}][?${quote(id)}]`;
@@ -21,13 +24,16 @@ const canBothMatch = (a: Model, b: Model): boolean =>
     b.attributes.every((other) => other[0] !== name || other[1] === value),
   );
 
-/** The DRA selector that keeps a request off one model, or off every unlisted one. */
+/**
+ * The DRA selector that excludes one model or, given `undefined`, every model that the profile does not list.
+ */
 export function exclusionSelector(profile: Profile, model: Model | undefined, inventory: Inventory): string {
   const matches = ({ attributes }: Model) =>
     `(${attributes.map(([name, value]) => hasValue(name, value, inventory)).join(' && ')})`;
   const models = profile.draModels;
   if (!model) return models.map(matches).join(' || ') || 'false';
-  // A device that an earlier entry also matches is that entry's model, and stays allowed.
+  // A device belongs to the first model that it matches, so one that also matches an earlier model stays
+  // allowed.
   const earlier = models.slice(0, models.indexOf(model)).filter((other) => canBothMatch(other, model));
   return [`!${matches(model)}`, ...earlier.map(matches)].join(' || ');
 }

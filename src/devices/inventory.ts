@@ -13,7 +13,7 @@ import type { Profile } from './profile.ts';
 export interface NodeInfo {
   name: string;
   labels?: StringMap;
-  /** The extended resources of which it has any, healthy or not. */
+  /** The extended resources that the node has any of, healthy or not. */
   resources: string[];
 }
 
@@ -25,10 +25,12 @@ interface Slice {
 
 const poolKey = (driver: string, pool: string) => `${driver}/${pool}`;
 
-/** The hardware that the cluster has published. Each setter says whether a charge may have changed. */
+/**
+ * The nodes, devices and DeviceClasses of the cluster. Each setter returns whether a charge may have changed.
+ */
 export class Inventory {
   readonly nodes = new Map<string, NodeInfo>();
-  /** What the agents have published, by node. */
+  /** The node agents' reports, by node name. */
   readonly reports = new Map<string, NumaReport>();
   readonly classes = new Map<string, DeviceClass['spec']>();
   readonly #slices = new Map<string, Slice>();
@@ -100,7 +102,10 @@ export class Inventory {
     return this.#pools.get(poolKey(driver, pool))?.find(({ name }) => name === device);
   }
 
-  /** The published devices that may pass all the selectors. The same array until the inventory changes. */
+  /**
+   * The published devices that may match all these selectors. It returns the same array until the inventory
+   * changes, so callers can cache by it.
+   */
   matching(expressions: readonly string[]): readonly Device[] {
     const selection = getOrCreate(this.#selections, JSON.stringify(expressions), () => ({
       byPool: new WeakMap<object, Device[]>(),

@@ -4,7 +4,10 @@ import { isEmptyTerm, matchesRequirement, matchesNodeTerm, type NodeSelectorTerm
 import type { Inventory, NodeInfo } from './inventory.ts';
 import type { Model, Profile } from './profile.ts';
 
-/** A pod's extended resources, and what it says of where it may run. */
+/**
+ * A pod's extended resource requests, and the constraints that decide which nodes, and so which models, it
+ * can get.
+ */
 export interface ExtendedResourceRequests {
   requests: Amounts;
   nodeName?: string;
@@ -12,7 +15,10 @@ export interface ExtendedResourceRequests {
   terms?: NodeSelectorTerm[];
 }
 
-/** Stands for every value of the model label that nothing names. No real label can be this. */
+/**
+ * Stands for any value of the model label that neither the profile nor the pod names. It is not a valid label
+ * value, so it cannot collide.
+ */
 export const OTHER_VALUE = '*';
 
 export function requestsForProfile(
@@ -25,7 +31,10 @@ export function requestsForProfile(
   );
 }
 
-/** The models that DRA may give for an extended resource, and that no label can tell of. */
+/**
+ * For an extended resource that DRA serves: the models defined only by DRA attributes. Node labels say
+ * nothing about these, so the pod may get any of them.
+ */
 function unlabelledModels(
   profile: Profile,
   resource: string,
@@ -46,7 +55,10 @@ function unlabelledModels(
     : [];
 }
 
-/** The cost on a node whose model label has this value. Without the label, the node could hold any model. */
+/**
+ * A pod's cost on a node whose model label has this value. A node without the label could have any model, so
+ * it gets the worst case.
+ */
 export function costOnLabel(
   profile: Profile,
   pod: ExtendedResourceRequests,
@@ -65,8 +77,8 @@ export function costOnLabel(
 }
 
 /**
- * The values of the model label that an unbound pod accepts, `undefined` for none at all.
- * Today's nodes are not consulted: one of any model may join before the pod is bound.
+ * The values of the model label that an unbound pod's selector and affinity accept. `undefined` is a node
+ * without the label. Existing nodes are ignored, because one of any model may join before the pod is bound.
  */
 export function acceptedValues(profile: Profile, pod: ExtendedResourceRequests): (string | undefined)[] {
   const label = profile.spec.modelLabel;
@@ -98,7 +110,10 @@ export function modelLabelOf(profile: Profile, node: NodeInfo | undefined): stri
   return label === undefined ? OTHER_VALUE : ownValue(node?.labels, label);
 }
 
-/** The most that the pod would cost in any place where it can still end up: one place, once it has a node. */
+/**
+ * A pod's cost: the highest over all nodes that it could be scheduled to, and once it is bound, the cost on
+ * its node.
+ */
 export function podCost(profile: Profile, pod: ExtendedResourceRequests, inventory: Inventory): Amounts {
   const values = pod.nodeName
     ? [modelLabelOf(profile, inventory.nodes.get(pod.nodeName))]

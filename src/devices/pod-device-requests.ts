@@ -8,21 +8,24 @@ import type { Profile } from './profile.ts';
 export interface PodDraClaim {
   entry: string;
   fromTemplate: boolean;
-  /** Of the template or the DRA claim. */
+  /** The name of the ResourceClaimTemplate or the DRA claim. */
   name: string;
-  /** Absent while that does not exist. */
+  /** Absent while that template or DRA claim does not exist. */
   devices?: DeviceClaim;
   /** Made by the scheduler for another pod's extended resources. */
   forExtendedResources?: boolean;
 }
 
-/** All the devices that a pod asks for, by either route. */
+/** All the devices that a pod asks for, as extended resources and through DRA. */
 export interface PodDeviceRequests {
   extended?: ExtendedResourceRequests;
   draClaims: PodDraClaim[];
 }
 
-/** A request counts as its first alternative in the profile, and `All` as the most that the API allows. */
+/**
+ * Counts the profile's devices in a DRA claim. A request counts as its first alternative that is in the
+ * profile, and `All` as the API's maximum.
+ */
 export function countInDraClaim(profile: Profile, claim: DeviceClaim | undefined): number {
   return (claim?.requests ?? []).reduce((sum, request) => {
     const first = alternativesOf(request).find(({ deviceClassName }) => profile.listsClass(deviceClassName));

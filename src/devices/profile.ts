@@ -13,7 +13,10 @@ export interface Model {
   attributes: [name: string, value: string][];
 }
 
-/** A DeviceProfile, ready to classify and price devices. An `undefined` model is an unlisted one. */
+/**
+ * A DeviceProfile, ready to classify and price devices. Throughout, an `undefined` model is one that the
+ * profile does not list.
+ */
 export class Profile {
   readonly name: string;
   readonly spec: DeviceProfile['spec'];

@@ -15,10 +15,13 @@ import {
 } from './pod-cost.ts';
 import type { Model, Profile } from './profile.ts';
 
-/** How much more of a type the object's consumers can all take. */
+/** How much more of a resource type fits in all of the object's buckets. */
 export type RoomByType = (type: string) => bigint;
 
-/** No choice of model changes the total, so steering leaves that to the ledger. */
+/**
+ * Whether a cost fits in the per-model and memory types. The total is ignored, because no choice of model
+ * changes it.
+ */
 const fitsModels = (profile: Profile, cost: Amounts, room: RoomByType): boolean =>
   [...cost].every(([type, amount]) => type === profile.name || amount === 0n || amount <= room(type));
 
@@ -30,8 +33,8 @@ function requireInEveryTerm(terms: NodeSelectorTerm[] | undefined, added: Requir
 }
 
 /**
- * The required node terms that keep a pod off the models that its consumers lack room for.
- * Nothing where every model fits, and nothing where none would be left: the ledger then refuses the pod.
+ * Returns required node affinity terms that keep a pod off the models without room. Returns `undefined` if
+ * every model fits, or if none does, in which case the ledger refuses the pod.
  */
 export function steerPod(
   profile: Profile,
@@ -58,7 +61,8 @@ export function steerPod(
   const labels = new Set(nodes.map((node) => modelLabelOf(profile, node)));
   if (labels.size > 0 && ![...labels].some((value) => value !== undefined && fits(value))) return undefined;
 
-  // NotIn cannot exclude a value that nobody has named yet.
+  // If unlisted models do not fit, only `In` will do: `NotIn` cannot exclude label values that are not known
+  // yet.
   if (values.includes(OTHER_VALUE) && !kept.includes(OTHER_VALUE)) {
     return requireInEveryTerm(pod.terms, [{ key, operator: 'In', values: kept }]);
   }
@@ -69,7 +73,7 @@ export function steerPod(
 
 interface RequestOptions {
   alternatives: { request: ExactRequest; options: ModelOptions }[];
-  /** The least that it costs in each type, whichever model it gets. */
+  /** The least that the request costs in each type, whichever model it gets. */
   floor: Amounts;
 }
 
@@ -84,7 +88,10 @@ function requestOptionsOf(profile: Profile, request: DeviceRequest, inventory: I
   return { alternatives, floor: minAmounts(costs) };
 }
 
-/** A model with no published device is excluded too if it would not fit: a node with one may join. */
+/**
+ * The models that do not fit. One with no published device is included, because a node that has it may join
+ * later.
+ */
 function modelsToExclude(
   profile: Profile,
   options: ModelOptions,
@@ -100,8 +107,8 @@ function modelsToExclude(
 }
 
 /**
- * A claim's requests, with guards against the models that its consumers lack room for.
- * Nothing where every model fits, and nothing where a request would be left without any.
+ * Returns a DRA claim's requests with selectors that exclude the models without room. Returns `undefined` if
+ * every model fits, or if some request would have no model left.
  */
 export function steerDraClaim(
   profile: Profile,
@@ -111,7 +118,8 @@ export function steerDraClaim(
 ): DeviceRequest[] | undefined {
   const steered = structuredClone([...requests]);
   const choices = steered.map((request) => requestOptionsOf(profile, request, inventory));
-  // Each request may use what is left after the worst case of those before it, and the floor of those after.
+  // Each request may use the room left after the worst case of the earlier requests and the best case of the
+  // later ones.
   const reserved = choices.map((choice) => choice.floor);
   let changed = false;
 

@@ -26,7 +26,7 @@ export const actionsOf = (rules: readonly PolicyRule[], namespace?: string): Nam
     ),
   );
 
-/** Asks the authorizer about somebody, or with no `who` about the caller. */
+/** Checks an action with a SubjectAccessReview, or without `who`, with a SelfSubjectAccessReview. */
 export async function isAllowed(
   client: KubeClient,
   action: NamedAction,

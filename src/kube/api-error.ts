@@ -20,7 +20,7 @@ export function describeAction({ verb, group, resource }: Action): string {
 export const ruleFor = ({ verb, group, resource }: Action): string =>
   `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb}]}`;
 
-/** A request that failed. `code` is 0 where no answer came, so a write may or may not have been stored. */
+/** A failed API request. `code` is 0 if no response arrived, so a write may or may not have been stored. */
 export class ApiError extends Error {
   constructor(
     readonly action: Action,
@@ -41,7 +41,7 @@ export class ApiError extends Error {
     return new ApiError(action, parsed?.code ?? code, parsed?.message ?? `HTTP ${code}`, parsed?.reason);
   }
 
-  /** Refused by the authorizer, rather than by an admission rule, which answers 403 too. */
+  /** Whether RBAC refused the request. Admission webhooks answer 403 too, so the code is not enough. */
   get unauthorized(): boolean {
     return this.code === 403 && isRbacDenial(this.detail);
   }
@@ -52,7 +52,7 @@ const isRbacDenial = (detail: string): boolean => /forbidden: User ".*" cannot /
 export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =>
   error instanceof ApiError && codes.includes(error.code);
 
-/** Gives `undefined` where the request fails with one of these codes. */
+/** Returns `undefined` instead of throwing if the request fails with one of these HTTP codes. */
 export async function ignoreCodes<T>(request: Promise<T>, ...codes: number[]): Promise<T | undefined> {
   try {
     return await request;

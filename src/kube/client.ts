@@ -45,7 +45,7 @@ export class KubeClient {
   constructor(
     config: KubeConfig,
     component: Component,
-    /** Hears how each request ended. */
+    /** Called after each request, with its error if it failed. */
     private readonly observe?: (action: Action, error?: ApiError) => void,
   ) {
     this.#transport = new Transport(config);
@@ -125,7 +125,10 @@ export class KubeClient {
     );
   }
 
-  /** Visits one consistent snapshot a page at a time, and gives its version. Items have no `kind`. */
+  /**
+   * Lists a kind page by page, calls `visit` for each item, and returns the list's resourceVersion. Items
+   * have no `kind`.
+   */
   async forEach(
     resource: Resource,
     visit: (item: JsonObject) => void,

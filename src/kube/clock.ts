@@ -1,10 +1,10 @@
 export type Cancel = () => void;
 
-/** Time and chance, passed in so that a simulation can own both. All durations are in milliseconds. */
+/** Time and randomness, injected so that a simulation can control both. All durations are in milliseconds. */
 export interface Clock {
   /** Since the epoch. */
   now(): number;
-  /** Never jumps, so it is the one to measure with. */
+  /** Unaffected by changes to the wall clock. Use it for durations. */
   monotonic(): number;
   after(delay: number, run: () => void): Cancel;
   random(): number;

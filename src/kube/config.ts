@@ -9,7 +9,10 @@ export interface ConfigOptions {
   context?: string;
 }
 
-/** Looks where kubectl does, then in the pod. Unlike the library's default, it never falls back to localhost. */
+/**
+ * Loads the kubeconfig as kubectl does, or else the in-cluster config. Unlike the client library, it never
+ * falls back to localhost.
+ */
 export function loadConfig({ kubeconfig, context }: ConfigOptions, env = process.env): KubeConfig {
   const config = new KubeConfig();
   const candidates = env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [join(homedir(), '.kube', 'config')];

@@ -2,7 +2,10 @@ import { DRA_TEMPLATES } from '../api/resource.ts';
 import { ignoreCodes } from './api-error.ts';
 import type { CallOptions, KubeClient } from './client.ts';
 
-/** No API says whether this feature gate is on. With it off, a request that has only alternatives is invalid. */
+/**
+ * Detects the DRAPrioritizedList feature gate, which no API reports. With it off, the API server rejects a
+ * dry run that uses `firstAvailable`.
+ */
 export async function hasPrioritizedLists(
   client: KubeClient,
   namespace: string,

@@ -31,7 +31,10 @@ export interface LeaderElectorOptions {
   onError(error: unknown): void;
 }
 
-/** Leader election by Lease. Expiry is judged by how long a version has been seen, so clocks need not agree. */
+/**
+ * Leader election with a Lease, as in client-go. A Lease expires when it has not changed for its duration on
+ * this replica's clock, so clocks need not agree.
+ */
 export class LeaderElector {
   readonly #duration: number;
   #observed?: { lease: Lease; since: number };
@@ -68,7 +71,8 @@ export class LeaderElector {
     const elected = !this.#leadership;
     const leadership = (this.#leadership ??= { controller: new AbortController() });
     leadership.cancelDeadline?.();
-    // A leader that cannot renew stops well before any other may start.
+    // The renew deadline: a leader that cannot renew stops after two thirds of the lease, well before another
+    // can take over.
     leadership.cancelDeadline = clock.after(started + (this.#duration * 2) / 3 - clock.monotonic(), () => {
       this.#stepDown();
     });

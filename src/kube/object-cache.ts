@@ -5,7 +5,7 @@ import type { ReflectorStore } from './reflector.ts';
 
 const keyOf = (object: JsonObject): string => nameKey(identityOf(object));
 
-/** A plain copy of a few objects, each in the form that `read` gives it. */
+/** A cache of a few whole objects, filled by a reflector. `read` converts each one. */
 export class ObjectCache<T> implements ReflectorStore {
   #items?: Map<string, T>;
   #watchError?: ApiError;
@@ -15,7 +15,7 @@ export class ObjectCache<T> implements ReflectorStore {
     private readonly onChange: () => unknown,
   ) {}
 
-  /** Why the copy cannot be relied on, if it cannot. */
+  /** Why the cache is not synced, or `undefined` if it is. */
   get whyNotSynced(): string | undefined {
     return this.#watchError?.message ?? (this.#items ? undefined : 'waiting for a first list');
   }
@@ -46,7 +46,7 @@ export class ObjectCache<T> implements ReflectorStore {
   }
 
   bookmark(): void {
-    // It has no use for versions.
+    // This cache does not track resourceVersions.
   }
 
   setWatchError(watchError: ApiError | undefined): void {

@@ -15,7 +15,7 @@ function segment(text: string): string {
 export const groupPath = ({ group, version }: Pick<Resource, 'group' | 'version'>): string =>
   group ? `/apis/${segment(group)}/${segment(version)}` : `/api/${segment(version)}`;
 
-/** What a request does, and the path that it goes to. */
+/** A request's RBAC attributes, for error messages, and its URL path. */
 export function actionAndPath(
   verb: string,
   resource: Resource,

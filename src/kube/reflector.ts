@@ -4,18 +4,27 @@ import { ApiError, hasCode } from './api-error.ts';
 import type { KubeClient } from './client.ts';
 import { backoff, sleep, type Clock } from './clock.ts';
 
-/** Where a kind's objects go. Versions are resourceVersions, as numbers. */
+/**
+ * Receives the objects that `listAndWatch` reads, like client-go's Store. Versions are resourceVersions, as
+ * numbers.
+ */
 export interface ReflectorStore {
   /** Nothing takes effect until `commit`, so a list that fails half way changes nothing. */
   beginList(): { add(object: JsonObject): void; commit(version: number): void };
   upsert(object: JsonObject): void;
   remove(object: JsonObject): void;
   bookmark(version: number): void;
-  /** An error while the kind cannot be followed; `undefined` once a watch is open again. */
+  /**
+   * Called with the error while the kind cannot be listed or watched, and with `undefined` once a watch opens
+   * again.
+   */
   setWatchError(watchError: ApiError | undefined): void;
 }
 
-/** A sink for a reader that only reacts to objects, and need not know what a list no longer has. */
+/**
+ * A store that only calls event handlers. It keeps no objects, so it misses deletions that happen between two
+ * lists.
+ */
 export function eventHandlerStore(
   upsert: (object: JsonObject) => void,
   remove?: (object: JsonObject) => void,
@@ -34,14 +43,20 @@ export interface ReflectorOptions {
   clock: Clock;
   signal: AbortSignal;
   query?: Record<string, string>;
-  /** How long the server keeps one watch open. One that outlives this by a sixth has stalled. */
+  /**
+   * The `timeoutSeconds` of each watch. A watch that is still open a sixth of that later has stalled, and is
+   * dropped.
+   */
   watchSeconds?: number;
 }
 
 export const versionOf = (object: JsonObject): number =>
   Number(valueAt(object, ['metadata', 'resourceVersion']));
 
-/** Lists a kind and follows it through every failure. Returns when the signal aborts, or the kind is no longer served. */
+/**
+ * A reflector: lists a kind, then watches it, and retries through every failure. Returns when the signal
+ * aborts, or the kind is no longer served.
+ */
 export async function listAndWatch(
   client: KubeClient,
   resource: Resource,
@@ -93,7 +108,8 @@ export async function listAndWatch(
       );
     } catch (error) {
       if (hasCode(error, 404)) return;
-      // A version that has expired, or that a restarted server has not reached, needs a new list.
+      // List again if the resourceVersion has been compacted (410), or a restarted API server has not reached
+      // it (504).
       if (hasCode(error, 410) || (attempt.opened && hasCode(error, 504))) version = undefined;
       else if (!attempt.opened && !options.signal.aborted) {
         const action = { verb: 'list', group: resource.group, resource: resource.plural };

@@ -1,6 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 
-/** An answer that is not JSON, such as a proxy's, is read as a Status with that message. */
+/**
+ * Parses a response body. One that is not JSON, such as a proxy's error page, becomes a Status with that text
+ * as its message.
+ */
 export async function readJson(response: IncomingMessage): Promise<unknown> {
   let text = '';
   for await (const chunk of response.setEncoding('utf8')) text += String(chunk);
@@ -9,7 +12,9 @@ export async function readJson(response: IncomingMessage): Promise<unknown> {
     : { message: text.slice(0, 200) };
 }
 
-/** A last line with no end was cut short, and is dropped. */
+/**
+ * Calls `visit` for each line of a watch stream. A last line without a newline was cut off, and is dropped.
+ */
 export async function readLines(response: IncomingMessage, visit: (line: string) => void): Promise<void> {
   let partial = '';
   for await (const chunk of response.setEncoding('utf8')) {

@@ -14,7 +14,9 @@ export interface HttpRequest {
   signal?: AbortSignal;
 }
 
-/** Tokens and certificate files rotate over minutes at the quickest. */
+/**
+ * How long loaded credentials are reused. Tokens and certificate files rotate over minutes at the quickest.
+ */
 const CREDENTIALS_TTL = 30_000;
 
 /** Keep-alive connections to one API server. The client library's own calls open a TLS connection each. */

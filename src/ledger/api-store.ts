@@ -10,18 +10,24 @@ import { bucketName } from '../quota/account.ts';
 import type { View } from '../state/view.ts';
 import type { LedgerStore } from './store.ts';
 
-/** Short enough that a review has time to try again, or to say what failed. */
+/** Short enough that an admission request has time to retry, or to report the failure. */
 const options = { timeout: 3000 };
 
 const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json';
 
 const parse = (object: JsonObject | undefined) => object && BUCKETS.schema.parse(object);
 
-/** A consumer's name may be any text. The label holds it where it can, and `spec.consumer` always does. */
+/**
+ * A consumer's name as a label value, hashed if it is not a valid one. `spec.consumer` always has the real
+ * name.
+ */
 const labelValue = (name: string): string =>
   LABEL_VALUE.test(name) ? name : hashedName(`x-${name}`.slice(0, 48), [name]);
 
-/** An object with no managedFields is never given any. That takes a third off the API server's work on each write. */
+/**
+ * Clears managedFields. The API server then stops tracking them for this object, which cuts the cost of each
+ * write by a third.
+ */
 const STOP_TRACKING_FIELDS = { metadata: { managedFields: [{}] } };
 
 export function apiStore(client: KubeClient, view: View): LedgerStore {

@@ -7,31 +7,43 @@ import type { Hold } from './hold.ts';
 import type { CachedBucket } from './cached-bucket.ts';
 import type { LedgerDeps } from './store.ts';
 
-/** Decides when one replica takes a block of one bucket, and when it gives it back. */
+/**
+ * Decides when this replica takes a block of one bucket, and when it returns it. docs/ledger.md explains
+ * blocks.
+ */
 export class BlockKeeper {
-  /** A block is here only from the reply to the write that took it until a version of the bucket lacks it. */
+  /**
+   * This replica's block. It is set when the write that took it is confirmed, and cleared when a version of
+   * the bucket no longer has it.
+   */
   current?: OwnBlock;
   #contendedAt = -Infinity;
 
   constructor(private readonly deps: LedgerDeps) {}
 
-  /** The block that the next write is to leave in place. */
+  /** The block that the next write should keep in the bucket: the current one, unless it is closed. */
   get kept(): Block | undefined {
     return this.current?.closed === false ? this.current.block : undefined;
   }
 
-  /** Whether the bucket has a block of this replica's that it has sealed, or whose reply it never got. */
+  /**
+   * Whether the bucket lists a block of this replica's that is no longer used: it is closed, or the write
+   * that took it was never confirmed.
+   */
   mustReturn({ blocks }: CachedBucket): boolean {
     return !this.kept && blocks.some(({ block }) => block.replica === this.deps.replica);
   }
 
-  /** Admits a hold from the block, if there is one and it can. */
+  /** Admits a hold from the current block, and returns whether it could. */
   take(hold: Hold, limit: bigint): boolean {
     if (this.current && this.current.inputsDigest !== this.#inputsDigest(limit)) this.#close();
     return this.current?.take(hold) ?? false;
   }
 
-  /** The status that returns this replica's block and judges nothing, so that a view with an obstacle may write it. */
+  /**
+   * The bucket status with this replica's block removed and its holds added. It judges nothing, so it is safe
+   * to write while the view is out of sync.
+   */
   statusReturningBlock(
     { stored, holds, blocks }: CachedBucket,
     withdrawn: ReadonlyMap<string, unknown>,
@@ -50,19 +62,25 @@ export class BlockKeeper {
     if (blocks.some(({ block }) => block.recalled)) this.noteContention();
   }
 
-  /** Some request is waiting for room. If blocks were taken again at once, it could wait for ever. */
+  /**
+   * Closes the block because some request is waiting for room, and takes no new one for a while. Otherwise
+   * that request could wait for ever.
+   */
   noteContention(): void {
     this.#contendedAt = this.deps.view.clock.monotonic();
     this.#close();
   }
 
-  /** Gives up a block that is not in use, or that would not be taken now. */
+  /** Closes the block if it is idle, or if the bucket no longer has enough free room to justify one. */
   closeIfUnwanted(free: () => bigint): void {
     const { current } = this;
     if (current && (current.idle || this.deps.sizing(free(), current.writeAmount) <= 0n)) this.#close();
   }
 
-  /** For a write that admits: it returns the current block, and may take this one. */
+  /**
+   * Closes the current block, and returns a new one for the coming bucket write to take, if there is ample
+   * room.
+   */
   renew(bucket: CachedBucket, { free, limit }: BucketDraft, writeAmount: bigint): OwnBlock | undefined {
     const { replica, sizing, view } = this.deps;
     this.#close();
@@ -72,7 +90,10 @@ export class BlockKeeper {
     return new OwnBlock(block, size, writeAmount, this.#inputsDigest(limit), view.clock);
   }
 
-  /** The limit and the inputs. Under others the room may not be there, and only a write to the bucket would tell. */
+  /**
+   * Changes when the limit or any input kind changes. The block's room may then be gone, and only a bucket
+   * write would find out.
+   */
   #inputsDigest(limit: bigint): string {
     const { view } = this.deps;
     return [limit, ...INPUT_KINDS.map((kind) => view.kinds.get(kind)?.newestObjectVersion)].join();

@@ -6,16 +6,25 @@ import { HOLD_TIME, type CachedHold } from './settling.ts';
 
 /** How long a replica may admit from a block, counted from before it sent the write that took it. */
 export const BLOCK_TIME = 15_000;
-/** By then every write admitted from a block has been stored, or never will be. */
+/** After this time, every write admitted from a block has either been stored or timed out. */
 export const BLOCK_EXPIRY = BLOCK_TIME + HOLD_TIME;
-/** A block that goes unused for this long goes back. */
+/** A block that is unused for this long is returned. */
 const IDLE_TIMEOUT = 5000;
-/** Fewer would not repay the write that returns the block. More could make that write too large. */
+/**
+ * How many writes a block is sized for. Fewer would not be worth the bucket write that returns it, and more
+ * could make that write too large.
+ */
 const WRITES = { least: 8, most: 256 };
-/** A replica that dies with a block keeps this part of the free room out of use for a minute. */
+/**
+ * A block is at most the free room divided by this, which bounds what a crashed replica keeps out of use for
+ * a minute.
+ */
 const FREE_ROOM_DIVISOR = 8n;
 
-/** How much of the free room to take for writes of this amount: 0 for none. Safety does not depend on the answer. */
+/**
+ * Chooses a block's size, or 0 for none, from the free room and one write's amount. Limits hold whatever it
+ * returns.
+ */
 export type BlockSizing = (free: bigint, amount: bigint) => bigint;
 
 export const ampleRoomOnly: BlockSizing = (free, amount) => {
@@ -31,11 +40,20 @@ export interface CachedBlock {
 
 export const sameBlock = (a: Block, b: Block): boolean => a.replica === b.replica && a.version === b.version;
 
-/** A block as its owner knows it. Make it before sending the write that takes it, and use it only after the reply. */
+/**
+ * A block, as the replica that owns it tracks it. Construct it before sending the bucket write that takes it,
+ * and use it only once that write is confirmed.
+ */
 export class OwnBlock {
-  /** What has been admitted from it. Only this replica knows, until it next writes the bucket. */
+  /**
+   * The holds admitted from the block. They are only in this replica's memory until it next writes the
+   * bucket.
+   */
   readonly holds: CachedHold[] = [];
-  /** Once a write that returns it may have been sent, nothing more is admitted: that write would not say so. */
+  /**
+   * Set before a write that returns the block is sent. A hold admitted after that would be missing from the
+   * write.
+   */
   closed = false;
   readonly #taken: { monotonic: number; wall: number };
   #usedAt: number;
@@ -43,9 +61,9 @@ export class OwnBlock {
   constructor(
     readonly block: Block,
     private left: bigint,
-    /** The amount of the write that it was sized for. */
+    /** The amount of one write, which the block was sized for. */
     readonly writeAmount: bigint,
-    /** Stands for what it was judged by. */
+    /** A digest of the limit and policies when the block was taken. The block ends if it changes. */
     readonly inputsDigest: string,
     private readonly clock: Clock,
   ) {
@@ -57,9 +75,12 @@ export class OwnBlock {
     return this.clock.monotonic() - this.#usedAt >= IDLE_TIMEOUT;
   }
 
-  /** Spends the hold's whole amount, if it can. Nothing is credited or refunded, so no view is relied on. */
+  /**
+   * Admits a hold if the block is still valid and has its whole amount left. Amounts are never discounted or
+   * refunded, so this is safe even with a stale view.
+   */
   take(hold: Hold): boolean {
-    // Both clocks are asked, as the monotonic one stands still while a machine is suspended.
+    // Check both clocks: the monotonic one stops while the machine is suspended.
     const age = Math.max(this.clock.monotonic() - this.#taken.monotonic, this.clock.now() - this.#taken.wall);
     if (this.closed || age >= BLOCK_TIME) return false;
     if (this.holds.length >= WRITES.most || hold.amount > this.left) return false;

@@ -14,7 +14,10 @@ import type { LedgerDeps } from './store.ts';
 import { FITS, notSyncedVerdict, type LedgerVerdict } from './verdict.ts';
 import { PendingRequest, type BucketRequest } from './pending-request.ts';
 
-/** One replica's turn-taking on one bucket: waiting requests share a write, and each write is conditional. */
+/**
+ * Serialises one replica's writes to one bucket. Waiting requests are batched into one write, which is
+ * conditional on the resourceVersion.
+ */
 export class BucketWriter {
   cached = missingBucket(0);
   readonly blocks: BlockKeeper;
@@ -61,7 +64,10 @@ export class BucketWriter {
     this.#updateCache(version >= this.cached.version ? missingBucket(version) : this.cached);
   }
 
-  /** Answers `fits` only once the hold is stored, or covered by a block that is; for a dry run, without either. */
+  /**
+   * Decides on one hold. It answers `fits` only once the hold is stored in the bucket or covered by a stored
+   * block. A dry run needs neither.
+   */
   async submit(submission: BucketRequest): Promise<LedgerVerdict> {
     const { hold, dryRun } = submission;
     if (!dryRun && this.#admitFromBlock(hold)) return FITS;
@@ -81,7 +87,10 @@ export class BucketWriter {
     });
   }
 
-  /** Takes back the hold of a request that was refused. The id is remembered, as a lost write may yet land. */
+  /**
+   * Removes the hold of a request that was refused. Its id is remembered, because a bucket write that timed
+   * out may still be stored.
+   */
   withdraw(id: string): void {
     const now = this.deps.view.clock.monotonic();
     for (const [old, at] of this.#withdrawn) if (now - at > HOLD_TIME) this.#withdrawn.delete(old);
@@ -101,7 +110,10 @@ export class BucketWriter {
     if (!this.#running) void this.#run();
   }
 
-  /** Admits from this replica's block if all of it would fit, by a sum that is too high and takes no walk over the holds. */
+  /**
+   * The fast path: admits from this replica's block with no bucket write. It checks a cheap upper bound on
+   * usage, to avoid summing every hold.
+   */
   #admitFromBlock(hold: Hold): boolean {
     if (!this.blocks.current || this.notSynced()) return false;
     const { view } = this.deps;
@@ -156,7 +168,10 @@ export class BucketWriter {
     else this.#afterWrite(await this.deps.store.create(this.account));
   }
 
-  /** Answers the waiter or leaves it waiting; or says that its hold, now in the draft, needs a write. */
+  /**
+   * Judges one pending request. Returns true if its hold was added to the draft and needs a bucket write;
+   * otherwise it has been answered or left waiting.
+   */
   #decide(pending: PendingRequest, draft: BucketDraft): boolean {
     const { hold, dryRun } = pending;
     const verdict = draft.judge(hold, dryRun);
@@ -187,7 +202,8 @@ export class BucketWriter {
     if (written && taken) this.blocks.current = taken;
     this.#afterWrite(written);
     if (this.cached.holds.some(({ hold }) => this.#withdrawn.has(hold.id))) this.write();
-    // The winner needs no read before its next write, so without a pause it would win every race.
+    // Pause so that other replicas get a turn. After a conflict they must read the bucket first, so the last
+    // writer would otherwise always win.
     if (written && this.#waiting.size > 0 && !this.blocks.kept)
       await sleep(clock, pauseAfter(clock.monotonic() - started, clock.random()));
   }
@@ -226,5 +242,5 @@ export class BucketWriter {
         };
 }
 
-/** Up to three times as long as the write took, and never so long that one slow write stalls the next. */
+/** A random pause of up to three times the write's duration, capped at 200 ms. */
 const pauseAfter = (duration: number, chance: number): number => Math.min(duration * 3, 200) * chance;

@@ -5,7 +5,10 @@ import { sameBlock, type CachedBlock } from './block.ts';
 import { decodeHold } from './hold.ts';
 import type { CachedHold } from './settling.ts';
 
-/** A bucket as this replica last saw it. One that does not exist has no `stored`, and is empty. */
+/**
+ * A bucket as this replica last saw it. If the bucket does not exist, `stored` is absent and the lists are
+ * empty.
+ */
 export interface CachedBucket {
   stored?: AllowanceBucket;
   version: number;
@@ -13,7 +16,7 @@ export interface CachedBucket {
   at: number;
   holds: readonly CachedHold[];
   blocks: readonly CachedBlock[];
-  /** The sum of its holds and blocks, settled or not: the most that they can add to any view. */
+  /** The sum of all its holds and blocks, settled or not. It is an upper bound on what they add to usage. */
   holdsAndBlocksTotal: bigint;
   watermarks: Watermarks;
 }
@@ -27,7 +30,10 @@ export const missingBucket = (version: number): CachedBucket => ({
   watermarks: new Map(),
 });
 
-/** Takes in a version of a bucket, keeping what is known of the holds and blocks that it still has. An older version is ignored. */
+/**
+ * Updates a cached bucket to a newer version, and keeps the first-seen times of its holds and blocks. An
+ * older version is ignored.
+ */
 export function withNewVersion(old: CachedBucket, stored: AllowanceBucket, at: number): CachedBucket {
   const version = Number(stored.metadata.resourceVersion);
   if (version < old.version || (version === old.version && old.stored)) return old;

@@ -15,7 +15,7 @@ import { FITS, type Exceeded, type LedgerVerdict } from './verdict.ts';
 /** Bounds the size of a bucket, at about 130 KB. The return of a block may add its 256 holds beyond this. */
 export const MAX_HOLDS = 1000;
 
-/** Refuses a hold that does not fit beside the live objects alone. */
+/** Returns `exceeded` if a hold does not fit beside the live objects, even with all other holds ignored. */
 export function exceeds(view: View, account: Account, hold: Hold, limit = view.limit(account).amount) {
   const live = new TallyWithHolds(view.usage.tally(account));
   const fits = live.totalWith(chargeKeyOf(hold, hold.countsWith, view.installation), hold.amount) <= limit;
@@ -35,8 +35,8 @@ export interface ReplicaState {
 }
 
 /**
- * The next version of a bucket, worked out from one version of it and one moment of a view.
- * It must be made and used with no `await` between, and only from a view that has no obstacle to the bucket.
+ * The next version of a bucket, computed from one cached version and the view. Create and use it with no
+ * `await` in between, and only while the view is synced for this bucket.
  */
 export class BucketDraft {
   readonly limit: bigint;
@@ -75,8 +75,8 @@ export class BucketDraft {
   }
 
   /**
-   * Whether the hold may be added. It must fit even if it adds nothing: what seems to cover it may be long deleted.
-   * A dry run cannot recall blocks, so it is judged as if they had come back.
+   * Whether a hold may be added. It must fit even if it seems to add nothing, because the object that covers
+   * it may already be deleted. A dry run cannot recall blocks, so it ignores them.
    */
   judge(hold: Hold, dryRun: boolean): LedgerVerdict {
     const exceeded = exceeds(this.view, this.account, hold, this.limit);
@@ -96,29 +96,40 @@ export class BucketDraft {
     this.#holds.set(hold.id, encodeHold(hold));
   }
 
-  /** Asks the other replicas for their blocks, and says whether any had yet to be asked. */
+  /**
+   * Marks other replicas' blocks as recalled. Returns whether that changed anything, and so needs a write.
+   */
   recall(): boolean {
     const unasked = this.#blocks.some(({ recalled }) => !recalled);
     this.#blocks = this.#blocks.map((block) => ({ ...block, recalled: true }));
     return unasked;
   }
 
-  /** Advice, so it leaves out blocks: they come back when their room is needed. */
+  /**
+   * The most that an object may cost, beside live objects and holds. It ignores blocks, which are returned
+   * when their room is needed.
+   */
   room(chargeKey: ChargeKey): bigint {
     return this.#projection.room(chargeKey, this.limit);
   }
 
-  /** The most that a block of this replica's may have. */
+  /**
+   * The room that no object, hold or other replica's block takes. It is the most that this replica's block
+   * may have.
+   */
   get free(): bigint {
     return this.limit - this.#projection.total - this.#blocked;
   }
 
-  /** Whether nothing would be lost with the bucket. */
+  /** Whether the bucket has no usage, holds or blocks, so that it is safe to delete. */
   get empty(): boolean {
     return this.#holds.size === 0 && this.#blocks.length === 0 && this.#projection.total === 0n;
   }
 
-  /** It has all that this replica admitted from its block, so leaving `ownBlock` out returns the block. */
+  /**
+   * The status to write. It includes the holds admitted from this replica's block, so omitting `ownBlock`
+   * returns that block.
+   */
   status(ownBlock?: Block): BucketStatus {
     return {
       ...usageStatusOf(this.view, this.account, this.#projection.total, this.bucket.stored),

@@ -2,12 +2,16 @@ import type { View } from '../state/view.ts';
 import { BLOCK_EXPIRY, type CachedBlock } from './block.ts';
 import type { LedgerStore } from './store.ts';
 
-/** A replica that dies may leave blocks in thousands of buckets. They share lists, which can be long. */
+/**
+ * The least time between two lists of a kind. A crashed replica may leave blocks in thousands of buckets, and
+ * they share these lists.
+ */
 const LIST_INTERVAL = 10_000;
 
 /**
- * Settles the blocks that their owners never returned. Nobody knows which objects were admitted from one,
- * but a view that has reached the newest object of each kind, as listed after the block expired, has them all.
+ * Reclaims blocks that their owners never returned. Nobody knows which objects were admitted from such a
+ * block. So it lists each kind after the block has expired: a view that has reached the newest listed object
+ * counts them all.
  */
 export class ExpiredBlockReclaimer {
   readonly #newest = new Map<string, { version: number; startedAt: number }>();
@@ -18,7 +22,10 @@ export class ExpiredBlockReclaimer {
     private readonly store: Pick<LedgerStore, 'newestVersion'>,
   ) {}
 
-  /** If the view accounts for all that a block can have admitted, the versions that another must reach to do so too. */
+  /**
+   * If the view counts everything that the block can have admitted, returns the watermarks to write when
+   * removing it.
+   */
   reclaimableAt(cached: CachedBlock, kinds: readonly string[]): Map<string, number> | undefined {
     const versions = new Map<string, number>();
     for (const kind of kinds) {
@@ -39,7 +46,7 @@ export class ExpiredBlockReclaimer {
       void this.store
         .newestVersion(kind)
         .then((version) => this.#newest.set(kind, { version, startedAt }))
-        // It is tried again, and the watch of this kind reports what is wrong.
+        // A failed list is retried later. The watch of this kind reports the error.
         .catch(() => undefined)
         .finally(() => this.#notBefore.set(kind, this.view.clock.monotonic() + LIST_INTERVAL));
     }

@@ -1,7 +1,7 @@
 import type { ObjectRef } from '../api/resource.ts';
 import type { Demand } from '../quota/demand.ts';
 
-/** An admitted write that may not be in every view yet. */
+/** A record in a bucket of a write that was admitted, and that may not be in every replica's view yet. */
 export interface Hold extends ObjectRef {
   /** The admission request's uid. Two writes of one object have different ids, so neither withdraws the other's. */
   id: string;
@@ -15,7 +15,10 @@ export interface Hold extends ObjectRef {
 const escape = (text: string) => text.replaceAll('%', '%25').replaceAll('/', '%2F');
 const unescape = (text: string) => text.replaceAll('%2F', '/').replaceAll('%25', '%');
 
-/** One short string, because a busy bucket carries a second's worth of holds in every write. */
+/**
+ * Encodes a hold as one short string, because every write to a busy bucket carries about a second's worth of
+ * holds.
+ */
 export function encodeHold({ id, kind, namespace, name, uid, oldVersion, amount, countsWith }: Hold): string {
   const fields = [id, kind, namespace, name, uid, String(oldVersion), String(amount)];
   return (countsWith ? [...fields, countsWith.kind, countsWith.name] : fields).map(escape).join('/');

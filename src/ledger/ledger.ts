@@ -16,7 +16,10 @@ import type { LedgerDeps } from './store.ts';
 import { maintainBucket, type MaintenanceDeps } from './maintenance.ts';
 import { FITS, type LedgerVerdict } from './verdict.ts';
 
-/** One write's demands on the ledger. Each amount is the object's whole charge in that account, not its growth. */
+/**
+ * What one admitted write needs from the ledger. Each amount is the object's whole charge in that account,
+ * not the increase.
+ */
 export interface HoldRequest {
   write: Omit<Hold, 'amount'>;
   charges: readonly Charge[];
@@ -24,7 +27,10 @@ export interface HoldRequest {
   timeLeft: number;
 }
 
-/** A new leader may have thousands of buckets to create or correct. */
+/**
+ * Maintenance pauses after starting this many writes, because a new leader may have thousands of buckets to
+ * create or correct.
+ */
 const WRITES_AT_ONCE = 16;
 
 /** Admits writes against buckets, on any number of replicas. docs/ledger.md explains each rule. */
@@ -45,13 +51,16 @@ export class Ledger {
     });
   }
 
-  /** All or nothing: if one bucket refuses, the holds in the others are withdrawn. */
+  /**
+   * Takes a hold in every bucket that a write is charged to, or in none: if one refuses, the other holds are
+   * withdrawn.
+   */
   async hold({ write, charges, dryRun, timeLeft }: HoldRequest): Promise<LedgerVerdict> {
     const parts = charges.map(({ account, amount }) => ({
       writer: this.#writer(account),
       hold: { ...write, amount },
     }));
-    // A refusal that is already certain should not cost the other buckets a hold and its withdrawal.
+    // If one bucket is sure to refuse, answer now, and spare the others a hold and its withdrawal.
     for (const { writer, hold } of parts.length > 1 ? parts : []) {
       const exceeded = !writer.notSynced() && exceeds(this.#view, writer.account, hold);
       if (exceeded) return exceeded;
@@ -68,12 +77,15 @@ export class Ledger {
     return refusal ?? FITS;
   }
 
-  /** The most that an object may cost in an account, as last seen. It is advice: only `hold` decides. */
+  /**
+   * The most that an object may cost in an account, going by the cached bucket. It reserves nothing: only
+   * `hold` does.
+   */
   room(account: Account, chargeKey: ChargeKey): bigint {
     return this.#writer(account).draft().room(chargeKey);
   }
 
-  /** Whether a write of an object by this name has been admitted into any of these accounts. */
+  /** Whether any of these accounts has a hold for an object of this name. */
   isHeld({ kind, namespace, name }: ObjectRef, accounts: readonly Account[]): boolean {
     const same = ({ hold }: { hold: Hold }) =>
       hold.name === name && hold.namespace === namespace && hold.kind === kind;
@@ -93,8 +105,8 @@ export class Ledger {
   }
 
   /**
-   * Clears holds and blocks out of buckets that no request is writing. The leader also keeps each bucket's figures current,
-   * and creates and deletes buckets. Call it a few times a second.
+   * Clears settled holds and expired blocks from idle buckets. On the leader it also creates and deletes
+   * buckets, and keeps their usage current. Call it a few times a second.
    */
   async maintain(leading: boolean): Promise<void> {
     if (leading) {
@@ -117,7 +129,10 @@ export class Ledger {
     }
   }
 
-  /** For the watch of buckets. It only saves reads and conflicts: every write is conditional. */
+  /**
+   * The store for the watch of buckets. Safety does not depend on it, since every write is conditional; it
+   * saves reads and conflicts.
+   */
   readonly bucketStore: ReflectorStore = {
     beginList: () => {
       const listed: JsonObject[] = [];
@@ -142,7 +157,10 @@ export class Ledger {
     return found?.writer;
   }
 
-  /** A bucket under any other name than its account's is not Berth's. */
+  /**
+   * Finds a watched bucket's writer. A bucket whose name does not match its spec was not made by Berth, and
+   * is ignored.
+   */
   #writerOf(object: JsonObject) {
     const bucket = BUCKETS.schema.safeParse(object).data;
     const account = bucket && accountOf(bucket.spec.consumer, bucket.spec.resourceType);

@@ -8,11 +8,17 @@ import { isUsageStatusCurrent } from './usage-status.ts';
 import { HOLD_TIME, SETTLED_HOLD_RETENTION, settledAt } from './settling.ts';
 import type { LedgerDeps } from './store.ts';
 
-/** Settled holds do no harm, and the next admission clears them for free. The leader goes first, so replicas do not race. */
+/**
+ * How long a bucket must be idle before it is written only to clear settled holds, which the next admission
+ * would clear anyway. The leader goes first, so that replicas do not conflict.
+ */
 const QUIET_PERIOD = { leader: 4000, others: 7000 };
-/** A census is a long list, so other replicas take one only if the leader seems not to. */
+/** Reclaiming a block needs full lists, so other replicas start them only if the leader has not. */
 const RECLAIM_DELAY = { leader: 0, others: 30_000 };
-/** The figures of buckets that have blocks are refreshed ten a second in all, or blocks would save no writes. */
+/**
+ * Buckets that have blocks share one status refresh per this many milliseconds. More would cancel the writes
+ * that blocks save.
+ */
 const REFRESH_SPACING = 100;
 
 export interface MaintenanceDeps extends LedgerDeps {
@@ -21,10 +27,13 @@ export interface MaintenanceDeps extends LedgerDeps {
   bucketsWithBlocks: number;
 }
 
-/** What people read. A watermark that could be higher is no reason to write. */
+/** The fields of a status that users read. A watermark that could be raised is no reason to write. */
 const visible = (status: BucketStatus | undefined) => ({ ...status, holds: 0, blocks: 0, watermarks: 0 });
 
-/** A write that was admitted and never stored leaves no trace in any watch, so only a live read settles its hold. */
+/**
+ * Reads the objects of holds that are older than the hold time. A write that was admitted but never stored
+ * produces no watch event, so only a live read can settle its hold.
+ */
 async function readOverdueHolds(writer: BucketWriter, { view, store }: MaintenanceDeps): Promise<void> {
   const now = view.clock.monotonic();
   const overdue = writer.cached.holds.filter(
@@ -33,7 +42,7 @@ async function readOverdueHolds(writer: BucketWriter, { view, store }: Maintenan
       cached.liveVersion === undefined &&
       settledAt(cached, view) === undefined,
   );
-  // A hold whose read fails is read again next round, or dropped with its kind.
+  // A failed read is retried in the next round. If the kind is no longer charged, the hold is dropped.
   for (const cached of overdue)
     cached.liveVersion = await store.versionOf(cached.hold).catch(() => undefined);
   if (overdue.length > 0) writer.wake();
@@ -48,7 +57,7 @@ function maintainBlocks(writer: BucketWriter, { view, reclaimer, role }: Mainten
   if (writer.idle && writer.blocks.mustReturn(writer.cached)) writer.write();
 }
 
-/** Whether a bucket that no request is writing should be written. `age` is the time since it last was. */
+/** Whether an idle bucket needs a write. `age` is the time since its last one. */
 function needsWrite(
   old: BucketStatus | undefined,
   next: BucketStatus,
@@ -58,12 +67,12 @@ function needsWrite(
   const leading = role === 'leader';
   if (leading && (next.allocated !== old?.allocated || next.limit !== old?.limit)) return true;
   const [blocks, oldBlocks] = [next.blocks?.length ?? 0, old?.blocks?.length ?? 0];
-  // The write that returns a block clears the holds too.
+  // While the bucket has a block, leave settled holds: the write that returns the block will clear them.
   const drops = blocks < oldBlocks || (blocks === 0 && (next.holds?.length ?? 0) < (old?.holds?.length ?? 0));
   return age >= QUIET_PERIOD[role] && (drops || (leading && !isDeepStrictEqual(visible(next), visible(old))));
 }
 
-/** Does what a bucket needs apart from admissions, and says whether there is no more use for it. */
+/** One round of maintenance for one bucket. Returns true if this replica no longer needs a writer for it. */
 export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps): Promise<boolean> {
   const { view, store, role } = deps;
   const { account } = writer;

@@ -11,13 +11,16 @@ export interface BucketRequest {
   timeLeft: number;
 }
 
-/** A request that waits for a bucket. It is answered exactly once, at the latest when its time runs out. */
+/**
+ * An admission request that is waiting on a bucket. It is answered exactly once, at the latest when its
+ * deadline passes.
+ */
 export class PendingRequest {
   readonly hold: Hold;
   readonly dryRun: boolean;
-  /** Whether a write with its hold has been sent. */
+  /** Whether a bucket write with its hold has been sent. If so, a refusal must withdraw the hold. */
   sent = false;
-  /** Why it could not go on, when it was last judged. */
+  /** Why it could not proceed when it was last judged. */
   #delayed?: { verdict: LedgerVerdict; cancel: Cancel };
   #cancelDeadline?: Cancel;
 
@@ -42,7 +45,10 @@ export class PendingRequest {
     this.onAnswer(verdict);
   }
 
-  /** Unless it resumes first, it gets the latest such verdict a second after the first. */
+  /**
+   * Leaves the request waiting. Unless `resume` is called within MAX_WAIT of the first delay, it is answered
+   * with the latest verdict.
+   */
   delay(verdict: LedgerVerdict): void {
     const giveUp = () => {
       this.answer(this.#delayed?.verdict ?? verdict);

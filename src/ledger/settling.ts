@@ -1,10 +1,16 @@
 import type { View } from '../state/view.ts';
 import type { Hold } from './hold.ts';
 
-/** The API server gives up on a write after 34 s. Only past this is it safe to say that one never will be stored. */
+/**
+ * The API server abandons a write after 34 s. Once a hold is this old, its write has been stored or never
+ * will be.
+ */
 export const HOLD_TIME = 45_000;
 
-/** A settled hold stays this long, so that a replica a little behind need not chase the watermark. */
+/**
+ * A settled hold stays in the bucket this long. Removing it raises the watermark, which would make a slightly
+ * lagging replica wait.
+ */
 export const SETTLED_HOLD_RETENTION = 1000;
 
 /** A hold, and what this replica has learned about it. */
@@ -13,13 +19,14 @@ export interface CachedHold {
   text: string;
   /** When this replica first saw it, on its monotonic clock. */
   since: number;
-  /** The version that a live read found after the hold time: 0 for no object. */
+  /** The object's resourceVersion from a live read after the hold time, or 0 if it did not exist. */
   liveVersion?: number;
 }
 
 /**
- * If the view accounts for a hold's write, the version that another view must reach to do so too: 0 if any does.
- * Mere absence settles nothing, since the view may not have seen the create yet.
+ * If the view already reflects a hold's write, returns the resourceVersion that any view must reach to
+ * reflect it, or 0 if the write was never stored. An object's absence settles nothing, because the view may
+ * not have seen the create yet.
  */
 export function settledAt({ hold, liveVersion }: CachedHold, view: View): number | undefined {
   const entry = view.usage.get(hold);

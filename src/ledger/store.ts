@@ -5,8 +5,8 @@ import type { View } from '../state/view.ts';
 import type { BlockSizing } from './block.ts';
 
 /**
- * All that the ledger needs of the API server. A write gives `undefined` if the bucket is not as it was seen.
- * Any other failure is thrown, and a write that threw may still have been stored.
+ * The API calls that the ledger makes. A write returns `undefined` on a conflict. Any other failure is
+ * thrown, and such a write may still have been stored.
  */
 export interface LedgerStore {
   read(account: Account): Promise<AllowanceBucket | undefined>;
@@ -23,7 +23,7 @@ export interface LedgerStore {
 export interface LedgerDeps {
   view: View;
   store: LedgerStore;
-  /** Names this process in its blocks. No other, earlier or later, may have the same. */
+  /** Identifies this process in its blocks. It must be unique, even across restarts. */
   replica: string;
   sizing: BlockSizing;
   onWrite(result: 'stored' | 'conflict' | 'failed'): void;

@@ -7,7 +7,7 @@ import type { View } from '../state/view.ts';
 /** Status lists this many grants at the most. The limit counts them all. */
 const GRANTS_SHOWN = 64;
 
-/** The part of a bucket's status that people read. No replica decides anything by it. */
+/** The fields of a bucket's status that are for users. No admission decision reads them. */
 export function usageStatusOf(view: View, account: Account, allocated: bigint, stored?: AllowanceBucket) {
   const { amount: limit, grants } = view.limit(account);
   const tally = view.usage.tally(account);
@@ -30,7 +30,10 @@ export function usageStatusOf(view: View, account: Account, allocated: bigint, s
   } satisfies BucketStatus;
 }
 
-/** Whether a bucket with no holds has the right figures. It is quick, as the leader asks it of thousands a second. */
+/**
+ * Whether a bucket without holds shows the current usage and limit. It is cheap, because the leader checks
+ * thousands of buckets a second.
+ */
 export function isUsageStatusCurrent(
   view: View,
   account: Account,

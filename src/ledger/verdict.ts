@@ -6,7 +6,10 @@ export interface Exceeded {
   account: Account;
 }
 
-/** `wait` clears by itself, and soon; `fault` is the API server's failure, or a missing permission. */
+/**
+ * `wait` becomes a 429 and clears by itself. `fault` becomes a 503: the API server failed, or a permission is
+ * missing.
+ */
 export type LedgerVerdict = { outcome: 'fits' } | Exceeded | { outcome: 'wait' | 'fault'; message: string };
 
 export const FITS: LedgerVerdict = { outcome: 'fits' };

@@ -17,7 +17,10 @@ export const requestsOf = (profile: Profile, claim: DeviceClaim): DeviceRequest[
     alternativesOf(request).some(({ deviceClassName }) => profile.listsClass(deviceClassName)),
   );
 
-/** `name` is a request's, or `request/alternative`. A constraint that lists no requests covers them all. */
+/**
+ * Whether a constraint applies to `name`, which is `request` or `request/alternative`. One that lists no
+ * requests applies to all.
+ */
 const covers = ({ requests = [] }: Constraint, name: string): boolean =>
   requests.length === 0 || requests.includes(name) || requests.includes(name.split('/')[0] ?? '');
 
@@ -25,7 +28,10 @@ export const touches = ({ requests = [] }: Constraint, side: readonly DeviceRequ
   requests.length === 0 ||
   requests.some((name) => side.some((request) => request.name === name.split('/')[0]));
 
-/** Whether a claim's constraints meet a level of the policy, whichever alternatives the scheduler picks. */
+/**
+ * Whether a DRA claim's constraints already meet a level of the policy, whichever alternatives the scheduler
+ * picks.
+ */
 export function meetsPolicy(claim: DeviceClaim, { spec, profiles }: ActiveLocalityPolicy): boolean {
   const attributes = spec.align.flatMap((level) => sharedAttribute(level, profiles) ?? []);
   const constraints = (claim.constraints ?? []).filter(({ matchAttribute = '' }) =>

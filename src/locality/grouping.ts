@@ -1,10 +1,19 @@
 import { groupBy } from '../api/collections.ts';
 
-/** How devices of one or two profiles fall into groups. With two, each group has one device of the minor side. */
+/**
+ * How a pod's devices divide into device groups, each of which must be aligned. 4 GPUs and 2 NICs make two
+ * groups of 2 GPUs and 1 NIC.
+ */
 export interface GroupShape {
-  /** Which side has several devices in a group: the first, unless the second has more. */
+  /**
+   * The index of the profile with more devices, or 0 for a tie. Each device group has one device of the other
+   * profile.
+   */
   major: 0 | 1;
-  /** The major side's devices in each group, spread evenly, the larger groups first. */
+  /**
+   * How many devices of the `major` profile each device group has. They are spread evenly, larger groups
+   * first.
+   */
   sizes: number[];
   paired: boolean;
 }
@@ -20,8 +29,8 @@ export function groupShapeOf([first = 0, second]: readonly number[]): GroupShape
 }
 
 /**
- * Whether every group can be made from devices that share a place, such as a PCIe root.
- * `places` has each side's devices, by their place; one whose place is unknown is of no use.
+ * Whether each device group can be filled from one place, such as one PCIe root. `places` lists, for each
+ * profile, the place of each device; `undefined` is unknown, and cannot be used.
  */
 export function canGroup(
   { major, sizes, paired }: GroupShape,
@@ -29,7 +38,8 @@ export function canGroup(
 ): boolean {
   const small = sizes.at(-1) ?? 0;
   const minors = groupBy(places[1 - major] ?? [], (place) => place);
-  // For each number of groups made so far, the most of them that can be the larger size.
+  // `best[n]` is how many device groups can have the larger size, given that n groups are made from the
+  // places seen so far.
   let best = [0];
   for (const [place, devices] of groupBy(places[major] ?? [], (one) => one)) {
     const partners = paired ? (minors.get(place)?.length ?? 0) : 1;

@@ -14,21 +14,21 @@ export function sharedAttribute(level: Level, profiles: readonly Profile[]): str
   return others.length === 0 ? attribute : undefined;
 }
 
-/** One profile's part in a claim. */
+/** One profile, and the devices of it that a DRA claim could be allocated. */
 export interface ProfileDevices {
   profile: Profile;
   /** The published devices that its requests can select. */
   devices: readonly Device[];
 }
 
-/** What the published hardware says of one level. */
+/** Whether the published hardware can align a DRA claim at one level. */
 export interface LevelFeasibility {
   level: Level;
   attribute?: string;
-  /** Whether some node can hold one group at this level, and whether some node can hold them all. */
+  /** `some`: a node can align at least one device group at this level. `all`: a node can align them all. */
   some: boolean;
   all: boolean;
-  /** Why not all. */
+  /** The explanation to show if `all` is false. */
   cause: string;
 }
 

@@ -1,4 +1,5 @@
-// Device-plugin devices. The kubelet picks them, and its Topology Manager wants them all on one NUMA node.
+// NUMA alignment of device-plugin devices. The kubelet picks these, and its Topology Manager needs all of a
+// pod's on one NUMA node.
 import { freeLabel, type NumaReport } from '../api/numa-report.ts';
 import { ONE_UNIT } from '../api/quantity.ts';
 import type { Inventory } from '../devices/inventory.ts';
@@ -23,11 +24,14 @@ export const describeDeviceCounts = (need: DeviceCounts): string =>
 
 const numaNodesOf = ({ devices }: NumaReport) => [...new Set(devices.map(({ numaNode }) => numaNode))];
 
-/** A device with no NUMA node of its own goes with any. */
+/**
+ * The requested resources that the report places on a NUMA node. Any other has no NUMA affinity, and fits
+ * with all.
+ */
 const located = (need: DeviceCounts, { devices }: NumaReport) =>
   [...need].filter(([name]) => devices.some(({ resource }) => resource === name));
 
-/** How many such pods each NUMA node can take, after `taken` has gone from each. */
+/** How many pods with this need fit on each NUMA node, after subtracting `taken` from each. */
 function placesFor(
   need: DeviceCounts,
   report: NumaReport,
@@ -45,7 +49,10 @@ function placesFor(
   });
 }
 
-/** Whether a NUMA node is sure to have room for the pod, wherever the kubelet puts the pods that the report lacks. */
+/**
+ * Whether some NUMA node is sure to have room for the pod, wherever the kubelet puts the pods that the report
+ * does not count yet.
+ */
 export function fitsNow(
   need: DeviceCounts,
   report: NumaReport,
@@ -56,7 +63,7 @@ export function fitsNow(
   const competing = unreported.filter((other) => wanted.some(([name]) => other.has(name)));
   const all = (name: string) => competing.reduce((sum, other) => sum + (other.get(name) ?? 0), 0);
   if (placesFor(need, report, 'free', all).some((places) => places > 0)) return true;
-  // A rival that is no larger than this pod takes one of its places at the most.
+  // A competing pod that is no larger than this one can use up at most one of the places that would fit it.
   const noLarger = competing.every((other) =>
     wanted.every(([name, count]) => (other.get(name) ?? 0) <= count),
   );
@@ -72,7 +79,10 @@ const nodesFor = (pod: ExtendedResourceRequests, need: DeviceCounts, inventory: 
       (pod.nodeName ? node.name === pod.nodeName : mayRunOn(pod, node)),
   );
 
-/** Only says so where every node that the pod could run on has reported: of any other, nothing is known. */
+/**
+ * Explains why no node could ever align a pod's device-plugin devices. It says so only if every candidate
+ * node has an agent's report.
+ */
 export function whyNoNodeAligns(
   pod: ExtendedResourceRequests,
   { spec, profiles }: ActiveLocalityPolicy,
@@ -100,7 +110,10 @@ export function whyNoNodeAligns(
 /** The highest weight that the API allows. */
 const WEIGHT = 100;
 
-/** One preferred term for each NUMA node. They read the agent's labels, so they stay true while the pod waits. */
+/**
+ * One preferred node affinity term for each NUMA node. The terms test the agent's labels, so they follow free
+ * devices while the pod is pending.
+ */
 export function preferredTerms(need: DeviceCounts, inventory: Inventory) {
   const reported = [...inventory.reports.values()]
     .flatMap(({ devices }) => devices)

@@ -22,7 +22,10 @@ export interface PairingOptions {
   whyCannotSplit(requests: readonly string[]): string | undefined;
 }
 
-/** With neither `rewritten` nor `obstacle`, the claim needs nothing. An obstacle says what to change. */
+/**
+ * `rewritten` is the DRA claim with Berth's constraints. `whyUnaligned` tells the user what to change. With
+ * neither, the DRA claim is fine as it is.
+ */
 export interface Pairing {
   rewritten?: DeviceClaim;
   whyUnaligned?: string;
@@ -52,7 +55,10 @@ function whyNotRewritten(claim: DeviceClaim, sides: DeviceRequest[][]): string |
     : undefined;
 }
 
-/** The levels worth writing. One that no node can meet would only cost the scheduler time. */
+/**
+ * The alignment levels to write as constraints. A level that no node can meet is left out, because it would
+ * only slow the scheduler.
+ */
 function feasibleLevels(
   options: PairingOptions,
   sides: ProfileDevices[],
@@ -77,7 +83,8 @@ function feasibleLevels(
   }
 
   const feasibilities = spec.align.map((level) => feasibilityOf(level, sides, shape));
-  // A constraint binds the plain request even when `any` is chosen, and would shut out a device without the attribute.
+  // A constraint still applies to the partner request when the `any` alternative is chosen. Under Prefer that
+  // would wrongly exclude partner devices that lack the attribute.
   const plain = shape.paired ? sides[1 - shape.major] : undefined;
   const excludesDevices = (attribute: string) =>
     !required && plain?.devices.some(({ attributes }) => !attributes.has(attribute));
@@ -96,7 +103,10 @@ function feasibleLevels(
     : { levels: [], whyUnaligned: causes.join('; ') };
 }
 
-/** What a policy does to a DRA claim that has every one of its profiles. Its own output needs nothing more. */
+/**
+ * Adds a policy's alignment constraints to a DRA claim that has devices of all its profiles. It is
+ * idempotent.
+ */
 export function pairDraClaim(claim: DeviceClaim, options: PairingOptions): Pairing {
   const { policy, inventory, prioritizedLists } = options;
   const requests = policy.profiles.map((profile) => requestsOf(profile, claim));
@@ -135,7 +145,8 @@ export function pairDraClaim(claim: DeviceClaim, options: PairingOptions): Pairi
     return {
       whyUnaligned: 'a group would span several requests of one profile; use one request for each profile',
     };
-  // With no way to choose, the weakest level is the one that shuts out no placement that the policy allows.
+  // Without alternatives only one level can be written. Use the weakest, which excludes no placement that the
+  // policy allows.
   const weakest = [levels.find(({ level }) => level === 'NUMA') ?? levels].flat();
   const rewritten = rewriteDraClaim(claim, groups, prioritizedLists && canChoose ? levels : weakest, prefers);
 

@@ -32,7 +32,10 @@ export type Placement = z.infer<typeof placement>;
 export const placementOf = (meta: Metadata): Placement | undefined =>
   parseJson(placement, meta.annotations?.[ANNOTATIONS.deviceLocality]);
 
-/** The best level at which all of a pod's devices can be grouped, by what is published of them and nothing else. */
+/**
+ * The best level at which all of a pod's devices form aligned device groups, going only by their published
+ * attributes.
+ */
 export function alignmentOf(profiles: readonly string[], devices: readonly PlacedDevice[]): Alignment {
   const sides = profiles.map((name) => devices.filter(({ profile }) => profile === name));
   if (sides.some((side) => side.length === 0)) return 'Unknown';
@@ -48,7 +51,9 @@ export function alignmentOf(profiles: readonly string[], devices: readonly Place
   return sides.flat().every(({ numaNode }) => numaNode !== undefined) ? 'None' : 'Unknown';
 }
 
-/** Drivers publish -1 where the kernel does not know. */
+/**
+ * A device's NUMA node, or `undefined` if it is unknown. Drivers publish -1 when the kernel does not know.
+ */
 export function numaNodeOf(device: Device, attribute: string): number | undefined {
   const text = attributeText(device, attribute) ?? '';
   return /^\d+$/.test(text) ? Number(text) : undefined;

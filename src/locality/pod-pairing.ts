@@ -10,7 +10,10 @@ export type PairingContext = Omit<PairingOptions, 'whyCannotSplit'>;
 export const hasAllProfiles = ({ profiles }: ActiveLocalityPolicy, claim: DeviceClaim | undefined): boolean =>
   profiles.every((profile) => countInDraClaim(profile, claim) > 0);
 
-/** Pairs a claim that is made from a template for this entry of this pod, or, with neither, one that is written directly. */
+/**
+ * Pairs a DRA claim. `owner` is the pod and entry that it is made for from a template, and is absent for one
+ * that a user wrote directly.
+ */
 export function pairForPod(
   claim: DeviceClaim,
   context: PairingContext,
@@ -30,7 +33,7 @@ export function pairForPod(
   return pairDraClaim(claim, { ...context, whyCannotSplit });
 }
 
-/** What stands between a pod and the alignment that its policy asks for. */
+/** Explains why a pod's devices cannot be aligned as its policy asks, or returns nothing if they can. */
 export function checkPodAlignment(
   pod: Pod,
   deviceRequests: PodDeviceRequests,

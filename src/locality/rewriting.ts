@@ -3,7 +3,7 @@ import type { Level } from '../api/locality-policy.ts';
 import { ALTERNATIVES } from './constraints.ts';
 import type { GroupShape } from './grouping.ts';
 
-/** Some or all of the devices of one request. */
+/** The devices of one DRA request that go to one device group. */
 export interface RequestPart {
   from: DeviceRequest;
   name: string;
@@ -14,7 +14,10 @@ export const countOf = ({ exactly }: DeviceRequest): number => exactly?.count ??
 
 const MAX_NAME = 63;
 
-/** Deals a side's devices out to the groups, in order. A request that stays whole keeps its name. */
+/**
+ * Divides one profile's requests among the device groups, in order. A request that is not split keeps its
+ * name.
+ */
 function splitRequests(requests: readonly DeviceRequest[], sizes: readonly number[]): RequestPart[][] {
   const devices = requests.flatMap((request) => Array.from({ length: countOf(request) }, () => request));
   return sizes.map((size, group) => {
@@ -31,7 +34,7 @@ function splitRequests(requests: readonly DeviceRequest[], sizes: readonly numbe
   });
 }
 
-/** Each group's pieces. The side with several devices goes first. */
+/** The request parts of each device group, those of the profile with more devices first. */
 export function groupsOf(
   sides: readonly DeviceRequest[][],
   { major, sizes, paired }: GroupShape,
@@ -65,7 +68,9 @@ function writeGroup([first, ...rest]: RequestPart[], levels: readonly LevelAttri
   }));
   if (hard) return { requests: [first, ...rest].map(plain), constraints };
 
-  // `matchAttribute` is hard, so a preference is a list of alternatives. On both requests, the scheduler would lose it.
+  // `matchAttribute` is a hard constraint, so a preference is written as `firstAvailable` alternatives, best
+  // first. Only the first request gets them: with alternatives on both, the scheduler would settle for an
+  // unaligned pair.
   const shared = exactly(first);
   delete shared.adminAccess;
   const names = [...levels.map(({ level }) => ALTERNATIVES[level]), ...(orAny ? [ALTERNATIVES.any] : [])];
@@ -73,7 +78,10 @@ function writeGroup([first, ...rest]: RequestPart[], levels: readonly LevelAttri
   return { requests: [choice, ...rest.map(plain)], constraints };
 }
 
-/** The claim with its groups written out, each under its own constraints. What named a split request names its pieces. */
+/**
+ * Rewrites a DRA claim with separate requests and constraints for each device group. Existing constraints and
+ * config that named a split request now name its parts.
+ */
 export function rewriteDraClaim(
   claim: DeviceClaim,
   groups: readonly RequestPart[][],

@@ -17,7 +17,7 @@ import type { AdmissionDeps } from '../admission/request.ts';
 import type { Review } from '../admission/review.ts';
 
 export interface ApplyResult extends AdmissionResponse {
-  /** As it was stored, or would have been. */
+  /** The object after mutation, as it was stored or would have been. */
   object: JsonObject;
   patch: Operation[];
   lineItems: readonly LineItem[];
@@ -71,7 +71,7 @@ export class OfflineCluster {
     return this.#objects.get(ref.kind)?.get(nameKey(ref));
   }
 
-  /** Stores an object without admission, as one that was there before Berth. */
+  /** Stores an object without admission, like one that existed before Berth was installed. */
   store(given: JsonObject): JsonObject {
     const { kind, ...named } = refOf(given);
     const object = this.#withServerFields(given);

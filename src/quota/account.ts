@@ -1,7 +1,9 @@
 import type { Consumer } from '../api/fields.ts';
 import { hashedName } from '../api/text.ts';
 
-/** One consumer's use of one resource type. Each has one AllowanceBucket. */
+/**
+ * One consumer and one resource type, such as Team vision and `gpu`. Each account has one AllowanceBucket.
+ */
 export interface Account {
   key: string;
   consumer: Consumer;

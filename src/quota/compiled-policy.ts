@@ -4,23 +4,29 @@ import { firstDuplicate } from '../api/text.ts';
 import { Compiler } from '../cel/compiler.ts';
 import type { Namespace } from './namespace.ts';
 
-/** One generation of a profile, a policy or a registration, compiled. */
+/**
+ * One generation of a DeviceProfile, a ResourceRegistration or a policy, compiled. The code calls all of
+ * these policies.
+ */
 export interface CompiledPolicy {
   kind: string;
   name: string;
   /** `DeviceProfile/gpu`. */
   key: string;
-  /** Differs between any two specs that have stood under one key. */
+  /** Changes whenever the spec does, including when the object is deleted and created again. */
   revision: string;
   metadata: Metadata;
   namespaceSelector?: LabelSelector;
-  /** What is wrong in the object itself. It is refused on apply; one stored all the same is not in force. */
+  /**
+   * What is invalid in the object itself. It is refused on apply; if it was stored anyway, it is not in
+   * force.
+   */
   problems: FieldProblem[];
 }
 
 export type WhenExhausted = 'Deny' | 'Queue' | 'Warn';
 
-/** A source that charges. */
+/** A policy that charges quota. */
 export interface ChargingPolicy extends CompiledPolicy {
   whenExhausted: WhenExhausted;
 }
@@ -48,7 +54,9 @@ export function compiledPolicyOf(
 export const describePolicy = ({ kind, name }: Pick<CompiledPolicy, 'kind' | 'name'>): string =>
   `${kind} ${name}`;
 
-/** As for webhooks, a namespace selector does not narrow a cluster-scoped kind. */
+/**
+ * Whether a policy's namespace selector matches. As for webhooks, it always matches a cluster-scoped object.
+ */
 export const governs = (policy: CompiledPolicy, namespace: Namespace | undefined): boolean =>
   !namespace || matchesSelector(policy.namespaceSelector, namespace.labels);
 
@@ -62,7 +70,10 @@ export function duplicateTypeProblems(
     : [{ field, message: `names the type ${type} twice; add the amounts together` }];
 }
 
-/** A compiler for each place that CEL can stand in. `consumers` cannot see the object, so a tenant cannot choose who pays. */
+/**
+ * A CEL compiler for each context, with the variables that it may read. `consumers` cannot see the object, so
+ * that a tenant cannot choose who pays.
+ */
 export const createCompilers = () => ({
   consumers: new Compiler(['namespaceObject']),
   object: new Compiler(['trigger', 'namespaceObject']),

@@ -20,7 +20,7 @@ import {
   type CompiledPolicy,
 } from './compiled-policy.ts';
 
-/** A policy's claim or grant, filled in for one object. */
+/** A policy's quota claim or grant, with its templates filled in for one object. */
 export interface RenderedTemplate {
   amounts: Amounts;
   consumer?: Consumer;
@@ -29,7 +29,7 @@ export interface RenderedTemplate {
   annotations?: StringMap;
 }
 
-/** `undefined` where the match conditions do not hold. */
+/** What a creation policy gives for one object. `undefined` means that its match conditions do not hold. */
 export type PolicyResult = RenderedTemplate | FieldError | undefined;
 
 export interface CreationPolicy extends CompiledPolicy {
@@ -44,7 +44,7 @@ export interface CreationPolicy extends CompiledPolicy {
 
 export type ClaimPolicy = CreationPolicy & ChargingPolicy;
 
-/** Berth writes these itself, so a policy on one would charge Berth for enforcing it. */
+/** Berth creates Leases and Events itself, so a policy on them could stop Berth from working. */
 const NEVER_GOVERNED = ['Lease.coordination.k8s.io', 'Event', 'Event.events.k8s.io'];
 
 const matching = (pattern: RegExp, what: string) => (text: string) => {

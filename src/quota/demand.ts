@@ -30,14 +30,17 @@ export interface QueuedPod {
   templates: number;
 }
 
-/** What an object asks for. It is all that the view keeps of it, and depends on no profile, namespace or node. */
+/**
+ * What an object asks for, which is all that the view keeps of it. It depends on no profile, namespace or
+ * node, so it can be priced again when those change.
+ */
 export interface Demand {
   pod?: ExtendedResourceRequests;
   draClaim?: DraClaimDevices;
-  /** A granted hand-written ResourceClaim. */
+  /** Set for a reservation, which is a hand-written quota claim, once it is granted. */
   reservation?: { amounts: Amounts; consumer?: Consumer };
   /**
-   * Each creation policy's outcome, by revision. A policy that reads `namespaceObject` leaves a function,
+   * Each creation policy's result, by revision. For a policy that reads `namespaceObject` it is a function,
    * which keeps the object in memory so that a relabelled namespace needs no new list.
    */
   policyResults?: ReadonlyMap<string, PolicyResult | ((namespace: Namespace | undefined) => PolicyResult)>;
@@ -46,13 +49,19 @@ export interface Demand {
   queued?: QueuedPod;
   /** A pod that has yet to be bound, and that a LocalityPolicy applies to. */
   hasLocality?: true;
-  /** The object that a reservation prepays, or the pod that a DRA claim was made for. */
+  /**
+   * The object that this one is counted together with: what a reservation prepays, or the pod that a DRA
+   * claim was made for.
+   */
   countsWith?: { kind: string; name: string };
-  /** For such a DRA claim: which pod of that name, and which of its `resourceClaims`. */
+  /** For a DRA claim made from a template: its pod's uid, and the entry of that pod's `resourceClaims`. */
   ownerPod?: { uid: string; entry: string };
-  /** A Namespace is its own namespace. */
+  /** Set for a Namespace object, which is priced with its own labels. */
   namespace?: Namespace;
-  /** What is left once a pod's deletion deadline, in milliseconds since the epoch, has passed. */
+  /**
+   * For a terminating pod: its deletion deadline in milliseconds since the epoch, and its demand from then
+   * on.
+   */
   afterDeletion?: { deadline: number; demand: Demand };
 }
 
@@ -106,7 +115,10 @@ function creationPolicyDemand(
     : EMPTY_DEMAND;
 }
 
-/** The last two are for a caller that has them already. */
+/**
+ * A pod's demand. A caller that has already parsed the pod, or summed its requests, can pass them to save
+ * that work.
+ */
 export function podDemand(
   object: JsonObject,
   policies: PolicySet,
@@ -146,7 +158,7 @@ function draClaimDemand(object: JsonObject): Demand {
   };
 }
 
-/** What a hand-written claim asks for, granted or not. */
+/** What a hand-written quota claim asks for, whether or not it is granted. */
 export function reservationDemand({ spec: { requests, resourceRef, consumer } }: QuotaClaim): Demand {
   const amounts = new Map(requests.map(({ resourceType, amount }) => [resourceType, parseAmount(amount)]));
   const countsWith = resourceRef && {

@@ -19,17 +19,23 @@ export type RoomByAccount = (account: Account) => bigint;
 
 export const isEnforced = ({ policy }: LineItem | PolicyFailure): boolean => policy.whenExhausted !== 'Warn';
 
-/** The profiles that refuse or queue in this namespace. One that only warns never changes where a pod runs. */
+/**
+ * The profiles that refuse or queue in this namespace. A `Warn` profile is left out, because it must not
+ * change where pods run.
+ */
 export function enforcingProfiles(context: PricingContext): CompiledProfile[] {
   return (isExempt(context) ? [] : context.policies.chargingProfiles).filter(
     (policy) => policy.whenExhausted !== 'Warn' && governs(policy, context.namespace),
   );
 }
 
-/** Keeps a demand off the models that its consumers lack room for. Gives the same demand if nothing changes. */
+/**
+ * Restricts a demand to the models that its consumers have room for. Returns the same object if nothing
+ * changes.
+ */
 export function steer(demand: Demand, context: PricingContext, roomOf: RoomByAccount): Demand {
   return enforcingProfiles(context).reduce((current, { profile, types }) => {
-    // With no known consumer there is nothing to steer by, and pricing reports the failure.
+    // If the consumer template fails there is no room to steer by. Pricing reports that failure.
     if (catchFieldError(() => types[0]?.accounts(context.namespace)) instanceof FieldError) return current;
     const room: RoomByType = (name) =>
       types
@@ -47,12 +53,12 @@ export function steer(demand: Demand, context: PricingContext, roomOf: RoomByAcc
 export interface FitCandidate {
   kind: string;
   demand: Demand;
-  /** A stored DRA claim's spec is immutable. */
+  /** False for a stored DRA claim, whose spec is immutable. */
   steerable: boolean;
 }
 
 export interface FitResult {
-  /** Each part's demand, steered. */
+  /** Each candidate's demand, after steering. */
   demands: Demand[];
   lineItems: LineItem[];
   failures: PolicyFailure[];
@@ -60,7 +66,10 @@ export interface FitResult {
   lacking: (Charge & { enforced: boolean })[];
 }
 
-/** What some objects would cost together once they are steered, and which of that does not fit. It holds nothing. */
+/**
+ * Steers and prices some objects together, as if ungated, and reports the charges that do not fit. It
+ * reserves nothing.
+ */
 export function fit(
   candidates: readonly FitCandidate[],
   context: PricingContext,

@@ -14,7 +14,7 @@ import {
 export interface Growth extends Charge {
   /** What the old object was charged in this account. `amount` is the whole new charge. */
   before: bigint;
-  /** Whether a source that refuses is behind the growth, and not only ones that warn. */
+  /** Whether a `Deny` or `Queue` policy causes the growth, and not only `Warn` ones. */
   enforced: boolean;
 }
 
@@ -25,7 +25,10 @@ export interface QuotaDelta {
   failures: PolicyFailure[];
 }
 
-/** What a write needs from the ledger. Shrinking needs nothing, so it is allowed even over a limit. */
+/**
+ * The charges that a write raises, which are what it needs from the ledger. Shrinking needs nothing, so it is
+ * allowed even over a limit.
+ */
 export function quotaDeltaOf(
   kind: string,
   next: Demand,
@@ -39,7 +42,8 @@ export function quotaDeltaOf(
   );
   if (old?.draClaim?.results && !next.draClaim?.results) return { price: now, growth: [], failures: [] };
 
-  // A claim's worst case was a forecast from the devices published then, so its allocation is always judged.
+  // An allocation is always judged in full. The earlier worst case covered only the devices that were
+  // published at the time.
   const allocates = next.draClaim?.results !== undefined && old?.draClaim?.results === undefined;
 
   const covering = was.lineItems.filter(({ policy }) => !(allocates && policy.kind === DEVICE_PROFILES.kind));

@@ -4,11 +4,13 @@ import { NAMESPACES, typeMetaOf } from '../api/resource.ts';
 import { toUnstructured } from '../api/unstructured.ts';
 import { toCel } from '../cel/values.ts';
 
-/** One version of a namespace. Results may be cached by its identity. */
+/**
+ * One version of a namespace. Each change makes a new object, so results can be cached in a WeakMap by it.
+ */
 export interface Namespace {
   name: string;
   labels?: StringMap;
-  /** `namespaceObject`. */
+  /** The value of the CEL variable `namespaceObject`. */
   cel(): unknown;
 }
 

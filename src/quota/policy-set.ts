@@ -19,17 +19,20 @@ const oldestFirst = (a: Pick<CompiledPolicy, 'metadata'>, b: Pick<CompiledPolicy
   compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
   compareText(a.metadata.name, b.metadata.name);
 
-/** The rules in force at one moment. Where two conflict the older stays, so a new object never displaces one in use. */
+/**
+ * The policies in force at one moment. If two conflict the older one wins, so a new object never displaces
+ * one in use.
+ */
 export class PolicySet {
   readonly types = new Map<string, ResourceType>();
-  /** Why a source is not in force, by its key. */
+  /** Why a policy is not in force, by its key. */
   readonly rejected = new Map<string, string>();
   /** Every valid profile, with or without quota. */
   readonly profiles: readonly CompiledProfile[];
   readonly chargingProfiles: readonly CompiledProfile[];
   readonly claimPolicies: ReadonlyMap<string, readonly ClaimPolicy[]>;
   readonly grantPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
-  /** Both sorts, by the kind that they follow. */
+  /** Claim and grant creation policies together, by trigger kind. */
   readonly creationPolicies: ReadonlyMap<string, readonly CreationPolicy[]>;
   readonly #triggers = new Map<string, CreationPolicy>();
   readonly #charging = new Map<string, ClaimPolicy[]>();
@@ -67,7 +70,10 @@ export class PolicySet {
     }
   }
 
-  /** Says which of these types nothing registers, and suggests the nearest that something does. */
+  /**
+   * An error message for the first of these types that nothing registers, with the nearest known type as a
+   * suggestion.
+   */
   missingType(types: readonly string[]): string | undefined {
     const missing = types.find((type) => !this.types.has(type));
     if (missing === undefined) return undefined;
@@ -108,7 +114,10 @@ export class PolicySet {
     if (reason !== undefined) this.rejected.set(policy.key, reason);
   }
 
-  /** A kind is watched in one version, and CEL written for another would read fields that are not there. */
+  /**
+   * Refuses a second API version of one trigger kind. A kind is watched in one version, and CEL written for
+   * another would read the wrong fields.
+   */
   #versionConflict(policy: CreationPolicy): string | undefined {
     const other = this.#triggers.get(policy.triggerKind);
     if (!other || other.trigger.version === policy.trigger.version) return undefined;

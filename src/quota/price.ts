@@ -33,7 +33,7 @@ export interface Charge {
   amount: bigint;
 }
 
-/** What one profile or policy charges one object: the content of one ResourceClaim. */
+/** What one policy charges one object. Berth records each line item as one quota claim. */
 export interface LineItem {
   policy: ChargingPolicy;
   charges: Charge[];
@@ -46,13 +46,13 @@ export interface PolicyFailure<S extends CompiledPolicy = ChargingPolicy> extend
 
 export interface Price {
   lineItems: readonly LineItem[];
-  /** Sources that could not be evaluated. They charge nothing. */
+  /** Policies whose expressions failed on the object. They charge nothing. */
   failures: readonly PolicyFailure[];
 }
 
 export const FREE: Price = Object.freeze({ lineItems: [], failures: [] });
 
-/** A hand-written claim charges on its own authority, and is denied when it does not fit. */
+/** The stand-in policy for a reservation, which is charged by its own spec and denied if it does not fit. */
 const RESERVATION_POLICY: ChargingPolicy = {
   ...compiledPolicyOf(QUOTA_CLAIMS.kind, metadataOf({}), undefined, []),
   whenExhausted: 'Deny',
@@ -99,10 +99,14 @@ function deviceCost(
   return pod ? podCost(profile, pod, inventory) : draClaim && draClaimCost(profile, draClaim, inventory);
 }
 
-/** Who pays how much for a demand. Admission, the view, the claim writer and `berth check` all ask here. */
+/**
+ * Works out who pays how much for a demand. Admission, the view, the queue and `berth check` all call this,
+ * so they cannot disagree.
+ */
 export function priceOf(kind: string, demand: Demand, given: PricingContext): Price {
   const context = demand.namespace ? { ...given, namespace: demand.namespace } : given;
-  // Joined and not pushed to, since a view keeps them and an array that has grown has room for 17.
+  // `concat` and `slice` give exactly sized arrays. The view keeps these for every object, and after a `push`
+  // V8 reserves room for 17 items.
   let { lineItems, failures } = FREE;
   const lineItem = (
     policy: ChargingPolicy,
@@ -119,7 +123,8 @@ export function priceOf(kind: string, demand: Demand, given: PricingContext): Pr
   };
 
   if (demand.reservation) {
-    // Only in Berth's own namespace may a claim say who pays, which is how a cluster-scoped object is prepaid.
+    // Only a quota claim in Berth's own namespace may name its consumer. That is how a cluster-scoped object
+    // is prepaid.
     const named = demand.reservation.consumer && context.namespace?.name === context.installation.namespace;
     if (named) lineItem(RESERVATION_POLICY, demand.reservation);
     else if (!isExempt(context)) lineItem(RESERVATION_POLICY, { amounts: demand.reservation.amounts });
@@ -141,7 +146,7 @@ export interface EarnedGrant {
   result: RenderedTemplate | FieldError;
 }
 
-/** The grants that an object earns. */
+/** The grants that GrantCreationPolicies give for an object. */
 export function grantsEarnedBy(kind: string, demand: Demand, given: PricingContext): EarnedGrant[] {
   const context = demand.namespace ? { ...given, namespace: demand.namespace } : given;
   return (isExempt(context) ? [] : (context.policies.grantPolicies.get(kind) ?? [])).flatMap((policy) => {
@@ -150,7 +155,7 @@ export function grantsEarnedBy(kind: string, demand: Demand, given: PricingConte
   });
 }
 
-/** The sum of some bills, by account. */
+/** The sum of some line items, by account key. */
 export function totalsByAccount(lineItems: readonly LineItem[]): Map<string, Charge> {
   const sums = new Map<string, Charge>();
   for (const { account, amount } of lineItems.flatMap((one) => one.charges)) {

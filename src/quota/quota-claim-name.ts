@@ -4,18 +4,21 @@ import { kindKey, parseKindKey, type ObjectRef } from '../api/resource.ts';
 import { hashedName } from '../api/text.ts';
 import type { CompiledPolicy } from './compiled-policy.ts';
 
-/** The name of an object's claim, or generated grant, where its policy gives none or that one is taken. */
+/**
+ * The default name of an object's quota claim or generated grant, used if its policy gives no name or that
+ * name is taken.
+ */
 export function derivedName(policy: Pick<CompiledPolicy, 'kind' | 'name'>, object: ObjectRef): string {
   const { group, kind } = parseKindKey(object.kind);
   const identity = [policy.kind, policy.name, group, kind, object.namespace, object.name];
   return hashedName(`${kind}-${object.name}`, identity);
 }
 
-/** Claims for cluster-scoped objects live in Berth's namespace. */
+/** The namespace of an object's quota claims. For a cluster-scoped object it is Berth's own. */
 export const quotaClaimNamespace = (object: ObjectRef, installation: Installation): string =>
   object.namespace || installation.namespace;
 
-/** The object that a claim names. */
+/** The object that a quota claim's `resourceRef` names. */
 export function targetOf({ metadata, spec }: QuotaClaim, installation: Installation): ObjectRef | undefined {
   if (!spec.resourceRef) return undefined;
   const { apiGroup, kind, name } = spec.resourceRef;

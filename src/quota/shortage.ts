@@ -24,7 +24,10 @@ export function describeShortage(view: View, { account, requested, used }: Short
 
 const HOLDERS_SHOWN = 3;
 
-/** Holders are named only in the caller's own namespace: it may have no right to see the others. */
+/**
+ * The message of a quota refusal. It names holders only in the caller's namespace, because the caller may
+ * have no right to see others.
+ */
 export function describeExhaustion(view: View, shortage: Shortage, namespace: string): string {
   const { account } = shortage;
   const holders = (namespace ? (view.usage.tally(account)?.largest(namespace, HOLDERS_SHOWN) ?? []) : []).map(

@@ -5,8 +5,9 @@ import { objectKey, type ObjectRef } from '../api/resource.ts';
 import type { Demand } from './demand.ts';
 
 /**
- * Where an object's charge is counted. A group is an object, the DRA claims made for it, and the hand-written
- * claims that prepay it. The group is part of the place, so a claim made again for another object is a new charge.
+ * Identifies a charge in a tally. `holder` is the charged object. `target` is what it is counted with: a
+ * quota claim's charge is keyed by the object that it prepays, a DRA claim's by its pod, and any other by the
+ * object itself.
  */
 export interface ChargeKey {
   target: string;
@@ -38,15 +39,18 @@ function heldAndPrepaid(
   return sides;
 }
 
-/** An object and the claims that prepay it count once: the larger of the two. */
+/** An object and the quota claims that prepay it count once, at the larger of the two amounts. */
 function valueOf(target: AmountsByHolder | undefined): bigint {
   const { held, prepaid } = heldAndPrepaid(target);
   return larger(held, prepaid);
 }
 
-/** What live objects hold in one account. Every change costs the same, however many objects there are. */
+/** The usage of one account by live objects. An update takes the same time however many objects there are. */
 export class Tally {
-  /** Nearly every group is one object, and is kept as just its amount. */
+  /**
+   * The charges by target. Nearly every target is its own only holder, and is stored as a bare amount to save
+   * memory.
+   */
   readonly #targets = new Map<string, AmountsByHolder | bigint>();
   total = 0n;
   holderCount = 0;
@@ -67,7 +71,7 @@ export class Tally {
     else this.#targets.set(key, (target.size === 1 ? target.get(key) : undefined) ?? target);
   }
 
-  /** The groups that hold most in a namespace. */
+  /** The targets in a namespace that hold the most, largest first. */
   largest(namespace: string, count: number): [target: string, amount: bigint][] {
     let top: [string, bigint][] = [];
     for (const [key, target] of this.#targets) {
@@ -80,7 +84,7 @@ export class Tally {
   }
 }
 
-/** A tally with holds laid over it, which leaves the tally as it is. */
+/** A tally plus the holds of admitted writes. It does not modify the tally. */
 export class TallyWithHolds {
   readonly #raised = new Map<string, AmountsByHolder>();
   total: bigint;
@@ -93,7 +97,10 @@ export class TallyWithHolds {
     return this.#raised.get(key) ?? this.tally?.target(key);
   }
 
-  /** A name holds one object at a time, so its value is the largest of the view's and every hold's. */
+  /**
+   * Only one object can have a name at a time, so a holder counts as the largest of its live charge and its
+   * holds, not their sum.
+   */
   #with({ target, holder }: ChargeKey, amount: bigint): AmountsByHolder {
     const next = new Map(this.#holdersOf(target));
     return next.set(holder, larger(next.get(holder) ?? 0n, amount));
@@ -109,7 +116,9 @@ export class TallyWithHolds {
     this.#raised.set(chargeKey.target, next);
   }
 
-  /** The most that an object in this slot may cost: what is free, what it holds now, and what is prepaid for it. */
+  /**
+   * The most that this holder may cost: the free room, plus what it holds now, plus what is prepaid for it.
+   */
   room({ target: key, holder }: ChargeKey, limit: bigint): bigint {
     const target = this.#holdersOf(key);
     const { held, prepaid } = heldAndPrepaid(target, holder);

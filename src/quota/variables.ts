@@ -7,7 +7,10 @@ import type { Variables } from '../cel/compiler.ts';
 import { Quantity, toCel } from '../cel/values.ts';
 import type { Namespace } from './namespace.ts';
 
-/** A class, as V8 keeps an object literal's getters in old space, where they would hold each object until a full collection. */
+/**
+ * This is a class because V8 allocates an object literal's getters in old space, where they would keep each
+ * pod alive until a full garbage collection.
+ */
 class LazyVariables {
   readonly [name: string]: unknown;
 

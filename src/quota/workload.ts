@@ -3,7 +3,7 @@ import { withValue } from '../api/patch.ts';
 import { kindKey, PODS, typeMetaOf, type Resource } from '../api/resource.ts';
 
 export interface WorkloadKind extends Resource {
-  /** Where the spec that holds the pod template is. */
+  /** The path of the spec that has the pod template. */
   spec: Path;
   /** How many pods run at once. */
   count(spec: JsonObject): number;
@@ -34,7 +34,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     workload('apps', 'Deployment', replicas),
     workload('apps', 'ReplicaSet', replicas),
     workload('apps', 'StatefulSet', replicas),
-    // How many nodes it reaches is the scheduler's to say, so one pod stands for it.
+    // A DaemonSet's pod count depends on the nodes, so only one pod is checked.
     workload('apps', 'DaemonSet', () => 1),
     workload('', 'ReplicationController', replicas),
     workload('batch', 'Job', parallelism),

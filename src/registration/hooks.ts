@@ -9,7 +9,10 @@ import * as when from './match-conditions.ts';
 
 const { allOf, anyOf, IS_CREATE } = when;
 
-/** One reason for the API server to call Berth. Hooks that differ only in their last three fields share a webhook. */
+/**
+ * One reason for the API server to call Berth. Hooks with the same phase, resource and namespace selector are
+ * merged into one webhook.
+ */
 export interface Hook {
   phase: Phase;
   resource: Resource;
@@ -87,7 +90,7 @@ function policyHooks(view: View, policy: ClaimPolicy): Hook[] {
   return [{ phase, resource, policy, subresources, condition }, ...workloads];
 }
 
-/** Every hook that the rules in force need. */
+/** Every hook that the policies in force need. */
 export function hooksOf(view: View): Hook[] {
   const { policies, policyCache, inventory } = view;
   return [
@@ -97,7 +100,8 @@ export function hooksOf(view: View): Hook[] {
       const workloads = charges
         ? workloadHooks(policy, (spec) => when.podUses(spec, policy.profile, inventory))
         : [];
-      // A plain budget has nothing to add to a new pod, which saves each one a call.
+      // A profile that does not steer, queue or add tolerations never changes a new pod, so those pods skip
+      // the mutating call.
       const steersOrQueues =
         phase === 'validate' && (policy.types.length > 1 || policy.whenExhausted === 'Queue');
       const changesPods = steersOrQueues || Boolean(policy.profile.spec.tolerations?.length);

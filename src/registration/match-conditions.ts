@@ -1,4 +1,5 @@
-// CEL that the API server runs to decide whether to call Berth at all. It is what keeps Berth harmless when down.
+// The webhooks' matchConditions: CEL that the API server runs to decide whether to call Berth. Requests that
+// they filter out succeed even while Berth is down.
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
 import { agentOf, PREFIX, usernameOf, type Installation } from '../api/names.ts';
 import { quote } from '../cel/compiler.ts';
@@ -19,7 +20,10 @@ export const onSubresource = (name: string): string => `request.?subResource.orV
 export const NO_CONTROLLER =
   '!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';
 
-/** Whether the pod spec at `spec` has one of the profile's resources, or may get its devices through DRA. */
+/**
+ * CEL that is true if the pod spec at the path `spec` requests one of the profile's resources, or has DRA
+ * claims that might.
+ */
 export function podUses(spec: string, profile: Profile, inventory: Inventory): string {
   const { extendedResources = [], deviceClasses = [] } = profile.spec;
   const names = [
@@ -62,7 +66,7 @@ export const HAS_RESERVED_KEYS = anyOf(
   ),
 );
 
-/** The agent's writes never wait on the webhook. */
+/** Exempts the node agent, so that its annotations do not depend on the webhook being up. */
 export const notFromAgent = (installation: Installation): string =>
   `request.userInfo.username != ${quote(usernameOf(agentOf(installation)))}`;
 
@@ -93,13 +97,16 @@ export const REMOVES_DELETE_PROTECTION = allOf([
   `!(${isProtected('object')})`,
 ]);
 
-/** Which pod a claim belongs to decides which hand-written claims prepay it. */
+/** A DRA claim's owner pod decides which reservations prepay it, so a change of owner must be validated. */
 export const OWNER_CHANGES = anyOf([
   differs('metadata.?ownerReferences'),
   keysChange('annotations', 'resource.kubernetes.io/'),
 ]);
 
-/** An update that only takes an object further toward its end. It must not need Berth, or nothing could be deleted. */
+/**
+ * An update that only removes finalizers. It must bypass Berth, or objects could not be deleted while Berth
+ * is down.
+ */
 export const ONLY_REMOVES_FINALIZERS = allOf([
   'oldObject != null',
   'size(object.metadata.?finalizers.orValue([])) < size(oldObject.metadata.?finalizers.orValue([]))',

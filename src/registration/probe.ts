@@ -3,7 +3,10 @@ import { LABELS } from '../api/names.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import type { KubeClient } from '../kube/client.ts';
 
-/** Sends a dry run that probe webhooks with this label match, and says whether all the named ones answered. */
+/**
+ * Creates a ResourceGrant as a dry run, with a label that the probe webhooks match. Returns whether all the
+ * named ones answered.
+ */
 export async function probe(client: KubeClient, label: string, names: readonly string[]): Promise<boolean> {
   const warnings = new Set<string>();
   const grant = {

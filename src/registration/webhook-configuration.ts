@@ -49,7 +49,10 @@ function governedNamespaces(selector: LabelSelector | undefined, installation: I
   return { ...selector, matchExpressions: [...(selector?.matchExpressions ?? []), exempt] };
 }
 
-/** Reached only by a dry run that carries its label, and answered with a warning that names it. */
+/**
+ * A webhook that matches only the dry run from `probe`. Berth answers it with a warning, which shows that
+ * this configuration has taken effect.
+ */
 export const probeWebhook = (target: ClientConfig, name: string, label: string): JsonObject => ({
   ...COMMON,
   name: `probe.${GROUP}`,
@@ -73,7 +76,8 @@ export function webhooksOf(
   return [...groups].map(([key, group]) => {
     const [first] = group;
     const { phase, resource } = first;
-    // Users read this name in every refusal, so the first webhook for a resource gets the plain one.
+    // The API server puts the webhook's name in every refusal, so the first webhook for a resource gets a
+    // readable name with no hash.
     const plain = phase === 'advise' || phase === 'require' ? `${resource.plural}.${phase}` : resource.plural;
     const name = names.has(plain) ? `${plain}.${digest(key, 8)}` : plain;
     names.add(name);
@@ -90,7 +94,10 @@ export function webhooksOf(
   });
 }
 
-/** It cannot be narrowed, as a Binding says nothing of its pod. So it is brief, and exists only while it is needed. */
+/**
+ * A Binding has none of its pod's spec, so this webhook cannot be limited to GPU pods. It therefore has a
+ * short timeout, and is registered only while a LocalityPolicy exists.
+ */
 export const bindingWebhook = (target: ClientConfig, installation: Installation): JsonObject => ({
   ...COMMON,
   name: `bindings.${GROUP}`,

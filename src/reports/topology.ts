@@ -26,7 +26,7 @@ export interface NumaTopology {
 export interface NodeTopology {
   node: string;
   numaNodes: NumaTopology[];
-  /** Device-plugin resources of which no agent has reported. */
+  /** Device-plugin resources that no node agent has reported on. */
   unreported: string[];
 }
 
@@ -86,7 +86,8 @@ export function topologyOf({ inventory, profiles, claims, pods }: Hardware): Nod
   return sorted(names, (name) => name).map(([node]) => {
     const devices = devicesByNode.get(node) ?? [];
     const reported = inventory.reports.get(node ?? '')?.devices ?? [];
-    // A root is on one NUMA node, so a device that publishes none is shown with the neighbours that do.
+    // A PCIe root belongs to one NUMA node, so a device without a NUMA attribute is shown under that of
+    // another device on its root.
     const roots = sorted(devices, (device) => rootOf(device) ?? numaOf(device)).map(([, some]) => ({
       numaNode: some.map(numaOf).find((numaNode) => numaNode !== undefined),
       root: {

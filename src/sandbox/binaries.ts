@@ -20,7 +20,10 @@ export type Tool = (typeof CONTROL_PLANE)[number] | 'kubelet' | 'helm';
 export interface BinaryOptions {
   /** A folder to look in first. */
   binDir?: string;
-  /** With a version, only Berth's cache is searched: nothing says what version the others hold. */
+  /**
+   * With a version, only Berth's cache is searched, because the version of a binary found elsewhere is
+   * unknown.
+   */
   version?: string;
   env?: NodeJS.ProcessEnv;
   releases?: Releases;
@@ -77,7 +80,10 @@ async function installWithConda(conda: string, packages: string[], prefix: strin
     throw new Error(errors.trim().split('\n').at(-1) ?? `exit code ${String(child.exitCode)}`);
 }
 
-/** Each tool is moved into the cache only once it is whole, so an install that is cut short leaves nothing broken. */
+/**
+ * Installs into a scratch folder and then moves each tool to the cache, so that an interrupted install leaves
+ * nothing broken.
+ */
 async function install(
   tools: Tool[],
   version: string,

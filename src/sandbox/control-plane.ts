@@ -84,7 +84,8 @@ export async function startControlPlane(
       'listen-peer-urls': peerUrl,
       'initial-advertise-peer-urls': peerUrl,
       'initial-cluster': `default=${peerUrl}`,
-      // A lone member wins its election once the timeout has passed, so a short one starts sooner.
+      // A single etcd member elects itself once the election timeout has passed, so a short timeout makes it
+      // start sooner.
       'heartbeat-interval': 20,
       'election-timeout': 200,
     }),

@@ -80,7 +80,10 @@ export const sliceOf = (node: string, driver: string, devices: JsonObject[]): Ma
   spec: { driver, nodeName: node, pool: { name: node, generation: 1, resourceSliceCount: 1 }, devices },
 });
 
-/** A GPU and a NIC on each PCIe root, over two NUMA nodes. The NICs come in reverse, so taking the first free of each misses. */
+/**
+ * Slices with one GPU and one NIC on each PCIe root, over two NUMA nodes. The NICs are listed in reverse, so
+ * that an unconstrained allocation is misaligned.
+ */
 export function pairedSlices(node: string, card: Card, pairs: number): Manifest[] {
   const places = Array.from({ length: pairs }, (_, root) => ({ root, numa: root < pairs / 2 ? 0 : 1 }));
   return [

@@ -15,7 +15,10 @@ export interface TourOptions {
   print(text: string): void;
 }
 
-/** Narrates, and shows what real commands answer. A step whose answer is not the one that it tells of fails the tour. */
+/**
+ * Runs and prints the demo's commands. If a command's output does not match what the narration says, the demo
+ * fails.
+ */
 export class Narrator {
   constructor(readonly options: TourOptions) {}
 

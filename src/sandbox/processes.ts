@@ -60,7 +60,10 @@ export class Child {
     return readFileSync(this.logFile, 'utf8');
   }
 
-  /** Waits for a condition that this program is to bring about, and fails with its last words if it dies first. */
+  /**
+   * Waits for a condition that this program should bring about. If the program exits first, it throws with
+   * the end of its log.
+   */
   async until(what: string, condition: () => Promise<unknown>, signal?: AbortSignal): Promise<void> {
     const logTail = () => this.log.trim().split('\n').slice(-8).join('\n');
     await waitFor(`${this.name} to ${what}`, async () => !this.running || condition(), { signal }).catch(
@@ -89,7 +92,10 @@ export class Processes {
     return child.start();
   }
 
-  /** From below the ephemeral range, so that no outgoing connection takes the port before its program binds it. */
+  /**
+   * Picks a free port below the ephemeral range, so that no outgoing connection can take it before the
+   * program binds it.
+   */
   async freePort(): Promise<number> {
     const port = randomInt(15_000, 32_000);
     const server = createServer();

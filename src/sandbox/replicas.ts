@@ -4,7 +4,7 @@ import { LOOPBACK, type Child, type Processes } from './processes.ts';
 /** One `berth serve`, probed and restarted as a kubelet would. */
 export class SupervisedReplica {
   ready = false;
-  /** Turn this off to keep it down. */
+  /** Set this to false to keep the replica down. */
   restarts = true;
   readonly metricsUrl: string;
 

@@ -163,7 +163,9 @@ export class Sandbox {
     return this.enforce(readExample('sandbox.yaml'));
   }
 
-  /** Writes sandbox.json, whole or not at all, and again whenever a replica gets a new pid. */
+  /**
+   * Writes sandbox.json atomically. It is written again whenever a replica restarts, and so gets a new pid.
+   */
   announce(): void {
     this.#announced = true;
     const description = {

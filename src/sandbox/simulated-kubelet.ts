@@ -85,7 +85,8 @@ export async function runSimulatedKubelet(client: KubeClient, signal: AbortSigna
   const onPod = (object: JsonObject) => {
     const pod = boundPod.safeParse(object).data;
     if (!pod || !nodes.has(pod.spec.nodeName) || signal.aborted) return;
-    // A pod that has changed or gone brings its own event. Anything else is the API server's fault, and is tried again.
+    // 404, 409 and 422 mean that the pod changed or went, and another event will follow. Any other error is
+    // retried.
     ignoreCodes(sync(pod), 404, 409, 422).catch(async () => {
       await sleep(clock, 500, signal);
       onPod(object);

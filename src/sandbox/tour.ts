@@ -119,7 +119,7 @@ async function queue(narrator: Narrator): Promise<void> {
   await narrator.show('kubectl get pod patient -n vision-train', /Running/);
 }
 
-/** The main job, on the sandbox's fleet and example policies. */
+/** The demo: walks through Berth's main features on the sandbox's nodes and example policies. */
 export async function tour(options: TourOptions): Promise<void> {
   const narrator = new Narrator(options);
   for (const chapter of [budget, claims, pairing, queue]) await chapter(narrator);

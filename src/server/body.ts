@@ -22,7 +22,10 @@ function isTooDeep(bytes: Uint8Array): boolean {
   return false;
 }
 
-/** A `__proto__` key stays an ordinary key: valid objects can have one. */
+/**
+ * Parses a request body. Unlike Fastify's parser it accepts a `__proto__` key, which a valid Kubernetes
+ * object can have.
+ */
 export function parseBody(bytes: Buffer): unknown {
   if (isTooDeep(bytes)) throw new BodyError(`the review is nested more than ${MAX_DEPTH} levels deep`);
   try {

@@ -2,7 +2,10 @@ import { readFileSync } from 'node:fs';
 import type { Server, TLSSocket } from 'node:tls';
 import { splitPem } from './x509.ts';
 
-/** With an authority, only a caller that has a certificate from it gets past the TLS handshake. */
+/**
+ * TLS options for `--client-ca`: only a caller with a certificate from that authority completes the
+ * handshake.
+ */
 export function callerTrust(file: string | undefined) {
   if (file === undefined) return {};
   const ca = readFileSync(file, 'utf8');
@@ -10,7 +13,10 @@ export function callerTrust(file: string | undefined) {
   return { ca, requestCert: true, rejectUnauthorized: true };
 }
 
-/** A cluster's own authority also signs every kubelet's certificate, so the API server is told by its common name. */
+/**
+ * Drops connections whose client certificate has none of these common names. The cluster's CA also signs
+ * kubelets' certificates, so the CA alone does not identify the API server.
+ */
 export function allowOnly(server: Server, commonNames: readonly string[]): void {
   server.prependListener('secureConnection', (socket: TLSSocket) => {
     const names = socket.getPeerX509Certificate()?.subject.split('\n') ?? [];

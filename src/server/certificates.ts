@@ -17,11 +17,17 @@ import type { KeyPair } from './x509.ts';
 export interface CertificateSource {
   period: number;
   load(): Promise<KeyPair>;
-  /** Tells the API server whom to trust. Says whether it now knows. */
+  /**
+   * Writes the caBundle into the webhook configurations, if this source manages it. Returns whether it is up
+   * to date.
+   */
   publish(): Promise<boolean>;
 }
 
-/** A mounted Secret. It is polled, as the kubelet swaps a symlink that a file watch would not follow. */
+/**
+ * Reads a mounted Secret. It polls, because the kubelet updates a Secret by swapping a symlink, which a file
+ * watch would miss.
+ */
 export function fromDirectory(directory: string): CertificateSource {
   const read = (name: string) => readFile(join(directory, name), 'utf8');
   return {
@@ -69,7 +75,10 @@ async function injectBundle(client: KubeClient, name: string, bundle: string): P
   return true;
 }
 
-/** Berth's own authority, in a Secret. Any replica may take the next step; a conflict means that another just did. */
+/**
+ * Berth's own CA and serving certificate, kept in a Secret. Any replica may renew them; a conflict means that
+ * another just did.
+ */
 export function selfManaged(
   client: KubeClient,
   clock: Clock,

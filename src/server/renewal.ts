@@ -11,7 +11,7 @@ export interface Credentials {
 
 export interface RenewalOptions {
   hosts: readonly string[];
-  /** In milliseconds, of an authority and of the certificate that it signs. */
+  /** The lifetime, in milliseconds, of a CA and of the certificate that it signs. */
   lifetime: number;
 }
 
@@ -39,9 +39,9 @@ function hasMatchingKeys({ bundle, authorityKey, serving }: Credentials): boolea
 }
 
 /**
- * The next step in keeping credentials valid, or `undefined` if none is due.
- * With a third of its life left, an authority gets a successor in the bundle. Only halfway from then to its end
- * does the successor sign the serving certificate, so every caller trusts it long before any replica presents it.
+ * Returns the next step of certificate rotation, or `undefined` if none is due. When the CA has a third of
+ * its life left, a new CA joins the bundle. The new CA signs the serving certificate only halfway from then
+ * to the old one's expiry, so API servers trust it long before any replica presents it.
  */
 export async function renew(
   current: Credentials | undefined,

@@ -9,7 +9,10 @@ import type { EventRecorder } from '../telemetry/events.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
-/** Logs a refusal, and records an Event for exhausted quota: on the object's controller, since the object never exists. */
+/**
+ * Logs a refusal. For exhausted quota it also records an Event, on the object's controller if it has one,
+ * because the refused object is never stored.
+ */
 export function reportRefusal(
   review: Review,
   { refusal }: AdmissionResponse,
@@ -31,7 +34,7 @@ export function reportRefusal(
   events.record({ about: { ...about, namespace }, type: 'Warning', reason: 'QuotaExceeded', message });
 }
 
-/** Bounds the series of the per-bucket gauges, whatever policies make of consumers. */
+/** Bounds the cardinality of the per-bucket gauges, however many consumers the policies produce. */
 const MAX_BUCKET_SERIES = 5000;
 
 /** Sets the gauges that describe state, just before a scrape. */

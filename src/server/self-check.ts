@@ -22,7 +22,10 @@ export function neededActions({ name, namespace }: Installation): NamedAction[] 
   return [...actionsOf(rules.cluster), ...actionsOf(rules.namespace, namespace)];
 }
 
-/** Names every missing permission at start, before the request that needs it, and follows each until it is there. */
+/**
+ * Logs every missing permission at startup, before a request needs it, and checks each again until it is
+ * granted.
+ */
 export async function checkPermissions(
   { client, clock, signal }: Checking,
   installation: Installation,

@@ -22,7 +22,10 @@ export interface WebhookOptions {
 
 const DEFAULT_SECONDS = 10;
 
-/** The API server sends its deadline as `?timeout=10s`. A fifth is kept back for the answer to reach it. */
+/**
+ * The milliseconds available for a review. The API server sends its deadline as `?timeout=10s`, and a fifth
+ * is reserved for the response to reach it.
+ */
 function timeLeftIn({ query }: FastifyRequest): number {
   const seconds = Number(/^(\d{1,2})s$/.exec(String(valueAt(query, ['timeout'])))?.[1] ?? DEFAULT_SECONDS);
   return Math.min(seconds, 30) * 800;
@@ -88,7 +91,8 @@ export function createWebhook(options: WebhookOptions) {
         reason: result.refusal?.reason ?? (result.warnings?.length ? 'warned' : 'allowed'),
       });
       stop();
-      // The fault may be this replica's alone, and a caller that kept the connection would retry here for ever.
+      // Close the connection after a 503. The failure may be this replica's alone, and the retry should be
+      // able to reach another.
       if (result.refusal?.reason === 'unavailable') void reply.header('connection', 'close');
       return toAdmissionReview(review.uid, result);
     });

@@ -4,9 +4,12 @@ import type { Clock } from '../kube/clock.ts';
 import { toDeviceCounts, type DeviceCounts } from '../locality/numa-fit.ts';
 import type { UsageIndex } from './usage.ts';
 
-/** A binding that this replica allowed is in its view well within this, or has failed. */
+/** Within this time, a binding that this replica allowed has either reached its view or failed. */
 const IN_FLIGHT = 5000;
-/** A working agent follows a change on its node within a second or two. */
+/**
+ * A report that has disagreed with the node's pods for this long is ignored. A working agent catches up in a
+ * second or two.
+ */
 export const STALE_AFTER = 30_000;
 
 export interface NodeState {
@@ -16,8 +19,8 @@ export interface NodeState {
 }
 
 /**
- * Joins the agents' reports with the pods that are bound. A report is written only when it changes, so its age says
- * nothing: it is stale when it has disagreed with the pods on its node for too long.
+ * Combines each node agent's report with the pods that are bound to its node. An agent writes only on a
+ * change, so a report's age says nothing: it is stale when it has disagreed with those pods for too long.
  */
 export class BindingTracker {
   #allowed: { node: string; uid: string; need: DeviceCounts; at: number }[] = [];
@@ -37,7 +40,10 @@ export class BindingTracker {
     ];
   }
 
-  /** Nothing for a node with no agent, or with stale data. `except` is the pod that is being bound. */
+  /**
+   * Returns `undefined` for a node with no report, or a stale one. `except` is the uid of the pod being
+   * bound.
+   */
   stateOf(node: string, except: string): NodeState | undefined {
     const report = this.inventory.reports.get(node);
     if (!report) return undefined;

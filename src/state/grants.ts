@@ -59,7 +59,10 @@ export class GrantIndex {
     return this.#byAccount.has(account.key);
   }
 
-  /** Computed when asked, so a grant starts and ends on time with no event. */
+  /**
+   * An account's limit. It is computed on each call, so grants start and expire on time without any watch
+   * event.
+   */
   limit(account: Account, policies: PolicySet, now: number): Limit {
     const grants = this.#byAccount
       .get(account.key)

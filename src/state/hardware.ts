@@ -4,14 +4,14 @@ import { DEVICE_CLASSES, kindKey, NODES, SLICES } from '../api/resource.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 
-/** Each hears of a change that may alter a charge. */
+/** Called when a change to the hardware may alter a charge. */
 interface Listeners {
   node(name: string): unknown;
   devices(): unknown;
   classes(): unknown;
 }
 
-/** The feeds that fill an inventory, by kind. */
+/** The indexers that fill an inventory, by kind key. */
 export function hardwareIndexers(inventory: Inventory, changed: Listeners): [string, Indexer][] {
   const nodes = indexerByName(
     (object) => node.parse(object),

@@ -1,17 +1,20 @@
 import type { ObjectIdentity, JsonObject } from '../api/object.ts';
 import type { NamespacedName } from '../api/resource.ts';
 
-/** One consumer of a kind's objects. */
+/** Keeps what one part of the view needs from the objects of a kind. */
 export interface Indexer<T extends NamespacedName = NamespacedName> {
-  /** Takes what it needs from an object now, so that the object can be freed. It changes nothing. */
+  /**
+   * Extracts a record from an object, so that the object can be freed. It must not change the index: a list
+   * may yet fail.
+   */
   read(object: JsonObject, identity: ObjectIdentity): T;
   store(record: T): void;
-  /** `version` is one at which the object is known to be gone. */
+  /** `version` is a resourceVersion at which the object is known to be gone. */
   remove(named: NamespacedName, version: number): void;
   listKeys(): NamespacedName[];
 }
 
-/** The feed of a cluster-scoped kind that is stored by name. */
+/** An indexer for a cluster-scoped kind whose objects are kept by name. */
 export function indexerByName<V>(
   parse: (object: JsonObject) => V,
   names: () => Iterable<string>,

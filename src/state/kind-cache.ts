@@ -8,25 +8,36 @@ import type { Indexer } from './indexer.ts';
 
 export interface KindCacheDeps {
   clock: Clock;
-  /** The revisions of the creation policies that follow this kind now. */
+  /** The revisions of the creation policies that this kind now triggers. */
   revisions(): string[];
-  /** Runs after each change and before anything can read it, to bring what depends on it up to date. */
+  /** Called synchronously after each change, so that dependent state is updated before anything reads it. */
   afterChange(): void;
   onUnreadable(object: JsonObject, error: unknown): void;
 }
 
-/** How far a view has followed one kind. It hands that kind's objects to its feeds. */
+/**
+ * The sync state of one kind in the view. It receives that kind's list and watch events, and passes the
+ * objects to its indexers.
+ */
 export class KindCache implements ReflectorStore {
-  /** Where the kind is served; `null` if it is not; `undefined` until that is known. */
+  /**
+   * The kind's API resource. It is `null` if the cluster does not serve the kind, and `undefined` until
+   * discovery has answered.
+   */
   served?: ServedResource | null;
   hasSynced = false;
-  /** The view holds the kind as it was at this version. A list sets it, even backwards. */
+  /**
+   * The resourceVersion that the cache has reached. A list from a lagging API server can move it backwards.
+   */
   version = 0;
-  /** The latest version of any object. Unlike a list's or a bookmark's, every watch reaches it. */
+  /**
+   * The highest resourceVersion of any object. Watermarks use this: every watch reaches it, while an idle
+   * watch may never reach a list's or a bookmark's.
+   */
   newestObjectVersion = 0;
   watchError?: ApiError;
   lastHeardAt: number;
-  /** The creation policies that have been evaluated on every object. */
+  /** The revisions of the creation policies that have been evaluated on every object of this kind. */
   #counted = new Set<string>();
   #counting = new Set<string>();
 
@@ -41,7 +52,10 @@ export class KindCache implements ReflectorStore {
     return this.#counted.has(revision);
   }
 
-  /** A policy that is out of force misses objects, so it must be counted again if it returns. */
+  /**
+   * Forgets policies that are no longer in force. They miss new objects meanwhile, so they need a new list if
+   * they return.
+   */
   forgetOldPolicies(): void {
     const current = new Set(this.deps.revisions());
     for (const set of [this.#counted, this.#counting]) {
@@ -93,7 +107,7 @@ export class KindCache implements ReflectorStore {
     this.deps.afterChange();
   }
 
-  /** A kind that is not served has no objects. */
+  /** Records the result of discovery. A kind that is not served counts as synced, with no objects. */
   setServed(served: ServedResource | null): void {
     this.served = served;
     if (served) this.hasSynced &&= this.version > 0;
@@ -108,7 +122,7 @@ export class KindCache implements ReflectorStore {
     this.deps.afterChange();
   }
 
-  /** A record for every feed, or for none. */
+  /** Reads an object with every indexer. If any of them cannot parse it, none gets it. */
   #read(object: JsonObject): { indexer: Indexer; record: NamespacedName }[] {
     try {
       const identity = identityOf(object);

@@ -1,7 +1,10 @@
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import { HARDWARE_KINDS, INPUT_KINDS, type View } from './view.ts';
 
-/** Why a view may not be judged from yet. With `fault`, waiting alone may not clear it. */
+/**
+ * Why the view is not fit to decide from. `failure` is set if an API call is failing, so that waiting may not
+ * be enough.
+ */
 export interface NotSynced {
   message: string;
   failure?: 'permission' | 'api';
@@ -9,7 +12,9 @@ export interface NotSynced {
 
 export type Watermarks = ReadonlyMap<string, number>;
 
-/** The first of these kinds that is not listed, has stopped, or is behind its watermark. */
+/**
+ * Reports the first of these kinds that has not been listed, has a failing watch, or is behind its watermark.
+ */
 export function kindsNotSynced(
   view: View,
   kinds: Iterable<string>,
@@ -41,8 +46,9 @@ export function policyNotSynced(
 }
 
 /**
- * What keeps a view from judging a resource type. The inputs come first, because they say which kinds can charge it;
- * no other kind matters, so one that cannot be listed stops only its own types.
+ * Reports why the view cannot decide on a resource type. The input kinds are checked first, because they say
+ * which kinds can charge the type. Other kinds are ignored, so a kind that cannot be listed blocks only its
+ * own types.
  */
 export function typeNotSynced(view: View, type: string, watermarks?: Watermarks): NotSynced | undefined {
   const { policies } = view;

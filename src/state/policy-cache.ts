@@ -23,7 +23,7 @@ import {
 } from '../quota/compiled-policy.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 
-/** The objects of one policy kind, each compiled once a generation. */
+/** The stored objects of one policy kind. Each is compiled once per generation. */
 export class PolicyStore<S extends CompiledPolicy = CompiledPolicy> {
   readonly items = new Map<string, { object: BerthObject; policy: S }>();
 
@@ -51,7 +51,7 @@ export class PolicyStore<S extends CompiledPolicy = CompiledPolicy> {
   }
 }
 
-/** Profiles, policies and registrations as stored, and the rules in force that follow from them. */
+/** Every stored profile, policy and registration, and which of them are in force. */
 export class PolicyCache {
   readonly #compilers = createCompilers();
   readonly profiles = this.#createStore(DEVICE_PROFILES, compileProfile);
@@ -68,7 +68,7 @@ export class PolicyCache {
   ];
 
   policies = this.#combine();
-  /** In the order in which they are tried. */
+  /** The LocalityPolicies in force, sorted by name, which is the order in which they are tried. */
   activeLocalityPolicies: readonly ActiveLocalityPolicy[] = [];
 
   rebuild(): void {
@@ -78,7 +78,10 @@ export class PolicyCache {
       .sort((a, b) => compareText(a.name, b.name));
   }
 
-  /** Says so where a consumer's kind is a slip of one that something charges. Any other may be for a policy still to come. */
+  /**
+   * Returns a warning if a grant's consumer kind looks like a misspelling of one that policies charge. An
+   * unrelated kind gets none, because its policy may be applied later.
+   */
   misspeltKind(kind: string): string | undefined {
     const specs = this.stores.flatMap(({ items }) => [...items.values()].map(({ object }) => object.spec));
     const consumers = specs.flatMap((spec) =>
@@ -92,7 +95,7 @@ export class PolicyCache {
     return hint ? `nothing charges a consumer of the kind "${kind}"${hint}` : undefined;
   }
 
-  /** Why a stored source is not in force. */
+  /** Why a stored policy is not in force, or `undefined` if it is. */
   rejection(policy: CompiledPolicy): string | undefined {
     const locality = this.localityPolicies.items.get(policy.name)?.policy;
     return policy === locality

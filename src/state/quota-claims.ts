@@ -7,15 +7,17 @@ import { digest } from '../api/text.ts';
 import { targetOf } from '../quota/quota-claim-name.ts';
 import type { Indexer } from './indexer.ts';
 
-/** What is kept of a ResourceClaim. Berth's own are as many as the charged objects, so they are kept small. */
+/**
+ * What the view keeps of a quota claim. Berth writes one for every charged object, so the record is small.
+ */
 export interface QuotaClaimRecord extends NamespacedName {
   version: number;
   granted: boolean;
   target?: ObjectRef;
   targetUid?: string;
-  /** The whole claim, if it was written by hand. */
+  /** The whole quota claim, if it is a reservation. */
   handWritten?: QuotaClaim;
-  /** Of a claim that Berth made. */
+  /** Set for a quota claim that Berth created. */
   labelsAndAnnotations?: { labels?: StringMap; annotations?: StringMap };
   fingerprint: string;
 }
@@ -23,7 +25,7 @@ export interface QuotaClaimRecord extends NamespacedName {
 export const fingerprintOf = ({ spec, status }: Pick<QuotaClaim, 'spec' | 'status'>): string =>
   digest([spec, status?.allocations], 16);
 
-/** ResourceClaims, by name and by the object that each names. */
+/** Quota claims, indexed by name and by the object that their `resourceRef` names. */
 export class QuotaClaimIndex {
   readonly handWritten = new Set<QuotaClaimRecord>();
   readonly listeners = new Set<(target: ObjectRef) => void>();

@@ -17,7 +17,7 @@ import {
 import { chargeKeyOf, Tally } from '../quota/tally.ts';
 import type { Indexer } from './indexer.ts';
 
-/** All that is kept of one object. */
+/** What the view keeps of one object. */
 export interface UsageEntry extends ObjectRef {
   uid: string;
   version: number;
@@ -25,7 +25,10 @@ export interface UsageEntry extends ObjectRef {
   price: Price;
 }
 
-/** Longer than any hold that was written before the deletion can stay unsettled. */
+/**
+ * How long a deleted uid is remembered. Any hold written before the deletion settles or expires within this
+ * time.
+ */
 const DELETIONS_KEPT = 60_000;
 
 /** Every object of the governed kinds, what each is charged, and the sums by account. */
@@ -38,7 +41,10 @@ export class UsageIndex {
   /** Hears of each object whose charges may have changed. */
   readonly listeners = new Set<(object: ObjectRef) => void>();
 
-  /** By kind, namespace and name: a joined key would take as much memory as the rest of an entry. */
+  /**
+   * Entries by kind, namespace and name. The maps are nested because a joined key would take as much memory
+   * as the entry.
+   */
   readonly #entries = new Map<string, Map<string, Map<string, UsageEntry>>>();
   readonly #namespaces = new Interner<string>();
   readonly #withDemand = new Index<UsageEntry>();
@@ -49,7 +55,10 @@ export class UsageIndex {
 
   constructor(
     private readonly clock: Clock,
-    /** `undefined` while the namespace is unknown. Its objects are priced when it arrives. */
+    /**
+     * Returns `undefined` for a namespace that is not in the view yet. Its objects are priced when it
+     * arrives.
+     */
     private readonly contextOf: (namespace: string) => PricingContext | undefined,
     private readonly base: () => PricingContext,
   ) {}
@@ -87,7 +96,7 @@ export class UsageIndex {
     return this.#entries.get(kind)?.get(namespace)?.get(name);
   }
 
-  /** The last version of an object that this view saw deleted. */
+  /** The last resourceVersion of an object, if this view saw it deleted recently. */
   deletedVersion(uid: string): number | undefined {
     return this.#deleted.get(uid)?.version;
   }
@@ -96,7 +105,7 @@ export class UsageIndex {
     return this.tallies.get(account.key)?.tally;
   }
 
-  /** The objects that ask for anything, in one namespace or in all. */
+  /** The objects that have a non-empty demand, in one namespace or in all. */
   withDemand(namespace?: string): UsageEntry[] {
     return (namespace === undefined ? this.#withDemand.keys() : [namespace]).flatMap((one) =>
       this.#withDemand.get(one),
@@ -117,7 +126,7 @@ export class UsageIndex {
     for (const entry of entries) this.#price(entry);
   }
 
-  /** Releases the pods whose deletion deadline has passed, and says whether there were any. */
+  /** Stops charging the pods whose deletion deadline has passed, and returns whether there were any. */
   tick(): boolean {
     for (const [uid, { at }] of this.#deleted) {
       if (this.clock.monotonic() - at < DELETIONS_KEPT) break;
@@ -139,7 +148,8 @@ export class UsageIndex {
     const version = Number(resourceVersion);
     const { policies } = this.base();
     const old = this.get({ kind, namespace, name });
-    // Most of a second list is known already, unless it is for a new policy.
+    // On a relist, reuse the entry of an unchanged object. Not so if creation policies apply: the relist may
+    // be for a new one.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
     const demand = demandOf(kind, object, policies);
     return {
@@ -153,7 +163,10 @@ export class UsageIndex {
     };
   }
 
-  /** A list from before the object was made lacks it too, and proves nothing. */
+  /**
+   * Records a deletion, unless the list that lacks the object is older than the object, and so proves
+   * nothing.
+   */
   #noteDeletion(entry: UsageEntry, goneAt: number): void {
     if (goneAt > entry.version)
       this.#deleted.set(entry.uid, { version: entry.version, at: this.clock.monotonic() });

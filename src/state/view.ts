@@ -24,7 +24,7 @@ import { KindCache } from './kind-cache.ts';
 import { PolicyCache } from './policy-cache.ts';
 import { UsageIndex } from './usage.ts';
 
-/** The kinds that decide limits, and who pays. */
+/** The input kinds: those that decide the limits, and who pays. */
 export const INPUT_KINDS = [
   DEVICE_PROFILES.key,
   REGISTRATIONS.key,
@@ -34,7 +34,10 @@ export const INPUT_KINDS = [
 ];
 export const HARDWARE_KINDS = [NODES, SLICES, DEVICE_CLASSES].map(kindKey);
 
-/** One replica's picture of the cluster. It does no I/O: watches, a simulation or files fill it. */
+/**
+ * One replica's cache of the cluster, like a set of informers. It does no I/O: watches, a simulation or files
+ * fill it.
+ */
 export class View {
   readonly policyCache = new PolicyCache();
   readonly grants = new GrantIndex();
@@ -43,10 +46,10 @@ export class View {
   readonly quotaClaims: QuotaClaimIndex;
   readonly usage: UsageIndex;
   readonly bindings: BindingTracker;
-  /** Each is absent until it is known. */
+  /** Feature gates of the cluster. Each is absent until it has been detected. */
   readonly features: { prioritizedLists?: boolean } = {};
   readonly kinds = new Map<string, KindCache>();
-  /** Hears of every change, once the view is whole again. */
+  /** Called after every change, once charges have been brought up to date. */
   readonly listeners = new Set<() => void>();
 
   readonly #indexers: ReadonlyMap<string, Indexer>;
@@ -71,7 +74,10 @@ export class View {
     return this.policyCache.policies;
   }
 
-  /** What `price` needs for an object in this namespace, or `undefined` if that is not known yet. */
+  /**
+   * What `priceOf` needs for an object in this namespace, or `undefined` if the namespace is not in the view
+   * yet.
+   */
   context(name: string): PricingContext | undefined {
     const namespace = this.namespaces.get(name);
     return namespace || name === '' ? { ...this.#baseContext(), namespace } : undefined;
@@ -86,7 +92,7 @@ export class View {
     return new TallyWithHolds(this.usage.tally(account)).room(chargeKey, this.limit(account).amount);
   }
 
-  /** Starts to follow a kind, if the view does not already. */
+  /** Returns the cache of a kind, and creates it if the view has none. */
   addKind(kind: string): KindCache {
     return getOrCreate(this.kinds, kind, () => {
       const indexer = this.#indexers.get(kind);
@@ -117,13 +123,16 @@ export class View {
     cache?.setServed(null);
   }
 
-  /** Applies what only the passing of time changes. */
+  /** Applies the changes that come from time alone. Call it a few times a second. */
   tick(): void {
     if (this.usage.tick()) this.#afterChange();
   }
 
-  /** Waits up to `patience` for a change after which `read` gives something. */
-  until<T>(read: () => T | undefined, patience: number): Promise<T | undefined> {
+  /**
+   * Resolves as soon as `read` returns a value, checking after each change, or with `undefined` after
+   * `maxWait` milliseconds.
+   */
+  until<T>(read: () => T | undefined, maxWait: number): Promise<T | undefined> {
     const value = read();
     if (value !== undefined) return Promise.resolve(value);
     return new Promise((resolve) => {
@@ -135,7 +144,7 @@ export class View {
       const check = () => {
         if (read() !== undefined) finish();
       };
-      const cancel = this.clock.after(patience, finish);
+      const cancel = this.clock.after(maxWait, finish);
       this.listeners.add(check);
     });
   }
@@ -173,7 +182,9 @@ export class View {
     ]);
   }
 
-  /** Prices again whatever depends on an input that changed, so that no reader sees old charges with new inputs. */
+  /**
+   * Reprices the objects that depend on whatever changed, so that no reader sees new inputs with old charges.
+   */
   #afterChange(): void {
     const { policies, hardware, namespaces, nodes } = this.#stale;
     if (policies || hardware || namespaces.size > 0 || nodes.size > 0) {

@@ -24,7 +24,7 @@ import type { PolicySet } from '../quota/policy-set.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { View } from './view.ts';
 
-/** The kinds that every view follows, whatever the policies say. */
+/** The kinds that every view watches, whatever the policies say. */
 export const ALWAYS_WATCHED: readonly GroupVersionKind[] = [
   ...KINDS.filter((kind) => kind.key !== BUCKETS.key),
   ...[NAMESPACES, PODS, NODES, DRA_CLAIMS, SLICES, DEVICE_CLASSES],
@@ -73,7 +73,9 @@ export class Watches {
     for (const { controller } of this.#running.values()) controller.abort();
   }
 
-  /** Whether each kind is listed, or has a fault that another replica would have too. */
+  /**
+   * Whether every kind has synced, or fails in a way that would affect any replica. Readiness waits for this.
+   */
   get started(): boolean {
     const { kinds } = this.view;
     const probing = kinds.get(DRA_CLAIM)?.served && !this.#probed;
@@ -117,7 +119,7 @@ export class Watches {
     for (const [key, kind] of wanted) {
       const revisions = policies.creationPolicies.get(key)?.map(({ revision }) => revision) ?? [];
       const old = this.#running.get(key);
-      // The view keeps no objects, so a policy that it has not seen needs a new list.
+      // The view keeps no raw objects, so evaluating a new policy needs a new list.
       const current = old && revisions.every((revision) => old.revisions.includes(revision));
       const controller = current ? old.controller : new AbortController();
       this.#running.set(key, { version: kind.version, revisions, controller });

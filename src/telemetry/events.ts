@@ -13,7 +13,10 @@ export interface Event {
   message: string;
 }
 
-/** A controller that retries a refused pod must not turn each refusal into a write. */
+/**
+ * The least time between equal Events, so that a controller which retries a refused pod does not cause a
+ * write each time.
+ */
 const REPEAT_AFTER = 60_000;
 const BURST = 25;
 const PER_SECOND = 5;
@@ -30,7 +33,10 @@ export class EventRecorder {
     private readonly log: Logger,
   ) {}
 
-  /** Says whether the Event was sent. `topic` tells apart Events that are not repeats of each other. */
+  /**
+   * Returns false if the Event was dropped by a rate limit. Events about one object are repeats if they have
+   * the same `topic`.
+   */
   record({ about, type, reason, message }: Event, topic = reason): boolean {
     const now = this.clock.monotonic();
     const key = JSON.stringify([about, topic]);

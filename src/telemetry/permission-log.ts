@@ -1,7 +1,10 @@
 import { describeAction, ruleFor, type Action, type ApiError } from '../kube/api-error.ts';
 import type { Logger } from './logger.ts';
 
-/** Says once that a permission is missing, however often the request is retried, and once that it is back. */
+/**
+ * Logs a missing permission once, however often the request is retried, and logs once more when it is
+ * granted.
+ */
 export class PermissionLog {
   readonly missing = new Set<string>();
 

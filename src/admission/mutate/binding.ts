@@ -13,7 +13,10 @@ import type { AdmissionRequest, Rule } from '../request.ts';
 
 const binding = z.object({ target: z.object({ name: z.string() }) });
 
-/** The allocation is written milliseconds before the binding, so no cache can be trusted to have it. */
+/**
+ * Reads a pod's DRA claims from the API server. The scheduler writes the allocation milliseconds before the
+ * binding, so the view may not have it yet.
+ */
 async function readDraClaims(
   { apiReader }: AdmissionRequest,
   { metadata: { namespace }, spec, status }: Pod,
@@ -28,7 +31,11 @@ async function readDraClaims(
   return claims.flatMap((claim) => (claim ? [draClaim.parse(claim)] : []));
 }
 
-/** Puts the outcome on the Binding, so that it is on the pod before any container starts; or makes the pod wait. */
+/**
+ * Handles `pods/binding`. It annotates the Binding with the pod's device placement, which the API server
+ * copies to the pod before any container starts. Under `Require` it refuses a node that cannot align the
+ * devices.
+ */
 export const bind: Rule = async (request) => {
   const { view, review } = request;
   const node = binding.parse(review.object).target.name;
@@ -37,7 +44,8 @@ export const bind: Rule = async (request) => {
     if (requests && !review.dryRun && view.inventory.reports.has(node))
       view.bindings.note(node, uid, toDeviceCounts(requests));
   };
-  // Every pod in the cluster comes this way, and most must cost no read.
+  // This webhook sees every binding in the cluster, so pods without a LocalityPolicy are answered from the
+  // view, with no API call.
   const entry = view.usage.get(ref);
   if (entry?.uid === request.meta.uid && !entry.demand.hasLocality) {
     remember(entry.uid, entry.demand.pod?.requests);
@@ -73,6 +81,6 @@ export const bind: Rule = async (request) => {
   const alignment = awaitsKubelet ? 'Unknown' : alignmentOf(Object.keys(localityRequest.devices), devices);
   const patch = new Patch(review.object);
   patch.annotate(ANNOTATIONS.deviceLocality, JSON.stringify({ node, alignment, devices }));
-  // Where an agent will report, it is the one to count the placement.
+  // If a node agent will report the final placement, its metric counts this pod, and the webhook's must not.
   return { patch: patch.operations, placed: awaitsKubelet && state ? undefined : alignment };
 };

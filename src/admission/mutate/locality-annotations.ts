@@ -3,7 +3,10 @@ import { ownValue } from '../../api/object.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { Mutation } from './mutation.ts';
 
-/** Says on the pod which policy applies. An expression that fails is left for validation to report. */
+/**
+ * Records in `berth.dev/locality` which LocalityPolicy applies to the pod. If an expression fails, validation
+ * reports it.
+ */
 export const annotateLocality: Mutation = async (request, patch) => {
   const found = localityOf(request, request.review.object, request.pod(), await request.deviceRequests());
   const locality = found && 'localityRequest' in found ? found : undefined;

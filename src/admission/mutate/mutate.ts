@@ -21,7 +21,10 @@ const CHANGES = new Map<string, Mutation[]>([
   [`UPDATE ${DRA_CLAIM}`, []],
 ]);
 
-/** Nothing is charged here: other webhooks may yet change the object. */
+/**
+ * Runs the mutations for a pod or DRA claim. Quota is not charged here, because later webhooks may still
+ * change the object.
+ */
 export const mutate: Rule = async (request) => {
   const { operation, key, subResource, object } = request.review;
   const changes = CHANGES.get(`${operation} ${key}`);

@@ -6,7 +6,11 @@ import type { Mutation } from './mutation.ts';
 
 const PREFERRED = ['spec', 'affinity', 'nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
 
-/** Only ever preferred: a kubelet checks required terms again when it restarts, when this pod has taken the devices. */
+/**
+ * Adds preferred node affinity for nodes that have the pod's devices free on one NUMA node. It is never
+ * required affinity: a restarting kubelet checks that again, and would reject the pod for the devices that it
+ * took itself.
+ */
 export const preferAlignedNodes: Mutation = async (request, patch) => {
   const { inventory } = request.context;
   if (inventory.reports.size === 0 || request.pod().spec.nodeName) return;

@@ -5,8 +5,9 @@ import { enforcingProfiles } from '../../quota/fitting.ts';
 import type { Mutation } from './mutation.ts';
 
 /**
- * Gates every pod that a queueing profile will charge, even one that fits now, so that none passes those that wait.
- * A DRA claim that the pod names directly has been charged already.
+ * Adds Berth's scheduling gate to every pod that a `Queue` profile will charge, even one that fits now, so
+ * that it cannot overtake waiting pods. DRA claims that the pod names directly are left out: they are already
+ * charged.
  */
 export const addQueueGate: Mutation = async (request, patch) => {
   const pod = request.pod();

@@ -5,7 +5,10 @@ import { steer, type RoomByAccount } from '../../quota/fitting.ts';
 import { chargeKeyOf } from '../../quota/tally.ts';
 import type { Mutation } from './mutation.ts';
 
-/** Steers a pod at the write that makes it schedulable, which is the last that can narrow its affinity. */
+/**
+ * Adds node affinity that avoids models without quota. It runs on the write that makes the pod schedulable,
+ * after which affinity is immutable.
+ */
 export const steerPod: Mutation = (request, patch) => {
   const current = pod.parse(patch.object);
   const old = request.oldPod();
@@ -16,7 +19,10 @@ export const steerPod: Mutation = (request, patch) => {
   if (steered !== demand) patch.set(REQUIRED_TERMS, steered.pod?.terms);
 };
 
-/** A claim's spec is immutable, so one that waits with its pod avoids only what its limit could never fit. */
+/**
+ * Adds selectors that avoid models without quota. A DRA claim's spec is immutable, so a deferred one avoids
+ * only models whose whole limit is too small: today's usage may be gone when its pod is released.
+ */
 export const steerDraClaim: Mutation = (request, patch) => {
   const demand = demandOf(DRA_CLAIM, patch.object, request.context.policies);
   const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);

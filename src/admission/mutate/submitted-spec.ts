@@ -5,7 +5,7 @@ import type { Keys, Patch } from '../../api/patch.ts';
 import { canonicalJson, digest } from '../../api/text.ts';
 import type { Mutation } from './mutation.ts';
 
-/** The fields that Berth may change and that an apply replaces whole, in pods and DRA claims. */
+/** The fields of pods and DRA claims that Berth may mutate, and that `kubectl apply` replaces as a whole. */
 const FIELDS: readonly Keys[] = [
   ['spec', 'tolerations'],
   ['spec', 'affinity'],
@@ -24,7 +24,10 @@ const submittedIn = (object: JsonObject) =>
   parseSubmitted(metadataOf(object).annotations?.[ANNOTATIONS.submittedSpec]);
 const digestAt = (object: JsonObject, keys: Keys) => digest(valueAt(object, keys), 16);
 
-/** Notes each field that differs from `submitted`. An earlier note stays, as on reinvocation it is the true one. */
+/**
+ * Stores a digest of the user's original value for each field that Berth changed. An existing digest is kept:
+ * on reinvocation, `submitted` already has Berth's changes.
+ */
 export function recordSubmitted(patch: Patch, submitted: JsonObject): void {
   const changed = FIELDS.filter((keys) => valueAt(patch.object, keys) !== valueAt(submitted, keys));
   if (changed.length === 0) return;
@@ -32,7 +35,10 @@ export function recordSubmitted(patch: Patch, submitted: JsonObject): void {
   patch.annotate(ANNOTATIONS.submittedSpec, canonicalJson({ ...notes, ...submittedIn(patch.object) }));
 }
 
-/** A second apply brings a field as it was first submitted. The API server would refuse that as a change. */
+/**
+ * Lets the same manifest be applied twice. The second apply sends the user's original value, which the API
+ * server would reject as a change to an immutable field, so this puts the stored value back.
+ */
 export const restoreSubmitted: Mutation = ({ review: { object, oldObject } }, patch) => {
   const submitted = oldObject && submittedIn(oldObject);
   for (const keys of submitted ? FIELDS : []) {

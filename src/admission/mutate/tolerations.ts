@@ -8,7 +8,7 @@ type Toleration = NonNullable<Pod['spec']['tolerations']>[number];
 const identity = ({ key = '', operator = 'Equal', value = '', effect = '' }: Toleration) =>
   JSON.stringify([key, operator, value, effect]);
 
-/** Lets a pod onto the nodes that are set aside for the devices that it uses. */
+/** Adds each DeviceProfile's tolerations to the pods that use its devices. */
 export const addTolerations: Mutation = async (request, patch) => {
   const deviceRequests = await request.deviceRequests();
   const present = new Set(request.pod().spec.tolerations?.map(identity));

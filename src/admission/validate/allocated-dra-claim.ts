@@ -4,12 +4,15 @@ import type { Rule } from '../request.ts';
 
 const isProtected = (claim: DraClaim | undefined) => claim?.metadata.finalizers?.includes(DELETE_PROTECTION);
 
-/** Keeps a device in use from being handed out twice: without its finalizer, an allocated claim can vanish. */
+/**
+ * Keeps a device in use from being handed out twice: without its finalizer, an allocated DRA claim can be
+ * deleted while pods still use its devices.
+ */
 export const keepAllocatedDraClaim: Rule = async (request) => {
   const claim = request.draClaim();
   if (!claim.status?.allocation || isProtected(claim) || !isProtected(request.oldDraClaim()))
     return allowed();
-  // The scheduler takes its own claim back this way when a binding fails.
+  // The scheduler removes the finalizer from its own extended-resource claim when a binding fails.
   const { userInfo, namespace } = request.review;
   if (isExtendedResourceClaim(claim) && (await request.apiReader.mayBindPods(userInfo, namespace)))
     return allowed();

@@ -11,7 +11,10 @@ import { kindsNotSynced } from '../../state/not-synced.ts';
 import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 
-/** What is wrong in an object is refused. What it refers to may be applied next, so its absence only warns. */
+/**
+ * Refuses an object that is invalid in itself. A missing reference only warns, because that object may be
+ * applied next.
+ */
 function refuseOrWarn(
   request: AdmissionRequest,
   problems: readonly FieldProblem[],
@@ -71,7 +74,10 @@ export const checkQuotaClaim: Rule = (request) => {
   return refuseOrWarn(request, problems, () => request.context.policies.missingType(typesOf(requests)));
 };
 
-/** The label says that Berth may delete an object, and that a claim holds nothing by itself. */
+/**
+ * Only Berth may set `berth.dev/auto-created`. Berth deletes objects that have it, and does not count quota
+ * claims that have it.
+ */
 export const guardAutoCreated: Rule = ({ meta, review: { oldObject }, fromBerth }) =>
   fromBerth ||
   meta.labels?.[LABELS.autoCreated] === (oldObject && metadataOf(oldObject).labels?.[LABELS.autoCreated])

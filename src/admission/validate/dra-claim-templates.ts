@@ -10,7 +10,10 @@ import type { Rule } from '../request.ts';
 import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
 import { makesSchedulable } from '../governed.ts';
 
-/** The DRA claims that a pod has yet to pay for: those still to be made from its templates, and those that are deferred. */
+/**
+ * The DRA claims that will be charged when a pod becomes schedulable: those not yet created from its
+ * templates, and those that are deferred.
+ */
 export function unchargedDraClaims(
   { draClaims }: PodDeviceRequests,
   made: readonly UsageEntry[],
@@ -26,8 +29,8 @@ export function unchargedDraClaims(
 }
 
 /**
- * Refuses a pod whose claims cannot fit. Otherwise it would be stored, and only a controller would hear of the refusal.
- * This holds nothing: each claim is charged when it is made.
+ * Refuses a pod whose DRA claims cannot fit. Otherwise the pod would be stored, and only the controller
+ * manager would see its DRA claims refused. This takes no hold: each DRA claim is charged when it is created.
  */
 export const checkDraClaimTemplates: Rule = async (request) => {
   const { view, ref, context } = request;
@@ -37,7 +40,8 @@ export const checkDraClaimTemplates: Rule = async (request) => {
     deviceRequests,
     view.usage.draClaimsOf({ ...ref, uid: request.meta.uid }),
   );
-  // A create under a name that is taken should hear that, and not be charged on top of its namesake.
+  // If a pod of this name exists, the user should get AlreadyExists, not a quota error caused by counting
+  // both pods.
   if (claims.length === 0 || (!request.review.oldObject && view.usage.get(ref))) return allowed();
 
   const chargeKey = chargeKeyOf(ref, undefined, view.installation);

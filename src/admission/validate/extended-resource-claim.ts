@@ -2,7 +2,10 @@ import { EXTENDED_RESOURCE_CLAIM, isExtendedResourceClaim } from '../../api/dra.
 import { allowed, forbidden, invalid } from '../response.ts';
 import type { Rule } from '../request.ts';
 
-/** The scheduler's claim for an extended resource is free, because its pod pays. So nobody else may dress one as that. */
+/**
+ * The DRA claim that the scheduler creates for an extended resource is free, because its pod is charged. So
+ * only a scheduler may set or remove the annotation that identifies one.
+ */
 export const guardExtendedResourceClaim: Rule = async (request) => {
   const old = request.oldDraClaim();
   const { userInfo, namespace } = request.review;
@@ -12,7 +15,10 @@ export const guardExtendedResourceClaim: Rule = async (request) => {
   return forbidden(`only a scheduler may set or remove the annotation ${EXTENDED_RESOURCE_CLAIM}`);
 };
 
-/** Another pod that shared such a claim would keep its devices after the pod that pays had gone. */
+/**
+ * Refuses a pod that names the scheduler's DRA claim for another pod. It would keep those devices for free
+ * after the charged pod had gone.
+ */
 export const refuseSharedExtendedResourceClaim: Rule = async (request) => {
   const shared = request.review.oldObject
     ? undefined

@@ -15,7 +15,10 @@ function unmet({ view }: AdmissionRequest, policy: ActiveLocalityPolicy, cause: 
   return notSynced ? notSyncedResponse(notSynced) : invalid('', text);
 }
 
-/** The pod's author is the one who can act, and is there only now: later, only a controller would hear. */
+/**
+ * Tells the pod's author, at creation, if its devices cannot be aligned. A later refusal of its DRA claim
+ * would reach only the controller manager.
+ */
 export const checkPodLocality: Rule = async (request) => {
   const deviceRequests = request.review.oldObject ? undefined : await request.deviceRequests();
   const locality =
@@ -34,7 +37,10 @@ export const checkPodLocality: Rule = async (request) => {
   return warning ? warned(`${describePolicy(policy)}: ${warning}`) : allowed();
 };
 
-/** Makes `Require` hold even if mutation was skipped. A direct claim that cannot be paired is refused with its pod. */
+/**
+ * Enforces `Require` on a DRA claim even if mutation was skipped. One that a user wrote directly and that
+ * cannot be paired is allowed here, and the pod that names it is refused.
+ */
 export const checkDraClaimLocality: Rule = async (request) => {
   const pairing = request.review.oldObject ? undefined : await pairingOf(request, request.review.object);
   if (pairing?.policy.spec.mode !== 'Require') return allowed();

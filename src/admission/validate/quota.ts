@@ -30,7 +30,8 @@ interface Priced extends QuotaDelta {
 function demandUnderReview(request: AdmissionRequest): Demand {
   const { key, object, subResource } = request.review;
   const { policies } = request.context;
-  // A resize arrives with the kubelet's verdict on the last one, which says nothing of this.
+  // A resize request still carries the kubelet's conditions for the previous resize. An old `Infeasible` must
+  // not discount this one.
   if (subResource === 'resize')
     return demandOf(key, withValue(object, ['status', 'conditions'], undefined), policies);
   return key === POD
@@ -48,14 +49,18 @@ function priceWrite(request: AdmissionRequest): Priced {
   const now = view.clock.now();
   const demand = demandAt(demandUnderReview(request), now);
   const old = oldObject && demandAt(demandOf(key, oldObject, context.policies), now);
-  // A DRA claim that changes owner is new to the ledger if a reservation covered it until now.
+  // If a reservation prepaid this DRA claim and its owner changes, it is no longer prepaid, so the whole
+  // charge is judged as new.
   const leavesPrepayment =
     old?.countsWith?.name !== demand.countsWith?.name &&
     view.quotaClaims.byTarget({ ...ref, ...old?.countsWith }).some((claim) => claim.handWritten);
   return { demand, ...quotaDeltaOf(key, demand, leavesPrepayment ? undefined : old, context) };
 }
 
-/** An update requests its growth. An allocation, which need not grow, requests the whole beside the others. */
+/**
+ * The numbers for a refusal. An update reports its growth as requested. A DRA allocation is judged even
+ * without growth, so it reports its whole charge against everything else in the bucket.
+ */
 function shortageOf({ view }: AdmissionRequest, { account, amount, before }: Growth): Shortage {
   if (amount > before) return { account, requested: amount - before };
   const total = view.usage.tally(account)?.total ?? 0n;
@@ -75,7 +80,10 @@ function warnings(request: AdmissionRequest, { demand, growth, failures }: Price
   return over.length > 0 ? { ...response, audit: { 'would-exceed': over.join('; ') } } : response;
 }
 
-/** A create under a name that is taken can only fail, and its hold would keep room for nothing. */
+/**
+ * Answers AlreadyExists before a hold is taken. The create is sure to fail, and its hold would block room for
+ * 45 s.
+ */
 async function nameTaken(
   request: AdmissionRequest,
   growth: Growth[],
@@ -89,14 +97,17 @@ async function nameTaken(
   const managers = valueAt(review.object, ['metadata', 'managedFields']);
   const applied = (entry: unknown) =>
     isObject(entry) && entry.operation === 'Apply' && entry.manager === review.options?.fieldManager;
-  // An apply that lost a race would see AlreadyExists as an error. Its retry arrives as an update.
+  // A server-side apply that raced another create must not see AlreadyExists. Its retry arrives as an update.
   const lostRace = Array.isArray(managers) && managers.some(applied);
   return lostRace
     ? retryLater(`${ref.name} was created while it was being applied`)
     : alreadyExists(served, ref.name);
 }
 
-/** Whether the room for one model went between mutation and now, while another model still has some. */
+/**
+ * Whether the chosen model ran out of room between mutation and validation, while another model still has
+ * some. A retry will be steered there.
+ */
 function lostSteeringRace(request: AdmissionRequest, demand: Demand): boolean {
   const steerable = request.review.key === POD ? makesSchedulable(request) : !request.review.oldObject;
   const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
@@ -124,7 +135,7 @@ async function takeHold(
 
   const { account } = verdict;
   const growth = charges.find((charge) => charge.account.key === account.key);
-  // One bucket's refusal waits for the others' answers, and room can come back meanwhile.
+  // The ledger waits for every bucket before it answers, so the refusing bucket may have room again by now.
   if (
     !growth ||
     growth.amount <= view.room(account, chargeKeyOf(ref, demand.countsWith, view.installation))
@@ -154,10 +165,13 @@ function noteReuse({ view, ref, review }: AdmissionRequest, { price }: Priced): 
     : allowed();
 }
 
-/** Says what sources in `Warn` have to say. It takes no hold. */
+/** Returns the warnings of policies with `whenExhausted: Warn`. It takes no hold. */
 export const warnOfQuota: Rule = (request) => warnings(request, priceWrite(request));
 
-/** Charges a write. It runs last, so that a write which another rule refuses never takes a hold. */
+/**
+ * Charges a write to the ledger. It is the last rule, so that a write which another rule refuses never takes
+ * a hold.
+ */
 export const chargeQuota: Rule = async (request) => {
   const priced = priceWrite(request);
   const failure = priced.failures.find(isEnforced);

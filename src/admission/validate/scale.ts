@@ -4,8 +4,8 @@ import type { AdmissionDeps } from '../request.ts';
 import type { Review } from '../review.ts';
 
 /**
- * A write to `scale` brings only a Scale, without the template that a policy may read.
- * This restates it as the update of the scaled object that it amounts to.
+ * A write to the `scale` subresource carries only a Scale, without the template that a policy may read. This
+ * converts it to the equivalent update of the scaled object.
  */
 export async function asUpdateOfScaled(review: Review, { view, apiReader }: AdmissionDeps): Promise<Review> {
   const { group, resource: plural } = review.resource;
@@ -17,7 +17,8 @@ export async function asUpdateOfScaled(review: Review, { view, apiReader }: Admi
 
   const path = await apiReader.replicasPath(served);
   const withReplicasOf = (scale: unknown) => withValue(live, path, valueAt(scale, ['spec', 'replicas']) ?? 0);
-  // The Scale's version is the one that the write replaces. If the object has moved on, the API server asks again.
+  // Use the Scale's resourceVersion, which is the one that this write replaces. If the object has changed
+  // since, the API server runs admission again.
   const version = valueAt(review.oldObject, ['metadata', 'resourceVersion']);
   return {
     ...review,

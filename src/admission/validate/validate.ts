@@ -43,8 +43,11 @@ const inOrder =
     return response;
   };
 
-/** Every check, and then the ledger. */
+/** Runs every check, and then charges the ledger. */
 export const validate = inOrder(chargeQuota);
 
-/** Every check and warning, but no hold: for webhooks that may be called beside the one that charges. */
+/**
+ * Runs every check and warning but takes no hold. It serves `/require` and `/advise`, which may be called in
+ * parallel with `/validate`.
+ */
 export const validateWithoutHold = inOrder(warnOfQuota, warnOfWorkload);

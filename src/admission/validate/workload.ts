@@ -12,7 +12,10 @@ import type { AdmissionRequest, Rule } from '../request.ts';
 import { describeShortage } from '../../quota/shortage.ts';
 import { unchargedDraClaims } from './dra-claim-templates.ts';
 
-/** Pods are tried one at a time, since each may be steered differently. Past this many, the rest go unjudged. */
+/**
+ * A workload's pods are fitted one at a time, because each may be steered differently. This bounds that work;
+ * later pods are not checked.
+ */
 const MOST_TRIED = 2000;
 
 async function candidatesOf(request: AdmissionRequest, kind: WorkloadKind, object: JsonObject | undefined) {
@@ -21,7 +24,8 @@ async function candidatesOf(request: AdmissionRequest, kind: WorkloadKind, objec
   const demand = demandOf(POD, pods.pod, request.context.policies);
   const claims = unchargedDraClaims(await request.deviceRequestsOf(pod.parse(pods.pod)), []);
   const candidates: FitCandidate[] = [{ kind: POD, demand: demand, steerable: true }, ...claims];
-  // Another tool releases gated pods, at its own pace.
+  // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted
+  // for them.
   return { candidates, count: demand.deferred ? 0 : pods.count };
 }
 
@@ -37,7 +41,10 @@ function headline({ kind }: WorkloadKind, name: string, fitting: number, count: 
   return count === 1 ? `the pod of ${owner}` : `${count - fitting} of the ${count} pods of ${owner}`;
 }
 
-/** Without this, a workload's author sees success and no pods: only its controller hears the refusals. */
+/**
+ * Warns on apply if a workload's pods will not fit. Without it the author sees success and no pods, because
+ * only the workload's controller gets the refusals.
+ */
 export const warnOfWorkload: Rule = async (request) => {
   const { review, view, context } = request;
   const kind = WORKLOADS.get(review.key);
@@ -45,7 +52,7 @@ export const warnOfWorkload: Rule = async (request) => {
   const next = await candidatesOf(request, kind, review.object);
   const old = await candidatesOf(request, kind, review.oldObject);
 
-  // The pods that it has now make way for the new ones, and are taken to hold the most that they can.
+  // On an update the old pods will be replaced, so count their room as free, at their highest possible cost.
   const oldCost = totalsByAccount(
     fit(old.candidates, context, (account) => view.limit(account).amount).lineItems,
   );

@@ -1,4 +1,5 @@
-// What the API server and the controllers would make of a manifest, as far as it can change a verdict.
+// The defaulting that the API server and controllers would apply to a manifest, as far as it can change a
+// verdict.
 import { z } from 'zod';
 import { KINDS } from '../../api/crd.ts';
 import { POD_CLAIM_NAME } from '../../api/dra.ts';
@@ -32,7 +33,10 @@ function isClusterScoped({ kind, value }: Input, crds: readonly Input[]): boolea
     : CLUSTER_SCOPED.has(value.kind) || valueAt(crd?.value, ['spec', 'scope']) === 'Cluster';
 }
 
-/** Each input as a create would store it: in its namespace, with a name, and without what a dump of it adds. */
+/**
+ * Each input as the API server would store it on create: with a namespace and a name, and without the
+ * server-set fields of a `kubectl get` dump.
+ */
 export function asCreated(inputs: readonly Input[], namespace: string): Input[] {
   const crds = inputs.filter(({ kind }) => kind === kindKey(CRDS));
   return inputs.map((input, i) => {

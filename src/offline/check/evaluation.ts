@@ -30,7 +30,10 @@ import { warn } from '../../cli/terminal.ts';
 const MAX_PODS = 10_000;
 
 const named = z.object({ metadata: z.object({ name: z.string().min(1) }) });
-/** The cluster that the workloads meet. These are stored first, wherever they stand. */
+/**
+ * The kinds that describe the cluster rather than a workload. They are stored first, whatever their order in
+ * the input.
+ */
 const CLUSTER_SETUP = new Map<string, z.ZodType>([
   [NAMESPACE, named],
   ['LimitRange', limitRange],
@@ -48,7 +51,10 @@ const SCHEMAS = new Map([
 const isPolicyOrGrant = ({ kind }: Input) =>
   kind !== QUOTA_CLAIMS.key && KINDS.some(({ key }) => key === kind);
 
-/** A dump also holds what controllers made of the other objects in it, which this run makes again. */
+/**
+ * Drops the objects of a cluster dump that controllers derived from other inputs, because this run derives
+ * them again.
+ */
 function withoutDerived(inputs: readonly Input[]): Input[] {
   const uids = new Set(inputs.map(({ value }) => metadataOf(value).uid).filter(Boolean));
   return inputs.filter(({ kind, value }) => {
@@ -94,7 +100,7 @@ async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<v
     const message = (await cluster.apply(value)).refusal?.status.message;
     if (message !== undefined) throw new InputError(where(pathIn(message)), message);
   }
-  // Only now that all are there can a reference be called missing.
+  // Report missing references only now, when every policy has been stored.
   for (const policy of view.policyCache.stores.flatMap(({ compiledPolicies }) => compiledPolicies)) {
     const rejection = view.policyCache.rejection(policy);
     if (rejection !== undefined) warn(`${policy.kind} ${policy.name} is not in force: ${rejection}`);
@@ -117,7 +123,10 @@ async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<v
   }
 }
 
-/** What would become of each workload among the inputs. Throws an InputError for one that is wrong in itself. */
+/**
+ * Returns the verdict on each workload among the inputs. Throws an InputError for an input that is invalid in
+ * itself.
+ */
 export async function evaluate(given: readonly Input[], namespace: string): Promise<Result[]> {
   const inputs = asCreated(withoutDerived(given), namespace);
   validate(inputs);

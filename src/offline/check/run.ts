@@ -116,7 +116,10 @@ export class CheckRun {
     return [this.#resultOf(created, released), ...charged];
   }
 
-  /** `then` is the write by Berth that followed, and has the last word. */
+  /**
+   * `first` is the user's create. `then` is Berth's follow-up write, such as a release, and decides the
+   * verdict if there is one.
+   */
   #resultOf(first: ApplyResult, then?: ApplyResult): Result {
     const { refusal, lineItems } = then ?? first;
     const { namespace, name } = metadataOf(first.object);

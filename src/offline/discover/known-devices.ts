@@ -22,7 +22,7 @@ const DEVICE_FAMILIES = {
 const MODEL_LABEL = 'nvidia.com/gpu.product';
 
 interface ObservedModel {
-  /** The same for a model seen through a device plugin and through DRA. */
+  /** Identifies a model. It is the same whether the model was seen through a device plugin or through DRA. */
   id: string;
   memory?: string;
   labelValues?: string[];
@@ -76,7 +76,10 @@ function published(device: Device): ObservedModel[] {
     : [];
 }
 
-/** `h100` for `nvidia-h100-80gb-hbm3`, unless another model would get that name too. */
+/**
+ * Merges observations into a profile's models. Names are shortened, `nvidia-h100-80gb-hbm3` to `h100`, unless
+ * two would collide.
+ */
 function modelsOf(observed: ObservedModel[]): JsonObject[] {
   const byId = groupBy(observed, ({ id }) => id);
   const short = (id: string) =>

@@ -19,12 +19,12 @@ export const manifestOf = (
   spec,
 });
 
-/** A resource type is an object's name, so it cannot hold a slash. */
+/** Converts text to a resource type. That is an object's name, so it cannot contain a slash. */
 export const typeName = (text: string): string =>
   text
     .toLowerCase()
     .replace(/[^a-z0-9.]+/g, '-')
     .replace(/^[-.]+|[-.]+$/g, '');
 
-/** Why a whole object has no counterpart. It becomes a note. */
+/** Thrown when an object has no equivalent in Berth. Its message becomes a note. */
 export class NotCarried extends Error {}

@@ -76,7 +76,7 @@ const triggerOf = ({ disabled, trigger }: z.infer<z.ZodObject<typeof following>>
   })),
 });
 
-/** The fields of `value` that a schema's result lacks. */
+/** The paths of the fields in `value` that the parsed result `read` dropped. */
 function unread(value: unknown, read: unknown, path: Path): string[] {
   if (read === undefined) return [formatPath(path)];
   const steps: Path = Array.isArray(value) ? [...value.keys()] : isObject(value) ? Object.keys(value) : [];
@@ -85,7 +85,10 @@ function unread(value: unknown, read: unknown, path: Path): string[] {
 
 type Converter = (input: Input, note: (text: string) => void) => JsonObject;
 
-/** Whatever the schema does not read is named, so nothing can be dropped in silence. */
+/**
+ * Builds a converter that notes every field which its schema does not read, so that nothing is dropped
+ * silently.
+ */
 function converter<T>(
   schema: z.ZodType<T>,
   convert: (spec: T, meta: ReturnType<typeof metadataOf>, note: (text: string) => void) => JsonObject,

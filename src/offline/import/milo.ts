@@ -15,7 +15,10 @@ export const MILO_KINDS = [...CONVERTERS.keys()].map(({ kind, plural }) => ({
   namespaced: false,
 }));
 
-/** Berth's CEL has no `user` or `requestInfo`: a charge must follow from the stored object. A name or label can go; no more. */
+/**
+ * Drops the name, label and annotation templates that Berth cannot compile, such as those that read `user` or
+ * `requestInfo`. Any other problem means that the policy is not carried over.
+ */
 function withoutBadNaming(
   kind: BerthKind,
   manifest: JsonObject,

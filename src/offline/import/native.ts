@@ -44,7 +44,7 @@ const COUNTABLE = new Map<string, TypeMeta>([
   ['endpointslices.discovery.k8s.io', { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice' }],
 ]);
 
-/** Gives the reason where there is no way. */
+/** Translates one ResourceQuota key. If it cannot, it returns the reason as a string. */
 function translate(key: string): Translation | string {
   const type = typeName(key);
   const requested = key.replace(/^requests\./, '');
@@ -138,7 +138,8 @@ export function convertNative(
     definitionOf(same[0].translation, [...new Set(same.map(({ namespace }) => namespace))]),
   );
   const grants = [...groupBy(limits, ({ namespace }) => namespace)].map(([name, own]) => {
-    // Every native quota must hold, while grants add up. So one grant has the least of each.
+    // Each ResourceQuota in a namespace applies by itself, but grants add up. So write one grant, with the
+    // smallest limit of each type.
     const allowances = [...groupBy(own, ({ translation }) => translation.type)].map(
       ([resourceType, same]) => {
         if (same.length > 1)

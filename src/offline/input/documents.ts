@@ -13,13 +13,13 @@ import { isObject, messageOf, type Path } from '../../api/object.ts';
 import { MAX_DEPTH } from '../../server/body.ts';
 import { InputError } from './input-error.ts';
 
-/** One YAML or JSON document, and the way back from a field to its line. */
+/** One YAML or JSON document. `where` gives the file and line of a field. */
 export interface Located<T = unknown> {
   value: T;
   where: (path?: Path) => string;
 }
 
-/** Values that one document may grow to through its aliases, beyond one for each of its characters. */
+/** How many values aliases may add to one document. This stops a "billion laughs" input. */
 const MAX_EXPANSION = 1_000_000;
 
 const tag = (name: string, test: RegExp, resolve: (text: string) => unknown): ScalarTag => ({
@@ -43,7 +43,9 @@ const FIXES: Partial<Record<YAMLError['code'], string>> = {
   RESOURCE_EXHAUSTION: `is nested more than ${MAX_DEPTH} levels deep`,
 };
 
-/** Where each value of a JSON stream starts. Anything that is not such a stream is one part. */
+/**
+ * The offset of each value in a stream of concatenated JSON. Any other text is a single part, at offset 0.
+ */
 function partsOf(text: string): number[] {
   if (!/^\s*[[{]\s*["{\]}]/.test(text)) return [0];
   const starts: number[] = [];
@@ -57,7 +59,7 @@ function partsOf(text: string): number[] {
   return starts;
 }
 
-/** Refuses nesting before the parser, which is slow on it, has to meet it. */
+/** Refuses very deep nesting before parsing, because the YAML parser is slow on it. */
 function checkNesting(text: string, name: string): void {
   const run = new RegExp(`(?:[[{]\\s*(?:"?[\\w.-]*"?\\s*:\\s*)?|- +){${MAX_DEPTH}}`).exec(text);
   if (run)
@@ -67,7 +69,10 @@ function checkNesting(text: string, name: string): void {
     );
 }
 
-/** A copy that shares nothing. As for the API server, a null is a field left out. */
+/**
+ * Deep-copies a value, expanding aliases within a budget. Null fields are dropped, as the API server drops
+ * them.
+ */
 function expand(value: unknown, budget: { left: number }, depth = 0): unknown {
   if (depth > MAX_DEPTH) throw new Error(FIXES.RESOURCE_EXHAUSTION);
   if (--budget.left < 0) throw new Error(`its aliases expand to more than ${MAX_EXPANSION} values`);
@@ -80,7 +85,7 @@ function expand(value: unknown, budget: { left: number }, depth = 0): unknown {
   );
 }
 
-/** The offset of a field's key, or of the nearest thing on its path that is written out. */
+/** The offset of a field's key in the text, or of its nearest ancestor that is written there. */
 function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;

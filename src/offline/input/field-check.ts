@@ -9,11 +9,11 @@ import { suggestion } from '../../api/text.ts';
 export interface FieldMistake {
   path: Path;
   message: string;
-  /** A field that is like no known one may be from a later Kubernetes. */
+  /** The field resembles no known one, so it may be from a later Kubernetes and not a misspelling. */
   maybeNewerField?: boolean;
 }
 
-/** `8GB` is the usual slip. */
+/** Suggests the right suffix for a mistyped quantity, such as `8Gi` for `8GB`. */
 export function quantityFix(value: unknown): string {
   const [, number, prefix] = /^([\d.]+) ?([kmgtp])i?b?$/i.exec(String(value)) ?? [];
   return number && prefix
@@ -94,7 +94,10 @@ function* againstModel(value: unknown, type: string, path: Path): Generator<Fiel
   }
 }
 
-/** Misspelt fields, and values of the wrong sort. Left alone, they would be dropped and give a wrong answer in silence. */
+/**
+ * Finds misspelt fields and values of the wrong type. Parsing would drop them silently, and the verdict would
+ * be wrong.
+ */
 export function* mistakesIn(object: JsonObject & TypeMeta): Generator<FieldMistake> {
   const { group, version, kind } = parseTypeMeta(object);
   const { spec, ...rest } = object;

@@ -12,7 +12,7 @@ export interface Input extends Located<JsonObject & TypeMeta> {
   kind: string;
 }
 
-/** A typed list's items have no kind of their own. */
+/** Flattens a document into objects. Items of a typed list, such as a PodList, inherit their kind from it. */
 function objectsIn({ value, where }: Located, inherited: Partial<TypeMeta> = {}): Input[] {
   const items = (list: unknown[], prefix: Path, type?: Partial<TypeMeta>) =>
     list.flatMap((item, i) =>
