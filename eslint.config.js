@@ -4,11 +4,13 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** A folder imports only from those before it. */
-const LAYERS =
-  'api cel devices quota locality kube telemetry state ledger admission controllers server agent sandbox cli'.split(
+const PURE = 'api cel devices quota locality queue reports'.split(' ');
+const LAYERS = [
+  ...PURE,
+  ...'kube telemetry state ledger admission registration controllers server agent offline operations sandbox cli'.split(
     ' ',
-  );
-const PURE = LAYERS.slice(0, 5);
+  ),
+];
 const APART = { agent: ['admission'], sandbox: ['admission'] };
 
 const layerRules = LAYERS.map((layer, i) => {

@@ -1,8 +1,8 @@
 // Time inside Berth, from a review's bytes to its answer's, with a bucket write that takes none.
 // It runs the built code, as tsx adds work to every closure.
 import { admit } from '../dist/admission/admit.js';
-import { OfflineCluster } from '../dist/admission/offline.js';
-import { parseReview, toResponse } from '../dist/admission/review.js';
+import { OfflineCluster } from '../dist/offline/cluster.js';
+import { parseReview, toAdmissionReview } from '../dist/admission/review.js';
 import { DEFAULT_INSTALLATION } from '../dist/api/names.js';
 import { systemClock } from '../dist/kube/clock.js';
 import { ampleRoomOnly } from '../dist/ledger/block.js';
@@ -42,7 +42,7 @@ async function measure(objects, blocks) {
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
   for (const object of [namespace('a'), BUDGET, grant('a', { gpu: 1e9 }), ...policies]) cluster.store(object);
   for (const i of range(objects))
-    cluster.view.follow('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
+    cluster.view.addKind('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
   let version = 0;
   const stored = (bucket) =>
     Promise.resolve({ ...bucket, metadata: { ...bucket.metadata, resourceVersion: String(++version) } });
@@ -62,7 +62,7 @@ async function measure(objects, blocks) {
     const started = performance.now();
     const review = parseReview(parseBody(bytes));
     const answer = JSON.stringify(
-      toResponse(review.uid, await admit('validate', review, admissionDeps, 8000)),
+      toAdmissionReview(review.uid, await admit('validate', review, admissionDeps, 8000)),
     );
     if (i >= WARM_UP) times.push(performance.now() - started);
     if (!answer.includes('"allowed":true')) throw new Error(answer);

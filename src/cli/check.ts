@@ -5,7 +5,7 @@ import { evaluate } from '../offline/check/evaluation.ts';
 import type { Result } from '../offline/check/run.ts';
 import { readInputs } from '../offline/input/manifests.ts';
 import { printData, type OutputOptions } from './output.ts';
-import { paint, print } from './terminal.ts';
+import { paint, print, warn } from './terminal.ts';
 
 export type CheckOptions = OutputOptions & { filename: string[]; namespace: string };
 
@@ -35,7 +35,7 @@ function render({ kind, namespace, name, verdict, message, warnings, charges, ch
 }
 
 export async function check(options: CheckOptions): Promise<void> {
-  const results = await evaluate(await readInputs(options.filename), options.namespace);
+  const results = await evaluate(await readInputs(options.filename, warn), options.namespace, warn);
   const count = (verdict: Result['verdict']) => results.filter((result) => result.verdict === verdict).length;
   if (options.output) printData({ results }, options.output);
   else

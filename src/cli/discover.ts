@@ -4,10 +4,12 @@ import { node } from '../api/pod.ts';
 import { DEVICE_CLASSES, kindKey, NODES, SLICES, type Resource } from '../api/resource.ts';
 import { Inventory } from '../devices/inventory.ts';
 import type { ConfigOptions } from '../kube/config.ts';
-import { listIfServed, withClient } from './cluster.ts';
+import { listIfServed } from '../kube/list.ts';
 import { discoverManifests } from '../offline/discover/known-devices.ts';
 import { parseAs, readInputs } from '../offline/input/manifests.ts';
+import { withClient } from './cluster.ts';
 import { printManifests, type OutputOptions } from './output.ts';
+import { warn } from './terminal.ts';
 
 export type DiscoverOptions = ConfigOptions & OutputOptions & { filename?: string[] };
 
@@ -22,7 +24,7 @@ async function inventoryFrom(
 }
 
 export async function discover(options: DiscoverOptions): Promise<void> {
-  const inputs = options.filename && (await readInputs(options.filename));
+  const inputs = options.filename && (await readInputs(options.filename, warn));
   const inventory = await (inputs
     ? inventoryFrom((resource, schema) =>
         Promise.resolve(

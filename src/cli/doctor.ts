@@ -1,9 +1,8 @@
 import type { Installation } from '../api/names.ts';
-import { messageOf } from '../api/object.ts';
 import { printable } from '../api/text.ts';
 import type { ConfigOptions } from '../kube/config.ts';
+import { diagnose } from '../operations/doctor.ts';
 import { withClient } from './cluster.ts';
-import { CHECKS, type Finding } from './doctor-checks.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { paint, print } from './terminal.ts';
 
@@ -13,21 +12,7 @@ const COLOURS = { ok: 'green', warn: 'yellow', fail: 'red' } as const;
 
 export async function doctor(options: DoctorOptions): Promise<void> {
   const installation = { name: options.name, namespace: options.namespace };
-  const findings = await withClient(options, async (client) => {
-    await client.getPath('/version');
-    const all: (Finding & { check: string })[] = [];
-    for (const [check, run] of Object.entries(CHECKS)) {
-      const found = await run(client, installation).catch((error: unknown): Finding[] => [
-        {
-          status: 'fail',
-          message: messageOf(error),
-          remedy: 'this check could not run; run berth doctor as a cluster admin',
-        },
-      ]);
-      all.push(...found.map((finding) => ({ check, ...finding })));
-    }
-    return all;
-  });
+  const findings = await withClient(options, (client) => diagnose(client, installation));
   if (options.output) printData({ findings }, options.output);
   for (const { status, check, message, remedy } of options.output ? [] : findings) {
     print(

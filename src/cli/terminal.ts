@@ -1,6 +1,5 @@
 import { styleText } from 'node:util';
 import { printable } from '../api/text.ts';
-import type { Logger } from '../telemetry/logger.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
@@ -15,15 +14,3 @@ export const paint = (style: 'bold' | 'green' | 'yellow' | 'red' | 'dim', text: 
 export function warn(text: string): void {
   process.stderr.write(`warning: ${printable(text)}\n`);
 }
-
-const ignore = () => undefined;
-
-/** A logger for commands that build a view. It prints errors as warnings, and drops everything else. */
-export const warnings: Logger = {
-  debug: ignore,
-  info: ignore,
-  warn: ignore,
-  error(fields: unknown, message?: string) {
-    warn(`${message ?? ''} ${JSON.stringify(fields)}`);
-  },
-};

@@ -6,8 +6,9 @@ import { printable, suggestion } from '../api/text.ts';
 import { Inventory } from '../devices/inventory.ts';
 import { Profile } from '../devices/profile.ts';
 import type { ConfigOptions } from '../kube/config.ts';
+import { listIfServed } from '../kube/list.ts';
 import { topologyOf, type NodeTopology, type NumaTopology } from '../reports/topology.ts';
-import { listIfServed, withClient } from './cluster.ts';
+import { withClient } from './cluster.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { paint, print } from './terminal.ts';
 

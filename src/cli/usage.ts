@@ -1,13 +1,14 @@
 import { stripVTControlCharacters } from 'node:util';
-import { parseAmount, ONE_UNIT, type DisplayUnit } from '../api/quantity.ts';
+import { ONE_UNIT, parseAmount, type DisplayUnit } from '../api/quantity.ts';
 import { printable, suggestion } from '../api/text.ts';
 import { every, systemClock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
+import { readUsage } from '../operations/usage.ts';
+import type { BucketUsage } from '../reports/usage.ts';
 import { withClient } from './cluster.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { untilSignalled } from './signals.ts';
-import { paint, print } from './terminal.ts';
-import { readUsage, type BucketUsage } from './usage-report.ts';
+import { paint, print, warn } from './terminal.ts';
 
 export type UsageOptions = ConfigOptions & OutputOptions & { namespace?: string; watch?: boolean };
 
@@ -88,7 +89,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
   return withClient(options, async (client) => {
     let shown = '';
     const show = async () => {
-      const { buckets, consumers } = await readUsage(client, consumer, options.namespace);
+      const { buckets, consumers } = await readUsage(client, warn, consumer, options.namespace);
       if (consumer !== undefined && buckets.length === 0 && !options.watch)
         throw new Error(`no bucket belongs to "${consumer}"${suggestion(consumer, consumers)}`);
       if (JSON.stringify(buckets) === shown) return;

@@ -2,14 +2,15 @@ import { ANNOTATIONS } from '../api/names.ts';
 import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, typeMetaOf } from '../api/resource.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { versionOf } from '../kube/reflector.ts';
+import { queueOrder, QueuePass, type Decision } from '../queue/queue-pass.ts';
 import { fit } from '../quota/fitting.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
-import type { UsageEntry } from '../state/usage.ts';
+import { queueSnapshotOf } from '../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { liftGate } from './gate.ts';
-import { queueOrder, QueuePass, type Decision } from '../queue/queue-pass.ts';
 
 /** How long the queue waits for its own write to come back in the watch before it judges the next pod. */
 const OWN_WRITE = 1000;
@@ -33,7 +34,7 @@ export class QueueController implements Controller {
     const uids = new Set(pods.map(({ uid }) => uid));
     this.#told = new Map([...this.#told].filter(([uid]) => uids.has(uid)));
 
-    const pass = new QueuePass(view, (account, chargeKey) => ledger.room(account, chargeKey));
+    const pass = new QueuePass(queueSnapshotOf(view, ledger));
     await forEachWhileLeading(this.leader, pods, async (pod) => {
       const context = view.context(pod.namespace);
       if (context) await this.#carryOut(pod, pass.decide(pod, context));

@@ -3,10 +3,10 @@ import { includesAll } from '../api/object.ts';
 import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey, parseKindKey, type ObjectRef } from '../api/resource.ts';
 import { bucketName } from '../quota/account.ts';
-import { quotaClaimNamespace, derivedName } from '../quota/quota-claim-name.ts';
-import type { LineItem, Charge } from '../quota/price.ts';
-import { fingerprintOf, type QuotaClaimRecord, type QuotaClaimIndex } from '../state/quota-claims.ts';
-import type { UsageEntry } from '../state/usage.ts';
+import type { Charge, LineItem } from '../quota/price.ts';
+import { derivedName, quotaClaimNamespace } from '../quota/quota-claim-name.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import { fingerprintOf, type QuotaClaimIndex, type QuotaClaimRecord } from '../state/quota-claims.ts';
 
 export const RESOLUTIONS = [
   'not_found',

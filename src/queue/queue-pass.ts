@@ -1,22 +1,21 @@
-import { describeShortage } from '../quota/shortage.ts';
 import { smaller } from '../api/quantity.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import { compareText } from '../api/text.ts';
-import { describeAccount } from '../quota/account.ts';
+import { describeAccount, type Account } from '../quota/account.ts';
 import {
   enforcingProfiles,
   fit,
   isEnforced,
-  type FitResult,
   type FitCandidate,
+  type FitResult,
   type RoomByAccount,
 } from '../quota/fitting.ts';
 import { describeFailure, totalsByAccount, type PricingContext } from '../quota/price.ts';
-import { TallyWithHolds, chargeKeyOf } from '../quota/tally.ts';
-import { typeNotSynced } from '../state/not-synced.ts';
-import type { UsageEntry } from '../state/usage.ts';
-import type { View } from '../state/view.ts';
+import type { QuotaReader } from '../quota/quota-reader.ts';
+import { describeShortage } from '../quota/shortage.ts';
+import { chargeKeyOf, TallyWithHolds, type ChargeKey } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
 
 /** Release the pod, with its deferred claims and these node terms; or say why it waits. `topic` changes when the cause does. */
 export type Decision =
@@ -36,28 +35,33 @@ export const candidatesOf = (pod: UsageEntry, claims: readonly UsageEntry[]): Fi
 
 const enforcedLack = ({ lacking }: FitResult) => lacking.filter(({ enforced }) => enforced);
 
+/** What the queue reads of the cluster. */
+export interface QueueSnapshot extends QuotaReader {
+  draClaimsOf(pod: UsageEntry): UsageEntry[];
+  isSynced(type: string): boolean;
+  /** The most that an object may cost in an account, beside live objects and holds. */
+  room(account: Account, chargeKey: ChargeKey): bigint;
+}
+
 /** One pass over the queue, in order. Room that a waiting pod lacks is kept from the pods behind it. */
 export class QueuePass {
   /** The accounts whose room is kept for a pod that waits. */
   readonly #kept = new Set<string>();
 
-  constructor(
-    private readonly view: View,
-    private readonly roomWithHolds: (...args: Parameters<View['room']>) => bigint,
-  ) {}
+  constructor(private readonly snapshot: QueueSnapshot) {}
 
   /** Gives nothing for a pod that cannot be judged yet. */
   decide(pod: UsageEntry, context: PricingContext): Decision {
-    const { view } = this;
+    const { snapshot } = this;
     const { otherGates = [], templates = 0 } = pod.demand.queued ?? {};
-    const made = view.usage.draClaimsOf(pod);
+    const made = snapshot.draClaimsOf(pod);
     const claims = made.filter((claim) => claim.demand.deferred);
     const awaitsClaims =
       made.length < templates &&
       enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length);
     const candidates = candidatesOf(pod, claims);
 
-    const ever = fit(candidates, context, (account) => view.limit(account).amount);
+    const ever = fit(candidates, context, (account) => snapshot.limit(account).amount);
     const failure = ever.failures.find(isEnforced);
     const charges = [...totalsByAccount(ever.lineItems.filter(isEnforced)).values()];
     if (failure) return { topic: 'failure', message: describeFailure(failure) };
@@ -68,23 +72,23 @@ export class QueuePass {
         topic: 'gates',
         message: `waiting for other scheduling gates first: ${otherGates.join(', ')}`,
       };
-    if (awaitsClaims || charges.some(({ account }) => typeNotSynced(view, account.type))) return undefined;
+    if (awaitsClaims || charges.some(({ account }) => !snapshot.isSynced(account.type))) return undefined;
     const [never] = enforcedLack(ever);
     if (never) {
-      const shortage = describeShortage(view, { account: never.account, requested: never.amount });
+      const shortage = describeShortage(snapshot, { account: never.account, requested: never.amount });
       return { topic: 'limit', message: `needs more than its limit, and holds up no other pod: ${shortage}` };
     }
 
-    const chargeKey = chargeKeyOf(pod, undefined, view.installation);
+    const chargeKey = chargeKeyOf(pod, undefined, context.installation);
     // What is prepaid for a pod takes nothing from one ahead of it, which may be waiting for this pod to finish.
     const prepaid: RoomByAccount = (account) => {
-      const live = new TallyWithHolds(view.usage.tally(account));
+      const live = new TallyWithHolds(snapshot.tally(account));
       return live.room(chargeKey, live.total);
     };
     const room: RoomByAccount = (account) =>
       this.#kept.has(account.key)
-        ? smaller(prepaid(account), this.roomWithHolds(account, chargeKey))
-        : this.roomWithHolds(account, chargeKey);
+        ? smaller(prepaid(account), snapshot.room(account, chargeKey))
+        : snapshot.room(account, chargeKey);
     const now = fit(candidates, context, room);
     const lacking = enforcedLack(now);
     const [first] = lacking;
@@ -92,7 +96,7 @@ export class QueuePass {
     if (!first) return { claims, terms: terms === pod.demand.pod?.terms ? undefined : terms };
 
     const behind =
-      this.#kept.has(first.account.key) && first.amount <= this.roomWithHolds(first.account, chargeKey);
+      this.#kept.has(first.account.key) && first.amount <= snapshot.room(first.account, chargeKey);
     for (const { account } of lacking) this.#kept.add(account.key);
     return behind
       ? {
@@ -101,7 +105,7 @@ export class QueuePass {
         }
       : {
           topic: first.account.key,
-          message: `waiting for room: ${describeShortage(view, { account: first.account, requested: first.amount })}`,
+          message: `waiting for room: ${describeShortage(snapshot, { account: first.account, requested: first.amount })}`,
         };
   }
 }

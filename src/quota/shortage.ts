@@ -1,6 +1,6 @@
 import { objectKey } from '../api/resource.ts';
 import { describeAccount, type Account } from './account.ts';
-import type { View } from '../state/view.ts';
+import type { QuotaReader } from './quota-reader.ts';
 
 export interface Shortage {
   account: Account;
@@ -10,14 +10,14 @@ export interface Shortage {
 }
 
 /** `Team vision, gpu/h100: requested 2, used 1, limited 2`, in the order and words of native ResourceQuota. */
-export function describeShortage(view: View, { account, requested, used }: Shortage): string {
+export function describeShortage(quota: QuotaReader, { account, requested, used }: Shortage): string {
   const figures = {
     requested,
-    used: used ?? view.usage.tally(account)?.total ?? 0n,
-    limited: view.limit(account).amount,
+    used: used ?? quota.tally(account)?.total ?? 0n,
+    limited: quota.limit(account).amount,
   };
   const words = Object.entries(figures).map(
-    ([word, amount]) => `${word} ${view.policies.format(account.type, amount)}`,
+    ([word, amount]) => `${word} ${quota.policies.format(account.type, amount)}`,
   );
   return `${describeAccount(account)}: ${words.join(', ')}`;
 }
@@ -28,19 +28,19 @@ const HOLDERS_SHOWN = 3;
  * The message of a quota refusal. It names holders only in the caller's namespace, because the caller may
  * have no right to see others.
  */
-export function describeExhaustion(view: View, shortage: Shortage, namespace: string): string {
+export function describeExhaustion(quota: QuotaReader, shortage: Shortage, namespace: string): string {
   const { account } = shortage;
-  const holders = (namespace ? (view.usage.tally(account)?.largest(namespace, HOLDERS_SHOWN) ?? []) : []).map(
+  const holders = (namespace ? (quota.tally(account)?.largest(namespace, HOLDERS_SHOWN) ?? []) : []).map(
     ([target, amount]) =>
-      `${target.replace(objectKey({ kind: '', namespace, name: '' }), ' ')} (${view.policies.format(account.type, amount)})`,
+      `${target.replace(objectKey({ kind: '', namespace, name: '' }), ' ')} (${quota.policies.format(account.type, amount)})`,
   );
   const hint =
     holders.length > 0
       ? `; largest holders in ${namespace}: ${holders.join(', ')}`
-      : view.limit(account).grants.length === 0
+      : quota.limit(account).grants.length === 0
         ? '; no active ResourceGrant gives it any'
         : '';
-  return `exceeded quota: ${describeShortage(view, shortage)}${hint}`;
+  return `exceeded quota: ${describeShortage(quota, shortage)}${hint}`;
 }
 
 export const warningOf = (shortage: string): string =>

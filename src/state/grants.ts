@@ -5,17 +5,13 @@ import { compareText } from '../api/text.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import { grantState } from '../quota/grant.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
+import type { Limit } from '../quota/quota-reader.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 
 interface Allowance {
   grant: ResourceGrant;
   account: Account;
   amount: bigint;
-}
-
-export interface Limit {
-  amount: bigint;
-  grants: { name: string; amount: bigint }[];
 }
 
 /** ResourceGrants, and the limits that they add up to. */

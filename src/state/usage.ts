@@ -1,29 +1,22 @@
 import { getOrCreate, Index, Interner } from '../api/collections.ts';
-import type { ObjectIdentity, JsonObject } from '../api/object.ts';
+import type { JsonObject, ObjectIdentity } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DRA_CLAIM, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
-import { isEmptyDemand, demandOf, demandAt, type Demand } from '../quota/demand.ts';
+import { demandAt, demandOf, isEmptyDemand } from '../quota/demand.ts';
 import {
-  grantsEarnedBy,
   FREE,
+  grantsEarnedBy,
   priceOf,
   totalsByAccount,
   type EarnedGrant,
-  type PricingContext,
   type Price,
+  type PricingContext,
 } from '../quota/price.ts';
 import { chargeKeyOf, Tally } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
 import type { Indexer } from './indexer.ts';
-
-/** What the view keeps of one object. */
-export interface UsageEntry extends ObjectRef {
-  uid: string;
-  version: number;
-  demand: Demand;
-  price: Price;
-}
 
 /**
  * How long a deleted uid is remembered. Any hold written before the deletion settles or expires within this

@@ -13,15 +13,16 @@ import type { Account } from '../quota/account.ts';
 import { namespaceOf, type Namespace } from '../quota/namespace.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { PricingContext } from '../quota/price.ts';
-import { TallyWithHolds, type ChargeKey } from '../quota/tally.ts';
+import type { Limit, QuotaReader } from '../quota/quota-reader.ts';
+import { TallyWithHolds, type ChargeKey, type Tally } from '../quota/tally.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { BindingTracker } from './bindings.ts';
-import { QuotaClaimIndex } from './quota-claims.ts';
-import { indexerByName, type Indexer } from './indexer.ts';
-import { GrantIndex, type Limit } from './grants.ts';
+import { GrantIndex } from './grants.ts';
 import { hardwareIndexers } from './hardware.ts';
+import { indexerByName, type Indexer } from './indexer.ts';
 import { KindCache } from './kind-cache.ts';
 import { PolicyCache } from './policy-cache.ts';
+import { QuotaClaimIndex } from './quota-claims.ts';
 import { UsageIndex } from './usage.ts';
 
 /** The input kinds: those that decide the limits, and who pays. */
@@ -38,7 +39,7 @@ export const HARDWARE_KINDS = [NODES, SLICES, DEVICE_CLASSES].map(kindKey);
  * One replica's cache of the cluster, like a set of informers. It does no I/O: watches, a simulation or files
  * fill it.
  */
-export class View {
+export class View implements QuotaReader {
   readonly policyCache = new PolicyCache();
   readonly grants = new GrantIndex();
   readonly inventory = new Inventory();
@@ -85,6 +86,10 @@ export class View {
 
   limit(account: Account): Limit {
     return this.grants.limit(account, this.policies, this.clock.now());
+  }
+
+  tally(account: Account): Tally | undefined {
+    return this.usage.tally(account);
   }
 
   /** The most that an object may cost in an account beside the live objects. Holds are not counted. */

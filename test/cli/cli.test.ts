@@ -29,7 +29,9 @@ import { gb200, p4d } from '../locality/machines.ts';
 
 const CLEAN = readFileSync('examples/team-budget.yaml', 'utf8');
 const OBJECTS = parseManifests(CLEAN);
-const check = async (input) => evaluate(parseInputs(decode(Buffer.from(input), 'f'), 'f'), 'a');
+const ignore = () => {};
+const check = async (input) =>
+  evaluate(parseInputs(decode(Buffer.from(input), 'f'), 'f', ignore), 'a', ignore);
 const yamlOf = (...objects) => objects.map((one) => stringify(one)).join('---\n');
 const summary = (results) =>
   results.map(({ name, verdict, charges }) =>
@@ -284,7 +286,7 @@ t.test("Milo's objects are carried over, or named", async (t) => {
     policy('all', 'true', { annotations: { by: '{{ user.name }}' } }),
     policy('by-user', "user.name != 'admin'"),
   ];
-  const { manifests, notes } = convertMilo(parseInputs(yamlOf(...objects), 'f'));
+  const { manifests, notes } = convertMilo(parseInputs(yamlOf(...objects), 'f', ignore));
   t.match(notes, [
     'ResourceRegistration projects: its type is now example.com-projects',
     'no such field: spec.consumerType, spec.displayUnit',

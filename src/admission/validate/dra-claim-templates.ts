@@ -2,13 +2,13 @@ import { DRA_CLAIM, POD } from '../../api/resource.ts';
 import type { PodDeviceRequests } from '../../devices/pod-device-requests.ts';
 import { fit, isEnforced, type FitCandidate } from '../../quota/fitting.ts';
 import { describeFailure } from '../../quota/price.ts';
-import { chargeKeyOf } from '../../quota/tally.ts';
-import { typeNotSynced } from '../../state/not-synced.ts';
-import type { UsageEntry } from '../../state/usage.ts';
-import { allowed, exceeded, invalid, notSyncedResponse, warned } from '../response.ts';
-import type { Rule } from '../request.ts';
 import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
+import { chargeKeyOf } from '../../quota/tally.ts';
+import type { UsageEntry } from '../../quota/usage-entry.ts';
+import { typeNotSynced } from '../../state/not-synced.ts';
 import { makesSchedulable } from '../governed.ts';
+import type { Rule } from '../request.ts';
+import { allowed, exceeded, invalid, notSyncedResponse, warned } from '../response.ts';
 
 /**
  * The DRA claims that will be charged when a pod becomes schedulable: those not yet created from its

@@ -21,11 +21,11 @@ import {
 } from '../../api/resource.ts';
 import { grantState } from '../../quota/grant.ts';
 import { podsOf, WORKLOADS } from '../../quota/workload.ts';
-import { asCreated, limitRange } from './defaults.ts';
-import { CheckRun, type Result } from './run.ts';
+import type { Warn } from '../../telemetry/logger.ts';
 import { InputError } from '../input/input-error.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
-import { warn } from '../../cli/terminal.ts';
+import { asCreated, limitRange } from './defaults.ts';
+import { CheckRun, type Result } from './run.ts';
 
 const MAX_PODS = 10_000;
 
@@ -93,7 +93,7 @@ function validate(inputs: readonly Input[]): void {
 const pathIn = (message: string): Path =>
   (message.split(':')[0]?.match(/\w+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
 
-async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<void> {
+async function setUp({ cluster }: CheckRun, inputs: readonly Input[], warn: Warn): Promise<void> {
   const { view } = cluster;
   for (const { value } of inputs.filter(({ kind }) => CLUSTER_SETUP.has(kind))) cluster.store(value);
   for (const { value, where } of inputs.filter(isPolicyOrGrant)) {
@@ -127,13 +127,14 @@ async function setUp({ cluster }: CheckRun, inputs: readonly Input[]): Promise<v
  * Returns the verdict on each workload among the inputs. Throws an InputError for an input that is invalid in
  * itself.
  */
-export async function evaluate(given: readonly Input[], namespace: string): Promise<Result[]> {
+export async function evaluate(given: readonly Input[], namespace: string, warn: Warn): Promise<Result[]> {
   const inputs = asCreated(withoutDerived(given), namespace);
   validate(inputs);
   const run = new CheckRun(
     inputs.filter(({ kind }) => kind === 'LimitRange').map((input) => parseAs(limitRange, input)),
+    warn,
   );
-  await setUp(run, inputs);
+  await setUp(run, inputs, warn);
   let results: Result[] = [];
   for (const input of inputs)
     if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input))

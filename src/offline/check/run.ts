@@ -1,18 +1,19 @@
 import type { z } from 'zod';
-import { OfflineCluster, refOf, type ApplyResult } from '../cluster.ts';
 import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../../api/names.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../../api/pod.ts';
-import { QUOTA_CLAIMS, grantedCondition } from '../../api/quota-claim.ts';
+import { grantedCondition, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../../api/resource.ts';
 import { desiredGrants } from '../../controllers/generated-grants.ts';
-import { QueuePass } from '../../queue/queue-pass.ts';
 import { systemClock } from '../../kube/clock.ts';
+import { QueuePass } from '../../queue/queue-pass.ts';
 import { podsOf, WORKLOADS } from '../../quota/workload.ts';
+import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
+import { errorsAsWarnings, type Warn } from '../../telemetry/logger.ts';
+import { OfflineCluster, refOf, type ApplyResult } from '../cluster.ts';
 import { claimFrom, withAllPodDefaults, type limitRange } from './defaults.ts';
-import { warnings } from '../../cli/terminal.ts';
 
 export interface Result {
   kind: string;
@@ -30,12 +31,16 @@ const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
 
 /** Admits objects in order, and does what Kubernetes' controllers and Berth's would do next. No scheduler runs. */
 export class CheckRun {
-  readonly cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, warnings);
-  readonly #queue = new QueuePass(this.cluster.view, (account, chargeKey) =>
-    this.cluster.view.room(account, chargeKey),
-  );
+  readonly cluster: OfflineCluster;
+  readonly #queue: QueuePass;
 
-  constructor(private readonly ranges: readonly z.infer<typeof limitRange>[]) {}
+  constructor(
+    private readonly ranges: readonly z.infer<typeof limitRange>[],
+    warn: Warn,
+  ) {
+    this.cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
+    this.#queue = new QueuePass(queueSnapshotOf(this.cluster.view));
+  }
 
   async admit(object: JsonObject): Promise<Result[]> {
     for (const grant of desiredGrants(this.cluster.view))

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { formatPath, isObject, valueAt, type JsonObject, type Path } from '../../api/object.ts';
 import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
-import { warn } from '../../cli/terminal.ts';
+import type { Warn } from '../../telemetry/logger.ts';
 import { parseDocuments, type Located } from './documents.ts';
 import { mistakesIn, quantityFix } from './field-check.ts';
 import { readTexts } from './files.ts';
@@ -37,7 +37,7 @@ function objectsIn({ value, where }: Located, inherited: Partial<TypeMeta> = {})
   ];
 }
 
-export function parseInputs(text: string, name: string): Input[] {
+export function parseInputs(text: string, name: string, warn: Warn): Input[] {
   const inputs = parseDocuments(text, name).flatMap((document) => objectsIn(document));
   for (const { value, where } of inputs) {
     for (const { path, message, maybeNewerField } of mistakesIn({
@@ -53,9 +53,9 @@ export function parseInputs(text: string, name: string): Input[] {
 }
 
 /** Every object in some files and folders, or in standard input for `-`. */
-export async function readInputs(paths: readonly string[]): Promise<Input[]> {
+export async function readInputs(paths: readonly string[], warn: Warn): Promise<Input[]> {
   let inputs: Input[] = [];
-  for await (const { name, text } of readTexts(paths)) inputs = inputs.concat(parseInputs(text, name));
+  for await (const { name, text } of readTexts(paths)) inputs = inputs.concat(parseInputs(text, name, warn));
   if (inputs.length === 0) throw new InputError(paths.join(', '), 'holds no object');
   return inputs;
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { crdOf, KINDS } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
-import { conditionOf, baseStatus } from '../api/fields.ts';
+import { baseStatus, conditionOf } from '../api/fields.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import { messageOf, metadata, valueAt } from '../api/object.ts';
 import { certificateSecretName } from '../api/permissions.ts';
@@ -14,19 +14,19 @@ import {
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
 import { canonicalJson } from '../api/text.ts';
+import { actionsOf, deniedOf } from '../kube/access.ts';
+import { describeAction, ignoreCodes, ruleFor } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { discover } from '../kube/discovery.ts';
+import { listIfServed } from '../kube/list.ts';
+import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
 import { FIXED_PROBE } from '../registration/fixed-webhooks.ts';
 import { probe } from '../registration/probe.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
-import { actionsOf, deniedOf } from '../kube/access.ts';
-import { describeAction, ruleFor, ignoreCodes } from '../kube/api-error.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { discover } from '../kube/discovery.ts';
-import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
 import { expiryOf } from '../server/renewal.ts';
 import { neededActions } from '../server/self-check.ts';
 import { splitPem } from '../server/x509.ts';
 import { PolicyCache } from '../state/policy-cache.ts';
-import { listIfServed } from './cluster.ts';
 
 export interface Finding {
   status: 'ok' | 'warn' | 'fail';
@@ -154,7 +154,7 @@ const policies: Check = async (client) => {
   return orOk(findings, 'every one that is enabled is in force');
 };
 
-export const CHECKS: Record<string, Check> = {
+const CHECKS: Record<string, Check> = {
   version,
   CRDs: crds,
   permissions,
@@ -162,3 +162,20 @@ export const CHECKS: Record<string, Check> = {
   webhook,
   policies,
 };
+
+/** Runs every check. It throws only if the cluster cannot be reached at all. */
+export async function diagnose(client: KubeClient, installation: Installation) {
+  await client.getPath('/version');
+  const all: (Finding & { check: string })[] = [];
+  for (const [check, run] of Object.entries(CHECKS)) {
+    const found = await run(client, installation).catch((error: unknown): Finding[] => [
+      {
+        status: 'fail',
+        message: messageOf(error),
+        remedy: 'this check could not run; run berth doctor as a cluster admin',
+      },
+    ]);
+    all.push(...found.map((finding) => ({ check, ...finding })));
+  }
+  return all;
+}

@@ -1,0 +1,118 @@
+import { agentOf, ANNOTATIONS, PREFIX, QUOTA_GATE, type Installation } from '../api/names.ts';
+import { metadataOf, type JsonObject } from '../api/object.ts';
+import { certificateSecretName, generatedName } from '../api/permissions.ts';
+import { gatesOf, pod } from '../api/pod.ts';
+import {
+  DAEMON_SETS,
+  DEPLOYMENTS,
+  DRA_CLAIMS,
+  LEASES,
+  MUTATING_CONFIGURATIONS,
+  NODES,
+  PODS,
+  SECRETS,
+  VALIDATING_CONFIGURATIONS,
+  type Resource,
+} from '../api/resource.ts';
+import { pluralize } from '../api/text.ts';
+import { liftGate } from '../controllers/gate.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { sleep, systemClock as clock } from '../kube/clock.ts';
+
+/**
+ * How long to wait for Berth's pods to stop: longer than their grace period. A pod on a dead node never goes,
+ * but cannot write anything either.
+ */
+const MAX_WAIT = 45_000;
+
+async function stopPods(client: KubeClient, installation: Installation): Promise<void> {
+  await ignoreCodes(
+    client.patch(DEPLOYMENTS, { ...installation, subresource: 'scale' }, { spec: { replicas: 0 } }),
+    404,
+  );
+  await client.delete(DAEMON_SETS, agentOf(installation));
+  const labelSelector = `app.kubernetes.io/name=${installation.name},app.kubernetes.io/component in (webhook,agent)`;
+  const running = async () =>
+    (await client.list(PODS, { namespace: installation.namespace, query: { labelSelector } })).length > 0;
+  const deadline = clock.monotonic() + MAX_WAIT;
+  while ((await running()) && clock.monotonic() < deadline) await sleep(clock, 500);
+}
+
+async function deleteConfigurations(client: KubeClient, owner: string): Promise<void> {
+  for (const name of [owner, generatedName(owner)]) {
+    for (const kind of [VALIDATING_CONFIGURATIONS, MUTATING_CONFIGURATIONS])
+      await client.delete(kind, { name });
+  }
+}
+
+/**
+ * Patches every object that `needs` it, and lists again until none is left. A patch can fail on a conflict,
+ * or on a webhook that an API server has not yet dropped.
+ */
+async function sweep(
+  client: KubeClient,
+  resource: Resource,
+  needs: (object: JsonObject) => boolean,
+  repair: (object: JsonObject) => Promise<unknown>,
+) {
+  const repaired = new Set<string>();
+  for (let pass = 0; pass < 20; pass++) {
+    const found: JsonObject[] = [];
+    await ignoreCodes(
+      client.forEach(resource, (object) => needs(object) && found.push(object)),
+      404,
+    );
+    if (found.length === 0) return repaired.size;
+    if (pass > 0) await sleep(clock, 500);
+    for (const object of found)
+      if (await ignoreCodes(repair(object), 404, 409, 500)) repaired.add(metadataOf(object).uid);
+  }
+  throw new Error(`some ${resource.plural} could not be changed; run this again`);
+}
+
+const removal = (map: object | undefined, test: (key: string) => boolean) =>
+  Object.fromEntries(
+    Object.keys(map ?? {})
+      .filter(test)
+      .map((key) => [key, null]),
+  );
+
+/** Removes what Berth created at run time, which Helm does not track. */
+export async function uninstallBerth(
+  client: KubeClient,
+  installation: Installation,
+  { keepSecret, print }: { keepSecret?: boolean; print: (text: string) => void },
+): Promise<void> {
+  // Delete the webhook configurations before stopping the replicas, so that nothing is refused meanwhile,
+  // and again afterwards, in case the leader recreated one.
+  await deleteConfigurations(client, installation.name);
+  await stopPods(client, installation);
+  await deleteConfigurations(client, installation.name);
+  print('Stopped the replicas, and deleted the webhook configurations');
+
+  const gated = await sweep(
+    client,
+    PODS,
+    (object) => gatesOf(pod.parse(object)).includes(QUOTA_GATE),
+    (object) => liftGate(client, object),
+  );
+  print(`Lifted the gate of ${pluralize(gated, 'pod')}`);
+  for (const [resource, ours] of [
+    [DRA_CLAIMS, (key: string) => key === ANNOTATIONS.deferred],
+    [NODES, (key: string) => key.startsWith(`${PREFIX}numa-`)],
+  ] as const) {
+    const changes = (object: JsonObject) => ({
+      labels: removal(metadataOf(object).labels, ours),
+      annotations: removal(metadataOf(object).annotations, ours),
+    });
+    const marked = (object: JsonObject) =>
+      Object.values(changes(object)).some((map) => Object.keys(map).length > 0);
+    await sweep(client, resource, marked, (object) =>
+      client.patch(resource, metadataOf(object), { metadata: changes(object) }),
+    );
+  }
+  await client.delete(LEASES, installation);
+  if (!keepSecret)
+    await client.delete(SECRETS, { ...installation, name: certificateSecretName(installation.name) });
+}

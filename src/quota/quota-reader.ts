@@ -1,0 +1,16 @@
+import type { Account } from './account.ts';
+import type { PolicySet } from './policy-set.ts';
+import type { Tally } from './tally.ts';
+
+export interface Limit {
+  amount: bigint;
+  /** The active grants that add up to it. */
+  grants: { name: string; amount: bigint }[];
+}
+
+/** Limits and usage, for pure code that must not depend on the view. */
+export interface QuotaReader {
+  policies: PolicySet;
+  limit(account: Account): Limit;
+  tally(account: Account): Tally | undefined;
+}

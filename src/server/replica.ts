@@ -1,0 +1,208 @@
+import { randomUUID } from 'node:crypto';
+import { once, setMaxListeners } from 'node:events';
+import { hostname } from 'node:os';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { collectDefaultMetrics } from 'prom-client';
+import { admit } from '../admission/admit.ts';
+import { createApiReader } from '../admission/api-reader.ts';
+import { BUCKETS } from '../api/allowance-bucket.ts';
+import type { Installation } from '../api/names.ts';
+import { messageOf } from '../api/object.ts';
+import { runControllers } from '../controllers/leader.ts';
+import { hasCode } from '../kube/api-error.ts';
+import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
+import { KubeClient } from '../kube/client.ts';
+import { every, sleep, type Clock } from '../kube/clock.ts';
+import { LeaderElector } from '../kube/leader-election.ts';
+import { listAndWatch } from '../kube/reflector.ts';
+import { apiStore } from '../ledger/api-store.ts';
+import { ampleRoomOnly } from '../ledger/block.ts';
+import { Ledger } from '../ledger/ledger.ts';
+import { View } from '../state/view.ts';
+import { Watches } from '../state/watches.ts';
+import { EventRecorder } from '../telemetry/events.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { createMetrics } from '../telemetry/metrics.ts';
+import { PermissionLog } from '../telemetry/permission-log.ts';
+import { callerTrust } from './callers.ts';
+import { createHealth, listen } from './health.ts';
+import { reportRefusal, sampleState } from './reporting.ts';
+import { checkPermissions, followServerVersion } from './self-check.ts';
+import type { ServingCertificate } from './serving-certificate.ts';
+import { serveTls, type TlsOptions } from './tls.ts';
+import { createWebhook } from './webhook.ts';
+
+export interface ReplicaOptions extends TlsOptions {
+  address?: string;
+  port: number;
+  metricsPort: number;
+  maxInFlight: number;
+  blocks: boolean;
+  shutdownDelay: number;
+}
+
+export interface ReplicaDeps {
+  config: KubeConfig;
+  installation: Installation;
+  clock: Clock;
+  log: Logger;
+  /** Aborts when the process is told to stop. */
+  terminating: AbortSignal;
+}
+
+/** One replica of Berth: the webhook, the view and ledger behind it, and the controllers while it is the leader. */
+export class Replica {
+  readonly #identity = `${hostname()}_${randomUUID()}`;
+  readonly #metrics = createMetrics();
+  readonly #permissions: PermissionLog;
+  readonly #client: KubeClient;
+  /** The Lease has connections of its own, so that a busy replica can still renew it. */
+  readonly #leaseClient: KubeClient;
+  readonly #events: EventRecorder;
+  readonly #view: View;
+  readonly #watches: Watches;
+  readonly #ledger: Ledger;
+  #leadership?: AbortSignal;
+  #started = false;
+
+  constructor(
+    private readonly options: ReplicaOptions,
+    private readonly deps: ReplicaDeps,
+  ) {
+    const { config, installation, clock, log, terminating } = deps;
+    collectDefaultMetrics({ register: this.#metrics.registry });
+    const permissions = (this.#permissions = new PermissionLog(log));
+    const connect = (component: Component) =>
+      new KubeClient(config, component, permissions.observe.bind(permissions));
+    this.#client = connect('webhook');
+    this.#leaseClient = connect('leader-election');
+    this.#events = new EventRecorder(this.#client, clock, log);
+    this.#view = new View(installation, clock, log);
+    this.#watches = new Watches(this.#view, this.#client, log);
+    this.#ledger = new Ledger({
+      view: this.#view,
+      store: apiStore(this.#client, this.#view),
+      replica: this.#identity,
+      // A terminating replica takes no new block, which also makes it return the ones that it has.
+      sizing: (free, amount) => (options.blocks && !terminating.aborted ? ampleRoomOnly(free, amount) : 0n),
+      onWrite: (result) => {
+        this.#metrics.bucketWrites.inc({ result });
+      },
+    });
+  }
+
+  /** Serves until told to stop, then drains. */
+  async run(): Promise<void> {
+    const { address, port, metricsPort, shutdownDelay } = this.options;
+    const { clock, log, terminating } = this.deps;
+    const webhook = this.#createWebhook();
+    const certificate = serveTls(webhook.server, this.options, {
+      ...this.deps,
+      client: this.#client,
+      metrics: this.#metrics,
+    });
+    const health = this.#createHealth(certificate);
+    await listen(webhook, address, port);
+    await listen(health, address, metricsPort);
+    log.info({ version: BERTH_VERSION, port, metricsPort }, 'listening');
+
+    const running = new AbortController();
+    setMaxListeners(0, running.signal);
+    const tasks = Promise.all([certificate.run(running.signal), this.#runLoops(running.signal)]);
+    if (!terminating.aborted) await Promise.race([once(terminating, 'abort'), tasks]);
+
+    log.info('draining');
+    // EndpointSlices take a moment to drop this replica, and requests keep arriving until they have.
+    await sleep(clock, shutdownDelay);
+    await webhook.close();
+    for (let tries = 0; this.#ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);
+    running.abort();
+    await Promise.all([tasks, health.close()]);
+    for (const client of [this.#client, this.#leaseClient]) client.close();
+  }
+
+  #createWebhook() {
+    const { log, terminating } = this.deps;
+    const deps = { view: this.#view, ledger: this.#ledger, apiReader: createApiReader(this.#client) };
+    return createWebhook({
+      admit: async (phase, review, timeLeft) => {
+        const response = await admit(phase, review, deps, timeLeft);
+        reportRefusal(review, response, this.#events, log);
+        if (response.placed && !review.dryRun) this.#metrics.placements.inc({ alignment: response.placed });
+        return response;
+      },
+      isDraining: () => terminating.aborted,
+      maxInFlight: this.options.maxInFlight,
+      tls: callerTrust(this.options.clientCa),
+      metrics: this.#metrics,
+      log,
+    });
+  }
+
+  #createHealth(certificate: ServingCertificate) {
+    return createHealth({
+      whyNotReady: () => {
+        if (this.deps.terminating.aborted) return 'shutting down';
+        if (!certificate.current) return 'waiting for a serving certificate';
+        // Once started, a replica stays ready through API errors: its refusal explains them, and a refused connection would not.
+        this.#started ||= this.#watches.started;
+        return this.#started ? undefined : 'waiting for the first lists';
+      },
+      registry: this.#metrics.registry,
+      beforeScrape: () => {
+        sampleState(this.#metrics, this.#view, this.#ledger);
+        this.#metrics.missingPermissions.set(this.#permissions.missing.size);
+      },
+    });
+  }
+
+  #runLoops(signal: AbortSignal): Promise<unknown> {
+    const { installation, clock, log, terminating } = this.deps;
+    const client = this.#client;
+    const elector = new LeaderElector({
+      client: this.#leaseClient,
+      clock,
+      installation,
+      identity: this.#identity,
+      lead: (leadership) => {
+        this.#lead(leadership);
+      },
+      onError(error) {
+        if (!hasCode(error, 403)) log.warn({ cause: messageOf(error) }, 'leader election failed; will retry');
+      },
+    });
+    return Promise.all([
+      this.#watches.run(signal),
+      checkPermissions({ client, clock, signal }, installation, this.#permissions),
+      followServerVersion({ client, clock, signal }, this.#metrics, log),
+      every(clock, 1000, signal, () =>
+        listAndWatch(client, BUCKETS, this.#ledger.bucketStore, { clock, signal }),
+      ),
+      every(clock, 250, signal, () => this.#ledger.maintain(this.#leadership?.aborted === false)),
+      // The Lease is given up at once on termination, while the webhook is still draining.
+      elector.run(terminating),
+    ]);
+  }
+
+  #lead(signal: AbortSignal): void {
+    const { log } = this.deps;
+    const metrics = this.#metrics;
+    this.#leadership = signal;
+    setMaxListeners(0, signal);
+    log.info('leading');
+    metrics.leader.set(1);
+    signal.addEventListener('abort', () => {
+      log.info('no longer leading');
+      metrics.leader.set(0);
+    });
+    void runControllers({
+      view: this.#view,
+      ledger: this.#ledger,
+      client: this.#client,
+      events: this.#events,
+      metrics,
+      log,
+      signal,
+    });
+  }
+}

@@ -1,0 +1,44 @@
+import type { Server } from 'node:tls';
+import type { Installation } from '../api/names.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Clock } from '../kube/clock.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import { allowOnly, callerTrust } from './callers.ts';
+import { fromDirectory, selfManaged } from './certificates.ts';
+import { expiryOf } from './renewal.ts';
+import { ServingCertificate } from './serving-certificate.ts';
+
+/** The TLS flags of `berth serve`. */
+export interface TlsOptions {
+  tlsDir?: string;
+  tlsHost?: string[];
+  clientCa?: string;
+  clientName?: string[];
+  certificateLifetime: number;
+}
+
+interface TlsDeps {
+  client: KubeClient;
+  installation: Installation;
+  clock: Clock;
+  metrics: Metrics;
+  log: Logger;
+}
+
+/** Sets which callers a server accepts, and returns the loop that keeps its certificate current. */
+export function serveTls(
+  server: Server,
+  options: TlsOptions,
+  { client, installation, clock, metrics, log }: TlsDeps,
+): ServingCertificate {
+  if (options.clientName) allowOnly(server, options.clientName);
+  const hosts = options.tlsHost ?? [`${installation.name}.${installation.namespace}.svc`];
+  const source = options.tlsDir
+    ? fromDirectory(options.tlsDir)
+    : selfManaged(client, clock, installation, { hosts, lifetime: options.certificateLifetime });
+  return new ServingCertificate(source, clock, log, (pair) => {
+    server.setSecureContext({ ...pair, ...callerTrust(options.clientCa) });
+    metrics.certificateExpiry.set(expiryOf(pair.cert) / 1000);
+  });
+}
