@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { amount, baseStatus, consumer, resourceType } from './fields.ts';
+import { amount, consumer, resourceType } from './fields.ts';
 import { defineKind } from './kind.ts';
 import { stringMap } from './object.ts';
+import { baseStatus } from './status.ts';
 
 const block = z.object({
   replica: z.string().describe('The process that may admit from it.'),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import * as fields from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
+import { policyStatus } from './status.ts';
 
 const following = {
   trigger: fields.trigger,
@@ -35,7 +36,7 @@ export const CLAIM_POLICIES = defineKind({
       requests: fields.amountsOf(fields.amountOrTemplate).describe('Amounts, or templates that give them.'),
     }),
   }),
-  status: fields.policyStatus,
+  status: policyStatus,
   columns: [
     triggerColumn,
     { name: 'When-Exhausted', jsonPath: '.spec.whenExhausted' },
@@ -56,7 +57,7 @@ export const GRANT_POLICIES = defineKind({
       allowances: fields.amountsOf(fields.amountOrTemplate).describe('Amounts, or templates that give them.'),
     }),
   }),
-  status: fields.policyStatus,
+  status: policyStatus,
   columns: [triggerColumn, ...conditionColumns('Ready')],
 });
 

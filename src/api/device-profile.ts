@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { amount, consumers, namespaceSelector, policyStatus } from './fields.ts';
+import { amount, consumers, namespaceSelector } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
+import { policyStatus } from './status.ts';
 
 const names = (item: z.ZodString) => z.array(item.max(253)).max(32);
 const DOMAIN = '[a-z0-9][-a-z0-9.]*';

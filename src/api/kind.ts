@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { BaseStatus } from './fields.ts';
 import { GROUP, VERSION } from './names.ts';
 import { metadata, type Metadata } from './object.ts';
 import { kindKey } from './resource.ts';
+import type { BaseStatus } from './status.ts';
 
 export interface Column {
   name: string;

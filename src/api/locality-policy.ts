@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { baseStatus, expression, matchConditions, namespaceSelector } from './fields.ts';
+import { expression, matchConditions, namespaceSelector } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
+import { baseStatus } from './status.ts';
 
 export const level = z.enum(['PCIeRoot', 'NUMA']);
 export type Level = z.infer<typeof level>;

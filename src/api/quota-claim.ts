@@ -1,16 +1,9 @@
 import { z } from 'zod';
-import {
-  amount,
-  amountsOf,
-  baseStatus,
-  conditionOf,
-  consumer,
-  resourceType,
-  type ConditionUpdate,
-} from './fields.ts';
+import { amount, amountsOf, consumer, resourceType } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABELS } from './names.ts';
 import type { Metadata } from './object.ts';
+import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 
 export const QUOTA_CLAIMS = defineKind({
   kind: 'ResourceClaim',

@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { amount, amountsOf, baseStatus, consumer } from './fields.ts';
+import { amount, amountsOf, consumer } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
+import { baseStatus } from './status.ts';
 
 const time = z.iso.datetime({ offset: true }).optional();
 

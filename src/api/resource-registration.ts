@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { baseStatus, consumers } from './fields.ts';
+import { consumers } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
+import { baseStatus } from './status.ts';
 
 export const REGISTRATIONS = defineKind({
   kind: 'ResourceRegistration',

@@ -1,7 +1,7 @@
 import { BUCKETS } from '../api/allowance-bucket.ts';
-import { conditionOf } from '../api/fields.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { typeMetaOf } from '../api/resource.ts';
+import { conditionOf } from '../api/status.ts';
 import { accountOf, describeAccount } from '../quota/account.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 

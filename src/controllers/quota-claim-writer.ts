@@ -1,22 +1,22 @@
-import { stamp } from '../api/fields.ts';
 import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
-import { QUOTA_CLAIMS, grantedCondition } from '../api/quota-claim.ts';
+import { grantedCondition, QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { objectKey, type ObjectRef } from '../api/resource.ts';
+import { mergeConditions } from '../api/status.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
 import { backoff } from '../kube/clock.ts';
 import { versionOf } from '../kube/reflector.ts';
-import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
+import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
+import type { Controller, LeaderContext } from './controller.ts';
 import { QuotaClaimBacklog, ROUND, type Task } from './quota-claim-backlog.ts';
 import {
   planQuotaClaims,
   RESOLUTIONS,
+  type DesiredQuotaClaim,
   type Resolution,
   type Step,
-  type DesiredQuotaClaim,
 } from './quota-claim-plan.ts';
-import type { Controller, LeaderContext } from './controller.ts';
 
 /**
  * A new pod is usually bound within this delay. Its quota claim is then written once, with the actual model
@@ -141,7 +141,7 @@ export class QuotaClaimWriter implements Controller {
     const { generation, resourceVersion } = metadataOf(stored);
     const held = grantedCondition('held by the object that it names');
     const status = {
-      ...stamp(held, QUOTA_CLAIMS.schema.parse(stored).status, generation, view.clock.now()),
+      ...mergeConditions(QUOTA_CLAIMS.schema.parse(stored).status, [held], generation, view.clock.now()),
       ...write.status,
     };
     this.#note(

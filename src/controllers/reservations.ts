@@ -1,16 +1,16 @@
-import { describeExhaustion } from '../quota/shortage.ts';
-import { QUOTA_CLAIMS, grantedCondition, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { grantedCondition, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
+import { describePolicy, governs } from '../quota/compiled-policy.ts';
 import { reservationDemand } from '../quota/demand.ts';
 import { describeFailure, isExempt, priceOf, totalsByAccount, type PricingContext } from '../quota/price.ts';
-import { describePolicy, governs } from '../quota/compiled-policy.ts';
+import { describeExhaustion } from '../quota/shortage.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
 import { kindsNotSynced, typeNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/view.ts';
-import { allocationsOf } from './quota-claim-plan.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
-import { writeStatus } from './statuses.ts';
+import { allocationsOf } from './quota-claim-plan.ts';
+import { writeStatus } from './write-status.ts';
 
 function whyInvalid({ spec, metadata }: QuotaClaim, context: PricingContext): string | undefined {
   const { policies, namespace, installation } = context;
@@ -34,9 +34,9 @@ async function reconcileReservation(
   const { lineItems, failures } = priceOf(QUOTA_CLAIMS.key, demand, context);
   const charges = [...totalsByAccount(lineItems).values()];
   const deny = (reason: string, message: string) =>
-    writeStatus(leader, QUOTA_CLAIMS, claim, { type: 'Granted', status: 'False', reason, message });
+    writeStatus(leader, QUOTA_CLAIMS, claim, [{ type: 'Granted', status: 'False', reason, message }]);
   const grant = () =>
-    writeStatus(leader, QUOTA_CLAIMS, claim, grantedCondition('reserved'), {
+    writeStatus(leader, QUOTA_CLAIMS, claim, [grantedCondition('reserved')], {
       allocations: allocationsOf(charges),
     });
   if (isGranted(claim)) return grant();

@@ -1,32 +1,15 @@
-import { conditionOf, stamp, type ConditionUpdate } from '../api/fields.ts';
-import type { BerthKind, BerthObject } from '../api/kind.ts';
-import type { JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { typeMetaOf } from '../api/resource.ts';
-import { canonicalJson } from '../api/text.ts';
+import { conditionOf, type ConditionUpdate } from '../api/status.ts';
 import { FieldError } from '../cel/fields.ts';
+import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { CreationPolicy } from '../quota/creation-policy.ts';
 import { grantState } from '../quota/grant.ts';
-import type { CompiledPolicy } from '../quota/compiled-policy.ts';
-import { kindsNotSynced, typeNotSynced, policyNotSynced, type NotSynced } from '../state/not-synced.ts';
+import { kindsNotSynced, policyNotSynced, typeNotSynced, type NotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
-
-/** Writes a status if it differs from the stored one. */
-export async function writeStatus(
-  leader: LeaderContext,
-  kind: BerthKind,
-  object: BerthObject,
-  verdict: ConditionUpdate,
-  fields?: JsonObject,
-) {
-  const { name, namespace, resourceVersion, generation } = object.metadata;
-  const status = { ...stamp(verdict, object.status, generation, leader.view.clock.now()), ...fields };
-  if (canonicalJson(status) === canonicalJson(object.status)) return;
-  const metadata = { name, resourceVersion, ...(namespace && { namespace }) };
-  await leader.client.update(kind, { metadata, spec: object.spec, status }, { subresource: 'status' });
-}
+import { writeStatus } from './write-status.ts';
 
 const notReady = (reason: string, message: string): ConditionUpdate => ({
   type: 'Ready',
@@ -97,16 +80,16 @@ export function statusController(
       [...items.values()].map((item) => ({ kind, ...item })),
     );
     return forEachWhileLeading(leader, all, async ({ kind, object, policy: compiled }) => {
-      const verdict = readiness(view, compiled, webhooks);
+      const ready = readiness(view, compiled, webhooks);
       // A new leader needs a moment to sync and to probe the webhooks. Do not turn an already Ready object to
       // Syncing meanwhile.
       const wasReady = conditionOf(object.status, 'Ready')?.status === 'True';
       const current = object.status?.observedGeneration === object.metadata.generation;
-      if (verdict.reason === 'Syncing' && wasReady && current && view.clock.monotonic() - startedAt < 30_000)
+      if (ready.reason === 'Syncing' && wasReady && current && view.clock.monotonic() - startedAt < 30_000)
         return;
       const counts =
         'failedObjects' in kind.status.shape ? { failedObjects: failures.get(compiled.key) ?? 0 } : {};
-      await writeStatus(leader, kind, object, verdict, counts);
+      await writeStatus(leader, kind, object, [ready], counts);
     });
   };
 
@@ -116,7 +99,7 @@ export function statusController(
       const old = conditionOf(grant.status, 'Active');
       if (old?.message === state.message && old.observedGeneration === grant.metadata.generation) return;
       const status = state.reason === 'GrantActive' ? 'True' : 'False';
-      await writeStatus(leader, GRANTS, grant, { type: 'Active', status, ...state });
+      await writeStatus(leader, GRANTS, grant, [{ type: 'Active', status, ...state }]);
     });
 
   return {

@@ -1,6 +1,6 @@
 import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
-import { stamp } from '../api/fields.ts';
 import { amountToJson, larger } from '../api/quantity.ts';
+import { mergeConditions } from '../api/status.ts';
 import type { Account } from '../quota/account.ts';
 import type { View } from '../state/view.ts';
 
@@ -21,7 +21,7 @@ export function usageStatusOf(view: View, account: Account, allocated: bigint, s
       : ({ status: 'False', reason: 'WithinLimit', message: 'usage is within the limit' } as const);
   const generation = stored?.metadata.generation ?? 1;
   return {
-    ...stamp({ type: 'OverLimit', ...condition }, stored?.status, generation, view.clock.now()),
+    ...mergeConditions(stored?.status, [{ type: 'OverLimit', ...condition }], generation, view.clock.now()),
     limit: amountToJson(limit),
     allocated: amountToJson(allocated),
     available: amountToJson(larger(limit - allocated, 0n)),

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { crdOf, KINDS } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
-import { baseStatus, conditionOf } from '../api/fields.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import { messageOf, metadata, valueAt } from '../api/object.ts';
 import { certificateSecretName } from '../api/permissions.ts';
@@ -13,6 +12,7 @@ import {
   SECRETS,
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
+import { baseStatus, conditionOf } from '../api/status.ts';
 import { canonicalJson } from '../api/text.ts';
 import { actionsOf, deniedOf } from '../kube/access.ts';
 import { describeAction, ignoreCodes, ruleFor } from '../kube/api-error.ts';

@@ -1,0 +1,20 @@
+import type { BerthKind, BerthObject } from '../api/kind.ts';
+import type { JsonObject } from '../api/object.ts';
+import { mergeConditions, type ConditionUpdate } from '../api/status.ts';
+import { canonicalJson } from '../api/text.ts';
+import type { LeaderContext } from './controller.ts';
+
+/** Merges conditions and other fields into an object's status, and writes it only if that changes it. */
+export async function writeStatus(
+  { client, view }: LeaderContext,
+  kind: BerthKind,
+  object: BerthObject,
+  conditions: readonly ConditionUpdate[],
+  fields?: JsonObject,
+): Promise<void> {
+  const { name, namespace, resourceVersion, generation } = object.metadata;
+  const status = { ...mergeConditions(object.status, conditions, generation, view.clock.now()), ...fields };
+  if (canonicalJson(status) === canonicalJson(object.status)) return;
+  const metadata = { name, resourceVersion, ...(namespace && { namespace }) };
+  await client.update(kind, { metadata, spec: object.spec, status }, { subresource: 'status' });
+}
