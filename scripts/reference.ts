@@ -1,9 +1,10 @@
 // The reference pages that are made from the source.
-import { KINDS, openApiSchema } from '../src/api/crd.ts';
+import { table } from '../bench/report.ts';
+import { openApiSchema } from '../src/api/crd.ts';
 import { FUNCTIONS } from '../src/cel/library.ts';
 import { createProgram } from '../src/cli/program.ts';
 import { createAgentMetrics, createMetrics } from '../src/telemetry/metrics.ts';
-import { table } from '../bench/report.ts';
+import { KINDS } from '../test/ledger/simulation.ts';
 
 const NOTICE = '<!-- Made by `npm run generate`. Change the source, not this file. -->';
 const page = (title, ...parts) => [`# ${title}`, NOTICE, ...parts].join('\n\n');

@@ -16,6 +16,8 @@ export const BUCKETS = defineKind({
   kind: 'AllowanceBucket',
   plural: 'allowancebuckets',
   shortNames: ['qbucket'],
+  isDerived: true,
+  extraVerbs: ['create', 'patch', 'delete'],
   description: 'The limit and usage of one consumer and type. Written by Berth alone.',
   spec: z.object({ consumer, resourceType }),
   status: baseStatus.extend({

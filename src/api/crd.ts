@@ -1,25 +1,7 @@
 import { z } from 'zod';
-import { BUCKETS } from './allowance-bucket.ts';
-import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
-import { DEVICE_PROFILES } from './device-profile.ts';
 import type { BerthKind } from './kind.ts';
-import { LOCALITY_POLICIES } from './locality-policy.ts';
 import type { JsonObject } from './object.ts';
-import { QUOTA_CLAIMS } from './quota-claim.ts';
-import { GRANTS } from './resource-grant.ts';
-import { REGISTRATIONS } from './resource-registration.ts';
 import { CRDS, resourceName, typeMetaOf } from './resource.ts';
-
-export const KINDS: readonly BerthKind[] = [
-  DEVICE_PROFILES,
-  LOCALITY_POLICIES,
-  GRANTS,
-  BUCKETS,
-  QUOTA_CLAIMS,
-  REGISTRATIONS,
-  CLAIM_POLICIES,
-  GRANT_POLICIES,
-];
 
 export type JsonSchema = z.core.JSONSchema.BaseSchema;
 

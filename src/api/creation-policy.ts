@@ -23,6 +23,8 @@ export const CLAIM_POLICIES = defineKind({
   kind: 'ClaimCreationPolicy',
   plural: 'claimcreationpolicies',
   shortNames: ['claimpol'],
+  isInput: true,
+  needsWebhook: true,
   description: 'What objects of any kind cost. Several policies may govern one kind, and all charge.',
   spec: z.object({
     ...following,

@@ -34,6 +34,8 @@ export const DEVICE_PROFILES = defineKind({
   kind: 'DeviceProfile',
   plural: 'deviceprofiles',
   shortNames: ['dprof'],
+  isInput: true,
+  needsWebhook: true,
   description: 'What one kind of device is, and who pays for it. Its name is the resource type.',
   spec: z.object({
     namespaceSelector,

@@ -21,9 +21,20 @@ interface KindDefinition<Spec, Status> {
   spec: Spec;
   status: Status;
   columns: Column[];
+  /** Whether it helps to decide limits, or who pays. The ledger waits for the view of such kinds. */
+  isInput?: true;
+  /** Whether only Berth writes it. It is then neither validated by the webhook nor kept in the view. */
+  isDerived?: true;
+  /** Whether it is Ready only once the API server calls Berth for it. */
+  needsWebhook?: true;
+  /** What Berth may do to it, beyond reading it and updating its status. */
+  extraVerbs?: string[];
 }
 
-/** One of Berth's kinds. Its schema gives the TypeScript type, the runtime check and the CRD. */
+/**
+ * Defines one of Berth's kinds. Once it is listed in KINDS, the definition gives its TypeScript type, runtime
+ * check, CRD, reference page, RBAC rules, watch and validating webhook rule.
+ */
 export function defineKind<Spec extends z.ZodObject, Status extends z.ZodObject>(
   definition: KindDefinition<Spec, Status>,
 ) {

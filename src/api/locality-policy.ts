@@ -10,6 +10,7 @@ export const LOCALITY_POLICIES = defineKind({
   kind: 'LocalityPolicy',
   plural: 'localitypolicies',
   shortNames: ['lpol'],
+  needsWebhook: true,
   description: 'Which devices belong together. The first policy that matches a pod, by name, applies.',
   spec: z.object({
     devices: z

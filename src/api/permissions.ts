@@ -1,8 +1,5 @@
-import { BUCKETS } from './allowance-bucket.ts';
-import { KINDS } from './crd.ts';
+import { KINDS } from './kinds.ts';
 import { GROUP } from './names.ts';
-import { QUOTA_CLAIMS } from './quota-claim.ts';
-import { GRANTS } from './resource-grant.ts';
 
 export interface PolicyRule {
   apiGroups: string[];
@@ -33,8 +30,7 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
     cluster: [
       rule(GROUP, plurals, READ),
       rule(GROUP, statuses, ['update']),
-      rule(GROUP, [QUOTA_CLAIMS.plural, GRANTS.plural], ['create', 'update', 'delete']),
-      rule(GROUP, [BUCKETS.plural], ['create', 'patch', 'delete']),
+      ...KINDS.flatMap(({ plural, extraVerbs }) => (extraVerbs ? [rule(GROUP, [plural], extraVerbs)] : [])),
       rule('', ['namespaces', 'nodes', 'pods'], READ),
       rule('resource.k8s.io', dra, READ),
       rule('resource.k8s.io', ['resourceclaimtemplates'], ['get']),

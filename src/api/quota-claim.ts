@@ -10,6 +10,7 @@ export const QUOTA_CLAIMS = defineKind({
   plural: 'resourceclaims',
   shortNames: ['qclaim', 'quotaclaims'],
   namespaced: true,
+  extraVerbs: ['create', 'update', 'delete'],
   description: 'An object holds this much. Written by hand, it reserves quota, and its spec is immutable.',
   spec: z.object({
     requests: amountsOf(amount).describe('Positive amounts, granted all or nothing.'),

@@ -9,6 +9,8 @@ export const GRANTS = defineKind({
   kind: 'ResourceGrant',
   plural: 'resourcegrants',
   shortNames: ['qgrant'],
+  isInput: true,
+  extraVerbs: ['create', 'update', 'delete'],
   description: 'A consumer may use this much. A limit is the sum of the active grants.',
   spec: z.object({
     consumer,

@@ -7,6 +7,7 @@ export const REGISTRATIONS = defineKind({
   kind: 'ResourceRegistration',
   plural: 'resourceregistrations',
   shortNames: ['rreg'],
+  isInput: true,
   description: 'A resource type that is not a device, and who pays for it. Its name is the type.',
   spec: z.object({
     description: z.string().max(1024).optional().describe('What the type counts.'),

@@ -1,3 +1,4 @@
+import type { BerthKind } from '../api/kind.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { typeMetaOf } from '../api/resource.ts';
 import { conditionOf, type ConditionUpdate } from '../api/status.ts';
@@ -35,10 +36,11 @@ function policyReadiness(view: View, policy: CreationPolicy): ConditionUpdate | 
 /** Ready means in force: existing objects are counted, and the API server calls Berth. */
 function readiness(
   view: View,
+  kind: BerthKind,
   compiled: CompiledPolicy,
   webhooks: WebhookConfigurationController,
 ): ConditionUpdate {
-  const { profiles, claimPolicies, grantPolicies, registrations } = view.policyCache;
+  const { profiles, claimPolicies, grantPolicies } = view.policyCache;
   const policy = [...claimPolicies.compiledPolicies, ...grantPolicies.compiledPolicies].find(
     (one) => one === compiled,
   );
@@ -50,8 +52,8 @@ function readiness(
   const notSynced = type && typeNotSynced(view, type.name);
   const blocked = policy ? policyReadiness(view, policy) : notSynced && waiting(notSynced);
   if (blocked) return blocked;
-  const needsWebhook = compiled.kind !== grantPolicies.kind.kind && compiled.kind !== registrations.kind.kind;
-  if (needsWebhook && !webhooks.inForce.has(compiled.revision))
+
+  if (kind.needsWebhook && !webhooks.inForce.has(compiled.revision))
     return notReady('Syncing', `waiting for ${webhooks.waitingFor}`);
   return { type: 'Ready', status: 'True', reason: 'Ready', message: 'in force' };
 }
@@ -80,7 +82,7 @@ export function statusController(
       [...items.values()].map((item) => ({ kind, ...item })),
     );
     return forEachWhileLeading(leader, all, async ({ kind, object, policy: compiled }) => {
-      const ready = readiness(view, compiled, webhooks);
+      const ready = readiness(view, kind, compiled, webhooks);
       // A new leader needs a moment to sync and to probe the webhooks. Do not turn an already Ready object to
       // Syncing meanwhile.
       const wasReady = conditionOf(object.status, 'Ready')?.status === 'True';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { crdOf, KINDS } from '../api/crd.ts';
+import { crdOf } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
+import { KINDS } from '../api/kinds.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import { messageOf, metadata, valueAt } from '../api/object.ts';
 import { certificateSecretName } from '../api/permissions.ts';

@@ -1,5 +1,4 @@
-import { BUCKETS } from '../api/allowance-bucket.ts';
-import { KINDS } from '../api/crd.ts';
+import { KINDS } from '../api/kinds.ts';
 import { GROUP, LABELS } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
@@ -23,7 +22,7 @@ export function fixedWebhooks(
     SPEC_CHANGES,
     `${label('object')} != ${label('oldObject')}`,
   ]);
-  const validated = KINDS.filter((kind) => kind.key !== BUCKETS.key);
+  const validated = KINDS.filter(({ isDerived }) => !isDerived);
   return {
     mutating: [probeWebhook(target, FIXED_PROBE, FIXED_PROBE)],
     validating: [

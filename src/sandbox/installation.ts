@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { crdOf, KINDS } from '../api/crd.ts';
+import { crdOf } from '../api/crd.ts';
+import { KINDS } from '../api/kinds.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
 import { permissionsOf, type PolicyRule } from '../api/permissions.ts';
@@ -9,9 +10,9 @@ import {
   typeMetaOf,
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
-import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { WORKLOADS } from '../quota/workload.ts';
+import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 

@@ -3,7 +3,7 @@ import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import type { BerthKind, BerthObject } from '../api/kind.ts';
 import { LOCALITY_POLICIES } from '../api/locality-policy.ts';
-import { valueAt } from '../api/object.ts';
+import { metadataOf, valueAt } from '../api/object.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { compareText, suggestion } from '../api/text.ts';
 import {
@@ -12,60 +12,22 @@ import {
   whyNotInForce,
   type ActiveLocalityPolicy,
 } from '../locality/policy.ts';
+import { createCompilers, type CompiledPolicy, type Compilers } from '../quota/compiled-policy.ts';
 import { compileClaimPolicy, compileGrantPolicy } from '../quota/creation-policy.ts';
 import { PolicySet } from '../quota/policy-set.ts';
 import { compileProfile, compileRegistration } from '../quota/resource-type.ts';
-import {
-  createCompilers,
-  revisionOf,
-  type Compilers,
-  type CompiledPolicy,
-} from '../quota/compiled-policy.ts';
-import { indexerByName, type Indexer } from './indexer.ts';
-
-/** The stored objects of one policy kind. Each is compiled once per generation. */
-export class PolicyStore<S extends CompiledPolicy = CompiledPolicy> {
-  readonly items = new Map<string, { object: BerthObject; policy: S }>();
-
-  constructor(
-    readonly kind: BerthKind,
-    readonly read: (object: unknown) => { object: BerthObject; compile: () => S },
-  ) {}
-
-  get compiledPolicies(): S[] {
-    return [...this.items.values()].map(({ policy }) => policy);
-  }
-
-  indexer(onChange: () => void): Indexer {
-    return indexerByName(
-      this.read,
-      () => this.items.keys(),
-      (name, next) => {
-        const old = this.items.get(name);
-        const same = old && next && revisionOf(old.object.metadata) === revisionOf(next.object.metadata);
-        if (next) this.items.set(name, { object: next.object, policy: same ? old.policy : next.compile() });
-        else this.items.delete(name);
-        if (!same) onChange();
-      },
-    );
-  }
-}
+import { PolicyStore, type AnyPolicyStore } from './policy-store.ts';
 
 /** Every stored profile, policy and registration, and which of them are in force. */
 export class PolicyCache {
   readonly #compilers = createCompilers();
+  /** One store for each policy kind. `#createStore` adds to it. */
+  readonly stores: AnyPolicyStore[] = [];
   readonly profiles = this.#createStore(DEVICE_PROFILES, compileProfile);
   readonly registrations = this.#createStore(REGISTRATIONS, compileRegistration);
   readonly claimPolicies = this.#createStore(CLAIM_POLICIES, compileClaimPolicy);
   readonly grantPolicies = this.#createStore(GRANT_POLICIES, compileGrantPolicy);
-  readonly localityPolicies = this.#createStore(LOCALITY_POLICIES, compileLocalityPolicy);
-  readonly stores: readonly PolicyStore[] = [
-    this.profiles,
-    this.registrations,
-    this.claimPolicies,
-    this.grantPolicies,
-    this.localityPolicies,
-  ];
+  readonly localityPolicies = this.#createStore(LOCALITY_POLICIES, compileLocalityPolicy, whyNotInForce);
 
   policies = this.#combine();
   /** The LocalityPolicies in force, sorted by name, which is the order in which they are tried. */
@@ -96,46 +58,38 @@ export class PolicyCache {
   }
 
   /** Why a stored policy is not in force, or `undefined` if it is. */
-  rejection(policy: CompiledPolicy): string | undefined {
-    const locality = this.localityPolicies.items.get(policy.name)?.policy;
-    return policy === locality
-      ? whyNotInForce(locality, this.policies)
-      : this.policies.rejected.get(policy.key);
+  rejection({ kind, name }: CompiledPolicy): string | undefined {
+    return this.stores.find((store) => store.kind.kind === kind)?.rejection(name, this.policies);
   }
 
   /** Why an object of one of these kinds would not be in force if it were stored now. */
   wouldReject(kind: string, object: unknown): string | undefined {
-    if (kind === LOCALITY_POLICIES.key)
-      return whyNotInForce(this.localityPolicies.read(object).compile(), this.policies);
-    let key = '';
-    const withObject = <S extends CompiledPolicy>(store: PolicyStore<S>): S[] => {
-      if (store.kind.key !== kind) return store.compiledPolicies;
-      const policy = store.read(object).compile();
-      key = policy.key;
-      return [...store.compiledPolicies.filter((other) => other.key !== key), policy];
-    };
-    return this.#combine(withObject).rejected.get(key);
+    const policies = this.#combine((store) => (store.kind.key === kind ? store.withObject(object) : store));
+    const store = this.stores.find((candidate) => candidate.kind.key === kind);
+    return store?.withObject(object).rejection(metadataOf(object).name, policies);
   }
 
-  #combine(
-    sourcesOf = <S extends CompiledPolicy>(store: PolicyStore<S>): S[] => store.compiledPolicies,
-  ): PolicySet {
+  #combine(substitute = <S extends CompiledPolicy>(store: PolicyStore<S>) => store): PolicySet {
     return new PolicySet({
-      profiles: sourcesOf(this.profiles),
-      registrations: sourcesOf(this.registrations),
-      claimPolicies: sourcesOf(this.claimPolicies),
-      grantPolicies: sourcesOf(this.grantPolicies),
+      profiles: substitute(this.profiles).compiledPolicies,
+      registrations: substitute(this.registrations).compiledPolicies,
+      claimPolicies: substitute(this.claimPolicies).compiledPolicies,
+      grantPolicies: substitute(this.grantPolicies).compiledPolicies,
     });
   }
 
   #createStore<T extends BerthObject, S extends CompiledPolicy>(
     kind: Omit<BerthKind, 'schema'> & { schema: BerthKind['schema'] & z.ZodType<T> },
     compile: (object: T, compilers: Compilers) => S,
+    whyRejected = (policy: S, policies: PolicySet) => policies.rejected.get(policy.key),
   ): PolicyStore<S> {
     const schema: z.ZodType<T> = kind.schema;
-    return new PolicyStore(kind, (raw) => {
+    const read = (raw: unknown) => {
       const object = schema.parse(raw);
       return { object, compile: () => compile(object, this.#compilers) };
-    });
+    };
+    const store = new PolicyStore(kind, read, whyRejected);
+    this.stores.push(store);
+    return store;
   }
 }

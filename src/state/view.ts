@@ -1,11 +1,9 @@
 import { getOrCreate } from '../api/collections.ts';
-import { CLAIM_POLICIES } from '../api/creation-policy.ts';
-import { DEVICE_PROFILES } from '../api/device-profile.ts';
+import { KINDS } from '../api/kinds.ts';
 import type { Installation } from '../api/names.ts';
 import { messageOf, valueAt } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
-import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { DEVICE_CLASSES, kindKey, NAMESPACE, NODES, SLICES } from '../api/resource.ts';
 import { Inventory } from '../devices/inventory.ts';
 import type { Clock } from '../kube/clock.ts';
@@ -26,13 +24,7 @@ import { QuotaClaimIndex } from './quota-claims.ts';
 import { UsageIndex } from './usage.ts';
 
 /** The input kinds: those that decide the limits, and who pays. */
-export const INPUT_KINDS = [
-  DEVICE_PROFILES.key,
-  REGISTRATIONS.key,
-  CLAIM_POLICIES.key,
-  GRANTS.key,
-  NAMESPACE,
-];
+export const INPUT_KINDS = [...KINDS.filter(({ isInput }) => isInput).map(({ key }) => key), NAMESPACE];
 export const HARDWARE_KINDS = [NODES, SLICES, DEVICE_CLASSES].map(kindKey);
 
 /**

@@ -1,5 +1,4 @@
-import { BUCKETS } from '../api/allowance-bucket.ts';
-import { KINDS } from '../api/crd.ts';
+import { KINDS } from '../api/kinds.ts';
 import { messageOf } from '../api/object.ts';
 import {
   DEVICE_CLASSES,
@@ -26,7 +25,7 @@ import type { View } from './view.ts';
 
 /** The kinds that every view watches, whatever the policies say. */
 export const ALWAYS_WATCHED: readonly GroupVersionKind[] = [
-  ...KINDS.filter((kind) => kind.key !== BUCKETS.key),
+  ...KINDS.filter(({ isDerived }) => !isDerived),
   ...[NAMESPACES, PODS, NODES, DRA_CLAIMS, SLICES, DEVICE_CLASSES],
 ];
 

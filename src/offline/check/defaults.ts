@@ -1,8 +1,8 @@
 // The defaulting that the API server and controllers would apply to a manifest, as far as it can change a
 // verdict.
 import { z } from 'zod';
-import { KINDS } from '../../api/crd.ts';
 import { POD_CLAIM_NAME } from '../../api/dra.ts';
+import { KINDS } from '../../api/kinds.ts';
 import { isObject, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { resourceList } from '../../api/pod.ts';

@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import { BUCKETS } from '../../api/allowance-bucket.ts';
-import { KINDS } from '../../api/crd.ts';
 import { deviceClass, draClaim, draTemplate, resourceSlice } from '../../api/dra.ts';
+import { KINDS } from '../../api/kinds.ts';
 import { LABELS } from '../../api/names.ts';
 import { controllerOf, metadataOf, type Path } from '../../api/object.ts';
 import { node, pod } from '../../api/pod.ts';
@@ -60,7 +59,7 @@ function withoutDerived(inputs: readonly Input[]): Input[] {
   return inputs.filter(({ kind, value }) => {
     const meta = metadataOf(value);
     return (
-      kind !== BUCKETS.key &&
+      !KINDS.some(({ key, isDerived }) => isDerived && key === kind) &&
       meta.labels?.[LABELS.autoCreated] === undefined &&
       (CLUSTER_SETUP.has(kind) || !uids.has(controllerOf(meta)?.uid ?? ''))
     );

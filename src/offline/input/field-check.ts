@@ -1,6 +1,7 @@
 import * as models from '@kubernetes/client-node';
 import { z } from 'zod';
-import { KINDS, openApiSchema, type JsonSchema } from '../../api/crd.ts';
+import { openApiSchema, type JsonSchema } from '../../api/crd.ts';
+import { KINDS } from '../../api/kinds.ts';
 import { isObject, ownValue, type JsonObject, type Path } from '../../api/object.ts';
 import { parseNanos } from '../../api/quantity.ts';
 import { parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
