@@ -1,9 +1,13 @@
 // The reference pages that are made from the source.
 import { table } from '../bench/report.ts';
 import { openApiSchema } from '../src/api/crd.ts';
+import { KEYS } from '../src/api/keys.ts';
+import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
+import { parseKindKey } from '../src/api/resource.ts';
 import { FUNCTIONS } from '../src/cel/library.ts';
 import { createProgram } from '../src/cli/program.ts';
 import { createAgentMetrics, createMetrics } from '../src/telemetry/metrics.ts';
+import { DRA_CLAIM } from '../test/ledger/scenario.ts';
 import { KINDS } from '../test/ledger/simulation.ts';
 
 const NOTICE = '<!-- Made by `npm run generate`. Change the source, not this file. -->';
@@ -93,8 +97,28 @@ const functions = () =>
     ),
   );
 
+const KIND_NAMES = { [DRA_CLAIM]: 'DRA claim', [QUOTA_CLAIMS.key]: 'quota claim' };
+const FIELD_NAMES = { labels: 'label', annotations: 'annotation', schedulingGates: 'scheduling gate' };
+
+const keys = () =>
+  page(
+    'Labels, annotations and the gate',
+    "On governed pods and DRA claims, the prefix `berth.dev/` belongs to Berth. Anybody else's value is overwritten on create, restored on update, and refused if it gets through. [Annotations](annotations.md) gives the formats.",
+    table(
+      ['Key', 'Type', 'On', 'Set on create by', 'Changed later by', 'Meaning'],
+      KEYS.map(({ key, field, on, setBy, changedBy, meaning }) => [
+        code(key),
+        FIELD_NAMES[field],
+        on.map((kind) => KIND_NAMES[kind] ?? parseKindKey(kind).kind).join(', '),
+        ...[setBy, changedBy].map((writers) => writers.join(', ') || 'nobody'),
+        meaning,
+      ]),
+    ),
+  );
+
 export const referencePages = () => ({
   api: api(),
+  keys: keys(),
   commands: commands(),
   metrics: metrics(),
   'cel-functions': functions(),

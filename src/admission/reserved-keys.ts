@@ -1,19 +1,40 @@
-import { PREFIX } from '../api/names.ts';
-import { ownValue, type Metadata } from '../api/object.ts';
+import { keyDefinition, PREFIX, type KeyWriter } from '../api/keys.ts';
+import { metadataOf, ownValue, type Metadata } from '../api/object.ts';
+import type { AdmissionRequest } from './request.ts';
 
 export interface ReservedChange {
-  map: 'labels' | 'annotations';
+  field: 'labels' | 'annotations';
   key: string;
   value?: string;
   old?: string;
+  /** Who may make this change, going by the table of keys. */
+  writers: readonly KeyWriter[];
 }
 
-/** The labels and annotations under `berth.dev/` that a write adds, changes or removes. */
-export function reservedChanges(next: Metadata, previous: Metadata | undefined): ReservedChange[] {
-  return (['labels', 'annotations'] as const).flatMap((map) =>
-    Object.keys({ ...next[map], ...previous?.[map] })
-      .filter((key) => key.startsWith(PREFIX))
-      .map((key) => ({ map, key, value: ownValue(next[map], key), old: ownValue(previous?.[map], key) }))
-      .filter(({ value, old }) => value !== old),
+function changesIn(kind: string, next: Metadata, previous: Metadata | undefined): ReservedChange[] {
+  return (['labels', 'annotations'] as const).flatMap((field) =>
+    Object.keys({ ...next[field], ...previous?.[field] })
+      .filter(
+        (key) => key.startsWith(PREFIX) && ownValue(next[field], key) !== ownValue(previous?.[field], key),
+      )
+      .map((key) => {
+        // A key that the table lacks may be from a newer replica, during a rolling upgrade.
+        const { setBy = [], changedBy = ['controllers' as const] } = keyDefinition(kind, field, key) ?? {};
+        const [value, old] = [ownValue(next[field], key), ownValue(previous?.[field], key)];
+        return { field, key, value, old, writers: previous ? changedBy : setBy };
+      }),
+  );
+}
+
+/** The changes to `berth.dev/` labels and annotations in a request that its sender has no right to make. */
+export function unauthorizedChanges({
+  review,
+  meta,
+  fromBerth,
+  fromAgent,
+}: AdmissionRequest): ReservedChange[] {
+  const sender = fromBerth ? 'controllers' : fromAgent ? 'agent' : undefined;
+  return changesIn(review.key, meta, review.oldObject && metadataOf(review.oldObject)).filter(
+    ({ writers }) => !sender || !writers.includes(sender),
   );
 }

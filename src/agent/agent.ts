@@ -1,7 +1,7 @@
 import { getOrCreate } from '../api/collections.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import { ANNOTATIONS } from '../api/names.ts';
-import { FREE_LABEL_PREFIX, freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
+import { ANNOTATIONS, FREE_LABEL_PREFIX } from '../api/keys.ts';
+import { freeLabelsOf, numaReportOf, type NumaReport } from '../api/numa-report.ts';
 import { includesAll, messageOf } from '../api/object.ts';
 import { hasFinished, node as nodeSchema, pod as podSchema, type Node, type Pod } from '../api/pod.ts';
 import { nameKey, NODES, PODS } from '../api/resource.ts';

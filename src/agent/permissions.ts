@@ -1,6 +1,5 @@
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
-import { ANNOTATIONS } from '../api/names.ts';
-import { FREE_LABEL_PREFIX } from '../api/numa-report.ts';
+import { ANNOTATIONS, FREE_LABEL_PREFIX } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
 import type { PolicyRule } from '../api/permissions.ts';
 import { quote } from '../cel/compiler.ts';

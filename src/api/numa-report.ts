@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ANNOTATIONS, PREFIX } from './names.ts';
+import { ANNOTATIONS, FREE_LABEL_PREFIX } from './keys.ts';
 import { parseJson, type Metadata, type StringMap } from './object.ts';
 import { digest } from './text.ts';
 
@@ -17,8 +17,6 @@ export const numaReportOf = (meta: Metadata): NumaReport | undefined =>
   parseJson(numaReport, meta.annotations?.[ANNOTATIONS.numaDevices]);
 
 export const podUidSuffix = (uid: string): string => uid.slice(-12);
-
-export const FREE_LABEL_PREFIX = `${PREFIX}numa-`;
 
 /** The node label that counts a resource's free devices on one NUMA node: `berth.dev/numa-0.nvidia.com_gpu`. */
 export function freeLabel(numaNode: number, resource: string): string {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { amount, amountsOf, consumer, resourceType } from './fields.ts';
+import { LABELS } from './keys.ts';
 import { conditionColumns, defineKind } from './kind.ts';
-import { LABELS } from './names.ts';
 import type { Metadata } from './object.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 

@@ -1,7 +1,7 @@
+import { PREFIX } from '../api/keys.ts';
 import { messageOf, type FieldProblem, type StringMap } from '../api/object.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { isLabelKey } from '../api/selector.ts';
-import { PREFIX } from '../api/names.ts';
 import { CelError, type Compiler, type Variables } from './compiler.ts';
 import { compileTemplate } from './template.ts';
 import { typeName } from './values.ts';

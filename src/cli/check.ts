@@ -1,4 +1,4 @@
-import { ANNOTATIONS } from '../api/names.ts';
+import { ANNOTATIONS } from '../api/keys.ts';
 import { keysOf } from '../api/patch.ts';
 import { printable } from '../api/text.ts';
 import { evaluate } from '../offline/check/evaluation.ts';

@@ -1,5 +1,5 @@
 import { recordSubmitted } from '../admission/mutate/submitted-spec.ts';
-import { QUOTA_GATE } from '../api/names.ts';
+import { QUOTA_GATE } from '../api/keys.ts';
 import { valueAt, type JsonObject } from '../api/object.ts';
 import { Patch } from '../api/patch.ts';
 import { gatesOf, pod, REQUIRED_TERMS } from '../api/pod.ts';

@@ -1,5 +1,5 @@
 import { GRANT_POLICIES } from '../api/creation-policy.ts';
-import { ANNOTATIONS, LABELS } from '../api/names.ts';
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
 import { includesAll } from '../api/object.ts';
 import { amountToJson } from '../api/quantity.ts';
 import { isAutoCreated } from '../api/quota-claim.ts';

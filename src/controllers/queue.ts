@@ -1,4 +1,4 @@
-import { ANNOTATIONS } from '../api/names.ts';
+import { ANNOTATIONS } from '../api/keys.ts';
 import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, typeMetaOf } from '../api/resource.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { versionOf } from '../kube/reflector.ts';

@@ -1,4 +1,5 @@
-import { ANNOTATIONS, LABELS, type Installation } from '../api/names.ts';
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
+import type { Installation } from '../api/names.ts';
 import { includesAll } from '../api/object.ts';
 import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey, parseKindKey, type ObjectRef } from '../api/resource.ts';

@@ -1,5 +1,5 @@
 import { BUCKETS } from '../api/allowance-bucket.ts';
-import { LABELS } from '../api/names.ts';
+import { LABELS } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
 import { LABEL_VALUE } from '../api/selector.ts';
 import { hashedName } from '../api/text.ts';

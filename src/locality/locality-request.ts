@@ -1,12 +1,12 @@
 import { z } from 'zod';
+import { ANNOTATIONS } from '../api/keys.ts';
 import { level } from '../api/locality-policy.ts';
-import { ANNOTATIONS } from '../api/names.ts';
 import { parseJson, type Metadata } from '../api/object.ts';
 import type { Variables } from '../cel/compiler.ts';
 import { catchFieldError, FieldError } from '../cel/fields.ts';
 import { countDevices, type PodDeviceRequests } from '../devices/pod-device-requests.ts';
-import { isExempt, type PricingContext } from '../quota/price.ts';
 import { governs } from '../quota/compiled-policy.ts';
+import { isExempt, type PricingContext } from '../quota/price.ts';
 import type { ActiveLocalityPolicy } from './policy.ts';
 
 /** The value of `berth.dev/locality`: what a pod asked for, and under which policy. */

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { PCIE_ROOT, type DraClaim } from '../api/dra.ts';
-import { ANNOTATIONS } from '../api/names.ts';
+import { ANNOTATIONS } from '../api/keys.ts';
 import { parseJson, type Metadata } from '../api/object.ts';
-import { isResultOf } from '../devices/dra-claim-cost.ts';
 import { attributeText, type Device } from '../devices/device.ts';
+import { isResultOf } from '../devices/dra-claim-cost.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
 import { canGroup, groupShapeOf } from './grouping.ts';

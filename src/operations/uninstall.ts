@@ -1,4 +1,5 @@
-import { agentOf, ANNOTATIONS, PREFIX, QUOTA_GATE, type Installation } from '../api/names.ts';
+import { ANNOTATIONS, FREE_LABEL_PREFIX, QUOTA_GATE } from '../api/keys.ts';
+import { agentOf, type Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import { gatesOf, pod } from '../api/pod.ts';
@@ -100,7 +101,7 @@ export async function uninstallBerth(
   print(`Lifted the gate of ${pluralize(gated, 'pod')}`);
   for (const [resource, ours] of [
     [DRA_CLAIMS, (key: string) => key === ANNOTATIONS.deferred],
-    [NODES, (key: string) => key.startsWith(`${PREFIX}numa-`)],
+    [NODES, (key: string) => key.startsWith(FREE_LABEL_PREFIX)],
   ] as const) {
     const changes = (object: JsonObject) => ({
       labels: removal(metadataOf(object).labels, ours),

@@ -1,5 +1,6 @@
 import { BUCKETS } from '../api/allowance-bucket.ts';
-import { DEFAULT_INSTALLATION, QUOTA_GATE } from '../api/names.ts';
+import { QUOTA_GATE } from '../api/keys.ts';
+import { DEFAULT_INSTALLATION } from '../api/names.ts';
 import { gatesOf, pod } from '../api/pod.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';

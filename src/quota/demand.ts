@@ -1,6 +1,6 @@
 import { draClaim, isExtendedResourceClaim, ownerPodOf } from '../api/dra.ts';
 import type { Consumer } from '../api/fields.ts';
-import { ANNOTATIONS, QUOTA_GATE } from '../api/names.ts';
+import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
 import {
   gatesOf,
@@ -12,7 +12,7 @@ import {
   type Pod,
 } from '../api/pod.ts';
 import { parseAmount, type Amounts } from '../api/quantity.ts';
-import { QUOTA_CLAIMS, isAutoCreated, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { isAutoCreated, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
 import { DRA_CLAIM, kindKey, NAMESPACE, POD, typeMetaOf } from '../api/resource.ts';
 import type { DraClaimDevices } from '../devices/dra-claim-cost.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';

@@ -1,5 +1,6 @@
+import { LABELS } from '../api/keys.ts';
 import { KINDS } from '../api/kinds.ts';
-import { GROUP, LABELS } from '../api/names.ts';
+import { GROUP } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { quote } from '../cel/compiler.ts';

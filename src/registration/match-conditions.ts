@@ -1,7 +1,8 @@
 // The webhooks' matchConditions: CEL that the API server runs to decide whether to call Berth. Requests that
 // they filter out succeed even while Berth is down.
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
-import { agentOf, PREFIX, usernameOf, type Installation } from '../api/names.ts';
+import { PREFIX } from '../api/keys.ts';
+import { agentOf, usernameOf, type Installation } from '../api/names.ts';
 import { quote } from '../cel/compiler.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';

@@ -1,5 +1,5 @@
 import { probeWarning } from '../admission/admit.ts';
-import { LABELS } from '../api/names.ts';
+import { LABELS } from '../api/keys.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import type { KubeClient } from '../kube/client.ts';
 

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { PHASES } from '../admission/admit.ts';
 import { groupBy } from '../api/collections.ts';
-import { exemptNamespaces, GROUP, LABELS, type Installation } from '../api/names.ts';
+import { LABELS } from '../api/keys.ts';
+import { exemptNamespaces, GROUP, type Installation } from '../api/names.ts';
 import { metadata, type JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { kindKey, PODS, type Resource } from '../api/resource.ts';

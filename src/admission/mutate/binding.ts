@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { draClaim } from '../../api/dra.ts';
-import { ANNOTATIONS } from '../../api/names.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
 import { Patch } from '../../api/patch.ts';
 import { pod, type Pod } from '../../api/pod.ts';
 import { DRA_CLAIMS, POD, PODS } from '../../api/resource.ts';
 import { localityRequestOf } from '../../locality/locality-request.ts';
-import { describeDeviceCounts, fitsNow, deviceCountsOf, toDeviceCounts } from '../../locality/numa-fit.ts';
+import { describeDeviceCounts, deviceCountsOf, fitsNow, toDeviceCounts } from '../../locality/numa-fit.ts';
 import { alignmentOf, allocatedDevices } from '../../locality/placement.ts';
 import { extendedRequestsOf } from '../../quota/demand.ts';
-import { allowed, invalid } from '../response.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
+import { allowed, invalid } from '../response.ts';
 
 const binding = z.object({ target: z.object({ name: z.string() }) });
 

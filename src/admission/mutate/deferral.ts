@@ -1,4 +1,4 @@
-import { ANNOTATIONS } from '../../api/names.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
 import { isGated } from '../../api/pod.ts';
 import type { Mutation } from './mutation.ts';
 

@@ -1,4 +1,4 @@
-import { ANNOTATIONS } from '../../api/names.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
 import { ownValue } from '../../api/object.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { Mutation } from './mutation.ts';

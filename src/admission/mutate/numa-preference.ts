@@ -1,4 +1,4 @@
-import { FREE_LABEL_PREFIX } from '../../api/numa-report.ts';
+import { FREE_LABEL_PREFIX } from '../../api/keys.ts';
 import { valueAt } from '../../api/object.ts';
 import { deviceCountsOf, preferredTerms } from '../../locality/numa-fit.ts';
 import { localityOf } from '../pod-locality.ts';

@@ -1,4 +1,4 @@
-import { QUOTA_GATE } from '../../api/names.ts';
+import { QUOTA_GATE } from '../../api/keys.ts';
 import { gatesOf } from '../../api/pod.ts';
 import { countDevices } from '../../devices/pod-device-requests.ts';
 import { enforcingProfiles } from '../../quota/fitting.ts';

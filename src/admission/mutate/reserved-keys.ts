@@ -1,23 +1,20 @@
-import { ANNOTATIONS } from '../../api/names.ts';
-import { metadataOf } from '../../api/object.ts';
-import { reservedChanges } from '../reserved-keys.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
+import { unauthorizedChanges, type ReservedChange } from '../reserved-keys.ts';
 import type { Mutation } from './mutation.ts';
 import { parseSubmitted } from './submitted-spec.ts';
 
-/** On create, the mutations that own these set or remove them. */
-const SET_ON_CREATE = new Map<string, string>([
-  [ANNOTATIONS.locality, 'Pod'],
-  [ANNOTATIONS.deferred, 'ResourceClaim'],
-]);
+/** On create, a key that the webhook sets is left to its own mutation, which overwrites or removes it. */
+function isLeftToItsMutation({ key, value, writers }: ReservedChange): boolean {
+  // A well-formed `submitted-spec` may be Berth's own, seen again on reinvocation. A forged one is harmless: it can only make an update restore a stored value.
+  return (
+    writers.includes('webhook') && (key !== ANNOTATIONS.submittedSpec || parseSubmitted(value) !== undefined)
+  );
+}
 
-/** Takes anybody else's value out from under `berth.dev/` on create, and puts the stored one back on update. */
+/** Removes a user's `berth.dev/` labels and annotations on create, and restores the stored ones on update. */
 export const restoreReservedKeys: Mutation = (request, patch) => {
-  const { oldObject, kind } = request.review;
-  if (oldObject && (request.fromBerth || request.fromAgent)) return;
-  for (const { map, key, value, old } of reservedChanges(request.meta, oldObject && metadataOf(oldObject))) {
-    // A well-formed note may be Berth's own, seen again on reinvocation. Another's can only restore a stored value.
-    const isNote = key === ANNOTATIONS.submittedSpec && parseSubmitted(value) !== undefined;
-    const kept = map === 'annotations' && !oldObject && (isNote || SET_ON_CREATE.get(key) === kind.kind);
-    if (!kept) patch.set(['metadata', map, key], old);
+  for (const change of unauthorizedChanges(request)) {
+    if (request.review.oldObject || !isLeftToItsMutation(change))
+      patch.set(['metadata', change.field, change.key], change.old);
   }
 };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ANNOTATIONS } from '../../api/names.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
 import { metadataOf, parseJson, valueAt, type JsonObject } from '../../api/object.ts';
 import type { Keys, Patch } from '../../api/patch.ts';
 import { canonicalJson, digest } from '../../api/text.ts';

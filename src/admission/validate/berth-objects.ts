@@ -1,15 +1,15 @@
-import { LABELS } from '../../api/names.ts';
+import { LABELS } from '../../api/keys.ts';
 import { metadataOf, type FieldProblem } from '../../api/object.ts';
 import { parseAmount } from '../../api/quantity.ts';
-import { QUOTA_CLAIMS, isAutoCreated } from '../../api/quota-claim.ts';
+import { isAutoCreated, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { canonicalJson } from '../../api/text.ts';
-import { grantProblems } from '../../quota/grant.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
-import { INPUT_KINDS } from '../../state/view.ts';
+import { grantProblems } from '../../quota/grant.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
-import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
+import { INPUT_KINDS } from '../../state/view.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
+import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
 
 /**
  * Refuses an object that is invalid in itself. A missing reference only warns, because that object may be

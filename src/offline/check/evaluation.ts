@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { deviceClass, draClaim, draTemplate, resourceSlice } from '../../api/dra.ts';
+import { LABELS } from '../../api/keys.ts';
 import { KINDS } from '../../api/kinds.ts';
-import { LABELS } from '../../api/names.ts';
 import { controllerOf, metadataOf, type Path } from '../../api/object.ts';
 import { node, pod } from '../../api/pod.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';

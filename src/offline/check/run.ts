@@ -1,5 +1,6 @@
 import type { z } from 'zod';
-import { ANNOTATIONS, DEFAULT_INSTALLATION, QUOTA_GATE, usernameOf } from '../../api/names.ts';
+import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
+import { DEFAULT_INSTALLATION, usernameOf } from '../../api/names.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../../api/pod.ts';

@@ -1,0 +1,157 @@
+import { GROUP } from './names.ts';
+import { DRA_CLAIM, kindKey, NODES, POD } from './resource.ts';
+
+/** The prefix of Berth's labels and annotations. */
+export const PREFIX = 'berth.dev/';
+
+export const LABELS = {
+  autoCreated: 'berth.dev/auto-created',
+  consumerKind: 'berth.dev/consumer-kind',
+  consumerName: 'berth.dev/consumer-name',
+  probe: 'berth.dev/probe',
+} as const;
+
+export const ANNOTATIONS = {
+  locality: 'berth.dev/locality',
+  deviceLocality: 'berth.dev/device-locality',
+  numaDevices: 'berth.dev/numa-devices',
+  deferred: 'berth.dev/deferred',
+  submittedSpec: 'berth.dev/submitted-spec',
+  source: 'berth.dev/source',
+} as const;
+
+export const QUOTA_GATE = 'berth.dev/quota';
+
+/** The start of the node labels that count free devices, such as `berth.dev/numa-0.nvidia.com_gpu`. */
+export const FREE_LABEL_PREFIX = `${PREFIX}numa-`;
+
+/** `webhook` is Berth's mutation of a user's request. `controllers` are Berth's own requests. */
+export type KeyWriter = 'webhook' | 'controllers' | 'agent';
+
+const [QUOTA_CLAIM, GRANT, BUCKET] = [
+  `ResourceClaim.${GROUP}`,
+  `ResourceGrant.${GROUP}`,
+  `AllowanceBucket.${GROUP}`,
+];
+
+export interface KeyDefinition {
+  key: string;
+  field: 'labels' | 'annotations' | 'schedulingGates';
+  /** The kind keys of the objects that may have it. */
+  on: string[];
+  /** Who may set it when the object is created. */
+  setBy: KeyWriter[];
+  /** Who may add, change or remove it after that. */
+  changedBy: KeyWriter[];
+  /** For the reference. */
+  meaning: string;
+}
+
+/** Every `berth.dev/` key. Mutation, validation and docs/reference/keys.md all follow this table. */
+export const KEYS: readonly KeyDefinition[] = [
+  {
+    key: QUOTA_GATE,
+    field: 'schedulingGates',
+    on: [POD],
+    setBy: ['webhook'],
+    changedBy: ['controllers'],
+    meaning: 'The pod is in the queue.',
+  },
+  {
+    key: ANNOTATIONS.locality,
+    field: 'annotations',
+    on: [POD],
+    setBy: ['webhook'],
+    changedBy: [],
+    meaning: 'The devices that the pod asked for, and the LocalityPolicy that applies.',
+  },
+  {
+    key: ANNOTATIONS.deviceLocality,
+    field: 'annotations',
+    on: [POD],
+    setBy: [],
+    changedBy: ['agent'],
+    meaning: "The devices that it got. The webhook first puts this on the pod's Binding.",
+  },
+  {
+    key: ANNOTATIONS.submittedSpec,
+    field: 'annotations',
+    on: [POD, DRA_CLAIM],
+    setBy: ['webhook'],
+    changedBy: ['webhook', 'controllers'],
+    meaning:
+      'A digest of each field that Berth changed, as it was submitted. When a second apply brings that value again, Berth restores the stored one.',
+  },
+  {
+    key: ANNOTATIONS.deferred,
+    field: 'annotations',
+    on: [DRA_CLAIM],
+    setBy: ['webhook'],
+    changedBy: ['controllers'],
+    meaning: '`true` while the DRA claim waits, uncharged, with its gated pod.',
+  },
+  {
+    key: ANNOTATIONS.numaDevices,
+    field: 'annotations',
+    on: [kindKey(NODES)],
+    setBy: [],
+    changedBy: ['agent'],
+    meaning:
+      "The agent's report: `devices` with `resource`, `numaNode`, `total` and `free`; and `pods`, the last 12 characters of each uid that it counts.",
+  },
+  {
+    key: `${FREE_LABEL_PREFIX}N.DOMAIN_NAME`,
+    field: 'labels',
+    on: [kindKey(NODES)],
+    setBy: [],
+    changedBy: ['agent'],
+    meaning: 'The free devices of a resource on NUMA node N.',
+  },
+  {
+    key: LABELS.autoCreated,
+    field: 'labels',
+    on: [QUOTA_CLAIM, GRANT],
+    setBy: ['controllers'],
+    changedBy: ['controllers'],
+    meaning: '`true` on the quota claims and grants that Berth made.',
+  },
+  {
+    key: ANNOTATIONS.source,
+    field: 'annotations',
+    on: [QUOTA_CLAIM, GRANT],
+    setBy: ['controllers'],
+    changedBy: ['controllers'],
+    meaning: 'The profile or policy that Berth made it for.',
+  },
+  {
+    key: LABELS.consumerKind,
+    field: 'labels',
+    on: [BUCKET],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: "The consumer's kind.",
+  },
+  {
+    key: LABELS.consumerName,
+    field: 'labels',
+    on: [BUCKET],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: "The consumer's name, hashed if it is not a valid label value.",
+  },
+  {
+    key: LABELS.probe,
+    field: 'labels',
+    on: [GRANT],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: 'Only on dry runs, which show whether a webhook configuration has taken effect.',
+  },
+];
+
+export const keyDefinition = (
+  kind: string,
+  field: KeyDefinition['field'],
+  key: string,
+): KeyDefinition | undefined =>
+  KEYS.find((one) => one.key === key && one.field === field && one.on.includes(kind));
