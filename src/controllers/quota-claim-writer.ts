@@ -5,6 +5,7 @@ import { mergeConditions } from '../api/status.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
 import { backoff } from '../kube/clock.ts';
 import { versionOf } from '../kube/reflector.ts';
+import type { ChargeChange } from '../quota/charge-change.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
 import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
@@ -51,14 +52,16 @@ export class QuotaClaimWriter implements Controller {
     const enqueue = (object: ObjectRef) => {
       this.#backlog.add(object, WRITE_DELAY);
     };
-    const onCharge = (object: ObjectRef) => {
+    const onCharge = ({ object }: ChargeChange) => {
+      // A reservation is its own record.
+      if (object.kind === QUOTA_CLAIMS.key) return;
       this.#backlog.noteChange();
       enqueue(object);
     };
-    view.usage.listeners.add(onCharge);
+    view.usage.chargeListeners.add(onCharge);
     view.quotaClaims.listeners.add(enqueue);
     signal.addEventListener('abort', () => {
-      view.usage.listeners.delete(onCharge);
+      view.usage.chargeListeners.delete(onCharge);
       view.quotaClaims.listeners.delete(enqueue);
     });
     for (const entry of view.usage.withDemand()) if (entry.kind !== QUOTA_CLAIMS.key) enqueue(entry);

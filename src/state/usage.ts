@@ -1,9 +1,9 @@
 import { getOrCreate, Index, Interner } from '../api/collections.ts';
 import type { JsonObject, ObjectIdentity } from '../api/object.ts';
-import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DRA_CLAIM, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
+import { chargeChangeOf, type ChargeChange } from '../quota/charge-change.ts';
 import { demandAt, demandOf, isEmptyDemand } from '../quota/demand.ts';
 import {
   FREE,
@@ -31,8 +31,8 @@ export class UsageIndex {
   readonly deferredDraClaims = new Set<UsageEntry>();
   readonly failing = new Set<UsageEntry>();
   readonly earnedGrants = new Map<UsageEntry, EarnedGrant[]>();
-  /** Hears of each object whose charges may have changed. */
-  readonly listeners = new Set<(object: ObjectRef) => void>();
+  /** Called when a charge starts, changes or ends, once the tallies show it. */
+  readonly chargeListeners = new Set<(change: ChargeChange) => void>();
 
   /**
    * Entries by kind, namespace and name. The maps are nested because a joined key would take as much memory
@@ -58,29 +58,34 @@ export class UsageIndex {
 
   indexer(kind: string): Indexer<UsageEntry> {
     const byNamespace = getOrCreate(this.#entries, kind, () => new Map<string, Map<string, UsageEntry>>());
-    const forget = ({ namespace, name }: NamespacedName): UsageEntry | undefined => {
-      const entries = byNamespace.get(namespace);
-      const old = entries?.get(name);
-      if (!entries || !old) return undefined;
-      entries.delete(name);
-      if (entries.size === 0) byNamespace.delete(namespace);
+    const forget = (old: UsageEntry) => {
+      const entries = byNamespace.get(old.namespace);
+      entries?.delete(old.name);
+      if (entries?.size === 0) byNamespace.delete(old.namespace);
       this.#index(old, 'delete');
       this.#charge(old, FREE);
-      return old;
+    };
+    const remove = ({ namespace, name }: NamespacedName, version: number) => {
+      const old = this.get({ kind, namespace, name });
+      if (!old) return;
+      const before = old.price;
+      forget(old);
+      this.#noteDeletion(old, version);
+      this.#notify(old, before);
     };
     return {
       read: (object, identity) => this.#read(kind, object, identity),
       store: (entry) => {
-        const old = forget(entry);
-        if (old && old.uid !== entry.uid) this.#noteDeletion(old, entry.version);
+        if (this.get(entry)?.uid !== entry.uid) remove(entry, entry.version);
+        const old = this.get(entry);
+        const before = old?.price ?? FREE;
+        if (old) forget(old);
         getOrCreate(byNamespace, entry.namespace, () => new Map<string, UsageEntry>()).set(entry.name, entry);
         this.#index(entry, 'add');
         this.#price(entry);
+        this.#notify(entry, before);
       },
-      remove: (named, version) => {
-        const old = forget(named);
-        if (old) this.#noteDeletion(old, version);
-      },
+      remove,
       listKeys: () => [...byNamespace.values()].flatMap((entries) => [...entries.values()]),
     };
   }
@@ -116,7 +121,11 @@ export class UsageIndex {
   }
 
   reprice(entries: Iterable<UsageEntry>): void {
-    for (const entry of entries) this.#price(entry);
+    for (const entry of entries) {
+      const before = entry.price;
+      this.#price(entry);
+      this.#notify(entry, before);
+    }
   }
 
   /** Stops charging the pods whose deletion deadline has passed, and returns whether there were any. */
@@ -201,6 +210,11 @@ export class UsageIndex {
     }
     entry.price = next;
     this.failing[next.failures.length > 0 ? 'add' : 'delete'](entry);
-    if (entry.kind !== QUOTA_CLAIMS.key) for (const listener of this.listeners) listener(entry);
+  }
+
+  #notify(entry: UsageEntry, before: Price): void {
+    if (this.chargeListeners.size === 0 || before === entry.price) return;
+    const change = chargeChangeOf(entry, before.lineItems, entry.price.lineItems);
+    if (change) for (const listener of this.chargeListeners) listener(change);
   }
 }
