@@ -1,5 +1,6 @@
 // An API server in outline, which makes up the objects of a cluster too large for a real one here.
 import { json } from 'node:stream/consumers';
+import { KINDS } from '../src/api/kinds.ts';
 import { DEVICE_CLASSES, DRA_CLAIMS, NAMESPACES, NODES, PODS, SLICES } from '../src/api/resource.ts';
 import { allocationsOf } from '../src/controllers/quota-claim-plan.ts';
 import { groupPath } from '../src/kube/paths.ts';
@@ -25,7 +26,6 @@ import {
   pod,
   range,
 } from '../test/builders.ts';
-import { KINDS } from '../test/ledger/simulation.ts';
 
 const SERVED = [...KINDS, NAMESPACES, PODS, NODES, DRA_CLAIMS, SLICES, DEVICE_CLASSES];
 const BERTH_PATH = '/apis/berth.dev/v1alpha1';

@@ -4,11 +4,11 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { stringify } from 'yaml';
+import { KINDS } from '../src/api/kinds.ts';
 import { PODS } from '../src/api/resource.ts';
 import { parseManifests } from '../src/sandbox/manifests.ts';
 import { berth, grant, pod } from '../test/builders.ts';
 import { fleet } from '../test/cluster.ts';
-import { KINDS } from '../test/ledger/simulation.ts';
 import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const world = await World.start(t);

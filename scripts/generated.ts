@@ -3,9 +3,9 @@ import { format } from 'prettier';
 import { stringify } from 'yaml';
 import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf } from '../src/api/crd.ts';
+import { KINDS } from '../src/api/kinds.ts';
 import { permissionsOf } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
-import { KINDS } from '../test/ledger/simulation.ts';
 import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';

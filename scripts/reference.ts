@@ -2,13 +2,13 @@
 import { table } from '../bench/report.ts';
 import { openApiSchema } from '../src/api/crd.ts';
 import { KEYS } from '../src/api/keys.ts';
+import { KINDS } from '../src/api/kinds.ts';
 import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
 import { parseKindKey } from '../src/api/resource.ts';
 import { FUNCTIONS } from '../src/cel/library.ts';
 import { createProgram } from '../src/cli/program.ts';
 import { createAgentMetrics, createMetrics } from '../src/telemetry/metrics.ts';
 import { DRA_CLAIM } from '../test/ledger/scenario.ts';
-import { KINDS } from '../test/ledger/simulation.ts';
 
 const NOTICE = '<!-- Made by `npm run generate`. Change the source, not this file. -->';
 const page = (title, ...parts) => [`# ${title}`, NOTICE, ...parts].join('\n\n');

@@ -68,11 +68,11 @@ t.test('property: a pod asks for the most that it uses at any moment of its star
 });
 
 t.test(
-  'property: an amount is within the room of a slot exactly when the total with it is within the limit',
+  'property: an amount is within the room of a charge key exactly when the total with it is within the limit',
   async (t) => {
     const chargeKey = fc.record({
-      group: fc.constantFrom('x', 'y'),
-      member: fc.constantFrom(
+      target: fc.constantFrom('x', 'y'),
+      holder: fc.constantFrom(
         'Pod/a/x',
         'Claim/a/z',
         'ResourceClaim.berth.dev/a/c',

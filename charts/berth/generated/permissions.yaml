@@ -31,7 +31,6 @@ cluster:
   - apiGroups:
       - berth.dev
     resources:
-      - resourceclaims
       - resourcegrants
     verbs:
       - create
@@ -44,6 +43,14 @@ cluster:
     verbs:
       - create
       - patch
+      - delete
+  - apiGroups:
+      - berth.dev
+    resources:
+      - resourceclaims
+    verbs:
+      - create
+      - update
       - delete
   - apiGroups:
       - ""
