@@ -10,14 +10,17 @@ import { goName } from '../kube/build-info.ts';
 export interface Releases {
   kubernetes: string;
   etcd: string;
+  helm: string;
 }
 
 export const OFFICIAL_RELEASES: Releases = {
   kubernetes: 'https://dl.k8s.io/release',
   etcd: 'https://github.com/etcd-io/etcd/releases/download',
+  helm: 'https://get.helm.sh',
 };
 
 export const ETCD_VERSION = 'v3.6.5';
+export const HELM_VERSION = 'v4.2.0';
 
 interface Reporter {
   progress(text: string): void;
@@ -69,7 +72,7 @@ async function fetchVerified(
   if (hash.digest('hex') !== expected) throw new Error(`${url} does not match its published checksum`);
 }
 
-/** Downloads tools from the Kubernetes and etcd projects' own releases, and verifies their checksums. */
+/** Downloads tools from the Kubernetes, etcd and Helm projects' own releases, and verifies their checksums. */
 export async function download(
   tools: readonly string[],
   version: string,
@@ -80,13 +83,19 @@ export async function download(
   if (process.platform !== 'linux') throw new Error('Kubernetes releases its servers for Linux only');
   const arch = goName(process.arch);
   await mkdir(folder, { recursive: true });
+  const unpack = async (url: string, checksumUrl: string, entry: string) => {
+    const file = join(folder, basename(url));
+    await fetchVerified(url, checksumUrl, file, reporter);
+    await extract({ file, cwd: folder, strip: 1 }, [entry]);
+  };
   for (const tool of tools) {
     if (tool === 'etcd') {
       const release = `${from.etcd}/${ETCD_VERSION}`;
       const name = `etcd-${ETCD_VERSION}-linux-${arch}`;
-      const file = join(folder, 'etcd.tar.gz');
-      await fetchVerified(`${release}/${name}.tar.gz`, `${release}/SHA256SUMS`, file, reporter);
-      await extract({ file, cwd: folder, strip: 1 }, [`${name}/etcd`]);
+      await unpack(`${release}/${name}.tar.gz`, `${release}/SHA256SUMS`, `${name}/etcd`);
+    } else if (tool === 'helm') {
+      const url = `${from.helm}/helm-${HELM_VERSION}-linux-${arch}.tar.gz`;
+      await unpack(url, `${url}.sha256`, `linux-${arch}/helm`);
     } else {
       const url = `${from.kubernetes}/v${version}/bin/linux/${arch}/${tool}`;
       await fetchVerified(url, `${url}.sha256`, join(folder, tool), reporter);
