@@ -1,4 +1,4 @@
-import { stripVTControlCharacters } from 'node:util';
+import stringWidth from 'string-width';
 import { ONE_UNIT, parseAmount, type DisplayUnit } from '../api/quantity.ts';
 import { printable, suggestion } from '../api/text.ts';
 import { every, systemClock } from '../kube/clock.ts';
@@ -36,7 +36,7 @@ function bar({ used, limit }: BucketUsage): string {
 }
 
 function table(rows: string[][]): string {
-  const width = (cell = '') => stripVTControlCharacters(cell).length;
+  const width = (cell = '') => stringWidth(cell);
   const widths = rows[0]?.map((_, i) => rows.reduce((most, row) => Math.max(most, width(row[i])), 0)) ?? [];
   return rows
     .map((row) =>

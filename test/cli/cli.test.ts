@@ -60,6 +60,12 @@ t.test('files as people save them give the same result as clean ones', async (t)
     'a byte-order mark and CRLF': `\uFEFF${CLEAN.replaceAll('\n', '\r\n')}`,
     'UTF-16': Buffer.from(`\uFEFF${CLEAN}`, 'utf16le'),
     'UTF-16, big-endian': Buffer.from(`\uFEFF${CLEAN}`, 'utf16le').swap16(),
+    'files with marks, joined end to end': CLEAN.split(/^(?=---)/m)
+      .map((part) => `\uFEFF${part}`)
+      .join(''),
+    'UTF-16 files joined end to end': Buffer.concat(
+      CLEAN.split(/^(?=---)/m).map((part) => Buffer.from(`\uFEFF${part}`, 'utf16le')),
+    ),
     'anchors and merge keys': CLEAN.replace(
       /\{ limits: (\{.*?\}) \}/g,
       '{ limits: &l $1, requests: { <<: *l } }',
@@ -122,6 +128,28 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
     message: 'f:3: has no apiVersion',
   });
   await t.rejects(check(Buffer.from('a: 1\nb: \xe9', 'latin1')), { message: 'f:2: is not UTF-8 or UTF-16' });
+});
+
+t.test('text that cannot be decoded is refused, and never misread', async (t) => {
+  const utf16 = (text) => Buffer.from(text, 'utf16le');
+  const unmarked = 'has NUL bytes, as UTF-16 does without a byte order mark';
+  for (const [what, bytes, message] of [
+    ['UTF-16 with no mark', utf16(CLEAN), `f:1: ${unmarked}`],
+    ['the same, big-endian', utf16(CLEAN).swap16(), `f:1: ${unmarked}`],
+    [
+      'UTF-16 joined after UTF-8',
+      Buffer.concat([Buffer.from('a: 1\n'), utf16(`\uFEFF${CLEAN}`)]),
+      `f:2: ${unmarked}`,
+    ],
+    ['UTF-16 cut short', utf16('\uFEFFa: 1\nb: 2').subarray(0, -1), 'f:2: is not UTF-8 or UTF-16'],
+    [
+      'UTF-8 joined after UTF-16',
+      Buffer.concat([utf16(`\uFEFF${CLEAN}`), Buffer.from('---\nkind: Pod\n')]),
+      `f:${CLEAN.split('\n').length}: `,
+    ],
+  ]) {
+    await t.rejects(check(bytes), { exitCode: 2, message }, what);
+  }
 });
 
 t.test('input past a limit is refused', async (t) => {
@@ -319,5 +347,21 @@ t.test('usage is in human units, and a name cannot drive the terminal', async (t
   t.equal(
     renderUsage([bucket]).split('\n')[1].replace(/ +/g, ' '),
     `Team/a\\u001b[2J gpu/memory ${'█'.repeat(20)} over 1.5Ti 1Ti 0 -`,
+  );
+});
+
+t.test('columns line up when a name has wide or combining characters', async (t) => {
+  const bucket = (name) => ({
+    consumer: { kind: 'Team', name },
+    resourceType: 'gpu',
+    unit: 'Count',
+    used: 0,
+    limit: 1,
+    queued: 0,
+  });
+  const lines = renderUsage(['abcd', '視覚', 'abce\u0301'].map(bucket)).split('\n');
+  t.strictSame(
+    lines.slice(1).map((line) => line.split('gpu')[0]),
+    ['Team/abcd  ', 'Team/視覚  ', 'Team/abce\u0301  '],
   );
 });

@@ -1,5 +1,6 @@
 import { createReadStream, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../api/object.ts';
 import { InputError } from './input-error.ts';
 
@@ -31,24 +32,21 @@ async function bytesOf(path: string, name: string): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** PowerShell's `>` writes UTF-16. Without a byte-order mark, the zero half of the first character tells which way round. */
-export function decode(bytes: Buffer, name: string): string {
-  const [first, second] = bytes;
-  const encoding =
-    first === 0xfe || first === 0 ? 'utf-16be' : first === 0xff || second === 0 ? 'utf-16le' : 'utf-8';
-  try {
-    // Files that were joined have a mark at the start of each.
-    return new TextDecoder(encoding, { fatal: true })
-      .decode(bytes)
-      .replace(/^\uFEFF/gm, '')
-      .replace(/\r\n?/g, '\n');
-  } catch {
-    const before = new TextDecoder(encoding).decode(bytes).split('\uFFFD')[0] ?? '';
-    throw new InputError(
-      `${name}:${before.split('\n').length}`,
-      'is not UTF-8 or UTF-16 text; save it as UTF-8',
-    );
-  }
+/** Reads UTF-8, or UTF-16 with a byte order mark, which is what PowerShell's `>` writes. */
+export function decode(bytes: Uint8Array, name: string): string {
+  // Files that were joined end to end have a byte order mark at the start of each.
+  const text = legacyHookDecode(bytes)
+    .replace(/\r\n?/g, '\n')
+    .replace(/^\uFEFF+/gm, '');
+  // Bytes that cannot be decoded become U+FFFD, and UTF-16 read as UTF-8 is full of NULs.
+  const damage = /[\0\uFFFD]/.exec(text);
+  if (!damage) return text;
+  throw new InputError(
+    `${name}:${text.slice(0, damage.index).split('\n').length}`,
+    text.includes('\0')
+      ? 'has NUL bytes, as UTF-16 does without a byte order mark at the start of the file; save it as UTF-8'
+      : 'is not UTF-8 or UTF-16 text, or has the replacement character U+FFFD; save it as UTF-8',
+  );
 }
 
 export async function* readTexts(paths: readonly string[]): AsyncGenerator<{ name: string; text: string }> {
