@@ -62,7 +62,7 @@ async function measure(objects, blocks) {
     const started = performance.now();
     const review = parseReview(parseBody(bytes));
     const answer = JSON.stringify(
-      toAdmissionReview(review.uid, await admit('validate', review, admissionDeps, 8000)),
+      toAdmissionReview(review, await admit('validate', review, admissionDeps, 8000)),
     );
     if (i >= WARM_UP) times.push(performance.now() - started);
     if (!answer.includes('"allowed":true')) throw new Error(answer);

@@ -1,18 +1,18 @@
 import { z } from 'zod';
 import { GROUP } from '../api/names.ts';
-import { messageOf } from '../api/object.ts';
+import { messageOf, problemsOf } from '../api/object.ts';
 import { QuantityError } from '../api/quantity.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { kindsNotSynced, type NotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/view.ts';
-import { allowed, malformed, notSyncedResponse, warned, type AdmissionResponse } from './response.ts';
-import { AdmissionRequest, type Rule, type AdmissionDeps } from './request.ts';
 import { bind } from './mutate/binding.ts';
 import { mutate } from './mutate/mutate.ts';
+import { AdmissionRequest, type AdmissionDeps, type Rule } from './request.ts';
+import { allowed, malformed, notSyncedResponse, warned, type AdmissionResponse } from './response.ts';
 import type { Review } from './review.ts';
 import { asUpdateOfScaled } from './validate/scale.ts';
-import { validateWithoutHold, validate } from './validate/validate.ts';
+import { validate, validateWithoutHold } from './validate/validate.ts';
 
 /**
  * The admission endpoints, each served at `/<phase>`. `failsClosed` means that its webhooks have
@@ -83,7 +83,12 @@ export async function admit(
     // better message.
     return phase === 'mutate'
       ? allowed()
-      : malformed(`cannot read this ${review.kind.kind}: ${messageOf(error)}`);
+      : malformed(
+          `cannot read this ${review.kind.kind}: ${messageOf(error)}`,
+          error instanceof z.ZodError
+            ? problemsOf(error).slice(0, 3)
+            : [{ field: '', message: error.message }],
+        );
   }
 }
 

@@ -5,10 +5,23 @@ import { printable } from '../api/text.ts';
 import type { Alignment } from '../locality/placement.ts';
 import type { NotSynced } from '../state/not-synced.ts';
 
+/** As in a Kubernetes Status. `field` is a path in the object under review. */
+interface StatusCause {
+  reason: string;
+  field?: string;
+  message: string;
+}
+
+interface StatusDetails {
+  kind?: string;
+  causes?: StatusCause[];
+  retryAfterSeconds?: number;
+}
+
 export interface Refusal {
   /** The `reason` label of the metric `berth_admission_verdicts_total`. */
   reason: 'exceeded' | 'already_exists' | 'invalid' | 'forbidden' | 'retry' | 'unavailable' | 'malformed';
-  status: { code: number; reason: string; message: string; details?: object };
+  status: { code: number; reason: string; message: string; details: StatusDetails };
 }
 
 export interface AdmissionResponse {
@@ -28,14 +41,14 @@ export const allowed = (): AdmissionResponse => ({});
  */
 export const warned = (...warnings: string[]): AdmissionResponse => ({ warnings: warnings.map(printable) });
 
-const refused = (
-  reason: Refusal['reason'],
-  code: number,
-  statusReason: string,
-  message: string,
-  details?: object,
-) => ({
-  refusal: { reason, status: { code, reason: statusReason, message: printable(message), details } },
+const refused = (reason: Refusal['reason'], status: Refusal['status']): AdmissionResponse => ({
+  refusal: { reason, status: { ...status, message: printable(status.message) } },
+});
+
+const causeOf = (reason: string, { field, message }: FieldProblem): StatusCause => ({
+  reason,
+  ...(field && { field: printable(field) }),
+  message: printable(message),
 });
 
 /** client-go retries a 429 or 5xx only if it has `retryAfterSeconds`. */
@@ -45,27 +58,68 @@ const RETRY = { retryAfterSeconds: 1 };
  * Use only when live objects have used up the quota. The message must start with "exceeded quota", which Argo
  * and Tekton match to decide to retry.
  */
-export const exceeded = (message: string): AdmissionResponse =>
-  refused('exceeded', 403, 'Forbidden', message);
-export const forbidden = (message: string): AdmissionResponse =>
-  refused('forbidden', 403, 'Forbidden', message);
-export const malformed = (message: string): AdmissionResponse =>
-  refused('malformed', 400, 'BadRequest', message);
+export const exceeded = (field: string, message: string): AdmissionResponse =>
+  refused('exceeded', {
+    code: 403,
+    reason: 'Forbidden',
+    message,
+    details: { causes: [causeOf('QuotaExceeded', { field, message })] },
+  });
+
+export const forbidden = (field: string, message: string): AdmissionResponse =>
+  refused('forbidden', {
+    code: 403,
+    reason: 'Forbidden',
+    message,
+    details: { causes: [causeOf('FieldValueForbidden', { field, message })] },
+  });
+
+export const malformed = (message: string, problems: readonly FieldProblem[]): AdmissionResponse =>
+  refused('malformed', {
+    code: 400,
+    reason: 'BadRequest',
+    message,
+    details: { causes: problems.map((problem) => causeOf('FieldValueInvalid', problem)) },
+  });
+
 export const retryLater = (message: string): AdmissionResponse =>
-  refused('retry', 429, 'TooManyRequests', `${message}; retry`, RETRY);
+  refused('retry', { code: 429, reason: 'TooManyRequests', message: `${message}; retry`, details: RETRY });
+
 export const unavailable = (message: string): AdmissionResponse =>
-  refused('unavailable', 503, 'ServiceUnavailable', `${message}; retry`, RETRY);
+  refused('unavailable', {
+    code: 503,
+    reason: 'ServiceUnavailable',
+    message: `${message}; retry`,
+    details: RETRY,
+  });
+
+export const invalidFields = (
+  problems: readonly FieldProblem[],
+  message = formatProblems(problems),
+): AdmissionResponse =>
+  refused('invalid', {
+    code: 422,
+    reason: 'Invalid',
+    message,
+    details: { causes: problems.map((problem) => causeOf('FieldValueInvalid', problem)) },
+  });
 
 export const invalid = (field: string, message: string): AdmissionResponse =>
   invalidFields([{ field, message }]);
-export const invalidFields = (problems: readonly FieldProblem[]): AdmissionResponse =>
-  refused('invalid', 422, 'Invalid', formatProblems(problems));
+
+/** For a message that starts with the policy that refuses. The object's field is named only in the cause. */
+export const invalidUnderPolicy = (field: string, message: string): AdmissionResponse =>
+  invalidFields([{ field, message }], message);
 
 export const alreadyExists = (resource: Resource, name: string): AdmissionResponse =>
-  refused('already_exists', 409, 'AlreadyExists', `${resourceName(resource)} "${name}" already exists`, {
-    name,
-    group: resource.group,
-    kind: resource.plural,
+  refused('already_exists', {
+    code: 409,
+    reason: 'AlreadyExists',
+    message: `${resourceName(resource)} "${name}" already exists`,
+    details: {
+      kind: resource.plural,
+      causes: [causeOf('FieldValueDuplicate', { field: 'metadata.name', message: 'already exists' })],
+    },
   });
 
 export const notSyncedResponse = ({ message, failure }: NotSynced): AdmissionResponse =>

@@ -59,13 +59,15 @@ export function parseReview(body: unknown): Review {
 
 /** Builds the AdmissionReview that is sent back. A refusal is `allowed: false` inside an HTTP 200. */
 export function toAdmissionReview(
-  uid: string,
+  { uid, kind, name }: Review,
   { refusal, warnings, audit, patch }: AdmissionResponse,
 ): JsonObject {
+  // kubectl builds its message for an invalid object from these details.
+  const details = { group: kind.group, kind: kind.kind, name, ...refusal?.status.details };
   const response = {
     uid,
     allowed: !refusal,
-    ...(refusal && { status: { status: 'Failure', ...refusal.status } }),
+    ...(refusal && { status: { status: 'Failure', ...refusal.status, details } }),
     ...(warnings?.length && { warnings }),
     ...(audit && { auditAnnotations: audit }),
     ...(!refusal &&

@@ -40,7 +40,7 @@ export interface FieldProblem {
 export const formatProblems = (problems: readonly FieldProblem[]): string =>
   problems.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join('; ');
 
-const problemsOf = (error: z.ZodError): FieldProblem[] =>
+export const problemsOf = (error: z.ZodError): FieldProblem[] =>
   error.issues.map(({ path, message }) => ({ field: formatPath(path), message }));
 
 export function messageOf(error: unknown): string {

@@ -94,12 +94,12 @@ export function createWebhook(options: WebhookOptions) {
       // Close the connection after a 503. The failure may be this replica's alone, and the retry should be
       // able to reach another.
       if (result.refusal?.reason === 'unavailable') void reply.header('connection', 'close');
-      return toAdmissionReview(review.uid, result);
+      return toAdmissionReview(review, result);
     });
   }
   app.post('/probe/:name', (request) =>
     toAdmissionReview(
-      parseReview(request.body).uid,
+      parseReview(request.body),
       warned(probeWarning(String(valueAt(request.params, ['name'])))),
     ),
   );

@@ -9,7 +9,7 @@ import { describeDeviceCounts, deviceCountsOf, fitsNow, toDeviceCounts } from '.
 import { alignmentOf, allocatedDevices } from '../../locality/placement.ts';
 import { extendedRequestsOf } from '../../quota/demand.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
-import { allowed, invalid } from '../response.ts';
+import { allowed, invalidUnderPolicy } from '../response.ts';
 
 const binding = z.object({ target: z.object({ name: z.string() }) });
 
@@ -65,8 +65,8 @@ export const bind: Rule = async (request) => {
     ({ name, spec }) => name === localityRequest?.policy && spec.mode === 'Require',
   );
   if (required && need && state && !fitsNow(need, state.report, state.unreported)) {
-    return invalid(
-      '',
+    return invalidUnderPolicy(
+      'target.name',
       `LocalityPolicy ${localityRequest?.policy ?? ''}: node ${node} has no NUMA node with ${describeDeviceCounts(need)} free; the pod waits for one that has`,
     );
   }

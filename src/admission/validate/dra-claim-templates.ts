@@ -1,14 +1,14 @@
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
 import type { PodDeviceRequests } from '../../devices/pod-device-requests.ts';
 import { fit, isEnforced, type FitCandidate } from '../../quota/fitting.ts';
-import { describeFailure } from '../../quota/price.ts';
 import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
 import { chargeKeyOf } from '../../quota/tally.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
+import { refuseForFailure } from '../charged-field.ts';
 import { makesSchedulable } from '../governed.ts';
 import type { Rule } from '../request.ts';
-import { allowed, exceeded, invalid, notSyncedResponse, warned } from '../response.ts';
+import { allowed, exceeded, notSyncedResponse, warned } from '../response.ts';
 
 /**
  * The DRA claims that will be charged when a pod becomes schedulable: those not yet created from its
@@ -48,7 +48,7 @@ export const checkDraClaimTemplates: Rule = async (request) => {
   const candidates = [{ kind: POD, demand: { pod: deviceRequests.extended }, steerable: false }, ...claims];
   const { lacking, failures } = fit(candidates, context, (account) => view.room(account, chargeKey));
   const failure = failures.find(isEnforced);
-  if (failure) return invalid('', describeFailure(failure));
+  if (failure) return refuseForFailure(failure);
 
   const short = lacking.find(({ enforced }) => enforced) ?? lacking[0];
   if (!short) return allowed();
@@ -56,6 +56,6 @@ export const checkDraClaimTemplates: Rule = async (request) => {
   if (notSynced) return short.enforced ? notSyncedResponse(notSynced) : allowed();
   const shortage = { account: short.account, requested: short.amount };
   return short.enforced
-    ? exceeded(describeExhaustion(view, shortage, ref.namespace))
+    ? exceeded('spec.resourceClaims', describeExhaustion(view, shortage, ref.namespace))
     : warned(warningOf(describeShortage(view, shortage)));
 };

@@ -12,7 +12,10 @@ export const guardExtendedResourceClaim: Rule = async (request) => {
   const changed =
     isExtendedResourceClaim(request.draClaim()) !== (old !== undefined && isExtendedResourceClaim(old));
   if (!changed || (await request.apiReader.mayBindPods(userInfo, namespace))) return allowed();
-  return forbidden(`only a scheduler may set or remove the annotation ${EXTENDED_RESOURCE_CLAIM}`);
+  return forbidden(
+    `metadata.annotations[${EXTENDED_RESOURCE_CLAIM}]`,
+    `only a scheduler may set or remove the annotation ${EXTENDED_RESOURCE_CLAIM}`,
+  );
 };
 
 /**

@@ -3,16 +3,23 @@ import type { ActiveLocalityPolicy } from '../../locality/policy.ts';
 import { describePolicy } from '../../quota/compiled-policy.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import { HARDWARE_KINDS } from '../../state/view.ts';
-import { allowed, invalid, notSyncedResponse, warned, type AdmissionResponse } from '../response.ts';
-import type { AdmissionRequest, Rule } from '../request.ts';
-import { pairingOf, pairingContextOf } from '../dra-claim-locality.ts';
+import { chargedField } from '../charged-field.ts';
+import { pairingContextOf, pairingOf } from '../dra-claim-locality.ts';
 import { localityOf } from '../pod-locality.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
+import {
+  allowed,
+  invalidUnderPolicy,
+  notSyncedResponse,
+  warned,
+  type AdmissionResponse,
+} from '../response.ts';
 
-function unmet({ view }: AdmissionRequest, policy: ActiveLocalityPolicy, cause: string): AdmissionResponse {
+function unmet(request: AdmissionRequest, policy: ActiveLocalityPolicy, cause: string): AdmissionResponse {
   const text = `${describePolicy(policy)}: ${cause}`;
   if (policy.spec.mode === 'Prefer') return warned(text);
-  const notSynced = kindsNotSynced(view, HARDWARE_KINDS);
-  return notSynced ? notSyncedResponse(notSynced) : invalid('', text);
+  const notSynced = kindsNotSynced(request.view, HARDWARE_KINDS);
+  return notSynced ? notSyncedResponse(notSynced) : invalidUnderPolicy(chargedField(request), text);
 }
 
 /**

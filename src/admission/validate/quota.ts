@@ -2,26 +2,26 @@ import { isObject, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD } from '../../api/resource.ts';
 import { describeAccount } from '../../quota/account.ts';
-import { demandOf, demandAt, podDemand, type Demand } from '../../quota/demand.ts';
+import { demandAt, demandOf, podDemand, type Demand } from '../../quota/demand.ts';
 import { isEnforced, steer } from '../../quota/fitting.ts';
-import { quotaDeltaOf, type QuotaDelta, type Growth } from '../../quota/growth.ts';
+import { quotaDeltaOf, type Growth, type QuotaDelta } from '../../quota/growth.ts';
 import { describeFailure } from '../../quota/price.ts';
+import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../../quota/shortage.ts';
 import { chargeKeyOf } from '../../quota/tally.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
+import { chargedField, refuseForFailure } from '../charged-field.ts';
+import { makesSchedulable } from '../governed.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
 import {
   allowed,
   alreadyExists,
   exceeded,
-  invalid,
   mergeResponses,
   retryLater,
   unavailable,
   warned,
   type AdmissionResponse,
 } from '../response.ts';
-import type { AdmissionRequest, Rule } from '../request.ts';
-import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../../quota/shortage.ts';
-import { makesSchedulable } from '../governed.ts';
 
 interface Priced extends QuotaDelta {
   demand: Demand;
@@ -150,7 +150,7 @@ async function takeHold(
 
   const shortage = shortageOf(request, growth);
   return {
-    ...exceeded(describeExhaustion(view, shortage, review.namespace)),
+    ...exceeded(chargedField(request), describeExhaustion(view, shortage, review.namespace)),
     audit: { exceeded: describeShortage(view, shortage) },
   };
 }
@@ -175,7 +175,7 @@ export const warnOfQuota: Rule = (request) => warnings(request, priceWrite(reque
 export const chargeQuota: Rule = async (request) => {
   const priced = priceWrite(request);
   const failure = priced.failures.find(isEnforced);
-  if (failure) return invalid('', describeFailure(failure));
+  if (failure) return refuseForFailure(failure);
   const notes = mergeResponses(warnings(request, priced), noteReuse(request, priced));
   const charges = priced.growth.filter(({ enforced }) => enforced);
   if (charges.length === 0) return notes;
