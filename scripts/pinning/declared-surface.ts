@@ -1,7 +1,7 @@
 // The public surface that can be read without running a command. Each part maps a name to its traits.
 import { readdirSync, readFileSync } from 'node:fs';
 import { parse } from 'yaml';
-import { ANNOTATIONS, LABELS, QUOTA_GATE } from '../../src/api/names.ts';
+import { ANNOTATIONS, LABELS, QUOTA_GATE } from '../../src/api/keys.ts';
 import { freeLabel } from '../../src/api/numa-report.ts';
 import { createProgram } from '../../src/cli/program.ts';
 import { createHealth } from '../../src/server/health.ts';

@@ -19,7 +19,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
     const buckets = ofKind('AllowanceBucket');
     for (const { metadata, spec, status } of buckets) {
       const account = accountOf(spec.consumer, spec.resourceType);
-      const { total = 0n, members = 0 } = view.usage.tally(account) ?? {};
+      const { total = 0n, holderCount = 0 } = view.usage.tally(account) ?? {};
       const { amount: limit, grants } = view.limit(account);
       t.equal(bucketName(account), metadata.name);
       t.strictSame(
@@ -28,7 +28,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
         metadata.name,
       );
       // A bucket with holds was written before their objects were.
-      if (status.holds.length === 0) t.equal(members, status.claimCount, metadata.name);
+      if (status.holds.length === 0) t.equal(holderCount, status.claimCount, metadata.name);
       const unknown = Object.keys(status.watermarks).filter((kind) => !view.kinds.has(kind));
       t.strictSame(unknown, [], 'its watermarks name kinds that are followed');
     }

@@ -2,7 +2,7 @@
 import t from 'tap';
 import { chartCrds } from '../../scripts/pinning/declared-surface.ts';
 import { parseSubmitted } from '../../src/admission/mutate/submitted-spec.ts';
-import { KINDS } from '../../src/api/crd.ts';
+import { KINDS } from '../../src/api/kinds.ts';
 import { freeLabelsOf, numaReportOf, podUidSuffix } from '../../src/api/numa-report.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
 import { localityRequestOf } from '../../src/locality/locality-request.ts';
@@ -57,7 +57,11 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
     const texts = objects.flatMap(({ status }) => status.holds ?? []);
     const holds = texts.map(decodeHold);
     t.strictSame(holds.map(encodeHold), texts);
-    t.strictSame(new Set(holds.map(({ ref }) => Boolean(ref))), new Set([true, false]), 'both forms');
+    t.strictSame(
+      new Set(holds.map(({ countsWith }) => Boolean(countsWith))),
+      new Set([true, false]),
+      'both forms',
+    );
     for (const hold of holds) {
       const { kind, metadata, spec } = [...objects, ...workloads].find(
         (one) => one.metadata.uid === hold.uid,
@@ -65,7 +69,7 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
       const ref = spec.resourceRef;
       const amount = spec.requests?.[0].amount ?? spec.containers[0].resources.limits['nvidia.com/gpu'];
       t.strictSame(
-        [hold.kind, hold.namespace, hold.name, hold.amount, hold.ref],
+        [hold.kind, hold.namespace, hold.name, hold.amount, hold.countsWith],
         [
           kind === 'Pod' ? kind : `${kind}.berth.dev`,
           metadata.namespace,
