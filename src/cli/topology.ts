@@ -64,7 +64,7 @@ export async function topology(name: string | undefined, options: TopologyOption
       inventory,
       profiles,
       pods,
-      claims: await listIfServed(client, DRA_CLAIMS, draClaim),
+      draClaims: await listIfServed(client, DRA_CLAIMS, draClaim),
     });
   });
   const nodes = all.filter((one) => name === undefined || one.node === name);

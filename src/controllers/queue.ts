@@ -55,10 +55,10 @@ export class QueueController implements Controller {
     try {
       const live = await client.get(PODS, pod);
       if (!live || versionOf(live) !== pod.version) return;
-      // A policy on pods may yet refuse the release, and the claims must not be left charged for a pod that waits.
-      if (decision.claims.length > 0)
+      // A policy on pods may yet refuse the release, and its DRA claims must not be left charged for a pod that waits.
+      if (decision.draClaims.length > 0)
         await liftGate(client, live, decision.terms, { query: { dryRun: 'All' } });
-      for (const claim of decision.claims) await this.#liftMark(claim);
+      for (const claim of decision.draClaims) await this.#liftMark(claim);
       if (!(await liftGate(client, live, decision.terms))) return;
     } catch (error) {
       if (!hasCode(error, 403, 422, 429) || error.unauthorized) throw error;
@@ -73,7 +73,7 @@ export class QueueController implements Controller {
     await view.until(() => view.usage.get(pod) !== pod || undefined, OWN_WRITE);
   }
 
-  /** Another tool lifted the pod's last gate, so its claims now cost. One that does not fit is stopped at allocation. */
+  /** Another tool lifted the pod's last gate, so its DRA claims now cost. One that does not fit is stopped at allocation. */
   async #chargeIfUngated(claim: UsageEntry): Promise<void> {
     const { view } = this.leader;
     const { countsWith, ownerPod } = claim.demand;

@@ -17,9 +17,9 @@ import { describeShortage } from '../quota/shortage.ts';
 import { chargeKeyOf, TallyWithHolds, type ChargeKey } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 
-/** Release the pod, with its deferred claims and these node terms; or say why it waits. `topic` changes when the cause does. */
+/** Release the pod, with its deferred DRA claims and these node terms; or say why it waits. `topic` changes when the cause does. */
 export type Decision =
-  { claims: UsageEntry[]; terms?: NodeSelectorTerm[] } | { topic: string; message: string } | undefined;
+  { draClaims: UsageEntry[]; terms?: NodeSelectorTerm[] } | { topic: string; message: string } | undefined;
 
 /** By priority, then by age. Creation times are whole seconds, so versions order the pods within one. */
 export const queueOrder = (a: UsageEntry, b: UsageEntry): number =>
@@ -28,9 +28,9 @@ export const queueOrder = (a: UsageEntry, b: UsageEntry): number =>
   a.version - b.version;
 
 /** What must fit together for a gated pod to run. */
-export const candidatesOf = (pod: UsageEntry, claims: readonly UsageEntry[]): FitCandidate[] => [
+export const candidatesOf = (pod: UsageEntry, draClaims: readonly UsageEntry[]): FitCandidate[] => [
   { kind: POD, demand: { pod: pod.demand.pod }, steerable: true },
-  ...claims.map(({ demand }) => ({ kind: DRA_CLAIM, demand, steerable: false })),
+  ...draClaims.map(({ demand }) => ({ kind: DRA_CLAIM, demand, steerable: false })),
 ];
 
 const enforcedLack = ({ lacking }: FitResult) => lacking.filter(({ enforced }) => enforced);
@@ -55,17 +55,17 @@ export class QueuePass {
     const { snapshot } = this;
     const { otherGates = [], templates = 0 } = pod.demand.queued ?? {};
     const made = snapshot.draClaimsOf(pod);
-    const claims = made.filter((claim) => claim.demand.deferred);
+    const draClaims = made.filter((claim) => claim.demand.deferred);
     const awaitsClaims =
       made.length < templates &&
       enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length);
-    const candidates = candidatesOf(pod, claims);
+    const candidates = candidatesOf(pod, draClaims);
 
     const ever = fit(candidates, context, (account) => snapshot.limit(account).amount);
     const failure = ever.failures.find(isEnforced);
     const charges = [...totalsByAccount(ever.lineItems.filter(isEnforced)).values()];
     if (failure) return { topic: 'failure', message: describeFailure(failure) };
-    if (charges.length === 0 && !awaitsClaims) return { claims };
+    if (charges.length === 0 && !awaitsClaims) return { draClaims };
     // Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold.
     if (otherGates.length > 0)
       return {
@@ -93,7 +93,7 @@ export class QueuePass {
     const lacking = enforcedLack(now);
     const [first] = lacking;
     const terms = now.demands[0]?.pod?.terms;
-    if (!first) return { claims, terms: terms === pod.demand.pod?.terms ? undefined : terms };
+    if (!first) return { draClaims, terms: terms === pod.demand.pod?.terms ? undefined : terms };
 
     const behind =
       this.#kept.has(first.account.key) && first.amount <= snapshot.room(first.account, chargeKey);

@@ -33,7 +33,7 @@ export interface NodeTopology {
 export interface Hardware {
   inventory: Inventory;
   profiles: readonly Profile[];
-  claims: readonly DraClaim[];
+  draClaims: readonly DraClaim[];
   pods: readonly Pod[];
 }
 
@@ -46,8 +46,8 @@ const sorted = <T, K>(items: Iterable<T>, keyOf: (item: T) => K) => [...groupBy(
 export const numaAttributeOf = ({ attributes }: Device): string | undefined =>
   [...attributes.keys()].find((name) => /\/numaNode(ID)?$/.test(name));
 
-function holdersOf(claims: readonly DraClaim[]) {
-  const held = claims.flatMap(({ metadata: { namespace, name }, status }) => {
+function holdersOf(draClaims: readonly DraClaim[]) {
+  const held = draClaims.flatMap(({ metadata: { namespace, name }, status }) => {
     const users = status?.reservedFor?.map((user) => `${namespace}/${user.name}`) ?? [
       `DRA claim ${namespace}/${name}`,
     ];
@@ -60,8 +60,8 @@ function holdersOf(claims: readonly DraClaim[]) {
 }
 
 /** Each node that has devices, as a tree of NUMA nodes and PCIe roots. */
-export function topologyOf({ inventory, profiles, claims, pods }: Hardware): NodeTopology[] {
-  const heldBy = holdersOf(claims);
+export function topologyOf({ inventory, profiles, draClaims, pods }: Hardware): NodeTopology[] {
+  const heldBy = holdersOf(draClaims);
   const profileOf = (device: Device) => profiles.find((profile) => profile.listsDriver(device.driver));
   const numaOf = (device: Device) =>
     numaNodeOf(device, profileOf(device)?.spec.numaAttribute ?? '') ??

@@ -42,14 +42,14 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
 
   t.test(`the policies that were in force in ${commit} still are`, async (t) => {
     const policies = view.policyCache.stores.flatMap(({ kind, items }) =>
-      ofKind(kind.kind).map((object) => [object, items.get(object.metadata.name).source]),
+      ofKind(kind.kind).map((object) => [object, items.get(object.metadata.name).policy]),
     );
     const ready = ({ status }) =>
       status.conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
     const inForce = policies.filter(([object]) => ready(object));
     t.equal(inForce.length, objects.filter(ready).length);
-    for (const [object, source] of inForce)
-      t.strictSame([source.problems, view.policyCache.rejection(source)], [[], undefined], nameOf(object));
+    for (const [object, policy] of inForce)
+      t.strictSame([policy.problems, view.policyCache.rejection(policy)], [[], undefined], nameOf(object));
     t.strictSame(names(view.usage.failing), [], 'no expression fails');
   });
 

@@ -74,10 +74,10 @@ export class CheckRun {
       metadata: { namespace },
       spec,
     } = podSchema.parse(created.object);
-    const claims: ApplyResult[] = [];
+    const draClaims: ApplyResult[] = [];
     for (const { name: entry, resourceClaimTemplateName: name } of spec.resourceClaims ?? []) {
       const template = name !== undefined && cluster.get({ kind: kindKey(DRA_TEMPLATES), namespace, name });
-      if (template) claims.push(await cluster.apply(claimFrom(template, created.object, entry)));
+      if (template) draClaims.push(await cluster.apply(claimFrom(template, created.object, entry)));
       else if (name !== undefined)
         created.warnings?.push(
           `the ResourceClaimTemplate ${name} is not among the inputs, so it was not charged`,
@@ -95,10 +95,10 @@ export class CheckRun {
         ...this.#resultOf(created),
         ...(decision && { verdict: 'queued' as const, message: decision.message }),
       };
-      return [result, ...claims.map((claim) => this.#resultOf(claim))];
+      return [result, ...draClaims.map((claim) => this.#resultOf(claim))];
     }
     const charged: Result[] = [];
-    for (const claim of claims) {
+    for (const claim of draClaims) {
       charged.push(
         this.#resultOf(
           claim,
