@@ -1,0 +1,49 @@
+import t from 'tap';
+import { deployment, draTemplate, GPU, gpus, ON_H100, pod } from '../../builders.ts';
+import { governed } from '../governed-cluster.ts';
+
+t.test('a workload is warned of pods that cannot fit, in words for its kind', async (t) => {
+  const { template } = deployment('a', 'w', 1, {
+    containers: [{ name: 'c', resources: { limits: { [GPU]: 2 } } }],
+  }).spec;
+  const workload = (type, spec) => ({
+    apiVersion: type.split(' ')[0],
+    kind: type.split(' ')[1],
+    metadata: { namespace: 'a', name: 'w' },
+    spec,
+  });
+  const fate = 'will be refused until there is room: Team a';
+  const cases = [
+    [deployment('a', 'w', 4, { gpus: 1 }), ''],
+    [
+      workload('apps/v1 StatefulSet', { replicas: 3, template }),
+      `1 of the 3 pods of StatefulSet w ${fate}, gpu: requested 6, used 0, limited 4`,
+    ],
+    [workload('batch/v1 Job', { parallelism: 9, completions: 2, template }), ''],
+    [workload('batch/v1 Job', { parallelism: 9, suspend: true, template }), ''],
+    [
+      workload('batch/v1 CronJob', { jobTemplate: { spec: { parallelism: 4, template } } }),
+      `2 of the 4 pods of each Job of CronJob w ${fate}, gpu: requested 8, used 0, limited 4`,
+    ],
+    [
+      deployment('a', 'w', 1, { gpus: 1, ...ON_H100 }),
+      `the pod of Deployment w ${fate}, gpu/h100: requested 1, used 0, limited 0`,
+    ],
+    [
+      deployment('a', 'w', 2, { templates: ['three'] }),
+      `1 of the 2 pods of Deployment w ${fate}, gpu: requested 6, used 0, limited 4`,
+    ],
+  ];
+  for (const [object, warning] of cases)
+    t.equal((await governed(draTemplate('a', 'three', [gpus(3)])).apply(object)).warnings.join(), warning);
+
+  const running = governed(
+    deployment('a', 'w', 1, { gpus: 4 }),
+    pod('a', 'w-1', { gpus: 4, nodeName: 'a100-1' }),
+  );
+  t.strictSame(
+    (await running.apply(deployment('a', 'w', 2, { gpus: 2 }))).warnings,
+    [],
+    'its own pods make way',
+  );
+});

@@ -1,0 +1,33 @@
+import t from 'tap';
+import { renderUsage } from '../../src/cli/usage.ts';
+
+t.test('usage is in human units, and a name cannot drive the terminal', async (t) => {
+  const bucket = {
+    consumer: { kind: 'Team', name: 'a\u001b[2J' },
+    resourceType: 'gpu/memory',
+    unit: 'Bytes',
+    used: 1.5 * 2 ** 40,
+    limit: 2 ** 40,
+    queued: 0,
+  };
+  t.equal(
+    renderUsage([bucket]).split('\n')[1].replace(/ +/g, ' '),
+    `Team/a\\u001b[2J gpu/memory ${'█'.repeat(20)} over 1.5Ti 1Ti 0 -`,
+  );
+});
+
+t.test('columns line up when a name has wide or combining characters', async (t) => {
+  const bucket = (name) => ({
+    consumer: { kind: 'Team', name },
+    resourceType: 'gpu',
+    unit: 'Count',
+    used: 0,
+    limit: 1,
+    queued: 0,
+  });
+  const lines = renderUsage(['abcd', '視覚', 'abce\u0301'].map(bucket)).split('\n');
+  t.strictSame(
+    lines.slice(1).map((line) => line.split('gpu')[0]),
+    ['Team/abcd  ', 'Team/視覚  ', 'Team/abce\u0301  '],
+  );
+});
