@@ -39,8 +39,8 @@ export class QueueController implements Controller {
       const context = view.context(pod.namespace);
       if (context) await this.#carryOut(pod, pass.decide(pod, context));
     });
-    await forEachWhileLeading(this.leader, [...view.usage.deferredDraClaims], (claim) =>
-      this.#chargeIfUngated(claim),
+    await forEachWhileLeading(this.leader, [...view.usage.deferredDraClaims], (draClaim) =>
+      this.#chargeIfUngated(draClaim),
     );
   }
 
@@ -58,7 +58,7 @@ export class QueueController implements Controller {
       // A policy on pods may yet refuse the release, and its DRA claims must not be left charged for a pod that waits.
       if (decision.draClaims.length > 0)
         await liftGate(client, live, decision.terms, { query: { dryRun: 'All' } });
-      for (const claim of decision.draClaims) await this.#liftMark(claim);
+      for (const draClaim of decision.draClaims) await this.#removeDeferred(draClaim);
       if (!(await liftGate(client, live, decision.terms))) return;
     } catch (error) {
       if (!hasCode(error, 403, 422, 429) || error.unauthorized) throw error;
@@ -74,29 +74,29 @@ export class QueueController implements Controller {
   }
 
   /** Another tool lifted the pod's last gate, so its DRA claims now cost. One that does not fit is stopped at allocation. */
-  async #chargeIfUngated(claim: UsageEntry): Promise<void> {
+  async #chargeIfUngated(draClaim: UsageEntry): Promise<void> {
     const { view } = this.leader;
-    const { countsWith, ownerPod } = claim.demand;
-    const owner = countsWith && view.usage.get({ ...countsWith, namespace: claim.namespace });
-    const context = view.context(claim.namespace);
+    const { countsWith, ownerPod } = draClaim.demand;
+    const owner = countsWith && view.usage.get({ ...countsWith, namespace: draClaim.namespace });
+    const context = view.context(draClaim.namespace);
     if (!context || !owner || owner.uid !== ownerPod?.uid || owner.demand.deferred) return;
-    const chargeKey = chargeKeyOf(claim, countsWith, view.installation);
-    const candidates = [{ kind: DRA_CLAIM, demand: claim.demand, steerable: false }];
+    const chargeKey = chargeKeyOf(draClaim, countsWith, view.installation);
+    const candidates = [{ kind: DRA_CLAIM, demand: draClaim.demand, steerable: false }];
     if (
       fit(candidates, context, (account) => view.room(account, chargeKey)).lacking.some(
         ({ enforced }) => enforced,
       )
     )
       return;
-    await this.#liftMark(claim);
+    await this.#removeDeferred(draClaim);
   }
 
-  async #liftMark(claim: UsageEntry): Promise<void> {
+  async #removeDeferred(draClaim: UsageEntry): Promise<void> {
     const { client, view } = this.leader;
-    await client.patch(DRA_CLAIMS, claim, {
-      metadata: { uid: claim.uid, annotations: { [ANNOTATIONS.deferred]: null } },
+    await client.patch(DRA_CLAIMS, draClaim, {
+      metadata: { uid: draClaim.uid, annotations: { [ANNOTATIONS.deferred]: null } },
     });
-    await view.until(() => view.usage.get(claim) !== claim || undefined, OWN_WRITE);
+    await view.until(() => view.usage.get(draClaim) !== draClaim || undefined, OWN_WRITE);
   }
 
   #tell({ namespace, name, uid }: UsageEntry, topic: string, message: string): void {

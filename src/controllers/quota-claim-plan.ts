@@ -82,21 +82,21 @@ function covers({ handWritten, granted }: QuotaClaimRecord, lineItem: LineItem):
 function stepFor(
   entry: UsageEntry,
   lineItem: LineItem,
-  claims: QuotaClaimIndex,
+  quotaClaims: QuotaClaimIndex,
   installation: Installation,
 ): Step {
-  if (claims.byTarget(entry).some((claim) => covers(claim, lineItem)))
+  if (quotaClaims.byTarget(entry).some((quotaClaim) => covers(quotaClaim, lineItem)))
     return { resolution: 'existing_granted' };
 
   const namespace = quotaClaimNamespace(entry, installation);
   const names = [lineItem.rendered?.name ?? [], derivedName(lineItem.policy, entry)].flat();
-  const found = names.map((name) => claims.get({ namespace, name }));
+  const found = names.map((name) => quotaClaims.get({ namespace, name }));
   const existing = found.find(
-    (claim) =>
-      claim?.target &&
-      !claim.handWritten &&
-      objectKey(claim.target) === objectKey(entry) &&
-      (claim.labelsAndAnnotations?.annotations?.[ANNOTATIONS.source] ?? lineItem.policy.key) ===
+    (quotaClaim) =>
+      quotaClaim?.target &&
+      !quotaClaim.handWritten &&
+      objectKey(quotaClaim.target) === objectKey(entry) &&
+      (quotaClaim.labelsAndAnnotations?.annotations?.[ANNOTATIONS.source] ?? lineItem.policy.key) ===
         lineItem.policy.key,
   );
   if (!existing) {
@@ -128,13 +128,15 @@ function stepFor(
 export function planQuotaClaims(
   object: ObjectRef,
   entry: UsageEntry | undefined,
-  claims: QuotaClaimIndex,
+  quotaClaims: QuotaClaimIndex,
   installation: Installation,
 ) {
   const steps =
-    entry?.price.lineItems.map((lineItem) => stepFor(entry, lineItem, claims, installation)) ?? [];
-  const released = claims
+    entry?.price.lineItems.map((lineItem) => stepFor(entry, lineItem, quotaClaims, installation)) ?? [];
+  const released = quotaClaims
     .byTarget(object)
-    .filter((claim) => !claim.handWritten && !steps.some(({ existing }) => existing === claim));
+    .filter(
+      (quotaClaim) => !quotaClaim.handWritten && !steps.some(({ existing }) => existing === quotaClaim),
+    );
   return { steps, released };
 }

@@ -25,23 +25,23 @@ function whyInvalid({ spec, metadata }: QuotaClaim, context: PricingContext): st
 
 async function reconcileReservation(
   leader: LeaderContext,
-  claim: QuotaClaim,
+  quotaClaim: QuotaClaim,
   context: PricingContext,
 ): Promise<void> {
   const { view } = leader;
-  const { namespace, name } = claim.metadata;
-  const demand = reservationDemand(claim);
+  const { namespace, name } = quotaClaim.metadata;
+  const demand = reservationDemand(quotaClaim);
   const { lineItems, failures } = priceOf(QUOTA_CLAIMS.key, demand, context);
   const charges = [...totalsByAccount(lineItems).values()];
   const deny = (reason: string, message: string) =>
-    writeStatus(leader, QUOTA_CLAIMS, claim, [{ type: 'Granted', status: 'False', reason, message }]);
+    writeStatus(leader, QUOTA_CLAIMS, quotaClaim, [{ type: 'Granted', status: 'False', reason, message }]);
   const grant = () =>
-    writeStatus(leader, QUOTA_CLAIMS, claim, [grantedCondition('reserved')], {
+    writeStatus(leader, QUOTA_CLAIMS, quotaClaim, [grantedCondition('reserved')], {
       allocations: allocationsOf(charges),
     });
-  if (isGranted(claim)) return grant();
+  if (isGranted(quotaClaim)) return grant();
 
-  const fault = whyInvalid(claim, context) ?? failures.map(describeFailure)[0];
+  const fault = whyInvalid(quotaClaim, context) ?? failures.map(describeFailure)[0];
   if (fault !== undefined) return deny('ValidationFailed', fault);
   const notSynced = charges.map(({ account }) => typeNotSynced(view, account.type)).find(Boolean);
   if (notSynced) return deny('PendingEvaluation', notSynced.message);

@@ -24,7 +24,7 @@ export function pairForPod(
       return 'only a claim that is made from a template can be split into groups; use a ResourceClaimTemplate';
     const names = ({ name, request = '' }: { name: string; request?: string }) =>
       name === owner.entry && requests.includes(request);
-    const container = containersOf(owner.pod).find(({ resources }) => resources?.claims?.some(names));
+    const container = containersOf(owner.pod).find(({ resources }) => resources?.draClaims?.some(names));
     return (
       container &&
       `the container ${container.name} names one of its requests, which splitting would rename; name only the claim`
@@ -40,23 +40,23 @@ export function checkPodAlignment(
   context: PairingContext,
 ): Omit<Pairing, 'rewritten'> {
   const { policy, inventory } = context;
-  const claims = deviceRequests.draClaims.filter(({ devices }) =>
+  const draClaims = deviceRequests.draClaims.filter(({ devices }) =>
     policy.profiles.some((profile) => countInDraClaim(profile, devices) > 0),
   );
-  if (claims.length === 0)
+  if (draClaims.length === 0)
     return deviceRequests.extended ? whyNoNodeAligns(deviceRequests.extended, policy, inventory) : {};
 
   const apart =
     policy.profiles.length === 1
-      ? claims.length > 1
-      : !claims.every(({ devices }) => hasAllProfiles(policy, devices));
+      ? draClaims.length > 1
+      : !draClaims.every(({ devices }) => hasAllProfiles(policy, devices));
   if (apart || policy.profiles.some((profile) => countExtended(profile, deviceRequests, inventory) > 0)) {
     return {
       whyUnaligned:
         'a constraint covers one DRA claim, and these devices are not all in one; put them in the same claim',
     };
   }
-  const results = claims.map(({ devices = { requests: [] }, entry, fromTemplate, name }) => {
+  const results = draClaims.map(({ devices = { requests: [] }, entry, fromTemplate, name }) => {
     const { rewritten, whyUnaligned, warning } = pairForPod(
       devices,
       context,

@@ -117,7 +117,9 @@ export class UsageIndex {
 
   /** The DRA claims made from a pod's templates. */
   draClaimsOf(pod: ObjectRef & { uid: string }): UsageEntry[] {
-    return this.#draClaimsByPod.get(objectKey(pod)).filter((claim) => claim.demand.ownerPod?.uid === pod.uid);
+    return this.#draClaimsByPod
+      .get(objectKey(pod))
+      .filter((draClaim) => draClaim.demand.ownerPod?.uid === pod.uid);
   }
 
   reprice(entries: Iterable<UsageEntry>): void {

@@ -27,8 +27,10 @@ async function readDraClaims(
     status?.extendedResourceClaimStatus,
   ];
   const names = new Set(named.flatMap((one) => one?.resourceClaimName ?? []));
-  const claims = await Promise.all([...names].map((name) => apiReader.get(DRA_CLAIMS, { namespace, name })));
-  return claims.flatMap((claim) => (claim ? [draClaim.parse(claim)] : []));
+  const draClaims = await Promise.all(
+    [...names].map((name) => apiReader.get(DRA_CLAIMS, { namespace, name })),
+  );
+  return draClaims.flatMap((claim) => (claim ? [draClaim.parse(claim)] : []));
 }
 
 /**
@@ -73,9 +75,9 @@ export const bind: Rule = async (request) => {
   remember(parsed.metadata.uid, extended?.requests);
   if (!localityRequest) return allowed();
 
-  const claims = await readDraClaims(request, parsed);
+  const draClaims = await readDraClaims(request, parsed);
   const devices = profiles.flatMap((profile) =>
-    claims.flatMap((claim) => allocatedDevices(profile, claim, view.inventory)),
+    draClaims.flatMap((claim) => allocatedDevices(profile, claim, view.inventory)),
   );
   const awaitsKubelet = Boolean(need?.size) && !parsed.status?.extendedResourceClaimStatus;
   const alignment = awaitsKubelet ? 'Unknown' : alignmentOf(Object.keys(localityRequest.devices), devices);

@@ -53,11 +53,11 @@ export const checkGrant: Rule = (request) => {
 
 export const checkQuotaClaim: Rule = (request) => {
   const { object, oldObject, namespace } = request.review;
-  const claim = QUOTA_CLAIMS.schema.parse(object);
-  const { requests, consumer } = claim.spec;
-  if (isAutoCreated(claim) && request.fromBerth) return allowed();
+  const quotaClaim = QUOTA_CLAIMS.schema.parse(object);
+  const { requests, consumer } = quotaClaim.spec;
+  if (isAutoCreated(quotaClaim) && request.fromBerth) return allowed();
   if (oldObject) {
-    const same = canonicalJson(QUOTA_CLAIMS.spec.parse(oldObject.spec)) === canonicalJson(claim.spec);
+    const same = canonicalJson(QUOTA_CLAIMS.spec.parse(oldObject.spec)) === canonicalJson(quotaClaim.spec);
     return same ? allowed() : invalid('spec', 'is immutable; delete the claim and create another');
   }
   const problems = duplicateTypeProblems('spec.requests', requests);

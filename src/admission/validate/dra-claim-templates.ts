@@ -36,16 +36,19 @@ export const checkDraClaimTemplates: Rule = async (request) => {
   const { view, ref, context } = request;
   if (!makesSchedulable(request)) return allowed();
   const deviceRequests = await request.deviceRequests();
-  const claims = unchargedDraClaims(
+  const draClaims = unchargedDraClaims(
     deviceRequests,
     view.usage.draClaimsOf({ ...ref, uid: request.meta.uid }),
   );
   // If a pod of this name exists, the user should get AlreadyExists, not a quota error caused by counting
   // both pods.
-  if (claims.length === 0 || (!request.review.oldObject && view.usage.get(ref))) return allowed();
+  if (draClaims.length === 0 || (!request.review.oldObject && view.usage.get(ref))) return allowed();
 
   const chargeKey = chargeKeyOf(ref, undefined, view.installation);
-  const candidates = [{ kind: POD, demand: { pod: deviceRequests.extended }, steerable: false }, ...claims];
+  const candidates = [
+    { kind: POD, demand: { pod: deviceRequests.extended }, steerable: false },
+    ...draClaims,
+  ];
   const { lacking, failures } = fit(candidates, context, (account) => view.room(account, chargeKey));
   const failure = failures.find(isEnforced);
   if (failure) return refuseForFailure(failure);

@@ -53,7 +53,7 @@ function priceWrite(request: AdmissionRequest): Priced {
   // charge is judged as new.
   const leavesPrepayment =
     old?.countsWith?.name !== demand.countsWith?.name &&
-    view.quotaClaims.byTarget({ ...ref, ...old?.countsWith }).some((claim) => claim.handWritten);
+    view.quotaClaims.byTarget({ ...ref, ...old?.countsWith }).some((quotaClaim) => quotaClaim.handWritten);
   return { demand, ...quotaDeltaOf(key, demand, leavesPrepayment ? undefined : old, context) };
 }
 
@@ -159,7 +159,7 @@ function noteReuse({ view, ref, review }: AdmissionRequest, { price }: Priced): 
   const reused =
     review.oldObject || price.lineItems.length === 0
       ? []
-      : view.quotaClaims.byTarget(ref).filter((claim) => claim.granted);
+      : view.quotaClaims.byTarget(ref).filter((quotaClaim) => quotaClaim.granted);
   return reused.length > 0
     ? { audit: { 'claim-reused': reused.map(({ name }) => name).join(',') } }
     : allowed();

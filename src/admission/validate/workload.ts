@@ -22,8 +22,8 @@ async function candidatesOf(request: AdmissionRequest, kind: WorkloadKind, objec
   const pods = object && podsOf(kind, object);
   if (!pods) return { candidates: [], count: 0 };
   const demand = demandOf(POD, pods.pod, request.context.policies);
-  const claims = unchargedDraClaims(await request.deviceRequestsOf(pod.parse(pods.pod)), []);
-  const candidates: FitCandidate[] = [{ kind: POD, demand: demand, steerable: true }, ...claims];
+  const draClaims = unchargedDraClaims(await request.deviceRequestsOf(pod.parse(pods.pod)), []);
+  const candidates: FitCandidate[] = [{ kind: POD, demand: demand, steerable: true }, ...draClaims];
   // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted
   // for them.
   return { candidates, count: demand.deferred ? 0 : pods.count };
