@@ -162,7 +162,7 @@ export class UsageIndex {
       name,
       uid,
       version,
-      demand: demand,
+      demand,
       price: FREE,
     };
   }
@@ -177,7 +177,7 @@ export class UsageIndex {
   }
 
   #index(entry: UsageEntry, change: 'add' | 'delete'): void {
-    const { kind, namespace, demand: demand } = entry;
+    const { kind, namespace, demand } = entry;
     if (isEmptyDemand(demand)) return;
     this.#withDemand[change](namespace, entry);
     if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, entry);

@@ -23,7 +23,7 @@ async function candidatesOf(request: AdmissionRequest, kind: WorkloadKind, objec
   if (!pods) return { candidates: [], count: 0 };
   const demand = demandOf(POD, pods.pod, request.context.policies);
   const draClaims = unchargedDraClaims(await request.deviceRequestsOf(pod.parse(pods.pod)), []);
-  const candidates: FitCandidate[] = [{ kind: POD, demand: demand, steerable: true }, ...draClaims];
+  const candidates: FitCandidate[] = [{ kind: POD, demand, steerable: true }, ...draClaims];
   // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted
   // for them.
   return { candidates, count: demand.deferred ? 0 : pods.count };
