@@ -94,14 +94,14 @@ t.test('C7: a resize is refused past the limit, and shrinks only once its status
 });
 
 t.test('C8: a kind that cannot be listed stops only its own policy, until the rule is added', async (t) => {
-  const policy = claimPolicy('services', 'v1 Service', { admissionDeps: 1 }, only('c8'));
+  const policy = claimPolicy('services', 'v1 Service', { services: 1 }, only('c8'));
   await world.apply(registration('services'), policy);
   await eventually(t, () => world.reason(policy), 'MissingPermission', 'the policy is not Ready');
   t.equal(
     (await world.condition(policy)).message,
     'not permitted to list services; add the rule {apiGroups: [""], resources: [services], verbs: [list]} to its role',
   );
-  const ns = await world.team('c8', { gpu: 1, admissionDeps: 1 });
+  const ns = await world.team('c8', { gpu: 1, services: 1 });
   const service = {
     apiVersion: 'v1',
     kind: 'Service',

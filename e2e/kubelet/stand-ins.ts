@@ -21,9 +21,9 @@ function unary(handlers) {
   return Object.fromEntries(Object.entries(handlers).map(([name, handle]) => [name, wrap(handle)]));
 }
 
-async function serve(socket, admissionDeps) {
+async function serve(socket, services) {
   const server = new Server();
-  for (const [{ service }, handlers] of admissionDeps) server.addService(service, handlers);
+  for (const [{ service }, handlers] of services) server.addService(service, handlers);
   rmSync(socket, { force: true });
   await promisify(server.bindAsync).call(server, `unix://${socket}`, ServerCredentials.createInsecure());
   chmodSync(socket, 0o666);
