@@ -30,7 +30,7 @@ import { reportRefusal, sampleState } from './reporting.ts';
 import { checkPermissions, followServerVersion } from './self-check.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 import { serveTls, type TlsOptions } from './tls.ts';
-import { createWebhook } from './webhook.ts';
+import { closeWebhook, createWebhook } from './webhook.ts';
 
 export interface ReplicaOptions extends TlsOptions {
   address?: string;
@@ -114,7 +114,7 @@ export class Replica {
     log.info('draining');
     // EndpointSlices take a moment to drop this replica, and requests keep arriving until they have.
     await sleep(clock, shutdownDelay);
-    await webhook.close();
+    await closeWebhook(webhook, clock);
     for (let tries = 0; this.#ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);
     running.abort();
     await Promise.all([tasks, health.close()]);
