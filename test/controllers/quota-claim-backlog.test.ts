@@ -15,7 +15,7 @@ function backlogOf(count) {
   return { clock, round, change };
 }
 
-t.test('claims wait for a burst, and then are written slowly while it lasts', async (t) => {
+t.test('quota claims wait out a burst, and then are written slowly while it lasts', async (t) => {
   const { round, change } = backlogOf(100);
   t.equal(round().length, 10);
   const written = range(110).map(() => (change(100), round().length));
@@ -30,9 +30,9 @@ t.test('a burst is forgotten in time, even if no round runs', async (t) => {
 
 t.test('objects that are not ready neither prolong a round nor keep others waiting', async (t) => {
   const { clock, round } = backlogOf(100);
-  let demand = 0;
-  const slowly = ({ name }) => (demand++, clock.time++, name === 'p99');
-  t.strictSame([round(ROUND, slowly), demand], [[], 11]);
+  let asked = 0;
+  const slowly = ({ name }) => (asked++, clock.time++, name === 'p99');
+  t.strictSame([round(ROUND, slowly), asked], [[], 11]);
   t.strictSame(
     range(9).flatMap(() => round(ROUND, slowly)),
     ['p99'],

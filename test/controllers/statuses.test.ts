@@ -1,0 +1,123 @@
+import t from 'tap';
+import { statusController } from '../../src/controllers/statuses.ts';
+import { refOf } from '../../src/offline/cluster.ts';
+import { claimPolicy, configMap, grant, localityPolicy, plainProfile, registration } from '../builders.ts';
+import { apiError, leaderWith, RBAC_DENIAL } from '../in-memory-leader.ts';
+
+const CALLED = { inForce: { has: () => true } };
+const NOT_CALLED = { inForce: new Set(), waitingFor: 'a probe' };
+const policy = (spec?, maps = 1) => claimPolicy('maps', 'v1 ConfigMap', { maps }, spec);
+
+function setUp(...objects) {
+  const leader = leaderWith(registration('maps'), ...objects);
+  const statusOf = (object) => leader.cluster.get(refOf(object)).status;
+  const conditionsOf = (object) =>
+    statusOf(object)
+      ?.conditions.map(({ type, status, reason, message }) => `${type}=${status} ${reason}: ${message}`)
+      .join();
+  const reconcile = (controller = statusController(leader, CALLED)) => leader.reconcile(controller);
+  return { ...leader, statusOf, conditionsOf, reconcile };
+}
+
+t.test('Ready is true only for what is in force, and otherwise gives the cause', async (t) => {
+  const cases = [
+    ['a policy in force', policy(), {}, 'True Ready: in force'],
+    ['one that is not called yet', policy(), { webhooks: NOT_CALLED }, 'False Syncing: waiting for a probe'],
+    ['a registration needs no webhook', registration('r'), { webhooks: NOT_CALLED }, 'True Ready: in force'],
+    ['a disabled policy', policy({ disabled: true }), {}, 'False Disabled: spec.disabled is true'],
+    [
+      'a missing profile',
+      localityPolicy(),
+      {},
+      'False ValidationFailed: there is no DeviceProfile named "gpu"',
+    ],
+    [
+      'a trigger that is not served',
+      policy(),
+      { arrange: ({ view }) => view.kinds.get('ConfigMap').setServed(null) },
+      'False ValidationFailed: the cluster does not serve ConfigMap in v1; the policy starts when it does',
+    ],
+    [
+      'a trigger whose watch fails',
+      policy(),
+      { arrange: ({ breakWatch }) => breakWatch('ConfigMap', apiError(500, 'down', 'list', 'configmaps')) },
+      'False Syncing: cannot list configmaps: down',
+    ],
+    [
+      'a profile whose pods may not be listed',
+      plainProfile(),
+      { arrange: ({ breakWatch }) => breakWatch('Pod', apiError(403, RBAC_DENIAL)) },
+      'False MissingPermission: not permitted to list pods; add the rule {apiGroups: [""], resources: [pods], verbs: [list]} to its role',
+    ],
+  ];
+  for (const [what, object, { arrange, webhooks = CALLED }, expected] of cases) {
+    const leader = setUp(object);
+    arrange?.(leader);
+    await leader.reconcile(statusController(leader, webhooks));
+    t.equal(leader.conditionsOf(object), `Ready=${expected}`, what);
+  }
+});
+
+t.test('a status is written only when it changes', async (t) => {
+  const { reconcile, clock } = setUp(policy(), grant('a', { maps: 1 }));
+  t.strictSame((await reconcile()).sort(), [
+    'update claimcreationpolicies/status maps',
+    'update resourcegrants/status a',
+    'update resourceregistrations/status maps',
+  ]);
+  await clock.advance(60_000);
+  t.strictSame(await reconcile(), []);
+});
+
+t.test('a new leader leaves a Ready policy so for 30 s while it probes, unless it was edited', async (t) => {
+  const [kept, edited] = [policy(), claimPolicy('edited', 'v1 ConfigMap', { maps: 1 })];
+  const leader = setUp(kept, edited);
+  await leader.reconcile();
+  leader.cluster.store({ ...edited, status: leader.statusOf(edited) });
+  const successor = statusController(leader, NOT_CALLED);
+  await leader.clock.advance(29_999);
+  t.strictSame(await leader.reconcile(successor), ['update claimcreationpolicies/status edited']);
+  await leader.clock.advance(1);
+  await leader.reconcile(successor);
+  t.equal(leader.conditionsOf(kept), 'Ready=False Syncing: waiting for a probe');
+});
+
+t.test('failedObjects counts the stored objects on which an expression fails', async (t) => {
+  const sized = policy({}, '{{ trigger.data.size }}');
+  const maps = [configMap('a', 'x'), configMap('a', 'y'), configMap('a', 'z', { size: '1' })];
+  const { reconcile, statusOf, cluster } = setUp(sized, ...maps);
+  await reconcile();
+  t.equal(statusOf(sized).failedObjects, 2);
+  for (const one of maps) cluster.remove(one);
+  await reconcile();
+  t.equal(statusOf(sized).failedObjects, 0);
+});
+
+t.test('a grant is Active from notBefore, up to but not at notAfter', async (t) => {
+  const [notBefore, notAfter] = ['2030-01-01T00:01:00Z', '2030-01-01T00:02:00Z'];
+  const timed = grant('a', { maps: 1 }, { notBefore, notAfter });
+  const { reconcile, conditionsOf, clock } = setUp(timed);
+  for (const [delay, expected] of [
+    [59_999, `Active=False NotYetValid: starts at ${notBefore}`],
+    [1, `Active=True GrantActive: counts until ${notAfter}`],
+    [60_000, `Active=False Expired: ended at ${notAfter}`],
+  ]) {
+    await clock.advance(delay);
+    await reconcile();
+    t.equal(conditionsOf(timed), expected);
+  }
+});
+
+t.test('a grant is not called invalid until the view has every type', async (t) => {
+  const misspelt = grant('a', { map: 1 });
+  const { reconcile, conditionsOf, breakWatch } = setUp(misspelt);
+  const mend = breakWatch('ResourceRegistration.berth.dev');
+  await reconcile();
+  t.equal(conditionsOf(misspelt), undefined);
+  mend();
+  await reconcile();
+  t.equal(
+    conditionsOf(misspelt),
+    'Active=False ValidationFailed: no DeviceProfile or ResourceRegistration registers the type "map"; did you mean "maps"?',
+  );
+});

@@ -1,0 +1,128 @@
+import t from 'tap';
+import { probeWarning } from '../../src/admission/admit.ts';
+import { DEVICE_PROFILES } from '../../src/api/device-profile.ts';
+import { generatedName } from '../../src/api/permissions.ts';
+import { MUTATING_CONFIGURATIONS, typeMetaOf, VALIDATING_CONFIGURATIONS } from '../../src/api/resource.ts';
+import { WebhookConfigurationController } from '../../src/controllers/webhook-configurations.ts';
+import { claimPolicy, localityPolicy, nicProfile, plainProfile, registration } from '../builders.ts';
+import { leaderWith } from '../in-memory-leader.ts';
+
+const KINDS = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
+const NAME = generatedName('berth');
+const APPLIES = KINDS.map(({ plural }) => `apply ${plural} ${NAME}`);
+const PROBE = 'create resourcegrants (dry run)';
+const ANSWERS = KINDS.map(({ plural }) => probeWarning(plural));
+const MAPS = [registration('maps'), claimPolicy('maps', 'v1 ConfigMap', { maps: 1 })];
+
+const fromChart = (caBundle = 'first') =>
+  KINDS.map((kind) => ({
+    ...typeMetaOf(kind),
+    metadata: { name: 'berth', uid: kind.plural },
+    webhooks: [{ name: 'fixed.berth.dev', clientConfig: { url: 'https://berth.invalid/x', caBundle } }],
+  }));
+
+function setUp(...objects) {
+  const leader = leaderWith(...objects);
+  leader.client.warnings = ANSWERS;
+  const controller = new WebhookConfigurationController(leader);
+  const generated = () => KINDS.map((kind) => leader.stored(kind, NAME));
+  const names = () => generated().map(({ webhooks }) => webhooks.map(({ name }) => name));
+  return { ...leader, controller, generated, names, reconcile: () => leader.reconcile(controller) };
+}
+
+t.test("the generated configurations call where the chart's do, and are owned by them", async (t) => {
+  const { reconcile, generated } = setUp(...fromChart(), ...MAPS);
+  t.strictSame(await reconcile(), [...APPLIES, PROBE]);
+  const calls = (path) => ({ caBundle: 'first', url: `https://berth.invalid/${path}` });
+  t.strictSame(
+    generated().map(({ webhooks }) => webhooks.map(({ name, clientConfig }) => [name, clientConfig])),
+    [
+      [['probe.berth.dev', calls('probe/mutatingwebhookconfigurations')]],
+      [
+        ['configmaps.berth.dev', calls('validate')],
+        ['probe.berth.dev', calls('probe/validatingwebhookconfigurations')],
+      ],
+    ],
+  );
+  t.strictSame(
+    generated().map(({ metadata }) => metadata.ownerReferences),
+    KINDS.map((kind) => [{ ...typeMetaOf(kind), name: 'berth', uid: kind.plural }]),
+  );
+});
+
+t.test('a policy is in force a second after both configurations answer a probe', async (t) => {
+  const { reconcile, controller, client, clock, view } = setUp(...fromChart(), ...MAPS);
+  client.warnings = ANSWERS.slice(1);
+  await reconcile();
+  t.strictSame([...controller.inForce], [], 'one has answered');
+  client.warnings = ANSWERS;
+  void controller.reconcile();
+  await clock.advance(999);
+  t.strictSame([client.writes, [...controller.inForce]], [[PROBE], []], 'both have');
+  await clock.advance(1);
+  t.strictSame([...controller.inForce], [view.policies.claimPolicies.get('ConfigMap')[0].revision]);
+});
+
+t.test(
+  'within 3 s an edit is undone and a new caBundle is copied, and otherwise nothing is written',
+  async (t) => {
+    const cases = [
+      ['no change', () => {}, []],
+      ['an edit', (cluster, [, own]) => cluster.store({ ...own, webhooks: [] }), [APPLIES[1], PROBE]],
+      ['a deletion', (cluster, [own]) => cluster.remove(own), [APPLIES[0], PROBE]],
+      [
+        'a new caBundle',
+        (cluster) => fromChart('next').map((one) => cluster.store(one)),
+        [...APPLIES, PROBE],
+      ],
+    ];
+    for (const [what, change, expected] of cases) {
+      const { reconcile, cluster, clock, generated } = setUp(...fromChart(), ...MAPS);
+      await reconcile();
+      change(cluster, generated());
+      const atOnce = await reconcile();
+      await clock.advance(3000);
+      t.strictSame([atOnce, await reconcile()], [[], expected], what);
+    }
+  },
+);
+
+t.test('bindings are intercepted exactly while there is a LocalityPolicy', async (t) => {
+  const { reconcile, cluster, names } = setUp(...fromChart(), plainProfile(), nicProfile());
+  const intercepted = async () => (await reconcile(), names()[0].includes('bindings.berth.dev'));
+  t.equal(await intercepted(), false);
+  cluster.store(localityPolicy());
+  t.equal(await intercepted(), true);
+  cluster.remove(localityPolicy());
+  t.equal(await intercepted(), false);
+});
+
+t.test('nothing is written from a partial view, or after leadership is lost', async (t) => {
+  const undiscover = ({ view }) => (view.kinds.get('ConfigMap').served = undefined);
+  const cases = [
+    ['profiles cannot be watched', ({ breakWatch }) => breakWatch(DEVICE_PROFILES.key), []],
+    ['a trigger kind is yet to be discovered', undiscover, []],
+    ['unless its API is down', (leader) => (undiscover(leader), leader.breakWatch('ConfigMap')), APPLIES],
+    ['leadership is lost', ({ resign }) => resign(), []],
+  ];
+  for (const [what, arrange, expected] of cases) {
+    const leader = setUp(...fromChart(), ...MAPS);
+    arrange(leader);
+    t.strictSame(
+      (await leader.reconcile()).filter((line) => line !== PROBE),
+      expected,
+      what,
+    );
+  }
+});
+
+t.test("without the chart's configurations nothing is in force, and it says what is missing", async (t) => {
+  const { reconcile, controller, cluster, clock } = setUp(...fromChart(), ...MAPS);
+  await reconcile();
+  for (const one of fromChart()) cluster.remove(one);
+  await clock.advance(3000);
+  t.strictSame(
+    [await reconcile(), [...controller.inForce], controller.waitingFor],
+    [[], [], 'the webhook configurations named berth, which the chart installs'],
+  );
+});

@@ -1,0 +1,174 @@
+import t from 'tap';
+import { PODS } from '../../src/api/resource.ts';
+import { listAndWatch } from '../../src/kube/reflector.ts';
+import { apiError, manualClock } from '../in-memory-leader.ts';
+
+const at = (version, name?) => ({ metadata: { name, resourceVersion: String(version) } });
+
+/** Runs a reflector whose requests the test answers. Each step gives what the client and the store then saw. */
+function reflector(options = {}) {
+  const clock = manualClock();
+  const stopping = new AbortController();
+  const seen = [];
+  const note = (...words) => void seen.push(words.join(' '));
+  let request;
+  const send = (fields) => new Promise((resolve, reject) => (request = { ...fields, resolve, reject }));
+  const client = {
+    forEach: (resource, visit, options) => (note('LIST'), send({ visit, options })),
+    watch: (resource, options, listener) => (
+      note('WATCH', options.query.resourceVersion),
+      send({ listener, options })
+    ),
+  };
+  const named = (verb) => (object) => note(verb, object.metadata.name);
+  const store = {
+    beginList: () => ({ add: named('add'), commit: (version) => note('commit', version) }),
+    upsert: named('upsert'),
+    remove: named('remove'),
+    bookmark: (version) => note('bookmark', version),
+    setWatchError: (error) => note(error ? `error ${error.code} ${error.message}` : 'no error'),
+  };
+  void listAndWatch(client, PODS, store, { clock, signal: stopping.signal, ...options }).then(() =>
+    note('returned'),
+  );
+  const wait = async (delay = 0) => (await clock.advance(delay), seen.splice(0));
+  const step =
+    (act) =>
+    (...args) => (act(...args), wait());
+  return {
+    wait,
+    options: () => request.options,
+    page: step((name) => request.visit(at(1, name))),
+    end: step((version) => request.resolve(version)),
+    fail: step((error) => request.reject(error)),
+    open: step(() => request.listener.opened()),
+    event: step((type, object) => {
+      try {
+        request.listener.event({ type, object });
+      } catch (error) {
+        request.reject(error);
+      }
+    }),
+    abort: step(() => stopping.abort()),
+  };
+}
+
+/** Brings a reflector to a stage of its work, with a list at version 10. */
+async function reflectorAt(stage) {
+  const one = reflector();
+  await one.wait();
+  if (stage !== 'listing') await one.end('10');
+  if (stage === 'watching') await one.open();
+  return one;
+}
+
+t.test('it lists, watches from the version of the list, and passes each event on', async (t) => {
+  const { page, end, open, event } = reflector();
+  t.strictSame(await page('a'), ['LIST', 'add a']);
+  t.strictSame(await end('10'), ['commit 10', 'WATCH 10']);
+  t.strictSame(await open(), ['no error']);
+  t.strictSame(await event('ADDED', at(11, 'b')), ['upsert b']);
+  t.strictSame(await event('MODIFIED', at(12, 'b')), ['upsert b']);
+  t.strictSame(await event('DELETED', at(13, 'a')), ['remove a']);
+  t.strictSame(await event('BOOKMARK', at(14)), ['bookmark 14']);
+});
+
+t.test(
+  'both requests carry the query, and a watch asks for bookmarks and cannot stall for ever',
+  async (t) => {
+    const { end, options } = reflector({ query: { labelSelector: 'x' }, watchSeconds: 60 });
+    t.strictSame(options().query, { labelSelector: 'x' });
+    await end('10');
+    t.strictSame(
+      [options().query, options().timeout],
+      [
+        { labelSelector: 'x', resourceVersion: '10', allowWatchBookmarks: 'true', timeoutSeconds: '60' },
+        70_000,
+      ],
+    );
+  },
+);
+
+t.test('a watch that ends is resumed at once from its last event or bookmark, with no list', async (t) => {
+  for (const type of ['ADDED', 'DELETED', 'BOOKMARK']) {
+    const { event, wait, end } = await reflectorAt('watching');
+    await event(type, at(15, 'a'));
+    await wait(30_000);
+    t.strictSame(await end(), ['WATCH 15'], type);
+  }
+});
+
+t.test(
+  'only a lost version needs a new list, and only a request that never opened is reported',
+  async (t) => {
+    const reported = (code) => `error ${code} cannot list pods: HTTP ${code}`;
+    const cases = [
+      ['a refused list', 'listing', apiError(403), [reported(403), 'LIST']],
+      ['a list that cannot be read', 'listing', new Error('odd'), ['error 0 cannot list pods: odd', 'LIST']],
+      ['a list whose next page has expired', 'listing', apiError(410), ['LIST']],
+      ['a refused watch', 'opening', apiError(403), [reported(403), 'WATCH 10']],
+      ["a proxy's timeout", 'opening', apiError(504), [reported(504), 'WATCH 10']],
+      ['a version compacted before the watch', 'opening', apiError(410), ['LIST']],
+      ['a version compacted during it', 'watching', apiError(410), ['LIST']],
+      ['a server that has not reached the version', 'watching', apiError(504), ['LIST']],
+      ['a dropped connection', 'watching', apiError(0), ['WATCH 10']],
+    ];
+    for (const [what, stage, error, expected] of cases) {
+      const { fail, wait } = await reflectorAt(stage);
+      t.strictSame([...(await fail(error)), ...(await wait(100))], expected, what);
+    }
+  },
+);
+
+t.test('an error stands through a good list, until a watch opens', async (t) => {
+  const { fail, wait, end, open } = await reflectorAt('listing');
+  await fail(apiError(500));
+  await wait(100);
+  t.strictSame([await end('10'), await open()], [['commit 10', 'WATCH 10'], ['no error']]);
+});
+
+t.test('a list whose version is not a number is not committed', async (t) => {
+  t.strictSame(await (await reflectorAt('listing')).end('opaque'), [
+    'error 0 cannot list pods: its resourceVersions are not numbers, so they cannot be compared',
+  ]);
+});
+
+t.test('it returns when the kind is no longer served', async (t) => {
+  for (const stage of ['listing', 'opening', 'watching'])
+    t.strictSame(await (await reflectorAt(stage)).fail(apiError(404)), ['returned'], stage);
+});
+
+t.test('after an abort it returns, and the store hears nothing more', async (t) => {
+  const cases = [
+    ['the list is cut off', 'listing', ({ fail }) => fail(apiError(0))],
+    ['the list still completes', 'listing', ({ end }) => end('10')],
+    ['the watch never opens', 'opening', ({ fail }) => fail(apiError(0))],
+    ['an event still arrives', 'watching', ({ event }) => event('ADDED', at(11, 'a'))],
+  ];
+  for (const [what, stage, then] of cases) {
+    const one = await reflectorAt(stage);
+    await one.abort();
+    t.strictSame([one.options().signal.aborted, await then(one)], [true, ['returned']], what);
+  }
+  const { fail, abort } = await reflectorAt('listing');
+  await fail(apiError(500));
+  t.strictSame(await abort(), ['returned'], 'it is backing off');
+});
+
+t.test('retries back off from 100 ms to 2 s, and only a watch that lasts resets that', async (t) => {
+  const { fail, open, end, wait } = await reflectorAt('opening');
+  const retriesAfter = async (delay, what) =>
+    t.strictSame([await wait(delay - 1), await wait(1)], [[], ['WATCH 10']], what);
+  for (const delay of [100, 200, 400, 800, 1600, 2000, 2000]) {
+    await fail(apiError(500));
+    await retriesAfter(delay, `${delay} ms`);
+  }
+  await open();
+  await end();
+  await retriesAfter(2000, 'after a watch that closed at once');
+  await open();
+  await wait(1001);
+  await end();
+  await fail(apiError(500));
+  await retriesAfter(100, 'after one that lasted');
+});
