@@ -146,7 +146,7 @@ rule("a watermark is an object's version, which a quiet watch reaches", async (t
 
 rule('a kind that cannot be watched stops only the types that it can charge', async (t, sim, a) => {
   const action = { verb: 'watch', group: '', resource: 'configmaps' };
-  a.view.follow('ConfigMap').setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
+  a.view.addKind('ConfigMap').setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
   t.equal(await sim.ask(a, gpuPod('x')), 200);
   t.equal(await sim.ask(a, sized('a', 'x', 1)), 503);
 });
@@ -214,7 +214,7 @@ rule('a refusal whose room has come back by the time it is sent is a 429', async
   await sim.ask(a, sized('a', 'filler', 0, 2), { lands: Infinity });
   await sim.run(7000);
   a.stalled.add('ConfigMap');
-  a.view.follow('ConfigMap').version = 0;
+  a.view.addKind('ConfigMap').version = 0;
   const result = sim.request(a, sized('a', 'y', 1, 1));
   await sim.run(10);
   a.relist('ConfigMap');
