@@ -129,53 +129,50 @@ const served = ({ port: at }, client = caller) =>
       .end();
   });
 
-await t.test(
-  'W3: the chart renders the same bytes twice, with no caBundle; every option renders',
-  async (t) => {
-    const [first, second] = [
-      await helm('template', 'berth', 'charts/berth'),
-      await helm('template', 'berth', 'charts/berth'),
-    ];
-    t.ok(
-      first.code === 0 && first.stdout === second.stdout && !first.stdout.includes('caBundle'),
-      first.stderr,
-    );
-    const monitoring = { serviceMonitor: true, alerts: true, dashboard: true };
-    const rbac = { tenantsMayReserve: true, governedKinds: [{ apiGroups: [''], resources: ['services'] }] };
-    const all = await helm(
-      'template',
-      'berth',
-      'charts/berth',
-      ...set({
-        agent: { enabled: true },
-        tls: { mode: 'cert-manager' },
-        networkPolicy: { apiServerCIDRs: ['192.0.2.0/24'] },
-        monitoring,
-        rbac,
-      }),
-    );
-    const objects = parseManifests(all.stdout);
-    t.match(tally(objects.map(({ kind }) => kind)), {
-      DaemonSet: 1,
-      ValidatingAdmissionPolicy: 1,
-      NetworkPolicy: 1,
-      Certificate: 2,
-      ServiceMonitor: 1,
-      PrometheusRule: 1,
-      ConfigMap: 1,
-    });
-    await world.namespace('berth-system', {});
-    const builtIn = objects.filter(
-      ({ apiVersion, kind }) => !/coreos|cert-manager/.test(apiVersion) && kind !== 'RoleBinding',
-    );
-    await t.resolves(
-      sandbox.applier.apply(builtIn, { query: { dryRun: 'All', fieldValidation: 'Strict' } }),
-      'the API server accepts them',
-    );
-    t.notMatch(JSON.stringify(objects.filter(({ kind }) => kind === 'ClusterRole')), /secrets/);
-    t.match((await helm('template', 'berth', 'charts/berth', '--set', 'replica=3')).stderr, /replica/);
-  },
-);
+await t.test('the chart renders the same bytes twice, with no caBundle; every option renders', async (t) => {
+  const [first, second] = [
+    await helm('template', 'berth', 'charts/berth'),
+    await helm('template', 'berth', 'charts/berth'),
+  ];
+  t.ok(
+    first.code === 0 && first.stdout === second.stdout && !first.stdout.includes('caBundle'),
+    first.stderr,
+  );
+  const monitoring = { serviceMonitor: true, alerts: true, dashboard: true };
+  const rbac = { tenantsMayReserve: true, governedKinds: [{ apiGroups: [''], resources: ['services'] }] };
+  const all = await helm(
+    'template',
+    'berth',
+    'charts/berth',
+    ...set({
+      agent: { enabled: true },
+      tls: { mode: 'cert-manager' },
+      networkPolicy: { apiServerCIDRs: ['192.0.2.0/24'] },
+      monitoring,
+      rbac,
+    }),
+  );
+  const objects = parseManifests(all.stdout);
+  t.match(tally(objects.map(({ kind }) => kind)), {
+    DaemonSet: 1,
+    ValidatingAdmissionPolicy: 1,
+    NetworkPolicy: 1,
+    Certificate: 2,
+    ServiceMonitor: 1,
+    PrometheusRule: 1,
+    ConfigMap: 1,
+  });
+  await world.namespace('berth-system', {});
+  const builtIn = objects.filter(
+    ({ apiVersion, kind }) => !/coreos|cert-manager/.test(apiVersion) && kind !== 'RoleBinding',
+  );
+  await t.resolves(
+    sandbox.applier.apply(builtIn, { query: { dryRun: 'All', fieldValidation: 'Strict' } }),
+    'the API server accepts them',
+  );
+  t.notMatch(JSON.stringify(objects.filter(({ kind }) => kind === 'ClusterRole')), /secrets/);
+  t.match((await helm('template', 'berth', 'charts/berth', '--set', 'replica=3')).stderr, /replica/);
+});
 
 await t.test(
   'helm install: replicas that start together agree on one authority, and berth doctor is content',
@@ -203,7 +200,11 @@ await t.test(
         .join(),
       /"level":"error"/,
     );
-    t.equal((await (await world.tenant(t, 'team')).claims('team')).length, 0, 'a tenant may read its claims');
+    t.equal(
+      (await (await world.tenant(t, 'team')).claims('team')).length,
+      0,
+      'a tenant may read its quota claims',
+    );
   },
 );
 
@@ -231,7 +232,7 @@ await t.test('a renewal of the authority under load fails no call', (t) =>
   }),
 );
 
-await t.test('W7: on SIGTERM a replica turns unready first, keeps answering, and exits', (t) =>
+await t.test('on SIGTERM a replica turns unready first, keeps answering, and exits', (t) =>
   underLoad(t, async () => {
     const [replica] = serving();
     const stopped = stop(replica);
@@ -313,7 +314,7 @@ await t.test('the off switch admits everything, and helm upgrade turns Berth on 
 });
 
 await t.test(
-  "W2: with the user's own Secret, a certificate is swapped under load, and a broken pair is passed over",
+  "with the user's own Secret, a certificate is swapped under load, and a broken pair is passed over",
   async (t) => {
     let versions = 0;
     const mount = ({ cert, key }) => {

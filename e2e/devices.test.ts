@@ -38,24 +38,29 @@ const test = (name, ns, allowances, body) =>
     await emptyNamespace(ns);
   });
 
-test('D1: one total over extended resources and a shared DRA claim', 'd1', { gpu: 4 }, async (t, ns) => {
-  const sharers = range(3).map((i) => pod(ns, `sharer-${i}`, { claims: ['shared'] }));
-  await world.mustCreate(pod(ns, 'plugin', { gpus: 2 }), draClaim(ns, 'shared', [gpus(2)]), ...sharers);
-  for (const sharer of sharers) await world.nodeOf(sharer);
-  t.equal(await world.used(ns), 4);
-  await world.mustCreate(draTemplate(ns, 'one', [gpus(1)]));
-  for (const more of [
-    pod(ns, 'more', { gpus: 1 }),
-    draClaim(ns, 'more', [gpus(1)]),
-    pod(ns, 'more', { templates: ['one'] }),
-  ]) {
-    t.match(await world.create(more), refused('gpu'));
-  }
-});
+test(
+  'extended resources and DRA claims share one total, and a shared DRA claim counts once',
+  'total',
+  { gpu: 4 },
+  async (t, ns) => {
+    const sharers = range(3).map((i) => pod(ns, `sharer-${i}`, { claims: ['shared'] }));
+    await world.mustCreate(pod(ns, 'plugin', { gpus: 2 }), draClaim(ns, 'shared', [gpus(2)]), ...sharers);
+    for (const sharer of sharers) await world.nodeOf(sharer);
+    t.equal(await world.used(ns), 4);
+    await world.mustCreate(draTemplate(ns, 'one', [gpus(1)]));
+    for (const more of [
+      pod(ns, 'more', { gpus: 1 }),
+      draClaim(ns, 'more', [gpus(1)]),
+      pod(ns, 'more', { templates: ['one'] }),
+    ]) {
+      t.match(await world.create(more), refused('gpu'));
+    }
+  },
+);
 
 test(
-  'D2: with no H100 room, a request for one is refused, and any other lands elsewhere',
-  'd2',
+  'with no H100 room, a request for one is refused, and any other lands elsewhere',
+  'no-h100',
   { gpu: 4, 'gpu/h100': 0 },
   async (t, ns) => {
     await world.mustCreate(
@@ -77,24 +82,29 @@ test(
   },
 );
 
-test('D3: alternatives hold the dearest, then what was allocated', 'd3', { gpu: 2 }, async (t, ns) => {
-  const firstAvailable = [
-    { name: 'h100', ...exactly(1, { selector: IS_H100 }) },
-    { name: 'a100', ...exactly(2, { selector: IS_A100 }) },
-  ];
-  await world.mustCreate(draClaim(ns, 'either', [{ name: 'gpu', firstAvailable }]));
-  t.equal(await world.used(ns), 2);
-  await world.mustCreate(pod(ns, 'p', { claims: ['either'], ...ON_H100 }));
-  await eventually(t, () => world.used(ns), 1, 'once the H100 is allocated');
-});
+test(
+  'alternatives cost the dearest of them, and then what was allocated',
+  'alternatives',
+  { gpu: 2 },
+  async (t, ns) => {
+    const firstAvailable = [
+      { name: 'h100', ...exactly(1, { selector: IS_H100 }) },
+      { name: 'a100', ...exactly(2, { selector: IS_A100 }) },
+    ];
+    await world.mustCreate(draClaim(ns, 'either', [{ name: 'gpu', firstAvailable }]));
+    t.equal(await world.used(ns), 2);
+    await world.mustCreate(pod(ns, 'p', { claims: ['either'], ...ON_H100 }));
+    await eventually(t, () => world.used(ns), 1, 'once the H100 is allocated');
+  },
+);
 
-test('D4: All costs the largest node', 'd4', { gpu: 8 }, async (t, ns) => {
+test('a request for All costs the devices of the largest node', 'all', { gpu: 8 }, async (t, ns) => {
   await world.mustCreate(draClaim(ns, 'all', [gpus('All')]));
   t.equal(await world.used(ns), 8);
 });
 
-test('D5: memory is multiplied by the count', 'd5', { gpu: 8, 'gpu/memory': '64Gi' }, async (t, ns) => {
-  const message = 'exceeded quota: Team d5, gpu/memory: requested 80Gi, used 0, limited 64Gi';
+test('memory is multiplied by the count', 'memory', { gpu: 8, 'gpu/memory': '64Gi' }, async (t, ns) => {
+  const message = 'exceeded quota: Team memory, gpu/memory: requested 80Gi, used 0, limited 64Gi';
   t.match(await world.create(pod(ns, 'p', { gpus: 2, ...ON_A100 })), { code: 403, message });
   t.match(await world.create(draClaim(ns, 'c', [gpus(2, { selector: IS_A100 })])), { code: 403, message });
   await world.mustCreate(
@@ -106,8 +116,8 @@ test('D5: memory is multiplied by the count', 'd5', { gpu: 8, 'gpu/memory': '64G
 });
 
 test(
-  "D6: only the scheduler's own extended-resource claim is free, and its pod counts once",
-  'd6',
+  "only the scheduler's own DRA claim for extended resources is free, and its pod counts once",
+  'extended',
   { gpu: 1 },
   async (t, ns) => {
     const tenant = await world.tenant(t, ns);
@@ -141,15 +151,15 @@ test(
       t,
       async () => (await world.claims(ns)).map(({ spec }) => spec.resourceRef.kind),
       ['Pod'],
-      'one claim',
+      'one quota claim',
     );
     t.equal(await world.used(ns), 1);
   },
 );
 
 test(
-  "D7: pods with another tool's gate cost nothing until it lifts it",
-  'd7',
+  "pods with another tool's gate cost nothing until it lifts it",
+  'gated',
   { gpu: 8, 'gpu/h100': 0 },
   async (t, ns) => {
     const gated = range(100).map((i) => pod(ns, `p${i}`, { gpus: 1, gates: ['kueue.x-k8s.io/admission'] }));
@@ -207,7 +217,7 @@ test(
 );
 
 test(
-  'a hand-written claim prepays the DRA claims of the pod that it names',
+  'a reservation prepays the DRA claims of the pod that it names',
   'prepaid',
   { gpu: 2 },
   async (t, ns) => {
@@ -228,8 +238,8 @@ test(
 );
 
 test(
-  'W4: a NIC that a later webhook adds is annotated, and the pod is charged once',
-  'w4',
+  'a NIC that a later webhook adds is annotated, and the pod is charged once',
+  'reinvoked',
   { gpu: 1 },
   async (t, ns) => {
     const patch = ['requests', 'limits'].map((list) => ({
@@ -250,8 +260,8 @@ test(
 );
 
 test(
-  'W8: a manifest that Berth changed can be applied twice, either way',
-  'w8',
+  'a manifest that Berth changed can be applied twice, either way',
+  'reapplied',
   { gpu: 8, 'gpu/h100': 0 },
   async (t, ns) => {
     const nodeSelectorTerms = [{ matchExpressions: [{ key: 'zone', operator: 'DoesNotExist' }] }];
@@ -280,61 +290,66 @@ test(
   },
 );
 
-test('the guards hold against a tenant with the edit role', 'guards', { gpu: 4 }, async (t, ns) => {
-  const tenant = await world.tenant(t, ns);
-  const forged = {
-    annotations: { 'berth.dev/locality': 'forged', 'berth.dev/deferred': 'true', 'berth.dev/x': 'y' },
-    labels: { 'berth.dev/x': 'y' },
-  };
-  const reserved = ({ metadata }) =>
-    JSON.stringify(
-      Object.entries({ ...metadata.annotations, ...metadata.labels }).filter(([key]) =>
-        /^berth.dev\/(locality|deferred|x)/.test(key),
-      ),
+test(
+  "a tenant with the edit role cannot forge Berth's keys, free an allocated DRA claim or write a status",
+  'guards',
+  { gpu: 4 },
+  async (t, ns) => {
+    const tenant = await world.tenant(t, ns);
+    const forged = {
+      annotations: { 'berth.dev/locality': 'forged', 'berth.dev/deferred': 'true', 'berth.dev/x': 'y' },
+      labels: { 'berth.dev/x': 'y' },
+    };
+    const reserved = ({ metadata }) =>
+      JSON.stringify(
+        Object.entries({ ...metadata.annotations, ...metadata.labels }).filter(([key]) =>
+          /^berth.dev\/(locality|deferred|x)/.test(key),
+        ),
+      );
+    const paired = pod(ns, 'paired', { gpus: 1, requests: { 'rdma/ib': 1 }, metadata: forged });
+    const created = reserved((await tenant.create(paired)).object);
+    t.match(
+      created,
+      /^\[\["berth.dev\/locality","{\\"policy\\":\\"pairs[^\]]*\][^\]]*"\]\]$/,
+      'values are overwritten on create',
     );
-  const paired = pod(ns, 'paired', { gpus: 1, requests: { 'rdma/ib': 1 }, metadata: forged });
-  const created = reserved((await tenant.create(paired)).object);
-  t.match(
-    created,
-    /^\[\["berth.dev\/locality","{\\"policy\\":\\"pairs[^\]]*\][^\]]*"\]\]$/,
-    'values are overwritten on create',
-  );
-  t.equal(
-    reserved((await tenant.patch(paired, { metadata: forged })).object),
-    created,
-    'and restored on update',
-  );
-  t.equal(
-    reserved((await tenant.patch(paired, { metadata: { annotations: null } })).object),
-    created,
-    'even when removed',
-  );
+    t.equal(
+      reserved((await tenant.patch(paired, { metadata: forged })).object),
+      created,
+      'and restored on update',
+    );
+    t.equal(
+      reserved((await tenant.patch(paired, { metadata: { annotations: null } })).object),
+      created,
+      'even when removed',
+    );
 
-  const claim = draClaim(ns, 'c', [gpus(1)], { metadata: forged });
-  t.equal(reserved((await tenant.create(claim)).object), '[]', 'a claim cannot defer itself');
-  await tenant.mustCreate(pod(ns, 'user', { claims: ['c'] }));
-  await world.nodeOf(pod(ns, 'user'));
-  await tenant.remove(claim);
-  t.match(await tenant.patch(claim, { metadata: { finalizers: null } }), {
-    code: 422,
-    message: 'metadata.finalizers: cannot be removed while devices are allocated',
-  });
-  t.strictSame((await world.get(claim)).metadata.finalizers, [DELETE_PROTECTION]);
-  await tenant.remove(pod(ns, 'user'));
-  await eventually(
-    t,
-    () => world.get(claim),
-    undefined,
-    'Kubernetes itself still can, once the pod has gone',
-  );
+    const claim = draClaim(ns, 'c', [gpus(1)], { metadata: forged });
+    t.equal(reserved((await tenant.create(claim)).object), '[]', 'a DRA claim cannot defer itself');
+    await tenant.mustCreate(pod(ns, 'user', { claims: ['c'] }));
+    await world.nodeOf(pod(ns, 'user'));
+    await tenant.remove(claim);
+    t.match(await tenant.patch(claim, { metadata: { finalizers: null } }), {
+      code: 422,
+      message: 'metadata.finalizers: cannot be removed while devices are allocated',
+    });
+    t.strictSame((await world.get(claim)).metadata.finalizers, [DELETE_PROTECTION]);
+    await tenant.remove(pod(ns, 'user'));
+    await eventually(
+      t,
+      () => world.get(claim),
+      undefined,
+      'Kubernetes itself still can, once the pod has gone',
+    );
 
-  const bucket = await world.bucket(ns);
-  t.equal((await tenant.patch(bucket, { status: { holds: [] } }, 'status')).code, 403);
-  t.equal((await tenant.patch(reservation(ns, 'any', {}), { status: {} }, 'status')).code, 403);
-});
+    const bucket = await world.bucket(ns);
+    t.equal((await tenant.patch(bucket, { status: { holds: [] } }, 'status')).code, 403);
+    t.equal((await tenant.patch(reservation(ns, 'any', {}), { status: {} }, 'status')).code, 403);
+  },
+);
 
 test(
-  'a claim is kept off an exhausted model that joins the cluster later',
+  'a DRA claim is kept off an exhausted model that joins the cluster later',
   'later',
   { gpu: 1, 'gpu/h100': 0 },
   async (t, ns) => {
@@ -360,7 +375,7 @@ test(
       t,
       async () => (await world.condition(user))?.message,
       /cannot allocate all claims/,
-      'the scheduler honours the guard',
+      'the scheduler honours the exclusion selector',
     );
   },
 );

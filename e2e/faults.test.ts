@@ -100,7 +100,7 @@ async function exactAtRest(t) {
     t,
     state,
     { unaccounted: 0, claimsMatch: true, holds: [] },
-    'usage and claims equal the live pods',
+    'usage and quota claims equal the live pods',
     90_000,
   );
 }
@@ -130,22 +130,25 @@ await t.test('a replica that is told to stop returns its blocks first', async (t
   await carriesOn(t);
 });
 
-await t.test('a replica is killed', async (t) => {
-  const replica = await replicaThat(false);
-  await untilBothHaveBlocks();
-  await replica.process.stop();
-  const rest = await restOfAmple();
-  const answer = async () => (await world.createOnce(rest)).message;
-  await eventually(t, answer, /^waiting for another replica to return the room/, 'its block stays');
-  await carriesOn(t);
-});
+await t.test(
+  "the limit holds when a replica is killed, and that replica's block stays set aside",
+  async (t) => {
+    const replica = await replicaThat(false);
+    await untilBothHaveBlocks();
+    await replica.process.stop();
+    const rest = await restOfAmple();
+    const answer = async () => (await world.createOnce(rest)).message;
+    await eventually(t, answer, /^waiting for another replica to return the room/, 'its block stays');
+    await carriesOn(t);
+  },
+);
 
-await t.test('the leader is killed', async (t) => {
+await t.test('the limit holds, and pods are admitted, when the leader is killed', async (t) => {
   await (await replicaThat(true)).process.stop();
   await carriesOn(t);
 });
 
-await t.test('an API server restarts', async (t) => {
+await t.test('the limit holds, and pods are admitted, while an API server restarts', async (t) => {
   const server = plane.apiServers[1];
   await server.process.stop();
   await carriesOn(t);
@@ -153,25 +156,28 @@ await t.test('an API server restarts', async (t) => {
   await carriesOn(t);
 });
 
-await t.test('a watch stalls, and the leader is frozen past the hold time', async (t) => {
-  const leader = await replicaThat(true);
-  const proxy = proxies[1 - replicas.indexOf(leader)];
-  const watches = () => proxy.requests.filter((line) => /\/pods\?.*watch=true/.test(line)).length;
-  const before = watches();
-  proxy.stalled = /\/pods\?/;
-  await endures(t);
-  proxy.stalled = undefined;
+await t.test(
+  'the limit holds through a stalled watch, and a leader frozen past the hold time is replaced',
+  async (t) => {
+    const leader = await replicaThat(true);
+    const proxy = proxies[1 - replicas.indexOf(leader)];
+    const watches = () => proxy.requests.filter((line) => /\/pods\?.*watch=true/.test(line)).length;
+    const before = watches();
+    proxy.stalled = /\/pods\?/;
+    await endures(t);
+    proxy.stalled = undefined;
 
-  process.kill(leader.process.pid, 'SIGSTOP');
-  const thaw = Date.now() + HOLD_TIME + 3000;
-  await waitFor('the stalled watch to be replaced', () => watches() > before);
-  await waitFor('the hold time to pass', () => Date.now() > thaw);
-  process.kill(leader.process.pid, 'SIGCONT');
-  await carriesOn(t);
-  t.not(await replicaThat(true), leader, 'the other replica has taken over');
-});
+    process.kill(leader.process.pid, 'SIGSTOP');
+    const thaw = Date.now() + HOLD_TIME + 3000;
+    await waitFor('the stalled watch to be replaced', () => watches() > before);
+    await waitFor('the hold time to pass', () => Date.now() > thaw);
+    process.kill(leader.process.pid, 'SIGCONT');
+    await carriesOn(t);
+    t.not(await replicaThat(true), leader, 'the other replica has taken over');
+  },
+);
 
-await t.test('afterwards usage and claims are exact', async (t) => {
+await t.test('after the faults, usage and quota claims are exact', async (t) => {
   await exactAtRest(t);
   t.equal(lists, 1, 'the judge missed no event');
 });
@@ -181,7 +187,7 @@ await t.test("the killed replica's block expires, and its room can be had", asyn
   t.equal((await world.create(await restOfAmple())).code, 200);
 });
 
-await t.test('a bucket and some claims are deleted by hand', async (t) => {
+await t.test('a bucket and quota claims that are deleted by hand come back exact', async (t) => {
   load = churn();
   await carriesOn(t);
   for (const { metadata } of (await world.claims(ns)).slice(-5))

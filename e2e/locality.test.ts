@@ -62,7 +62,7 @@ async function place(world, ns, requests, whileRunning = async () => {}) {
   await whileRunning(object);
   await world.remove(object);
   await waitFor(
-    'its claim to go',
+    'its DRA claim to go',
     async () => (await world.admin.list(DRA_CLAIMS, { namespace: ns })).length === 0,
   );
   const results = claim.status.allocation.devices.results
@@ -85,7 +85,7 @@ async function become(slices, numaAttribute = DRANET_NUMA) {
   );
 }
 
-t.test('L1: 4 GPUs and 4 NICs make 4 aligned pairs, and none without Berth', async (t) => {
+t.test('4 GPUs and 4 NICs make 4 aligned pairs, and none without Berth', async (t) => {
   const four = [gpus(4), nics(4)];
   const without = await place(world, 'none', four);
   t.strictSame(
@@ -137,7 +137,7 @@ t.test('berth topology shows what is free, and who holds the rest', async (t) =>
   });
 });
 
-t.test('L5: Require refuses 5 GPUs on one NUMA node of 4', async (t) => {
+t.test('Require refuses 5 GPUs on one NUMA node of 4', async (t) => {
   const policy = localityPolicy({ devices: ['gpu'], align: ['NUMA'], mode: 'Require' }, 'a-alone');
   await world.enforce(policy);
   t.match(await ask(world, 'none', [gpus(5)]), {
@@ -149,7 +149,7 @@ t.test('L5: Require refuses 5 GPUs on one NUMA node of 4', async (t) => {
   await world.remove(policy);
 });
 
-t.test('the examples do what they say', async (t) => {
+t.test('the pods of the locality examples are bound with the annotations that they promise', async (t) => {
   await world.namespace('speech');
   for (const file of ['locality-pairs.yaml', 'locality-downward-api.yaml', 'locality-nri-plugins.yaml']) {
     const objects = readExample(file);
@@ -163,10 +163,10 @@ t.test('the examples do what they say', async (t) => {
     await world.remove(objects.at(-1));
   }
   await world.remove(localityPolicy({}, 'gpu-with-nic'), localityPolicy({}, 'cpu-strict'));
-  await eventually(t, () => world.admin.list(DRA_CLAIMS), [], 'their claims go');
+  await eventually(t, () => world.admin.list(DRA_CLAIMS), [], 'their DRA claims go');
 });
 
-t.test('L2: 4 GPUs and 2 NICs on a machine with two GPUs to a root make two groups', async (t) => {
+t.test('4 GPUs and 2 NICs on a machine with two GPUs to a root make two groups', async (t) => {
   await become(p4d('n'));
   const { results, placement } = await place(world, 'prefer', [gpus(4), nics(2)]);
   t.strictSame(
@@ -179,7 +179,7 @@ t.test('L2: 4 GPUs and 2 NICs on a machine with two GPUs to a root make two grou
 });
 
 t.test(
-  'L3: where nothing can be met, Prefer schedules and reports the truth, and Require names the missing attribute',
+  'where nothing can be met, Prefer schedules and reports the truth, and Require names the missing attribute',
   async (t) => {
     await become(gb200('n'));
     const cause = 'NUMA: no gpu device publishes resource.kubernetes.io/numaNode';
@@ -189,26 +189,23 @@ t.test(
   },
 );
 
-t.test(
-  'L4: drivers that name NUMA differently get no NUMA constraint, and each device its node',
-  async (t) => {
-    const ownName = range(8).map((i) =>
-      nicDevice(`nic-${i}`, { root: i, numa: i >> 2, numaAttribute: DRANET_NUMA }),
-    );
-    await become([pairedSlices('n', H100, 8)[0], sliceOf('n', NIC_DRIVER, ownName)]);
-    const { claim, placement } = await place(world, 'prefer', [gpus(1), nics(1)]);
-    t.strictSame(
-      claim.spec.devices.constraints.map(({ matchAttribute }) => matchAttribute),
-      ['resource.kubernetes.io/pcieRoot'],
-    );
-    t.strictSame(
-      placement.devices.map(({ numaNode }) => numaNode),
-      [0, 0],
-    );
-  },
-);
+t.test('drivers that name NUMA differently get no NUMA constraint, and each device its node', async (t) => {
+  const ownName = range(8).map((i) =>
+    nicDevice(`nic-${i}`, { root: i, numa: i >> 2, numaAttribute: DRANET_NUMA }),
+  );
+  await become([pairedSlices('n', H100, 8)[0], sliceOf('n', NIC_DRIVER, ownName)]);
+  const { claim, placement } = await place(world, 'prefer', [gpus(1), nics(1)]);
+  t.strictSame(
+    claim.spec.devices.constraints.map(({ matchAttribute }) => matchAttribute),
+    ['resource.kubernetes.io/pcieRoot'],
+  );
+  t.strictSame(
+    placement.devices.map(({ numaNode }) => numaNode),
+    [0, 0],
+  );
+});
 
-t.test('the API server accepts every generated claim as Berth rewrites it', async (t) => {
+t.test('the API server accepts every generated DRA claim as Berth rewrites it', async (t) => {
   for (const { policy, hardware, requests, devices } of fc.sample(claimCase, { ...SEEDED, numRuns: 100 })) {
     const cluster = clusterWith(
       ...PROFILES,

@@ -25,7 +25,7 @@ async function reset() {
   }
 }
 
-await t.test('the first ten minutes: from discover to a first refusal', async (t) => {
+await t.test('what berth discover prints warns at once, and refuses with a grant and Deny', async (t) => {
   const { stdout, stderr } = await world.berth(['discover']);
   const found = parseManifests(stdout);
   t.strictSame([found.map(({ metadata }) => metadata.name), stderr], [['gpu', 'nic', 'gpu-with-nic'], '']);

@@ -32,9 +32,9 @@ const allowReading = (group, resource) =>
 await world.enforce(plainProfile());
 t.jobs = 4;
 
-t.test('C4: a policy that counts pods still counts one that has Succeeded', async (t) => {
-  await world.enforce(registration('pods'), claimPolicy('pods', 'v1 Pod', { pods: 1 }, only('c4')));
-  const ns = await world.team('c4', { gpu: 4, pods: 1 });
+t.test('a policy that counts pods still counts one that has Succeeded', async (t) => {
+  await world.enforce(registration('pods'), claimPolicy('pods', 'v1 Pod', { pods: 1 }, only('succeeded')));
+  const ns = await world.team('succeeded', { gpu: 4, pods: 1 });
   const job = pod(ns, 'job', {
     restartPolicy: 'Never',
     containers: [container('main', { [GPU]: 4 }, { command: ['sleep', '0'] })],
@@ -48,16 +48,16 @@ t.test('C4: a policy that counts pods still counts one that has Succeeded', asyn
   );
   t.match(
     (await world.create(pod(ns, 'next'))).message,
-    /^exceeded quota: Team c4, pods: requested 1, used 1, limited 1/,
+    /^exceeded quota: Team succeeded, pods: requested 1, used 1, limited 1/,
   );
 });
 
-t.test('C7: a resize is refused past the limit, and shrinks only once its status follows', async (t) => {
+t.test('a resize is refused past the limit, and shrinks only once its status follows', async (t) => {
   await world.enforce(
     registration('cpu'),
-    claimPolicy('cpu', 'v1 Pod', { cpu: "{{ podRequests[?'cpu'].orValue(quantity('0')) }}" }, only('c7')),
+    claimPolicy('cpu', 'v1 Pod', { cpu: "{{ podRequests[?'cpu'].orValue(quantity('0')) }}" }, only('resize')),
   );
-  const ns = await world.team('c7', { cpu: 4 });
+  const ns = await world.team('resize', { cpu: 4 });
   const node = simulatedNode('by-hand');
   delete node.metadata.labels[SIMULATED];
   await addNode(world.admin, node);
@@ -83,7 +83,7 @@ t.test('C7: a resize is refused past the limit, and shrinks only once its status
   t.equal((await report(2)).code, 200);
   t.match(await resize(6), {
     code: 403,
-    message: 'exceeded quota: Team c7, cpu: requested 4, used 2, limited 4',
+    message: 'exceeded quota: Team resize, cpu: requested 4, used 2, limited 4',
   });
   t.equal((await resize(1)).code, 200);
   t.match((await world.create(pod(ns, 'next', { requests: { cpu: 3 } }))).message, /used 2,/);
@@ -93,15 +93,15 @@ t.test('C7: a resize is refused past the limit, and shrinks only once its status
   await eventually(t, () => world.used(ns, 'cpu'), '1500m', 'a fraction shows as a quantity');
 });
 
-t.test('C8: a kind that cannot be listed stops only its own policy, until the rule is added', async (t) => {
-  const policy = claimPolicy('services', 'v1 Service', { services: 1 }, only('c8'));
+t.test('a kind that cannot be listed stops only its own policy, until the rule is added', async (t) => {
+  const policy = claimPolicy('services', 'v1 Service', { services: 1 }, only('unlistable'));
   await world.apply(registration('services'), policy);
   await eventually(t, () => world.reason(policy), 'MissingPermission', 'the policy is not Ready');
   t.equal(
     (await world.condition(policy)).message,
     'not permitted to list services; add the rule {apiGroups: [""], resources: [services], verbs: [list]} to its role',
   );
-  const ns = await world.team('c8', { gpu: 1, services: 1 });
+  const ns = await world.team('unlistable', { gpu: 1, services: 1 });
   const service = {
     apiVersion: 'v1',
     kind: 'Service',
@@ -163,7 +163,7 @@ t.test(
       t,
       async () => (await world.claims(ns)).map(({ status }) => status?.allocations[0].consumer.name).sort(),
       ['maps', 'sponsor'],
-      'one claim a policy',
+      'one quota claim a policy',
     );
     t.match(await world.patch(map, { data: { size: 'lots' } }), {
       code: 422,
@@ -199,7 +199,7 @@ t.test(
   },
 );
 
-t.test('scale is charged by the template', async (t) => {
+t.test('a write to the scale subresource is charged as the whole scaled object', async (t) => {
   const amount = '{{ trigger.spec.replicas * size(trigger.spec.template.spec.containers) }}';
   await world.enforce(
     registration('containers'),
@@ -270,12 +270,12 @@ t.test(
       { namespace: 'berth-system' },
     );
     await world.mustCreate(pool('first', 2), prepaid);
-    await eventually(t, () => world.reason(prepaid), 'QuotaAvailable', 'a hand-written claim');
+    await eventually(t, () => world.reason(prepaid), 'QuotaAvailable', 'a reservation');
     t.equal((await world.patch(pool('first'), { spec: { replicas: 3 } }, 'scale')).code, 403);
     t.equal((await world.create(pool('later', 1))).code, 200);
     const claimed = async () =>
       (await world.claims('berth-system')).map(({ spec }) => spec.resourceRef.name).sort();
-    await eventually(t, claimed, ['first', 'later'], "claims are in Berth's namespace");
+    await eventually(t, claimed, ['first', 'later'], "quota claims are in Berth's namespace");
 
     await world.remove(crd, prepaid);
     await eventually(t, () => world.reason(policy), 'ValidationFailed', 'removed');
@@ -320,7 +320,7 @@ t.test('a grant starts and ends on time, with no other event', async (t) => {
   const waiting = reservation(ns, 'waiting', { gpu: 1 });
   await world.mustCreate(timed, waiting);
   await eventually(t, () => world.reason(timed), 'NotYetValid', 'before');
-  await eventually(t, () => world.reason(waiting), 'QuotaAvailable', 'a denied claim is retried');
+  await eventually(t, () => world.reason(waiting), 'QuotaAvailable', 'a denied reservation is retried');
   t.ok(Date.now() >= start);
   await eventually(t, () => world.reason(timed), 'Expired', 'after');
   t.ok(Date.now() >= end);
@@ -372,7 +372,12 @@ t.test('kubectl shows each kind with its columns and short names', async (t) => 
     /LIMIT ALLOCATED AVAILABLE CLAIMS OVER-LIMIT AGE\n\S+ Team columns gpu 2 1 1 1 False/,
     'buckets',
   );
-  await eventually(t, () => table('quotaclaims', '-n', ns), /Pod p0 gpu 1 True QuotaAvailable/, 'claims');
+  await eventually(
+    t,
+    () => table('quotaclaims', '-n', ns),
+    /Pod p0 gpu 1 True QuotaAvailable/,
+    'quota claims',
+  );
   t.match(await table('dprof'), /gpu Enforced Deny True Ready/);
   t.match(await table('berth', '-n', ns), /resourcegrant.berth.dev\/columns Team columns True GrantActive/);
   t.equal((await world.kubectl(['get', 'lpol,qgrant,qclaim,rreg,claimpol,grantpol'])).code, 0);

@@ -41,13 +41,13 @@ const told = (t, ns, name, cause) =>
   );
 t.jobs = 3;
 
-t.test('D8: a pod is created gated, and released when room appears', async (t) => {
-  const ns = await world.team('d8', { gpu: 2, 'gpu/h100': 0 });
+t.test('a pod is created gated, and released when room appears', async (t) => {
+  const ns = await world.team('gated', { gpu: 2, 'gpu/h100': 0 });
   await world.mustCreate(pod(ns, 'first', { gpus: 2 }));
   await expectReleased(t, ns, 'first');
   const { object } = await world.create(pod(ns, 'second', { gpus: 1 }));
   t.strictSame(object.spec.schedulingGates, [{ name: 'berth.dev/quota' }]);
-  await told(t, ns, 'second', /^waiting for room: Team d8, gpu: requested 1, used 2, limited 2$/);
+  await told(t, ns, 'second', /^waiting for room: Team gated, gpu: requested 1, used 2, limited 2$/);
   t.equal(
     (await world.patch(object, { spec: { schedulingGates: null } })).code,
     403,

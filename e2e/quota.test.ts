@@ -28,8 +28,8 @@ await world.enforce(
   localityPolicy({ annotations: { 'example.com/team': '{{ namespaceObject.metadata.labels.team }}' } }),
 );
 
-await t.test('C1: 200 pods at once against a limit of 100 store exactly 100', async (t) => {
-  const ns = await world.team('c1', { gpu: 100 });
+await t.test('200 pods at once against a limit of 100 store exactly 100', async (t) => {
+  const ns = await world.team('burst', { gpu: 100 });
   const unschedulable = { gpus: 1, nodeSelector: { pool: 'none' } };
   const results = await Promise.all(
     range(200).map((i) => world.onServer(i).create(pod(ns, `p${i}`, unschedulable))),
@@ -38,11 +38,11 @@ await t.test('C1: 200 pods at once against a limit of 100 store exactly 100', as
   t.ok(
     results.every(
       ({ message }) =>
-        !message || message.startsWith('exceeded quota: Team c1, gpu: requested 1, used 100, limited 100'),
+        !message || message.startsWith('exceeded quota: Team burst, gpu: requested 1, used 100, limited 100'),
     ),
   );
   t.equal((await world.pods(ns)).length, 100);
-  await eventually(t, async () => (await world.claims(ns)).length, 100, 'each pod gets a claim');
+  await eventually(t, async () => (await world.claims(ns)).length, 100, 'each pod gets a quota claim');
   await eventually(t, async () => (await world.bucket(ns)).status.holds, [], 'an idle bucket empties');
 });
 
@@ -72,8 +72,8 @@ t.jobs = 4;
 const together = [];
 const test = (name, body) => together.push(t.test(name, body));
 
-test('C3: a pod that another webhook refuses is not charged twice, and its room returns', async (t) => {
-  const ns = await world.team('c3', { gpu: 2 });
+test('a pod that another webhook refuses is not charged twice, and its room returns', async (t) => {
+  const ns = await world.team('other-webhook', { gpu: 2 });
   await addWebhook(t, world, 'Validating', { team: ns }, ({ object }) =>
     object.metadata.labels?.refuse ? { allowed: false, status: { code: 400, message: 'not today' } } : {},
   );
@@ -90,7 +90,7 @@ test('C3: a pod that another webhook refuses is not charged twice, and its room 
   );
   t.match(await world.createOnce(pod(ns, 'b', { gpus: 1 })), {
     code: 429,
-    message: /^waiting for \d admitted writes? to settle in Team c3, gpu; retry$/,
+    message: /^waiting for \d admitted writes? to settle in Team other-webhook, gpu; retry$/,
   });
   await eventually(
     t,
@@ -102,8 +102,8 @@ test('C3: a pod that another webhook refuses is not charged twice, and its room 
   t.equal((await world.create(pod(ns, 'b', { gpus: 1 }))).code, 200);
 });
 
-test('C5: a pod on a dead node is charged until its deadline, and free after it', async (t) => {
-  const ns = await world.team('c5', { gpu: 1 });
+test('a pod on a dead node is charged until its deadline, and free after it', async (t) => {
+  const ns = await world.team('dead-node', { gpu: 1 });
   const node = simulatedNode('dead');
   delete node.metadata.labels[SIMULATED];
   await addNode(world.admin, node);
@@ -120,8 +120,8 @@ test('C5: a pod on a dead node is charged until its deadline, and free after it'
   );
 });
 
-test('C2: creating a name that exists is AlreadyExists, and takes no room', async (t) => {
-  const ns = await world.team('c2', { gpu: 2 });
+test('creating a name that exists is AlreadyExists, and takes no room', async (t) => {
+  const ns = await world.team('name-taken', { gpu: 2 });
   await world.mustCreate(pod(ns, 'a', { gpus: 1 }));
   for (const i of range(5)) {
     const again = await world.onServer(i).createOnce(pod(ns, 'a', { gpus: 1 + (i % 3) }));
@@ -131,8 +131,8 @@ test('C2: creating a name that exists is AlreadyExists, and takes no room', asyn
   t.equal((await world.createOnce(pod(ns, 'b', { gpus: 1 }))).code, 200);
 });
 
-test('C4: a pod that has Succeeded and is kept holds no GPUs', async (t) => {
-  const ns = await world.team('c4', { gpu: 4 });
+test('a pod that has Succeeded and is kept holds no GPUs', async (t) => {
+  const ns = await world.team('succeeded', { gpu: 4 });
   const job = pod(ns, 'job', {
     restartPolicy: 'Never',
     containers: [container('main', { [GPU]: 4 }, { command: ['sleep', '2'] })],
@@ -141,11 +141,11 @@ test('C4: a pod that has Succeeded and is kept holds no GPUs', async (t) => {
   t.equal(await world.used(ns), 4);
   await eventually(t, async () => (await world.get(job)).status.phase, 'Succeeded', 'the pod ends');
   await eventually(t, () => world.used(ns), 0, 'its GPUs are free');
-  await eventually(t, () => world.claims(ns), [], 'its claim is removed');
+  await eventually(t, () => world.claims(ns), [], 'its quota claim is removed');
 });
 
-test('C6: init containers and sidecars count as the scheduler counts them', async (t) => {
-  const ns = await world.team('c6', { gpu: 8 });
+test('init containers and sidecars count as the scheduler counts them', async (t) => {
+  const ns = await world.team('sidecars', { gpu: 8 });
   const initContainers = [
     container('a', { [GPU]: 1 }),
     container('b', { [GPU]: 1 }, { restartPolicy: 'Always' }),
@@ -155,8 +155,8 @@ test('C6: init containers and sidecars count as the scheduler counts them', asyn
   t.equal(await world.used(ns), 3);
 });
 
-test('C10: a dry run gives the true verdict and writes nothing', async (t) => {
-  const ns = await world.team('c10', { gpu: 2 });
+test('a dry run gives the true verdict and writes nothing', async (t) => {
+  const ns = await world.team('dry-run', { gpu: 2 });
   const { metadata } = await waitFor(
     'the bucket',
     async () => (await world.used(ns)) === 0 && world.bucket(ns),
@@ -164,14 +164,14 @@ test('C10: a dry run gives the true verdict and writes nothing', async (t) => {
   t.equal((await world.create(pod(ns, 'fits', { gpus: 2 }), DRY_RUN)).code, 200);
   t.match(await world.create(pod(ns, 'big', { gpus: 3 }), DRY_RUN), {
     code: 403,
-    message: 'exceeded quota: Team c10, gpu: requested 3, used 0, limited 2',
+    message: 'exceeded quota: Team dry-run, gpu: requested 3, used 0, limited 2',
   });
   t.equal((await world.bucket(ns)).metadata.resourceVersion, metadata.resourceVersion);
   t.strictSame([await world.claims(ns), await world.events(ns, 'QuotaExceeded')], [[], []]);
 });
 
-test('C11: a grant for a misspelt type warns, and is not Active', async (t) => {
-  const misspelt = grant('c11', { gpus: 1 });
+test('a grant for a misspelt type warns, and is not Active', async (t) => {
+  const misspelt = grant('misspelt', { gpus: 1 });
   const { warnings } = await world.create(misspelt);
   t.strictSame(warnings, [
     'no DeviceProfile or ResourceRegistration registers the type "gpus"; did you mean "gpu"?',
@@ -180,8 +180,8 @@ test('C11: a grant for a misspelt type warns, and is not Active', async (t) => {
   t.match(await world.condition(misspelt), { type: 'Active', status: 'False', message: warnings[0] });
 });
 
-test('C12: pods from before the profile are counted, get claims and are not evicted', async (t) => {
-  const ns = await world.namespace('c12');
+test('pods from before the profile are counted, get quota claims and are not evicted', async (t) => {
+  const ns = await world.namespace('existing');
   const tpu = (name) => pod(ns, name, { requests: { 'example.com/tpu': 2 } });
   await world.mustCreate(tpu('a'), tpu('b'));
   await world.enforce(ownProfile('tpu'), grant(ns, { tpu: 3 }));
@@ -189,7 +189,7 @@ test('C12: pods from before the profile are counted, get claims and are not evic
     t,
     async () => (await world.claims(ns)).map(({ spec }) => spec.resourceRef.name).sort(),
     ['a', 'b'],
-    'claims',
+    'quota claims',
   );
   await eventually(t, async () => (await world.bucket(ns, 'tpu'))?.status?.limit, 3, 'the bucket');
   t.match((await world.bucket(ns, 'tpu')).status, {
@@ -203,21 +203,21 @@ test('C12: pods from before the profile are counted, get claims and are not evic
   await eventually(
     t,
     async () => (await world.events('default', 'OverLimit')).map(({ message }) => message).join(),
-    /Team c12, tpu: used 4/,
+    /Team existing, tpu: used 4/,
     'an Event',
   );
 });
 
-test('D9: a pod that asks for 0 of a device is left alone', async (t) => {
-  const ns = await world.team('d9', { gpu: 0 });
+test('a pod that asks for 0 of a device is left alone', async (t) => {
+  const ns = await world.team('zero', { gpu: 0 });
   const { code, object } = await world.create(pod(ns, 'p', { gpus: 0, requests: { 'rdma/ib': 0 } }));
   t.equal(code, 200);
   t.notOk(object.metadata.annotations);
   t.notOk(object.spec.tolerations.some(({ key }) => key === GPU));
 });
 
-test('W5: annotations are kept, whatever their keys, and win over those of the policy', async (t) => {
-  const ns = await world.team('w5', { gpu: 8 });
+test('annotations are kept, whatever their keys, and win over those of the policy', async (t) => {
+  const ns = await world.team('annotated', { gpu: 8 });
   const cases = [undefined, {}, { 'a.example/b': 'x~0/y', constructor: 'z' }, { 'example.com/team': 'mine' }];
   for (const [i, annotations] of cases.entries()) {
     const { object } = await world.create(
@@ -227,7 +227,7 @@ test('W5: annotations are kept, whatever their keys, and win over those of the p
       '{"policy":"pairs","devices":{"gpu":1,"nic":1},"align":["PCIeRoot","NUMA"],"mode":"Prefer"}';
     t.hasStrict(object.metadata.annotations, {
       'berth.dev/locality': locality,
-      'example.com/team': 'w5',
+      'example.com/team': 'annotated',
       ...annotations,
     });
     t.strictSame(object.spec.tolerations.at(-1), { key: GPU, operator: 'Exists', effect: 'NoSchedule' });
@@ -270,7 +270,7 @@ test('Warn admits, warns and counts', async (t) => {
   await eventually(t, () => world.used(ns, 'fpga'), 2, 'it is counted');
 });
 
-test('a hand-written claim prepays its pod, and a denied one is granted when room appears', async (t) => {
+test('a reservation prepays its pod, and a denied one is granted when room appears', async (t) => {
   const ns = await world.team('prepaid', { gpu: 4 });
   const [first, second] = [
     reservation(ns, 'first', { gpu: 4 }, 'trainer'),
@@ -326,29 +326,26 @@ await t.test(
   },
 );
 
-await t.test(
-  'W1: with no replica up, only GPU pods are refused, and they can still be deleted',
-  async (t) => {
-    const ns = await world.team('w1', { gpu: 8 });
-    const held = pod(ns, 'held', { gpus: 1, metadata: { finalizers: ['example.com/hold'] } });
-    await world.mustCreate(held);
-    for (const replica of world.sandbox.replicas) {
-      replica.restarts = false;
-      await replica.process.stop();
-    }
-    t.match(await world.create(pod(ns, 'gpu', { gpus: 1 })), {
-      code: 500,
-      message: /failed calling webhook/,
-    });
-    for (const free of [
-      pod(ns, 'plain'),
-      pod('kube-system', 'gpu', { gpus: 1 }),
-      pod('berth-system', 'gpu', { gpus: 1 }),
-    ]) {
-      t.equal((await world.create(free)).code, 200, `${free.metadata.namespace}/${free.metadata.name}`);
-    }
-    await world.remove(held);
-    t.equal((await world.patch(held, { metadata: { finalizers: null } })).code, 200);
-    t.notOk(await world.get(held));
-  },
-);
+await t.test('with no replica up, only GPU pods are refused, and they can still be deleted', async (t) => {
+  const ns = await world.team('outage', { gpu: 8 });
+  const held = pod(ns, 'held', { gpus: 1, metadata: { finalizers: ['example.com/hold'] } });
+  await world.mustCreate(held);
+  for (const replica of world.sandbox.replicas) {
+    replica.restarts = false;
+    await replica.process.stop();
+  }
+  t.match(await world.create(pod(ns, 'gpu', { gpus: 1 })), {
+    code: 500,
+    message: /failed calling webhook/,
+  });
+  for (const free of [
+    pod(ns, 'plain'),
+    pod('kube-system', 'gpu', { gpus: 1 }),
+    pod('berth-system', 'gpu', { gpus: 1 }),
+  ]) {
+    t.equal((await world.create(free)).code, 200, `${free.metadata.namespace}/${free.metadata.name}`);
+  }
+  await world.remove(held);
+  t.equal((await world.patch(held, { metadata: { finalizers: null } })).code, 200);
+  t.notOk(await world.get(held));
+});

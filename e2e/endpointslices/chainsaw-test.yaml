@@ -2,7 +2,7 @@ apiVersion: chainsaw.kyverno.io/v1alpha1
 kind: Test
 metadata: { name: endpointslices }
 spec:
-  description: EndpointSlices are limited, each under a claim named from trigger.metadata.name. Berth must be allowed to read them.
+  description: EndpointSlices are limited, each under a quota claim named from trigger.metadata.name. Berth must be allowed to read them.
   steps:
     - name: put the policies in force
       try:
@@ -66,7 +66,7 @@ spec:
         - script:
             content: kubectl get qbucket -l berth.dev/consumer-name=$NAMESPACE
             check: { "(contains($stdout, 'ALLOCATED'))": true }
-    - name: a claim goes with its object
+    - name: a quota claim goes with its object
       try:
         - delete: { ref: { apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, name: web } }
         - wait:

@@ -2,7 +2,7 @@ apiVersion: chainsaw.kyverno.io/v1alpha1
 kind: Test
 metadata: { name: prepaid-claim }
 spec:
-  description: A hand-written claim takes the last of the quota, and the pod that it names is still admitted.
+  description: A reservation (a hand-written quota claim) takes the last of the quota, and the pod that it names is still admitted.
   steps:
     - name: put the policies in force
       try:

@@ -63,7 +63,7 @@ t.test('an expression cannot run or grow without bound', async (t) => {
   t.equal(evaluate(`'${'a'.repeat(80)}!'.matches('^(a+)+$')`), false);
 });
 
-t.test('templates', async (t) => {
+t.test('a template expands each expression once, and refuses what cannot be text', async (t) => {
   const render = (text, trigger = SUBJECT) =>
     compileTemplate(compiler, text).render({ trigger: toCel(trigger) });
   t.equal(render('a-{{ trigger.metadata.name }}-{{1+1}}}'), 'a-subject-2}');

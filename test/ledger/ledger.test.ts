@@ -6,7 +6,7 @@ import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
 import { grant, namespace, range, reservation } from '../builders.ts';
 import { BERTH_USER } from '../cluster.ts';
 import { randomRun, runSeeds } from './random-run.ts';
-import { CLAIM, gpuPod, granted, scenario, sized, statusOf } from './scenario.ts';
+import { QUOTA_CLAIM, gpuPod, granted, scenario, sized, statusOf } from './scenario.ts';
 
 const GRANTING = { update: true, subResource: 'status', username: BERTH_USER };
 const holdsIn = (sim, type?) => statusOf(sim, type).holds;
@@ -54,11 +54,11 @@ rule('a refused update withdraws only its own hold', async (t, sim, a) => {
   t.equal(await sim.ask(a, sized('a', 'y', 1)), 429);
 });
 
-rule('a claim made again for another object is a new charge', async (t, sim, a, b) => {
+rule('a reservation made again for another object is a new charge', async (t, sim, a, b) => {
   t.equal(await sim.ask(a, granted(sim.write(reservation('a', 'c', { gpu: 2 }, 'x'))), GRANTING), 200);
   t.equal(await sim.ask(a, gpuPod('x')), 200);
   await sim.run(7000);
-  b.stalled.add(CLAIM);
+  b.stalled.add(QUOTA_CLAIM);
   sim.remove(reservation('a', 'c', {}));
   t.equal(await sim.ask(b, granted(sim.write(reservation('a', 'c', { gpu: 2 }, 'y'))), GRANTING), 403);
 });
@@ -146,7 +146,9 @@ rule("a watermark is an object's version, which a quiet watch reaches", async (t
 
 rule('a kind that cannot be watched stops only the types that it can charge', async (t, sim, a) => {
   const action = { verb: 'watch', group: '', resource: 'configmaps' };
-  a.view.addKind('ConfigMap').setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
+  a.view
+    .addKind('ConfigMap')
+    .setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
   t.equal(await sim.ask(a, gpuPod('x')), 200);
   t.equal(await sim.ask(a, sized('a', 'x', 1)), 503);
 });

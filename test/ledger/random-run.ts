@@ -74,7 +74,7 @@ export async function randomRun(seed) {
   sim.mishap = () => (sim.random() < 0.03 ? pick(['lost request', 'lost reply', 'late']) : undefined);
   await schedule(sim, send);
   Object.assign(sim, calm);
-  // The longest pause or stall, then the expiry of a block that a late write brought, and its census.
+  // The longest pause or stall, then the expiry of a block that a late write brought, and the reclaiming of its room.
   await sim.run(180_000);
   await checkAtRest(sim, requests, limits);
   // Only a block admits a charged create in no time.

@@ -22,7 +22,7 @@ import {
 } from '../builders.ts';
 import { Replica, Simulation } from './simulation.ts';
 
-export const CLAIM = 'ResourceClaim.berth.dev';
+export const QUOTA_CLAIM = 'ResourceClaim.berth.dev';
 export const DRA_CLAIM = 'ResourceClaim.resource.k8s.io';
 
 /** A ConfigMap costs what its data says, in two types. */
@@ -86,7 +86,7 @@ function costs(sim) {
     .all('ConfigMap')
     .map(({ data }) => ({ maps: Number(data.maps), bytes: Number(data.bytes) }));
   const claims = sim
-    .all(CLAIM)
+    .all(QUOTA_CLAIM)
     .filter(({ status }) => status)
     .map(({ metadata, spec }) => ({
       group: spec.resourceRef && `${metadata.namespace}/${spec.resourceRef.name}`,

@@ -2,7 +2,7 @@
 import { BUCKETS } from '../../src/api/allowance-bucket.ts';
 import { kindKey } from '../../src/api/resource.ts';
 import { draClaim, gpus, namespace, ON_A100, ON_H100, pod, range, reservation } from '../builders.ts';
-import { CLAIM, DRA_CLAIM, gpuPod, granted, sized } from './scenario.ts';
+import { QUOTA_CLAIM, DRA_CLAIM, gpuPod, granted, sized } from './scenario.ts';
 import { KINDS } from './simulation.ts';
 
 const newNamespace = (sim) => sim.write(namespace(`n${sim.version}`, { team: 'a' })).metadata.name;
@@ -31,11 +31,11 @@ export async function mixed(sim, send) {
       }),
     );
   const watched = () =>
-    pick([BUCKETS.key, ...KINDS.map(kindKey), 'Pod', 'Pod', 'Pod', CLAIM, DRA_CLAIM, 'ConfigMap']);
+    pick([BUCKETS.key, ...KINDS.map(kindKey), 'Pod', 'Pod', 'Pod', QUOTA_CLAIM, DRA_CLAIM, 'ConfigMap']);
 
   const writes = [
     ...range(5).map(() => createPod),
-    ...['Pod', 'Pod', 'Pod', 'ConfigMap', CLAIM, DRA_CLAIM].map((kind) =>
+    ...['Pod', 'Pod', 'Pod', 'ConfigMap', QUOTA_CLAIM, DRA_CLAIM].map((kind) =>
       withSome(kind, undefined, (object) => sim.remove(object)),
     ),
     withSome(
@@ -87,7 +87,7 @@ export async function mixed(sim, send) {
       if (!sim.get(claim)) sim.write(claim);
     },
     withSome(
-      CLAIM,
+      QUOTA_CLAIM,
       ({ status }) => !status,
       (old) => send(granted(old), { update: true, subResource: 'status' }),
     ),
@@ -99,7 +99,7 @@ export async function mixed(sim, send) {
     () => pick(sim.replicas).relist(watched()),
     () =>
       pick(sim.replicas).relist(
-        pick(['Pod', CLAIM, DRA_CLAIM, 'ConfigMap']),
+        pick(['Pod', QUOTA_CLAIM, DRA_CLAIM, 'ConfigMap']),
         Math.max(20, sim.version - Math.floor(sim.random() * 30)),
       ),
     () => createPod(newNamespace(sim)),

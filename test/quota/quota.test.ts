@@ -12,7 +12,7 @@ const requestsOf = (spec, status?) => podRequests(podSchema.parse({ ...pod('a', 
 const cpu = (amount, more?) => container('main', { cpu: amount }, more);
 const SIDECAR = { restartPolicy: 'Always' };
 
-t.test('the pod formula', async (t) => {
+t.test('a pod asks for what the scheduler would set aside for it', async (t) => {
   const running = (amount, conditions = []) => ({ conditions, containerStatuses: [cpu(amount)] });
   const cases = [
     ['containers add up', { containers: [cpu(1), cpu('500m')] }, undefined, 1500n],
@@ -95,12 +95,12 @@ t.test(
   },
 );
 
-t.test('a claim name depends on the policy and the whole identity of the object', async (t) => {
+t.test('the name of a quota claim depends on the policy and the whole identity of the object', async (t) => {
   const [source, object] = [
     { kind: 'DeviceProfile', name: 'gpu' },
     { kind: 'Pod', namespace: 'vision-serve', name: 'server' },
   ];
-  // Stored claims are found by this name, so it can never change.
+  // Stored quota claims are found by this name, so it can never change.
   t.equal(derivedName(source, object), 'pod-server-2e1f2cbabe0a');
   const others = [
     derivedName({ ...source, kind: 'ClaimCreationPolicy' }, object),

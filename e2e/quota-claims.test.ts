@@ -1,4 +1,4 @@
-// Each row of the table of claim resolutions, and the ledger's answer when the API server fails.
+// Each row of the table of quota claim resolutions, and the ledger's answer when the API server fails.
 import t from 'tap';
 import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
 import {
@@ -29,7 +29,7 @@ await world.enforce(
 );
 const map = (ns, name) => configMap(ns, name, {}, { labels: { counted: 'yes' } });
 const granted = (ns) =>
-  waitFor('a granted claim', async () =>
+  waitFor('a granted quota claim', async () =>
     (await world.claims(ns)).find(({ status, metadata }) => status?.allocations && metadata.labels),
   );
 
@@ -42,34 +42,37 @@ async function counts(t, resolution, act) {
 
 t.afterEach(() => (proxy.fault = () => undefined));
 
-t.test('not_found, then existing_granted: a pod made again under its name reuses its claim', async (t) => {
-  const ns = await world.team('again', { gpu: 2 });
-  const trainer = pod(ns, 'trainer', { gpus: 2 });
-  await counts(t, 'not_found', () => world.mustCreate(trainer));
-  const first = await granted(ns);
-  t.match(first, {
-    metadata: { name: /^pod-trainer-[0-9a-f]{12}$/, labels: { 'berth.dev/auto-created': 'true' } },
-    spec: { requests: [{ resourceType: 'gpu', amount: 2 }], resourceRef: { kind: 'Pod', name: 'trainer' } },
-    status: {
-      observedGeneration: 1,
-      allocations: [
-        { consumer: { kind: 'Team', name: ns }, amount: 2, bucket: (await world.bucket(ns)).metadata.name },
-      ],
-    },
-  });
-  await counts(t, 'existing_granted', async () => {
-    await world.remove(trainer);
-    await world.mustCreate(trainer);
-  });
-  const [second, ...others] = await world.claims(ns);
-  t.strictSame(
-    [second.metadata.uid, second.spec.resourceRef.uid, others],
-    [first.metadata.uid, (await world.get(trainer)).metadata.uid, []],
-  );
-  t.equal(await world.used(ns), 2);
-});
+t.test(
+  'not_found, then existing_granted: a pod made again under its name reuses its quota claim',
+  async (t) => {
+    const ns = await world.team('again', { gpu: 2 });
+    const trainer = pod(ns, 'trainer', { gpus: 2 });
+    await counts(t, 'not_found', () => world.mustCreate(trainer));
+    const first = await granted(ns);
+    t.match(first, {
+      metadata: { name: /^pod-trainer-[0-9a-f]{12}$/, labels: { 'berth.dev/auto-created': 'true' } },
+      spec: { requests: [{ resourceType: 'gpu', amount: 2 }], resourceRef: { kind: 'Pod', name: 'trainer' } },
+      status: {
+        observedGeneration: 1,
+        allocations: [
+          { consumer: { kind: 'Team', name: ns }, amount: 2, bucket: (await world.bucket(ns)).metadata.name },
+        ],
+      },
+    });
+    await counts(t, 'existing_granted', async () => {
+      await world.remove(trainer);
+      await world.mustCreate(trainer);
+    });
+    const [second, ...others] = await world.claims(ns);
+    t.strictSame(
+      [second.metadata.uid, second.spec.resourceRef.uid, others],
+      [first.metadata.uid, (await world.get(trainer)).metadata.uid, []],
+    );
+    t.equal(await world.used(ns), 2);
+  },
+);
 
-t.test('existing_granted: a hand-written claim stands for the pod that it names', async (t) => {
+t.test('existing_granted: a reservation stands for the pod that it names', async (t) => {
   const ns = await world.team('by-hand', { gpu: 2 });
   const claim = reservation(ns, 'mine', { gpu: 2 }, 'trainer');
   await world.mustCreate(claim);
@@ -81,7 +84,7 @@ t.test('existing_granted: a hand-written claim stands for the pod that it names'
   );
 });
 
-const pendingClaim = (ns, name) =>
+const pendingQuotaClaim = (ns, name) =>
   berth(
     'ResourceClaim',
     `map-${name}`,
@@ -89,16 +92,16 @@ const pendingClaim = (ns, name) =>
     { namespace: ns, labels: { 'berth.dev/auto-created': 'true' } },
   );
 
-t.test('delete_failed, then stale_deleted: a claim left pending is replaced', async (t) => {
+t.test('delete_failed, then stale_deleted: a quota claim left pending is replaced', async (t) => {
   const ns = await world.team('stale', { maps: 1 });
   proxy.fault = (line) => (line.startsWith('DELETE /apis/berth.dev') ? 500 : undefined);
-  const { object: stale } = await asBerth.create(pendingClaim(ns, 'a'));
+  const { object: stale } = await asBerth.create(pendingQuotaClaim(ns, 'a'));
   await counts(t, 'delete_failed', () => world.mustCreate(map(ns, 'a')));
   await counts(t, 'stale_deleted', () => (proxy.fault = () => undefined));
   t.not((await granted(ns)).metadata.uid, stale.metadata.uid);
 });
 
-t.test('name_conflict: a claim for another object keeps its name', async (t) => {
+t.test('name_conflict: a quota claim for another object keeps its name', async (t) => {
   const ns = await world.team('conflict', { maps: 2 });
   const { object: squatter } = await world.create(reservation(ns, 'map-a', { maps: 1 }, 'elsewhere'));
   await eventually(t, () => world.reason(squatter), 'QuotaAvailable', 'granted');
@@ -126,9 +129,9 @@ t.test('get_failed: a read that fails is tried again', async (t) => {
   t.equal((await granted(ns)).metadata.name, 'map-a');
 });
 
-t.test('only Berth may label a claim as its own', async (t) => {
+t.test('only Berth may label a quota claim as its own', async (t) => {
   const ns = await world.team('forged', { maps: 1 });
-  t.match(await world.create(pendingClaim(ns, 'a')), {
+  t.match(await world.create(pendingQuotaClaim(ns, 'a')), {
     code: 422,
     message: 'metadata.labels[berth.dev/auto-created]: only Berth may set or remove this',
   });
@@ -144,8 +147,8 @@ t.test('a kind whose API is down holds up no other policy', async (t) => {
   await world.remove(claimPolicy('down', 'metrics.example/v1 Sample', {}), plainProfile({}, 'later'));
 });
 
-t.test('C9: an API server that times out is reported as that, and the retry succeeds', async (t) => {
-  const ns = await world.team('c9', { gpu: 1 });
+t.test('an API server that times out is reported as that, and the retry succeeds', async (t) => {
+  const ns = await world.team('timeout', { gpu: 1 });
   await eventually(t, () => world.used(ns), 0, 'the bucket');
   proxy.fault = (line) =>
     line.startsWith('PUT /apis/berth.dev/v1alpha1/allowancebuckets') ? 'hang' : undefined;
