@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf } from '../src/api/crd.ts';
 import { KINDS } from '../src/api/kinds.ts';
-import { permissionsOf } from '../src/api/permissions.ts';
+import { EVICTION_RULE, permissionsOf } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
 import { referencePages } from './reference.ts';
 
@@ -29,7 +29,7 @@ export async function generatedFiles() {
     ...Object.fromEntries(
       KINDS.map((kind) => [`charts/berth/generated/crds/${kind.plural}.yaml`, yaml(crdOf(kind))]),
     ),
-    'charts/berth/generated/permissions.yaml': yaml(permissionsOf(NAME)),
+    'charts/berth/generated/permissions.yaml': yaml({ ...permissionsOf(NAME), eviction: [EVICTION_RULE] }),
     'charts/berth/generated/agent.yaml': yaml({
       rules: AGENT_RULES,
       policy: agentPolicy(`system:serviceaccount:${NAMESPACE}:${NAME}-agent`),

@@ -130,3 +130,27 @@ export const draTemplate = (ns, name, requests, devices = {}) =>
   dra('ResourceClaimTemplate', { namespace: ns, name }, { spec: { devices: { requests, ...devices } } });
 
 export const range = (count) => Array.from({ length: count }, (_, i) => i);
+
+export const workloadPolicy = (name, spec = {}) => berth('WorkloadPolicy', name, spec);
+
+export const TOGETHER = { 'berth.dev/together': 'true' };
+
+/** The metadata that makes a pod one of a group of this size. */
+export const inGroup = (name, size) => ({
+  labels: { 'berth.dev/group': name },
+  annotations: { 'berth.dev/group-size': String(size) },
+});
+
+/** An Indexed Job that runs all its pods at once. `labels` go on its pods, and `podOptions` are those of `pod`. */
+export const job = (ns, name, pods, { labels = TOGETHER, spec = {}, ...podOptions } = {}) => ({
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { namespace: ns, name },
+  spec: {
+    completionMode: 'Indexed',
+    completions: pods,
+    parallelism: pods,
+    template: { metadata: { labels }, spec: pod(ns, name, { restartPolicy: 'Never', ...podOptions }).spec },
+    ...spec,
+  },
+});

@@ -48,6 +48,8 @@ rbac:
   governedKinds: []
   # Let the edit role write ResourceClaims by hand. Any tenant may read its own.
   tenantsMayReserve: false
+  # Let Berth evict pods that pass a WorkloadPolicy's maxPendingTime. It evicts no others.
+  evictPods: true
 
 agent:
   # It mounts a host path and runs as root, so its namespace must allow the privileged Pod Security level.

@@ -1,5 +1,6 @@
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
+import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import { describeFailure, type PolicyFailure } from '../quota/price.ts';
 import type { AdmissionRequest } from './request.ts';
 import { invalidUnderPolicy, type AdmissionResponse } from './response.ts';
@@ -16,7 +17,7 @@ export function chargedField(request: AdmissionRequest): string {
 }
 
 /** Refuses an object on which a policy's expression fails. A `consumers` template reads only the namespace. */
-export const refuseForFailure = (failure: PolicyFailure): AdmissionResponse =>
+export const refuseForFailure = (failure: PolicyFailure<CompiledPolicy>): AdmissionResponse =>
   invalidUnderPolicy(
     failure.field.includes('spec.consumers') ? 'metadata.namespace' : '<root>',
     describeFailure(failure),

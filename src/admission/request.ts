@@ -1,24 +1,19 @@
 import { lazy } from '../api/collections.ts';
-import { draClaim, draTemplate, isExtendedResourceClaim, ownerPodOf } from '../api/dra.ts';
+import { draClaim, ownerPodOf } from '../api/dra.ts';
 import { agentOf, usernameOf } from '../api/names.ts';
 import { metadataOf, type JsonObject, type Metadata } from '../api/object.ts';
 import { pod, type Pod } from '../api/pod.ts';
-import {
-  DRA_CLAIM,
-  DRA_CLAIMS,
-  DRA_TEMPLATES,
-  PODS,
-  type ObjectRef,
-  type Resource,
-} from '../api/resource.ts';
-import { DNS_SUBDOMAIN } from '../api/selector.ts';
+import { PODS, type ObjectRef, type Resource } from '../api/resource.ts';
 import type { PodDeviceRequests } from '../devices/pod-device-requests.ts';
 import type { RequestTarget } from '../kube/paths.ts';
 import type { Ledger } from '../ledger/ledger.ts';
-import { extendedRequestsOf } from '../quota/demand.ts';
+import { extendedRequestsOf, type Demand } from '../quota/demand.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import type { PricingContext } from '../quota/price.ts';
+import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
 import type { View } from '../state/view.ts';
+import { readDeviceRequests } from './device-requests.ts';
+import { resolveTerms } from './resolve-terms.ts';
 import type { AdmissionResponse } from './response.ts';
 import type { Review, User } from './review.ts';
 
@@ -94,31 +89,15 @@ export class AdmissionRequest {
       : undefined;
   });
 
-  /**
-   * The devices that a pod asks for. Its templates and DRA claims are read live, because they are often
-   * applied together with it.
-   */
-  async deviceRequestsOf(parsed: Pod, extended = extendedRequestsOf(parsed)): Promise<PodDeviceRequests> {
-    const { namespace } = this.review;
-    const entries = this.view.kinds.get(DRA_CLAIM)?.served ? (parsed.spec.resourceClaims ?? []) : [];
-    const claims = entries.map(async ({ name: entry, resourceClaimName, resourceClaimTemplateName }) => {
-      const fromTemplate = resourceClaimTemplateName !== undefined;
-      const name = resourceClaimTemplateName ?? resourceClaimName ?? '';
-      const found =
-        DNS_SUBDOMAIN.test(name) &&
-        (await this.apiReader.get(fromTemplate ? DRA_TEMPLATES : DRA_CLAIMS, { namespace, name }));
-      if (!found) return { entry, fromTemplate, name };
-      if (fromTemplate)
-        return { entry, fromTemplate, name, devices: draTemplate.parse(found).spec.spec.devices };
-      const claim = draClaim.parse(found);
-      return {
-        entry,
-        fromTemplate,
-        name,
-        devices: claim.spec.devices,
-        forExtendedResources: isExtendedResourceClaim(claim),
-      };
-    });
-    return { extended, draClaims: await Promise.all(claims) };
+  deviceRequestsOf(parsed: Pod, extended = extendedRequestsOf(parsed)): Promise<PodDeviceRequests> {
+    return readDeviceRequests(this, this.review.namespace, parsed, extended);
+  }
+
+  /** The terms of the pod that is being created. Mutation and validation each work them out. */
+  readonly podTerms = lazy(() => resolveTerms(this));
+
+  /** Identifies the charge of the object under review. */
+  chargeKey(countsWith: Demand['countsWith']): ChargeKey {
+    return chargeKeyOf(this.ref, countsWith, this.view.installation);
   }
 }

@@ -35,6 +35,6 @@ export function unauthorizedChanges({
 }: AdmissionRequest): ReservedChange[] {
   const sender = fromBerth ? 'controllers' : fromAgent ? 'agent' : undefined;
   return changesIn(review.key, meta, review.oldObject && metadataOf(review.oldObject)).filter(
-    ({ writers }) => !sender || !writers.includes(sender),
+    ({ writers }) => !writers.includes('tenant') && !(sender && writers.includes(sender)),
   );
 }

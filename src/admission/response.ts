@@ -31,6 +31,8 @@ export interface AdmissionResponse {
   patch?: Operation[];
   /** For a binding, the alignment that the pod reached. */
   placed?: Alignment;
+  /** For a pod that was steered: which models it was kept off, and why. */
+  steered?: string;
 }
 
 export const allowed = (): AdmissionResponse => ({});
@@ -131,5 +133,6 @@ export function mergeResponses(first: AdmissionResponse, second: AdmissionRespon
     warnings: [...(first.warnings ?? []), ...(second.warnings ?? [])],
     audit: first.audit || second.audit ? { ...first.audit, ...second.audit } : undefined,
     patch: first.patch ?? second.patch,
+    steered: first.steered ?? second.steered,
   };
 }

@@ -54,6 +54,12 @@ export const DEVICE_PROFILES = defineKind({
       .enum(['Deny', 'Queue', 'Warn'])
       .default('Deny')
       .describe('Refuse the pod, gate it until it fits, or admit it with a warning.'),
+    nodePool: z
+      .enum(['Fixed', 'Autoscaled'])
+      .optional()
+      .describe(
+        "Fixed: the queue releases a pod only when nodes have its devices free. Autoscaled: nothing is concluded from today's nodes.",
+      ),
     limitMemory: z.boolean().default(false).describe('Registers the type PROFILE/memory.'),
     tolerations: z.array(toleration).max(32).optional().describe('Added to pods that use these devices.'),
     numaAttribute: attributeName

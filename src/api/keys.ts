@@ -9,6 +9,9 @@ export const LABELS = {
   consumerKind: 'berth.dev/consumer-kind',
   consumerName: 'berth.dev/consumer-name',
   probe: 'berth.dev/probe',
+  together: 'berth.dev/together',
+  group: 'berth.dev/group',
+  groupClaim: 'berth.dev/group-claim',
 } as const;
 
 export const ANNOTATIONS = {
@@ -18,6 +21,9 @@ export const ANNOTATIONS = {
   deferred: 'berth.dev/deferred',
   submittedSpec: 'berth.dev/submitted-spec',
   source: 'berth.dev/source',
+  groupSize: 'berth.dev/group-size',
+  workload: 'berth.dev/workload',
+  groupState: 'berth.dev/group-state',
 } as const;
 
 export const QUOTA_GATE = 'berth.dev/quota';
@@ -26,7 +32,7 @@ export const QUOTA_GATE = 'berth.dev/quota';
 export const FREE_LABEL_PREFIX = `${PREFIX}numa-`;
 
 /** `webhook` is Berth's mutation of a user's request. `controllers` are Berth's own requests. */
-export type KeyWriter = 'webhook' | 'controllers' | 'agent';
+export type KeyWriter = 'tenant' | 'webhook' | 'controllers' | 'agent';
 
 const [QUOTA_CLAIM, GRANT, BUCKET] = [
   `ResourceClaim.${GROUP}`,
@@ -49,6 +55,38 @@ export interface KeyDefinition {
 
 /** Every `berth.dev/` key. Mutation, validation and docs/reference/keys.md all follow this table. */
 export const KEYS: readonly KeyDefinition[] = [
+  {
+    key: LABELS.together,
+    field: 'labels',
+    on: [POD],
+    setBy: ['tenant'],
+    changedBy: [],
+    meaning: '`true`: the pods of its Kueue pod group, or else of the workload that owns it, are a group.',
+  },
+  {
+    key: LABELS.group,
+    field: 'labels',
+    on: [POD],
+    setBy: ['tenant'],
+    changedBy: [],
+    meaning: 'The name of its group, in this namespace.',
+  },
+  {
+    key: ANNOTATIONS.groupSize,
+    field: 'annotations',
+    on: [POD],
+    setBy: ['tenant'],
+    changedBy: [],
+    meaning: 'How many pods that use devices that group has.',
+  },
+  {
+    key: ANNOTATIONS.workload,
+    field: 'annotations',
+    on: [POD, DRA_CLAIM],
+    setBy: ['webhook'],
+    changedBy: [],
+    meaning: "The pod's terms: its group, what prepays it, and its time limits.",
+  },
   {
     key: QUOTA_GATE,
     field: 'schedulingGates',
@@ -122,6 +160,23 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['controllers'],
     changedBy: ['controllers'],
     meaning: 'The profile or policy that Berth made it for.',
+  },
+  {
+    key: LABELS.groupClaim,
+    field: 'labels',
+    on: [QUOTA_CLAIM],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: "`true` on a group's claim.",
+  },
+  {
+    key: ANNOTATIONS.groupState,
+    field: 'annotations',
+    on: [QUOTA_CLAIM],
+    setBy: ['controllers'],
+    changedBy: ['controllers'],
+    meaning:
+      "Which run of the workload a group's claim is for, and the newest resourceVersion of its pods then.",
   },
   {
     key: LABELS.consumerKind,

@@ -6,6 +6,7 @@ import { LOCALITY_POLICIES } from './locality-policy.ts';
 import { QUOTA_CLAIMS } from './quota-claim.ts';
 import { GRANTS } from './resource-grant.ts';
 import { REGISTRATIONS } from './resource-registration.ts';
+import { WORKLOAD_POLICIES } from './workload-policy.ts';
 
 /** Every kind in `berth.dev`. */
 export const KINDS: readonly BerthKind[] = [
@@ -17,4 +18,5 @@ export const KINDS: readonly BerthKind[] = [
   REGISTRATIONS,
   CLAIM_POLICIES,
   GRANT_POLICIES,
+  WORKLOAD_POLICIES,
 ];

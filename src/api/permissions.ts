@@ -1,5 +1,7 @@
+import { groupBy } from './collections.ts';
 import { KINDS } from './kinds.ts';
 import { GROUP } from './names.ts';
+import { WORKLOADS } from './workload-kinds.ts';
 
 export interface PolicyRule {
   apiGroups: string[];
@@ -17,6 +19,9 @@ const rule = (group: string, resources: string[], verbs: string[], resourceNames
   verbs,
   ...(resourceNames && { resourceNames }),
 });
+
+/** For `maxPendingTime`. It is kept apart from the other rules because the chart can withhold it. */
+export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
 
 export const generatedName = (name: string): string => `${name}-generated`;
 export const certificateSecretName = (name: string): string => `${name}-tls`;
@@ -38,6 +43,14 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       rule('', ['pods'], ['patch']),
       rule('resource.k8s.io', ['resourceclaims'], ['patch']),
       rule('', ['events'], ['create']),
+      // A group's size is read from its workload.
+      ...[...groupBy(WORKLOADS.values(), ({ group }) => group)].map(([group, kinds]) =>
+        rule(
+          group,
+          kinds.map(({ plural }) => plural),
+          ['get'],
+        ),
+      ),
       // To learn where a custom kind's `scale` keeps its replicas.
       rule('apiextensions.k8s.io', ['customresourcedefinitions'], ['get']),
       // To check that whoever creates an extended-resource DRA claim is a scheduler, that is, may bind pods.

@@ -63,6 +63,7 @@ export const pod = z.object({
       )
       .optional(),
     priority: z.number().optional(),
+    activeDeadlineSeconds: z.number().optional(),
     schedulingGates: z.array(z.object({ name: z.string() })).optional(),
     resourceClaims: z
       .array(
@@ -122,8 +123,14 @@ export const containersOf = ({ spec }: Pod): Container[] => [
 /** Only a name with a domain can be a device: `cpu`, `memory` and `hugepages-2Mi` have none. */
 export const isExtendedResource = (name: string): boolean => name.includes('/');
 
+export type Toleration = NonNullable<Pod['spec']['tolerations']>[number];
+
+const taint = z.object({ key: z.string(), value: z.string().optional(), effect: z.string() });
+export type Taint = z.infer<typeof taint>;
+
 export const node = z.object({
   metadata,
+  spec: z.object({ unschedulable: z.boolean().optional(), taints: z.array(taint).optional() }).optional(),
   status: z.object({ capacity: resourceList.optional(), allocatable: resourceList.optional() }).optional(),
 });
 export type Node = z.infer<typeof node>;

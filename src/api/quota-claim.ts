@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { amount, amountsOf, consumer, resourceType } from './fields.ts';
-import { LABELS } from './keys.ts';
+import { ANNOTATIONS, LABELS } from './keys.ts';
 import { conditionColumns, defineKind } from './kind.ts';
-import type { Metadata } from './object.ts';
+import { parseJson, type Metadata } from './object.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 
 export const QUOTA_CLAIMS = defineKind({
@@ -68,3 +68,19 @@ export const grantedCondition = (message: string): ConditionUpdate => ({
   reason: 'QuotaAvailable',
   message,
 });
+
+/** Whether this is a group's claim: counted like a reservation, but written only by the queue. */
+export const isGroupClaim = ({ metadata }: { metadata: Metadata }): boolean =>
+  metadata.labels?.[LABELS.groupClaim] === 'true';
+
+/** The value of `berth.dev/group-state`. A view whose pods are older than `podsVersion` may lack members. */
+const groupState = z.object({ instance: z.string().optional(), podsVersion: z.number() });
+export type GroupState = z.infer<typeof groupState>;
+
+export const groupStateOf = ({ metadata }: QuotaClaim): GroupState =>
+  parseJson(groupState, metadata.annotations?.[ANNOTATIONS.groupState]) ?? { podsVersion: 0 };
+
+/** A closed group's claim holds nothing. It records that the rest of the group is to be evicted. */
+export const CLOSED = 'Closed';
+export const isClosed = (claim: QuotaClaim): boolean =>
+  conditionOf(claim.status, 'Granted')?.reason === CLOSED;

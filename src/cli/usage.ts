@@ -77,10 +77,19 @@ export function renderUsage(buckets: readonly BucketUsage[]): string {
         [`${kind} ${namespace}/${name}`, resourceType, show(amount)].map(printable),
       ),
     ),
-    ...section(['WAITING', 'TYPE', 'AMOUNT', 'WHY'], ({ waiting = [], resourceType }, show) =>
-      waiting.map(({ namespace, name, amount, reason }) =>
-        [`Pod ${namespace}/${name}`, resourceType, show(amount), reason].map(printable),
-      ),
+    ...section(
+      ['WAITING', 'POSITION', 'PODS', 'TYPE', 'AMOUNT', 'WHY'],
+      ({ waiting = [], resourceType }, show) =>
+        waiting.map(({ namespace, kind, name, position, pods, amount, reason }) =>
+          [
+            `${kind} ${namespace}/${name}`,
+            String(position),
+            String(pods),
+            resourceType,
+            show(amount),
+            reason,
+          ].map(printable),
+        ),
     ),
   ].join('\n\n');
 }

@@ -31,6 +31,8 @@ export interface Controller {
   resyncPeriod: number;
   /** Compares what is with what should be, and writes only the difference. */
   reconcile(): Promise<void>;
+  /** A controller that has this property can call it to be reconciled soon, though the view has not changed. */
+  wake?: () => unknown;
 }
 
 /** Runs a controller until leadership is lost. An error that repeats is logged once. */
@@ -41,6 +43,7 @@ export async function runController(
   const state = { due: 0, lastError: '' };
   const onChange = () => (state.due = 0);
   view.listeners.add(onChange);
+  if (controller.wake) controller.wake = onChange;
   await every(view.clock, controller.minInterval, signal, async () => {
     if (view.clock.monotonic() < state.due) return;
     state.due = view.clock.monotonic() + controller.resyncPeriod;

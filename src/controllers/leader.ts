@@ -1,8 +1,10 @@
-import { QuotaClaimWriter } from './quota-claim-writer.ts';
 import { runController, type LeaderContext } from './controller.ts';
+import { deferredDraClaimController } from './deferred-dra-claims.ts';
+import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
 import { overLimitController } from './over-limit.ts';
-import { QueueController } from './queue.ts';
+import { QueueController } from './queue/controller.ts';
+import { QuotaClaimWriter } from './quota-claim-writer.ts';
 import { reservationController } from './reservations.ts';
 import { statusController } from './statuses.ts';
 import { WebhookConfigurationController } from './webhook-configurations.ts';
@@ -13,12 +15,15 @@ import { WebhookConfigurationController } from './webhook-configurations.ts';
  */
 export async function runControllers(leader: LeaderContext): Promise<void> {
   const webhooks = new WebhookConfigurationController(leader);
+  const evictionRight = new EvictionRight(leader);
   const controllers = [
+    evictionRight,
     webhooks,
-    statusController(leader, webhooks),
+    statusController(leader, webhooks, evictionRight),
     generatedGrantController(leader),
     reservationController(leader),
-    new QueueController(leader),
+    new QueueController(leader, evictionRight),
+    deferredDraClaimController(leader),
     new QuotaClaimWriter(leader),
     overLimitController(leader),
   ];

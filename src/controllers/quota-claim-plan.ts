@@ -56,7 +56,7 @@ function desiredQuotaClaim(entry: UsageEntry, lineItem: LineItem, namespace: str
 export type DesiredQuotaClaim = ReturnType<typeof desiredQuotaClaim>;
 
 /** What to do about one line item's quota claim. Without `write`, the stored quota claim is already right. */
-export interface Step {
+export interface QuotaClaimStep {
   /** The label for the resolutions metric. Absent if this object's quota claim was resolved earlier. */
   resolution?: Resolution;
   /**
@@ -84,7 +84,7 @@ function stepFor(
   lineItem: LineItem,
   quotaClaims: QuotaClaimIndex,
   installation: Installation,
-): Step {
+): QuotaClaimStep {
   if (quotaClaims.byTarget(entry).some((quotaClaim) => covers(quotaClaim, lineItem)))
     return { resolution: 'existing_granted' };
 
@@ -95,6 +95,7 @@ function stepFor(
     (quotaClaim) =>
       quotaClaim?.target &&
       !quotaClaim.handWritten &&
+      !quotaClaim.ofGroup &&
       objectKey(quotaClaim.target) === objectKey(entry) &&
       (quotaClaim.labelsAndAnnotations?.annotations?.[ANNOTATIONS.source] ?? lineItem.policy.key) ===
         lineItem.policy.key,
@@ -136,7 +137,10 @@ export function planQuotaClaims(
   const released = quotaClaims
     .byTarget(object)
     .filter(
-      (quotaClaim) => !quotaClaim.handWritten && !steps.some(({ existing }) => existing === quotaClaim),
+      (quotaClaim) =>
+        !quotaClaim.handWritten &&
+        !quotaClaim.ofGroup &&
+        !steps.some(({ existing }) => existing === quotaClaim),
     );
   return { steps, released };
 }

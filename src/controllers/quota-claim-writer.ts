@@ -16,7 +16,7 @@ import {
   RESOLUTIONS,
   type DesiredQuotaClaim,
   type Resolution,
-  type Step,
+  type QuotaClaimStep,
 } from './quota-claim-plan.ts';
 
 /**
@@ -126,7 +126,7 @@ export class QuotaClaimWriter implements Controller {
     }
   }
 
-  async #take(object: ObjectRef, { resolution, existing, write }: Step): Promise<void> {
+  async #take(object: ObjectRef, { resolution, existing, write }: QuotaClaimStep): Promise<void> {
     if (!write) return;
     const { client, view } = this.leader;
     if (existing && !existing.granted) await this.#delete(object, existing);

@@ -58,6 +58,16 @@ function readiness(
   return { type: 'Ready', status: 'True', reason: 'Ready', message: 'in force' };
 }
 
+/** A WorkloadPolicy with `maxPendingTime` is wholly in force only if Berth may evict. */
+function withEvictionRight(ready: ConditionUpdate, isGranted: boolean | undefined): ConditionUpdate {
+  if (ready.status !== 'True' || isGranted) return ready;
+  if (isGranted === undefined) return notReady('Syncing', 'waiting to learn whether Berth may evict pods');
+  return notReady(
+    'MissingPermission',
+    "maxPendingTime is not enforced, because Berth may not create pods/eviction; set the chart's rbac.evictPods. The rest of this policy is in force",
+  );
+}
+
 function failuresByPolicy({ usage }: View): Map<string, number> {
   const keys = [
     ...[...usage.failing].flatMap(({ price }) => price.failures.map(({ policy }) => policy.key)),
@@ -72,6 +82,7 @@ function failuresByPolicy({ usage }: View): Map<string, number> {
 export function statusController(
   leader: LeaderContext,
   webhooks: WebhookConfigurationController,
+  evictionRight: { isGranted?: boolean },
 ): Controller {
   const { view } = leader;
   const startedAt = view.clock.monotonic();
@@ -91,7 +102,16 @@ export function statusController(
         return;
       const counts =
         'failedObjects' in kind.status.shape ? { failedObjects: failures.get(compiled.key) ?? 0 } : {};
-      await writeStatus(leader, kind, object, [ready], counts);
+      const evicts =
+        view.policyCache.workloadPolicies.compiledPolicies.find((one) => one === compiled)?.spec
+          .maxPendingTime !== undefined;
+      await writeStatus(
+        leader,
+        kind,
+        object,
+        [evicts ? withEvictionRight(ready, evictionRight.isGranted) : ready],
+        counts,
+      );
     });
   };
 

@@ -1,5 +1,6 @@
-import { generatedName } from '../api/permissions.ts';
 import type { JsonObject } from '../api/object.ts';
+import { generatedName } from '../api/permissions.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import {
   DEVICE_CLASSES,
   DRA_CLAIM,
@@ -12,9 +13,7 @@ import {
 import { digest } from '../api/text.ts';
 import { sleep } from '../kube/clock.ts';
 import { versionOf } from '../kube/reflector.ts';
-import { kindsNotSynced } from '../state/not-synced.ts';
-import type { Controller, LeaderContext } from './controller.ts';
-import { hooksOf, type Hook } from '../registration/hooks.ts';
+import { hasWorkloadReservation, hooksOf, type Hook } from '../registration/hooks.ts';
 import { probe } from '../registration/probe.ts';
 import {
   bindingWebhook,
@@ -22,6 +21,8 @@ import {
   probeWebhook,
   webhooksOf,
 } from '../registration/webhook-configuration.ts';
+import { kindsNotSynced } from '../state/not-synced.ts';
+import type { Controller, LeaderContext } from './controller.ts';
 
 /**
  * The webhook configurations are polled, not watched. A manual edit or a new caBundle is noticed within this
@@ -58,7 +59,11 @@ export class WebhookConfigurationController implements Controller {
     // Configurations built from a partly synced view would leave out policies, and so turn their enforcement
     // off.
     if (
-      kindsNotSynced(view, [...view.policyCache.stores.map(({ kind }) => kind.key), kindKey(DEVICE_CLASSES)])
+      kindsNotSynced(view, [
+        ...view.policyCache.stores.map(({ kind }) => kind.key),
+        QUOTA_CLAIMS.key,
+        kindKey(DEVICE_CLASSES),
+      ])
     )
       return;
     const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
@@ -69,7 +74,7 @@ export class WebhookConfigurationController implements Controller {
     const undiscovered = (kind: string) =>
       view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.watchError;
     if (served[0] === undefined || [...view.policies.claimPolicies.keys()].some(undiscovered)) return;
-    const inputs = [view.policies, ...served];
+    const inputs = [view.policies, hasWorkloadReservation(view), ...served];
     const recent = this.#checked && view.clock.monotonic() - this.#checked.at < RECHECK;
     if (recent && inputs.every((input, i) => input === this.#checked?.inputs[i])) return;
 

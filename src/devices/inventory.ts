@@ -4,8 +4,8 @@ import { getOrCreate, Index } from '../api/collections.ts';
 import { expressionsOf, IMPLICIT_RESOURCE_PREFIX, type DeviceClass, type ResourceSlice } from '../api/dra.ts';
 import { numaReportOf, type NumaReport } from '../api/numa-report.ts';
 import type { StringMap } from '../api/object.ts';
-import { isExtendedResource, type Node } from '../api/pod.ts';
-import { parseAmount } from '../api/quantity.ts';
+import { isExtendedResource, type Node, type Taint } from '../api/pod.ts';
+import { parseAmount, type Amounts } from '../api/quantity.ts';
 import { DeviceSelectors } from './device-selector.ts';
 import { DeviceReader, type Device } from './device.ts';
 import type { Profile } from './profile.ts';
@@ -15,13 +15,20 @@ export interface NodeInfo {
   labels?: StringMap;
   /** The extended resources that the node has any of, healthy or not. */
   resources: string[];
+  allocatable: Amounts;
+  /** The taints that keep pods off it. A cordon counts as the taint that Kubernetes gives it. */
+  taints: Taint[];
 }
+
+const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 interface Slice {
   pool: string;
   generation: number;
   devices: Device[];
 }
+
+export type HardwareCache<T extends object> = WeakMap<object, LRUCache<string, T>>;
 
 const poolKey = (driver: string, pool: string) => `${driver}/${pool}`;
 
@@ -42,26 +49,38 @@ export class Inventory {
     max: 64,
   });
   readonly #reader = new DeviceReader();
+  /** Replaced on every change, which drops whatever was cached under it. */
+  #epoch = {};
 
   setNode(name: string, node: Node | undefined): boolean {
     const report = node && numaReportOf(node.metadata);
     if (!report) this.reports.delete(name);
     else if (!isDeepStrictEqual(this.reports.get(name), report)) this.reports.set(name, report);
-    if (!node) return this.nodes.delete(name);
+    if (!node) return this.nodes.delete(name) && this.#changed();
     const resources = Object.entries({ ...node.status?.allocatable, ...node.status?.capacity })
       .filter(([resource, count]) => isExtendedResource(resource) && parseAmount(count) > 0n)
       .map(([resource]) => resource);
-    const info = { name, labels: node.metadata.labels, resources };
+    const allocatable = new Map(
+      Object.entries(node.status?.allocatable ?? {}).map(([resource, amount]) => [
+        resource,
+        parseAmount(amount),
+      ]),
+    );
+    const taints = [
+      ...(node.spec?.taints ?? []).filter(({ effect }) => effect !== 'PreferNoSchedule'),
+      ...(node.spec?.unschedulable ? [CORDON] : []),
+    ];
+    const info = { name, labels: node.metadata.labels, resources, allocatable, taints };
     if (isDeepStrictEqual(this.nodes.get(name), info)) return false;
     this.nodes.set(name, info);
-    return true;
+    return this.#changed();
   }
 
   setClass(name: string, deviceClass: DeviceClass | undefined): boolean {
     if (isDeepStrictEqual(this.classes.get(name), deviceClass?.spec)) return false;
     if (deviceClass) this.classes.set(name, deviceClass.spec);
     else this.classes.delete(name);
-    return true;
+    return this.#changed();
   }
 
   setSlice(name: string, published: ResourceSlice | undefined): boolean {
@@ -83,6 +102,20 @@ export class Inventory {
       this.#rebuild(slice.pool);
     }
     for (const selection of this.#selections.values()) delete selection.all;
+    return this.#changed();
+  }
+
+  /** Caches something that takes a walk over the nodes, until the hardware next changes. */
+  cached<T extends object>(cache: HardwareCache<T>, key: string, compute: () => T): T {
+    return getOrCreate(
+      getOrCreate(cache, this.#epoch, () => new LRUCache<string, T>({ max: 1024 })),
+      key,
+      compute,
+    );
+  }
+
+  #changed(): true {
+    this.#epoch = {};
     return true;
   }
 

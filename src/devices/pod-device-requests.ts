@@ -1,5 +1,6 @@
 import { alternativesOf, DRA_LIMIT, type DeviceClaim } from '../api/dra.ts';
 import { ONE_UNIT } from '../api/quantity.ts';
+import type { Terms } from '../api/terms.ts';
 import type { Inventory } from './inventory.ts';
 import { requestsForProfile, type ExtendedResourceRequests } from './pod-cost.ts';
 import type { Profile } from './profile.ts';
@@ -14,6 +15,8 @@ export interface PodDraClaim {
   devices?: DeviceClaim;
   /** Made by the scheduler for another pod's extended resources. */
   forExtendedResources?: boolean;
+  /** The terms that it has from the pod that it was made for. */
+  terms?: Terms;
 }
 
 /** All the devices that a pod asks for, as extended resources and through DRA. */

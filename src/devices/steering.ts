@@ -1,9 +1,9 @@
 import { alternativesOf, DRA_LIMIT, type DeviceRequest, type ExactRequest } from '../api/dra.ts';
-import { minAmounts, maxAmounts, sumAmounts, type Amounts } from '../api/quantity.ts';
+import { maxAmounts, minAmounts, sumAmounts, type Amounts } from '../api/quantity.ts';
 import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from '../api/selector.ts';
 import { isCharged, modelOptionsOf, type ModelOptions } from './dra-claim-cost.ts';
 import { exclusionSelector } from './exclusion-selector.ts';
-import type { Inventory } from './inventory.ts';
+import type { HardwareCache, Inventory } from './inventory.ts';
 import {
   acceptedValues,
   costOnLabel,
@@ -24,6 +24,25 @@ export type RoomByType = (type: string) => bigint;
  */
 const fitsModels = (profile: Profile, cost: Amounts, room: RoomByType): boolean =>
   [...cost].every(([type, amount]) => type === profile.name || amount === 0n || amount <= room(type));
+
+const REACHABLE_LABELS: HardwareCache<(string | undefined)[]> = new WeakMap();
+
+/** The values of the model label on today's nodes that offer a pod's resources, and that it may run on. */
+function reachableLabels(profile: Profile, pod: ExtendedResourceRequests, inventory: Inventory) {
+  const resources = requestsForProfile(profile, pod, inventory).map(([resource]) => resource);
+  const { modelLabel, deviceClasses } = profile.spec;
+  return inventory.cached(
+    REACHABLE_LABELS,
+    JSON.stringify([modelLabel, deviceClasses, resources, pod.nodeSelector, pod.terms]),
+    () => {
+      const offering = resources.map((resource) => new Set(inventory.nodesOffering(profile, resource)));
+      const nodes = [...(offering[0] ?? [])].filter(
+        (node) => offering.every((set) => set.has(node)) && mayRunOn(pod, node),
+      );
+      return [...new Set(nodes.map((node) => modelLabelOf(profile, node)))];
+    },
+  );
+}
 
 function requireInEveryTerm(terms: NodeSelectorTerm[] | undefined, added: Requirement[]): NodeSelectorTerm[] {
   if (!terms) return [{ matchExpressions: added }];
@@ -54,12 +73,8 @@ export function steerPod(
   const kept = values.filter(fits);
   if (kept.length === 0) return undefined;
 
-  const offering = requests.map(([resource]) => new Set(inventory.nodesOffering(profile, resource)));
-  const nodes = [...(offering[0] ?? [])].filter(
-    (node) => offering.every((set) => set.has(node)) && mayRunOn(pod, node),
-  );
-  const labels = new Set(nodes.map((node) => modelLabelOf(profile, node)));
-  if (labels.size > 0 && ![...labels].some((value) => value !== undefined && fits(value))) return undefined;
+  const labels = profile.spec.nodePool === 'Autoscaled' ? [] : reachableLabels(profile, pod, inventory);
+  if (labels.length > 0 && !labels.some((value) => value !== undefined && fits(value))) return undefined;
 
   // If unlisted models do not fit, only `In` will do: `NotIn` cannot exclude label values that are not known
   // yet.

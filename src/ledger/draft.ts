@@ -2,14 +2,14 @@ import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
 import { parseAmount } from '../api/quantity.ts';
 import { pluralize } from '../api/text.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
-import { TallyWithHolds, chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
+import { chargeKeyOf, TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
 import type { OwnBlock } from './block.ts';
-import type { ExpiredBlockReclaimer } from './expired-blocks.ts';
-import { usageStatusOf } from './usage-status.ts';
-import { encodeHold, type Hold } from './hold.ts';
 import type { CachedBucket } from './cached-bucket.ts';
+import type { ExpiredBlockReclaimer } from './expired-blocks.ts';
+import { encodeHold, type Hold } from './hold.ts';
 import { SETTLED_HOLD_RETENTION, settledAt, type CachedHold } from './settling.ts';
+import { usageStatusOf } from './usage-status.ts';
 import { FITS, type Exceeded, type LedgerVerdict } from './verdict.ts';
 
 /** Bounds the size of a bucket, at about 130 KB. The return of a block may add its 256 holds beyond this. */
@@ -111,6 +111,11 @@ export class BucketDraft {
    */
   room(chargeKey: ChargeKey): bigint {
     return this.#projection.room(chargeKey, this.limit);
+  }
+
+  /** Live objects and unsettled holds. Like `room`, it ignores blocks. */
+  get tallyWithHolds(): ReadonlyTally {
+    return this.#projection;
   }
 
   /**

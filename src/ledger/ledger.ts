@@ -6,14 +6,14 @@ import { sleep } from '../kube/clock.ts';
 import { versionOf, type ReflectorStore } from '../kube/reflector.ts';
 import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
-import type { ChargeKey } from '../quota/tally.ts';
+import type { ChargeKey, ReadonlyTally } from '../quota/tally.ts';
 import type { View } from '../state/view.ts';
 import { BucketWriter } from './bucket-writer.ts';
-import { ExpiredBlockReclaimer } from './expired-blocks.ts';
 import { exceeds } from './draft.ts';
+import { ExpiredBlockReclaimer } from './expired-blocks.ts';
 import type { Hold } from './hold.ts';
-import type { LedgerDeps } from './store.ts';
 import { maintainBucket, type MaintenanceDeps } from './maintenance.ts';
+import type { LedgerDeps } from './store.ts';
 import { FITS, type LedgerVerdict } from './verdict.ts';
 
 /**
@@ -83,6 +83,11 @@ export class Ledger {
    */
   room(account: Account, chargeKey: ChargeKey): bigint {
     return this.#writer(account).draft().room(chargeKey);
+  }
+
+  /** An account's usage and holds, going by the cached bucket, for the queue to plan with. */
+  tallyWithHolds(account: Account): ReadonlyTally {
+    return this.#writer(account).draft().tallyWithHolds;
   }
 
   /** Whether any of these accounts has a hold for an object of this name. */

@@ -93,7 +93,8 @@ export function whyNoNodeAligns(
       whyUnaligned:
         'the kubelet reports no PCIe root for device-plugin devices; add NUMA to align, or use DRA',
     };
-  if (inventory.reports.size === 0) return {};
+  if (inventory.reports.size === 0 || profiles.some((profile) => profile.spec.nodePool === 'Autoscaled'))
+    return {};
   const need = deviceCountsOf(pod, profiles, inventory);
   const reports = nodesFor(pod, need, inventory).map(({ name }) => inventory.reports.get(name));
   const never = (report: NumaReport | undefined) =>

@@ -69,11 +69,19 @@ function feasibleLevels(
   const unpublished = profiles.find(({ spec: { deviceClasses = [] } }) =>
     deviceClasses.every((name) => options.inventory.select(name).length === 0),
   );
-  if (unpublished) {
+  const feasibilities = spec.align.map((level) => feasibilityOf(level, sides, shape));
+  // A node that can align the devices may yet be added for this very pod.
+  const mayScaleUp =
+    required &&
+    profiles.some((profile) => profile.spec.nodePool === 'Autoscaled') &&
+    !feasibilities.some(({ all }) => all);
+  if (unpublished || mayScaleUp) {
     const levels = spec.align.flatMap((level) =>
       [sharedAttribute(level, profiles) ?? []].flat().map((attribute) => ({ level, attribute })),
     );
-    const warning = `no ${unpublished.name} device is published yet, so Berth cannot tell whether any node can align them`;
+    const warning = unpublished
+      ? `no ${unpublished.name} device is published yet, so Berth cannot tell whether any node can align them`
+      : 'no node can align them now, so the pod will wait for one that can';
     if (required && levels.length === 0)
       return {
         levels,
@@ -82,7 +90,6 @@ function feasibleLevels(
     return { levels: required ? levels : [], warning };
   }
 
-  const feasibilities = spec.align.map((level) => feasibilityOf(level, sides, shape));
   // A constraint still applies to the partner request when the `any` alternative is chosen. Under Prefer that
   // would wrongly exclude partner devices that lack the attribute.
   const plain = shape.paired ? sides[1 - shape.major] : undefined;

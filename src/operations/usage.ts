@@ -1,19 +1,23 @@
+import { z } from 'zod';
 import { BUCKETS } from '../api/allowance-bucket.ts';
 import { QUOTA_GATE } from '../api/keys.ts';
 import { DEFAULT_INSTALLATION } from '../api/names.ts';
+import { metadata } from '../api/object.ts';
 import { gatesOf, pod } from '../api/pod.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
-import { kindKey, PODS } from '../api/resource.ts';
+import { EVENTS, kindKey, PODS } from '../api/resource.ts';
+import { readWorkloads } from '../controllers/queue/workloads.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
 import { listIfServed } from '../kube/list.ts';
-import { candidatesOf, queueOrder, QueuePass } from '../queue/queue-pass.ts';
-import { fit } from '../quota/fitting.ts';
-import { totalsByAccount } from '../quota/price.ts';
-import { usageReport, type WaitingPod } from '../reports/usage.ts';
+import { planAtOnce, REFUSED } from '../queue/planner.ts';
+import { NO_PROGRESS } from '../queue/snapshot.ts';
+import type { Step } from '../queue/steps.ts';
+import { usageReport } from '../reports/usage.ts';
 import { queueSnapshotOf } from '../state/queue-snapshot.ts';
 import { View } from '../state/view.ts';
 import { ALWAYS_WATCHED } from '../state/watches.ts';
@@ -23,7 +27,7 @@ import { errorsAsWarnings, type Warn } from '../telemetry/logger.ts';
  * Explaining why pods wait needs a full view of the cluster, so one is loaded only if some pod has Berth's
  * gate.
  */
-async function readQueue(client: KubeClient, warn: Warn): Promise<WaitingPod[]> {
+async function readQueue(client: KubeClient, warn: Warn): Promise<Step[]> {
   const pending = await client.list(PODS, {
     query: { fieldSelector: 'spec.nodeName=,status.phase=Pending' },
   });
@@ -36,21 +40,36 @@ async function readQueue(client: KubeClient, warn: Warn): Promise<WaitingPod[]> 
     const list = served && cache.beginList();
     if (served && list) list.commit(Number(await client.forEach(served, list.add)));
   }
-  const pass = new QueuePass(queueSnapshotOf(view));
-  return [...view.usage.queued].sort(queueOrder).flatMap((entry) => {
-    const context = view.context(entry.namespace);
-    if (!context) return [];
-    const decision = pass.decide(entry, context);
-    const candidates = candidatesOf(entry, view.usage.draClaimsOf(entry));
-    const { lineItems } = fit(candidates, context, (account) => view.limit(account).amount);
-    return [
-      {
-        entry,
-        charges: totalsByAccount(lineItems),
-        reason: decision && 'message' in decision ? decision.message : 'about to be released',
-      },
-    ];
-  });
+  const refusals = await readRefusals(client);
+  const refusalOf = (key: string) =>
+    refusals.get(key) ??
+    view.usage.members
+      .get(key)
+      .map(({ uid }) => refusals.get(uid))
+      .find(Boolean);
+  const workloads = await readWorkloads({ view, apiReader: client });
+  return planAtOnce(queueSnapshotOf(view, { workloads, progress: { ...NO_PROGRESS, refusalOf } })).steps;
+}
+
+const queuedEvent = z.object({
+  metadata,
+  involvedObject: z.object({ uid: z.string().default('') }),
+  message: z.string().default(''),
+});
+
+/** Only the leader learns that another webhook refuses a release. It says so in an Event, which this finds by pod uid. */
+async function readRefusals(client: KubeClient): Promise<Map<string, string>> {
+  const all =
+    (await ignoreCodes(client.list(EVENTS, { query: { fieldSelector: 'reason=QuotaQueued' } }), 403)) ?? [];
+  const events = all
+    .map((event) => queuedEvent.parse(event))
+    .sort((a, b) => Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion));
+  const latest = new Map(events.map(({ involvedObject, message }) => [involvedObject.uid, message]));
+  return new Map(
+    [...latest].flatMap(([uid, message]) =>
+      message.startsWith(REFUSED) ? [[uid, message.slice(REFUSED.length)]] : [],
+    ),
+  );
 }
 
 /** Reads from a cluster what `usageReport` needs, and returns that report. */

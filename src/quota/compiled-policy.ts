@@ -78,5 +78,6 @@ export const createCompilers = () => ({
   consumers: new Compiler(['namespaceObject']),
   object: new Compiler(['trigger', 'namespaceObject']),
   pod: new Compiler(['trigger', 'namespaceObject', 'podRequests']),
+  newPod: new Compiler(['trigger', 'namespaceObject', 'podRequests', 'request']),
 });
 export type Compilers = ReturnType<typeof createCompilers>;

@@ -2,6 +2,7 @@ import { draClaim, isExtendedResourceClaim, ownerPodOf } from '../api/dra.ts';
 import type { Consumer } from '../api/fields.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
 import {
   gatesOf,
   hasFinished,
@@ -10,10 +11,12 @@ import {
   pod,
   requiredTermsOf,
   type Pod,
+  type Toleration,
 } from '../api/pod.ts';
 import { parseAmount, type Amounts } from '../api/quantity.ts';
 import { isAutoCreated, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
 import { DRA_CLAIM, kindKey, NAMESPACE, POD, typeMetaOf } from '../api/resource.ts';
+import { kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { DraClaimDevices } from '../devices/dra-claim-cost.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import type { PolicyResult } from './creation-policy.ts';
@@ -26,8 +29,24 @@ import { variablesOf } from './variables.ts';
 export interface QueuedPod {
   priority: number;
   created: string;
-  otherGates: string[];
-  templates: number;
+  /** All its gates, in order. */
+  gates: string[];
+  /** The entries of its `resourceClaims` that are made from a template. */
+  templates: { entry: string; name: string }[];
+  /** Its demand once it has no gate. */
+  released: Demand;
+}
+
+/** What decides which nodes an unbound pod can use. */
+export interface NodeConstraints extends ExtendedResourceRequests {
+  tolerations?: Toleration[];
+}
+
+/** A pod that has terms. */
+export interface TermsState {
+  terms: Terms;
+  phase: 'active' | 'terminating' | 'succeeded' | 'failed';
+  created: string;
 }
 
 /**
@@ -37,7 +56,7 @@ export interface QueuedPod {
 export interface Demand {
   pod?: ExtendedResourceRequests;
   draClaim?: DraClaimDevices;
-  /** Set for a reservation, which is a hand-written quota claim, once it is granted. */
+  /** Set for a reservation or a group's claim, once it is granted. */
   reservation?: { amounts: Amounts; consumer?: Consumer };
   /**
    * Each creation policy's result, by revision. For a policy that reads `namespaceObject` it is a function,
@@ -47,15 +66,20 @@ export interface Demand {
   /** A gated pod, or a DRA claim made for one: its devices cost nothing yet. */
   deferred?: true;
   queued?: QueuedPod;
+  /** Set for a pod that may use devices, and has no node yet. Its `requests` are of every resource. */
+  unbound?: NodeConstraints;
+  withTerms?: TermsState;
+  /** Set for a pod of a Kueue pod group that is in no group of Berth's. Kueue's size counts it, and Berth does not wait for it. */
+  kueueGroup?: string;
   /** A pod that has yet to be bound, and that a LocalityPolicy applies to. */
   hasLocality?: true;
   /**
-   * The object that this one is counted together with: what a reservation prepays, or the pod that a DRA
-   * claim was made for.
+   * The object that this one is counted together with: what a quota claim prepays, what a pod's terms say
+   * that it is prepaid as, or else the pod that a DRA claim was made for.
    */
   countsWith?: { kind: string; name: string };
-  /** For a DRA claim made from a template: its pod's uid, and the entry of that pod's `resourceClaims`. */
-  ownerPod?: { uid: string; entry: string };
+  /** For a DRA claim made from a template: its pod, and the entry of that pod's `resourceClaims`. */
+  ownerPod?: { name: string; uid: string; entry: string };
   /** Set for a Namespace object, which is priced with its own labels. */
   namespace?: Namespace;
   /**
@@ -79,15 +103,41 @@ export function extendedRequestsOf(
     : { requests: extended, nodeSelector, terms: requiredTermsOf(parsed) };
 }
 
-function queuedOf(parsed: Pod): QueuedPod | undefined {
+function queuedOf(parsed: Pod, released: () => Demand): QueuedPod | undefined {
   const gates = gatesOf(parsed);
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
   return {
     priority: parsed.spec.priority ?? 0,
     created: parsed.metadata.creationTimestamp ?? '',
-    otherGates: gates.filter((gate) => gate !== QUOTA_GATE),
-    templates: parsed.spec.resourceClaims?.filter((claim) => claim.resourceClaimTemplateName).length ?? 0,
+    gates,
+    templates: (parsed.spec.resourceClaims ?? []).flatMap(
+      ({ name: entry, resourceClaimTemplateName: name }) => (name === undefined ? [] : [{ entry, name }]),
+    ),
+    released: released(),
   };
+}
+
+/** The part of a pod's demand that comes from its terms, and that outlasts its charge. */
+function termsDemand({ metadata, status }: Pod): Demand | undefined {
+  const terms = termsOf(metadata);
+  const failed = status?.phase === 'Failed';
+  const kueueGroup =
+    terms?.group || failed || metadata.deletionTimestamp ? undefined : kueueGroupOf(metadata);
+  if (!terms) return kueueGroup === undefined ? undefined : { kueueGroup };
+  const live = metadata.deletionTimestamp ? 'terminating' : 'active';
+  // A pod that exits cleanly because it was deleted has not finished its work.
+  const ended = failed || metadata.deletionTimestamp ? 'failed' : 'succeeded';
+  const phase = failed || status?.phase === 'Succeeded' ? ended : live;
+  return {
+    kueueGroup,
+    countsWith: terms.prepaidAs,
+    withTerms: { terms, phase, created: metadata.creationTimestamp ?? '' },
+  };
+}
+
+export function nodeConstraintsOf(parsed: Pod, requests = podRequests(parsed)): NodeConstraints {
+  const { nodeSelector, tolerations } = parsed.spec;
+  return { requests, nodeSelector, terms: requiredTermsOf(parsed), tolerations };
 }
 
 function creationPolicyDemand(
@@ -125,18 +175,32 @@ export function podDemand(
   parsed = pod.parse(object),
   summed?: Amounts,
 ): Demand {
-  const withoutRequests = () => creationPolicyDemand(POD, object, policies);
+  const fromTerms = termsDemand(parsed);
+  const fromPolicies = (of: JsonObject, requests?: Amounts) => {
+    const demand = creationPolicyDemand(POD, of, policies, requests);
+    return fromTerms ? { ...demand, ...fromTerms } : demand;
+  };
+  const withoutRequests = () => fromPolicies(object);
   if (hasFinished(parsed)) return withoutRequests();
 
   const requests = summed ?? podRequests(parsed);
   const devices = extendedRequestsOf(parsed, requests);
-  const awaitsBinding = !parsed.spec.nodeName && parsed.metadata.annotations?.[ANNOTATIONS.locality];
-  const locality = awaitsBinding ? { hasLocality: true as const } : undefined;
-  if (isGated(parsed))
-    return { ...withoutRequests(), ...locality, pod: devices, deferred: true, queued: queuedOf(parsed) };
+  const mayUseDevices = devices !== undefined || Boolean(parsed.spec.resourceClaims?.length);
+  const own: Demand = { pod: devices };
+  if (mayUseDevices && !parsed.spec.nodeName) {
+    own.unbound = nodeConstraintsOf(parsed, requests);
+    if (parsed.metadata.annotations?.[ANNOTATIONS.locality]) own.hasLocality = true;
+  }
+  if (isGated(parsed)) {
+    const released = () => ({
+      ...fromPolicies(withValue(object, ['spec', 'schedulingGates'], undefined), requests),
+      ...own,
+    });
+    return { ...withoutRequests(), ...own, deferred: true, queued: queuedOf(parsed, released) };
+  }
 
-  const policyResults = creationPolicyDemand(POD, object, policies, requests);
-  const running = devices || locality ? { ...policyResults, ...locality, pod: devices } : policyResults;
+  const policyResults = fromPolicies(object, requests);
+  const running = devices || own.unbound ? { ...policyResults, ...own } : policyResults;
   const deadline = parsed.metadata.deletionTimestamp;
   return deadline && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline: Date.parse(deadline), demand: withoutRequests() } }
@@ -151,10 +215,12 @@ function draClaimDemand(object: JsonObject): Demand {
       ? { draClaim: { requests: claim.spec.devices.requests, results, forExtendedResources: true } }
       : EMPTY_DEMAND;
   const owner = ownerPodOf(claim.metadata);
+  const prepaidAs = termsOf(claim.metadata)?.prepaidAs;
   return {
     draClaim: { requests: claim.spec.devices.requests, results },
     ...(!results && claim.metadata.annotations?.[ANNOTATIONS.deferred] !== undefined && { deferred: true }),
     ...(owner && { countsWith: { kind: POD, name: owner.name }, ownerPod: owner }),
+    ...(prepaidAs && { countsWith: prepaidAs }),
   };
 }
 

@@ -25,3 +25,11 @@ export function targetOf({ metadata, spec }: QuotaClaim, installation: Installat
   const namespace = metadata.namespace === installation.namespace ? '' : metadata.namespace;
   return { kind: kindKey({ group: apiGroup, kind }), namespace, name };
 }
+
+/** The name of a group's claim. It depends only on the group, so that a new leader finds the last one's. */
+export const groupClaimName = (group: ObjectRef): string =>
+  hashedName(`group-${parseKindKey(group.kind).kind}-${group.name}`, [
+    group.kind,
+    group.namespace,
+    group.name,
+  ]);

@@ -24,59 +24,73 @@ export function chargeKeyOf(
   return { target: countsWith ? objectKey({ ...countsWith, namespace }) : holder, holder };
 }
 
-type AmountsByHolder = ReadonlyMap<string, bigint>;
+/** What the holders of one target add up to: objects on one side, and the quota claims that prepay them on the other. */
+export interface TargetSums {
+  held: bigint;
+  prepaid: bigint;
+}
 
+const NO_SUMS: TargetSums = { held: 0n, prepaid: 0n };
 const PREPAYS = `${QUOTA_CLAIMS.key}/`;
 
-function heldAndPrepaid(
-  target: AmountsByHolder | undefined,
-  except?: string,
-): { held: bigint; prepaid: bigint } {
-  const sides = { held: 0n, prepaid: 0n };
-  for (const [holder, amount] of target ?? []) {
-    if (holder !== except) sides[holder.startsWith(PREPAYS) ? 'prepaid' : 'held'] += amount;
-  }
-  return sides;
+const sideOf = (holder: string): keyof TargetSums => (holder.startsWith(PREPAYS) ? 'prepaid' : 'held');
+const withChange = (sums: TargetSums, holder: string, change: bigint): TargetSums =>
+  sideOf(holder) === 'held'
+    ? { held: sums.held + change, prepaid: sums.prepaid }
+    : { held: sums.held, prepaid: sums.prepaid + change };
+
+/** Objects and the quota claims that prepay them count once, at the larger of the two sums. */
+const valueOf = ({ held, prepaid }: TargetSums): bigint => larger(held, prepaid);
+
+export interface ReadonlyTally {
+  readonly total: bigint;
+  sums(target: string): TargetSums;
+  amountOf(key: ChargeKey): bigint;
 }
 
-/** An object and the quota claims that prepay it count once, at the larger of the two amounts. */
-function valueOf(target: AmountsByHolder | undefined): bigint {
-  const { held, prepaid } = heldAndPrepaid(target);
-  return larger(held, prepaid);
-}
-
-/** The usage of one account by live objects. An update takes the same time however many objects there are. */
-export class Tally {
-  /**
-   * The charges by target. Nearly every target is its own only holder, and is stored as a bare amount to save
-   * memory.
-   */
-  readonly #targets = new Map<string, AmountsByHolder | bigint>();
+/** The usage of one account by live objects. An update takes the same time however many objects there are, in all or in one group. */
+export class Tally implements ReadonlyTally {
+  /** The charges by target. Nearly every target is its own only holder, and is stored as a bare amount to save memory. */
+  readonly #targets = new Map<string, { sums: TargetSums; holders: Map<string, bigint> } | bigint>();
   total = 0n;
   holderCount = 0;
 
-  target(key: string): AmountsByHolder | undefined {
-    const target = this.#targets.get(key);
-    return typeof target === 'bigint' ? new Map([[key, target]]) : target;
+  sums(target: string): TargetSums {
+    const stored = this.#targets.get(target);
+    return typeof stored === 'bigint' ? withChange(NO_SUMS, target, stored) : (stored?.sums ?? NO_SUMS);
   }
 
-  set({ target: key, holder }: ChargeKey, amount: bigint): void {
-    const old = this.target(key);
-    const target = new Map(old);
-    if (amount > 0n) target.set(holder, amount);
-    else target.delete(holder);
-    this.total += valueOf(target) - valueOf(old);
-    this.holderCount += target.size - (old?.size ?? 0);
-    if (target.size === 0) this.#targets.delete(key);
-    else this.#targets.set(key, (target.size === 1 ? target.get(key) : undefined) ?? target);
+  amountOf({ target, holder }: ChargeKey): bigint {
+    const stored = this.#targets.get(target);
+    if (typeof stored === 'bigint') return holder === target ? stored : 0n;
+    return stored?.holders.get(holder) ?? 0n;
+  }
+
+  set(key: ChargeKey, amount: bigint): void {
+    const { target, holder } = key;
+    const [old, before] = [this.amountOf(key), this.sums(target)];
+    const sums = withChange(before, holder, amount - old);
+    this.total += valueOf(sums) - valueOf(before);
+    this.holderCount += Number(amount > 0n) - Number(old > 0n);
+
+    const stored = this.#targets.get(target);
+    const holders =
+      typeof stored === 'bigint'
+        ? new Map([[target, stored]])
+        : (stored?.holders ?? new Map<string, bigint>());
+    if (amount > 0n) holders.set(holder, amount);
+    else holders.delete(holder);
+    if (holders.size === 0) this.#targets.delete(target);
+    else
+      this.#targets.set(target, (holders.size === 1 ? holders.get(target) : undefined) ?? { sums, holders });
   }
 
   /** The targets in a namespace that hold the most, largest first. */
   largest(namespace: string, count: number): [target: string, amount: bigint][] {
     let top: [string, bigint][] = [];
-    for (const [key, target] of this.#targets) {
+    for (const [key, stored] of this.#targets) {
       if (!key.startsWith(`/${namespace}/`, key.indexOf('/'))) continue;
-      const value = typeof target === 'bigint' ? target : valueOf(target);
+      const value = typeof stored === 'bigint' ? stored : valueOf(stored.sums);
       if (top.length === count && value <= (top.at(-1)?.[1] ?? 0n)) continue;
       top = [...top, [key, value] as [string, bigint]].sort((a, b) => Number(b[1] - a[1])).slice(0, count);
     }
@@ -84,46 +98,45 @@ export class Tally {
   }
 }
 
-/** A tally plus the holds of admitted writes. It does not modify the tally. */
-export class TallyWithHolds {
-  readonly #raised = new Map<string, AmountsByHolder>();
+/** A tally plus charges that it does not show yet: holds, or what the queue plans. It does not modify the tally. */
+export class TallyWithHolds implements ReadonlyTally {
+  readonly #raised = new Map<string, { sums: TargetSums; holders: Map<string, bigint> }>();
   total: bigint;
 
-  constructor(private readonly tally: Tally | undefined) {
+  constructor(private readonly tally: ReadonlyTally | undefined) {
     this.total = tally?.total ?? 0n;
   }
 
-  #holdersOf(key: string): AmountsByHolder | undefined {
-    return this.#raised.get(key) ?? this.tally?.target(key);
+  sums(target: string): TargetSums {
+    return this.#raised.get(target)?.sums ?? this.tally?.sums(target) ?? NO_SUMS;
   }
 
-  /**
-   * Only one object can have a name at a time, so a holder counts as the largest of its live charge and its
-   * holds, not their sum.
-   */
-  #with({ target, holder }: ChargeKey, amount: bigint): AmountsByHolder {
-    const next = new Map(this.#holdersOf(target));
-    return next.set(holder, larger(next.get(holder) ?? 0n, amount));
+  amountOf(key: ChargeKey): bigint {
+    return this.#raised.get(key.target)?.holders.get(key.holder) ?? this.tally?.amountOf(key) ?? 0n;
   }
 
-  totalWith(chargeKey: ChargeKey, amount: bigint): bigint {
-    return this.total - valueOf(this.#holdersOf(chargeKey.target)) + valueOf(this.#with(chargeKey, amount));
+  totalWith(key: ChargeKey, amount: bigint): bigint {
+    return this.total - valueOf(this.sums(key.target)) + valueOf(this.#sumsWith(key, amount));
   }
 
-  raise(chargeKey: ChargeKey, amount: bigint): void {
-    const next = this.#with(chargeKey, amount);
-    this.total += valueOf(next) - valueOf(this.#holdersOf(chargeKey.target));
-    this.#raised.set(chargeKey.target, next);
+  raise(key: ChargeKey, amount: bigint): void {
+    const holders = this.#raised.get(key.target)?.holders ?? new Map<string, bigint>();
+    const sums = this.#sumsWith(key, amount);
+    this.total = this.totalWith(key, amount);
+    holders.set(key.holder, larger(this.amountOf(key), amount));
+    this.#raised.set(key.target, { sums, holders });
   }
 
-  /**
-   * The most that this holder may cost: the free room, plus what it holds now, plus what is prepaid for it.
-   */
-  room({ target: key, holder }: ChargeKey, limit: bigint): bigint {
-    const target = this.#holdersOf(key);
-    const { held, prepaid } = heldAndPrepaid(target, holder);
-    const forTarget = limit - (this.total - valueOf(target));
-    if (larger(held, prepaid) > forTarget) return 0n;
-    return forTarget - (holder.startsWith(PREPAYS) ? prepaid : held);
+  /** The most that this holder may cost: the free room, plus what it holds now, plus what is prepaid for it. */
+  room(key: ChargeKey, limit: bigint): bigint {
+    const sums = this.sums(key.target);
+    const others = withChange(sums, key.holder, -this.amountOf(key));
+    const forTarget = limit - (this.total - valueOf(sums));
+    return valueOf(others) > forTarget ? 0n : forTarget - others[sideOf(key.holder)];
+  }
+
+  /** Only one object can have a name at a time, so a holder counts as the largest of its live charge and its holds, not their sum. */
+  #sumsWith(key: ChargeKey, amount: bigint): TargetSums {
+    return withChange(this.sums(key.target), key.holder, larger(0n, amount - this.amountOf(key)));
   }
 }

@@ -18,6 +18,7 @@ class LazyVariables {
     private readonly readTrigger: () => unknown,
     private readonly readRequests: () => unknown,
     private readonly namespace: Namespace | undefined,
+    readonly request: unknown,
   ) {}
 
   get trigger(): unknown {
@@ -34,10 +35,11 @@ class LazyVariables {
 }
 
 /** The CEL variables for one object. Each is converted when an expression first reads it, and only once. */
-export function variablesOf(object: JsonObject, type: TypeMeta, requests?: Amounts) {
+export function variablesOf(object: JsonObject, type: TypeMeta, requests?: Amounts, request?: JsonObject) {
   const trigger = lazy(() => toCel(toUnstructured(object, type)));
   const podRequests = lazy(
     () => new Map([...(requests ?? [])].map(([name, amount]) => [name, new Quantity(amountToNanos(amount))])),
   );
-  return (namespace: Namespace | undefined): Variables => new LazyVariables(trigger, podRequests, namespace);
+  return (namespace: Namespace | undefined): Variables =>
+    new LazyVariables(trigger, podRequests, namespace, request && toCel(request));
 }

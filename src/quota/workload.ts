@@ -1,46 +1,7 @@
-import { isObject, valueAt, type JsonObject, type Path } from '../api/object.ts';
+import { isObject, valueAt, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
-import { kindKey, PODS, typeMetaOf, type Resource } from '../api/resource.ts';
-
-export interface WorkloadKind extends Resource {
-  /** The path of the spec that has the pod template. */
-  spec: Path;
-  /** How many pods run at once. */
-  count(spec: JsonObject): number;
-}
-
-const numberOr = (value: unknown, fallback: number) => (typeof value === 'number' ? value : fallback);
-const replicas = (spec: JsonObject) => numberOr(spec.replicas, 1);
-const parallelism = (spec: JsonObject) =>
-  spec.suspend === true ? 0 : Math.min(numberOr(spec.parallelism, 1), numberOr(spec.completions, Infinity));
-
-const workload = (
-  group: string,
-  kind: string,
-  count: WorkloadKind['count'],
-  spec: Path = ['spec'],
-): WorkloadKind => ({
-  group,
-  version: 'v1',
-  kind,
-  plural: `${kind.toLowerCase()}s`,
-  namespaced: true,
-  spec,
-  count,
-});
-
-export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
-  [
-    workload('apps', 'Deployment', replicas),
-    workload('apps', 'ReplicaSet', replicas),
-    workload('apps', 'StatefulSet', replicas),
-    // A DaemonSet's pod count depends on the nodes, so only one pod is checked.
-    workload('apps', 'DaemonSet', () => 1),
-    workload('', 'ReplicationController', replicas),
-    workload('batch', 'Job', parallelism),
-    workload('batch', 'CronJob', parallelism, ['spec', 'jobTemplate', 'spec']),
-  ].map((kind) => [kindKey(kind), kind]),
-);
+import { PODS, typeMetaOf } from '../api/resource.ts';
+import type { PodSet, WorkloadKind } from '../api/workload-kinds.ts';
 
 export function mapContainers(pod: JsonObject, change: (container: JsonObject) => JsonObject): JsonObject {
   return ['containers', 'initContainers'].reduce((result, field) => {
@@ -60,19 +21,23 @@ export const withPodDefaults = (pod: JsonObject): JsonObject =>
       : container;
   });
 
-/** The pod that a workload's controller will create, and how many of it. */
-export function podsOf(
-  kind: WorkloadKind,
-  object: JsonObject,
-): { pod: JsonObject; count: number } | undefined {
-  const spec = valueAt(object, kind.spec);
-  if (!isObject(spec) || !isObject(spec.template)) return undefined;
-  const { metadata } = spec.template;
+/** The pod that a workload's controller will create for one pod set, and how many of it. */
+export interface WorkloadPods extends PodSet {
+  /** Absent if the workload has no template where it should. */
+  pod?: JsonObject;
+}
+
+export function podsOf(kind: WorkloadKind, object: JsonObject): WorkloadPods[] {
   const [name, namespace] = ['name', 'namespace'].map((field) => valueAt(object, ['metadata', field]));
-  const pod = {
-    ...typeMetaOf(PODS),
-    ...spec.template,
-    metadata: { ...(isObject(metadata) && metadata), name, namespace },
-  };
-  return { pod: withPodDefaults(pod), count: kind.count(spec) };
+  return kind.podSets(object).map(({ count, template: path }) => {
+    const template = valueAt(object, path);
+    const pod = isObject(template)
+      ? withPodDefaults({
+          ...typeMetaOf(PODS),
+          ...template,
+          metadata: { ...(isObject(template.metadata) && template.metadata), name, namespace },
+        })
+      : undefined;
+    return { count: Math.max(0, count), template: path, pod };
+  });
 }

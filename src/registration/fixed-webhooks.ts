@@ -1,4 +1,4 @@
-import { LABELS } from '../api/keys.ts';
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
 import { KINDS } from '../api/kinds.ts';
 import { GROUP } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
@@ -15,13 +15,18 @@ export function fixedWebhooks(
   target: ClientConfig,
   username: string,
 ): Record<'mutating' | 'validating', JsonObject[]> {
-  const label = (side: string) => `${side}.metadata.?labels[?${quote(LABELS.autoCreated)}]`;
+  const label = (side: string, key: string = LABELS.autoCreated) =>
+    `${side}.metadata.?labels[?${quote(key)}]`;
+  const groupState = (side: string) => `${side}.metadata.?annotations[?${quote(ANNOTATIONS.groupState)}]`;
   const ownClaim = `request.userInfo.username == ${quote(username)} && request.kind.kind == "${QUOTA_CLAIMS.kind}" && ${label('object')}.hasValue()`;
   const matters = anyOf([
     IS_CREATE,
     onSubresource('status'),
     SPEC_CHANGES,
-    `${label('object')} != ${label('oldObject')}`,
+    ...[LABELS.autoCreated, LABELS.groupClaim].map(
+      (key) => `${label('object', key)} != ${label('oldObject', key)}`,
+    ),
+    `${groupState('object')} != ${groupState('oldObject')}`,
   ]);
   const validated = KINDS.filter(({ isDerived }) => !isDerived);
   return {

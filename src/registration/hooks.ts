@@ -1,10 +1,11 @@
 import type { Phase } from '../admission/admit.ts';
-import { DRA_CLAIM, DRA_CLAIMS, PODS, type Resource } from '../api/resource.ts';
+import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, type Resource } from '../api/resource.ts';
+import { WORKLOADS } from '../api/workload-kinds.ts';
 import type { Profile } from '../devices/profile.ts';
-import type { ClaimPolicy } from '../quota/creation-policy.ts';
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
-import { WORKLOADS } from '../quota/workload.ts';
+import type { ClaimPolicy } from '../quota/creation-policy.ts';
 import type { View } from '../state/view.ts';
+import { reservesDevices } from '../terms/device-use.ts';
 import * as when from './match-conditions.ts';
 
 const { allOf, anyOf, IS_CREATE } = when;
@@ -21,6 +22,13 @@ export interface Hook {
   condition: string;
 }
 
+/** Whether some reservation names a workload. Only then can a pod with a controller need terms for that reason. */
+export const hasWorkloadReservation = ({ quotaClaims, policies }: View): boolean =>
+  [...quotaClaims.handWritten].some(
+    ({ handWritten, target }) =>
+      handWritten && target && target.kind !== POD && reservesDevices(handWritten, policies),
+  );
+
 function deviceHooks(
   view: View,
   policy: CompiledPolicy,
@@ -36,15 +44,28 @@ function deviceHooks(
     condition,
   });
   const reserved = allOf([when.RESERVED_KEYS_CHANGE, when.notFromAgent(view.installation)]);
-  const mutable = anyOf([IS_CREATE, when.SPEC_CHANGES, reserved]);
+  // The queue steers the pods that it releases, so its own updates need no mutation.
+  const mutable = allOf([
+    `!(${when.fromBerth(view.installation)})`,
+    anyOf([IS_CREATE, when.SPEC_CHANGES, reserved]),
+  ]);
   const uses = allOf(profiles.map((profile) => when.podUses('object.spec', profile, view.inventory)));
+  const prepaid = hasWorkloadReservation(view) ? [`!(${when.NO_CONTROLLER})`] : [];
   const pods = [
     hook(
       'mutate',
       PODS,
-      allOf([...(changesPods ? [] : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS])]), uses, mutable]),
+      allOf([
+        ...(changesPods ? [] : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS, ...prepaid])]),
+        uses,
+        mutable,
+      ]),
     ),
-    hook(phase, PODS, allOf([uses, anyOf([IS_CREATE, when.LIFTS_LAST_GATE, reserved])])),
+    hook(
+      phase,
+      PODS,
+      allOf([uses, anyOf([IS_CREATE, when.LIFTS_LAST_GATE, when.LIFTS_GATE_WITH_TERMS, reserved])]),
+    ),
   ];
   if (!profiles.every(({ hasDra }) => hasDra) || !view.kinds.get(DRA_CLAIM)?.served) return pods;
 
@@ -72,7 +93,7 @@ function workloadHooks(policy: CompiledPolicy, uses: (podSpec: string) => string
     condition: allOf([
       when.NO_CONTROLLER,
       anyOf([IS_CREATE, when.SPEC_CHANGES]),
-      uses(['object', ...resource.spec, 'template.spec'].join('.')),
+      resource.template ? uses(['object', ...resource.template, 'spec'].join('.')) : 'true',
     ]),
   }));
 }
@@ -88,6 +109,13 @@ function policyHooks(view: View, policy: ClaimPolicy): Hook[] {
   const phase = policy.whenExhausted === 'Warn' ? 'advise' : 'validate';
   const workloads = resource.kind === PODS.kind && !resource.group ? workloadHooks(policy, () => 'true') : [];
   return [{ phase, resource, policy, subresources, condition }, ...workloads];
+}
+
+/** Any new pod that uses an enforcing profile may get terms from the policy. The profile's own hooks validate them. */
+function workloadPolicyHook({ policies, inventory }: View, policy: CompiledPolicy): Hook {
+  const enforcing = policies.chargingProfiles.filter(({ whenExhausted }) => whenExhausted !== 'Warn');
+  const uses = anyOf(enforcing.map(({ profile }) => when.podUses('object.spec', profile, inventory)));
+  return { phase: 'mutate', resource: PODS, policy, subresources: [''], condition: allOf([IS_CREATE, uses]) };
 }
 
 /** Every hook that the policies in force need. */
@@ -111,5 +139,6 @@ export function hooksOf(view: View): Hook[] {
       deviceHooks(view, policy, policy.profiles, policy.spec.mode === 'Require' ? 'require' : 'advise'),
     ),
     ...[...policies.claimPolicies.values()].flat().flatMap((policy) => policyHooks(view, policy)),
+    ...policyCache.activeWorkloadPolicies.map((policy) => workloadPolicyHook(view, policy)),
   ];
 }

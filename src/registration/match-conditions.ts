@@ -1,7 +1,7 @@
 // The webhooks' matchConditions: CEL that the API server runs to decide whether to call Berth. Requests that
 // they filter out succeed even while Berth is down.
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
-import { PREFIX } from '../api/keys.ts';
+import { ANNOTATIONS, PREFIX, QUOTA_GATE } from '../api/keys.ts';
 import { agentOf, usernameOf, type Installation } from '../api/names.ts';
 import { quote } from '../cel/compiler.ts';
 import type { Inventory } from '../devices/inventory.ts';
@@ -51,6 +51,19 @@ export function podUses(spec: string, profile: Profile, inventory: Inventory): s
 }
 
 export const LIFTS_LAST_GATE = 'has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)';
+
+const hasOurGate = (side: string) =>
+  `${side}.spec.?schedulingGates.orValue([]).exists(g, g.name == ${quote(QUOTA_GATE)})`;
+
+/** Only Berth may lift its gate from a pod of a group, even while other gates remain. */
+export const LIFTS_GATE_WITH_TERMS = allOf([
+  `oldObject.metadata.?annotations[?${quote(ANNOTATIONS.workload)}].hasValue()`,
+  hasOurGate('oldObject'),
+  `!${hasOurGate('object')}`,
+]);
+
+export const fromBerth = (installation: Installation): string =>
+  `request.userInfo.username == ${quote(usernameOf(installation))}`;
 
 function keysChange(map: string, prefix: string): string {
   const [a, b] = [`object.metadata.?${map}`, `oldObject.metadata.?${map}`];

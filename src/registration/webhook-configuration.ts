@@ -5,11 +5,11 @@ import { LABELS } from '../api/keys.ts';
 import { exemptNamespaces, GROUP, type Installation } from '../api/names.ts';
 import { metadata, type JsonObject } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
-import { kindKey, PODS, type Resource } from '../api/resource.ts';
+import { kindKey, POD, PODS, type Resource } from '../api/resource.ts';
 import type { LabelSelector } from '../api/selector.ts';
 import { canonicalJson, digest } from '../api/text.ts';
 import type { Hook } from './hooks.ts';
-import { anyOf } from './match-conditions.ts';
+import { anyOf, fromBerth } from './match-conditions.ts';
 
 const clientConfig = z.object({
   url: z.string().optional(),
@@ -88,7 +88,18 @@ export function webhooksOf(
       clientConfig: atPath(target, `/${phase}`),
       rules: [ruleOn(resource, [...new Set(group.flatMap((hook) => hook.subresources))])],
       namespaceSelector: selectorOf(first),
-      matchConditions: [{ name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) }],
+      matchConditions: [
+        { name: 'governed', expression: anyOf(group.map((hook) => hook.condition)) },
+        // Before it starts a group, the queue tries each release as a dry run. That asks the other webhooks, not Berth's.
+        ...(kindKey(resource) === POD
+          ? [
+              {
+                name: 'not-berths-own-dry-run',
+                expression: `!(${fromBerth(installation)} && request.?dryRun.orValue(false))`,
+              },
+            ]
+          : []),
+      ],
       failurePolicy: PHASES[phase].failsClosed ? 'Fail' : 'Ignore',
       ...(phase === 'mutate' && { reinvocationPolicy: 'IfNeeded' }),
     };

@@ -1,13 +1,13 @@
 import type { AllowanceBucket } from '../api/allowance-bucket.ts';
 import type { Consumer } from '../api/fields.ts';
 import { amountToJson, parseAmount, type DisplayUnit } from '../api/quantity.ts';
-import type { QuotaClaim } from '../api/quota-claim.ts';
+import { isGroupClaim, type QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceGrant } from '../api/resource-grant.ts';
 import type { ResourceRegistration } from '../api/resource-registration.ts';
+import { parseKindKey } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
+import type { Step } from '../queue/steps.ts';
 import { accountOf } from '../quota/account.ts';
-import type { Charge } from '../quota/price.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
 
 type Amount = string | number;
 
@@ -20,14 +20,16 @@ export interface BucketUsage {
   queued: Amount;
   nextExpiry?: { grant: string; at: string; amount: Amount };
   holders?: { namespace: string; kind: string; name: string; amount: Amount }[];
-  waiting?: { namespace: string; name: string; amount: Amount; reason: string }[];
-}
-
-export interface WaitingPod {
-  entry: UsageEntry;
-  /** What it will be charged once released, by account key. */
-  charges: ReadonlyMap<string, Charge>;
-  reason: string;
+  /** In queue order. `kind` is `Pod`, or that of a group. */
+  waiting?: {
+    namespace: string;
+    kind: string;
+    name: string;
+    pods: number;
+    position: number;
+    amount: Amount;
+    reason: string;
+  }[];
 }
 
 export interface UsageInputs {
@@ -35,7 +37,8 @@ export interface UsageInputs {
   grants: readonly ResourceGrant[];
   registrations: readonly ResourceRegistration[];
   quotaClaims: readonly QuotaClaim[];
-  queue: readonly WaitingPod[];
+  /** The planner's steps. */
+  queue: readonly Step[];
 }
 
 /** `consumer` is a name, or `Kind/name`. With one, holders and waiting pods are listed too: all, or those in `namespace`. */
@@ -52,9 +55,15 @@ export function usageReport(
     .filter(({ spec }) => wanted(spec.consumer))
     .map(({ metadata, spec, status }): BucketUsage => {
       const { key } = accountOf(spec.consumer, spec.resourceType);
-      const waiting = queue.flatMap(({ entry, charges, reason }) =>
-        [charges.get(key) ?? []].flat().map(({ amount }) => ({ ...entry, amount, reason })),
-      );
+      const waiting = queue.flatMap((step) => {
+        if (!('cost' in step)) return [];
+        const { namespace, kind, name, pods, position, cost } = step;
+        const amount = cost.find(({ account }) => account.key === key)?.amount;
+        const reason = step.type === 'wait' ? step.reason.message : 'about to be released';
+        return amount === undefined
+          ? []
+          : [{ namespace, kind: parseKindKey(kind).kind, name, pods: pods.length, position, amount, reason }];
+      });
       const expiries = (status?.grants ?? []).flatMap(({ name, amount }) =>
         [ends.get(name) ?? []].flat().map((at) => ({ grant: name, at, amount })),
       );
@@ -65,7 +74,7 @@ export function usageReport(
             namespace: meta.namespace,
             ...(resourceRef?.uid
               ? { kind: resourceRef.kind, name: resourceRef.name }
-              : { kind: 'reservation', name: meta.name }),
+              : { kind: isGroupClaim({ metadata: meta }) ? 'group claim' : 'reservation', name: meta.name }),
             amount,
           })),
       );
@@ -81,12 +90,7 @@ export function usageReport(
           holders: holders.sort((a, b) => Number(parseAmount(b.amount) - parseAmount(a.amount))),
           waiting: waiting
             .filter((one) => namespace === undefined || one.namespace === namespace)
-            .map((one) => ({
-              namespace: one.namespace,
-              name: one.name,
-              amount: amountToJson(one.amount),
-              reason: one.reason,
-            })),
+            .map((one) => ({ ...one, amount: amountToJson(one.amount) })),
         }),
       };
     });

@@ -3,15 +3,15 @@ import { crdOf } from '../api/crd.ts';
 import { KINDS } from '../api/kinds.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
-import { permissionsOf, type PolicyRule } from '../api/permissions.ts';
+import { EVICTION_RULE, permissionsOf, type PolicyRule } from '../api/permissions.ts';
 import {
   MUTATING_CONFIGURATIONS,
   SERVICE_ACCOUNTS,
   typeMetaOf,
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
+import { BUILT_IN_WORKLOADS } from '../api/workload-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { WORKLOADS } from '../quota/workload.ts';
 import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -41,7 +41,7 @@ export function grantRules(
 const GOVERNABLE = [
   { group: 'discovery.k8s.io', plural: 'endpointslices' },
   { group: '', plural: 'configmaps' },
-  ...WORKLOADS.values(),
+  ...BUILT_IN_WORKLOADS,
 ];
 
 /** What the chart installs, less the Deployment, with the webhook reached by URL. */
@@ -59,6 +59,7 @@ export function installationOf(installation: Installation, url: string): JsonObj
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
     { ...typeMetaOf(SERVICE_ACCOUNTS), metadata: installation },
     ...grantRules(installation, { name }, permissions.cluster),
+    ...grantRules(installation, { name: `${name}-evict` }, [EVICTION_RULE]),
     ...grantRules(installation, installation, permissions.namespace),
     ...grantRules(installation, { name: `${name}-sandbox` }, governable),
     { ...typeMetaOf(MUTATING_CONFIGURATIONS), metadata: { name }, webhooks: webhooks.mutating },

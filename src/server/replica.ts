@@ -26,7 +26,7 @@ import { createMetrics } from '../telemetry/metrics.ts';
 import { PermissionLog } from '../telemetry/permission-log.ts';
 import { callerTrust } from './callers.ts';
 import { createHealth, listen } from './health.ts';
-import { reportRefusal, sampleState } from './reporting.ts';
+import { reportRefusal, reportSteering, sampleState } from './reporting.ts';
 import { checkPermissions, followServerVersion } from './self-check.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 import { serveTls, type TlsOptions } from './tls.ts';
@@ -128,6 +128,7 @@ export class Replica {
       admit: async (phase, review, timeLeft) => {
         const response = await admit(phase, review, deps, timeLeft);
         reportRefusal(review, response, this.#events, log);
+        reportSteering(review, response, this.#events);
         if (response.placed && !review.dryRun) this.#metrics.placements.inc({ alignment: response.placed });
         return response;
       },

@@ -34,6 +34,13 @@ export function reportRefusal(
   events.record({ about: { ...about, namespace }, type: 'Warning', reason: 'QuotaExceeded', message });
 }
 
+export function reportSteering(review: Review, { steered }: AdmissionResponse, events: EventRecorder): void {
+  if (steered === undefined || review.dryRun) return;
+  const { name, uid } = metadataOf(review.object);
+  const about = { ...typeMetaOf(review.kind), namespace: review.namespace, name, uid };
+  events.record({ about, type: 'Normal', reason: 'QuotaSteered', message: steered });
+}
+
 /** Bounds the cardinality of the per-bucket gauges, however many consumers the policies produce. */
 const MAX_BUCKET_SERIES = 5000;
 

@@ -3,9 +3,10 @@ import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES } from '../api/device-profile.ts';
 import type { BerthKind, BerthObject } from '../api/kind.ts';
 import { LOCALITY_POLICIES } from '../api/locality-policy.ts';
-import { metadataOf, valueAt } from '../api/object.ts';
+import { formatProblems, metadataOf, valueAt } from '../api/object.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { compareText, suggestion } from '../api/text.ts';
+import { WORKLOAD_POLICIES } from '../api/workload-policy.ts';
 import {
   compileLocalityPolicy,
   resolveLocality,
@@ -16,6 +17,7 @@ import { createCompilers, type CompiledPolicy, type Compilers } from '../quota/c
 import { compileClaimPolicy, compileGrantPolicy } from '../quota/creation-policy.ts';
 import { PolicySet } from '../quota/policy-set.ts';
 import { compileProfile, compileRegistration } from '../quota/resource-type.ts';
+import { compileWorkloadPolicy, type CompiledWorkloadPolicy } from '../terms/workload-policy.ts';
 import { PolicyStore, type AnyPolicyStore } from './policy-store.ts';
 
 /** Every stored profile, policy and registration, and which of them are in force. */
@@ -29,7 +31,13 @@ export class PolicyCache {
   readonly grantPolicies = this.#createStore(GRANT_POLICIES, compileGrantPolicy);
   readonly localityPolicies = this.#createStore(LOCALITY_POLICIES, compileLocalityPolicy, whyNotInForce);
 
+  readonly workloadPolicies = this.#createStore(WORKLOAD_POLICIES, compileWorkloadPolicy, ({ problems }) =>
+    problems.length > 0 ? formatProblems(problems) : undefined,
+  );
+
   policies = this.#combine();
+  /** The WorkloadPolicies in force, sorted by name, which is the order in which they are tried. */
+  activeWorkloadPolicies: readonly CompiledWorkloadPolicy[] = [];
   /** The LocalityPolicies in force, sorted by name, which is the order in which they are tried. */
   activeLocalityPolicies: readonly ActiveLocalityPolicy[] = [];
 
@@ -37,6 +45,9 @@ export class PolicyCache {
     this.policies = this.#combine();
     this.activeLocalityPolicies = this.localityPolicies.compiledPolicies
       .flatMap((policy) => resolveLocality(policy, this.policies) ?? [])
+      .sort((a, b) => compareText(a.name, b.name));
+    this.activeWorkloadPolicies = this.workloadPolicies.compiledPolicies
+      .filter(({ problems }) => problems.length === 0)
       .sort((a, b) => compareText(a.name, b.name));
   }
 

@@ -1,15 +1,57 @@
-import type { QueueSnapshot } from '../queue/queue-pass.ts';
+import { getOrCreate, lazy } from '../api/collections.ts';
+import { objectKey, POD } from '../api/resource.ts';
+import { NO_PROGRESS, type QueueProgress, type QueueSnapshot, type WorkloadInfo } from '../queue/snapshot.ts';
+import type { Account } from '../quota/account.ts';
+import { TallyWithHolds, type ReadonlyTally } from '../quota/tally.ts';
 import { typeNotSynced } from './not-synced.ts';
 import type { View } from './view.ts';
 
-/** A view as the queue reads it. The leader passes its ledger as `rooms`, so that holds count too. */
-export const queueSnapshotOf = (view: View, rooms: Pick<View, 'room'> = view): QueueSnapshot => ({
-  get policies() {
-    return view.policies;
-  },
-  limit: (account) => view.limit(account),
-  tally: (account) => view.tally(account),
-  draClaimsOf: (pod) => view.usage.draClaimsOf(pod),
-  isSynced: (type) => !typeNotSynced(view, type),
-  room: (account, chargeKey) => rooms.room(account, chargeKey),
-});
+export interface SnapshotOptions {
+  /** The workloads that have been read, by uid. */
+  workloads: Pick<ReadonlyMap<string, WorkloadInfo>, 'get'>;
+  /** The leader passes its ledger, so that holds count too. */
+  ledger?: { tallyWithHolds(account: Account): ReadonlyTally };
+  progress?: QueueProgress;
+  mayEvict?: boolean;
+}
+
+/** A view as one plan reads it. */
+export function queueSnapshotOf(
+  view: View,
+  { workloads, ledger, progress = NO_PROGRESS, mayEvict = false }: SnapshotOptions,
+): QueueSnapshot {
+  const { usage, quotaClaims, inventory } = view;
+  const synced = new Map<string, boolean>();
+  const tallies = new Map<string, ReadonlyTally>();
+  const reserved = lazy(
+    () => new Set([...quotaClaims.handWritten].flatMap(({ target }) => (target ? [objectKey(target)] : []))),
+  );
+  return {
+    now: view.clock.monotonic(),
+    installation: view.installation,
+    policies: view.policies,
+    progress,
+    mayEvict,
+    queued: usage.queued,
+    unbound: usage.unbound,
+    podsVersion: view.kinds.get(POD)?.version ?? 0,
+    nodes: { inventory, podsOn: (node) => usage.onNode(node), allocatedDraClaims: usage.allocatedDraClaims },
+    groupClaims: [...quotaClaims.ofGroups].flatMap(({ ofGroup }) => ofGroup ?? []),
+    context: (namespace) => view.context(namespace),
+    isSynced: (type) => getOrCreate(synced, type, () => !typeNotSynced(view, type)),
+    limit: (account) => view.limit(account),
+    tally: (account) => view.tally(account),
+    tallyWithHolds: (account) =>
+      getOrCreate(
+        tallies,
+        account.key,
+        () => ledger?.tallyWithHolds(account) ?? new TallyWithHolds(view.tally(account)),
+      ),
+    draClaimsOf: (pod) => usage.draClaimsOf(pod),
+    membersOf: (group) => usage.members.get(group),
+    otherKueuePods: (group) => usage.otherKueuePods.get(group).length,
+    workload: (uid) => workloads.get(uid),
+    isReserved: (target) => reserved().has(target),
+    hasQuotaClaim: (name) => quotaClaims.get(name) !== undefined,
+  };
+}

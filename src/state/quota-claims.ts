@@ -1,7 +1,7 @@
 import { Index, Interner } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import type { JsonObject, StringMap } from '../api/object.ts';
-import { QUOTA_CLAIMS, isAutoCreated, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { isAutoCreated, isGranted, isGroupClaim, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
 import { nameKey, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import { digest } from '../api/text.ts';
 import { targetOf } from '../quota/quota-claim-name.ts';
@@ -17,6 +17,8 @@ export interface QuotaClaimRecord extends NamespacedName {
   targetUid?: string;
   /** The whole quota claim, if it is a reservation. */
   handWritten?: QuotaClaim;
+  /** The whole quota claim, if it is a group's. */
+  ofGroup?: QuotaClaim;
   /** Set for a quota claim that Berth created. */
   labelsAndAnnotations?: { labels?: StringMap; annotations?: StringMap };
   fingerprint: string;
@@ -28,6 +30,7 @@ export const fingerprintOf = ({ spec, status }: Pick<QuotaClaim, 'spec' | 'statu
 /** Quota claims, indexed by name and by the object that their `resourceRef` names. */
 export class QuotaClaimIndex {
   readonly handWritten = new Set<QuotaClaimRecord>();
+  readonly ofGroups = new Set<QuotaClaimRecord>();
   readonly listeners = new Set<(target: ObjectRef) => void>();
   readonly #byName = new Map<string, QuotaClaimRecord>();
   readonly #byTarget = new Index<QuotaClaimRecord>();
@@ -58,7 +61,8 @@ export class QuotaClaimIndex {
       target,
       targetUid: claim.spec.resourceRef?.uid,
       fingerprint: fingerprintOf(claim),
-      handWritten: isAutoCreated(claim) ? undefined : claim,
+      handWritten: isAutoCreated(claim) || isGroupClaim(claim) ? undefined : claim,
+      ofGroup: isGroupClaim(claim) ? claim : undefined,
       labelsAndAnnotations: isAutoCreated(claim) ? this.#marks.share({ labels, annotations }) : undefined,
     };
   }
@@ -80,11 +84,13 @@ export class QuotaClaimIndex {
     if (old) {
       this.#byName.delete(nameKey(old));
       this.handWritten.delete(old);
+      this.ofGroups.delete(old);
       if (old.target) this.#byTarget.delete(objectKey(old.target), old);
     }
     if (record) {
       this.#byName.set(nameKey(record), record);
       if (record.handWritten) this.handWritten.add(record);
+      if (record.ofGroup) this.ofGroups.add(record);
       if (record.target) this.#byTarget.add(objectKey(record.target), record);
     }
     for (const target of [old?.target, record?.target]) {

@@ -1,6 +1,7 @@
 import { getOrCreate, Index, Interner } from '../api/collections.ts';
 import type { JsonObject, ObjectIdentity } from '../api/object.ts';
-import { DRA_CLAIM, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
+import { DRA_CLAIM, objectKey, POD, type NamespacedName, type ObjectRef } from '../api/resource.ts';
+import { KUEUE_GROUP } from '../api/terms.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
 import { chargeChangeOf, type ChargeChange } from '../quota/charge-change.ts';
@@ -28,6 +29,13 @@ const DELETIONS_KEPT = 60_000;
 export class UsageIndex {
   readonly tallies = new Map<string, { account: Account; tally: Tally }>();
   readonly queued = new Set<UsageEntry>();
+  /** The pods that may use devices, and that the scheduler has yet to bind. None has a gate. */
+  readonly unbound = new Set<UsageEntry>();
+  readonly allocatedDraClaims = new Set<UsageEntry>();
+  /** The pods of each group, by the group's object key. */
+  readonly members = new Index<UsageEntry>();
+  /** The pods of each Kueue pod group that are not members, by that group's object key. */
+  readonly otherKueuePods = new Index<UsageEntry>();
   readonly deferredDraClaims = new Set<UsageEntry>();
   readonly failing = new Set<UsageEntry>();
   readonly earnedGrants = new Map<UsageEntry, EarnedGrant[]>();
@@ -184,8 +192,17 @@ export class UsageIndex {
     if (demand.afterDeletion) this.#terminating[change](entry);
     if (demand.queued) this.queued[change](entry);
     if (kind === DRA_CLAIM && demand.deferred) this.deferredDraClaims[change](entry);
-    if (kind === DRA_CLAIM && demand.countsWith)
-      this.#draClaimsByPod[change](objectKey({ ...demand.countsWith, namespace }), entry);
+    if (demand.unbound && !demand.deferred) this.unbound[change](entry);
+    if (demand.draClaim?.results) this.allocatedDraClaims[change](entry);
+    if (demand.ownerPod)
+      this.#draClaimsByPod[change](objectKey({ kind: POD, namespace, name: demand.ownerPod.name }), entry);
+    const group = demand.withTerms?.terms.group;
+    if (group) this.members[change](objectKey({ ...group, namespace }), entry);
+    if (demand.kueueGroup !== undefined)
+      this.otherKueuePods[change](
+        objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }),
+        entry,
+      );
     if (change === 'delete') this.earnedGrants.delete(entry);
   }
 

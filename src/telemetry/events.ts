@@ -18,20 +18,27 @@ export interface Event {
  * write each time.
  */
 const REPEAT_AFTER = 60_000;
-const BURST = 25;
-const PER_SECOND = 5;
+const DEFAULT_RATE = { burst: 25, perSecond: 5 };
 
 /** Writes Events: one a minute for each object and reason, and a few a second in all. */
 export class EventRecorder {
   readonly #sent = new LRUCache<string, number>({ max: 4096 });
-  #tokens = BURST;
+  #tokens: number;
   #filledAt = 0;
 
   constructor(
     private readonly client: Pick<KubeClient, 'create'>,
     private readonly clock: Clock,
     private readonly log: Logger,
-  ) {}
+    private readonly rate = DEFAULT_RATE,
+  ) {
+    this.#tokens = rate.burst;
+  }
+
+  /** A recorder with a rate limit of its own. */
+  withRate(rate: typeof DEFAULT_RATE): EventRecorder {
+    return new EventRecorder(this.client, this.clock, this.log, rate);
+  }
 
   /**
    * Returns false if the Event was dropped by a rate limit. Events about one object are repeats if they have
@@ -40,7 +47,10 @@ export class EventRecorder {
   record({ about, type, reason, message }: Event, topic = reason): boolean {
     const now = this.clock.monotonic();
     const key = JSON.stringify([about, topic]);
-    this.#tokens = Math.min(BURST, this.#tokens + ((now - this.#filledAt) / 1000) * PER_SECOND);
+    this.#tokens = Math.min(
+      this.rate.burst,
+      this.#tokens + ((now - this.#filledAt) / 1000) * this.rate.perSecond,
+    );
     this.#filledAt = now;
     if (this.#tokens < 1 || now - (this.#sent.get(key) ?? -Infinity) < REPEAT_AFTER) return false;
     this.#tokens--;

@@ -50,6 +50,7 @@ export function createMetrics(registry = new Registry()) {
       "Time from a queued pod's creation to its release.",
       [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
     ),
+    evictions: counter('evictions_total', 'Pods that Berth has evicted, by cause.', ['reason']),
     placements: counter('placements_total', 'Pods bound under a LocalityPolicy, by the alignment reached.', [
       'alignment',
     ]),

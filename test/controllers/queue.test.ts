@@ -1,7 +1,7 @@
 // Only what reconcile() writes and records, so that these tests outlast a change to how it decides.
 import t from 'tap';
 import { DRA_CLAIMS, PODS } from '../../src/api/resource.ts';
-import { QueueController } from '../../src/controllers/queue.ts';
+import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { draTemplate, gpuProfile, gpus, grant, MODEL_LABEL, ON_H100, pod } from '../builders.ts';
 import { fleet } from '../cluster.ts';
 import { apiError, leaderWith } from '../in-memory-leader.ts';

@@ -11,6 +11,7 @@ cluster:
       - resourceregistrations
       - claimcreationpolicies
       - grantcreationpolicies
+      - workloadpolicies
     verbs:
       - get
       - list
@@ -26,6 +27,7 @@ cluster:
       - resourceregistrations/status
       - claimcreationpolicies/status
       - grantcreationpolicies/status
+      - workloadpolicies/status
     verbs:
       - update
   - apiGroups:
@@ -97,6 +99,64 @@ cluster:
     verbs:
       - create
   - apiGroups:
+      - apps
+    resources:
+      - deployments
+      - replicasets
+      - statefulsets
+      - daemonsets
+    verbs:
+      - get
+  - apiGroups:
+      - ""
+    resources:
+      - replicationcontrollers
+    verbs:
+      - get
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+      - cronjobs
+    verbs:
+      - get
+  - apiGroups:
+      - jobset.x-k8s.io
+    resources:
+      - jobsets
+    verbs:
+      - get
+  - apiGroups:
+      - leaderworkerset.x-k8s.io
+    resources:
+      - leaderworkersets
+    verbs:
+      - get
+  - apiGroups:
+      - kubeflow.org
+    resources:
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+      - paddlejobs
+      - jaxjobs
+      - mpijobs
+    verbs:
+      - get
+  - apiGroups:
+      - ray.io
+    resources:
+      - rayclusters
+      - rayjobs
+    verbs:
+      - get
+  - apiGroups:
+      - batch.volcano.sh
+    resources:
+      - jobs
+    verbs:
+      - get
+  - apiGroups:
       - apiextensions.k8s.io
     resources:
       - customresourcedefinitions
@@ -157,3 +217,10 @@ namespace:
       - update
     resourceNames:
       - BERTH_NAME-tls
+eviction:
+  - apiGroups:
+      - ""
+    resources:
+      - pods/eviction
+    verbs:
+      - create

@@ -101,9 +101,18 @@ validating:
         operations:
           - CREATE
           - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - workloadpolicies
+        operations:
+          - CREATE
+          - UPDATE
     matchConditions:
       - name: not-berths-own-claim
         expression: '!(request.userInfo.username == "system:serviceaccount:BERTH_NAMESPACE:BERTH_NAME" && request.kind.kind == "ResourceClaim" && object.metadata.?labels[?"berth.dev/auto-created"].hasValue())'
       - name: spec-or-status-changes
-        expression: (oldObject == null) || (request.?subResource.orValue("") == "status") || (object.spec != oldObject.spec) || (object.metadata.?labels[?"berth.dev/auto-created"] != oldObject.metadata.?labels[?"berth.dev/auto-created"])
+        expression: (oldObject == null) || (request.?subResource.orValue("") == "status") || (object.spec != oldObject.spec) || (object.metadata.?labels[?"berth.dev/auto-created"] != oldObject.metadata.?labels[?"berth.dev/auto-created"]) || (object.metadata.?labels[?"berth.dev/group-claim"] != oldObject.metadata.?labels[?"berth.dev/group-claim"]) || (object.metadata.?annotations[?"berth.dev/group-state"] != oldObject.metadata.?annotations[?"berth.dev/group-state"])
     failurePolicy: Fail

@@ -7,6 +7,10 @@ metadata: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
 {{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" $name "account" $name "rules" $permissions.cluster) }}
 ---
 {{ include "berth.role" (dict "root" . "kind" "Role" "name" $name "account" $name "rules" $permissions.namespace) }}
+{{- if .Values.rbac.evictPods }}
+---
+{{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-evict" $name) "account" $name "rules" $permissions.eviction) }}
+{{- end }}
 ---
 {{- $governed := dict "berth.dev/aggregate-to-berth" "true" }}
 {{- $aggregation := dict "clusterRoleSelectors" (list (dict "matchLabels" $governed)) }}

@@ -1,23 +1,23 @@
 import { Patch } from '../../api/patch.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
-import { allowed } from '../response.ts';
-import type { Rule } from '../request.ts';
 import { usesDevices } from '../governed.ts';
+import type { Rule } from '../request.ts';
+import { allowed } from '../response.ts';
 import { markDeferred } from './deferral.ts';
 import { annotateLocality } from './locality-annotations.ts';
 import type { Mutation } from './mutation.ts';
 import { preferAlignedNodes } from './numa-preference.ts';
 import { pairDevices } from './pairing.ts';
-import { addQueueGate } from './queue-gate.ts';
-import { restoreReservedKeys } from './reserved-keys.ts';
+import { restoreReservedKeys, warnOfUnknownKeys } from './reserved-keys.ts';
 import { steerDraClaim, steerPod } from './steering.ts';
 import { recordSubmitted, restoreSubmitted } from './submitted-spec.ts';
+import { applyTerms, inheritTerms } from './terms.ts';
 import { addTolerations } from './tolerations.ts';
 
 const CHANGES = new Map<string, Mutation[]>([
-  [`CREATE ${POD}`, [addTolerations, annotateLocality, preferAlignedNodes, addQueueGate, steerPod]],
+  [`CREATE ${POD}`, [addTolerations, annotateLocality, preferAlignedNodes, applyTerms, steerPod]],
   [`UPDATE ${POD}`, [steerPod]],
-  [`CREATE ${DRA_CLAIM}`, [markDeferred, steerDraClaim, pairDevices]],
+  [`CREATE ${DRA_CLAIM}`, [markDeferred, inheritTerms, steerDraClaim, pairDevices]],
   [`UPDATE ${DRA_CLAIM}`, []],
 ]);
 
@@ -35,5 +35,5 @@ export const mutate: Rule = async (request) => {
   const submitted = patch.object;
   for (const change of changes) await change(request, patch);
   recordSubmitted(patch, submitted);
-  return { patch: patch.operations };
+  return { ...warnOfUnknownKeys(request), patch: patch.operations };
 };

@@ -1,8 +1,10 @@
+import { metadataOf } from '../../api/object.ts';
 import { isGated, pod, REQUIRED_TERMS } from '../../api/pod.ts';
 import { DRA_CLAIM } from '../../api/resource.ts';
+import { termsOf } from '../../api/terms.ts';
 import { demandOf, extendedRequestsOf } from '../../quota/demand.ts';
-import { steer, type RoomByAccount } from '../../quota/fitting.ts';
-import { chargeKeyOf } from '../../quota/tally.ts';
+import { enforcingProfiles, steer, type RoomByAccount } from '../../quota/fitting.ts';
+import { readGroupSize } from '../read-workload.ts';
 import type { Mutation } from './mutation.ts';
 
 /**
@@ -14,7 +16,7 @@ export const steerPod: Mutation = (request, patch) => {
   const old = request.oldPod();
   if (isGated(current) || (old && !isGated(old))) return;
   const demand = { pod: extendedRequestsOf(current) };
-  const chargeKey = chargeKeyOf(request.ref, undefined, request.view.installation);
+  const chargeKey = request.chargeKey(termsOf(current.metadata)?.prepaidAs);
   const steered = steer(demand, request.context, (account) => request.ledger.room(account, chargeKey));
   if (steered !== demand) patch.set(REQUIRED_TERMS, steered.pod?.terms);
 };
@@ -23,11 +25,17 @@ export const steerPod: Mutation = (request, patch) => {
  * Adds selectors that avoid models without quota. A DRA claim's spec is immutable, so a deferred one avoids
  * only models whose whole limit is too small: today's usage may be gone when its pod is released.
  */
-export const steerDraClaim: Mutation = (request, patch) => {
+export const steerDraClaim: Mutation = async (request, patch) => {
   const demand = demandOf(DRA_CLAIM, patch.object, request.context.policies);
-  const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
+  const chargeKey = request.chargeKey(demand.countsWith);
+  // Every pod of a group must fit at once, so each may count on only its share of a model's limit.
+  const group = termsOf(metadataOf(patch.object))?.group;
+  const canSteer = enforcingProfiles(request.context).some(({ types }) => types.length > 1);
+  const pods = group && canSteer ? await readGroupSize(request, request.review.namespace, group) : 1;
   const room: RoomByAccount = (account) =>
-    demand.deferred ? request.view.limit(account).amount : request.ledger.room(account, chargeKey);
+    demand.deferred
+      ? request.view.limit(account).amount / BigInt(pods)
+      : request.ledger.room(account, chargeKey);
   const steered = steer(demand, request.context, room);
   if (steered !== demand) patch.set(['spec', 'devices', 'requests'], steered.draClaim?.requests);
 };

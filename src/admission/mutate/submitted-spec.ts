@@ -9,6 +9,7 @@ import type { Mutation } from './mutation.ts';
 const FIELDS: readonly Keys[] = [
   ['spec', 'tolerations'],
   ['spec', 'affinity'],
+  ['spec', 'activeDeadlineSeconds'],
   ['spec', 'devices', 'requests'],
   ['spec', 'devices', 'constraints'],
   ['spec', 'devices', 'config'],

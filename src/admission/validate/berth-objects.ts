@@ -1,7 +1,7 @@
 import { LABELS } from '../../api/keys.ts';
 import { metadataOf, type FieldProblem } from '../../api/object.ts';
 import { parseAmount } from '../../api/quantity.ts';
-import { isAutoCreated, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { isAutoCreated, isGroupClaim, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
@@ -55,7 +55,7 @@ export const checkQuotaClaim: Rule = (request) => {
   const { object, oldObject, namespace } = request.review;
   const quotaClaim = QUOTA_CLAIMS.schema.parse(object);
   const { requests, consumer } = quotaClaim.spec;
-  if (isAutoCreated(quotaClaim) && request.fromBerth) return allowed();
+  if ((isAutoCreated(quotaClaim) || isGroupClaim(quotaClaim)) && request.fromBerth) return allowed();
   if (oldObject) {
     const same = canonicalJson(QUOTA_CLAIMS.spec.parse(oldObject.spec)) === canonicalJson(quotaClaim.spec);
     return same ? allowed() : invalid('spec', 'is immutable; delete the claim and create another');

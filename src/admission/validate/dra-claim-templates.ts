@@ -1,8 +1,8 @@
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
+import { termsOf } from '../../api/terms.ts';
 import type { PodDeviceRequests } from '../../devices/pod-device-requests.ts';
 import { fit, isEnforced, type FitCandidate } from '../../quota/fitting.ts';
 import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
-import { chargeKeyOf } from '../../quota/tally.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
 import { refuseForFailure } from '../charged-field.ts';
@@ -34,7 +34,8 @@ export function unchargedDraClaims(
  */
 export const checkDraClaimTemplates: Rule = async (request) => {
   const { view, ref, context } = request;
-  if (!makesSchedulable(request)) return allowed();
+  // The queue charges a pod's DRA claims before it lifts the gate, which this view may not show yet.
+  if (!makesSchedulable(request) || request.fromBerth) return allowed();
   const deviceRequests = await request.deviceRequests();
   const draClaims = unchargedDraClaims(
     deviceRequests,
@@ -44,7 +45,7 @@ export const checkDraClaimTemplates: Rule = async (request) => {
   // both pods.
   if (draClaims.length === 0 || (!request.review.oldObject && view.usage.get(ref))) return allowed();
 
-  const chargeKey = chargeKeyOf(ref, undefined, view.installation);
+  const chargeKey = request.chargeKey(termsOf(request.meta)?.prepaidAs);
   const candidates = [
     { kind: POD, demand: { pod: deviceRequests.extended }, steerable: false },
     ...draClaims,

@@ -7,7 +7,6 @@ import { isEnforced, steer } from '../../quota/fitting.ts';
 import { quotaDeltaOf, type Growth, type QuotaDelta } from '../../quota/growth.ts';
 import { describeFailure } from '../../quota/price.ts';
 import { describeExhaustion, describeShortage, warningOf, type Shortage } from '../../quota/shortage.ts';
-import { chargeKeyOf } from '../../quota/tally.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
 import { chargedField, refuseForFailure } from '../charged-field.ts';
 import { makesSchedulable } from '../governed.ts';
@@ -49,11 +48,13 @@ function priceWrite(request: AdmissionRequest): Priced {
   const now = view.clock.now();
   const demand = demandAt(demandUnderReview(request), now);
   const old = oldObject && demandAt(demandOf(key, oldObject, context.policies), now);
-  // If a reservation prepaid this DRA claim and its owner changes, it is no longer prepaid, so the whole
-  // charge is judged as new.
+  // An object that moves out from under a quota claim, as a DRA claim does when its owner changes, is no longer prepaid. So its whole charge is judged as new.
   const leavesPrepayment =
-    old?.countsWith?.name !== demand.countsWith?.name &&
-    view.quotaClaims.byTarget({ ...ref, ...old?.countsWith }).some((quotaClaim) => quotaClaim.handWritten);
+    old !== undefined &&
+    request.chargeKey(old.countsWith).target !== request.chargeKey(demand.countsWith).target &&
+    view.quotaClaims
+      .byTarget({ ...ref, ...old.countsWith })
+      .some(({ handWritten, ofGroup }) => handWritten ?? ofGroup);
   return { demand, ...quotaDeltaOf(key, demand, leavesPrepayment ? undefined : old, context) };
 }
 
@@ -68,7 +69,7 @@ function shortageOf({ view }: AdmissionRequest, { account, amount, before }: Gro
 }
 
 function warnings(request: AdmissionRequest, { demand, growth, failures }: Priced): AdmissionResponse {
-  const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
+  const chargeKey = request.chargeKey(demand.countsWith);
   const over = growth
     .filter(({ enforced, account }) => !enforced && !typeNotSynced(request.view, account.type))
     .filter(({ account, amount }) => amount > request.view.room(account, chargeKey))
@@ -110,7 +111,7 @@ async function nameTaken(
  */
 function lostSteeringRace(request: AdmissionRequest, demand: Demand): boolean {
   const steerable = request.review.key === POD ? makesSchedulable(request) : !request.review.oldObject;
-  const chargeKey = chargeKeyOf(request.ref, demand.countsWith, request.view.installation);
+  const chargeKey = request.chargeKey(demand.countsWith);
   return (
     steerable && steer(demand, request.context, (account) => request.view.room(account, chargeKey)) !== demand
   );
@@ -136,10 +137,7 @@ async function takeHold(
   const { account } = verdict;
   const growth = charges.find((charge) => charge.account.key === account.key);
   // The ledger waits for every bucket before it answers, so the refusing bucket may have room again by now.
-  if (
-    !growth ||
-    growth.amount <= view.room(account, chargeKeyOf(ref, demand.countsWith, view.installation))
-  ) {
+  if (!growth || growth.amount <= view.room(account, request.chargeKey(demand.countsWith))) {
     return retryLater(`${describeAccount(account)} was full a moment ago`);
   }
   if (account.type.includes('/') && lostSteeringRace(request, demand)) {

@@ -6,7 +6,7 @@ import { parseSubmitted } from '../mutate/submitted-spec.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { unauthorizedChanges } from '../reserved-keys.ts';
-import { allowed, invalid } from '../response.ts';
+import { allowed, invalid, retryLater } from '../response.ts';
 
 type Verifier = (request: AdmissionRequest, value: string | undefined) => boolean | Promise<boolean>;
 
@@ -39,7 +39,11 @@ const VERIFIERS = new Map<string, Verifier>([
 /** Refuses a user's change to a `berth.dev/` key. Mutation undoes those, but it may have been skipped. */
 export const keepReservedKeys: Rule = async (request) => {
   for (const { field, key, value, old, writers } of unauthorizedChanges(request)) {
+    // On create, the rules in terms.ts check this one, whether or not it is there.
+    if (key === ANNOTATIONS.workload && writers.includes('webhook')) continue;
     if (writers.includes('webhook') && (await VERIFIERS.get(key)?.(request, value))) continue;
+    if (key === ANNOTATIONS.workload && request.review.oldObject)
+      return retryLater(`${key} cannot change, and Berth's mutating webhook did not restore it`);
     const remedy = old === undefined ? 'remove it' : 'leave it as it is';
     return invalid(`metadata.${field}[${key}]`, `only Berth may set this; ${remedy}`);
   }

@@ -3,32 +3,43 @@ import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
 import { isExempt } from '../../quota/price.ts';
-import { allowed, mergeResponses } from '../response.ts';
-import type { AdmissionRequest, Rule } from '../request.ts';
 import { usesDevices } from '../governed.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
+import { allowed, mergeResponses } from '../response.ts';
 import { keepAllocatedDraClaim } from './allocated-dra-claim.ts';
-import { checkQuotaClaim, checkGrant, checkPolicy, guardAutoCreated } from './berth-objects.ts';
+import { checkGrant, checkPolicy, checkQuotaClaim, guardAutoCreated } from './berth-objects.ts';
 import { checkDraClaimTemplates } from './dra-claim-templates.ts';
+import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from './extended-resource-claim.ts';
+import { guardGroupClaim } from './group-claim.ts';
 import { checkDraClaimLocality, checkPodLocality } from './locality.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
-import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from './extended-resource-claim.ts';
+import { noteSteering } from './steering-note.ts';
+import { checkDraClaimTerms, checkPodTerms, keepGroupGate, refuseSharedLimitedDraClaim } from './terms.ts';
 import { warnOfWorkload } from './workload.ts';
 
 function checksFor(request: AdmissionRequest): Rule[] {
   const { key, kind, subResource } = request.review;
-  if (subResource) return [];
-  if (key === QUOTA_CLAIMS.key) return [guardAutoCreated, checkQuotaClaim];
+  if (subResource) return key === QUOTA_CLAIMS.key ? [guardGroupClaim] : [];
+  if (key === QUOTA_CLAIMS.key) return [guardAutoCreated, guardGroupClaim, checkQuotaClaim];
   if (key === GRANTS.key) return [guardAutoCreated, checkGrant];
   if (kind.group === GROUP) return [checkPolicy];
   if (isExempt(request.context)) return [];
   if (key === POD && usesDevices(request))
-    return [keepReservedKeys, refuseSharedExtendedResourceClaim, checkPodLocality, checkDraClaimTemplates];
+    return [
+      keepReservedKeys,
+      checkPodTerms,
+      keepGroupGate,
+      refuseSharedExtendedResourceClaim,
+      refuseSharedLimitedDraClaim,
+      checkPodLocality,
+      checkDraClaimTemplates,
+    ];
   if (key !== DRA_CLAIM) return [];
   return [
     guardExtendedResourceClaim,
     keepAllocatedDraClaim,
-    ...(usesDevices(request) ? [keepReservedKeys, checkDraClaimLocality] : []),
+    ...(usesDevices(request) ? [keepReservedKeys, checkDraClaimTerms, checkDraClaimLocality] : []),
   ];
 }
 
@@ -44,7 +55,7 @@ const inOrder =
   };
 
 /** Runs every check, and then charges the ledger. */
-export const validate = inOrder(chargeQuota);
+export const validate = inOrder(chargeQuota, noteSteering);
 
 /**
  * Runs every check and warning but takes no hold. It serves `/require` and `/advise`, which may be called in

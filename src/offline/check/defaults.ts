@@ -4,10 +4,12 @@ import { z } from 'zod';
 import { POD_CLAIM_NAME } from '../../api/dra.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { isObject, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
-import { withValue } from '../../api/patch.ts';
+import { Patch, withValue } from '../../api/patch.ts';
 import { resourceList } from '../../api/pod.ts';
 import { CRDS, DRA_CLAIMS, kindKey, NAMESPACE, NODES, PODS, typeMetaOf } from '../../api/resource.ts';
-import { mapContainers, withPodDefaults } from '../../quota/workload.ts';
+import { LEADER_WORKER_SETS, type WorkloadKind } from '../../api/workload-kinds.ts';
+import { mapContainers, podsOf, withPodDefaults } from '../../quota/workload.ts';
+import { LWS_LABELS } from '../../terms/declared-group.ts';
 import type { Input } from '../input/manifests.ts';
 
 const CLUSTER_SCOPED = new Set(
@@ -109,4 +111,22 @@ export function claimFrom(template: JsonObject, pod: JsonObject, entry: string):
     ownerReferences,
   };
   return { ...typeMetaOf(DRA_CLAIMS), metadata, spec: valueAt(template, ['spec', 'spec']) };
+}
+
+/** The pods that a stored workload's controller would make, each with the workload as its owner. */
+export function podsMadeBy(kind: WorkloadKind, object: JsonObject): JsonObject[] {
+  const { name, uid } = metadataOf(object);
+  const ownerReferences = [{ apiVersion: object.apiVersion, kind: object.kind, name, uid, controller: true }];
+  const templates = podsOf(kind, object).flatMap(({ pod, count }) =>
+    pod ? Array.from({ length: count }, () => pod) : [],
+  );
+  return Array.from({ length: kind.groupCount?.(object) ?? 1 }).flatMap((_, group) =>
+    templates.map((template, i) => {
+      const patch = new Patch(template);
+      patch.set(['metadata', 'name'], `${name}-${group * templates.length + i}`);
+      patch.set(['metadata', 'ownerReferences'], ownerReferences);
+      if (kind === LEADER_WORKER_SETS) patch.set(['metadata', 'labels', LWS_LABELS.index], String(group));
+      return patch.object;
+    }),
+  );
 }

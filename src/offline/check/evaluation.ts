@@ -18,8 +18,9 @@ import {
   SLICES,
   typeMetaOf,
 } from '../../api/resource.ts';
+import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { grantState } from '../../quota/grant.ts';
-import { podsOf, WORKLOADS } from '../../quota/workload.ts';
+import { podsOf } from '../../quota/workload.ts';
 import type { Warn } from '../../telemetry/logger.ts';
 import { InputError } from '../input/input-error.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
@@ -71,15 +72,16 @@ function validate(inputs: readonly Input[]): void {
   for (const input of inputs) {
     parseAs(named, input);
     const workload = WORKLOADS.get(input.kind);
-    const made = workload && podsOf(workload, input.value);
-    if (workload && !made)
-      throw new InputError(input.where(workload.spec), 'has no pod template; check its indentation');
-    if (made)
-      parseAs(pod, {
-        value: made.pod,
-        where: (path = []) => input.where([...workload.spec, 'template', ...path]),
-      });
-    if ((pods += made?.count ?? 0) > MAX_PODS)
+    for (const { pod: made, template, count } of workload ? podsOf(workload, input.value) : []) {
+      if (!made)
+        throw new InputError(
+          input.where(template.slice(0, -1)),
+          'has no pod template; check its indentation',
+        );
+      parseAs(pod, { value: made, where: (path = []) => input.where([...template, ...path]) });
+      pods += count * (workload?.groupCount?.(input.value) ?? 1);
+    }
+    if (pods > MAX_PODS)
       throw new InputError(
         input.where(),
         `the workloads make more than ${MAX_PODS} pods; check fewer at once`,
@@ -134,9 +136,7 @@ export async function evaluate(given: readonly Input[], namespace: string, warn:
     warn,
   );
   await setUp(run, inputs, warn);
-  let results: Result[] = [];
   for (const input of inputs)
-    if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input))
-      results = results.concat(await run.admit(input.value));
-  return results;
+    if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input)) await run.admit(input.value);
+  return run.results();
 }

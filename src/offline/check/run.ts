@@ -1,20 +1,19 @@
 import type { z } from 'zod';
-import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
-import { DEFAULT_INSTALLATION, usernameOf } from '../../api/names.ts';
+import { DEFAULT_INSTALLATION } from '../../api/names.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
-import { gatesOf, pod as podSchema, REQUIRED_TERMS } from '../../api/pod.ts';
-import { grantedCondition, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { pod as podSchema } from '../../api/pod.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
-import { DRA_TEMPLATES, kindKey, POD, typeMetaOf } from '../../api/resource.ts';
+import { DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '../../api/resource.ts';
+import { canonicalJson } from '../../api/text.ts';
+import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { systemClock } from '../../kube/clock.ts';
-import { QueuePass } from '../../queue/queue-pass.ts';
-import { podsOf, WORKLOADS } from '../../quota/workload.ts';
-import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { errorsAsWarnings, type Warn } from '../../telemetry/logger.ts';
 import { OfflineCluster, refOf, type ApplyResult } from '../cluster.ts';
-import { claimFrom, withAllPodDefaults, type limitRange } from './defaults.ts';
+import { claimFrom, podsMadeBy, withAllPodDefaults, type limitRange } from './defaults.ts';
+import { grantOffline, OfflineQueue } from './queue.ts';
 
 export interface Result {
   kind: string;
@@ -28,98 +27,82 @@ export interface Result {
   changes: ApplyResult['patch'];
 }
 
-const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
-
 /** Admits objects in order, and does what Kubernetes' controllers and Berth's would do next. No scheduler runs. */
 export class CheckRun {
   readonly cluster: OfflineCluster;
-  readonly #queue: QueuePass;
+  readonly #queue: OfflineQueue;
+  /** Each create so far, with the grant that followed it if it was a quota claim's. */
+  readonly #created: { first: ApplyResult; then?: ApplyResult }[] = [];
+  /** What the last pod was like, if it had to wait. */
+  #lastWaiting?: string;
 
   constructor(
     private readonly ranges: readonly z.infer<typeof limitRange>[],
     warn: Warn,
   ) {
     this.cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
-    this.#queue = new QueuePass(queueSnapshotOf(this.cluster.view));
+    this.#queue = new OfflineQueue(this.cluster);
   }
 
-  async admit(object: JsonObject): Promise<Result[]> {
-    for (const grant of desiredGrants(this.cluster.view))
-      this.cluster.store({ ...typeMetaOf(GRANTS), ...grant });
-    const { kind, name } = refOf(object);
-    if (kind === POD) return this.#admitPod(object);
-    const outcome = await this.cluster.apply(object);
-    if (kind === QUOTA_CLAIMS.key && !outcome.refusal) {
-      const status = { conditions: [grantedCondition('reserved')] };
-      const reserved = await this.cluster.apply(
-        { ...outcome.object, status },
-        { ...AS_BERTH, subResource: 'status' },
+  async admit(object: JsonObject): Promise<void> {
+    const { cluster } = this;
+    for (const grant of desiredGrants(cluster.view)) cluster.store({ ...typeMetaOf(GRANTS), ...grant });
+    const { kind } = refOf(object);
+    if (kind === POD) {
+      // A pod that is just like the last, which had to wait, must wait too. That saves a plan for each of thousands.
+      const likeness = canonicalJson(withValue(object, ['metadata', 'name'], undefined));
+      const entry = cluster.view.usage.get(refOf((await this.#admitPod(object)).object));
+      const isPlain =
+        entry?.demand.queued &&
+        !entry.demand.withTerms &&
+        cluster.view.quotaClaims.byTarget(entry).length === 0;
+      if (!entry?.demand.queued || (isPlain && likeness === this.#lastWaiting)) return;
+      await this.#queue.run();
+      this.#lastWaiting = this.#queue.reasons.has(objectKey(entry)) ? likeness : undefined;
+      return;
+    }
+    this.#lastWaiting = undefined;
+    const first = await cluster.apply(object);
+    const then =
+      kind === QUOTA_CLAIMS.key && !first.refusal ? await grantOffline(cluster, first.object) : undefined;
+    this.#created.push({ first, then });
+    const workload = first.refusal ? undefined : WORKLOADS.get(kind);
+    for (const pod of workload ? podsMadeBy(workload, first.object) : []) await this.#admitPod(pod);
+    if (workload && cluster.view.usage.queued.size > 0) await this.#queue.run();
+  }
+
+  async results(): Promise<Result[]> {
+    await this.#queue.run();
+    return this.#created.map(({ first, then }) => {
+      const key = objectKey(refOf(first.object));
+      const result = this.#resultOf(
+        first,
+        first.refusal ? undefined : (then ?? this.#queue.releases.get(key)),
       );
-      return [this.#resultOf(outcome, reserved)];
-    }
-    const results = [this.#resultOf(outcome)];
-    const workload = WORKLOADS.get(kind);
-    const pods = workload && !outcome.refusal ? podsOf(workload, object) : undefined;
-    for (let i = 0; pods && i < pods.count; i++) {
-      results.push(...(await this.#admitPod(withValue(pods.pod, ['metadata', 'name'], `${name}-${i}`))));
-    }
-    return results;
+      const message = first.refusal ? undefined : this.#queue.reasons.get(key);
+      return message === undefined ? result : { ...result, verdict: 'queued', message };
+    });
   }
 
-  async #admitPod(given: JsonObject): Promise<Result[]> {
+  async #admitPod(given: JsonObject): Promise<ApplyResult> {
     const { cluster } = this;
     const created = await cluster.apply(withAllPodDefaults(given, this.ranges));
-    if (created.refusal) return [this.#resultOf(created)];
-    const {
-      metadata: { namespace },
-      spec,
-    } = podSchema.parse(created.object);
-    const draClaims: ApplyResult[] = [];
-    for (const { name: entry, resourceClaimTemplateName: name } of spec.resourceClaims ?? []) {
-      const template = name !== undefined && cluster.get({ kind: kindKey(DRA_TEMPLATES), namespace, name });
-      if (template) draClaims.push(await cluster.apply(claimFrom(template, created.object, entry)));
+    this.#created.push({ first: created });
+    const { metadata, spec } = podSchema.parse(created.object);
+    for (const { name: entry, resourceClaimTemplateName: name } of created.refusal
+      ? []
+      : (spec.resourceClaims ?? [])) {
+      const template =
+        name !== undefined &&
+        cluster.get({ kind: kindKey(DRA_TEMPLATES), namespace: metadata.namespace, name });
+      if (template)
+        this.#created.push({ first: await cluster.apply(claimFrom(template, created.object, entry)) });
       else if (name !== undefined)
         created.warnings?.push(
           `the ResourceClaimTemplate ${name} is not among the inputs, so it was not charged`,
         );
     }
-
-    const entry = cluster.view.usage.get(refOf(created.object));
-    const context = cluster.view.context(namespace);
-    const decision =
-      entry?.demand.queued && context
-        ? (this.#queue.decide(entry, context) ?? { topic: '', message: 'waiting for its DRA claims' })
-        : undefined;
-    if (!decision || 'topic' in decision) {
-      const result = {
-        ...this.#resultOf(created),
-        ...(decision && { verdict: 'queued' as const, message: decision.message }),
-      };
-      return [result, ...draClaims.map((claim) => this.#resultOf(claim))];
-    }
-    const charged: Result[] = [];
-    for (const claim of draClaims) {
-      charged.push(
-        this.#resultOf(
-          claim,
-          await cluster.apply(
-            withValue(claim.object, ['metadata', 'annotations', ANNOTATIONS.deferred], undefined),
-            AS_BERTH,
-          ),
-        ),
-      );
-    }
-    const gates = gatesOf(podSchema.parse(created.object))
-      .filter((name) => name !== QUOTA_GATE)
-      .map((name) => ({ name }));
-    const ungated = withValue(created.object, ['spec', 'schedulingGates'], gates);
-    const released = await cluster.apply(
-      decision.terms ? withValue(ungated, REQUIRED_TERMS, decision.terms) : ungated,
-      AS_BERTH,
-    );
-    if (decision.terms)
-      released.patch.push({ op: 'add', path: `/${REQUIRED_TERMS.join('/')}`, value: decision.terms });
-    return [this.#resultOf(created, released), ...charged];
+    return created;
   }
 
   /**

@@ -8,8 +8,8 @@ import { formatAmount, parseAmount, smaller, type DisplayUnit } from '../../api/
 import { GRANTS } from '../../api/resource-grant.ts';
 import { REGISTRATIONS } from '../../api/resource-registration.ts';
 import { resourceName, typeMetaOf, type TypeMeta } from '../../api/resource.ts';
+import { BUILT_IN_WORKLOADS } from '../../api/workload-kinds.ts';
 import { quote } from '../../cel/compiler.ts';
-import { WORKLOADS } from '../../quota/workload.ts';
 import { manifestOf, typeName, type Conversion } from './conversion.ts';
 
 export const resourceQuota = z.object({
@@ -39,7 +39,7 @@ const COUNTABLE = new Map<string, TypeMeta>([
     'ServiceAccount',
     'ResourceQuota',
   ].map((kind) => [`${kind.toLowerCase()}s`, core(kind)] as const),
-  ...[...WORKLOADS.values()].map((kind) => [resourceName(kind), typeMetaOf(kind)] as const),
+  ...BUILT_IN_WORKLOADS.map((kind) => [resourceName(kind), typeMetaOf(kind)] as const),
   ['ingresses.networking.k8s.io', { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress' }],
   ['endpointslices.discovery.k8s.io', { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice' }],
 ]);

@@ -142,6 +142,12 @@ spec:
                     - Deny
                     - Queue
                     - Warn
+                nodePool:
+                  description: "Fixed: the queue releases a pod only when nodes have its devices free. Autoscaled: nothing is concluded from today's nodes."
+                  type: string
+                  enum:
+                    - Fixed
+                    - Autoscaled
                 limitMemory:
                   default: false
                   description: Registers the type PROFILE/memory.

@@ -1,18 +1,18 @@
-import { recordSubmitted } from '../admission/mutate/submitted-spec.ts';
-import { QUOTA_GATE } from '../api/keys.ts';
-import { valueAt, type JsonObject } from '../api/object.ts';
-import { Patch } from '../api/patch.ts';
-import { gatesOf, pod, REQUIRED_TERMS } from '../api/pod.ts';
-import { PODS } from '../api/resource.ts';
-import type { NodeSelectorTerm } from '../api/selector.ts';
-import type { CallOptions, KubeClient } from '../kube/client.ts';
+import { recordSubmitted } from '../../admission/mutate/submitted-spec.ts';
+import { QUOTA_GATE } from '../../api/keys.ts';
+import { valueAt, type JsonObject } from '../../api/object.ts';
+import { Patch } from '../../api/patch.ts';
+import { gatesOf, pod, REQUIRED_TERMS } from '../../api/pod.ts';
+import { PODS } from '../../api/resource.ts';
+import type { NodeSelectorTerm } from '../../api/selector.ts';
+import type { CallOptions, KubeClient } from '../../kube/client.ts';
 
 /**
  * Removes Berth's scheduling gate, and no other, if the pod is still at this resourceVersion. Returns whether
  * it had the gate.
  */
 export async function liftGate(
-  client: KubeClient,
+  client: Pick<KubeClient, 'patch'>,
   object: JsonObject,
   terms?: NodeSelectorTerm[],
   options?: CallOptions,

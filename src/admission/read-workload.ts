@@ -1,0 +1,63 @@
+import { messageOf, metadataOf } from '../api/object.ts';
+import { withValue } from '../api/patch.ts';
+import { pod as podSchema } from '../api/pod.ts';
+import { POD } from '../api/resource.ts';
+import type { GroupRef, WorkloadRef } from '../api/terms.ts';
+import { workloadKindOf } from '../api/workload-kinds.ts';
+import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
+import { demandOf } from '../quota/demand.ts';
+import { podsOf } from '../quota/workload.ts';
+import { enforcingProfilesUsed } from '../terms/device-use.ts';
+import { readDeviceRequests, type LiveReads } from './device-requests.ts';
+
+/** Reads a group's workload live, since its size can change, and keeps the pod sets that use devices. */
+export async function readWorkload(
+  reads: LiveReads,
+  namespace: string,
+  ref: WorkloadRef,
+): Promise<WorkloadInfo> {
+  const what = `${ref.kind} ${ref.name}`;
+  const kind = workloadKindOf(ref);
+  const context = reads.view.context(namespace);
+  try {
+    const object = kind && (await reads.apiReader.get(kind, { namespace, name: ref.name }));
+    if (!object || !context || metadataOf(object).uid !== ref.uid)
+      return { error: `its ${what} no longer exists, so the size of its group is unknown; delete its pods` };
+    const all: (WorkloadPodSet & { usesDevices: boolean })[] = [];
+    for (const { count, pod: template } of podsOf(kind, object)) {
+      if (!template) continue;
+      const ungated = withValue(template, ['spec', 'schedulingGates'], undefined);
+      const requests = await readDeviceRequests(reads, namespace, podSchema.parse(ungated));
+      all.push({
+        count,
+        demand: demandOf(POD, ungated, context.policies),
+        draClaims: requests.draClaims.flatMap(({ fromTemplate, devices }) =>
+          fromTemplate && devices ? [devices] : [],
+        ),
+        usesDevices: enforcingProfilesUsed(requests, context).length > 0,
+      });
+    }
+    // If no template has devices, another webhook must be adding them to the pods.
+    const podSets = all.some(({ usesDevices }) => usesDevices)
+      ? all.filter(({ usesDevices }) => usesDevices)
+      : all;
+    return { podSets, isStaged: kind.isStaged?.(object) ?? false };
+  } catch (error) {
+    return { error: `cannot read its ${what}: ${messageOf(error)}` };
+  }
+}
+
+/** How many pods that use devices a group has, as far as can be told now. */
+export async function readGroupSize(
+  reads: LiveReads,
+  namespace: string,
+  { size = 1, workload }: GroupRef,
+): Promise<number> {
+  const info = workload && (await readWorkload(reads, namespace, workload));
+  return info && 'podSets' in info
+    ? Math.max(
+        1,
+        info.podSets.reduce((sum, { count }) => sum + count, 0),
+      )
+    : size;
+}

@@ -1,0 +1,118 @@
+import { lazy } from '../api/collections.ts';
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
+import type { FieldProblem, JsonObject } from '../api/object.ts';
+import type { Pod } from '../api/pod.ts';
+import { POD, PODS, typeMetaOf } from '../api/resource.ts';
+import type { GroupRef } from '../api/terms.ts';
+import { WORKLOAD_POLICIES } from '../api/workload-policy.ts';
+import { podRequests } from '../quota/pod-requests.ts';
+import { variablesOf } from '../quota/variables.ts';
+import { kindsNotSynced } from '../state/not-synced.ts';
+import {
+  groupKeyProblems,
+  kueueGroupRefOf,
+  labelledGroupOf,
+  togetherProblem,
+  workloadGroupOf,
+} from '../terms/declared-group.ts';
+import { enforcingProfilesUsed, reservesDevices } from '../terms/device-use.ts';
+import { podTermsOf, type PodTerms } from '../terms/pod-terms.ts';
+import { policySubjectOf } from '../terms/policy-subject.ts';
+import { matchWorkloadPolicy } from '../terms/workload-policy.ts';
+import { refuseForFailure } from './charged-field.ts';
+import { owningWorkload } from './owning-workload.ts';
+import type { AdmissionRequest } from './request.ts';
+import { invalid, invalidFields, notSyncedResponse, type AdmissionResponse } from './response.ts';
+
+/** The WorkloadPolicy that applies to a pod, or to the pod of a workload's template. */
+export function workloadPolicyOf(
+  { view, context, review }: AdmissionRequest,
+  object: JsonObject,
+  parsed: Pod,
+) {
+  const { activeWorkloadPolicies, activeLocalityPolicies } = view.policyCache;
+  const variables = lazy(() => {
+    const subject = policySubjectOf(object, parsed, {
+      tolerations: context.policies.profiles.flatMap(({ profile }) => profile.spec.tolerations ?? []),
+      annotationKeys: activeLocalityPolicies.flatMap(({ spec }) => Object.keys(spec.annotations ?? {})),
+    });
+    const userInfo = { uid: '', groups: [], extra: {}, ...review.userInfo };
+    return variablesOf(subject, typeMetaOf(PODS), podRequests(parsed), { userInfo })(context.namespace);
+  });
+  return matchWorkloadPolicy(activeWorkloadPolicies, context.namespace, variables);
+}
+
+/** A policy's `together` passes over a pod that has no workload. The pod's own label is refused there. */
+async function groupOf(
+  request: AdmissionRequest,
+  byPolicy: boolean,
+): Promise<GroupRef | FieldProblem | undefined> {
+  const { meta } = request;
+  const byLabel = meta.labels?.[LABELS.together] === 'true';
+  const declared = labelledGroupOf(meta) ?? (byLabel || byPolicy ? kueueGroupRefOf(meta) : undefined);
+  if (declared || !(byLabel || byPolicy)) return declared;
+  const workload = await owningWorkload(request);
+  if (typeof workload !== 'string') return workloadGroupOf(meta, workload);
+  return byLabel ? togetherProblem(workload) : undefined;
+}
+
+const NO_TERMS: PodTerms = { terms: {}, gate: 'none' };
+
+/** Works out the terms of a pod that is being created, or the refusal that it gets instead. */
+export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms | AdmissionResponse> {
+  const { view, context, review, meta } = request;
+  const requests = await request.deviceRequests();
+  if (enforcingProfilesUsed(requests, context).length === 0) return NO_TERMS;
+  const notSynced = kindsNotSynced(view, [WORKLOAD_POLICIES.key]);
+  if (notSynced) return notSyncedResponse(notSynced);
+  const problems = groupKeyProblems(meta);
+  if (problems.length > 0) return invalidFields(problems);
+
+  const pod = request.pod();
+  const { policy, error } = workloadPolicyOf(request, review.object, pod) ?? {};
+  if (policy && error) return refuseForFailure({ policy, field: error.field, message: error.message });
+  const group = await groupOf(request, policy?.spec.together ?? false);
+  if (group && 'field' in group) return invalidFields([group]);
+  if (group && pod.spec.nodeName)
+    return invalid(
+      'spec.nodeName',
+      'a pod of a group must wait in the queue, so it cannot name its node; use node affinity',
+    );
+
+  // DRA claims that the pod names directly are already charged.
+  const charging = enforcingProfilesUsed(
+    { ...requests, draClaims: requests.draClaims.filter(({ fromTemplate }) => fromTemplate) },
+    context,
+  );
+  return podTermsOf({
+    pod,
+    policy,
+    group,
+    chargedBy: {
+      enforcing: charging.length > 0,
+      queueing: charging.some(({ whenExhausted }) => whenExhausted === 'Queue'),
+    },
+    isReserved: (target) =>
+      view.quotaClaims
+        .byTarget({ ...target, namespace: review.namespace })
+        .some(
+          ({ handWritten }) =>
+            handWritten && (target.kind === POD || reservesDevices(handWritten, context.policies)),
+        ),
+  });
+}
+
+/** The terms that a new DRA claim takes from the pod that it is made for: one DRA claim for each of its templates. */
+export async function inheritedTerms(request: AdmissionRequest): Promise<string | undefined> {
+  const owner = await request.ownerPod();
+  if (
+    !owner?.pod.spec.resourceClaims?.some(
+      ({ name, resourceClaimTemplateName }) => name === owner.entry && resourceClaimTemplateName,
+    )
+  )
+    return undefined;
+  const isSecond = request.view.usage
+    .draClaimsOf({ ...owner.pod.metadata, kind: POD })
+    .some(({ name, demand }) => demand.ownerPod?.entry === owner.entry && name !== request.meta.name);
+  return isSecond ? undefined : owner.pod.metadata.annotations?.[ANNOTATIONS.workload];
+}

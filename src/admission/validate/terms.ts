@@ -1,0 +1,61 @@
+import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
+import { gatesOf } from '../../api/pod.ts';
+import { encodeTerms, termsOf } from '../../api/terms.ts';
+import { missingTemplates } from '../../terms/device-use.ts';
+import type { Rule } from '../request.ts';
+import { inheritedTerms } from '../resolve-terms.ts';
+import { allowed, forbidden, invalid, retryLater, warned } from '../response.ts';
+
+const notMutated = (what: string) =>
+  retryLater(`${what} is not as Berth's mutating webhook should have left it`);
+
+/** Works a new pod's terms out again, because mutation may have been skipped, or have seen other policies. */
+export const checkPodTerms: Rule = async (request) => {
+  if (request.review.oldObject) return allowed();
+  const resolved = await request.podTerms();
+  if (!('terms' in resolved)) return resolved;
+  const { terms, gate, deadlineSeconds = Infinity } = resolved;
+  const pod = request.pod();
+  const queued = gatesOf(pod).includes(QUOTA_GATE);
+  if (pod.metadata.annotations?.[ANNOTATIONS.workload] !== encodeTerms(terms))
+    return notMutated(`the annotation ${ANNOTATIONS.workload}`);
+  if (gate === 'required' && !queued) return notMutated(`the scheduling gate ${QUOTA_GATE}`);
+  if ((pod.spec.activeDeadlineSeconds ?? Infinity) > deadlineSeconds)
+    return notMutated('spec.activeDeadlineSeconds');
+  const missing = queued ? missingTemplates(await request.deviceRequests()) : [];
+  return warned(
+    ...missing.map(
+      (name) => `the ResourceClaimTemplate ${name} does not exist; the pod waits in the queue until it does`,
+    ),
+  );
+};
+
+export const checkDraClaimTerms: Rule = async (request) =>
+  request.review.oldObject ||
+  request.meta.annotations?.[ANNOTATIONS.workload] === (await inheritedTerms(request))
+    ? allowed()
+    : notMutated(`the annotation ${ANNOTATIONS.workload}`);
+
+/** A member that was released by hand would start without the rest of its group. */
+export const keepGroupGate: Rule = (request) => {
+  const old = request.oldPod();
+  const lifts = old && gatesOf(old).includes(QUOTA_GATE) && !gatesOf(request.pod()).includes(QUOTA_GATE);
+  return lifts && termsOf(old.metadata)?.group && !request.fromBerth
+    ? forbidden(
+        'spec.schedulingGates',
+        `only Berth may lift ${QUOTA_GATE} from a pod of a group; berth usage says why it waits`,
+      )
+    : allowed();
+};
+
+/** Another pod could keep a time-limited pod's devices allocated after that pod's time was up. */
+export const refuseSharedLimitedDraClaim: Rule = async (request) => {
+  const draClaims = request.review.oldObject ? [] : (await request.deviceRequests()).draClaims;
+  const shared = draClaims.find(({ terms }) => terms?.maxRunTime ?? terms?.maxPendingTime);
+  return shared
+    ? invalid(
+        'spec.resourceClaims',
+        `${shared.name} was made for another pod, whose time is limited; use a DRA claim of your own`,
+      )
+    : allowed();
+};

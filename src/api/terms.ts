@@ -1,0 +1,54 @@
+import { z } from 'zod';
+import { ANNOTATIONS } from './keys.ts';
+import { GROUP } from './names.ts';
+import { parseJson, type Metadata } from './object.ts';
+import { canonicalJson } from './text.ts';
+
+/** The most pods that one group may have. */
+export const MAX_GROUP_SIZE = 10_000;
+
+const target = z.object({ kind: z.string(), name: z.string() });
+
+const group = target.extend({
+  /** Tells apart successive groups of one name: its workload's uid, and which restart this is. */
+  instance: z.string().optional(),
+  /** For a group that its pods declare. Kueue's size also counts pods without devices. */
+  size: z.int().positive().optional(),
+  /** For a workload's group: the object whose spec gives the size. */
+  workload: z
+    .object({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() })
+    .optional(),
+});
+export type GroupRef = z.infer<typeof group>;
+export type WorkloadRef = NonNullable<GroupRef['workload']>;
+
+/** The value of `berth.dev/workload`. It is fixed when the pod is created, whatever becomes of its policy or owner. */
+const terms = z.object({
+  group: group.optional(),
+  /** The object that quota claims must name to prepay this pod, if that is not the pod itself. */
+  prepaidAs: target.optional(),
+  /** The WorkloadPolicy that the time limits came from. */
+  policy: z.string().optional(),
+  maxRunTime: z.string().optional(),
+  maxPendingTime: z.string().optional(),
+});
+export type Terms = z.infer<typeof terms>;
+
+export const termsOf = (meta: Metadata): Terms | undefined =>
+  parseJson(terms, meta.annotations?.[ANNOTATIONS.workload]);
+
+/** The annotation's value, or `undefined` if the terms say nothing. */
+export function encodeTerms(value: Terms): string | undefined {
+  const text = canonicalJson(value);
+  return text === '{}' ? undefined : text;
+}
+
+/** The kind keys of the groups that pods declare by label. No object of these kinds exists. */
+export const LABELLED_GROUP = `Group.${GROUP}`;
+export const KUEUE_GROUP = 'PodGroup.kueue.x-k8s.io';
+
+export const KUEUE_GROUP_NAME = 'kueue.x-k8s.io/pod-group-name';
+export const KUEUE_GROUP_SIZE = 'kueue.x-k8s.io/pod-group-total-count';
+
+export const kueueGroupOf = ({ labels, annotations }: Metadata): string | undefined =>
+  labels?.[KUEUE_GROUP_NAME] ?? annotations?.[KUEUE_GROUP_NAME];

@@ -1,0 +1,210 @@
+// What Berth knows of the kinds that create pods. It serves `together`, the warnings on apply, and `berth check`.
+import { isObject, valueAt, type JsonObject, type Path } from './object.ts';
+import { kindKey, parseTypeMeta, type Resource, type TypeMeta } from './resource.ts';
+
+/** Identical pods that a workload runs at once. `template` is the path of their PodTemplateSpec in the workload. */
+export interface PodSet {
+  count: number;
+  template: Path;
+}
+
+export interface WorkloadKind extends Resource {
+  /** The pods of one group: those that the workload wants now, without any that have succeeded for good. */
+  podSets(object: JsonObject): PodSet[];
+  /** How many such groups it makes, if not one. */
+  groupCount?(object: JsonObject): number;
+  /** Whether it makes some pods only once others run, so that waiting for them all would never end. */
+  isStaged?(object: JsonObject): boolean;
+  /** For a kind with one template: where that is, so that match conditions can look at it. */
+  template?: Path;
+  /** Whether the Jobs that it makes belong to its own group. */
+  ownsJobs?: true;
+}
+
+const numberAt = (object: unknown, path: Path, fallback: number): number => {
+  const value = valueAt(object, path);
+  return typeof value === 'number' ? value : fallback;
+};
+
+/** The paths of the items of a list, or of the values of a map. */
+function pathsIn(object: JsonObject, path: Path): Path[] {
+  const value = valueAt(object, path);
+  const steps: Path = Array.isArray(value) ? [...value.keys()] : isObject(value) ? Object.keys(value) : [];
+  return steps.map((step) => [...path, step]);
+}
+
+const hasAnnotation = (object: unknown, key: string) =>
+  valueAt(object, ['metadata', 'annotations', key]) !== undefined;
+const unlessSuspended = (object: JsonObject, flag: Path, podSets: PodSet[]): PodSet[] =>
+  valueAt(object, flag) === true ? podSets.map((podSet) => ({ ...podSet, count: 0 })) : podSets;
+
+function workload(type: string, traits: Omit<WorkloadKind, keyof Resource>): WorkloadKind {
+  const [apiVersion = '', kind = ''] = type.split(' ');
+  return {
+    ...parseTypeMeta({ apiVersion, kind }),
+    plural: `${kind.toLowerCase()}s`,
+    namespaced: true,
+    ...traits,
+  };
+}
+
+const oneTemplate = (count: (object: JsonObject) => number, template: Path = ['spec', 'template']) => ({
+  template,
+  podSets: (object: JsonObject) => [{ count: count(object), template }],
+});
+
+const replicated = oneTemplate((object) => numberAt(object, ['spec', 'replicas'], 1));
+
+/** Counts the indexes in a Job's list such as `1,3-5`. */
+const countIndexes = (list: unknown): number =>
+  (typeof list === 'string' ? list.split(',').filter(Boolean) : []).reduce((sum, range) => {
+    const [first = 0, last = first] = range.split('-').map(Number);
+    return sum + last - first + 1;
+  }, 0);
+
+/** The smaller of `parallelism` and the completions that remain. `job` is a Job, or a template of one. */
+function jobPods(job: unknown): number {
+  if (valueAt(job, ['spec', 'suspend']) === true) return 0;
+  const parallelism = numberAt(job, ['spec', 'parallelism'], 1);
+  const done =
+    numberAt(job, ['status', 'succeeded'], 0) + countIndexes(valueAt(job, ['status', 'failedIndexes']));
+  return Math.min(parallelism, numberAt(job, ['spec', 'completions'], parallelism) - done);
+}
+
+const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
+  ownsJobs: true,
+  podSets(object) {
+    const statuses = pathsIn(object, ['status', 'replicatedJobsStatus']).map((path) => valueAt(object, path));
+    const podSets = pathsIn(object, ['spec', 'replicatedJobs']).map((path) => {
+      const status = statuses.find((one) => valueAt(one, ['name']) === valueAt(object, [...path, 'name']));
+      const jobs = numberAt(object, [...path, 'replicas'], 1) - numberAt(status, ['succeeded'], 0);
+      return {
+        count: jobs * jobPods(valueAt(object, [...path, 'template'])),
+        template: [...path, 'template', 'spec', 'template'],
+      };
+    });
+    return unlessSuspended(object, ['spec', 'suspend'], podSets);
+  },
+  isStaged(object) {
+    const jobs = pathsIn(object, ['spec', 'replicatedJobs']).map((path) => valueAt(object, path));
+    return (
+      valueAt(object, ['spec', 'startupPolicy', 'startupPolicyOrder']) === 'InOrder' ||
+      jobs.some((job) => valueAt(job, ['dependsOn', 0]) !== undefined) ||
+      [object, ...jobs.map((job) => valueAt(job, ['template']))].some((one) =>
+        hasAnnotation(one, 'alpha.jobset.sigs.k8s.io/exclusive-topology'),
+      )
+    );
+  },
+});
+
+export const LEADER_WORKER_SETS = workload('leaderworkerset.x-k8s.io/v1 LeaderWorkerSet', {
+  podSets(object) {
+    const at = (field: string) => ['spec', 'leaderWorkerTemplate', field];
+    return [
+      { count: 1, template: at(valueAt(object, at('leaderTemplate')) ? 'leaderTemplate' : 'workerTemplate') },
+      { count: numberAt(object, at('size'), 1) - 1, template: at('workerTemplate') },
+    ];
+  },
+  groupCount: (object) => numberAt(object, ['spec', 'replicas'], 1),
+  isStaged: (object) =>
+    valueAt(object, ['spec', 'startupPolicy']) === 'LeaderReady' ||
+    hasAnnotation(object, 'leaderworkerset.sigs.k8s.io/exclusive-topology'),
+});
+
+const kubeflow = (type: string, roles: string, traits: Partial<WorkloadKind> = {}) =>
+  workload(`kubeflow.org/${type}`, {
+    ...traits,
+    podSets(object) {
+      const podSets = pathsIn(object, ['spec', roles]).map((path) => {
+        const succeeded = numberAt(object, ['status', 'replicaStatuses', ...path.slice(-1), 'succeeded'], 0);
+        return {
+          count: numberAt(object, [...path, 'replicas'], 1) - succeeded,
+          template: [...path, 'template'],
+        };
+      });
+      return unlessSuspended(object, ['spec', 'runPolicy', 'suspend'], podSets);
+    },
+  });
+
+const ray = (kind: string, cluster: Path) =>
+  workload(`ray.io/v1 ${kind}`, {
+    podSets(object) {
+      // A RayJob may run on a cluster that exists already.
+      if (!valueAt(object, cluster)) return [];
+      const workers = pathsIn(object, [...cluster, 'workerGroupSpecs']).flatMap((path) => {
+        const read = (field: string, fallback: number) => numberAt(object, [...path, field], fallback);
+        const replicas = Math.min(
+          Math.max(read('replicas', 0), read('minReplicas', 0)),
+          read('maxReplicas', Infinity),
+        );
+        const podSet = { count: replicas * read('numOfHosts', 1), template: [...path, 'template'] };
+        return unlessSuspended(object, [...path, 'suspend'], [podSet]);
+      });
+      const head = { count: 1, template: [...cluster, 'headGroupSpec', 'template'] };
+      return unlessSuspended(object, ['spec', 'suspend'], [head, ...workers]);
+    },
+  });
+
+const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
+  podSets: (object) =>
+    pathsIn(object, ['spec', 'tasks']).map((path) => {
+      const task = String(valueAt(object, [...path, 'name']));
+      const succeeded = numberAt(object, ['status', 'taskStatusCount', task, 'phase', 'Succeeded'], 0);
+      return {
+        count: numberAt(object, [...path, 'replicas'], 0) - succeeded,
+        template: [...path, 'template'],
+      };
+    }),
+  isStaged: (object) =>
+    pathsIn(object, ['spec', 'tasks']).some((path) => valueAt(object, [...path, 'dependsOn'])),
+});
+
+/** By kind key. */
+export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
+  [
+    workload('apps/v1 Deployment', replicated),
+    workload('apps/v1 ReplicaSet', replicated),
+    workload('apps/v1 StatefulSet', {
+      ...replicated,
+      isStaged: (object) => valueAt(object, ['spec', 'podManagementPolicy']) !== 'Parallel',
+    }),
+    // A DaemonSet's size depends on the nodes. Until its controller has counted them, one pod stands for it.
+    workload(
+      'apps/v1 DaemonSet',
+      oneTemplate((object) => numberAt(object, ['status', 'desiredNumberScheduled'], 0) || 1),
+    ),
+    workload('v1 ReplicationController', replicated),
+    workload('batch/v1 Job', oneTemplate(jobPods)),
+    workload(
+      'batch/v1 CronJob',
+      oneTemplate(
+        (object) => jobPods(valueAt(object, ['spec', 'jobTemplate'])),
+        ['spec', 'jobTemplate', 'spec', 'template'],
+      ),
+    ),
+    jobSet,
+    LEADER_WORKER_SETS,
+    kubeflow('v1 PyTorchJob', 'pytorchReplicaSpecs'),
+    kubeflow('v1 TFJob', 'tfReplicaSpecs'),
+    kubeflow('v1 XGBoostJob', 'xgbReplicaSpecs'),
+    kubeflow('v1 PaddleJob', 'paddleReplicaSpecs'),
+    kubeflow('v1 JAXJob', 'jaxReplicaSpecs'),
+    kubeflow('v2beta1 MPIJob', 'mpiReplicaSpecs', {
+      ownsJobs: true,
+      isStaged: (object) => valueAt(object, ['spec', 'launcherCreationPolicy']) === 'WaitForWorkersReady',
+    }),
+    ray('RayCluster', ['spec']),
+    ray('RayJob', ['spec', 'rayClusterSpec']),
+    volcanoJob,
+  ].map((kind) => [kindKey(kind), kind]),
+);
+
+/** The kind of an owner reference, in the API version that the reference uses. */
+export function workloadKindOf(owner: TypeMeta): WorkloadKind | undefined {
+  const type = parseTypeMeta(owner);
+  const kind = WORKLOADS.get(kindKey(type));
+  return kind && { ...kind, version: type.version };
+}
+
+/** The kinds that Kubernetes itself serves. */
+export const BUILT_IN_WORKLOADS = [...WORKLOADS.values()].filter(({ group }) => !group.includes('.'));

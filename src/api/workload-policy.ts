@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { duration } from './duration.ts';
+import { matchConditions, namespaceSelector } from './fields.ts';
+import { conditionColumns, defineKind } from './kind.ts';
+import { baseStatus } from './status.ts';
+
+export const WORKLOAD_POLICIES = defineKind({
+  kind: 'WorkloadPolicy',
+  plural: 'workloadpolicies',
+  shortNames: ['wpol'],
+  needsWebhook: true,
+  description:
+    'How new pods that use devices are treated. The first policy that matches a pod, by name, applies.',
+  spec: z.object({
+    namespaceSelector,
+    matchConditions,
+    whenExhausted: z.enum(['Deny', 'Queue']).optional().describe('Replaces that of each enforcing profile.'),
+    together: z
+      .boolean()
+      .default(false)
+      .describe(
+        'As if the pod had `berth.dev/together`. It does nothing for a pod that has no known workload.',
+      ),
+    maxRunTime: duration
+      .optional()
+      .describe("A duration. It sets or lowers the pod's activeDeadlineSeconds."),
+    maxPendingTime: duration
+      .optional()
+      .describe('A duration. A pod that has held quota this long without a node is evicted, with its group.'),
+  }),
+  status: baseStatus,
+  columns: [
+    { name: 'When-Exhausted', jsonPath: '.spec.whenExhausted' },
+    { name: 'Together', jsonPath: '.spec.together' },
+    { name: 'Max-Run-Time', jsonPath: '.spec.maxRunTime' },
+    { name: 'Max-Pending-Time', jsonPath: '.spec.maxPendingTime' },
+    ...conditionColumns('Ready'),
+  ],
+});
+
+export type WorkloadPolicy = z.infer<typeof WORKLOAD_POLICIES.schema>;

@@ -1,0 +1,80 @@
+import { messageOf } from '../../api/object.ts';
+import { ApiError } from '../../kube/api-error.ts';
+import { backoff, type Clock } from '../../kube/clock.ts';
+
+/** How long a release that keeps meeting conflicts, 429s or 5xxs keeps its room from the units behind it. */
+export const KEEP_ROOM_FOR = 90_000;
+const MAX_RETRY_DELAY = 2000;
+const MAX_BACKOFF = 30_000;
+
+interface Failures {
+  since: number;
+  count: number;
+  retryAt: number;
+  /** Set once the unit has given up its room. */
+  refusal?: string;
+  /** The uids of the members whose dry run has passed. */
+  passed: Set<string>;
+}
+
+/** Berth's own 403 means that a write which the view had yet to show took the room. The next plan will see that. */
+function isPassing(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return false;
+  const isOwn = error.code === 403 && /\.berth\.dev" denied the request: exceeded quota/.test(error.detail);
+  return isOwn || [0, 404, 409, 429].includes(error.code) || error.code >= 500;
+}
+
+/** The steps that have failed, by key: when to try each again, and whether it still keeps its room. */
+export class Attempts {
+  readonly #failures = new Map<string, Failures>();
+
+  constructor(private readonly clock: Clock) {}
+
+  isDue(key: string): boolean {
+    return this.clock.monotonic() >= (this.#failures.get(key)?.retryAt ?? -Infinity);
+  }
+
+  wasRefused(key: string): boolean {
+    return this.#failures.get(key)?.refusal !== undefined;
+  }
+
+  refusalOf(key: string): string | undefined {
+    return this.isDue(key) ? undefined : this.#failures.get(key)?.refusal;
+  }
+
+  passedDryRuns(key: string): Set<string> {
+    return this.#failures.get(key)?.passed ?? new Set();
+  }
+
+  failed(key: string, error: unknown, passed: Set<string>): void {
+    const now = this.clock.monotonic();
+    const { since = now, count = 0 } = this.#failures.get(key) ?? {};
+    if (isPassing(error) && now - since < KEEP_ROOM_FOR) {
+      this.#failures.set(key, {
+        since,
+        count: count + 1,
+        passed,
+        retryAt: now + backoff(this.clock, count, MAX_RETRY_DELAY),
+      });
+      return;
+    }
+    const refusal = error instanceof ApiError && !error.unauthorized ? error.detail : messageOf(error);
+    // Four doublings from 100 ms, so that the units behind it have time to take the room.
+    this.#failures.set(key, {
+      since,
+      count: count + 1,
+      passed: new Set(),
+      refusal,
+      retryAt: now + backoff(this.clock, count + 4, MAX_BACKOFF),
+    });
+  }
+
+  succeeded(key: string): void {
+    this.#failures.delete(key);
+  }
+
+  /** Forgets the units that have gone, or that wait for another reason and so start afresh. */
+  keepOnly(isCurrent: (key: string) => boolean): void {
+    for (const key of this.#failures.keys()) if (!isCurrent(key)) this.#failures.delete(key);
+  }
+}

@@ -1,0 +1,166 @@
+import { messageOf } from '../../api/object.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { DRA_CLAIM, POD, PODS, typeMetaOf } from '../../api/resource.ts';
+import { sleep } from '../../kube/clock.ts';
+import { plan } from '../../queue/planner.ts';
+import { NO_MEMORY } from '../../queue/snapshot.ts';
+import type { QueueAction, PodRelease } from '../../queue/steps.ts';
+import { kindsNotSynced } from '../../state/not-synced.ts';
+import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/view.ts';
+import type { Controller, LeaderContext } from '../controller.ts';
+import { Attempts } from './attempts.ts';
+import { Dispatcher, type IsVisible } from './dispatcher.ts';
+import { evict } from './evicting.ts';
+import { deleteGroupClaim, grantGroupClaim, shrinkGroupClaim } from './group-claims.ts';
+import { releasePod, tryRelease, tryReleases } from './releasing.ts';
+import { WaitingEvents } from './waiting-events.ts';
+import { WorkloadCache } from './workloads.ts';
+
+/** The longest that planning runs before it lets admissions through, in milliseconds. */
+const TIME_SLICE = 5;
+/** Thousands of pods can start to wait at once, and each should hear why within seconds. */
+const EVENT_RATE = { burst: 200, perSecond: 100 };
+
+const ALREADY_VISIBLE: IsVisible = () => true;
+
+/** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
+export class QueueController implements Controller {
+  readonly name = 'queue';
+  readonly minInterval = 50;
+  readonly resyncPeriod = 500;
+  readonly #leader: LeaderContext;
+  readonly #workloads: WorkloadCache;
+  readonly #attempts: Attempts;
+  readonly #dispatcher: Dispatcher;
+  readonly #waitingEvents: WaitingEvents;
+  #memory = NO_MEMORY;
+  /** Set by `runController`, to ask for a plan when the view has not changed. */
+  wake: () => unknown = () => undefined;
+
+  constructor(
+    leader: LeaderContext,
+    private readonly evictionRight: { isGranted?: boolean },
+  ) {
+    const { view, client, events } = leader;
+    this.#leader = { ...leader, events: events.withRate(EVENT_RATE) };
+    this.#workloads = new WorkloadCache({ view, apiReader: client }, () => this.wake());
+    this.#attempts = new Attempts(view.clock);
+    this.#dispatcher = new Dispatcher(view.clock, (action, isAlone) => this.#attempt(action, isAlone));
+    this.#waitingEvents = new WaitingEvents(this.#leader.events, view.clock);
+  }
+
+  /** Plans, and starts each step as it is decided. It does not wait for them: one slow release must hold up no other. */
+  async reconcile(): Promise<void> {
+    const { view, ledger, signal } = this.#leader;
+    const inFlight = this.#dispatcher.beginPlan();
+    if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key])) return;
+    this.#workloads.refresh();
+    const progress = { inFlight, refusalOf: (key: string) => this.#attempts.refusalOf(key) };
+    const planning = plan(
+      queueSnapshotOf(view, {
+        workloads: this.#workloads,
+        ledger,
+        progress,
+        mayEvict: this.evictionRight.isGranted,
+      }),
+      this.#memory,
+    );
+
+    const attempted = new Set(inFlight.keys());
+    let sliceEnd = view.clock.monotonic() + TIME_SLICE;
+    let next = planning.next();
+    for (; !next.done; next = planning.next()) {
+      const step = next.value;
+      if (step && (step.type !== 'wait' || step.reason.topic === 'refused')) attempted.add(step.key);
+      if (step?.type === 'wait') this.#waitingEvents.note(step);
+      else if (step && this.#attempts.isDue(step.key)) this.#dispatcher.add(step);
+      if (view.clock.monotonic() < sliceEnd) continue;
+      await sleep(view.clock, 0);
+      if (signal.aborted) return;
+      sliceEnd = view.clock.monotonic() + TIME_SLICE;
+    }
+    this.#memory = next.value;
+    this.#attempts.keepOnly((key) => attempted.has(key));
+    this.#waitingEvents.endPlan((key) => attempted.has(key));
+  }
+
+  /** Resolves once every step that has begun has ended. */
+  idle(): Promise<void> {
+    return this.#dispatcher.idle();
+  }
+
+  async #attempt(action: QueueAction, isAlone: boolean): Promise<IsVisible> {
+    const passed = this.#attempts.passedDryRuns(action.key);
+    try {
+      if (this.#leader.signal.aborted) return ALREADY_VISIBLE;
+      const isVisible = await this.#carryOut(action, isAlone, passed);
+      this.#attempts.succeeded(action.key);
+      return isVisible;
+    } catch (error) {
+      this.#attempts.failed(action.key, error, passed);
+      const level = this.#attempts.wasRefused(action.key) ? 'info' : 'debug';
+      this.#leader.log[level](
+        { step: action.type, namespace: action.namespace, key: action.key, cause: messageOf(error) },
+        'a step of the queue failed; will retry',
+      );
+      return ALREADY_VISIBLE;
+    } finally {
+      this.wake();
+    }
+  }
+
+  async #carryOut(action: QueueAction, isAlone: boolean, passed: Set<string>): Promise<IsVisible> {
+    const leader = this.#leader;
+    const { view, client, signal } = leader;
+    const claimsReach = (version: number) => () =>
+      (view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0) >= version;
+    switch (action.type) {
+      case 'release':
+        // If another webhook refuses a release that Berth's has admitted, its hold blocks the room for 45 s, and its DRA claims stay charged.
+        // A dry run prevents that, and is left out only to drain a long queue quickly.
+        if (isAlone || action.draClaims.length > 0 || this.#attempts.wasRefused(action.key))
+          await tryRelease(client, action);
+        return this.#release(action);
+      case 'startGroup': {
+        const { group, namespace, members, claim, existingClaim } = action;
+        if (group.workload && !(await this.#workloads.isCurrent(namespace, group.workload)))
+          return ALREADY_VISIBLE;
+        await tryReleases(client, members, passed, signal);
+        if (claim) return claimsReach(await grantGroupClaim(leader, claim, existingClaim));
+        return members[0] ? this.#release(members[0]) : ALREADY_VISIBLE;
+      }
+      case 'shrinkGroupClaim':
+        return claimsReach(await shrinkGroupClaim(leader, action));
+      case 'deleteGroupClaim': {
+        const { metadata } = action.claim;
+        await deleteGroupClaim(leader, action.claim);
+        return () => view.quotaClaims.get(metadata)?.version !== Number(metadata.resourceVersion);
+      }
+      case 'evict': {
+        const pods = [...action.others, ...(action.overdue ? [action.overdue] : [])];
+        return (await evict(leader, action))
+          ? () => pods.every((pod) => view.usage.get(pod) !== pod)
+          : ALREADY_VISIBLE;
+      }
+    }
+  }
+
+  async #release(release: PodRelease): Promise<IsVisible> {
+    const { view, client, metrics, events } = this.#leader;
+    const { pod, draClaims, steering } = release;
+    const { namespace, name, uid, demand } = pod;
+    await releasePod(client, release);
+    metrics.queueWait.observe(
+      Math.max(0, view.clock.now() - Date.parse(demand.queued?.created ?? '')) / 1000,
+    );
+    if (steering?.note !== undefined)
+      events.record({
+        about: { ...typeMetaOf(PODS), namespace, name, uid },
+        type: 'Normal',
+        reason: 'QuotaSteered',
+        message: steering.note,
+      });
+    return () => [pod, ...draClaims].every((entry) => view.usage.get(entry)?.version !== entry.version);
+  }
+}

@@ -1,0 +1,61 @@
+import type { JsonObject } from '../../api/object.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
+import { ignoreCodes } from '../../kube/api-error.ts';
+import type { Evict } from '../../queue/steps.ts';
+import type { UsageEntry } from '../../quota/usage-entry.ts';
+import { kindsNotSynced } from '../../state/not-synced.ts';
+import type { LeaderContext } from '../controller.ts';
+import { closeGroupClaim } from './group-claims.ts';
+
+/** A healthy watch is reopened every 30 s, so one that has been silent for longer has stalled. */
+const MAX_SILENCE = 40_000;
+
+/** Eviction cannot be undone, and no ledger checks it. So it needs the Lease, and a view that is known to be current. */
+function mayActOnView({ view, signal }: LeaderContext): boolean {
+  const silence = view.clock.monotonic() - (view.kinds.get(POD)?.lastHeardAt ?? -Infinity);
+  return !signal.aborted && !kindsNotSynced(view, [POD, QUOTA_CLAIMS.key]) && silence < MAX_SILENCE;
+}
+
+/** Evicts a pod or a group. Returns false if it stopped because this replica can no longer be sure. */
+export async function evict(
+  leader: LeaderContext,
+  { overdue, others, openClaim, message }: Evict,
+): Promise<boolean> {
+  const { client, events, metrics } = leader;
+  const send = ({ namespace, name, uid }: UsageEntry, preconditions: JsonObject, dryRun: boolean) => {
+    const deleteOptions = { preconditions: { uid, ...preconditions }, ...(dryRun && { dryRun: ['All'] }) };
+    return client.create(
+      PODS,
+      { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions },
+      { subresource: 'eviction' },
+    );
+  };
+  // With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound.
+  const unchanged = { resourceVersion: String(overdue?.version) };
+  const isGroup = others.length > 0 || openClaim !== undefined;
+
+  if (!mayActOnView(leader)) return false;
+  if (overdue && isGroup) {
+    // Nothing is evicted if a PodDisruptionBudget protects any member.
+    for (const pod of others) await ignoreCodes(send(pod, {}, true), 404);
+    await send(overdue, unchanged, true);
+  }
+  if (!mayActOnView(leader)) return false;
+  if (openClaim) await closeGroupClaim(leader, openClaim, message);
+  for (const pod of [...others, ...(overdue ? [overdue] : [])]) {
+    if (!mayActOnView(leader)) return false;
+    // A 409 here means that another pod has taken the name.
+    if (!(await (isGroup ? ignoreCodes(send(pod, {}, false), 404, 409) : send(pod, unchanged, false))))
+      continue;
+    metrics.evictions.inc({ reason: 'max_pending_time' });
+    const { namespace, name, uid } = pod;
+    events.record({
+      about: { ...typeMetaOf(PODS), namespace, name, uid },
+      type: 'Warning',
+      reason: 'PendingTooLong',
+      message,
+    });
+  }
+  return true;
+}

@@ -1,0 +1,71 @@
+// The writes to a group's claim. Each is conditional on the version that was planned from, and returns the new one.
+import { CLOSED, grantedCondition, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
+import { mergeConditions, type ConditionUpdate } from '../../api/status.ts';
+import { versionOf } from '../../kube/reflector.ts';
+import type { DesiredGroupClaim } from '../../queue/group-claim.ts';
+import type { ShrinkGroupClaim } from '../../queue/steps.ts';
+import { reservationDemand } from '../../quota/demand.ts';
+import { priceOf, totalsByAccount } from '../../quota/price.ts';
+import type { LeaderContext } from '../controller.ts';
+import { allocationsOf } from '../quota-claim-plan.ts';
+
+type Deps = Pick<LeaderContext, 'view' | 'client'>;
+
+const manifestOf = ({
+  metadata: { namespace, name, resourceVersion, labels, annotations, finalizers },
+  spec,
+}: QuotaClaim) => ({
+  metadata: { namespace, name, resourceVersion, labels, annotations, finalizers },
+  spec,
+});
+
+async function setGranted(
+  { view, client }: Deps,
+  claim: QuotaClaim,
+  condition: ConditionUpdate,
+): Promise<number> {
+  const context = view.context(claim.metadata.namespace);
+  const lineItems =
+    context && condition.status === 'True'
+      ? priceOf(QUOTA_CLAIMS.key, reservationDemand(claim), context).lineItems
+      : [];
+  const status = {
+    ...mergeConditions(claim.status, [condition], claim.metadata.generation, view.clock.now()),
+    allocations: allocationsOf([...totalsByAccount(lineItems).values()]),
+  };
+  return versionOf(
+    await client.update(QUOTA_CLAIMS, { ...manifestOf(claim), status }, { subresource: 'status' }),
+  );
+}
+
+const GRANTED = grantedCondition('held for the pods of this group');
+
+/** The grant passes through the webhook, where the ledger gives the group all of its quota or none. */
+export async function grantGroupClaim(
+  deps: Deps,
+  { metadata, spec }: DesiredGroupClaim,
+  existing: QuotaClaim | undefined,
+): Promise<number> {
+  const { client } = deps;
+  const stored = existing
+    ? await client.update(QUOTA_CLAIMS, { metadata: { ...manifestOf(existing).metadata, ...metadata }, spec })
+    : await client.create(QUOTA_CLAIMS, { metadata, spec });
+  return setGranted(deps, QUOTA_CLAIMS.schema.parse(stored), GRANTED);
+}
+
+export async function shrinkGroupClaim(deps: Deps, { claim, requests }: ShrinkGroupClaim): Promise<number> {
+  const stored = await deps.client.update(QUOTA_CLAIMS, {
+    ...manifestOf(claim),
+    spec: { ...claim.spec, requests },
+  });
+  return setGranted(deps, QUOTA_CLAIMS.schema.parse(stored), GRANTED);
+}
+
+export const closeGroupClaim = (deps: Deps, claim: QuotaClaim, message: string): Promise<number> =>
+  setGranted(deps, claim, { type: 'Granted', status: 'False', reason: CLOSED, message });
+
+export async function deleteGroupClaim({ client }: Deps, { metadata }: QuotaClaim): Promise<void> {
+  await client.delete(QUOTA_CLAIMS, metadata, {
+    preconditions: { uid: metadata.uid, resourceVersion: metadata.resourceVersion },
+  });
+}

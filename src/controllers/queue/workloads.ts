@@ -1,0 +1,95 @@
+import pMap from 'p-map';
+import type { LiveReads } from '../../admission/device-requests.ts';
+import { readWorkload } from '../../admission/read-workload.ts';
+import { getOrCreate } from '../../api/collections.ts';
+import { objectKey } from '../../api/resource.ts';
+import type { WorkloadRef } from '../../api/terms.ts';
+import { groupRefOf, isActive } from '../../queue/groups.ts';
+import { toSignature } from '../../queue/member.ts';
+import type { WorkloadInfo } from '../../queue/snapshot.ts';
+import type { View } from '../../state/view.ts';
+
+/** The workloads that a plan needs: those of the groups that have queued pods, or a claim. */
+export function neededWorkloads({ usage, quotaClaims }: View) {
+  const needed = new Map<string, { namespace: string; ref: WorkloadRef; pods: number; isWaiting: boolean }>();
+  const running = [...quotaClaims.ofGroups].flatMap(({ target }) =>
+    target ? usage.members.get(objectKey(target)) : [],
+  );
+  for (const pod of [...usage.queued, ...running]) {
+    const ref = groupRefOf(pod)?.workload;
+    if (!ref || !isActive(pod)) continue;
+    const found = getOrCreate(needed, ref.uid, () => ({
+      namespace: pod.namespace,
+      ref,
+      pods: 0,
+      isWaiting: false,
+    }));
+    found.pods++;
+    found.isWaiting ||= pod.demand.queued !== undefined;
+  }
+  return needed;
+}
+
+/** Reads every workload that a plan needs, for a caller that plans once. */
+export async function readWorkloads(reads: LiveReads): Promise<Map<string, WorkloadInfo>> {
+  const read = async ([uid, { namespace, ref }]: [string, { namespace: string; ref: WorkloadRef }]) =>
+    [uid, await readWorkload(reads, namespace, ref)] as const;
+  return new Map(await pMap(neededWorkloads(reads.view), read, { concurrency: READS_AT_ONCE }));
+}
+
+const READS_AT_ONCE = 16;
+/** A waiting group's workload is read again this often, or less where so many wait that it would pass the rate below. */
+const REFRESH = 2000;
+const REFRESHES_PER_SECOND = 10;
+
+/** The leader's copies of workloads. They are polled, not watched: few are needed, and their CRDs come and go. */
+export class WorkloadCache {
+  readonly #known = new Map<string, { info: WorkloadInfo; pods: number; readAt: number }>();
+  readonly #reading = new Set<string>();
+
+  constructor(
+    private readonly reads: LiveReads,
+    private readonly onChange: () => void,
+  ) {}
+
+  get(uid: string): WorkloadInfo | undefined {
+    return this.#known.get(uid)?.info;
+  }
+
+  /** Starts to read the workloads that are new, have gained or lost pods, or are due. It does not wait for them. */
+  refresh(): void {
+    const { view } = this.reads;
+    const needed = neededWorkloads(view);
+    for (const uid of this.#known.keys()) if (!needed.has(uid)) this.#known.delete(uid);
+    const maxAge = Math.max(REFRESH, (needed.size * 1000) / REFRESHES_PER_SECOND);
+    for (const [uid, { namespace, ref, pods, isWaiting }] of needed) {
+      const known = this.#known.get(uid);
+      const isDue =
+        known?.pods !== pods ||
+        ((isWaiting || 'error' in known.info) && view.clock.monotonic() - known.readAt > maxAge);
+      if (!isDue || this.#reading.has(uid) || this.#reading.size >= READS_AT_ONCE) continue;
+      this.#reading.add(uid);
+      void this.#read(namespace, ref, pods).finally(() => this.#reading.delete(uid));
+    }
+  }
+
+  /** Reads a workload again, and returns whether it is still as the last plan saw it. */
+  async isCurrent(namespace: string, ref: WorkloadRef): Promise<boolean> {
+    return !(await this.#read(namespace, ref, this.#known.get(ref.uid)?.pods ?? 0));
+  }
+
+  async #read(namespace: string, ref: WorkloadRef, pods: number): Promise<boolean> {
+    const shape = (info: WorkloadInfo | undefined) =>
+      info &&
+      toSignature(
+        'error' in info
+          ? info
+          : [info.isStaged, info.podSets.map(({ count, demand }) => [count, demand.pod])],
+      );
+    const before = shape(this.get(ref.uid));
+    const info = await readWorkload(this.reads, namespace, ref);
+    this.#known.set(ref.uid, { info, pods, readAt: this.reads.view.clock.monotonic() });
+    if (shape(info) !== before) this.onChange();
+    return shape(info) !== before;
+  }
+}

@@ -1,0 +1,182 @@
+import { describeAccount, type Account } from '../quota/account.ts';
+import { describeFailure, type Charge, type PricingContext } from '../quota/price.ts';
+import { describeShortage } from '../quota/shortage.ts';
+import { fitMembers, type Fitted, type FittedMember } from './fit-members.ts';
+import type { Member } from './member.ts';
+import { describeNodeNeed, nodeNeedOf, type NodeNeed } from './node-need.ts';
+import { NodeRoom } from './node-room.ts';
+import { PlannedRoom } from './planned-room.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+import type { Pausable, Reason, Release, StartGroup } from './steps.ts';
+
+/** A released pod that has no node yet counts against the nodes for this long. After that it is taken to be stuck. */
+export const BINDING_TIME = 60_000;
+
+/** What a unit would cost with nothing else running, and why it could never run if that is so. */
+export interface Outlook {
+  cost: Charge[];
+  never?: Reason;
+}
+
+export interface Allocated {
+  fitted: Fitted;
+  needs: NodeNeed[];
+  /** The room once the unit is taken, before any later unit is. */
+  after: PlannedRoom;
+}
+
+function* needsOf({ members }: Fitted, context: PricingContext): Pausable<NodeNeed[]> {
+  const needs: NodeNeed[] = [];
+  let last: { priced: FittedMember['priced']; needs: NodeNeed[] } | undefined;
+  for (const { priced } of members) {
+    const isSame = last?.priced.length === priced.length && last.priced.every((one, i) => one === priced[i]);
+    if (!last || !isSame)
+      last = {
+        priced,
+        needs: nodeNeedOf(
+          priced.map(({ demand }) => demand),
+          context,
+        ),
+      };
+    needs.push(...last.needs);
+    yield;
+  }
+  return needs;
+}
+
+const describeNeeds = (need: NodeNeed, pods: number) =>
+  pods > 1 ? `${pods} pods, one of which needs ${describeNodeNeed(need)}` : describeNodeNeed(need);
+
+/** Hands out quota and nodes to units, in queue order, during one plan. */
+export class Allocator {
+  /** The keys of the accounts whose free room is kept for a unit that waits. */
+  readonly #kept = new Set<string>();
+  readonly #room: PlannedRoom;
+  #nodes?: NodeRoom;
+  /** Results by the unit's namespace and signature. Room only shrinks during a plan, so a unit that waits speaks for its equals. */
+  readonly #outlooks = new Map<string, Outlook>();
+  readonly #shortages = new Map<string, Reason>();
+
+  constructor(
+    private readonly snapshot: QueueSnapshot,
+    private readonly unboundSince: ReadonlyMap<string, number>,
+    /** Releases and starts that were sent before this plan. */
+    private readonly inFlight: readonly (Release | StartGroup)[],
+  ) {
+    this.#room = PlannedRoom.of(snapshot, this.#kept);
+    for (const { charges } of inFlight) this.#room.take(charges);
+  }
+
+  *outlook(signature: string, members: readonly Member[], context: PricingContext): Pausable<Outlook> {
+    const known = this.#outlooks.get(signature);
+    if (known) return known;
+    const fitted = yield* fitMembers(members, context, this.#room.emptied());
+    const outlook = { cost: fitted.cost, never: yield* this.#whyNever(fitted, context) };
+    this.#outlooks.set(signature, outlook);
+    return outlook;
+  }
+
+  /** Takes room for a unit, or says why it waits and keeps what it lacks from the units behind it. */
+  *allocate(
+    signature: string,
+    members: readonly Member[],
+    context: PricingContext,
+    isStarted: boolean,
+  ): Pausable<Allocated | Reason> {
+    const isPrepaid =
+      isStarted ||
+      members.some(({ objects }) => objects.some(({ key }) => this.snapshot.isReserved(key.target)));
+    const known = isPrepaid ? undefined : this.#shortages.get(signature);
+    if (known) return known;
+
+    // A group's claim was sized for one way of steering its pods. Within that room alone, each is steered that way again.
+    let after = this.#room.trial({ prepaidOnly: isStarted });
+    let fitted = yield* fitMembers(members, context, after);
+    const isPaidFor = isStarted && fitted.lacking.length === 0;
+    if (isStarted && !isPaidFor) fitted = yield* fitMembers(members, context, (after = this.#room.trial()));
+    const [first] = fitted.lacking;
+    if (first) {
+      const reason = this.#shortageOf(first, fitted, after);
+      if (!isPrepaid && fitted.lacking.every(({ key }) => this.#kept.has(key)))
+        this.#shortages.set(signature, reason);
+      for (const { key } of fitted.lacking) this.#kept.add(key);
+      return reason;
+    }
+
+    // A unit that waits for nodes keeps its quota too, or those behind it would use that up meanwhile.
+    this.#room.take(fitted.charges);
+    const needs = yield* needsOf(fitted, context);
+    const nodes = needs.length > 0 ? yield* this.#nodeRoom() : undefined;
+    const unplaced = nodes && (yield* nodes.place(needs));
+    // The nodes were checked when the group started. Holding one pod back now would leave the group in part.
+    if (!unplaced || isPaidFor) return { fitted, needs, after };
+    nodes.keepFor(needs);
+    return {
+      topic: 'nodes',
+      message: `waiting for nodes with free devices for ${describeNeeds(unplaced, needs.length)}`,
+    };
+  }
+
+  *#whyNever(
+    { failure, lacking: [account], cost, ...fitted }: Fitted,
+    context: PricingContext,
+  ): Pausable<Reason | undefined> {
+    if (failure) return { topic: 'failure', message: describeFailure(failure) };
+    if (account) {
+      const requested = cost.find((charge) => charge.account.key === account.key)?.amount ?? 0n;
+      return {
+        topic: 'limit',
+        message: `needs more than its limit, and holds up no other pod: ${describeShortage(this.snapshot, { account, requested })}`,
+      };
+    }
+    const needs = yield* needsOf({ ...fitted, cost, lacking: [] }, context);
+    const unplaced = this.snapshot.nodes && (yield* new NodeRoom(this.snapshot.nodes.inventory).place(needs));
+    return (
+      unplaced && {
+        topic: 'no nodes',
+        message: `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNeeds(unplaced, needs.length)})`,
+      }
+    );
+  }
+
+  #shortageOf(account: Account, { cost }: Fitted, after: PlannedRoom): Reason {
+    const before = this.#room.tally(account).total;
+    const requested = cost.find((charge) => charge.account.key === account.key)?.amount ?? 0n;
+    const used = this.snapshot.tallyWithHolds(account)?.total ?? 0n;
+    // What the unit adds to usage, which is less than its cost if it is partly prepaid.
+    const growth = after.tally(account).total - before;
+    if (used + growth > after.limit(account))
+      return {
+        topic: account.key,
+        message: `waiting for room: ${describeShortage(this.snapshot, { account, requested, used })}`,
+      };
+    // Each time that room for one pod appears, this is briefly true of all those behind it.
+    return {
+      topic: 'behind',
+      message: `waiting behind an earlier or higher-priority pod for ${describeAccount(account)}`,
+      isOftenBrief: true,
+    };
+  }
+
+  /** Counts the pods that are on their way to a node: those released lately, and those being released. */
+  *#nodeRoom(): Pausable<NodeRoom | undefined> {
+    const { snapshot } = this;
+    if (this.#nodes || !snapshot.nodes) return this.#nodes;
+    const nodes = (this.#nodes = new NodeRoom(snapshot.nodes.inventory, snapshot.nodes));
+    const needs = this.inFlight.flatMap((step) => step.needs);
+    for (const pod of [...snapshot.unbound]) {
+      const context = snapshot.context(pod.namespace);
+      const isRecent = snapshot.now - (this.unboundSince.get(pod.uid) ?? snapshot.now) < BINDING_TIME;
+      if (context && isRecent && !snapshot.progress.inFlight.has(pod.uid))
+        needs.push(
+          ...nodeNeedOf(
+            [pod, ...snapshot.draClaimsOf(pod)].map(({ demand }) => demand),
+            context,
+          ),
+        );
+      yield;
+    }
+    for (const need of needs) yield* nodes.place([need]);
+    return nodes;
+  }
+}

@@ -1,0 +1,56 @@
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
+import { amountToJson, type Amounts } from '../api/quantity.ts';
+import type { GroupState, QuotaClaim } from '../api/quota-claim.ts';
+import { parseKindKey } from '../api/resource.ts';
+import { catchFieldError, FieldError } from '../cel/fields.ts';
+import type { Account } from '../quota/account.ts';
+import type { Charge, PricingContext } from '../quota/price.ts';
+import { groupClaimName } from '../quota/quota-claim-name.ts';
+import type { Group } from './groups.ts';
+import type { PlannedRoom } from './planned-room.ts';
+
+/** The accounts that a quota claim for a type is charged to in a namespace. */
+export function claimAccounts(type: string, { policies, namespace }: PricingContext): Account[] {
+  const accounts = catchFieldError(() => policies.types.get(type)?.accounts(namespace) ?? []);
+  return accounts instanceof FieldError ? [] : accounts;
+}
+
+/**
+ * The claim that gets a group its quota. `after` is the room with the group's pods taken. The claim covers whatever
+ * the group will then hold that no reservation prepays, and is `undefined` if that is nothing.
+ */
+export function desiredGroupClaim(
+  group: Group,
+  cost: readonly Charge[],
+  after: PlannedRoom,
+  context: PricingContext,
+) {
+  const { key, ref, namespace, queued } = group;
+  const charges = [...new Set(cost.map(({ account }) => account.type))].flatMap((type) => {
+    const accounts = claimAccounts(type, context);
+    const { held = 0n, prepaid = 0n } = accounts[0] ? after.tally(accounts[0]).sums(key) : {};
+    return held > prepaid ? accounts.map((account) => ({ account, amount: held - prepaid })) : [];
+  });
+  if (charges.length === 0) return undefined;
+  const amounts = new Map(charges.map(({ account, amount }) => [account.type, amount]));
+  const { group: apiGroup, kind } = parseKindKey(ref.kind);
+  const state: GroupState = {
+    instance: ref.instance,
+    podsVersion: queued.reduce((newest, { version }) => Math.max(newest, version), 0),
+  };
+  return {
+    metadata: {
+      namespace,
+      name: groupClaimName({ ...ref, namespace }),
+      labels: { [LABELS.groupClaim]: 'true' },
+      annotations: { [ANNOTATIONS.groupState]: JSON.stringify(state) },
+    },
+    spec: { requests: requestsFor(amounts), resourceRef: { apiGroup, kind, name: ref.name } },
+  };
+}
+export type DesiredGroupClaim = NonNullable<ReturnType<typeof desiredGroupClaim>>;
+
+export const requestsFor = (amounts: Amounts): QuotaClaim['spec']['requests'] =>
+  [...amounts]
+    .filter(([, amount]) => amount > 0n)
+    .map(([resourceType, amount]) => ({ resourceType, amount: amountToJson(amount) }));

@@ -1,0 +1,148 @@
+// Shrinks the claim of a running group as its pods end, and deletes it with the last of them.
+import { getOrCreate } from '../api/collections.ts';
+import { larger, smaller, sumAmounts, type Amounts } from '../api/quantity.ts';
+import { groupStateOf, isClosed, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { reservationDemand } from '../quota/demand.ts';
+import { priceOf, totalsByAccount, type LineItem, type PricingContext } from '../quota/price.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import { claimAccounts, requestsFor } from './group-claim.ts';
+import { groupRefOf, isActive, podsOfRun } from './groups.ts';
+import { memberOf, missingMembers, type Member } from './member.ts';
+import { awaitedDraClaims } from './readiness.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+import type { QueueAction } from './steps.ts';
+
+/** How long the room of a member that failed, or was deleted, is kept for its replacement. */
+export const REPLACEMENT_TIME = 60_000;
+/** How long a staged workload keeps room for the pods that it has yet to make, counted from its newest. */
+export const STAGE_TIME = 600_000;
+
+export interface GroupMemory {
+  /** What each pod was last charged, with its DRA claims, by uid. */
+  members: ReadonlyMap<string, readonly LineItem[]>;
+  /** Room kept for replacements, by type, oldest first. */
+  vacancies: readonly { amounts: Amounts; until: number }[];
+  lastJoinedAt: number;
+}
+
+/** Every consumer of a type is charged the same, so one amount stands for them all. */
+const byType = (lineItems: readonly LineItem[]): Amounts =>
+  new Map([...totalsByAccount(lineItems).values()].map(({ account, amount }) => [account.type, amount]));
+
+/** The most that these members have yet to be charged, however they are steered. */
+function pendingCost(members: readonly Member[], key: string, context: PricingContext): Amounts {
+  const prices = new Map<string, Amounts>();
+  return sumAmounts(
+    members
+      .filter(({ objects }) => objects[0]?.key.target === key)
+      .map(({ objects, signature }) =>
+        getOrCreate(prices, signature, () =>
+          byType(
+            objects.flatMap(
+              ({ kind, demand }) => priceOf(kind, { ...demand, deferred: undefined }, context).lineItems,
+            ),
+          ),
+        ),
+      ),
+  );
+}
+
+/** Notes who has joined and who has left since the last plan. */
+function remember(
+  old: GroupMemory | undefined,
+  pods: readonly UsageEntry[],
+  snapshot: QueueSnapshot,
+): GroupMemory {
+  const { now } = snapshot;
+  const phases = new Map(pods.map(({ uid, demand }) => [uid, demand.withTerms?.phase]));
+  const live = pods.filter(({ uid }) => phases.get(uid) === 'active' || phases.get(uid) === 'terminating');
+  const members = new Map(
+    live.map((pod) => {
+      const lineItems = [pod, ...snapshot.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems);
+      // A terminating pod's charge can end before the pod does.
+      return [pod.uid, isActive(pod) ? lineItems : (old?.members.get(pod.uid) ?? lineItems)];
+    }),
+  );
+  const left = [...(old?.members ?? [])].filter(
+    ([uid]) => !members.has(uid) && phases.get(uid) !== 'succeeded',
+  );
+  const joined = live.filter(({ uid }) => !old?.members.has(uid)).length;
+  const vacancies = [
+    ...(old?.vacancies ?? []).filter(({ until }) => until > now),
+    ...left.map(([, lineItems]) => ({ amounts: byType(lineItems), until: now + REPLACEMENT_TIME })),
+  ];
+  return {
+    members,
+    vacancies: vacancies.slice(joined),
+    lastJoinedAt: joined > 0 || !old ? now : old.lastJoinedAt,
+  };
+}
+
+/** The stand-ins for the pods that a staged workload still has room kept for, or `undefined` if that is not known yet. */
+function stillToCome(
+  key: string,
+  active: UsageEntry[],
+  memory: GroupMemory,
+  snapshot: QueueSnapshot,
+): Member[] | undefined {
+  const ref = active[0] && groupRefOf(active[0])?.workload;
+  if (!ref || snapshot.now - memory.lastJoinedAt >= STAGE_TIME) return [];
+  const workload = snapshot.workload(ref.uid);
+  if (!workload) return undefined;
+  return 'podSets' in workload && workload.isStaged ? missingMembers(key, workload.podSets, active) : [];
+}
+
+/** What, if anything, to do about one group's claim, and what to remember of the group. */
+export function upkeepOf(
+  key: string,
+  claim: QuotaClaim,
+  old: GroupMemory | undefined,
+  snapshot: QueueSnapshot,
+): { action?: QueueAction; memory?: GroupMemory } {
+  const { namespace, deletionTimestamp } = claim.metadata;
+  const { instance, podsVersion } = groupStateOf(claim);
+  const context = snapshot.context(namespace);
+  if (!context || deletionTimestamp || podsVersion > snapshot.podsVersion) return { memory: old };
+
+  const pods = podsOfRun(snapshot, key, instance);
+  const active = pods.filter(isActive);
+  const isRunning = active.some(({ uid, demand }) => !demand.queued || snapshot.progress.inFlight.has(uid));
+  // A queued pod that is newer than the claim is a replacement. If there are only those, the group is restarting whole.
+  const isStarting = !isClosed(claim) && active.some(({ version }) => version <= podsVersion);
+  const remove: QueueAction = { type: 'deleteGroupClaim', key, namespace, claim };
+  if (!isRunning && !isStarting) return { action: remove };
+  if (!isGranted(claim)) return { action: isRunning && !isClosed(claim) ? remove : undefined };
+
+  let memory = remember(old, pods, snapshot);
+  const missing = stillToCome(key, active, memory, snapshot);
+  const current = reservationDemand(claim).reservation?.amounts ?? new Map<string, bigint>();
+  const pending = pendingCost(
+    [...active.map((pod) => memberOf(pod, snapshot)), ...(missing ?? [])],
+    key,
+    context,
+  );
+  const neededWith = (kept: Amounts): Amounts =>
+    new Map(
+      [...current].map(([type, amount]) => {
+        const [account] = claimAccounts(type, context);
+        const { held = 0n, prepaid = amount } = (account && snapshot.tally(account)?.sums(key)) ?? {};
+        const needed = held + (pending.get(type) ?? 0n) + (kept.get(type) ?? 0n) - (prepaid - amount);
+        return [type, larger(0n, smaller(amount, needed))];
+      }),
+    );
+  if (!old) {
+    // A new leader cannot tell why the claim has spare room, so it keeps that as if members had just failed.
+    const needed = neededWith(new Map());
+    const amounts = new Map([...current].map(([type, amount]) => [type, amount - (needed.get(type) ?? 0n)]));
+    memory = { ...memory, vacancies: [{ amounts, until: snapshot.now + REPLACEMENT_TIME }] };
+  }
+  const needed = neededWith(sumAmounts(memory.vacancies.map(({ amounts }) => amounts)));
+  const isKnown =
+    missing &&
+    [...current.keys()].every((type) => snapshot.isSynced(type)) &&
+    !awaitedDraClaims(active, snapshot, context);
+  if (!isKnown || [...current].every(([type, amount]) => needed.get(type) === amount)) return { memory };
+  const requests = requestsFor(needed);
+  if (requests.length === 0) return { memory, action: isRunning ? remove : undefined };
+  return { memory, action: { type: 'shrinkGroupClaim', key, namespace, claim, requests } };
+}

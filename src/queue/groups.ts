@@ -1,0 +1,73 @@
+import { getOrCreate } from '../api/collections.ts';
+import { groupStateOf, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { objectKey } from '../api/resource.ts';
+import type { GroupRef } from '../api/terms.ts';
+import { targetOf } from '../quota/quota-claim-name.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+
+/** One run of a group, with its pods that have not ended and are not being deleted. */
+export interface Group {
+  /** The object key of what its claim names. Successive runs share it. */
+  key: string;
+  namespace: string;
+  ref: GroupRef;
+  queued: UsageEntry[];
+  released: UsageEntry[];
+  /** The claim under its name, which may be another run's. */
+  claim?: QuotaClaim;
+}
+
+export const groupRefOf = (pod: UsageEntry): GroupRef | undefined => pod.demand.withTerms?.terms.group;
+
+export const groupKeyOf = (pod: UsageEntry, ref: GroupRef): string =>
+  objectKey({ ...ref, namespace: pod.namespace });
+
+/** The pods of one run of a group, in whatever phase. */
+export const podsOfRun = (snapshot: QueueSnapshot, key: string, instance: string | undefined): UsageEntry[] =>
+  snapshot.membersOf(key).filter((pod) => groupRefOf(pod)?.instance === instance);
+
+export const isActive = (pod: UsageEntry): boolean => pod.demand.withTerms?.phase === 'active';
+
+/** Finds groups, each once in a plan. */
+export class Groups {
+  readonly claims = new Map<string, QuotaClaim>();
+  readonly #found = new Map<string, Group>();
+
+  constructor(private readonly snapshot: QueueSnapshot) {
+    for (const claim of snapshot.groupClaims) {
+      const target = targetOf(claim, snapshot.installation);
+      if (target) this.claims.set(objectKey(target), claim);
+    }
+  }
+
+  of(pod: UsageEntry): Group | undefined {
+    const ref = groupRefOf(pod);
+    if (!ref) return undefined;
+    const key = groupKeyOf(pod, ref);
+    return getOrCreate(this.#found, `${key} ${ref.instance ?? ''}`, () => {
+      const active = podsOfRun(this.snapshot, key, ref.instance).filter(isActive);
+      return {
+        key,
+        ref,
+        namespace: pod.namespace,
+        queued: active.filter(({ demand }) => demand.queued),
+        released: active.filter(({ demand }) => !demand.queued),
+        claim: this.claims.get(key),
+      };
+    });
+  }
+}
+
+/** The claim of this very run. */
+export const ownClaimOf = ({ claim, ref }: Group): QuotaClaim | undefined =>
+  claim && groupStateOf(claim).instance === ref.instance ? claim : undefined;
+
+/** Whether the group has had its quota, so that its queued pods now go one at a time. */
+export function hasStarted(group: Group): boolean {
+  const claim = ownClaimOf(group);
+  return group.released.length > 0 || (claim !== undefined && isGranted(claim));
+}
+
+/** `Job train`, or `group train` for one that its pods declare. */
+export const describeGroup = ({ workload, name }: GroupRef): string => `${workload?.kind ?? 'group'} ${name}`;

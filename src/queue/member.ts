@@ -1,0 +1,116 @@
+import { getOrCreate } from '../api/collections.ts';
+import { DRA_CLAIM, POD } from '../api/resource.ts';
+import { digest } from '../api/text.ts';
+import { FieldError } from '../cel/fields.ts';
+import type { Demand } from '../quota/demand.ts';
+import { enforcingProfiles, type FitCandidate } from '../quota/fitting.ts';
+import type { PricingContext } from '../quota/price.ts';
+import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { QueueSnapshot, WorkloadPodSet } from './snapshot.ts';
+
+/** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
+export interface Charged extends FitCandidate {
+  key: ChargeKey;
+}
+
+/** A gated pod, or a pod that a workload has yet to make. */
+export interface Member {
+  /** Absent for a pod that does not exist yet. */
+  pod?: UsageEntry;
+  deferredDraClaims: UsageEntry[];
+  /** The DRA claims come first: they cannot be steered, so the pod is steered by the room that they leave. */
+  objects: Charged[];
+  /** Equal for members that ask for the same, so that they can share their pricing. */
+  signature: string;
+}
+
+const plain = (_: string, value: unknown): unknown =>
+  typeof value === 'bigint' ? String(value) : value instanceof Map ? [...value] : value;
+export const toSignature = (value: unknown): string => JSON.stringify(value, plain);
+
+const SIGNATURES = new WeakMap<Demand, string>();
+
+/** A policy that reads the namespace has no result yet, so such a demand is like no other. */
+function signatureOf(demand: Demand, holder: string): string {
+  return getOrCreate(SIGNATURES, demand, () => {
+    const results = [...(demand.policyResults ?? [])].map(([revision, result]) =>
+      typeof result === 'function' || result instanceof FieldError
+        ? holder
+        : [revision, result?.amounts, result?.consumer],
+    );
+    return digest(toSignature([demand.pod, demand.unbound, demand.draClaim, results]), 24);
+  });
+}
+
+const memberWith = (objects: Charged[], deferredDraClaims: UsageEntry[], pod?: UsageEntry): Member => ({
+  pod,
+  deferredDraClaims,
+  objects,
+  signature: objects.map(({ demand, key }) => signatureOf(demand, key.holder)).join(),
+});
+
+/** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
+export function memberOf(pod: UsageEntry, snapshot: QueueSnapshot): Member {
+  const keyOf = (entry: UsageEntry) => chargeKeyOf(entry, entry.demand.countsWith, snapshot.installation);
+  const deferred = pod.demand.unbound
+    ? snapshot.draClaimsOf(pod).filter(({ demand }) => demand.deferred)
+    : [];
+  const objects = deferred.map((entry): Charged => ({
+    kind: DRA_CLAIM,
+    demand: entry.demand,
+    key: keyOf(entry),
+    steerable: false,
+  }));
+  const released = pod.demand.queued?.released;
+  if (released) objects.push({ kind: POD, demand: released, key: keyOf(pod), steerable: true });
+  return memberWith(objects, deferred, pod);
+}
+
+/** Stands in for the pods that a workload has yet to make. Each existing pod is taken off the pod set that it resembles. */
+export function missingMembers(
+  group: string,
+  podSets: readonly WorkloadPodSet[],
+  existing: readonly UsageEntry[],
+): Member[] {
+  const left = podSets.map((podSet) => ({ ...podSet, requests: toSignature(podSet.demand.pod?.requests) }));
+  for (const { demand } of existing) {
+    const requests = toSignature(demand.pod?.requests);
+    const open = left.filter(({ count }) => count > 0);
+    const podSet = open.find((one) => one.requests === requests) ?? open[0];
+    if (podSet) podSet.count--;
+  }
+  return left.flatMap(({ count, demand, draClaims }, set) => {
+    const demands = [
+      ...draClaims.map((draClaim): [string, Demand] => [DRA_CLAIM, { draClaim }]),
+      [POD, demand] satisfies [string, Demand],
+    ];
+    return Array.from({ length: count }, (_, i) =>
+      memberWith(
+        demands.map(([kind, one], j) => ({
+          kind,
+          demand: one,
+          key: { target: group, holder: `missing/${set}/${i}/${j}` },
+          steerable: true,
+        })),
+        [],
+      ),
+    );
+  });
+}
+
+/** The templates from which Kubernetes has yet to make a pod's DRA claims. Until it has, the pod's cost is unknown. */
+export function awaitedTemplates(
+  pod: UsageEntry,
+  snapshot: QueueSnapshot,
+  context: PricingContext,
+): string[] {
+  const { templates = [] } = pod.demand.queued ?? {};
+  if (
+    templates.length === 0 ||
+    !enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length)
+  )
+    return [];
+  const made = snapshot.draClaimsOf(pod).map(({ demand }) => demand.ownerPod?.entry);
+  return templates.filter(({ entry }) => !made.includes(entry)).map(({ name }) => name);
+}

@@ -1,0 +1,103 @@
+import { alternativesOf, expressionsOf, IMPLICIT_RESOURCE_PREFIX, type ExactRequest } from '../api/dra.ts';
+import type { Taint, Toleration } from '../api/pod.ts';
+import { ONE_UNIT } from '../api/quantity.ts';
+import { isCharged } from '../devices/dra-claim-cost.ts';
+import type { Inventory, NodeInfo } from '../devices/inventory.ts';
+import { mayRunOn, requestsForProfile } from '../devices/pod-cost.ts';
+import type { Demand, NodeConstraints } from '../quota/demand.ts';
+import { enforcingProfiles } from '../quota/fitting.ts';
+import type { PricingContext } from '../quota/price.ts';
+import { toSignature } from './member.ts';
+
+/** A DRA request, or one of its alternatives. */
+export interface DraNeed {
+  className: string;
+  expressions: string[];
+  count: number;
+}
+
+/** What one pod needs of a node, in the devices of the profiles that have `nodePool: Fixed`. */
+export interface NodeNeed {
+  constraints: NodeConstraints;
+  /** A node may serve an extended resource through a device plugin, or through these DeviceClasses. */
+  extended: { resource: string; count: number; classNames: string[] }[];
+  /** For each DRA request, its alternatives. Any one will do. */
+  dra: DraNeed[][];
+  signature: string;
+}
+
+const draNeedOf = (request: ExactRequest): DraNeed => ({
+  className: request.deviceClassName,
+  expressions: expressionsOf(request),
+  // `All` is satisfied by a single device.
+  count: request.allocationMode === 'All' ? 1 : (request.count ?? 1),
+});
+
+/** `demands` are those of a pod and its DRA claims. Returns nothing for a pod that needs no device of a Fixed profile. */
+export function nodeNeedOf(demands: readonly Demand[], context: PricingContext): NodeNeed[] {
+  const profiles = enforcingProfiles(context).flatMap(({ profile }) =>
+    profile.spec.nodePool === 'Fixed' ? [profile] : [],
+  );
+  const { unbound, pod } = demands.find((demand) => demand.unbound) ?? {};
+  if (profiles.length === 0 || !unbound) return [];
+  const { inventory } = context;
+  const extended = profiles.flatMap((profile) =>
+    (pod ? requestsForProfile(profile, pod, inventory) : []).map(([resource, amount]) => ({
+      resource,
+      count: Number(amount / ONE_UNIT),
+      classNames: inventory.classesBehind(profile, resource),
+    })),
+  );
+  const dra = demands
+    .flatMap(({ draClaim }) => (draClaim && !draClaim.results ? draClaim.requests : []))
+    .map(alternativesOf)
+    .filter((alternatives) =>
+      alternatives.every((one) => profiles.some((profile) => isCharged(profile, one))),
+    )
+    .map((alternatives) => alternatives.map(draNeedOf));
+  if (extended.length + dra.length === 0) return [];
+  // Two profiles may list one resource, which the pod still needs only once.
+  const distinct = [...new Map(extended.map((one) => [one.resource, one])).values()];
+  const need = { constraints: { ...unbound, terms: pod?.terms ?? unbound.terms }, extended: distinct, dra };
+  return [{ ...need, signature: toSignature(need) }];
+}
+
+export const deviceCountOf = ({ extended, dra }: NodeNeed): number =>
+  [...extended, ...dra.flatMap((alternatives) => alternatives.slice(0, 1))].reduce(
+    (sum, { count }) => sum + count,
+    0,
+  );
+
+export const describeNodeNeed = ({ extended, dra }: NodeNeed): string =>
+  [
+    ...extended.map(({ count, resource }) => `${count} ${resource}`),
+    ...dra.flatMap((alternatives) =>
+      alternatives.slice(0, 1).map(({ count, className }) => `${count} ${className}`),
+    ),
+  ].join(' and ');
+
+const tolerates = ({ key, operator, value = '', effect }: Toleration, taint: Taint): boolean =>
+  (!effect || effect === taint.effect) &&
+  (!key || key === taint.key) &&
+  (operator === 'Exists' || value === (taint.value ?? ''));
+
+/** Whether a pod may run on a node at all: by selector, affinity, taints, and its size were it alone there. */
+export function allowsNode(
+  { constraints, extended }: NodeNeed,
+  node: NodeInfo,
+  inventory: Inventory,
+): boolean {
+  const servedElsewhere = (resource: string) =>
+    extended.some((one) => one.resource === resource) ||
+    resource.startsWith(IMPLICIT_RESOURCE_PREFIX) ||
+    [...inventory.classes.values()].some(({ extendedResourceName }) => extendedResourceName === resource);
+  return (
+    mayRunOn(constraints, node) &&
+    node.taints.every((taint) =>
+      constraints.tolerations?.some((toleration) => tolerates(toleration, taint)),
+    ) &&
+    [...constraints.requests].every(
+      ([resource, amount]) => amount <= (node.allocatable.get(resource) ?? 0n) || servedElsewhere(resource),
+    )
+  );
+}

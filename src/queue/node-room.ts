@@ -1,0 +1,111 @@
+import { getOrCreate } from '../api/collections.ts';
+import type { HardwareCache, Inventory, NodeInfo } from '../devices/inventory.ts';
+import { NodeDevices, type Allocation } from './node-devices.ts';
+import { allowsNode, deviceCountOf, type NodeNeed } from './node-need.ts';
+import type { NodeSnapshot } from './snapshot.ts';
+import type { Pausable } from './steps.ts';
+
+const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
+
+/** The nodes that could hold a pod if they were empty. */
+function eligibleNodes(need: NodeNeed, inventory: Inventory): NodeInfo[] {
+  return inventory.cached(ELIGIBLE, need.signature, () => {
+    const empty = new NodeDevices(inventory);
+    return [...inventory.nodes.values()].filter(
+      (node) => allowsNode(need, node, inventory) && empty.find(need, node),
+    );
+  });
+}
+
+/** Nodes in the order in which to try them. Those before `next` are of no more use. */
+interface Cursor {
+  nodes: readonly NodeInfo[];
+  next: number;
+}
+
+const largestFirst = (needs: readonly NodeNeed[]) =>
+  needs.toSorted((a, b) => deviceCountOf(b) - deviceCountOf(a));
+
+/**
+ * The free devices of the nodes as a plan goes on. This is a check, not a scheduler: it puts each pod on the first
+ * node that fits, and the real scheduler may choose another.
+ */
+export class NodeRoom {
+  readonly #devices: NodeDevices;
+  /** The nodes that are being left to drain for a unit that waits. */
+  readonly #kept = new Set<string>();
+  readonly #open = new Map<string, Cursor>();
+  readonly #emptiestFirst = new Map<string, Cursor>();
+
+  /** Without `running`, every node is empty. */
+  constructor(
+    private readonly inventory: Inventory,
+    running?: NodeSnapshot,
+  ) {
+    this.#devices = new NodeDevices(inventory, running);
+  }
+
+  /** Takes devices for all of these pods, or for none. Returns the first need that found no node, if any. */
+  *place(needs: readonly NodeNeed[]): Pausable<NodeNeed | undefined> {
+    const taken: Allocation[] = [];
+    const starts = new Map<Cursor, number>();
+    for (const need of largestFirst(needs)) {
+      const cursor = this.#openNodes(need);
+      const allocation = this.#advance(cursor, need);
+      // Nodes passed over before anything was taken are full whatever becomes of this unit.
+      if (!starts.has(cursor)) starts.set(cursor, taken.length === 0 ? cursor.next : 0);
+      if (!allocation) {
+        for (const one of taken) this.#devices.giveBack(one);
+        for (const [moved, start] of starts) moved.next = start;
+        return need;
+      }
+      this.#devices.take(allocation);
+      taken.push(allocation);
+      yield;
+    }
+    return undefined;
+  }
+
+  /** Keeps later units off the emptiest nodes that could hold these pods, so that small pods cannot starve them. */
+  keepFor(needs: readonly NodeNeed[]): void {
+    const drained = new NodeDevices(this.inventory);
+    let node: NodeInfo | undefined;
+    for (const need of largestFirst(needs)) {
+      if (!node || !allowsNode(need, node, this.inventory) || !drained.find(need, node))
+        node = this.#keepNext(need);
+      const allocation = node && drained.find(need, node);
+      if (allocation) drained.take(allocation);
+    }
+  }
+
+  #openNodes(need: NodeNeed): Cursor {
+    return getOrCreate(this.#open, need.signature, () => ({
+      nodes: eligibleNodes(need, this.inventory),
+      next: 0,
+    }));
+  }
+
+  #advance(cursor: Cursor, need: NodeNeed): Allocation | undefined {
+    for (let node; (node = cursor.nodes[cursor.next]); cursor.next++) {
+      const allocation = this.#kept.has(node.name) ? undefined : this.#devices.find(need, node);
+      if (allocation) return allocation;
+    }
+    return undefined;
+  }
+
+  #keepNext(need: NodeNeed): NodeInfo | undefined {
+    const cursor = getOrCreate(this.#emptiestFirst, need.signature, () => {
+      const counted = eligibleNodes(need, this.inventory).map((node) => ({
+        node,
+        free: this.#devices.freeFor(need, node),
+      }));
+      return { nodes: counted.sort((a, b) => b.free - a.free).map(({ node }) => node), next: 0 };
+    });
+    for (let node; (node = cursor.nodes[cursor.next]); cursor.next++) {
+      if (this.#kept.has(node.name)) continue;
+      this.#kept.add(node.name);
+      return node;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,93 @@
+// Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
+import { LABELS, QUOTA_GATE } from '../api/keys.ts';
+import { MAX_GROUP_SIZE } from '../api/terms.ts';
+import type { PricingContext } from '../quota/price.ts';
+import { groupClaimName } from '../quota/quota-claim-name.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import { describeGroup, ownClaimOf, type Group } from './groups.ts';
+import { awaitedTemplates, missingMembers, type Member } from './member.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+import type { Reason } from './steps.ts';
+
+/** The members of a group must agree on these. */
+function agreedTermsOf(pod: UsageEntry): string {
+  const { group, maxRunTime = 'none', maxPendingTime = 'none' } = pod.demand.withTerms?.terms ?? {};
+  return `${group?.size === undefined ? '' : `size ${group.size}, `}maxRunTime ${maxRunTime}, maxPendingTime ${maxPendingTime}`;
+}
+
+export function disagreement(first: UsageEntry | undefined, pods: readonly UsageEntry[]): Reason | undefined {
+  const agreed = first && agreedTermsOf(first);
+  const other = pods.find((pod) => agreedTermsOf(pod) !== agreed);
+  if (!first || !other) return undefined;
+  const message = `the pods of this group disagree on their terms: ${first.name} has ${agreedTermsOf(first)}, and ${other.name} has ${agreedTermsOf(other)}; create the wrong ones again`;
+  return { topic: 'disagree', message };
+}
+
+/** The pods that start a group, and stand-ins for any that a staged workload has yet to make. */
+export function lineUp(
+  group: Group,
+  pods: UsageEntry[],
+  snapshot: QueueSnapshot,
+): { pods: UsageEntry[]; missing: Member[] } | Reason {
+  const { key, ref, namespace, claim } = group;
+  const name = groupClaimName({ ...ref, namespace });
+  if (claim && !ownClaimOf(group))
+    return {
+      topic: 'earlier',
+      message: `waiting for the pods of an earlier ${describeGroup(ref)} to end`,
+      isOftenBrief: true,
+    };
+  if (!claim && snapshot.hasQuotaClaim({ namespace, name }))
+    return {
+      topic: 'name',
+      message: `the quota claim ${name} has the name that this group's needs; delete it`,
+    };
+
+  const workload = ref.workload && snapshot.workload(ref.workload.uid);
+  if (ref.workload && !workload)
+    return { topic: 'reading', message: `waiting to read ${describeGroup(ref)}`, isOftenBrief: true };
+  if (workload && 'error' in workload)
+    return { topic: 'workload', message: workload.error, isOftenBrief: true };
+  const size = workload
+    ? workload.podSets.reduce((sum, { count }) => sum + count, 0)
+    : Math.max(1, (ref.size ?? 1) - snapshot.otherKueuePods(key));
+  if (size === 0)
+    return { topic: 'size', message: `${describeGroup(ref)} wants no pods now`, isOftenBrief: true };
+  if (size > MAX_GROUP_SIZE)
+    return {
+      topic: 'size',
+      message: `${describeGroup(ref)} has ${size} pods, and a group may have at most ${MAX_GROUP_SIZE}`,
+    };
+  if (pods.length >= size) return { pods: pods.slice(0, size), missing: [] };
+  if (workload?.isStaged) return { pods, missing: missingMembers(key, workload.podSets, pods) };
+  const hint =
+    workload && workload.podSets.length > 1
+      ? `; each pod template that uses devices needs ${LABELS.together}`
+      : '';
+  return {
+    topic: `incomplete ${pods.length}`,
+    message: `waiting for the rest of its pods: ${pods.length} of ${size} exist${hint}`,
+    isOftenBrief: true,
+  };
+}
+
+export function awaitedDraClaims(
+  pods: readonly UsageEntry[],
+  snapshot: QueueSnapshot,
+  context: PricingContext,
+): Reason | undefined {
+  const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot, context));
+  if (template === undefined) return undefined;
+  const message = `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${template}, which it cannot do unless that exists`;
+  return { topic: `template ${template}`, message, isOftenBrief: true };
+}
+
+/** Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold. */
+export function otherGates(pods: readonly UsageEntry[]): Reason | undefined {
+  const gates = new Set(
+    pods.flatMap(({ demand }) => demand.queued?.gates.filter((gate) => gate !== QUOTA_GATE) ?? []),
+  );
+  return gates.size > 0
+    ? { topic: 'gates', message: `waiting for other scheduling gates first: ${[...gates].join(', ')}` }
+    : undefined;
+}

@@ -1,0 +1,79 @@
+import type { DeviceClaim } from '../api/dra.ts';
+import type { Installation } from '../api/names.ts';
+import type { QuotaClaim } from '../api/quota-claim.ts';
+import type { NamespacedName } from '../api/resource.ts';
+import type { Inventory } from '../devices/inventory.ts';
+import type { Account } from '../quota/account.ts';
+import type { Demand } from '../quota/demand.ts';
+import type { PricingContext } from '../quota/price.ts';
+import type { QuotaReader } from '../quota/quota-reader.ts';
+import type { ReadonlyTally } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { GroupMemory } from './group-upkeep.ts';
+import type { QueueAction } from './steps.ts';
+
+/** Identical pods of a workload, as the queue prices those that do not exist yet. */
+export interface WorkloadPodSet {
+  count: number;
+  demand: Demand;
+  /** The DRA claims that each pod will get from its templates. */
+  draClaims: DeviceClaim[];
+}
+
+/** The pod sets of a workload that use devices, or why the workload cannot be read. */
+export type WorkloadInfo = { podSets: WorkloadPodSet[]; isStaged: boolean } | { error: string };
+
+/** The cluster's nodes, and what is running on them. */
+export interface NodeSnapshot {
+  inventory: Inventory;
+  podsOn(node: string): readonly UsageEntry[];
+  allocatedDraClaims: Iterable<UsageEntry>;
+}
+
+/** What the caller is already doing about earlier plans. Keys are those of units. */
+export interface QueueProgress {
+  /** Steps that have been sent, and that the view does not show yet. Their room stays taken. */
+  inFlight: ReadonlyMap<string, QueueAction>;
+  /** Why a unit's release was refused, while it is backing off. Its room is free for others meanwhile. */
+  refusalOf(key: string): string | undefined;
+}
+
+export const NO_PROGRESS: QueueProgress = { inFlight: new Map(), refusalOf: () => undefined };
+
+/** Everything that the planner reads. */
+export interface QueueSnapshot extends QuotaReader {
+  /** In milliseconds, on a monotonic clock. */
+  now: number;
+  installation: Installation;
+  progress: QueueProgress;
+  mayEvict: boolean;
+  queued: Iterable<UsageEntry>;
+  unbound: Iterable<UsageEntry>;
+  /** The resourceVersion that the view of pods has reached. */
+  podsVersion: number;
+  /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
+  nodes?: NodeSnapshot;
+  groupClaims: readonly QuotaClaim[];
+  context(namespace: string): PricingContext | undefined;
+  isSynced(type: string): boolean;
+  /** An account's live usage and its holds. */
+  tallyWithHolds(account: Account): ReadonlyTally | undefined;
+  draClaimsOf(pod: UsageEntry): UsageEntry[];
+  /** The pods of a group, of every instance. Groups are named by their object key. */
+  membersOf(group: string): UsageEntry[];
+  otherKueuePods(group: string): number;
+  /** `undefined` until the workload has been read. */
+  workload(uid: string): WorkloadInfo | undefined;
+  isReserved(target: string): boolean;
+  hasQuotaClaim(name: NamespacedName): boolean;
+}
+
+/** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
+export interface PlannerMemory {
+  /** When each pod without a node was first seen with no gate, by uid. */
+  unboundSince: ReadonlyMap<string, number>;
+  /** By the uid of the group's claim. */
+  groups: ReadonlyMap<string, GroupMemory>;
+}
+
+export const NO_MEMORY: PlannerMemory = { unboundSince: new Map(), groups: new Map() };

@@ -1,0 +1,105 @@
+// What a plan is made of. `key` names the unit: a pod's uid, or a group's object key.
+import type { QuotaClaim } from '../api/quota-claim.ts';
+import type { NodeSelectorTerm } from '../api/selector.ts';
+import type { GroupRef } from '../api/terms.ts';
+import type { Charge } from '../quota/price.ts';
+import type { ChargeKey } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { DesiredGroupClaim } from './group-claim.ts';
+import type { NodeNeed } from './node-need.ts';
+
+/** One charge that a release will bring. */
+export interface PlannedCharge extends Charge {
+  key: ChargeKey;
+}
+
+export interface PodRelease {
+  pod: UsageEntry;
+  /** Its deferred DRA claims, which must be charged first. */
+  draClaims: UsageEntry[];
+  /** The required node affinity that steers it, and the explanation for its Event. */
+  steering?: { terms: NodeSelectorTerm[]; note?: string };
+}
+
+/** What is shown of a unit in the queue. */
+export interface Place {
+  key: string;
+  namespace: string;
+  /** The pod, or the group. */
+  kind: string;
+  name: string;
+  pods: readonly UsageEntry[];
+  /** The most that it will be charged. */
+  cost: readonly Charge[];
+  /** Its place, from 1, among the units that its first consumer will pay for. */
+  position: number;
+}
+
+export interface Reason {
+  /** Changes when the cause does, and not when only the numbers in the message do. */
+  topic: string;
+  message: string;
+  /** Set for a cause that usually passes in a moment, as when a Job is still making its pods. It gets an Event only if it lasts. */
+  isOftenBrief?: true;
+}
+
+export interface Wait extends Place {
+  type: 'wait';
+  reason: Reason;
+}
+
+/** The room that a step takes until the view shows it. */
+interface Taking extends Place {
+  charges: PlannedCharge[];
+  needs: NodeNeed[];
+}
+
+/** Lift one pod's gate. */
+export interface Release extends Taking, PodRelease {
+  type: 'release';
+}
+
+/** Get quota for a whole group. Once it has that, later plans release its pods. */
+export interface StartGroup extends Taking {
+  type: 'startGroup';
+  group: GroupRef;
+  members: PodRelease[];
+  /** Absent where the group needs no claim of its own. Releasing any one member then starts it. */
+  claim?: DesiredGroupClaim;
+  /** An ungranted claim that an earlier attempt left. */
+  existingClaim?: QuotaClaim;
+}
+
+export interface ShrinkGroupClaim {
+  type: 'shrinkGroupClaim';
+  key: string;
+  namespace: string;
+  claim: QuotaClaim;
+  requests: QuotaClaim['spec']['requests'];
+}
+
+export interface DeleteGroupClaim {
+  type: 'deleteGroupClaim';
+  key: string;
+  namespace: string;
+  claim: QuotaClaim;
+}
+
+/** Evict a pod, or a group. */
+export interface Evict {
+  type: 'evict';
+  key: string;
+  namespace: string;
+  /** The pod whose time is up. It goes last, so that a new leader would finish the job. */
+  overdue?: UsageEntry;
+  others: UsageEntry[];
+  /** The group's claim, if it has yet to be closed. */
+  openClaim?: QuotaClaim;
+  message: string;
+}
+
+export type QueueAction = Release | StartGroup | ShrinkGroupClaim | DeleteGroupClaim | Evict;
+export type Step = QueueAction | Wait;
+
+/** Work that can be long yields `undefined` now and then, so that its caller can let admissions run. */
+export type Pausable<T> = Generator<undefined, T>;

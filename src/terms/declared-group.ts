@@ -1,0 +1,97 @@
+// Which group a new pod belongs to, from its own labels and from its owners.
+import { ANNOTATIONS, LABELS } from '../api/keys.ts';
+import { controllerOf, type FieldProblem, type Metadata } from '../api/object.ts';
+import { kindKey, parseTypeMeta, typeMetaOf, type TypeMeta } from '../api/resource.ts';
+import { DNS_SUBDOMAIN } from '../api/selector.ts';
+import {
+  KUEUE_GROUP,
+  KUEUE_GROUP_NAME,
+  KUEUE_GROUP_SIZE,
+  kueueGroupOf,
+  LABELLED_GROUP,
+  MAX_GROUP_SIZE,
+  type GroupRef,
+  type WorkloadRef,
+} from '../api/terms.ts';
+import { LEADER_WORKER_SETS } from '../api/workload-kinds.ts';
+
+const labelField = (key: string) => `metadata.labels[${key}]`;
+const annotationField = (key: string) => `metadata.annotations[${key}]`;
+
+/** What is wrong in the keys with which a pod, or a pod template, declares a group. */
+export function groupKeyProblems({ labels, annotations }: Metadata): FieldProblem[] {
+  const [together, name, size] = [
+    labels?.[LABELS.together],
+    labels?.[LABELS.group],
+    annotations?.[ANNOTATIONS.groupSize],
+  ];
+  const problems: FieldProblem[] = [];
+  if (together !== undefined && together !== 'true' && together !== 'false')
+    problems.push({
+      field: labelField(LABELS.together),
+      message: `must be "true" or "false", and is ${JSON.stringify(together)}`,
+    });
+  if (name === '' || (name === undefined && size !== undefined))
+    problems.push({
+      field: labelField(LABELS.group),
+      message: `must name the group whose size ${ANNOTATIONS.groupSize} gives`,
+    });
+  return name === undefined ? problems : [...problems, ...sizeProblems(ANNOTATIONS.groupSize, size)];
+}
+
+function sizeProblems(key: string, text: string | undefined): FieldProblem[] {
+  const problem = (message: string) => [{ field: annotationField(key), message }];
+  if (text === undefined) return problem('is required, to say how many pods the group has');
+  if (!/^[0-9]+$/.test(text) || Number(text) === 0)
+    return problem(`must be a positive whole number, and is ${JSON.stringify(text.slice(0, 40))}`);
+  return Number(text) > MAX_GROUP_SIZE
+    ? problem(`must be at most ${MAX_GROUP_SIZE}, the largest group that Berth takes`)
+    : [];
+}
+
+export function labelledGroupOf({ labels, annotations }: Metadata): GroupRef | undefined {
+  const name = labels?.[LABELS.group];
+  return name === undefined
+    ? undefined
+    : { kind: LABELLED_GROUP, name, size: Number(annotations?.[ANNOTATIONS.groupSize]) };
+}
+
+/** The Kueue pod group of a pod that asks to run together, or what is wrong with Kueue's keys. */
+export function kueueGroupRefOf(meta: Metadata): GroupRef | FieldProblem | undefined {
+  const name = kueueGroupOf(meta);
+  if (name === undefined) return undefined;
+  if (name.length > 253 || !DNS_SUBDOMAIN.test(name.toLowerCase().replaceAll('_', '-')))
+    return { field: labelField(KUEUE_GROUP_NAME), message: 'is not a valid name for a group' };
+  const size = meta.annotations?.[KUEUE_GROUP_SIZE];
+  return sizeProblems(KUEUE_GROUP_SIZE, size)[0] ?? { kind: KUEUE_GROUP, name, size: Number(size) };
+}
+
+const LWS = 'leaderworkerset.sigs.k8s.io';
+export const LWS_LABELS = { name: `${LWS}/name`, index: `${LWS}/group-index`, key: `${LWS}/group-key` };
+const JOBSET_ATTEMPT = 'jobset.sigs.k8s.io/restart-attempt';
+
+/** The object to read first for a pod's workload. A LeaderWorkerSet is found by label, as StatefulSets and pods lie between. */
+export function firstOwnerOf(meta: Metadata): (TypeMeta & { name: string; uid?: string }) | undefined {
+  const name = meta.labels?.[LWS_LABELS.name];
+  return name === undefined ? controllerOf(meta) : { ...typeMetaOf(LEADER_WORKER_SETS), name };
+}
+
+/** The group of a pod of this workload. Each replica of a LeaderWorkerSet, and each restart of a JobSet, is its own. */
+export function workloadGroupOf({ labels = {} }: Metadata, workload: WorkloadRef): GroupRef {
+  const kind = kindKey(parseTypeMeta(workload));
+  const replica =
+    kind === kindKey(LEADER_WORKER_SETS) ? (labels[LWS_LABELS.index] ?? labels[LWS_LABELS.key]) : undefined;
+  const attempt = labels[JOBSET_ATTEMPT];
+  return {
+    kind,
+    name: replica === undefined ? workload.name : `${workload.name}-${replica}`,
+    instance: attempt === undefined ? workload.uid : `${workload.uid}/${attempt}`,
+    workload,
+  };
+}
+
+/** Refuses `berth.dev/together` on a pod whose group cannot be worked out. */
+export const togetherProblem = (cause: string): FieldProblem => ({
+  field: labelField(LABELS.together),
+  message: `${cause}; remove this label, or use the label ${LABELS.group} with the annotation ${ANNOTATIONS.groupSize}`,
+});
