@@ -1,29 +1,152 @@
-// How soon a queued pod is released once there is room.
-import { World } from '../e2e/world.ts';
-import { plainProfile, range } from '../test/builders.ts';
-import { gpuPod } from './load.ts';
-import { percentile, table } from './report.ts';
+// How fast the queue releases pods, and what a long queue costs while it waits.
+import { setTimeout as delay } from 'node:timers/promises';
+import { waitFor, World } from '../e2e/world.ts';
+import { PODS } from '../src/api/resource.ts';
+import { systemClock } from '../src/kube/clock.ts';
+import { eventHandlerStore, listAndWatch } from '../src/kube/reflector.ts';
+import { A100, addNode, H100, labelsOf, simulatedNode } from '../src/sandbox/fleet.ts';
+import { GPU, gpuProfile, grant, inGroup, plainProfile, pod, range } from '../test/builders.ts';
+import { apiWrites, gpuPod, inParallel, processorTimes } from './load.ts';
+import { percentile, spread, table } from './report.ts';
 
-const [QUEUED, RELEASES] = [200, 30];
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
+const QUEUE = { whenExhausted: 'Queue', tolerations: undefined };
+
+/** When each pod of a namespace was first seen without a gate, by name. */
+function watchReleases(scope, world, ns) {
+  const releasedAt = new Map();
+  const stop = new AbortController();
+  scope.teardown(() => stop.abort());
+  const store = eventHandlerStore(({ metadata: { name }, spec }) => {
+    if (!spec.schedulingGates && !releasedAt.has(name)) releasedAt.set(name, performance.now());
+  });
+  const query = { fieldSelector: `metadata.namespace=${ns}` };
+  void listAndWatch(world.admin, PODS, store, { clock: systemClock, signal: stop.signal, query });
+  return releasedAt;
+}
+
+/** Waits until Berth has written its Events and quota claims, so that they do not slow what is timed next. */
+async function untilQuiet(world, quietFor = 2500) {
+  for (let before = -1, now; (now = await apiWrites(world)) !== before; before = now) await delay(quietFor);
+}
+
+const createAll = (world, count, podAt) => inParallel(16, count, (i) => world.mustCreate(podAt(i)));
+
+/** Pods a second, from `start` until the watch has seen the last of them released. */
+async function releaseRate(scope, world, ns, count, podAt, start) {
+  await createAll(world, count, podAt);
+  const releasedAt = watchReleases(scope, world, ns);
+  await untilQuiet(world);
+  const [started, before] = [performance.now(), processorTimes(world)];
+  await start();
+  await waitFor('the releases', () => releasedAt.size === count, { timeout: 180_000 });
+  const after = processorTimes(world);
+  const cpu = ['kube-apiserver', 'etcd', 'berth'].map((name) => (after[name] - before[name]) / count);
+  const rate = (count * 1000) / (Math.max(...releasedAt.values()) - started);
+  await world.kubectl(['delete', '--raw', `/api/v1/namespaces/${ns}/pods`]);
+  return { rate, cpu };
+}
+
+export async function drain(scope) {
+  const world = await World.start(scope, { replicas: 2, fleet: false });
+  await world.enforce(plainProfile(QUEUE));
+  const queued = (count, metadata) => async (name) => {
+    const ns = await world.team(name, { gpu: 0 });
+    return releaseRate(
+      scope,
+      world,
+      ns,
+      count,
+      (i) => gpuPod(ns, `p${i}`, metadata),
+      () => world.apply(grant(ns, { gpu: count })),
+    );
+  };
+  const modes = {
+    async 'A bare client lifts 600 gates, 16 at a time'(name) {
+      const ns = await world.namespace(name, {});
+      const gated = (i) => pod(ns, `p${i}`, { gpus: 1, schedulerName: 'none', gates: ['example.com/gate'] });
+      const lift = (i) =>
+        world.admin.patch(PODS, gated(i).metadata, [{ op: 'remove', path: '/spec/schedulingGates/0' }]);
+      return releaseRate(scope, world, ns, 600, gated, () => inParallel(16, 600, lift));
+    },
+    '600 queued pods': queued(600),
+    'A group of 512': queued(512, inGroup('all', 512)),
+  };
+  const results = Object.keys(modes).map(() => []);
+  for (const round of range(ROUNDS)) {
+    for (const [i, [name, measure]] of Object.entries(modes).entries()) {
+      results[i].push(await measure(`mode-${i}-round-${round}`));
+      console.error(name, results[i].at(-1));
+    }
+  }
+  const median = (runs, read = ({ rate }) => rate) => percentile(runs.map(read), 0.5);
+  const rows = Object.keys(modes).map((name, i) => [
+    name,
+    spread(results[i].map(({ rate }) => rate)),
+    `${(median(results[i]) / median(results[0])).toFixed(2)}x`,
+    range(3)
+      .map((part) => median(results[i], ({ cpu }) => cpu[part]).toFixed(1))
+      .join(' + '),
+  ]);
+  console.log(table(['Released', 'Pods a second', 'Of the bare client', 'CPU ms a pod'], rows));
+}
+
+const [NODES, RELEASES, IDLE] = [1000, 30, 20_000];
+
+/** The longest stall of any replica's event loop since its last scrape, in milliseconds. */
+async function longestStall(world) {
+  const texts = await Promise.all(
+    world.sandbox.replicas.map(async ({ metricsUrl }) => (await fetch(metricsUrl)).text()),
+  );
+  return Math.max(
+    ...texts.map((text) => Number(/^nodejs_eventloop_lag_max_seconds (\S+)/m.exec(text)[1]) * 1000),
+  );
+}
 
 export async function queue(scope) {
   const world = await World.start(scope, { replicas: 2, fleet: false });
-  await world.enforce(plainProfile({ whenExhausted: 'Queue' }));
-  const ns = await world.team('queued', { gpu: 1 });
-  const pods = range(QUEUED).map((i) => gpuPod(ns, `p${i}`));
-  await world.mustCreate(...pods);
-  const times = [];
-  for (const i of range(RELEASES)) {
-    const started = performance.now();
-    await world.remove(pods[i]);
-    while ((await world.get(pods[i + 1])).spec.schedulingGates)
-      if (performance.now() - started > 30_000) throw new Error('the next pod was not released');
-    times.push(performance.now() - started);
+  await inParallel(16, NODES, (i) =>
+    addNode(world.admin, simulatedNode(`n${i}`, labelsOf(i % 2 ? H100 : A100), { [GPU]: 8 })),
+  );
+  await world.enforce(gpuProfile({ ...QUEUE, nodePool: 'Fixed' }));
+  const ns = await world.team('queued', { gpu: 1, 'gpu/h100': 0 });
+  const releasedAt = watchReleases(scope, world, ns);
+  const rows = [];
+  let created = 0;
+  for (const waiting of [200, 2000]) {
+    const first = created;
+    created = Math.max(releasedAt.size, 1) + waiting;
+    await createAll(world, created - first, (i) => gpuPod(ns, `p${first + i}`));
+    await untilQuiet(world);
+
+    const [writes, before] = [await apiWrites(world), processorTimes(world).berth];
+    await delay(IDLE);
+    const idle = [
+      `${((100 * (processorTimes(world).berth - before)) / IDLE).toFixed(1)}%`,
+      (await apiWrites(world)) - writes,
+    ];
+
+    await longestStall(world);
+    const times = [];
+    while (times.length < RELEASES) {
+      const [count, running] = [releasedAt.size, [...releasedAt.keys()].at(-1)];
+      const started = performance.now();
+      await world.remove(pod(ns, running));
+      await waitFor('the next release', () => releasedAt.size > count);
+      times.push([...releasedAt.values()].at(-1) - started);
+    }
+    rows.push([
+      waiting,
+      ...idle,
+      ...[percentile(times, 0.5), percentile(times, 1), await longestStall(world)].map(
+        (time) => `${Math.round(time)} ms`,
+      ),
+    ]);
   }
   console.log(
     table(
-      ['Queued pods', 'From deletion to release, p50', 'Slowest'],
-      [[QUEUED, ...[0.5, 1].map((share) => `${Math.round(percentile(times, share))} ms`)]],
+      ['Waiting', 'Idle CPU, of one core', 'Idle writes', 'To release, p50', 'Slowest', 'Longest stall'],
+      rows,
     ),
   );
 }
