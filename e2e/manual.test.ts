@@ -93,9 +93,9 @@ async function usageShows(t) {
     'CONSUMER|TYPE|USAGE|USED|LIMIT|QUEUED|NEXT TO EXPIRE',
     'Team/render|gpu|███████████████░░░░░|3|4|5|0 at 2099-01-01T00:00:00Z (loan)\n',
     'HELD BY|TYPE|AMOUNT\nPod render/first|gpu|3\n',
-    'WAITING|TYPE|AMOUNT|WHY',
-    'Pod render/large|gpu|4|waiting for room: Team render, gpu: requested 4, used 3, limited 4',
-    'Pod render/small|gpu|1|waiting behind an earlier or higher-priority pod for Team render, gpu\n',
+    'WAITING|POSITION|PODS|TYPE|AMOUNT|WHY',
+    'Pod render/large|1|1|gpu|4|waiting for room: Team render, gpu: requested 4, used 3, limited 4',
+    'Pod render/small|2|1|gpu|1|waiting behind an earlier or higher-priority pod for Team render, gpu\n',
   ];
   await eventually(t, () => usage('Team/render'), expected.join('\n'), 'berth usage');
   t.match(await world.berth(['usage', 'rendr']), { code: 1, stderr: 'did you mean "render"?' });
@@ -140,11 +140,14 @@ for (const file of readdirSync('examples').filter((name) =>
     t.equal(checked.code, documents.some(({ said }) => said === 'refused') ? 1 : 0);
 
     for (const { object, said } of documents.filter((one) => one.said)) {
-      const offline = results.find(({ name }) => name === object.metadata.name);
+      // A Job's verdict is that of its pods.
+      const { name: own } = object.metadata;
+      const ofPods = object.kind === 'Job' && results.find(({ name }) => name === `${own}-0`);
+      const offline = ofPods || results.find(({ name }) => name === own);
       const { message, object: stored } = await world.create(object);
       const queued = async () =>
         (await world.events(object.metadata.namespace, 'QuotaQueued')).find(
-          ({ involvedObject }) => involvedObject.name === offline.name,
+          ({ involvedObject }) => involvedObject.name === own,
         )?.message;
       t.strictSame(
         [offline.verdict, offline.message],
@@ -154,6 +157,11 @@ for (const file of readdirSync('examples').filter((name) =>
       t.same(stored?.spec?.affinity, offline.changes.find(({ path }) => path === '/spec/affinity')?.value);
       if (said === 'admitted' && object.kind === 'Pod' && !object.spec.schedulingGates)
         await world.nodeOf(object);
+      if (said === 'admitted' && ofPods)
+        await waitFor(
+          'its pods to run',
+          async () => (await world.get(object)).status.ready === object.spec.parallelism,
+        );
     }
     if (file === 'queue.yaml') await usageShows(t);
     await reset();

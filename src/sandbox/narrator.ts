@@ -47,18 +47,20 @@ export class Narrator {
 
   /** Shows a command once its answer matches. */
   async show(line: string, expected: RegExp): Promise<void> {
+    this.#print(line, await this.until(line, expected));
+  }
+
+  /** Runs a command, unseen, until its answer matches. */
+  until(line: string, expected: RegExp): Promise<string> {
     const matching = async () => {
       const output = await this.run(line);
       if (!expected.test(output)) throw new Error(output);
       return output;
     };
-    this.#print(
-      line,
-      await waitFor(`${line} to match ${expected.source}`, matching, {
-        timeout: 20_000,
-        signal: this.options.signal,
-      }),
-    );
+    return waitFor(`${line} to match ${expected.source}`, matching, {
+      timeout: 20_000,
+      signal: this.options.signal,
+    });
   }
 
   async do(line: string, expected: RegExp, input?: JsonObject, comment = ''): Promise<void> {

@@ -119,10 +119,30 @@ async function queue(narrator: Narrator): Promise<void> {
   await narrator.show('kubectl get pod patient -n vision-train', /Running/);
 }
 
+async function wholeJobs(narrator: Narrator): Promise<void> {
+  narrator.heading('Whole jobs take turns');
+  narrator.say(
+    'Team llm may use 16 GPUs. Each of its two Jobs has 4 pods of 4 GPUs, labelled berth.dev/together.',
+  );
+  const objects = readExample('training-jobs.yaml');
+  const { sandbox } = narrator.options;
+  await sandbox.enforce(objects.filter(({ kind }) => kind === 'Namespace' || kind === 'ResourceGrant'));
+  const pods = 'kubectl get pods -n llm';
+  for (const job of objects.filter(({ kind }) => kind === 'Job')) {
+    await narrator.create(`the Job ${job.metadata.name ?? ''}`, job);
+    await narrator.until(pods, /(pretrain\S+ +1\/1 +Running[^]*){4}/);
+  }
+  await narrator.show(pods, /(finetune\S+ +0\/1 +SchedulingGated[^]*){4}/);
+  await narrator.show('berth usage llm', /Job llm\/finetune +1 +4 .*waiting for room/);
+  narrator.say('When the first one ends, the second starts, again with all its pods:');
+  await narrator.do('kubectl delete job pretrain -n llm', /deleted/);
+  await narrator.show(pods, /^NAME.*(\nfinetune\S+ +1\/1 +Running.*){4}$/);
+}
+
 /** The demo: walks through Berth's main features on the sandbox's nodes and example policies. */
 export async function tour(options: TourOptions): Promise<void> {
   const narrator = new Narrator(options);
-  for (const chapter of [budget, claims, pairing, queue]) await chapter(narrator);
+  for (const chapter of [budget, claims, pairing, queue, wholeJobs]) await chapter(narrator);
   narrator.heading('Try it yourself');
   narrator.say(
     'This sandbox now goes away. To keep one running, and use kubectl on it from another terminal:',
