@@ -158,7 +158,7 @@ t.test('a prepaid pod passes one that waits for its reservation', async (t) => {
   await expectReleased(t, ns, 'trainer');
 });
 
-t.test('a pod that a policy refuses on release keeps its DRA claim deferred', async (t) => {
+t.test('a pod that waits for room under a policy keeps its DRA claim deferred', async (t) => {
   const namespaceSelector = { matchLabels: { team: 'cpu' } };
   await world.enforce(
     registration('cpu'),
@@ -169,7 +169,7 @@ t.test('a pod that a policy refuses on release keeps its DRA claim deferred', as
     draTemplate(ns, 'one', [gpus(1)]),
     pod(ns, 'p', { templates: ['one'], requests: { cpu: 2 } }),
   );
-  await told(t, ns, 'p', /exceeded quota: Team cpu, cpu/);
+  await told(t, ns, 'p', /^needs more than its limit.*: Team cpu, cpu: requested 2, used 0, limited 1$/);
   t.equal(await world.usedOnceShown(ns), 0);
   await world.apply(grant(ns, { gpu: 1, cpu: 2 }));
   await expectReleased(t, ns, 'p');

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { BUCKETS } from '../src/api/allowance-bucket.ts';
 import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
-import { PODS, SERVICE_ACCOUNTS } from '../src/api/resource.ts';
+import { PODS, SERVICE_ACCOUNTS, typeMetaOf } from '../src/api/resource.ts';
 import { ApiError } from '../src/kube/api-error.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { loadConfig } from '../src/kube/config.ts';
@@ -214,7 +214,9 @@ export class World {
     return this.used(team);
   }
 
-  pods = (ns) => this.admin.list(PODS, { namespace: ns });
+  /** The items of a list come without their kind, which the other verbs need. */
+  pods = async (ns) =>
+    (await this.admin.list(PODS, { namespace: ns })).map((pod) => ({ ...typeMetaOf(PODS), ...pod }));
   claims = (ns) => this.admin.list(QUOTA_CLAIMS, { namespace: ns });
   nodeOf = (pod) =>
     waitFor(`${pod.metadata.name} to be bound`, async () => (await this.get(pod))?.spec.nodeName);
