@@ -1,6 +1,6 @@
 import t from 'tap';
-import { GPU_DRIVER } from '../../src/sandbox/fleet.ts';
-import { draClaim, exactly, gpus, IS_A100, IS_H100, pod, reservation } from '../builders.ts';
+import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
+import { draClaim, exactly, gpus, IS_A100, IS_H100, pod, range, reservation } from '../builders.ts';
 import { chargesOf, fleet, verdictOf } from '../cluster.ts';
 import { granted } from '../ledger/scenario.ts';
 import { claimFor } from '../locality/generated-claims.ts';
@@ -34,12 +34,30 @@ t.test('a DRA claim costs the worst that it can still get', async (t) => {
     ['a selector that nothing matches yet', [gpus(1, { selector: 'false' })], cost(1, 1, 80)],
     ['alternatives', [either], cost(2, 1, 80)],
     ['All', [gpus('All', { selector: IS_A100 })], cost(8, 0, 320)],
+    [
+      'a share of a device that cannot be shared',
+      [gpus(1, { selector: IS_A100, capacity: { requests: { memory: '5Gi' } } })],
+      cost(1, 0, 40),
+    ],
     ['MIG', [gpus(2, { className: 'mig.nvidia.com' })], cost(2, 0, 20)],
     ['adminAccess', [gpus(1, { adminAccess: true })], {}],
     ['an unlisted class', [gpus(1, { className: 'other' })], {}],
   ];
   for (const [what, requests, expected] of cases)
     t.strictSame(chargesOf(await withRoom().apply(draClaim('a', 'c', requests))), expected, what);
+});
+
+t.test('All costs the largest node, and once the devices that every node can reach', async (t) => {
+  const slice = (node, count) =>
+    sliceOf(
+      node,
+      GPU_DRIVER,
+      range(count).map((i) => gpuDevice(`gpu-${i}`, A100)),
+    );
+  const everywhere = slice('fabric', 4);
+  Object.assign(everywhere.spec, { nodeName: undefined, allNodes: true });
+  const cluster = withRoom({}, [...deviceClasses(), slice('small', 1), slice('large', 2), everywhere]);
+  t.strictSame(chargesOf(await cluster.apply(draClaim('a', 'c', [gpus('All')]))), cost(6, 0, 240));
 });
 
 t.test('an allocated DRA claim costs what it got', async (t) => {
@@ -67,7 +85,7 @@ t.test('every allocation is judged, and no deallocation', async (t) => {
   const write = async (object) => verdictOf(await cluster.apply(object, { subResource: 'status' }));
   t.match(
     await write(allocated(claim, { pool: 'dra-h100-1' })),
-    /^403 exceeded quota: Team a, gpu\/h100: requested 1, used 0, limited 0/,
+    /^403 exceeded quota: Team a, gpu\/h100: requested 1, used 0, limited 0(;|$)/,
   );
   t.equal(await write(allocated(claim, { pool: 'dra-a100-1' })), 'ok');
   t.equal(await write(claim), 'ok');
@@ -107,5 +125,5 @@ t.test('a DRA claim may lose its owner at the limit, unless that leaves a reserv
   const orphaned = { ...owned, metadata: { ...owned.metadata, ownerReferences: [] } };
   t.equal(verdictOf(await withRoom({ gpu: 2 }, [...fleet(), owned]).apply(orphaned)), 'ok');
   const prepaid = withRoom({ gpu: 3 }, [...fleet(), owned, granted(reservation('a', 'r', { gpu: 2 }, 'p'))]);
-  t.match(verdictOf(await prepaid.apply(orphaned)), /^403 .*requested 2, used 2, limited 3/);
+  t.match(verdictOf(await prepaid.apply(orphaned)), /^403 .*requested 2, used 2, limited 3(;|$)/);
 });

@@ -8,7 +8,7 @@ t.test('a pod costs the worst that it can still get', async (t) => {
     ['no selector', { gpus: 2 }, cost(2, 2, 160)],
     ['a selector on the model', { gpus: 2, ...ON_A100 }, cost(2, 0, 80)],
     [
-      'either of two terms',
+      'either of two node selector terms',
       {
         gpus: 1,
         ...affinity({ matchExpressions: [model('In', A)] }, { matchExpressions: [model('In', H)] }),
@@ -18,6 +18,11 @@ t.test('a pod costs the worst that it can still get', async (t) => {
     [
       'NotIn alone, which an unlabelled node meets',
       { gpus: 1, ...affinity({ matchExpressions: [model('NotIn', H)] }) },
+      cost(1, 1, 80),
+    ],
+    [
+      'a comparison of the model label, which rules nothing out',
+      { gpus: 1, ...affinity({ matchExpressions: [model('Gt', '5')] }) },
       cost(1, 1, 80),
     ],
     ['an unlisted model', { gpus: 1, nodeSelector: { [MODEL_LABEL]: 'B200' } }, cost(1, 0, 80)],

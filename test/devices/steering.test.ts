@@ -14,7 +14,7 @@ t.test('steering a pod excludes only what its team lacks room for', async (t) =>
     ['room for all', {}, { gpus: 2 }, undefined],
     ['too few H100s', { 'gpu/h100': 1 }, { gpus: 2 }, [{ matchExpressions: away }]],
     [
-      'every term but an empty one',
+      'every node selector term but an empty one',
       { 'gpu/h100': 0 },
       { gpus: 1, ...affinity({ matchExpressions: [zone] }, {}) },
       [{ matchExpressions: [zone, ...away] }, {}],
@@ -54,20 +54,20 @@ t.test('a request that can only land on an exhausted model is refused at once', 
   for (const object of cases)
     t.match(
       verdictOf(await withRoom({ 'gpu/h100': 0 }).apply(object)),
-      /^403 exceeded quota: Team a, gpu\/h100/,
+      /^403 exceeded quota: Team a, gpu\/h100: requested 1, used 0, limited 0$/,
       object.metadata.name,
     );
 });
 
 t.test('steering a DRA claim shares the room among its requests', async (t) => {
-  const guards = ({ object }) =>
+  const selectorCounts = ({ object }) =>
     object.spec.devices.requests.map(({ exactly: { selectors = [] } }) => selectors.length);
   const free = gpus(1, {}, 'free');
   const outcome = await withRoom({ 'gpu/h100': 1 }).apply(
     draClaim('a', 'c', [free, gpus(1, { selector: IS_H100 })]),
   );
   t.strictSame(
-    [guards(outcome), chargesOf(outcome)],
+    [selectorCounts(outcome), chargesOf(outcome)],
     [[1, 1], cost(2, 1, 120)],
     'the request that needs the H100 gets it',
   );

@@ -35,7 +35,7 @@ t.test('a block is an eighth of the free room, for 8 to 256 writes', async (t) =
 rule(
   'a block admits with no write, is not shown as usage, and goes back when idle',
   async (t, sim, a, b) => {
-    t.match(statusOf(sim), { allocated: 1, available: 9999, blocks: [{ amount: 256 }] });
+    t.strictSame([statusOf(sim).allocated, statusOf(sim).available, blocksIn(sim)], [1, 9999, [256]]);
     const before = writesTo(sim);
     for (const i of range(20)) t.equal(await sim.ask(b, gpuPod(`p${i}`, 1)), 200);
     t.equal(writesTo(sim), before);

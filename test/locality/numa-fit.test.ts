@@ -1,21 +1,10 @@
 import t from 'tap';
-import { admit } from '../../src/admission/admit.ts';
-import { parseReview } from '../../src/admission/review.ts';
 import { fitsNow } from '../../src/locality/numa-fit.ts';
-import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { STALE_AFTER } from '../../src/state/bindings.ts';
-import { reviewOf } from '../admission/review.ts';
 import { GPU, pod } from '../builders.ts';
 import { verdictOf } from '../cluster.ts';
 import { REQUIRE, under } from './cluster-under-policy.ts';
+import { NIC, nodeWithOnePair, report } from './numa-reports.ts';
 
-const NIC = 'rdma/ib';
-const report = (...numaNodes) => ({
-  devices: numaNodes.flatMap((counts, numaNode) =>
-    [GPU, NIC].map((resource, i) => ({ resource, numaNode, total: 2, free: counts[i] })),
-  ),
-  pods: [],
-});
 const need = (gpu, nic) =>
   new Map(
     [
@@ -42,58 +31,29 @@ t.test('a node fits a pod only if it does wherever the unreported pods land', as
     );
 });
 
-t.test(
-  'a device-plugin pod prefers nodes with room on one NUMA node, and Require refuses the others until their data is stale',
-  async (t) => {
-    const node = simulatedNode('n', {}, { [GPU]: 4, [NIC]: 4 });
-    node.metadata.annotations = { 'berth.dev/numa-devices': JSON.stringify(report([1, 1], [1, 0])) };
-    const cluster = under(REQUIRE, [node]);
-    const create = (name, count) => cluster.apply(pod('a', name, { gpus: count, requests: { [NIC]: 1 } }));
-    const bind = async ({ object: { metadata } }) => {
-      const binding = {
-        apiVersion: 'v1',
-        kind: 'Binding',
-        metadata: { name: metadata.name, namespace: 'a', uid: metadata.uid },
-        target: { name: 'n' },
-      };
-      return admit('bind', parseReview(reviewOf(binding)), cluster.admissionDeps, 0);
-    };
-    t.match(
-      verdictOf(await create('wide', 3)),
-      /^422 .*no node has 3 nvidia.com\/gpu and 1 rdma\/ib on one NUMA node/,
-    );
-    const [first, second] = [await create('first', 1), await create('second', 1)];
-    t.strictSame(Object.keys(first.object.spec.affinity.nodeAffinity), [
-      'preferredDuringSchedulingIgnoredDuringExecution',
-    ]);
-    t.match(
-      JSON.stringify(first.object.spec.affinity),
-      '{"key":"berth.dev/numa-1.rdma_ib","operator":"Gt","values":["0"]}',
-    );
-    t.strictSame(
-      (
-        await cluster.apply(
-          { ...first.object, metadata: { ...first.object.metadata, name: 'copy' } },
-          { dryRun: true },
-        )
-      ).patch,
-      [],
-    );
+const create = (gpus) =>
+  under(REQUIRE, [nodeWithOnePair()]).apply(pod('a', 'p', { gpus, requests: { [NIC]: 1 } }));
 
-    t.match(JSON.stringify((await bind(first)).patch), /alignment.{1,6}Unknown/);
-    t.match(
-      verdictOf(await bind(second)),
-      /^422 .*node n has no NUMA node with 1 nvidia.com\/gpu and 1 rdma\/ib free/,
-      'the pod just bound counts',
-    );
-    cluster.store({ ...first.object, spec: { ...first.object.spec, nodeName: 'n' } });
-    t.match(verdictOf(await bind(second)), /^422 /);
-    const { monotonic } = cluster.clock;
-    cluster.clock.monotonic = () => monotonic() + STALE_AFTER + 1;
-    t.strictSame(
-      [verdictOf(await bind(second)), (await bind(second)).placed],
-      ['ok', 'Unknown'],
-      'an agent that never reports it is not believed',
-    );
+t.test('Require refuses a device-plugin pod that no node could ever align', async (t) => {
+  t.equal(
+    verdictOf(await create(3)),
+    '422 LocalityPolicy pairs: cannot align gpu with nic: no node has 3 nvidia.com/gpu and 1 rdma/ib on one NUMA node; ask for fewer in each pod',
+  );
+});
+
+t.test(
+  'a device-plugin pod prefers each NUMA node that has its devices free, and is told so once',
+  async (t) => {
+    const { object } = await create(2);
+    const moreThan = (key, count) => ({ key: `berth.dev/${key}`, operator: 'Gt', values: [count] });
+    t.strictSame(object.spec.affinity.nodeAffinity, {
+      preferredDuringSchedulingIgnoredDuringExecution: [0, 1].map((i) => ({
+        weight: 100,
+        preference: {
+          matchExpressions: [moreThan(`numa-${i}.nvidia.com_gpu`, '1'), moreThan(`numa-${i}.rdma_ib`, '0')],
+        },
+      })),
+    });
+    t.strictSame((await under(REQUIRE, [nodeWithOnePair()]).apply(object)).patch, []);
   },
 );

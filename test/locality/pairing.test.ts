@@ -14,38 +14,60 @@ t.test('what is left alone is explained at pod creation: Prefer warns, and Requi
   const naming = {
     containers: [{ ...container('main'), resources: { claims: [{ name: 't', request: 'gpu' }] } }],
   };
+  const apart =
+    'a constraint covers one DRA claim, and these devices are not all in one; put them in the same claim';
   const cases = [
     [[gpus('All'), nics(1)], {}, {}, 'template t: the request gpu asks for All; give a count'],
-    [[gpus(1, { adminAccess: true }), nics(1)], {}, {}, 'template t: the request gpu has adminAccess'],
+    [
+      [gpus(1, { adminAccess: true }), nics(1)],
+      {},
+      {},
+      'template t: the request gpu has adminAccess; put it in a pod of its own',
+    ],
     [
       [{ name: 'gpu', firstAvailable: [{ name: 'x', ...exactly(1) }] }, nics(1)],
       {},
       {},
-      'template t: the request gpu has alternatives of its own',
+      'template t: the request gpu has alternatives of its own; use `exactly`, or add the constraints yourself',
     ],
     [
       both,
       { constraints: [{ matchAttribute: 'example.com/rack' }] },
       {},
-      'template t: it has a constraint of its own across both kinds of device',
+      'template t: it has a constraint of its own across both kinds of device; remove it, or make it meet a level of the policy',
     ],
-    [[gpus(20), nics(20)], {}, {}, 'template t: it asks for more than the 32 devices'],
-    [both, {}, naming, 'template t: the container main names one of its requests'],
+    [
+      [gpus(20), nics(20)],
+      {},
+      {},
+      'template t: it asks for more than the 32 devices that a claim can hold; split it',
+    ],
+    [
+      both,
+      {},
+      naming,
+      'template t: the container main names one of its requests, which splitting would rename; name only the claim',
+    ],
     [
       [...both, gpus(1, { className: 'x' }, 'gpu-0')],
       {},
       {},
-      'template t: splitting it would give two requests the name gpu-0',
+      'template t: splitting it would give two requests the name gpu-0; rename one',
     ],
-    [[nics(1)], {}, { gpus: 1 }, 'a constraint covers one DRA claim'],
-    [[gpus(1)], {}, { claims: ['nic-only'] }, 'a constraint covers one DRA claim'],
+    [[nics(1)], {}, { gpus: 1 }, apart],
+    [[gpus(1)], {}, { claims: ['nic-only'] }, apart],
     [
       [],
       {},
       { claims: ['direct'] },
-      'DRA claim direct: only a claim that is made from a template can be split',
+      'DRA claim direct: only a claim that is made from a template can be split into groups; use a ResourceClaimTemplate',
     ],
-    [[], {}, { claims: ['older'] }, 'DRA claim older: it was stored without constraints'],
+    [
+      [],
+      {},
+      { claims: ['older'] },
+      'DRA claim older: it was stored without constraints; create it again, or add them yourself',
+    ],
   ];
   const hardware = [
     ...pairedSlices('n', H100, 8),
@@ -56,8 +78,8 @@ t.test('what is left alone is explained at pod creation: Prefer warns, and Requi
   for (const [requests, devices, spec, cause] of cases) {
     const text = `LocalityPolicy pairs: cannot align gpu with nic: ${cause}`;
     const preferred = await paired(under({}, hardware), requests, devices, spec);
-    t.match([preferred.owner.warnings, preferred.claim.patch.length], [[text], 0]);
-    t.match(
+    t.strictSame([preferred.owner.warnings, preferred.claim.patch.length], [[text], 0]);
+    t.equal(
       verdictOf((await paired(under(REQUIRE, hardware), requests, devices, spec)).owner),
       `422 ${text}`,
     );

@@ -48,9 +48,20 @@ t.test('a pod asks for what the scheduler would set aside for it', async (t) => 
       running(2, [{ type: 'PodResizePending', reason: 'Infeasible' }]),
       2000n,
     ],
+    [
+      'which was said of this resize, and not of an earlier one',
+      { containers: [cpu(3)], metadata: { generation: 2 } },
+      running(2, [{ type: 'PodResizePending', reason: 'Infeasible', observedGeneration: 1 }]),
+      3000n,
+    ],
   ];
   for (const [what, spec, status, expected] of cases)
     t.equal(requestsOf(spec, status).get('cpu'), expected, what);
+  t.equal(
+    requestsOf({ gpus: 2, resources: { requests: { [GPU]: 0 } } }).get(GPU),
+    2000n,
+    'pod-level requests cannot hide a device',
+  );
 });
 
 t.test('property: a pod asks for the most that it uses at any moment of its start', async (t) => {

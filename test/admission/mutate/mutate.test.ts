@@ -66,10 +66,26 @@ t.test(
 );
 
 t.test('a gate does not change which LocalityPolicy applies', async (t) => {
-  const matchConditions = [{ name: 'gpus', expression: `'${GPU}' in podRequests` }];
-  const outcome = await governed(
-    gpuProfile({ whenExhausted: 'Queue' }),
-    localityPolicy({ matchConditions }),
-  ).apply(paired());
-  t.match([verdictOf(outcome), outcome.object.metadata.annotations['berth.dev/locality']], ['ok', 'pairs']);
+  const policyIf = (name, expression) => localityPolicy({ matchConditions: [{ name, expression }] }, name);
+  const policies = [
+    policyIf('a-none', `!('${GPU}' in podRequests)`),
+    policyIf('b-some', `'${GPU}' in podRequests`),
+  ];
+  for (const [what, whenExhausted, gates, expectedGates] of [
+    ['no gate', 'Deny', [], undefined],
+    ["Berth's gate", 'Queue', [], [{ name: 'berth.dev/quota' }]],
+    ["another tool's gate", 'Deny', ['other'], [{ name: 'other' }]],
+  ]) {
+    const outcome = await governed(gpuProfile({ whenExhausted }), ...policies).apply(paired({ gates }));
+    const { metadata, spec } = outcome.object;
+    t.strictSame(
+      [
+        verdictOf(outcome),
+        spec.schedulingGates,
+        JSON.parse(metadata.annotations['berth.dev/locality']).policy,
+      ],
+      ['ok', expectedGates, 'b-some'],
+      what,
+    );
+  }
 });

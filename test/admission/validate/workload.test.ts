@@ -1,5 +1,6 @@
 import t from 'tap';
 import { deployment, draTemplate, GPU, gpus, ON_H100, pod } from '../../builders.ts';
+import { verdictOf } from '../../cluster.ts';
 import { governed } from '../governed-cluster.ts';
 
 t.test('a workload is warned of pods that cannot fit, in words for its kind', async (t) => {
@@ -46,4 +47,23 @@ t.test('a workload is warned of pods that cannot fit, in words for its kind', as
     [],
     'its own pods make way',
   );
+});
+
+t.test('a workload is not warned if its owner was, or if another tool releases its pods', async (t) => {
+  const owned = deployment('a', 'w', 5, { gpus: 1 });
+  owned.metadata.ownerReferences = [
+    { apiVersion: 'example.com/v1', kind: 'App', name: 'w', uid: 'u', controller: true },
+  ];
+  const gated = deployment('a', 'w', 2, { templates: ['three'], gates: ['other'] });
+  for (const [what, object] of Object.entries({ owned, gated })) {
+    const outcome = await governed(draTemplate('a', 'three', [gpus(3)])).apply(object);
+    t.strictSame([verdictOf(outcome), outcome.warnings], ['ok', []], what);
+  }
+});
+
+t.test('old pods that never ran make no room for the new ones', async (t) => {
+  const cluster = governed(deployment('a', 'w', 4, { gpus: 1 }));
+  t.strictSame((await cluster.apply(deployment('a', 'w', 5, { gpus: 1 }))).warnings, [
+    '1 of the 5 pods of Deployment w will be refused until there is room: Team a, gpu: requested 5, used 0, limited 4',
+  ]);
 });

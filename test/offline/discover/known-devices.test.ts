@@ -12,7 +12,8 @@ t.test('discover writes only the levels that the hardware can meet', async (t) =
     return plain(discoverManifests(inventory));
   };
   const [gpu, nic, policy] = discovered(p4d('n')).manifests;
-  t.match(
+  t.equal(gpu.spec.models.length, 1);
+  t.hasStrict(
     [gpu.spec, nic.spec],
     [
       { whenExhausted: 'Warn', models: [{ name: 'a100', memory: '40Gi' }] },

@@ -53,6 +53,7 @@ t.test("Milo's objects are carried over, or named", async (t) => {
     policy('by-user', "user.name != 'admin'"),
   ];
   const { manifests, notes } = convertMilo(parseInputs(yamlOf(...objects), 'f', ignore));
+  t.equal(notes.length, 6);
   t.match(notes, [
     'ResourceRegistration projects: its type is now example.com-projects',
     'no such field: spec.consumerType, spec.displayUnit',

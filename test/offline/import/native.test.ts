@@ -18,6 +18,7 @@ t.test('native quotas keep their meaning, and what is left out is named', async 
     { resourceType: 'memory', amount: '1Gi' },
     { resourceType: 'requests.storage', amount: '1Ti' },
   ]);
+  t.equal(notes.length, 4);
   t.match(notes, [
     /services.nodeports was not carried over/,
     /a\/scoped: pods was not carried over: scopes/,

@@ -49,16 +49,20 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
   const lineOf = (text) => CLEAN.slice(0, CLEAN.indexOf(text)).split('\n').length;
   const cases = [
     ['  extendedResources', '\textendedResources', 'a tab is used to indent; use spaces'],
-    ['  allowances:', '  consumer: {}\n  allowances:', 'this key is already in its map'],
+    [
+      '  allowances:',
+      '  consumer: {}\n  allowances:',
+      'this key is already in its map; remove one of the two',
+    ],
     [
       'amount: 8',
       'amount: 8GB',
-      'spec.allowances[0].amount: must be a non-negative integer, or a quantity such as 500m or 80Gi; write 8Gi, or 8G',
+      'spec.allowances[0].amount: must be a non-negative integer, or a quantity such as 500m or 80Gi; write 8Gi, or 8G for powers of ten',
     ],
     [
       'gpu: 6',
       'gpu: 6GB',
-      'spec.containers[0].resources.limits.nvidia.com/gpu: "6GB" is not a quantity; write 6Gi',
+      'spec.containers[0].resources.limits.nvidia.com/gpu: "6GB" is not a quantity; write 6Gi, or 6G for powers of ten',
     ],
     [
       'extendedResources',
@@ -87,11 +91,9 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
       'spec.consumers[0].name: line 1, column 4: Unknown variable: trigger',
     ],
   ];
+  const refusalOf = (input) => check(input).catch(({ exitCode, message }) => [exitCode, message]);
   for (const [from, to, message] of cases)
-    await t.rejects(check(CLEAN.replace(from, to)), {
-      exitCode: 2,
-      message: `f:${lineOf(from)}: ${message}`,
-    });
+    t.strictSame(await refusalOf(CLEAN.replace(from, to)), [2, `f:${lineOf(from)}: ${message}`]);
   await t.rejects(check(`${JSON.stringify(OBJECTS[0])}\n\n{"kind": "Pod"}`), {
     message: 'f:3: has no apiVersion',
   });
