@@ -209,7 +209,7 @@ test(
     await eventually(
       t,
       async () => (await world.condition(user))?.message,
-      /exceeded quota: Team backstop, gpu: requested 2/,
+      /exceeded quota: Team backstop, gpu: requested 2,/,
       'the pod says why it is Pending',
     );
     t.equal(await world.usedOnceShown(ns), 0);

@@ -1,8 +1,9 @@
 // Faults on two replicas and two API servers, under creates and deletes. The judge is a watch of the pods.
 import t from 'tap';
 import { BUCKETS } from '../src/api/allowance-bucket.ts';
+import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
 import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
-import { PODS } from '../src/api/resource.ts';
+import { LEASES, PODS } from '../src/api/resource.ts';
 import { sleep, systemClock as clock } from '../src/kube/clock.ts';
 import { eventHandlerStore, listAndWatch } from '../src/kube/reflector.ts';
 import { HOLD_TIME } from '../src/ledger/settling.ts';
@@ -114,19 +115,27 @@ await t.test('with no fault, the bucket fills to its limit', async (t) => {
 const inAmple = (gpus) => pod(ample, `a${names++}`, { gpus, schedulerName: 'none' });
 const restOfAmple = async () => inAmple(10_000 - (await world.pods(ample)).length);
 const blocks = async () => (await world.bucket(ample)).status.blocks;
+const blockOwners = async () => (await blocks()).map(({ replica }) => replica);
 
 /** Pods sent at once need several connections, so both replicas get some. */
 const untilBothHaveBlocks = () =>
   waitFor('a block for each replica', async () => {
     await Promise.all(range(8).map((i) => world.onServer(i).mustCreate(inAmple(1))));
-    return (await blocks()).length === 2;
+    const owners = await blockOwners();
+    return owners.length === 2 && owners;
   });
 
 await t.test('a replica that is told to stop returns its blocks first', async (t) => {
   const replica = await replicaThat(false);
-  await untilBothHaveBlocks();
-  await replica.process.stop('SIGTERM');
-  t.ok((await blocks()).length < 2);
+  // A replica has one identity in the Lease and in its blocks.
+  const leader = (await world.admin.get(LEASES, DEFAULT_INSTALLATION)).spec.holderIdentity;
+  const others = (owners) => owners.filter((owner) => owner !== leader);
+  t.equal(others(await untilBothHaveBlocks()).length, 1, 'it has a block');
+  const exited = replica.process.stop('SIGTERM');
+  // Draining can take longer than a block takes to go idle, and an idle block goes back in any case.
+  await eventually(t, async () => others(await blockOwners()), [], 'it is returned before it is idle', 3000);
+  await exited;
+  t.strictSame(others(await blockOwners()), [], 'and no other is taken');
   await carriesOn(t);
 });
 

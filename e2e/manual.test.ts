@@ -45,7 +45,7 @@ await t.test('what berth discover prints warns at once, and refuses with a grant
   );
   t.match(
     (await world.create(pod('default', 'b', { gpus: 1 }))).message,
-    /^exceeded quota: Namespace default, gpu: requested 1, used 2, limited 2/,
+    /^exceeded quota: Namespace default, gpu: requested 1, used 2, limited 2\b/,
   );
   await reset();
 });
@@ -72,11 +72,11 @@ await t.test('berth import reads a cluster, and what it prints is in force', asy
   await world.enforce(...parseManifests(stdout));
   t.match(
     (await world.create(pod('legacy', 'p', { gpus: 2 }))).message,
-    'Namespace legacy, nvidia.com-gpu: requested 2, used 0, limited 1',
+    /Namespace legacy, nvidia.com-gpu: requested 2, used 0, limited 1\b/,
   );
   t.match(
     (await world.create(pod('legacy', 'p', { requests: { cpu: 3 } }))).message,
-    'Namespace legacy, cpu: requested 3',
+    'Namespace legacy, cpu: requested 3,',
   );
   t.equal(
     (await world.create(pod('default', 'p', { gpus: 2 }))).code,

@@ -48,7 +48,7 @@ t.test('a policy that counts pods still counts one that has Succeeded', async (t
   );
   t.match(
     (await world.create(pod(ns, 'next'))).message,
-    /^exceeded quota: Team succeeded, pods: requested 1, used 1, limited 1/,
+    /^exceeded quota: Team succeeded, pods: requested 1, used 1, limited 1\b/,
   );
 });
 
@@ -83,7 +83,7 @@ t.test('a resize is refused past the limit, and shrinks only once its status fol
   t.equal((await report(2)).code, 200);
   t.match(await resize(6), {
     code: 403,
-    message: 'exceeded quota: Team resize, cpu: requested 4, used 2, limited 4',
+    message: /^exceeded quota: Team resize, cpu: requested 4, used 2, limited 4\b/,
   });
   t.equal((await resize(1)).code, 200);
   t.match((await world.create(pod(ns, 'next', { requests: { cpu: 3 } }))).message, /used 2,/);
@@ -209,7 +209,7 @@ t.test('a write to the scale subresource is charged as the whole scaled object',
   const app = deployment(ns, 'app', 1, { containers: [container('a'), container('b')] });
   await world.mustCreate(app);
   const scale = (replicas) => world.patch(app, { spec: { replicas } }, 'scale');
-  t.match((await scale(3)).message, /requested 4, used 2, limited 4/);
+  t.match((await scale(3)).message, /requested 4, used 2, limited 4\b/);
   t.equal((await scale(2)).code, 200);
   t.equal(await world.used(ns, 'containers'), 4);
   t.equal((await scale(0)).code, 200);

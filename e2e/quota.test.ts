@@ -38,7 +38,8 @@ await t.test('200 pods at once against a limit of 100 store exactly 100', async 
   t.ok(
     results.every(
       ({ message }) =>
-        !message || message.startsWith('exceeded quota: Team burst, gpu: requested 1, used 100, limited 100'),
+        !message ||
+        message.split(';')[0] === 'exceeded quota: Team burst, gpu: requested 1, used 100, limited 100',
     ),
   );
   t.equal((await world.pods(ns)).length, 100);
@@ -61,7 +62,7 @@ await t.test(
     await eventually(
       t,
       async () => (await world.create(sized('one-more', 1))).message,
-      /used 10000, limited 10000/,
+      /used 10000, limited 10000\b/,
       'it is full',
     );
     t.strictSame((await world.bucket(ns)).status.blocks, []);
@@ -162,7 +163,7 @@ test('a dry run gives the true verdict and writes nothing', async (t) => {
     async () => (await world.used(ns)) === 0 && world.bucket(ns),
   );
   t.equal((await world.create(pod(ns, 'fits', { gpus: 2 }), DRY_RUN)).code, 200);
-  t.match(await world.create(pod(ns, 'big', { gpus: 3 }), DRY_RUN), {
+  t.hasStrict(await world.create(pod(ns, 'big', { gpus: 3 }), DRY_RUN), {
     code: 403,
     message: 'exceeded quota: Team dry-run, gpu: requested 3, used 0, limited 2',
   });
@@ -203,7 +204,7 @@ test('pods from before the profile are counted, get quota claims and are not evi
   await eventually(
     t,
     async () => (await world.events('default', 'OverLimit')).map(({ message }) => message).join(),
-    /Team existing, tpu: used 4/,
+    /Team existing, tpu: used 4, limited 3;/,
     'an Event',
   );
 });

@@ -132,7 +132,7 @@ test('with Get disabled, early and later pods get their annotations, and exactly
     withoutGet.agent.log.split('\n').filter((line) => line.includes('Get')),
     { length: 1, 0: /PodResources API Get method disabled/ },
   );
-  t.match(await withoutGet.metrics(), /method="Get",result="error"} 1\n[^]*berth_agent_uses_get 0/);
+  t.match(await withoutGet.metrics(), /method="Get",result="error"} 1\n[^]*\nberth_agent_uses_get 0\n/);
 });
 
 test('devices that only an init container asked for are not counted as free', async (t) => {
@@ -176,7 +176,7 @@ test('a kubelet restart publishes no wrong data, and the agent recovers', async 
   t.strictSame([...seen], ['1,0,1']);
   await clear(t, 'aligned');
   await annotates(t, withGet, 'after');
-  t.match(await withGet.metrics(), /berth_agent_uses_get 1/);
+  t.match(await withGet.metrics(), /^berth_agent_uses_get 1$/m);
   await clear(t, 'aligned');
 });
 
