@@ -20,7 +20,8 @@ function onTest({ ok, skip, name }) {
   console.log(`  ${skip ? `skipped (${skip})` : ok ? 'ok' : 'not ok'}: ${name}`);
 }
 
-function onFile({ ok, name, time }) {
+function onFile({ ok, skip, name, time }) {
+  if (skip) totals.skipped++;
   if (!ok) {
     console.log(output.join(''));
     // A file can also fail outside any of its tests.
@@ -33,7 +34,7 @@ function onFile({ ok, name, time }) {
 
 // Each file is a subtest of the run, and each test a subtest of its file.
 const parser = new Parser()
-  .on('line', (line) => output.push(line))
+  .on('line', (line) => /^\s*ok \d/.test(line) || output.push(line))
   .on('child', (file) => file.on('assert', onTest))
   .on('assert', onFile);
 const tap = spawn(join('node_modules', '.bin', 'tap'), ['run', '--reporter=tap', ...files], {

@@ -17,12 +17,12 @@ export const profilesOf = ({ context }: AdmissionRequest): CompiledProfile[] =>
  */
 export function usesDevices(request: AdmissionRequest): boolean {
   const { context, review, view } = request;
-  const localities = isExempt(context)
+  const localityPolicies = isExempt(context)
     ? []
     : view.policyCache.activeLocalityPolicies.filter((one) => governs(one, context.namespace));
   const profiles = [
     ...profilesOf(request).map(({ profile }) => profile),
-    ...localities.flatMap((one) => one.profiles),
+    ...localityPolicies.flatMap((one) => one.profiles),
   ];
   const hasDra = profiles.some((profile) => profile.hasDra);
   if (review.key !== POD) return hasDra && !isExtendedResourceClaim(request.draClaim());

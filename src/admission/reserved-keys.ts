@@ -11,6 +11,8 @@ export interface ReservedChange {
   writers: readonly KeyWriter[];
 }
 
+const BERTHS_OWN: KeyWriter[] = ['controllers', 'agent'];
+
 function changesIn(kind: string, next: Metadata, previous: Metadata | undefined): ReservedChange[] {
   return (['labels', 'annotations'] as const).flatMap((field) =>
     Object.keys({ ...next[field], ...previous?.[field] })
@@ -18,8 +20,8 @@ function changesIn(kind: string, next: Metadata, previous: Metadata | undefined)
         (key) => key.startsWith(PREFIX) && ownValue(next[field], key) !== ownValue(previous?.[field], key),
       )
       .map((key) => {
-        // A key that the table lacks may be from a newer replica, during a rolling upgrade.
-        const { setBy = [], changedBy = ['controllers' as const] } = keyDefinition(kind, field, key) ?? {};
+        // A key that the table lacks may be from a newer replica or agent, during a rolling upgrade.
+        const { setBy = [], changedBy = BERTHS_OWN } = keyDefinition(kind, field, key) ?? {};
         const [value, old] = [ownValue(next[field], key), ownValue(previous?.[field], key)];
         return { field, key, value, old, writers: previous ? changedBy : setBy };
       }),

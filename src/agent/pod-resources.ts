@@ -6,7 +6,7 @@ import { compareText } from '../api/text.ts';
 export interface PluginDevice {
   resource: string;
   id: string;
-  /** Empty where the plugin gives none. */
+  /** Empty if the device plugin reports no NUMA affinity for it. */
   numaNodes: number[];
 }
 

@@ -24,7 +24,7 @@ export const BUCKETS = defineKind({
     limit: amount.optional().describe('The sum of the active grants.'),
     allocated: amount.optional().describe('What live objects hold, and writes that may yet be stored.'),
     available: amount.optional().describe('The limit less what is allocated, and never below zero.'),
-    claimCount: z.int().optional().describe('How many objects and hand-written claims hold some.'),
+    claimCount: z.int().optional().describe('How many objects and reservations hold some.'),
     grants: z
       .array(z.object({ name: z.string(), amount }))
       .optional()

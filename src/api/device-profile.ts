@@ -44,7 +44,7 @@ export const DEVICE_PROFILES = defineKind({
       .describe('Resource names in pods. A trailing * matches a prefix.'),
     deviceClasses: names(z.string().min(1))
       .optional()
-      .describe("DRA requests for these classes are charged from the claim's creation."),
+      .describe("DRA requests for these classes are charged from the DRA claim's creation."),
     drivers: names(z.string().min(1))
       .optional()
       .describe('DRA allocations from these drivers are charged, through whichever class.'),

@@ -47,7 +47,10 @@ export interface KeyDefinition {
   meaning: string;
 }
 
-/** Every `berth.dev/` key. Mutation, validation and docs/reference/keys.md all follow this table. */
+/**
+ * Every `berth.dev/` key, and the source of docs/reference/keys.md. Mutation and validation enforce the rows for the
+ * labels and annotations of pods and DRA claims. Elsewhere a key has a rule of its own, or only admins can write it.
+ */
 export const KEYS: readonly KeyDefinition[] = [
   {
     key: QUOTA_GATE,
@@ -55,7 +58,8 @@ export const KEYS: readonly KeyDefinition[] = [
     on: [POD],
     setBy: ['webhook'],
     changedBy: ['controllers'],
-    meaning: 'The pod is in the queue.',
+    meaning:
+      'The pod is in the queue. A tenant may add or lift it too, and is then charged like anybody else.',
   },
   {
     key: ANNOTATIONS.locality,

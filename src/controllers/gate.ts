@@ -8,7 +8,7 @@ import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { CallOptions, KubeClient } from '../kube/client.ts';
 
 /**
- * Removes Berth's scheduling gate, and no other, if the pod is still at this resourceVersion. Returns whether
+ * Removes Berth's scheduling gate, and no other, and throws a 409 if the pod has changed. Returns whether
  * it had the gate.
  */
 export async function liftGate(

@@ -28,7 +28,7 @@ export interface Task {
    * The object is gone, and its quota claims have already waited for a new object of the same name. They may
    * now be deleted.
    */
-  releasing?: true;
+  hasWaited?: true;
 }
 
 /** A rate-limited work queue of the objects whose quota claims may be out of date. */

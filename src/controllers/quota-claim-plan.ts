@@ -122,7 +122,7 @@ function stepFor(
 }
 
 /**
- * Plans the writes that make an object's quota claims match its charges. `released` are Berth's quota claims
+ * Plans the writes that make an object's quota claims match its charges. `obsolete` are Berth's quota claims
  * that match no charge any more.
  */
 export function planQuotaClaims(
@@ -133,10 +133,10 @@ export function planQuotaClaims(
 ) {
   const steps =
     entry?.price.lineItems.map((lineItem) => stepFor(entry, lineItem, quotaClaims, installation)) ?? [];
-  const released = quotaClaims
+  const obsolete = quotaClaims
     .byTarget(object)
     .filter(
       (quotaClaim) => !quotaClaim.handWritten && !steps.some(({ existing }) => existing === quotaClaim),
     );
-  return { steps, released };
+  return { steps, obsolete };
 }

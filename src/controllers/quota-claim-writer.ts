@@ -27,7 +27,7 @@ const WRITE_DELAY = 200;
 /**
  * A quota claim is deleted this long after its object, so that a new object of the same name can reuse it.
  */
-const RELEASE_AFTER = 2000;
+const DELETE_AFTER = 2000;
 
 /**
  * Writes a quota claim for each charge, in the background and at a bounded rate. These are only a record:
@@ -96,33 +96,33 @@ export class QuotaClaimWriter implements Controller {
     return !view.usage.get(object) || view.context(object.namespace) !== undefined;
   }
 
-  /** Gives the writes that a task needs, if it needs any now. */
-  #plan({ object, releasing }: Task): (() => Promise<void>) | undefined {
+  /** Returns a function that brings one object's quota claims up to date, or nothing if they need no write now. */
+  #plan({ object, hasWaited }: Task): (() => Promise<void>) | undefined {
     const { view } = this.leader;
     const entry = view.usage.get(object);
-    const { steps, released } = planQuotaClaims(object, entry, view.quotaClaims, view.installation);
+    const { steps, obsolete } = planQuotaClaims(object, entry, view.quotaClaims, view.installation);
     if (!entry) this.#counted.delete(objectKey(object));
-    if (steps.length === 0 && released.length > 0 && !releasing) {
-      this.#backlog.retry({ object, failures: 0, releasing: true }, RELEASE_AFTER);
+    if (steps.length === 0 && obsolete.length > 0 && !hasWaited) {
+      this.#backlog.retry({ object, failures: 0, hasWaited: true }, DELETE_AFTER);
       return undefined;
     }
     for (const { resolution } of steps.filter(({ write }) => !write)) this.#count(object, resolution);
-    if (released.length === 0 && steps.every(({ write }) => !write)) return undefined;
+    if (obsolete.length === 0 && steps.every(({ write }) => !write)) return undefined;
     return async () => {
       for (const step of steps) await this.#take(object, step);
-      for (const claim of released) await this.#delete(object, claim);
+      for (const claim of obsolete) await this.#delete(object, claim);
     };
   }
 
-  async #run({ object, failures, releasing }: Task, work: () => Promise<void>): Promise<void> {
+  async #run({ object, failures, hasWaited }: Task, work: () => Promise<void>): Promise<void> {
     const { view, log } = this.leader;
     try {
       await work();
     } catch (error) {
       const expected = hasCode(error, 403, 404, 409);
       if (failures === 0 && !expected)
-        log.warn({ ...object, cause: messageOf(error) }, 'cannot write a claim; will retry');
-      this.#backlog.retry({ object, failures: failures + 1, releasing }, backoff(view.clock, failures));
+        log.warn({ ...object, cause: messageOf(error) }, 'cannot write a quota claim; will retry');
+      this.#backlog.retry({ object, failures: failures + 1, hasWaited }, backoff(view.clock, failures));
     }
   }
 

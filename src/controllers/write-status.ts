@@ -4,7 +4,7 @@ import { mergeConditions, type ConditionUpdate } from '../api/status.ts';
 import { canonicalJson } from '../api/text.ts';
 import type { LeaderContext } from './controller.ts';
 
-/** Merges conditions and other fields into an object's status, and writes it only if that changes it. */
+/** Writes an object's status if it has changed. Conditions are merged; `fields` replace all its other fields. */
 export async function writeStatus(
   { client, view }: LeaderContext,
   kind: BerthKind,

@@ -22,7 +22,7 @@ export function exceeds(view: View, account: Account, hold: Hold, limit = view.l
   return fits ? undefined : ({ outcome: 'exceeded', account } satisfies Exceeded);
 }
 
-/** The served kinds whose objects can hold some of an account's type. */
+/** The served kinds whose objects can be charged in an account's type. */
 export const chargingKinds = (view: View, { type }: Account): string[] =>
   view.policies.kindsCharging(type).filter((kind) => view.kinds.get(kind)?.served !== null);
 
@@ -66,9 +66,9 @@ export class BucketDraft {
       if (charging.includes(kind) && !withdrawn.has(id) && !this.#holds.has(id)) this.#carryOver(cached, now);
     }
     for (const cached of bucket.blocks.filter(({ block }) => block.replica !== replica)) {
-      const settled = reclaimer.reclaimableAt(cached, charging);
-      for (const [kind, version] of settled ?? []) this.#raise(kind, version);
-      if (settled) continue;
+      const watermarks = reclaimer.reclaimableAt(cached, charging);
+      for (const [kind, version] of watermarks ?? []) this.#raise(kind, version);
+      if (watermarks) continue;
       this.#blocks.push(cached.block);
       this.#blocked += parseAmount(cached.block.amount);
     }
@@ -82,7 +82,7 @@ export class BucketDraft {
     const exceeded = exceeds(this.view, this.account, hold, this.limit);
     if (exceeded) return exceeded;
     const full = this.#holds.size >= MAX_HOLDS && !this.#holds.has(hold.id);
-    const left = this.limit - this.#projection.totalWith(this.#slot(hold), hold.amount);
+    const left = this.limit - this.#projection.totalWith(this.#chargeKey(hold), hold.amount);
     if (!full && left >= (dryRun ? 0n : this.#blocked)) return FITS;
     const awaited =
       full || left < 0n
@@ -147,12 +147,12 @@ export class BucketDraft {
     else this.#holds.set(cached.hold.id, cached.text);
   }
 
-  #slot(hold: Hold): ChargeKey {
+  #chargeKey(hold: Hold): ChargeKey {
     return chargeKeyOf(hold, hold.countsWith, this.view.installation);
   }
 
   #count(hold: Hold): void {
-    this.#projection.raise(this.#slot(hold), hold.amount);
+    this.#projection.raise(this.#chargeKey(hold), hold.amount);
     this.#unsettled++;
   }
 

@@ -63,7 +63,7 @@ export function fitsNow(
   const competing = unreported.filter((other) => wanted.some(([name]) => other.has(name)));
   const all = (name: string) => competing.reduce((sum, other) => sum + (other.get(name) ?? 0), 0);
   if (placesFor(need, report, 'free', all).some((places) => places > 0)) return true;
-  // A competing pod that is no larger than this one can use up at most one of the places that would fit it.
+  // Count how many pods like this one would fit. Each competing pod that is no larger lowers that count by one at most.
   const noLarger = competing.every((other) =>
     wanted.every(([name, count]) => (other.get(name) ?? 0) <= count),
   );

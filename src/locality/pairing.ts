@@ -51,7 +51,7 @@ function whyNotRewritten(claim: DeviceClaim, sides: DeviceRequest[][]): string |
   }
   const devices = claim.requests.reduce((sum, request) => sum + (alternativesOf(request)[0]?.count ?? 1), 0);
   return devices > DRA_LIMIT
-    ? `it asks for more than the ${DRA_LIMIT} devices that a claim can hold; split it`
+    ? `it asks for more than the ${DRA_LIMIT} devices that a DRA claim can hold; split it`
     : undefined;
 }
 
@@ -155,6 +155,6 @@ export function pairDraClaim(claim: DeviceClaim, options: PairingOptions): Pairi
     return { whyUnaligned: `splitting it would give two requests the name ${twice}; rename one` };
   const tooLong = [rewritten.requests, rewritten.constraints ?? []].some(({ length }) => length > DRA_LIMIT);
   return tooLong
-    ? { whyUnaligned: `pairing would need more than ${DRA_LIMIT} constraints; split the claim` }
+    ? { whyUnaligned: `pairing would need more than ${DRA_LIMIT} constraints; split the DRA claim` }
     : { ...notes, rewritten };
 }

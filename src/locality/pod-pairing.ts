@@ -21,13 +21,13 @@ export function pairForPod(
 ): Pairing {
   const whyCannotSplit = (requests: readonly string[]) => {
     if (!owner)
-      return 'only a claim that is made from a template can be split into groups; use a ResourceClaimTemplate';
+      return 'only a DRA claim that is made from a template can be split into groups; use a ResourceClaimTemplate';
     const names = ({ name, request = '' }: { name: string; request?: string }) =>
       name === owner.entry && requests.includes(request);
     const container = containersOf(owner.pod).find(({ resources }) => resources?.claims?.some(names));
     return (
       container &&
-      `the container ${container.name} names one of its requests, which splitting would rename; name only the claim`
+      `the container ${container.name} names one of its requests, which splitting would rename; name only the DRA claim`
     );
   };
   return pairDraClaim(claim, { ...context, whyCannotSplit });

@@ -34,7 +34,7 @@ function splitRequests(requests: readonly DeviceRequest[], sizes: readonly numbe
   });
 }
 
-/** The request parts of each device group, those of the profile with more devices first. */
+/** For each device group, how many devices it takes from which request. The profile with more devices comes first. */
 export function groupsOf(
   sides: readonly DeviceRequest[][],
   { major, sizes, paired }: GroupShape,

@@ -89,7 +89,7 @@ export class PolicySet {
     return this.chargingProfiles.find((profile) => profile.key === owner);
   }
 
-  /** The kinds whose objects can hold some of a type. */
+  /** The kinds whose objects can be charged in a type. */
   kindsCharging(type: string): string[] {
     const profile = this.profileOwning(type)?.profile;
     const kinds = new Set([

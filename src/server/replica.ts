@@ -25,12 +25,13 @@ import type { Logger } from '../telemetry/logger.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
 import { PermissionLog } from '../telemetry/permission-log.ts';
 import { callerTrust } from './callers.ts';
+import { closerOf } from './closing.ts';
 import { createHealth, listen } from './health.ts';
 import { reportRefusal, sampleState } from './reporting.ts';
 import { checkPermissions, followServerVersion } from './self-check.ts';
 import type { ServingCertificate } from './serving-certificate.ts';
 import { serveTls, type TlsOptions } from './tls.ts';
-import { closeWebhook, createWebhook } from './webhook.ts';
+import { createWebhook } from './webhook.ts';
 
 export interface ReplicaOptions extends TlsOptions {
   address?: string;
@@ -96,6 +97,7 @@ export class Replica {
     const { address, port, metricsPort, shutdownDelay } = this.options;
     const { clock, log, terminating } = this.deps;
     const webhook = this.#createWebhook();
+    const closeWebhook = closerOf(webhook, clock);
     const certificate = serveTls(webhook.server, this.options, {
       ...this.deps,
       client: this.#client,
@@ -114,7 +116,7 @@ export class Replica {
     log.info('draining');
     // EndpointSlices take a moment to drop this replica, and requests keep arriving until they have.
     await sleep(clock, shutdownDelay);
-    await closeWebhook(webhook, clock);
+    await closeWebhook();
     for (let tries = 0; this.#ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);
     running.abort();
     await Promise.all([tasks, health.close()]);

@@ -5,7 +5,6 @@ import { PHASES, probeWarning, type Phase } from '../admission/admit.ts';
 import { retryLater, unavailable, warned, type AdmissionResponse } from '../admission/response.ts';
 import { parseReview, toAdmissionReview, type Review } from '../admission/review.ts';
 import { messageOf, valueAt } from '../api/object.ts';
-import type { Clock } from '../kube/clock.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { MAX_BYTES, parseBody } from './body.ts';
@@ -105,15 +104,4 @@ export function createWebhook(options: WebhookOptions) {
     ),
   );
   return app;
-}
-
-/**
- * Stops listening, and lets the reviews in flight finish. The API server also opens spare connections that it never
- * uses. Node does not count those as idle, so they are cut once no review can still be running.
- */
-export async function closeWebhook(app: ReturnType<typeof createWebhook>, clock: Clock): Promise<void> {
-  const cancel = clock.after(DEFAULT_SECONDS * 1000, () => {
-    app.server.closeAllConnections();
-  });
-  await app.close().finally(cancel);
 }

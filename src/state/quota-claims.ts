@@ -31,7 +31,7 @@ export class QuotaClaimIndex {
   readonly listeners = new Set<(target: ObjectRef) => void>();
   readonly #byName = new Map<string, QuotaClaimRecord>();
   readonly #byTarget = new Index<QuotaClaimRecord>();
-  readonly #marks = new Interner<NonNullable<QuotaClaimRecord['labelsAndAnnotations']>>();
+  readonly #sharedMetadata = new Interner<NonNullable<QuotaClaimRecord['labelsAndAnnotations']>>();
 
   constructor(private readonly installation: Installation) {}
 
@@ -59,7 +59,9 @@ export class QuotaClaimIndex {
       targetUid: claim.spec.resourceRef?.uid,
       fingerprint: fingerprintOf(claim),
       handWritten: isAutoCreated(claim) ? undefined : claim,
-      labelsAndAnnotations: isAutoCreated(claim) ? this.#marks.share({ labels, annotations }) : undefined,
+      labelsAndAnnotations: isAutoCreated(claim)
+        ? this.#sharedMetadata.share({ labels, annotations })
+        : undefined,
     };
   }
 

@@ -31,7 +31,10 @@ export class UsageIndex {
   readonly deferredDraClaims = new Set<UsageEntry>();
   readonly failing = new Set<UsageEntry>();
   readonly earnedGrants = new Map<UsageEntry, EarnedGrant[]>();
-  /** Called when a charge starts, changes or ends, once the tallies show it. */
+  /**
+   * Called when a charge starts, changes or ends, once the tallies show it. An object that is first seen in a list
+   * starts then, however old it is. Listeners run in the middle of an update to the view, so they must not throw.
+   */
   readonly chargeListeners = new Set<(change: ChargeChange) => void>();
 
   /**
@@ -152,8 +155,8 @@ export class UsageIndex {
     const version = Number(resourceVersion);
     const { policies } = this.base();
     const old = this.get({ kind, namespace, name });
-    // On a relist, reuse the entry of an unchanged object. Not so if creation policies apply: the relist may
-    // be for a new one.
+    // On a relist, reuse the entry of an unchanged object, unless creation policies apply to this kind. Adding a policy
+    // causes a relist, and that policy has yet to see the object.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
     const demand = demandOf(kind, object, policies);
     return {

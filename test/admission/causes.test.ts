@@ -1,7 +1,18 @@
 import t from 'tap';
 import { invalid } from '../../src/admission/response.ts';
 import { parseReview, toAdmissionReview } from '../../src/admission/review.ts';
-import { draClaim, draTemplate, gpus, grant, namespace, nicProfile, plainProfile, pod } from '../builders.ts';
+import {
+  container,
+  draClaim,
+  draTemplate,
+  GPU,
+  gpus,
+  grant,
+  namespace,
+  nicProfile,
+  plainProfile,
+  pod,
+} from '../builders.ts';
 import { clusterWith, fleet } from '../cluster.ts';
 import { reviewOf } from './review.ts';
 
@@ -24,6 +35,11 @@ t.test('a refusal names the field at fault in its causes', async (t) => {
   );
   for (const [what, object, expected] of [
     ['a pod past its quota', pod('a', 'big', { gpus: 3 }), ['QuotaExceeded spec.containers']],
+    [
+      'an init container past it',
+      pod('a', 'init', { initContainers: [container('init', { [GPU]: '3' })] }),
+      ['QuotaExceeded spec.initContainers'],
+    ],
     [
       "a pod's template past it",
       pod('a', 'dra', { templates: ['many'] }),

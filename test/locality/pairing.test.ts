@@ -40,13 +40,13 @@ t.test('what is left alone is explained at pod creation: Prefer warns, and Requi
       [gpus(20), nics(20)],
       {},
       {},
-      'template t: it asks for more than the 32 devices that a claim can hold; split it',
+      'template t: it asks for more than the 32 devices that a DRA claim can hold; split it',
     ],
     [
       both,
       {},
       naming,
-      'template t: the container main names one of its requests, which splitting would rename; name only the claim',
+      'template t: the container main names one of its requests, which splitting would rename; name only the DRA claim',
     ],
     [
       [...both, gpus(1, { className: 'x' }, 'gpu-0')],
@@ -60,7 +60,7 @@ t.test('what is left alone is explained at pod creation: Prefer warns, and Requi
       [],
       {},
       { claims: ['direct'] },
-      'DRA claim direct: only a claim that is made from a template can be split into groups; use a ResourceClaimTemplate',
+      'DRA claim direct: only a DRA claim that is made from a template can be split into groups; use a ResourceClaimTemplate',
     ],
     [
       [],

@@ -58,7 +58,7 @@ export const checkQuotaClaim: Rule = (request) => {
   if (isAutoCreated(quotaClaim) && request.fromBerth) return allowed();
   if (oldObject) {
     const same = canonicalJson(QUOTA_CLAIMS.spec.parse(oldObject.spec)) === canonicalJson(quotaClaim.spec);
-    return same ? allowed() : invalid('spec', 'is immutable; delete the claim and create another');
+    return same ? allowed() : invalid('spec', 'is immutable; delete the quota claim and create another');
   }
   const problems = duplicateTypeProblems('spec.requests', requests);
   for (const [i, { amount }] of requests.entries()) {

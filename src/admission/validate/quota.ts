@@ -150,7 +150,7 @@ async function takeHold(
 
   const shortage = shortageOf(request, growth);
   return {
-    ...exceeded(chargedField(request), describeExhaustion(view, shortage, review.namespace)),
+    ...exceeded(chargedField(request, account.type), describeExhaustion(view, shortage, review.namespace)),
     audit: { exceeded: describeShortage(view, shortage) },
   };
 }

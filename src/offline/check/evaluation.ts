@@ -88,16 +88,16 @@ function validate(inputs: readonly Input[]): void {
   }
 }
 
-/** The field at the start of a refusal, such as `spec.consumers[0].name`. */
-const pathIn = (message: string): Path =>
-  (message.split(':')[0]?.match(/\w+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+/** Splits a field such as `spec.consumers[0].name`. */
+const pathIn = (field = ''): Path =>
+  (field.match(/\w+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
 
 async function setUp({ cluster }: CheckRun, inputs: readonly Input[], warn: Warn): Promise<void> {
   const { view } = cluster;
   for (const { value } of inputs.filter(({ kind }) => CLUSTER_SETUP.has(kind))) cluster.store(value);
   for (const { value, where } of inputs.filter(isPolicyOrGrant)) {
-    const message = (await cluster.apply(value)).refusal?.status.message;
-    if (message !== undefined) throw new InputError(where(pathIn(message)), message);
+    const status = (await cluster.apply(value)).refusal?.status;
+    if (status) throw new InputError(where(pathIn(status.details.causes?.[0]?.field)), status.message);
   }
   // Report missing references only now, when every policy has been stored.
   for (const policy of view.policyCache.stores.flatMap(({ compiledPolicies }) => compiledPolicies)) {
@@ -106,8 +106,8 @@ async function setUp({ cluster }: CheckRun, inputs: readonly Input[], warn: Warn
   }
   for (const grant of view.grants.all()) {
     const { reason, message } = grantState(grant, view.policies, view.clock.now());
-    const slip = view.policyCache.misspeltKind(grant.spec.consumer.kind);
-    if (slip !== undefined) warn(`${GRANTS.kind} ${grant.metadata.name}: ${slip}`);
+    const misspelling = view.policyCache.misspeltKind(grant.spec.consumer.kind);
+    if (misspelling !== undefined) warn(`${GRANTS.kind} ${grant.metadata.name}: ${misspelling}`);
     if (reason !== 'GrantActive') warn(`${GRANTS.kind} ${grant.metadata.name} is not active: ${message}`);
   }
   for (const name of new Set(

@@ -1,8 +1,12 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../api/object.ts';
 import { InputError } from './input-error.ts';
+
+/** In files that were joined end to end, a byte order mark starts each. Its line may still hold the end of the last. */
+const JOINS = { atLineStart: /^\uFEFF+/gm, inLine: /\uFEFF(?=---|[{[#]|apiVersion)/g };
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
@@ -33,20 +37,23 @@ async function bytesOf(path: string, name: string): Promise<Buffer> {
 }
 
 /** Reads UTF-8, or UTF-16 with a byte order mark, which is what PowerShell's `>` writes. */
-export function decode(bytes: Uint8Array, name: string): string {
-  // Files that were joined end to end have a byte order mark at the start of each.
+export function decode(bytes: Buffer, name: string): string {
   const text = legacyHookDecode(bytes)
     .replace(/\r\n?/g, '\n')
-    .replace(/^\uFEFF+/gm, '');
-  // Bytes that cannot be decoded become U+FFFD, and UTF-16 read as UTF-8 is full of NULs.
-  const damage = /[\0\uFFFD]/.exec(text);
-  if (!damage) return text;
-  throw new InputError(
-    `${name}:${text.slice(0, damage.index).split('\n').length}`,
-    text.includes('\0')
-      ? 'has NUL bytes, as UTF-16 does without a byte order mark at the start of the file; save it as UTF-8'
-      : 'is not UTF-8 or UTF-16 text, or has the replacement character U+FFFD; save it as UTF-8',
-  );
+    .replace(JOINS.atLineStart, '')
+    .replace(JOINS.inLine, '\n');
+  const refuse = (offset: number, cause: string) =>
+    new InputError(`${name}:${text.slice(0, offset).split('\n').length}`, `${cause}; save it as UTF-8`);
+  if (text.includes('\0'))
+    throw refuse(
+      text.indexOf('\0'),
+      'has NUL bytes, as UTF-16 does without a byte order mark at the start of the file',
+    );
+  if (isUtf8(bytes)) return text;
+  // The decoder never fails: it gives U+FFFD for bytes that it cannot read, and reads any two bytes as UTF-16.
+  if (text.includes('\uFFFD')) throw refuse(text.indexOf('\uFFFD'), 'is not UTF-8 or UTF-16 text');
+  if (bytes.includes('apiVersion')) throw refuse(text.length, 'is UTF-16 with UTF-8 joined to it');
+  return text;
 }
 
 export async function* readTexts(paths: readonly string[]): AsyncGenerator<{ name: string; text: string }> {

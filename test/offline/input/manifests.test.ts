@@ -31,6 +31,13 @@ t.test('files as people save them give the same result as clean ones', async (t)
     'files with marks, joined end to end': CLEAN.split(/^(?=---)/m)
       .map((part) => `\uFEFF${part}`)
       .join(''),
+    'the same, where each ends in a comment with no newline': CLEAN.split(/^(?=---)/m)
+      .map((part) => `\uFEFF${part}# end`)
+      .join(''),
+    'JSON files with marks, joined with no newline': OBJECTS.map(
+      (one) => `\uFEFF${JSON.stringify(one)}`,
+    ).join(''),
+    'a replacement character that is really there': `# \uFFFD\n${CLEAN}`,
     'UTF-16 files joined end to end': Buffer.concat(
       CLEAN.split(/^(?=---)/m).map((part) => Buffer.from(`\uFEFF${part}`, 'utf16le')),
     ),
@@ -112,11 +119,11 @@ t.test('text that cannot be decoded is refused, and never misread', async (t) =>
       `f:2: ${unmarked}`,
     ],
     ['UTF-16 cut short', utf16('\uFEFFa: 1\nb: 2').subarray(0, -1), 'f:2: is not UTF-8 or UTF-16'],
-    [
-      'UTF-8 joined after UTF-16',
-      Buffer.concat([utf16(`\uFEFF${CLEAN}`), Buffer.from('---\nkind: Pod\n')]),
-      `f:${CLEAN.split('\n').length}: `,
-    ],
+    ...['', '# end', 'x: y'].map((end) => [
+      `UTF-8 joined after UTF-16 that ends in "${end}"`,
+      Buffer.concat([utf16(`\uFEFF${CLEAN}${end}`), Buffer.from('\n---\napiVersion: v1\nkind: Pod\n')]),
+      'is UTF-16 with UTF-8 joined to it',
+    ]),
   ]) {
     await t.rejects(check(bytes), { exitCode: 2, message }, what);
   }

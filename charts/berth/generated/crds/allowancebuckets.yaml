@@ -149,7 +149,7 @@ spec:
                   pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
                   x-kubernetes-int-or-string: true
                 claimCount:
-                  description: How many objects and hand-written claims hold some.
+                  description: How many objects and reservations hold some.
                   type: integer
                   minimum: -9007199254740991
                   maximum: 9007199254740991

@@ -93,7 +93,7 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9][-a-z0-9.]*\/([-A-Za-z0-9_.]+\*?|\*)$
                 deviceClasses:
-                  description: DRA requests for these classes are charged from the claim's creation.
+                  description: DRA requests for these classes are charged from the DRA claim's creation.
                   maxItems: 32
                   type: array
                   items:
