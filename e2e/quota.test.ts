@@ -251,7 +251,8 @@ test('a team and its organisation must both have room, across namespaces', async
   t.equal((await npu('right', 1)).code, 200);
   t.match(await npu('orphan', 1), {
     code: 422,
-    message: 'DeviceProfile npu: spec.consumers[1].name: No such key: org (in namespace orphan)',
+    message:
+      'DeviceProfile npu: spec.consumers[1].name: No such key: org (in namespace orphan); give the namespace that label or annotation',
   });
 });
 

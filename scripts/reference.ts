@@ -103,7 +103,7 @@ const FIELD_NAMES = { labels: 'label', annotations: 'annotation', schedulingGate
 const keys = () =>
   page(
     'Labels, annotations and the gate',
-    "On governed pods and DRA claims, every label and annotation with the prefix `berth.dev/` belongs to Berth. Anybody else's value is overwritten on create, restored on update, and refused if it gets through. [Annotations](annotations.md) gives the formats.",
+    "On governed pods and DRA claims, every label and annotation with the prefix `berth.dev/` belongs to Berth. Anybody else's value is overwritten on create, restored on update, and refused if it gets through. [Annotations](annotations.md) gives the formats. One more label is yours to set: `berth.dev/aggregate-to-berth` on a ClusterRole [lends its rules to Berth](../tasks/other-kinds.md).",
     table(
       ['Key', 'Type', 'On', 'Set on create by', 'Changed later by', 'Meaning'],
       KEYS.map(({ key, field, on, setBy, changedBy, meaning }) => [

@@ -75,7 +75,8 @@ export const KEYS: readonly KeyDefinition[] = [
     on: [POD],
     setBy: [],
     changedBy: ['agent'],
-    meaning: "The devices that it got. The webhook first puts this on the pod's Binding.",
+    meaning:
+      'The devices that it got. It first appears when the pod is bound, because the webhook puts it on the Binding.',
   },
   {
     key: ANNOTATIONS.submittedSpec,

@@ -30,9 +30,10 @@ export function suggestion(name: string, known: Iterable<string>): string {
   if (names.length === 0) return '';
   const fold = (text: string) => text.normalize('NFKC').toLowerCase();
   const nearest = names.find((one) => fold(one) === fold(name)) ?? closest(name, names);
-  return distance(fold(name), fold(nearest)) <= Math.max(2, name.length / 3)
-    ? `; did you mean "${nearest}"?`
-    : '';
+  const [typed, meant] = [fold(name), fold(nearest)];
+  // Two edits turn most short words into some other one, so they count only where both start alike.
+  const tolerance = Math.max(typed[0] === meant[0] ? 2 : 1, name.length / 3);
+  return distance(typed, meant) <= tolerance ? `; did you mean "${nearest}"?` : '';
 }
 
 export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -45,6 +46,9 @@ const escapeUnit = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padSt
 
 /**
  * Escapes control and text-direction characters, so that user-supplied text cannot inject terminal commands.
+ * The two joiners stay, because emoji and Persian are spelt with them.
  */
 export const printable = (text: string): string =>
-  text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => char.replace(/[^]/g, escapeUnit));
+  text.replace(/(?!\p{Join_Control})[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) =>
+    char.replace(/[^]/g, escapeUnit),
+  );

@@ -78,9 +78,12 @@ function chargesOf(
       : catchFieldError(() => type.accounts(context.namespace));
     if (!(accounts instanceof FieldError)) return accounts.map((account) => ({ account, amount }));
     const owner = type.owner.key === policy.key ? '' : `${describePolicy(type.owner)}: `;
+    const remedy = accounts.message.startsWith('No such key')
+      ? '; give the namespace that label or annotation'
+      : '';
     throw new FieldError(
       owner + accounts.field,
-      `${accounts.message} (in namespace ${context.namespace?.name ?? '""'})`,
+      `${accounts.message} (in namespace ${context.namespace?.name ?? '""'})${remedy}`,
     );
   });
 }

@@ -32,6 +32,9 @@ async function budget(narrator: Narrator): Promise<void> {
   await narrator.show(BUCKETS, /gpu +8 +6/);
 
   narrator.heading('Locality annotations');
+  narrator.say(
+    'The trainer also asked for a NIC with each GPU. Berth records that, for the scheduler and the agent:',
+  );
   await narrator.show(`kubectl get pod trainer -n vision-train ${annotation('locality')}`, /gpu-with-nic/);
 
   narrator.heading('Steering');
@@ -39,6 +42,9 @@ async function budget(narrator: Narrator): Promise<void> {
   await narrator.show('kubectl get pod server -n vision-serve -o jsonpath={..nodeSelectorTerms}', /NotIn/);
 
   narrator.heading('A refusal, with the numbers');
+  narrator.say(
+    'The server in vision-serve holds 4 of the 6. A refusal names holders only in your own namespace:',
+  );
   await narrator.create('4 more GPUs', pod('vision-train', 'greedy', 4), /exceeded quota/);
 }
 

@@ -30,7 +30,7 @@ t.test('a bad expression is refused with its position', async (t) => {
     ['1 + "a" == 2', 'line 1, column 1: no such overload: int + string'],
     ['size(trigger.kind)', 'line 1, column 1: must give a bool, not int'],
     ['trigger.kind.matches("(a")', 'line 1, column 22: error parsing regexp: missing closing ): `(a`'],
-    ['cel.bind(x, true, x)', `line 1, column 1: bind() is not in Berth's subset of CEL; did you mean "int"?`],
+    ['cel.bind(x, true, x)', "line 1, column 1: bind() is not in Berth's subset of CEL"],
     [`${'('.repeat(200)}true${')'.repeat(200)}`, 'line 1, column 101: Exceeded maxDepth (100)'],
   ];
   for (const [expression, message] of cases) {

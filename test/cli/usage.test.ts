@@ -25,9 +25,9 @@ t.test('columns line up when a name has wide or combining characters', async (t)
     limit: 1,
     queued: 0,
   });
-  const lines = renderUsage(['abcd', '視覚', 'abce\u0301'].map(bucket)).split('\n');
+  const lines = renderUsage(['abcd', '視覚', 'abce\u0301', 'ｶﾞｿﾞ', '👩\u200d🔬ab'].map(bucket)).split('\n');
   t.strictSame(
     lines.slice(1).map((line) => line.split('gpu')[0]),
-    ['Team/abcd  ', 'Team/視覚  ', 'Team/abce\u0301  '],
+    ['Team/abcd  ', 'Team/視覚  ', 'Team/abce\u0301  ', 'Team/ｶﾞｿﾞ  ', 'Team/👩\u200d🔬ab  '],
   );
 });
