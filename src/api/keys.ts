@@ -53,7 +53,10 @@ export interface KeyDefinition {
   meaning: string;
 }
 
-/** Every `berth.dev/` key. Mutation, validation and docs/reference/keys.md all follow this table. */
+/**
+ * Every `berth.dev/` key, and the source of docs/reference/keys.md. Mutation and validation enforce the rows for the
+ * labels and annotations of pods and DRA claims. Elsewhere a key has a rule of its own, or only admins can write it.
+ */
 export const KEYS: readonly KeyDefinition[] = [
   {
     key: LABELS.together,
@@ -93,7 +96,8 @@ export const KEYS: readonly KeyDefinition[] = [
     on: [POD],
     setBy: ['webhook'],
     changedBy: ['controllers'],
-    meaning: 'The pod is in the queue.',
+    meaning:
+      'The pod is in the queue. A tenant may add it, and may lift it from a pod that is in no group, which is then charged like any other.',
   },
   {
     key: ANNOTATIONS.locality,
@@ -109,7 +113,8 @@ export const KEYS: readonly KeyDefinition[] = [
     on: [POD],
     setBy: [],
     changedBy: ['agent'],
-    meaning: "The devices that it got. The webhook first puts this on the pod's Binding.",
+    meaning:
+      'The devices that it got. It first appears when the pod is bound, because the webhook puts it on the Binding.',
   },
   {
     key: ANNOTATIONS.submittedSpec,

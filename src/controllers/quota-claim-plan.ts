@@ -123,7 +123,7 @@ function stepFor(
 }
 
 /**
- * Plans the writes that make an object's quota claims match its charges. `released` are Berth's quota claims
+ * Plans the writes that make an object's quota claims match its charges. `obsolete` are Berth's quota claims
  * that match no charge any more.
  */
 export function planQuotaClaims(
@@ -134,7 +134,7 @@ export function planQuotaClaims(
 ) {
   const steps =
     entry?.price.lineItems.map((lineItem) => stepFor(entry, lineItem, quotaClaims, installation)) ?? [];
-  const released = quotaClaims
+  const obsolete = quotaClaims
     .byTarget(object)
     .filter(
       (quotaClaim) =>
@@ -142,5 +142,5 @@ export function planQuotaClaims(
         !quotaClaim.ofGroup &&
         !steps.some(({ existing }) => existing === quotaClaim),
     );
-  return { steps, released };
+  return { steps, obsolete };
 }

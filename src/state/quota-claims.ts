@@ -34,7 +34,7 @@ export class QuotaClaimIndex {
   readonly listeners = new Set<(target: ObjectRef) => void>();
   readonly #byName = new Map<string, QuotaClaimRecord>();
   readonly #byTarget = new Index<QuotaClaimRecord>();
-  readonly #marks = new Interner<NonNullable<QuotaClaimRecord['labelsAndAnnotations']>>();
+  readonly #sharedMetadata = new Interner<NonNullable<QuotaClaimRecord['labelsAndAnnotations']>>();
 
   constructor(private readonly installation: Installation) {}
 
@@ -63,7 +63,9 @@ export class QuotaClaimIndex {
       fingerprint: fingerprintOf(claim),
       handWritten: isAutoCreated(claim) || isGroupClaim(claim) ? undefined : claim,
       ofGroup: isGroupClaim(claim) ? claim : undefined,
-      labelsAndAnnotations: isAutoCreated(claim) ? this.#marks.share({ labels, annotations }) : undefined,
+      labelsAndAnnotations: isAutoCreated(claim)
+        ? this.#sharedMetadata.share({ labels, annotations })
+        : undefined,
     };
   }
 

@@ -36,7 +36,7 @@ t.test('a bad expression is refused with its position', async (t) => {
   for (const [expression, message] of cases) {
     const fields = new FieldCompiler(compiler);
     fields.conditions([{ expression }]);
-    t.match(fields.problems, [{ field: 'spec.matchConditions[0].expression', message }]);
+    t.strictSame(fields.problems, [{ field: 'spec.matchConditions[0].expression', message }]);
   }
 });
 

@@ -31,6 +31,13 @@ t.test('files as people save them give the same result as clean ones', async (t)
     'files with marks, joined end to end': CLEAN.split(/^(?=---)/m)
       .map((part) => `\uFEFF${part}`)
       .join(''),
+    'the same, where each ends in a comment with no newline': CLEAN.split(/^(?=---)/m)
+      .map((part) => `\uFEFF${part}# end`)
+      .join(''),
+    'JSON files with marks, joined with no newline': OBJECTS.map(
+      (one) => `\uFEFF${JSON.stringify(one)}`,
+    ).join(''),
+    'a replacement character that is really there': `# \uFFFD\n${CLEAN}`,
     'UTF-16 files joined end to end': Buffer.concat(
       CLEAN.split(/^(?=---)/m).map((part) => Buffer.from(`\uFEFF${part}`, 'utf16le')),
     ),
@@ -49,16 +56,20 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
   const lineOf = (text) => CLEAN.slice(0, CLEAN.indexOf(text)).split('\n').length;
   const cases = [
     ['  extendedResources', '\textendedResources', 'a tab is used to indent; use spaces'],
-    ['  allowances:', '  consumer: {}\n  allowances:', 'this key is already in its map'],
+    [
+      '  allowances:',
+      '  consumer: {}\n  allowances:',
+      'this key is already in its map; remove one of the two',
+    ],
     [
       'amount: 8',
       'amount: 8GB',
-      'spec.allowances[0].amount: must be a non-negative integer, or a quantity such as 500m or 80Gi; write 8Gi, or 8G',
+      'spec.allowances[0].amount: must be a non-negative integer, or a quantity such as 500m or 80Gi; write 8Gi, or 8G for powers of ten',
     ],
     [
       'gpu: 6',
       'gpu: 6GB',
-      'spec.containers[0].resources.limits.nvidia.com/gpu: "6GB" is not a quantity; write 6Gi',
+      'spec.containers[0].resources.limits.nvidia.com/gpu: "6GB" is not a quantity; write 6Gi, or 6G for powers of ten',
     ],
     [
       'extendedResources',
@@ -87,11 +98,9 @@ t.test('what is wrong gets its file, line, cause and likely fix', async (t) => {
       'spec.consumers[0].name: line 1, column 4: Unknown variable: trigger',
     ],
   ];
+  const refusalOf = (input) => check(input).catch(({ exitCode, message }) => [exitCode, message]);
   for (const [from, to, message] of cases)
-    await t.rejects(check(CLEAN.replace(from, to)), {
-      exitCode: 2,
-      message: `f:${lineOf(from)}: ${message}`,
-    });
+    t.strictSame(await refusalOf(CLEAN.replace(from, to)), [2, `f:${lineOf(from)}: ${message}`]);
   await t.rejects(check(`${JSON.stringify(OBJECTS[0])}\n\n{"kind": "Pod"}`), {
     message: 'f:3: has no apiVersion',
   });
@@ -110,11 +119,11 @@ t.test('text that cannot be decoded is refused, and never misread', async (t) =>
       `f:2: ${unmarked}`,
     ],
     ['UTF-16 cut short', utf16('\uFEFFa: 1\nb: 2').subarray(0, -1), 'f:2: is not UTF-8 or UTF-16'],
-    [
-      'UTF-8 joined after UTF-16',
-      Buffer.concat([utf16(`\uFEFF${CLEAN}`), Buffer.from('---\nkind: Pod\n')]),
-      `f:${CLEAN.split('\n').length}: `,
-    ],
+    ...['', '# end', 'x: y'].map((end) => [
+      `UTF-8 joined after UTF-16 that ends in "${end}"`,
+      Buffer.concat([utf16(`\uFEFF${CLEAN}${end}`), Buffer.from('\n---\napiVersion: v1\nkind: Pod\n')]),
+      'is UTF-16 with UTF-8 joined to it',
+    ]),
   ]) {
     await t.rejects(check(bytes), { exitCode: 2, message }, what);
   }
