@@ -172,6 +172,15 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
   );
   t.notMatch(JSON.stringify(objects.filter(({ kind }) => kind === 'ClusterRole')), /secrets/);
   t.match((await helm('template', 'berth', 'charts/berth', '--set', 'replica=3')).stderr, /replica/);
+
+  const namesIn = ({ stdout }) =>
+    parseManifests(stdout).map(({ kind, metadata }) => `${kind} ${metadata.name}`);
+  const withheld = await helm('template', 'berth', 'charts/berth', '--set', 'rbac.evictPods=false');
+  t.strictSame(
+    namesIn(first).filter((name) => !namesIn(withheld).includes(name)),
+    ['ClusterRole berth-evict', 'ClusterRoleBinding berth-evict'],
+  );
+  t.notMatch(withheld.stdout, /pods\/eviction/);
 });
 
 await t.test(
