@@ -23,6 +23,9 @@ export async function readWorkload(
     const object = kind && (await reads.apiReader.get(kind, { namespace, name: ref.name }));
     if (!object || !context || metadataOf(object).uid !== ref.uid)
       return { error: `its ${what} no longer exists, so the size of its group is unknown; delete its pods` };
+    // A DaemonSet's controller makes the pods first, and only then writes how many there are.
+    if (kind.isUncounted?.(object))
+      return { error: `waiting for the controller of ${what} to count its pods` };
     const all: (WorkloadPodSet & { usesDevices: boolean })[] = [];
     for (const { count, pod: template } of podsOf(kind, object)) {
       if (!template) continue;

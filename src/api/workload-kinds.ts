@@ -15,6 +15,8 @@ export interface WorkloadKind extends Resource {
   groupCount?(object: JsonObject): number;
   /** Whether it makes some pods only once others run, so that waiting for them all would never end. */
   isStaged?(object: JsonObject): boolean;
+  /** Whether its size comes from a status that its controller has yet to write, so that `podSets` is only a guess. */
+  isUncounted?(object: JsonObject): boolean;
   /** For a kind with one template: where that is, so that match conditions can look at it. */
   template?: Path;
   /** Whether the Jobs that it makes belong to its own group. */
@@ -169,10 +171,12 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
       isStaged: (object) => valueAt(object, ['spec', 'podManagementPolicy']) !== 'Parallel',
     }),
     // A DaemonSet's size depends on the nodes. Until its controller has counted them, one pod stands for it.
-    workload(
-      'apps/v1 DaemonSet',
-      oneTemplate((object) => numberAt(object, ['status', 'desiredNumberScheduled'], 0) || 1),
-    ),
+    workload('apps/v1 DaemonSet', {
+      ...oneTemplate((object) => numberAt(object, ['status', 'desiredNumberScheduled'], 0) || 1),
+      isUncounted: (object) =>
+        numberAt(object, ['status', 'observedGeneration'], 0) <
+        numberAt(object, ['metadata', 'generation'], 0),
+    }),
     workload('v1 ReplicationController', replicated),
     workload('batch/v1 Job', oneTemplate(jobPods)),
     workload(
