@@ -18,8 +18,9 @@ export async function liftGate(
   options?: CallOptions,
 ): Promise<boolean> {
   const parsed = pod.parse(object);
-  const index = gatesOf(parsed).indexOf(QUOTA_GATE);
-  if (index < 0) return false;
+  const gates = gatesOf(parsed);
+  if (!gates.includes(QUOTA_GATE)) return false;
+  const others = gates.filter((gate) => gate !== QUOTA_GATE);
   const patch = new Patch(object);
   if (terms) patch.set(REQUIRED_TERMS, terms);
   recordSubmitted(patch, object);
@@ -34,7 +35,8 @@ export async function liftGate(
         path: '/metadata/resourceVersion',
         value: valueAt(object, ['metadata', 'resourceVersion']),
       },
-      { op: 'remove', path: `/spec/schedulingGates/${index}` },
+      // So would a `remove`, if the gate has gone already.
+      { op: 'add', path: '/spec/schedulingGates', value: others.map((name) => ({ name })) },
       ...patch.operations,
     ],
     options,
