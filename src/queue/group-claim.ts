@@ -6,6 +6,7 @@ import { catchFieldError, FieldError } from '../cel/fields.ts';
 import type { Account } from '../quota/account.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
+import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { Group } from './groups.ts';
 import type { PlannedRoom } from './planned-room.ts';
 
@@ -24,11 +25,15 @@ export function desiredGroupClaim(
   cost: readonly Charge[],
   after: PlannedRoom,
   context: PricingContext,
+  live: Pick<QuotaReader, 'tally'>,
 ) {
   const { key, ref, namespace, queued } = group;
   const charges = [...new Set(cost.map(({ account }) => account.type))].flatMap((type) => {
     const accounts = claimAccounts(type, context);
-    const { held = 0n, prepaid = 0n } = accounts[0] ? after.tally(accounts[0]).sums(key) : {};
+    const [first] = accounts;
+    const held = first ? after.tally(first).sums(key).held : 0n;
+    // `after` also counts holds, and the hold of a grant that was never stored would pass for a reservation.
+    const prepaid = (first && live.tally(first)?.sums(key).prepaid) ?? 0n;
     return held > prepaid ? accounts.map((account) => ({ account, amount: held - prepaid })) : [];
   });
   if (charges.length === 0) return undefined;
