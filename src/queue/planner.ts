@@ -10,13 +10,12 @@ import { evictionsOf, unboundSince } from './pending-limit.ts';
 import { awaitedDraClaims, disagreement, lineUp, otherGates } from './readiness.ts';
 import { NO_MEMORY, type PlannerMemory, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, Pausable, Place, Reason, Step } from './steps.ts';
-import { unitsOf, type Unit } from './units.ts';
+import { isPinned, unitsOf, type Unit } from './units.ts';
 
 /** Members that cannot be steered go first, so that those that can do not take the models which they need. */
 const leastSteerableFirst = (members: Member[]): Member[] => {
-  const isPinned = ({ objects }: Member) =>
-    objects.some(({ demand }) => demand.pod?.nodeSelector ?? demand.pod?.terms);
-  return members.toSorted((a, b) => Number(isPinned(b)) - Number(isPinned(a)));
+  const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
+  return members.toSorted((a, b) => rankOf(b) - rankOf(a));
 };
 
 interface Planning {
@@ -90,7 +89,7 @@ function* decide(unit: Unit, context: PricingContext, planning: Planning): Pausa
   const taking = { ...place, charges: fitted.charges, needs };
   const releases = fitted.members.flatMap(releaseOf);
   if (!group) return releases[0] && { ...taking, ...releases[0], type: 'release' };
-  const claim = desiredGroupClaim(group, fitted.cost, after, context);
+  const claim = desiredGroupClaim(group, fitted.cost, after, context, snapshot);
   return {
     ...taking,
     type: 'startGroup',
@@ -125,9 +124,9 @@ export function* plan(
   for (const [key, claim] of groups.claims) {
     const { action, memory: next } = upkeepOf(key, claim, memory.groups.get(claim.metadata.uid), snapshot);
     if (next) remembered.set(claim.metadata.uid, next);
-    const due = inFlight.has(key) || evictions.has(key) ? undefined : action;
-    if (due?.type === 'deleteGroupClaim') changing.add(key);
-    yield due;
+    // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
+    if (action?.type === 'deleteGroupClaim') changing.add(key);
+    yield inFlight.has(key) || evictions.has(key) ? undefined : action;
   }
 
   const allocator = new Allocator(

@@ -1,9 +1,11 @@
 import { getOrCreate } from '../api/collections.ts';
+import { groupStateOf } from '../api/quota-claim.ts';
 import { POD } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
+import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { groupRefOf, hasStarted, type Group, type Groups } from './groups.ts';
+import { groupRefOf, hasStarted, ownClaimOf, type Group, type Groups } from './groups.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Pausable } from './steps.ts';
 
@@ -29,7 +31,24 @@ const oldestFirst = (a: UsageEntry | undefined, b: UsageEntry | undefined): numb
 
 const priorityOf = (pod: UsageEntry) => pod.demand.queued?.priority ?? 0;
 
-/** The units in queue order: the pods of started groups, and then by priority and by age. */
+/** Whether a pod has a say in its nodes, so that steering may be unable to move it off a model. */
+export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;
+
+/** Whether this is one of the pods that its group's claim was sized for. An edit raises a pod's version, but not its age. */
+function isFounder({ startedGroup, pods: [pod] }: Unit): boolean {
+  const claim = startedGroup && ownClaimOf(startedGroup);
+  if (!claim || !pod) return false;
+  return (
+    pod.version <= groupStateOf(claim).podsVersion ||
+    (pod.demand.queued?.created ?? '') <= (claim.metadata.creationTimestamp ?? '')
+  );
+}
+
+/**
+ * The units in queue order. The pods that a claim was sized for come first, in the order in which they were priced for
+ * it: in another, one could take the prepaid room of the only model that the next can use. Later pods of started groups
+ * follow, and then the rest, each by priority and by age.
+ */
 export function* unitsOf(snapshot: QueueSnapshot, groups: Groups): Pausable<Unit[]> {
   const units: Unit[] = [];
   const seen = new Map<Group, boolean>();
@@ -64,10 +83,13 @@ export function* unitsOf(snapshot: QueueSnapshot, groups: Groups): Pausable<Unit
     }
     yield;
   }
+  const founders = new Set(units.filter(isFounder));
+  const pinned = ({ pods }: Unit) => Number(pods.some(({ demand }) => isPinned(demand)));
   return units.sort(
     (a, b) =>
+      Number(founders.has(b)) - Number(founders.has(a)) ||
       Number(!a.startedGroup) - Number(!b.startedGroup) ||
-      b.priority - a.priority ||
+      (founders.has(a) ? pinned(b) - pinned(a) : b.priority - a.priority) ||
       oldestFirst(a.pods[0], b.pods[0]),
   );
 }
