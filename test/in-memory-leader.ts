@@ -4,6 +4,7 @@ import jsonPatch from 'fast-json-patch';
 import { isObject } from '../src/api/object.ts';
 import { kindKey, typeMetaOf } from '../src/api/resource.ts';
 import { ApiError } from '../src/kube/api-error.ts';
+import { TallyWithHolds } from '../src/quota/tally.ts';
 import { EventRecorder } from '../src/telemetry/events.ts';
 import { createMetrics } from '../src/telemetry/metrics.ts';
 import { clusterWith, strictLog } from './cluster.ts';
@@ -90,17 +91,34 @@ function clientOf(cluster) {
     return old;
   }
 
+  function evict(resource, eviction) {
+    const { preconditions, dryRun } = eviction.deleteOptions;
+    client.bodies.push(eviction);
+    send('create', resource, eviction.metadata, { subresource: 'eviction', query: { dryRun } });
+    const old = existing(resource, eviction.metadata, preconditions.resourceVersion);
+    if ((preconditions.uid ?? old.metadata.uid) !== old.metadata.uid) throw apiError(409);
+    if (!dryRun) cluster.remove(old);
+    return eviction;
+  }
+
   const client = {
     writes: [],
     fault: () => undefined,
     /** What the webhooks say of a dry run of a create. */
     warnings: [],
+    /** What the authorizer says when Berth asks about its own rights. */
+    isAllowed: true,
+    /** The body of each eviction and each access review that was sent. */
+    bodies: [],
     async get(resource, target) {
       send('get', resource, target);
       return find(resource, target);
     },
     async create(resource, object, options) {
+      if (options?.subresource === 'eviction') return evict(resource, object);
       send('create', resource, object.metadata, options);
+      if (resource.kind === 'SelfSubjectAccessReview')
+        return (client.bodies.push(object), { status: { allowed: client.isAllowed } });
       if (options?.query?.dryRun) return (client.warnings.forEach(options.onWarning), object);
       if (find(resource, object.metadata)) throw apiError(409);
       return store(resource, object);
@@ -145,7 +163,11 @@ export function leaderWith(...objects) {
     view,
     client,
     log,
-    ledger: { buckets: [], room: (account, chargeKey) => view.room(account, chargeKey) },
+    ledger: {
+      buckets: [],
+      room: (account, chargeKey) => view.room(account, chargeKey),
+      tallyWithHolds: (account) => new TallyWithHolds(view.tally(account)),
+    },
     events: new EventRecorder({ create: async (resource, event) => recorded.push(event) }, clock, log),
     metrics: createMetrics(),
     signal: leadership.signal,
@@ -169,7 +191,7 @@ export function leaderWith(...objects) {
     },
     /** Reconciles once, and gives the writes that were sent since the last call. */
     async reconcile(controller) {
-      await clock.finish(controller.reconcile());
+      await clock.finish(controller.reconcile().then(() => controller.idle?.()));
       return client.writes.splice(0);
     },
   };

@@ -8,23 +8,25 @@ import { apiError, leaderWith } from '../in-memory-leader.ts';
 import { claimFor } from '../locality/generated-claims.ts';
 
 const queued = (name, spec) => pod('a', name, { gates: ['berth.dev/quota'], ...spec });
+/** A release with no other beside it is tried first. */
+const released = (name) => [`patch pods ${name} (dry run)`, `patch pods ${name}`];
 const told = (name, cause) => `Normal QuotaQueued Pod ${name}: ${cause}`;
 
 function setUp(...objects) {
   const profile = gpuProfile({ whenExhausted: 'Queue' });
   const leader = leaderWith(profile, grant('a', { gpu: 4, 'gpu/h100': 0 }), ...fleet(), ...objects);
-  const controller = new QueueController(leader);
+  const controller = new QueueController(leader, {});
   /** Reconciles a while after the last time, and gives the writes and the Events. */
   const reconcile = async () => {
     await leader.clock.advance(120_000);
     return [await leader.reconcile(controller), leader.newEvents()];
   };
-  return { ...leader, reconcile };
+  return { ...leader, reconcile, planNow: () => leader.reconcile(controller) };
 }
 
 t.test('a pod that fits loses its gate, and is steered off a model that has no room', async (t) => {
   const { reconcile, stored } = setUp(queued('p', { gpus: 4 }));
-  t.strictSame(await reconcile(), [['patch pods p'], []]);
+  t.match(await reconcile(), [released('p'), [/^Normal QuotaSteered Pod p: .*h100/]]);
   const { schedulingGates, affinity } = stored(PODS, 'p', 'a').spec;
   const matchExpressions = [
     { key: MODEL_LABEL, operator: 'NotIn', values: [ON_H100.nodeSelector[MODEL_LABEL]] },
@@ -43,19 +45,22 @@ t.test('pods go by priority and then by age, and each that waits is told why onc
     queued('a-small', { gpus: 1 }),
     queued('urgent', { gpus: 2, priority: 10 }),
   );
-  const [writes, events] = await reconcile();
-  t.strictSame(writes, ['patch pods urgent']);
+  const [writes, first] = await reconcile();
+  const [, later] = await reconcile();
+  const events = [...first, ...later].filter((event) => event.includes('QuotaQueued'));
+  t.strictSame(writes, released('urgent'));
   t.strictSame(events.sort(), [
     told('a-small', 'waiting behind an earlier or higher-priority pod for Team a, gpu'),
     told(
       'huge',
-      'needs more than its limit, and holds up no other pod: Team a, gpu: requested 5, used 2, limited 4',
+      'needs more than its limit, and holds up no other pod: Team a, gpu: requested 5, used 0, limited 4',
     ),
     told('large', 'waiting for room: Team a, gpu: requested 3, used 2, limited 4'),
   ]);
   t.strictSame(await reconcile(), [[], []]);
   cluster.remove(pod('a', 'urgent'));
-  t.strictSame(await reconcile(), [['patch pods large', 'patch pods a-small'], []]);
+  const [next] = await reconcile();
+  t.strictSame(next.sort(), ['patch pods a-small', ...released('large')].sort());
 });
 
 t.test("a pod with another tool's gate keeps both", async (t) => {
@@ -66,7 +71,8 @@ t.test("a pod with another tool's gate keeps both", async (t) => {
 t.test(
   'a DRA claim stays deferred while its pod is refused, and is charged before the gate lifts',
   async (t) => {
-    const { reconcile, cluster, client, stored } = setUp(draTemplate('a', 't', [gpus(2)]));
+    const leader = setUp(draTemplate('a', 't', [gpus(2)]));
+    const { reconcile, cluster, client, stored } = leader;
     const { object } = await cluster.apply(pod('a', 'p', { templates: ['t'] }));
     t.strictSame(await reconcile(), [[], []], 'it has yet to be made');
     const { name } = (await cluster.apply(claimFor(object, 't', [gpus(2)]))).object.metadata;
@@ -76,7 +82,11 @@ t.test(
     ];
 
     client.fault = (line) => line.startsWith('patch pods') && apiError(403, 'not today');
-    t.strictSame(await reconcile(), [['patch pods p (dry run)'], [told('p', 'not today')]]);
+    t.strictSame(await reconcile(), [['patch pods p (dry run)'], []]);
+    await leader.planNow();
+    t.strictSame(leader.newEvents(), [
+      told('p', 'its release was refused, and will be tried again: not today'),
+    ]);
     t.strictSame(deferral(), ['true', 0]);
     client.fault = () => undefined;
     t.strictSame(await reconcile(), [
@@ -92,5 +102,5 @@ t.test('no pod is released from a partial view', async (t) => {
   const mend = breakWatch('Pod');
   t.strictSame(await reconcile(), [[], []]);
   mend();
-  t.strictSame(await reconcile(), [['patch pods p'], []]);
+  t.strictSame((await reconcile())[0], released('p'));
 });

@@ -1,7 +1,15 @@
 import t from 'tap';
 import { statusController } from '../../src/controllers/statuses.ts';
 import { refOf } from '../../src/offline/cluster.ts';
-import { claimPolicy, configMap, grant, localityPolicy, plainProfile, registration } from '../builders.ts';
+import {
+  claimPolicy,
+  configMap,
+  grant,
+  localityPolicy,
+  plainProfile,
+  registration,
+  workloadPolicy,
+} from '../builders.ts';
 import { apiError, leaderWith, RBAC_DENIAL } from '../in-memory-leader.ts';
 
 const CALLED = { inForce: { has: () => true } };
@@ -15,7 +23,7 @@ function setUp(...objects) {
     statusOf(object)
       ?.conditions.map(({ type, status, reason, message }) => `${type}=${status} ${reason}: ${message}`)
       .join();
-  const reconcile = (controller = statusController(leader, CALLED)) => leader.reconcile(controller);
+  const reconcile = (controller = statusController(leader, CALLED, {})) => leader.reconcile(controller);
   return { ...leader, statusOf, conditionsOf, reconcile };
 }
 
@@ -53,8 +61,23 @@ t.test('Ready is true only for what is in force, and otherwise gives the cause',
   for (const [what, object, { arrange, webhooks = CALLED }, expected] of cases) {
     const leader = setUp(object);
     arrange?.(leader);
-    await leader.reconcile(statusController(leader, webhooks));
+    await leader.reconcile(statusController(leader, webhooks, {}));
     t.equal(leader.conditionsOf(object), `Ready=${expected}`, what);
+  }
+});
+
+t.test('a WorkloadPolicy with maxPendingTime is Ready only if Berth may evict', async (t) => {
+  const cases = [
+    [{ maxPendingTime: '5m' }, true, /^Ready=True/],
+    [{ maxPendingTime: '5m' }, undefined, /^Ready=False Syncing: .* whether Berth may evict/],
+    [{ maxPendingTime: '5m' }, false, /^Ready=False MissingPermission: .* rbac\.evictPods/],
+    [{ maxRunTime: '5m' }, false, /^Ready=True/],
+  ];
+  for (const [spec, isGranted, expected] of cases) {
+    const limits = workloadPolicy('limits', spec);
+    const leader = setUp(limits);
+    await leader.reconcile(statusController(leader, CALLED, { isGranted }));
+    t.match(leader.conditionsOf(limits), expected, `${Object.keys(spec)}, and the right is ${isGranted}`);
   }
 });
 
@@ -74,7 +97,7 @@ t.test('a new leader leaves a Ready policy so for 30 s while it probes, unless i
   const leader = setUp(kept, edited);
   await leader.reconcile();
   leader.cluster.store({ ...edited, status: leader.statusOf(edited) });
-  const successor = statusController(leader, NOT_CALLED);
+  const successor = statusController(leader, NOT_CALLED, {});
   await leader.clock.advance(29_999);
   t.strictSame(await leader.reconcile(successor), ['update claimcreationpolicies/status edited']);
   await leader.clock.advance(1);

@@ -1,0 +1,57 @@
+import t from 'tap';
+import { EvictionRight } from '../../src/controllers/eviction-right.ts';
+import { plainProfile, pod, reservation, workloadPolicy } from '../builders.ts';
+import { apiError, leaderWith } from '../in-memory-leader.ts';
+
+const ASKS = ['create selfsubjectaccessreviews'];
+const LIMITED = workloadPolicy('limits', { maxPendingTime: '5m' });
+
+function setUp(...objects) {
+  const leader = leaderWith(plainProfile(), ...objects);
+  const right = new EvictionRight(leader);
+  return { ...leader, right, reconcile: () => leader.reconcile(right) };
+}
+
+t.test('Berth asks whether it may evict only while something may need evicting', async (t) => {
+  const annotations = { 'berth.dev/workload': '{"maxPendingTime":"5m"}' };
+  const limited = (spec) => pod('a', 'p', { gpus: 1, metadata: { annotations }, ...spec });
+  const claim = reservation('a', 'g', { gpu: 1 });
+  const closed = {
+    ...claim,
+    metadata: { ...claim.metadata, labels: { 'berth.dev/group-claim': 'true' } },
+    status: { conditions: [{ type: 'Granted', status: 'False', reason: 'Closed' }] },
+  };
+  const cases = [
+    ['a policy with maxPendingTime', LIMITED, ASKS],
+    ['a policy without it', workloadPolicy('limits', { maxRunTime: '5m' }), []],
+    ['an unbound pod that has outlived its policy', limited(), ASKS],
+    ['a bound one', limited({ nodeName: 'n' }), []],
+    ['the closed claim of a group', closed, ASKS],
+  ];
+  for (const [what, object, expected] of cases) t.strictSame(await setUp(object).reconcile(), expected, what);
+});
+
+t.test('the right to create evictions is checked again every 10 s', async (t) => {
+  const { reconcile, right, client, clock } = setUp(LIMITED);
+  await reconcile();
+  t.match(client.bodies[0].spec.resourceAttributes, {
+    verb: 'create',
+    resource: 'pods',
+    subresource: 'eviction',
+  });
+  client.isAllowed = false;
+  await clock.advance(9999);
+  t.strictSame([await reconcile(), right.isGranted], [[], true]);
+  await clock.advance(1);
+  t.strictSame([await reconcile(), right.isGranted], [ASKS, false]);
+});
+
+t.test('a check that fails grants nothing, and is tried again at once', async (t) => {
+  const { reconcile, right, client } = setUp(LIMITED);
+  client.fault = () => apiError(500);
+  await t.rejects(reconcile());
+  t.equal(right.isGranted, undefined);
+  client.fault = () => undefined;
+  await reconcile();
+  t.equal(right.isGranted, true);
+});
