@@ -1,6 +1,19 @@
-// npm run simulate -- [SEEDS [FIRST]]
-import { runSeeds } from '../test/ledger/random-run.ts';
+// npm run simulate -- [ledger|queue] [SEEDS [FIRST]]
+import { randomRun as ledger } from '../test/ledger/random-run.ts';
+import { randomRun as queue } from '../test/queue/random-run.ts';
+import { runSeeds } from '../test/seeds.ts';
 
-const [count = 10_000, first = 1] = process.argv.slice(2).map(Number);
-const answers = await runSeeds(first, count, (seed) => seed % 500 === 0 && console.error(`seed ${seed}`));
-console.log(`${count} seeds passed. Answers by code:`, answers);
+const SIMULATIONS = { ledger, queue };
+
+const args = process.argv.slice(2);
+const names = Object.hasOwn(SIMULATIONS, args[0]) ? [args.shift()] : Object.keys(SIMULATIONS);
+const [count = 10_000, first = 1, ...extra] = args.map(Number);
+if (extra.length > 0 || ![count, first].every((number) => Number.isInteger(number) && number > 0)) {
+  console.error('usage: npm run simulate -- [ledger|queue] [SEEDS [FIRST]]');
+  process.exit(2);
+}
+for (const name of names) {
+  const progress = (seed) => seed % 500 === 0 && console.error(`${name}: seed ${seed}`);
+  const outcomes = await runSeeds(name, SIMULATIONS[name], first, count, progress);
+  console.log(`${name}: ${count} seeds passed. Outcomes:`, outcomes);
+}

@@ -5,7 +5,8 @@ import { MAX_HOLDS } from '../../src/ledger/draft.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
 import { grant, namespace, range, reservation } from '../builders.ts';
 import { BERTH_USER } from '../cluster.ts';
-import { randomRun, runSeeds } from './random-run.ts';
+import { runSeeds } from '../seeds.ts';
+import { randomRun } from './random-run.ts';
 import { QUOTA_CLAIM, gpuPod, granted, scenario, sized, statusOf } from './scenario.ts';
 
 const GRANTING = { update: true, subResource: 'status', username: BERTH_USER };
@@ -206,7 +207,7 @@ t.test('a seed gives the same run every time', async (t) => {
 });
 
 t.test('300 random schedules of faults never pass a limit, and end exact', async (t) => {
-  const answers = await runSeeds(1, 300);
+  const answers = await runSeeds('ledger', randomRun, 1, 300);
   for (const code of [200, 'from a block', 403, 409, 429, 503])
     t.ok(answers[code] > 0, `the runs reach ${code}`);
 });

@@ -83,15 +83,3 @@ export async function randomRun(seed) {
     code === 200 && took === 0 && !options.update && charged(object) ? 'from a block' : code,
   );
 }
-
-export async function runSeeds(first, count, progress = () => {}) {
-  const answers = {};
-  for (let seed = first; seed < first + count; seed++) {
-    const codes = await randomRun(seed).catch((cause) => {
-      throw new Error(`seed ${seed} failed (npm run simulate -- 1 ${seed}): ${cause.message}`, { cause });
-    });
-    for (const code of codes) answers[code ?? 'crashed'] = (answers[code ?? 'crashed'] ?? 0) + 1;
-    progress(seed);
-  }
-  return answers;
-}

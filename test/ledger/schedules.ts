@@ -7,11 +7,6 @@ import { KINDS } from './simulation.ts';
 
 const newNamespace = (sim) => sim.write(namespace(`n${sim.version}`, { team: 'a' })).metadata.name;
 
-function stall(sim, replica, kind, duration) {
-  replica.stalled.add(kind);
-  sim.after(duration, () => replica.resume(kind));
-}
-
 /** Every kind of write and fault, on a few names. */
 export async function mixed(sim, send) {
   const { pick } = sim;
@@ -103,7 +98,7 @@ export async function mixed(sim, send) {
         Math.max(20, sim.version - Math.floor(sim.random() * 30)),
       ),
     () => createPod(newNamespace(sim)),
-    ...range(3).map(() => () => stall(sim, pick(sim.replicas), watched(), pick([500, 5000, 60_000]))),
+    ...range(3).map(() => () => pick(sim.replicas).stall(watched(), pick([500, 5000, 60_000]))),
   ];
   for (let step = 0; step < 120; step++) {
     pick(sim.random() < 0.1 ? faults : writes)();
@@ -130,9 +125,9 @@ export async function waves(sim, send) {
       () => owner.restart(),
       () => owner.pause(awhile()),
       () => owner.suspend(awhile()),
-      () => stall(sim, owner, pick(['Pod', 'Namespace']), awhile()),
-      ...range(2).map(() => () => stall(sim, owner, BUCKETS.key, awhile())),
-      ...range(2).map(() => () => stall(sim, other(), pick(['Pod', 'Pod', 'Namespace']), 100_000)),
+      () => owner.stall(pick(['Pod', 'Namespace']), awhile()),
+      ...range(2).map(() => () => owner.stall(BUCKETS.key, awhile())),
+      ...range(2).map(() => () => other().stall(pick(['Pod', 'Pod', 'Namespace']), 100_000)),
     ];
     create(owner, 'a', 1);
     await sim.run(900);

@@ -72,7 +72,9 @@ export class Simulation {
   write(object, deleted = false) {
     const ref = refOf(object);
     const uid = object.metadata.uid ?? `uid-${++this.#ids}`;
-    const generation = ref.kind === BUCKETS.key ? 1 : this.version + 1;
+    const old = this.get(object);
+    const isSameSpec = old?.spec && old.spec === object.spec;
+    const generation = ref.kind === BUCKETS.key ? 1 : isSameSpec ? old.metadata.generation : this.version + 1;
     const stored = {
       ...object,
       metadata: { ...object.metadata, uid, generation, resourceVersion: String(++this.version) },
@@ -89,20 +91,15 @@ export class Simulation {
     if (this.get(object)) this.write(this.get(object), true);
   }
 
-  /** Sends a write through a replica. If admitted, it lands after `lands`, unless it is too late or the object has moved on. */
-  request(
-    replica,
-    given,
-    { lands = 1, update = false, subResource = '', username = 'user', dryRun = false } = {},
-  ) {
-    const started = this.time;
+  /** The AdmissionReview of a write. */
+  review(given, { update = false, subResource = '', username = 'user', dryRun = false } = {}) {
     const oldObject = update ? this.get(given) : undefined;
     const object = {
       ...given,
       metadata: { ...given.metadata, uid: oldObject?.metadata.uid ?? `uid-${++this.#ids}` },
     };
     const ref = refOf(object);
-    const review = {
+    return {
       ...ref,
       uid: `request-${++this.#ids}`,
       key: ref.kind,
@@ -114,6 +111,13 @@ export class Simulation {
       object,
       oldObject,
     };
+  }
+
+  /** Sends a write through a replica. If admitted, it lands after `lands`, unless it is too late or the object has moved on. */
+  request(replica, given, { lands = 1, ...options } = {}) {
+    const started = this.time;
+    const review = this.review(given, options);
+    const { object, oldObject, dryRun } = review;
     const result = { code: undefined, message: undefined, incarnation: replica.incarnation };
     replica.clock.after(0, async () => {
       const arrived = this.time;
@@ -185,7 +189,7 @@ export class Replica {
       onWrite() {},
     });
     const get = (resource, target) =>
-      this.#call(clock, () => sim.objects.get(objectKey({ ...target, kind: kindKey(resource) })));
+      this.call(clock, () => sim.objects.get(objectKey({ ...target, kind: kindKey(resource) })));
     this.admissionDeps = { view, ledger, apiReader: { get } };
 
     this.#watches = new Map([[BUCKETS.key, { sink: ledger.bucketStore }]]);
@@ -224,6 +228,11 @@ export class Replica {
     this.notify(kind);
   }
 
+  stall(kind, duration) {
+    this.stalled.add(kind);
+    this.sim.after(duration, () => this.resume(kind));
+  }
+
   resume(kind) {
     this.stalled.delete(kind);
     this.notify(kind);
@@ -246,7 +255,7 @@ export class Replica {
   }
 
   /** One round trip. It is carried out when it arrives, whether or not its sender is still there. */
-  #call(clock, carryOut) {
+  call(clock, carryOut) {
     const { sim } = this;
     const mishap = sim.mishap();
     return new Promise((resolve, reject) => {
@@ -256,8 +265,8 @@ export class Replica {
         );
       if (mishap === 'lost request') return;
       sim.after(mishap === 'late' ? 3000 + sim.random() * 30_000 : sim.latency(), () => {
-        const value = carryOut();
-        if (!mishap) clock.after(sim.latency(), () => resolve(value));
+        const reply = (settle) => (value) => mishap || clock.after(sim.latency(), () => settle(value));
+        Promise.resolve(carryOut()).then(reply(resolve), reply(reject));
       });
     });
   }
@@ -268,7 +277,7 @@ export class Replica {
     const read = (name) => sim.get({ ...type, metadata: { name } });
     const unchanged = ({ metadata }) =>
       read(metadata.name)?.metadata.resourceVersion === metadata.resourceVersion;
-    const call = (carryOut) => this.#call(clock, carryOut);
+    const call = (carryOut) => this.call(clock, carryOut);
     return {
       read: (account) => call(() => read(bucketName(account))),
       create: (account) =>

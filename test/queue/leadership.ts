@@ -1,0 +1,69 @@
+// The Lease in a simulation. Its holder runs the real controllers, and one that has lost it may not know yet.
+import { runController } from '../../src/controllers/controller.ts';
+import { QueueController } from '../../src/controllers/queue/controller.ts';
+import { reservationController } from '../../src/controllers/reservations.ts';
+import { createMetrics } from '../../src/telemetry/metrics.ts';
+import { strictLog } from '../cluster.ts';
+import { Replica } from '../ledger/simulation.ts';
+
+const LEASE = 15_000;
+const metrics = createMetrics();
+const events = { withRate: () => events, record: () => true };
+
+export class Leadership {
+  /** The replica that holds the Lease, and the signal of its controllers. */
+  term;
+
+  constructor(
+    readonly sim,
+    replicas,
+    /** Told of a failure that is no API error, and so is a bug. */
+    readonly onBug,
+  ) {
+    for (let i = 0; i < replicas; i++) {
+      const replica = new Replica(sim, () => this.term?.replica === sim.replicas[i]);
+      if (i === 0) sim.after(500, () => this.#elect(replica));
+    }
+  }
+
+  #elect(replica) {
+    const { sim } = this;
+    const term = (this.term = { replica, abort: new AbortController() });
+    const note = ({ cause }) => /^cannot |aborted/.test(cause) || this.onBug(cause);
+    const log = { ...strictLog, debug: note, info: note, warn: note };
+    const { view, ledger } = replica.admissionDeps;
+    const client = sim.clientOf(replica);
+    const leader = { view, ledger, client, events, metrics, log, signal: term.abort.signal };
+    // They look less often than in production, or idle turns would take most of a run's time.
+    const paced = [
+      Object.assign(new QueueController(leader, {}), { minInterval: 250, resyncPeriod: 4000 }),
+      { ...reservationController(leader), minInterval: 2000, resyncPeriod: 8000 },
+    ];
+    term.replica.clock.after(0, () => {
+      for (const controller of paced) void runController(controller, leader);
+    });
+  }
+
+  /** Frees the Lease, for one of these replicas to take after a while. */
+  #handOver(delay, candidates) {
+    const { term, sim } = this;
+    this.term = undefined;
+    sim.after(delay, () => this.#elect(sim.pick(candidates)));
+    sim.outcomes.push('new leader');
+    return term;
+  }
+
+  crash(replica) {
+    replica.restart();
+    if (replica === this.term?.replica) this.#handOver(this.sim.pick([100, LEASE]), this.sim.replicas);
+  }
+
+  /** A leader that wakes from a long pause goes on for a moment beside its successor. */
+  pause(replica, duration) {
+    replica.pause(duration);
+    if (replica !== this.term?.replica || duration < LEASE) return;
+    const others = this.sim.replicas.filter((other) => other !== replica);
+    const { abort } = this.#handOver(LEASE, others);
+    this.sim.after(duration + this.sim.pick([10, 2000, 10_000]), () => abort.abort());
+  }
+}

@@ -1,0 +1,115 @@
+// The ledger's model API server, with what the queue needs besides: mutation, conditional writes, and a client.
+import jsonPatch from 'fast-json-patch';
+import { admit } from '../../src/admission/admit.ts';
+import { Patch } from '../../src/api/patch.ts';
+import { kindKey, objectKey, typeMetaOf } from '../../src/api/resource.ts';
+import { BERTH_USER } from '../cluster.ts';
+import { apiError } from '../in-memory-leader.ts';
+import { Simulation, WRITE_DEADLINE } from '../ledger/simulation.ts';
+
+const WEBHOOK_TIMEOUT = 10_000;
+
+export class ModelApi extends Simulation {
+  /** How long an admitted write takes to be stored. */
+  lands = () => 1;
+  /** Told of each write of Berth's as it arrives. `asked` has those that are still open. */
+  onAsked = () => {};
+  readonly asked = new Set();
+  /** What has happened, for a check that the runs reach the cases that they are meant to. */
+  readonly outcomes = [];
+
+  wait = (delay) => new Promise((resolve) => this.after(delay, resolve));
+
+  /** Calls a webhook on any replica. It gives nothing if that replica does not answer in time. */
+  #webhook(phase, review) {
+    const { clock, admissionDeps } = this.pick(this.replicas);
+    return new Promise((resolve) => {
+      const cancel = this.after(WEBHOOK_TIMEOUT, resolve);
+      clock.after(0, async () => {
+        resolve(await admit(phase, review, admissionDeps, 8000));
+        cancel();
+      });
+    });
+  }
+
+  /** A create or an update, from its arrival to its answer. Only a tenant's new pod is mutated. */
+  async submit(given, options = {}) {
+    const deadline = this.time + WRITE_DEADLINE;
+    let review = this.review(given, options);
+    if (given.kind === 'Pod' && !options.update) {
+      const { patch = [] } = (await this.#webhook('mutate', review)) ?? {};
+      review = { ...review, object: Patch.replay(review.object, patch) };
+    }
+    const { object, oldObject, dryRun } = review;
+    const response = await this.#webhook('validate', review);
+    if (!response) throw apiError(500, 'failed calling webhook');
+    const { code, message } = response.refusal?.status ?? {};
+    if (code) throw apiError(code, `admission webhook "quota.berth.dev" denied the request: ${message}`);
+    if (dryRun) return object;
+
+    const lands = this.lands();
+    const isTooLate = this.time + lands > deadline;
+    await this.wait(isTooLate ? deadline - this.time : lands);
+    if (isTooLate) throw apiError(504);
+    if (this.get(object) !== oldObject) throw apiError(409);
+    const created = new Date(this.time - (this.time % 1000)).toISOString();
+    const creationTimestamp = oldObject?.metadata.creationTimestamp ?? created;
+    return this.write({ ...object, metadata: { ...object.metadata, creationTimestamp } });
+  }
+
+  /** Berth's client on one replica. Its requests meet the same mishaps as the ledger's. */
+  clientOf(replica) {
+    const { clock } = replica;
+    const find = (resource, { namespace, name }) =>
+      this.objects.get(objectKey({ kind: kindKey(resource), namespace, name }));
+    const call = (carryOut) => replica.call(clock, async () => carryOut());
+    const plain = (resource, object) => JSON.parse(JSON.stringify({ ...typeMetaOf(resource), ...object }));
+    const existing = (resource, target, { uid, resourceVersion } = {}) => {
+      const old = find(resource, target);
+      if (!old) throw apiError(404);
+      const { metadata } = old;
+      if ((uid ?? metadata.uid) !== metadata.uid) throw apiError(409);
+      if ((resourceVersion ?? metadata.resourceVersion) !== metadata.resourceVersion) throw apiError(409);
+      return old;
+    };
+    const submit = async (object, options) => {
+      this.onAsked(object);
+      if (!options.dryRun) this.asked.add(object);
+      try {
+        return await this.submit(object, { username: BERTH_USER, ...options });
+      } catch (error) {
+        this.outcomes.push(`refused with ${error.code}`);
+        throw error;
+      } finally {
+        this.asked.delete(object);
+      }
+    };
+    return {
+      get: (resource, target) => call(() => find(resource, target)),
+      create: (resource, object) => call(() => submit(plain(resource, object), {})),
+      update: (resource, given, { subresource = '' } = {}) =>
+        call(() => {
+          const old = existing(resource, given.metadata, given.metadata);
+          const { metadata, spec, status } = plain(resource, given);
+          const object = subresource
+            ? { ...old, status }
+            : { ...old, metadata: { ...old.metadata, ...metadata }, spec };
+          return submit(object, { update: true, subResource: subresource });
+        }),
+      patch: (resource, target, operations, { query } = {}) =>
+        call(() => {
+          const object = jsonPatch.applyPatch(
+            existing(resource, target),
+            operations,
+            false,
+            false,
+          ).newDocument;
+          existing(resource, target, object.metadata);
+          if (object.spec.schedulingGates?.length === 0) delete object.spec.schedulingGates;
+          return submit(object, { update: true, dryRun: query?.dryRun !== undefined });
+        }),
+      delete: (resource, target, { preconditions }) =>
+        call(() => find(resource, target) && this.remove(existing(resource, target, preconditions))),
+    };
+  }
+}
