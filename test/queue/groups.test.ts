@@ -1,0 +1,86 @@
+// Rules that keep a group whole, in the narrow moments that a random run meets only now and then.
+import t from 'tap';
+import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
+import { liftGate } from '../../src/controllers/queue/gate.ts';
+import { gpuProfile, grant, ON_H100 } from '../builders.ts';
+import { fleet } from '../cluster.ts';
+import { apiError } from '../in-memory-leader.ts';
+import { member, members, queueWith, single, teamWith } from './in-memory-queue.ts';
+
+const failGrants = ({ client }) =>
+  (client.fault = (line) => line.startsWith('update resourceclaims/status') && apiError(500));
+
+t.test('the hold of a grant that was never stored does not start a group', async (t) => {
+  const queue = queueWith(...teamWith(2));
+  await queue.add(...members('g', 2));
+  failGrants(queue);
+  await queue.settle();
+  const [{ name }] = queue.view.quotaClaims.ofGroups;
+  const held = { target: 'Group.berth.dev/a/g', holder: `${QUOTA_CLAIMS.key}/a/${name}` };
+  const { tallyWithHolds } = queue.ledger;
+  queue.ledger.tallyWithHolds = (account) => {
+    const tally = tallyWithHolds(account);
+    tally.raise(held, 2000n);
+    return tally;
+  };
+  await queue.after(5000);
+  t.strictSame(queue.waiting(), ['g0', 'g1']);
+});
+
+t.test('a new leader grants the claim that the last one left', async (t) => {
+  const queue = queueWith(...teamWith(2));
+  await queue.add(...members('g', 2));
+  failGrants(queue);
+  await queue.settle();
+  queue.changeLeader();
+  queue.client.fault = () => undefined;
+  t.notMatch((await queue.settle()).join(), /(create|delete) resourceclaims/);
+  t.strictSame([queue.claims(), queue.waiting()], [[2], []]);
+});
+
+t.test('a member that can be steered leaves the prepaid room of a model to one that cannot', async (t) => {
+  for (const isEdited of [false, true]) {
+    const limits = grant('a', { gpu: 2, 'gpu/h100': 1 });
+    const queue = queueWith(gpuProfile({ whenExhausted: 'Queue' }), limits, ...fleet());
+    await queue.add(member('g', 2, 'free', { priority: 10 }), member('g', 2, 'pinned', ON_H100));
+    await queue.planOnce();
+    if (isEdited) queue.cluster.store(queue.get('pinned'));
+    await queue.settle();
+    t.strictSame(queue.waiting(), [], isEdited ? 'edited since the grant' : 'as it was');
+  }
+});
+
+t.test('a claim that is still being shrunk prepays no pod of a group that restarts whole', async (t) => {
+  const queue = queueWith(...teamWith(2));
+  const { client, cluster, get } = queue;
+  await queue.add(...members('g', 2));
+  await queue.settle();
+  const { update } = client;
+  client.update = (...args) =>
+    new Promise((resolve) => queue.clock.after(1000, resolve)).then(() => update(...args));
+  queue.end('g0', 'Succeeded');
+  await queue.planOnce();
+  cluster.remove(get('g1'));
+  await queue.add(member('g', 2, 'again'));
+  await queue.planOnce();
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[], ['again']]);
+});
+
+t.test('a leader whose view of pods is older than a claim leaves that claim alone', async (t) => {
+  const first = queueWith(...teamWith(2));
+  await first.add(...members('g', 2));
+  await first.planOnce();
+  const [{ name }] = first.view.quotaClaims.ofGroups;
+  const behind = queueWith(...teamWith(2));
+  behind.view.kinds.get(QUOTA_CLAIMS.key).upsert(first.stored(QUOTA_CLAIMS, name, 'a'));
+  t.strictSame(await behind.settle(), []);
+});
+
+t.test('lifting a gate that has gone already is a conflict, and not a refusal', async (t) => {
+  const queue = queueWith(...teamWith(1));
+  await queue.add(single('p'));
+  const seen = queue.get('p');
+  queue.cluster.store(single('p'));
+  await t.rejects(liftGate(queue.client, seen), { code: 409 });
+});
