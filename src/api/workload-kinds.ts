@@ -113,14 +113,19 @@ export const LEADER_WORKER_SETS = workload('leaderworkerset.x-k8s.io/v1 LeaderWo
     hasAnnotation(object, 'leaderworkerset.sigs.k8s.io/exclusive-topology'),
 });
 
-const kubeflow = (type: string, roles: string, traits: Partial<WorkloadKind> = {}) =>
+interface KubeflowTraits extends Partial<WorkloadKind> {
+  /** The role that has no pods, and not one, if it leaves out `replicas`. */
+  emptyByDefault?: string;
+}
+
+const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: KubeflowTraits = {}) =>
   workload(`kubeflow.org/${type}`, {
     ...traits,
     podSets(object) {
       const podSets = pathsIn(object, ['spec', roles]).map((path) => {
         const succeeded = numberAt(object, ['status', 'replicaStatuses', ...path.slice(-1), 'succeeded'], 0);
         return {
-          count: numberAt(object, [...path, 'replicas'], 1) - succeeded,
+          count: numberAt(object, [...path, 'replicas'], path.at(-1) === emptyByDefault ? 0 : 1) - succeeded,
           template: [...path, 'template'],
         };
       });
@@ -194,6 +199,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     kubeflow('v1 PaddleJob', 'paddleReplicaSpecs'),
     kubeflow('v1 JAXJob', 'jaxReplicaSpecs'),
     kubeflow('v2beta1 MPIJob', 'mpiReplicaSpecs', {
+      emptyByDefault: 'Worker',
       ownsJobs: true,
       isStaged: (object) => valueAt(object, ['spec', 'launcherCreationPolicy']) === 'WaitForWorkersReady',
     }),
