@@ -1,7 +1,17 @@
 // What the tenants, their pods and the machines do in a queue simulation.
 import { berth, ON_A100, ON_H100, pod, range, reservation } from '../builders.ts';
 import { ModelGroup } from './model-group.ts';
-import { CLAIM, isGated, isGroupClaim, isLive, modelsOf, targetOf } from './true-usage.ts';
+import {
+  CLAIM,
+  isGated,
+  isGroupClaim,
+  isLive,
+  modelsOf,
+  podsAndClaims,
+  prepaidFor,
+  sum,
+  targetOf,
+} from './true-usage.ts';
 
 export const NAMESPACES = ['a', 'b'];
 export const isRunning = (one) => isLive(one) && !isGated(one);
@@ -14,17 +24,21 @@ export function succeed({ sim, groups }, member) {
   group?.reconcile(() => 100);
 }
 
-/** Where nothing else goes wrong, the first member that a running group loses is replaced in the room that it had. */
+/** The first member that a running group loses keeps its room. Where nothing else goes wrong, its replacement gets that. */
 function expectReplacement(world, group, lost) {
-  const { sim, fail } = world;
+  const { sim, fail, mode } = world;
   const { run } = group;
+  const needed = sum(group.members, ({ gpus }) => gpus);
   const isSuccessor = (one) => ModelGroup.indexOf(one) === ModelGroup.indexOf(lost) && isLive(one);
   world.checksUntil = sim.time + 14_000;
   sim.after(14_000, () => {
-    const successor = group.run === run && run.losses === 1 && group.pods.find(isSuccessor);
-    if (!successor || sim.time - Date.parse(successor.metadata.creationTimestamp) < 8000) return;
-    sim.outcomes.push('member replaced in time');
-    if (isGated(successor)) fail(`room not kept: ${successor.metadata.name} replaces a member, and waits`);
+    if (group.run !== run || run.losses > 1 || run.wasEdited) return;
+    sim.outcomes.push('room kept for a replacement');
+    if (prepaidFor(podsAndClaims(sim), group.name, 'gpu') < needed)
+      fail(`room not kept: ${group.name} has lost that of ${lost.metadata.name}`);
+    const successor = mode.isOrderly && group.pods.find(isSuccessor);
+    if (successor && isGated(successor) && sim.time - Date.parse(successor.metadata.creationTimestamp) > 8000)
+      fail(`room not kept: ${successor.metadata.name} replaces a member, and waits`);
   });
 }
 
@@ -61,8 +75,7 @@ export function tenantActions(world) {
   const lose = (how) => (member) => {
     const group = groups.get(targetOf(member));
     const isWhole = group?.pods.filter(isRunning).length === group?.members.length;
-    if (group && group.run.losses++ === 0 && isWhole && mode.isOrderly)
-      expectReplacement(world, group, member);
+    if (group && group.run.losses++ === 0 && isWhole) expectReplacement(world, group, member);
     how(member);
     group?.reconcile();
   };
@@ -121,5 +134,12 @@ export function faultActions({ sim, leadership }) {
     () => leader().stall(watched(), awhile()),
     () => anyone().stall(watched(), awhile()),
     () => anyone().relist(watched()),
+    ...range(2).map(() => () => {
+      // The next leader has listed its pods from an API server that lags.
+      const successor = sim.replicas.find((replica) => replica !== leadership.term?.replica);
+      successor.stall('Pod', pick([5000, 20_000]));
+      successor.relist('Pod', Math.max(1, sim.version - pick([5, 15, 40])));
+      leadership.crash(leader(), [successor]);
+    }),
   ];
 }

@@ -53,9 +53,9 @@ export class Leadership {
     return term;
   }
 
-  crash(replica) {
+  crash(replica, successors = this.sim.replicas) {
     replica.restart();
-    if (replica === this.term?.replica) this.#handOver(this.sim.pick([100, LEASE]), this.sim.replicas);
+    if (replica === this.term?.replica) this.#handOver(this.sim.pick([100, LEASE]), successors);
   }
 
   /** A leader that wakes from a long pause goes on for a moment beside its successor. */

@@ -21,7 +21,7 @@ const namesOf = (pods) => pods.map(({ metadata }) => metadata.name).join(', ');
 const isWaiting = (pod) => isLive(pod) && isGated(pod);
 
 /**
- * Follows a group's run. Its founders are the first pod at each index, for as long as nobody edits them: the group's
+ * Follows a group's run. Its founders are the first pod at each index, for as long as nobody edits one that waits: the group's
  * claim was made for those, whereas a replacement may come after its room has lapsed.
  */
 function follow(group, written, objects) {
@@ -30,7 +30,12 @@ function follow(group, written, objects) {
   const run = (group.run ??= { founders: new Map(), wasPaidFor: false, hasStarted: false, losses: 0 });
   if (written.kind === 'Pod' && isWaiting(written) && !run.hasStarted) {
     const index = ModelGroup.indexOf(written);
-    if (!run.founders.has(index)) run.founders.set(index, written.metadata.resourceVersion);
+    if (!run.founders.has(index)) run.founders.set(index, written.metadata);
+  }
+  const founder = written.kind === 'Pod' && run.founders.get(ModelGroup.indexOf(written));
+  if (founder?.uid === written.metadata.uid && isGated(written) && founder !== written.metadata) {
+    run.founders.set(ModelGroup.indexOf(written), {});
+    run.wasEdited = true;
   }
   const specs = group.wanted.map((index) => group.members[group.options.isJob ? 0 : index]);
   run.wasPaidFor ||=
@@ -39,10 +44,8 @@ function follow(group, written, objects) {
   return run;
 }
 
-const waitingFounders = ({ pods, run }) =>
-  pods.filter(
-    (pod) => isWaiting(pod) && run.founders.get(ModelGroup.indexOf(pod)) === pod.metadata.resourceVersion,
-  );
+const liveFounders = ({ pods, run }) =>
+  pods.filter((pod) => isLive(pod) && run.founders.get(ModelGroup.indexOf(pod))?.uid === pod.metadata.uid);
 
 export function* brokenByWrite({ sim, limits, groups }, written) {
   if (!['Pod', 'ResourceClaim'].includes(written.kind)) return;
@@ -59,10 +62,10 @@ export function* brokenByWrite({ sim, limits, groups }, written) {
     sim.outcomes.push(`${group.options.isJob ? 'Job' : 'labelled group'} started`);
     if (!run.wasPaidFor) yield `not whole: ${written.metadata.name} was released before its group had quota`;
   }
-  const owed = run.hasStarted ? waitingFounders(group) : [];
+  const owed = run.hasStarted ? liveFounders(group) : [];
   for (const type of Object.keys(limits)) {
     if (prepaidFor(objects, group.name, type) < sum(owed, (pod) => leastOf(pod, type)))
-      yield `not whole: ${group.name} has started, and no ${type} is held for ${namesOf(owed)}`;
+      yield `not whole: ${group.name} has started, and too little ${type} is prepaid for ${namesOf(owed)}`;
   }
 }
 
@@ -108,7 +111,7 @@ export function* unreleased(world) {
       yield `stuck: there is room for ${namesOf(pods)}`;
   }
   for (const group of groups.values()) {
-    const left = group.run?.hasStarted ? waitingFounders(group) : [];
+    const left = group.run?.hasStarted ? liveFounders(group).filter(isGated) : [];
     if (left.length > 0) yield `left in part: ${group.name} has started without ${namesOf(left)}`;
   }
 }

@@ -69,7 +69,7 @@ export async function randomRun(seed) {
   sim.afterWrite = (written) => {
     for (const problem of brokenByWrite(world, written)) fail(problem);
     // A group is most at risk between the first write of its claim and the release of its last pod.
-    if (isGroupClaim(written) && sim.random() < faultChance) sim.after(pick([0, 5, 300]), pick(faults));
+    if (isGroupClaim(written) && sim.random() < 2 * faultChance) sim.after(pick([0, 5, 300]), pick(faults));
   };
   if (mode.isOrderly) sim.onAsked = (object) => [...brokenByRequest(world, object)].forEach(fail);
   await run(1500);
@@ -91,6 +91,7 @@ export async function randomRun(seed) {
   await settle(world, () => [...unreleased(world), ...leaks(world)]);
 
   // Everything that runs now succeeds, again and again, until all that could ever run has.
+  for (const group of world.groups.values()) if (group.run?.hasStarted) group.run.founders.clear();
   for (const claim of sim.all(CLAIM)) if (!isGroupClaim(claim)) sim.remove(claim);
   while (canStillRun(world) || sim.all('Pod').some(isRunning)) {
     for (const one of sim.all('Pod').filter(isRunning)) succeed(world, one);
