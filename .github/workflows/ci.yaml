@@ -11,6 +11,8 @@ jobs:
       matrix: { node: ['20.20', '24'] }
     steps:
       - uses: actions/checkout@v4
+        # The upgrade test builds earlier releases from the history.
+        with: { fetch-depth: 0 }
       - uses: actions/setup-node@v4
         with: { node-version: '${{ matrix.node }}', cache: npm }
       - uses: mamba-org/setup-micromamba@v2

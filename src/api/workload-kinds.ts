@@ -77,11 +77,21 @@ const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
   ownsJobs: true,
   podSets(object) {
     const statuses = pathsIn(object, ['status', 'replicatedJobsStatus']).map((path) => valueAt(object, path));
+    // A replicated Job may depend only on earlier ones, so one pass finds those that must wait for another to end.
+    const [unfinished, later] = [new Set<unknown>(), new Set<unknown>()];
     const podSets = pathsIn(object, ['spec', 'replicatedJobs']).map((path) => {
-      const status = statuses.find((one) => valueAt(one, ['name']) === valueAt(object, [...path, 'name']));
+      const name = valueAt(object, [...path, 'name']);
+      const status = statuses.find((one) => valueAt(one, ['name']) === name);
       const jobs = numberAt(object, [...path, 'replicas'], 1) - numberAt(status, ['succeeded'], 0);
+      const isLater = pathsIn(object, [...path, 'dependsOn']).some((dependency) =>
+        (valueAt(object, [...dependency, 'status']) === 'Complete' ? unfinished : later).has(
+          valueAt(object, [...dependency, 'name']),
+        ),
+      );
+      if (jobs > 0) unfinished.add(name);
+      if (isLater) later.add(name);
       return {
-        count: jobs * jobPods(valueAt(object, [...path, 'template'])),
+        count: isLater ? 0 : jobs * jobPods(valueAt(object, [...path, 'template'])),
         template: [...path, 'template', 'spec', 'template'],
       };
     });

@@ -1,10 +1,10 @@
-import { describeAccount, type Account } from '../quota/account.ts';
+import { describeAccount } from '../quota/account.ts';
 import { describeFailure, type Charge, type PricingContext } from '../quota/price.ts';
 import { describeShortage } from '../quota/shortage.ts';
 import { fitMembers, type Fitted, type FittedMember } from './fit-members.ts';
 import type { Member } from './member.ts';
 import { describeNodeNeed, nodeNeedOf, type NodeNeed } from './node-need.ts';
-import { NodeRoom } from './node-room.ts';
+import { eligibleNodes, NodeRoom } from './node-room.ts';
 import { PlannedRoom } from './planned-room.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Pausable, Reason, Release, StartGroup } from './steps.ts';
@@ -96,16 +96,22 @@ export class Allocator {
     if (isStarted && !isPaidFor) fitted = yield* fitMembers(members, context, (after = this.#room.trial()));
     const [first] = fitted.lacking;
     if (first) {
-      const reason = this.#shortageOf(first, fitted, after);
+      const requested = fitted.cost.find(({ account }) => account.key === first.key)?.amount ?? 0n;
+      // What the unit adds to usage, which is less than its cost if it is partly prepaid.
+      const growth = after.tally(first).total - this.#room.tally(first).total;
+      const reason = this.#shortageOf({ account: first, amount: requested }, growth);
       if (!isPrepaid && fitted.lacking.every(({ key }) => this.#kept.has(key)))
         this.#shortages.set(signature, reason);
       for (const { key } of fitted.lacking) this.#kept.add(key);
       return reason;
     }
 
+    const needs = yield* needsOf(fitted, context);
+    const shortage = isPaidFor ? undefined : this.#steeredOffItsNodes(signature, needs);
+    if (shortage) return shortage;
+
     // A unit that waits for nodes keeps its quota too, or those behind it would use that up meanwhile.
     this.#room.take(fitted.charges);
-    const needs = yield* needsOf(fitted, context);
     const nodes = needs.length > 0 ? yield* this.#nodeRoom() : undefined;
     const unplaced = nodes && (yield* nodes.place(needs));
     // The nodes were checked when the group started. Holding one pod back now would leave the group in part.
@@ -139,13 +145,21 @@ export class Allocator {
     );
   }
 
-  #shortageOf(account: Account, { cost }: Fitted, after: PlannedRoom): Reason {
-    const before = this.#room.tally(account).total;
-    const requested = cost.find((charge) => charge.account.key === account.key)?.amount ?? 0n;
+  /** For a unit that fits only by being steered off every node that could hold it: the room that it really waits for. */
+  #steeredOffItsNodes(signature: string, needs: readonly NodeNeed[]): Reason | undefined {
+    const inventory = this.snapshot.nodes?.inventory;
+    if (!inventory || needs.every((need) => eligibleNodes(need, inventory).length > 0)) return undefined;
+    const lacking = (this.#outlooks.get(signature)?.cost ?? []).filter(
+      ({ account, amount }) =>
+        this.#kept.has(account.key) || this.#room.tally(account).total + amount > this.#room.limit(account),
+    );
+    for (const { account } of lacking) this.#kept.add(account.key);
+    return lacking[0] && this.#shortageOf(lacking[0], lacking[0].amount);
+  }
+
+  #shortageOf({ account, amount: requested }: Charge, growth: bigint): Reason {
     const used = this.snapshot.tallyWithHolds(account)?.total ?? 0n;
-    // What the unit adds to usage, which is less than its cost if it is partly prepaid.
-    const growth = after.tally(account).total - before;
-    if (used + growth > after.limit(account))
+    if (used + growth > this.#room.limit(account))
       return {
         topic: account.key,
         message: `waiting for room: ${describeShortage(this.snapshot, { account, requested, used })}`,

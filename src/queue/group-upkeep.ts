@@ -6,7 +6,7 @@ import { reservationDemand } from '../quota/demand.ts';
 import { priceOf, totalsByAccount, type LineItem, type PricingContext } from '../quota/price.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { claimAccounts, requestsFor } from './group-claim.ts';
-import { groupRefOf, isActive, podsOfRun } from './groups.ts';
+import { groupRefOf, isActive, podsOfRun, ungroupedPodsOf } from './groups.ts';
 import { memberOf, missingMembers, type Member } from './member.ts';
 import { awaitedDraClaims } from './readiness.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -17,11 +17,18 @@ export const REPLACEMENT_TIME = 60_000;
 /** How long a staged workload keeps room for the pods that it has yet to make, counted from its newest. */
 export const STAGE_TIME = 600_000;
 
+interface Vacancy {
+  amounts: Amounts;
+  until: number;
+}
+
 export interface GroupMemory {
   /** What each pod was last charged, with its DRA claims, by uid. */
   members: ReadonlyMap<string, readonly LineItem[]>;
   /** Room kept for replacements, by type, oldest first. */
-  vacancies: readonly { amounts: Amounts; until: number }[];
+  vacancies: readonly Vacancy[];
+  /** The spare room that this leader found in the claim. It may be for many pods, so no one replacement ends it. */
+  inherited?: Vacancy;
   lastJoinedAt: number;
 }
 
@@ -74,6 +81,7 @@ function remember(
   return {
     members,
     vacancies: vacancies.slice(joined),
+    inherited: old?.inherited && old.inherited.until > now ? old.inherited : undefined,
     lastJoinedAt: joined > 0 || !old ? now : old.lastJoinedAt,
   };
 }
@@ -89,7 +97,9 @@ function stillToCome(
   if (!ref || snapshot.now - memory.lastJoinedAt >= STAGE_TIME) return [];
   const workload = snapshot.workload(ref.uid);
   if (!workload) return undefined;
-  return 'podSets' in workload && workload.isStaged ? missingMembers(key, workload.podSets, active) : [];
+  return 'podSets' in workload && workload.isStaged
+    ? missingMembers(key, workload.podSets, [...active, ...ungroupedPodsOf(active, snapshot)])
+    : [];
 }
 
 /** What, if anything, to do about one group's claim, and what to remember of the group. */
@@ -134,9 +144,12 @@ export function upkeepOf(
     // A new leader cannot tell why the claim has spare room, so it keeps that as if members had just failed.
     const needed = neededWith(new Map());
     const amounts = new Map([...current].map(([type, amount]) => [type, amount - (needed.get(type) ?? 0n)]));
-    memory = { ...memory, vacancies: [{ amounts, until: snapshot.now + REPLACEMENT_TIME }] };
+    memory = { ...memory, inherited: { amounts, until: snapshot.now + REPLACEMENT_TIME } };
   }
-  const needed = neededWith(sumAmounts(memory.vacancies.map(({ amounts }) => amounts)));
+  const kept = [...memory.vacancies, memory.inherited].flatMap((vacancy) =>
+    vacancy ? [vacancy.amounts] : [],
+  );
+  const needed = neededWith(sumAmounts(kept));
   const isKnown =
     missing &&
     [...current.keys()].every((type) => snapshot.isSynced(type)) &&

@@ -27,6 +27,13 @@ export const groupKeyOf = (pod: UsageEntry, ref: GroupRef): string =>
 export const podsOfRun = (snapshot: QueueSnapshot, key: string, instance: string | undefined): UsageEntry[] =>
   snapshot.membersOf(key).filter((pod) => groupRefOf(pod)?.instance === instance);
 
+export const controllersOf = (pods: readonly UsageEntry[]): Set<string> =>
+  new Set(pods.flatMap(({ demand }) => demand.withTerms?.controllerUid ?? []));
+
+/** The pods that these members' controllers made before there was a group. Each stands in the place of a member. */
+export const ungroupedPodsOf = (members: readonly UsageEntry[], snapshot: QueueSnapshot): UsageEntry[] =>
+  [...controllersOf(members)].flatMap((uid) => snapshot.ungroupedPodsOf(uid));
+
 export const isActive = (pod: UsageEntry): boolean => pod.demand.withTerms?.phase === 'active';
 
 /** Finds groups, each once in a plan. */

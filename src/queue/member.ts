@@ -80,7 +80,12 @@ export function missingMembers(
     const podSet = open.find((one) => one.requests === requests) ?? open[0];
     if (podSet) podSet.count--;
   }
-  return left.flatMap(({ count, demand, draClaims }, set) => {
+  // A template lacks the tolerations that Berth and other webhooks add to its pods.
+  const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.tolerations ?? [];
+  return left.flatMap(({ count, demand: template, draClaims }, set) => {
+    const { unbound } = template;
+    const tolerations = [...(unbound?.tolerations ?? []), ...added];
+    const demand = unbound ? { ...template, unbound: { ...unbound, tolerations } } : template;
     const demands = [
       ...draClaims.map((draClaim): [string, Demand] => [DRA_CLAIM, { draClaim }]),
       [POD, demand] satisfies [string, Demand],

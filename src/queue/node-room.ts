@@ -8,7 +8,7 @@ import type { Pausable } from './steps.ts';
 const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
 
 /** The nodes that could hold a pod if they were empty. */
-function eligibleNodes(need: NodeNeed, inventory: Inventory): NodeInfo[] {
+export function eligibleNodes(need: NodeNeed, inventory: Inventory): NodeInfo[] {
   return inventory.cached(ELIGIBLE, need.signature, () => {
     const empty = new NodeDevices(inventory);
     return [...inventory.nodes.values()].filter(
@@ -49,7 +49,9 @@ export class NodeRoom {
   *place(needs: readonly NodeNeed[]): Pausable<NodeNeed | undefined> {
     const taken: Allocation[] = [];
     const starts = new Map<Cursor, number>();
-    for (const need of largestFirst(needs)) {
+    // A pod with a choice of nodes must not take the only one that another could use.
+    const choices = (need: NodeNeed) => this.#openNodes(need).nodes.length;
+    for (const need of largestFirst(needs).sort((a, b) => choices(a) - choices(b))) {
       const cursor = this.#openNodes(need);
       const allocation = this.#advance(cursor, need);
       // Nodes passed over before anything was taken are full whatever becomes of this unit.

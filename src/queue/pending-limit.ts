@@ -51,7 +51,14 @@ export function evictionsOf(
     );
     const message = conditionOf(claim.status, 'Granted')?.message ?? '';
     if (others.length > 0)
-      evictions.set(key, { type: 'evict', key, namespace: claim.metadata.namespace, others, message });
+      evictions.set(key, {
+        type: 'evict',
+        key,
+        namespace: claim.metadata.namespace,
+        others,
+        closedClaim: claim,
+        message,
+      });
   }
   return evictions;
 }

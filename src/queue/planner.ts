@@ -43,7 +43,7 @@ function whyGroupWaits(
     };
   if (changing.has(own.key))
     return { topic: 'claim', message: "waiting for its group's claim to be written", isOftenBrief: true };
-  return disagreement(own.released[0] ?? pods[0], pods);
+  return disagreement(own.released, pods);
 }
 
 function* decide(unit: Unit, context: PricingContext, planning: Planning): Pausable<Step | undefined> {

@@ -1,26 +1,57 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
 import { LABELS, QUOTA_GATE } from '../api/keys.ts';
-import { MAX_GROUP_SIZE } from '../api/terms.ts';
+import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { describeGroup, ownClaimOf, type Group } from './groups.ts';
+import {
+  controllersOf,
+  describeGroup,
+  ownClaimOf,
+  podsOfRun,
+  ungroupedPodsOf,
+  type Group,
+} from './groups.ts';
 import { awaitedTemplates, missingMembers, type Member } from './member.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Reason } from './steps.ts';
 
-/** The members of a group must agree on these. */
-function agreedTermsOf(pod: UsageEntry): string {
+/** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
+function agreedTerms(pod: UsageEntry, hasStarted: boolean): string {
   const { group, maxRunTime = 'none', maxPendingTime = 'none' } = pod.demand.withTerms?.terms ?? {};
-  return `${group?.size === undefined ? '' : `size ${group.size}, `}maxRunTime ${maxRunTime}, maxPendingTime ${maxPendingTime}`;
+  const size = group?.size === undefined ? [] : [`size ${group.size}`];
+  return [
+    ...size,
+    ...(hasStarted ? [] : [`maxRunTime ${maxRunTime}`, `maxPendingTime ${maxPendingTime}`]),
+  ].join(', ');
 }
 
-export function disagreement(first: UsageEntry | undefined, pods: readonly UsageEntry[]): Reason | undefined {
+export function disagreement(
+  [running]: readonly UsageEntry[],
+  pods: readonly UsageEntry[],
+): Reason | undefined {
+  const first = running ?? pods[0];
+  const agreedTermsOf = (pod: UsageEntry) => agreedTerms(pod, running !== undefined);
   const agreed = first && agreedTermsOf(first);
   const other = pods.find((pod) => agreedTermsOf(pod) !== agreed);
   if (!first || !other) return undefined;
   const message = `the pods of this group disagree on their terms: ${first.name} has ${agreedTermsOf(first)}, and ${other.name} has ${agreedTermsOf(other)}; create the wrong ones again`;
   return { topic: 'disagree', message };
+}
+
+/**
+ * The pods that have done their part of this run and that the group's declared size still counts, so that the retry
+ * of a last pod does not wait for them. A workload's size leaves out its own pods that succeeded. Bare pods are never
+ * counted, as they may be from an earlier run under the same name.
+ */
+function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot): number {
+  const controllers = controllersOf(queued);
+  if (ref.workload) controllers.delete(ref.workload.uid);
+  return podsOfRun(snapshot, key, ref.instance).filter(
+    ({ demand: { withTerms } }) =>
+      withTerms?.phase === 'succeeded' &&
+      (ref.kind === KUEUE_GROUP || controllers.has(withTerms.controllerUid ?? '')),
+  ).length;
 }
 
 /** The pods that start a group, and stand-ins for any that a staged workload has yet to make. */
@@ -48,18 +79,21 @@ export function lineUp(
     return { topic: 'reading', message: `waiting to read ${describeGroup(ref)}`, isOftenBrief: true };
   if (workload && 'error' in workload)
     return { topic: 'workload', message: workload.error, isOftenBrief: true };
-  const size = workload
-    ? workload.podSets.reduce((sum, { count }) => sum + count, 0)
-    : Math.max(1, (ref.size ?? 1) - snapshot.otherKueuePods(key));
-  if (size === 0)
+  const declared = workload ? workload.podSets.reduce((sum, { count }) => sum + count, 0) : (ref.size ?? 1);
+  if (declared === 0)
     return { topic: 'size', message: `${describeGroup(ref)} wants no pods now`, isOftenBrief: true };
+  const ungrouped = ungroupedPodsOf(pods, snapshot);
+  const accountedFor =
+    ungrouped.length + snapshot.otherKueuePods(key) + (succeededUncounted(group, snapshot) % declared);
+  const size = Math.max(1, declared - accountedFor);
   if (size > MAX_GROUP_SIZE)
     return {
       topic: 'size',
       message: `${describeGroup(ref)} has ${size} pods, and a group may have at most ${MAX_GROUP_SIZE}`,
     };
   if (pods.length >= size) return { pods: pods.slice(0, size), missing: [] };
-  if (workload?.isStaged) return { pods, missing: missingMembers(key, workload.podSets, pods) };
+  if (workload?.isStaged)
+    return { pods, missing: missingMembers(key, workload.podSets, [...pods, ...ungrouped]) };
   const hint =
     workload && workload.podSets.length > 1
       ? `; each pod template that uses devices needs ${LABELS.together}`

@@ -62,6 +62,8 @@ export interface QueueSnapshot extends QuotaReader {
   /** The pods of a group, of every instance. Groups are named by their object key. */
   membersOf(group: string): UsageEntry[];
   otherKueuePods(group: string): number;
+  /** The live pods with devices that a controller made outside any group. */
+  ungroupedPodsOf(controllerUid: string): UsageEntry[];
   /** `undefined` until the workload has been read. */
   workload(uid: string): WorkloadInfo | undefined;
   isReserved(target: string): boolean;

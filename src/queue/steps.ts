@@ -95,6 +95,8 @@ export interface Evict {
   others: UsageEntry[];
   /** The group's claim, if it has yet to be closed. */
   openClaim?: QuotaClaim;
+  /** The group's claim, if an earlier step closed it and did not evict every pod. */
+  closedClaim?: QuotaClaim;
   message: string;
 }
 

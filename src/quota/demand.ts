@@ -1,7 +1,7 @@
 import { draClaim, isExtendedResourceClaim, ownerPodOf } from '../api/dra.ts';
 import type { Consumer } from '../api/fields.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
-import type { JsonObject } from '../api/object.ts';
+import { controllerOf, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import {
   gatesOf,
@@ -44,6 +44,7 @@ export interface NodeConstraints extends ExtendedResourceRequests {
 
 /** A pod that has terms. */
 export interface TermsState {
+  controllerUid?: string;
   terms: Terms;
   phase: 'active' | 'terminating' | 'succeeded' | 'failed';
   created: string;
@@ -71,6 +72,9 @@ export interface Demand {
   withTerms?: TermsState;
   /** Set for a pod of a Kueue pod group that is in no group of Berth's. Kueue's size counts it, and Berth does not wait for it. */
   kueueGroup?: string;
+  /** The uid of the controller of a live pod that may use devices and is in no group, such as one made before a WorkloadPolicy. */
+  ungroupedOf?: string;
+
   /** A pod that has yet to be bound, and that a LocalityPolicy applies to. */
   hasLocality?: true;
   /**
@@ -131,7 +135,12 @@ function termsDemand({ metadata, status }: Pod): Demand | undefined {
   return {
     kueueGroup,
     countsWith: terms.prepaidAs,
-    withTerms: { terms, phase, created: metadata.creationTimestamp ?? '' },
+    withTerms: {
+      terms,
+      phase,
+      created: metadata.creationTimestamp ?? '',
+      controllerUid: controllerOf(metadata)?.uid,
+    },
   };
 }
 
@@ -187,6 +196,9 @@ export function podDemand(
   const devices = extendedRequestsOf(parsed, requests);
   const mayUseDevices = devices !== undefined || Boolean(parsed.spec.resourceClaims?.length);
   const own: Demand = { pod: devices };
+  const controller = controllerOf(parsed.metadata);
+  if (mayUseDevices && controller && !fromTerms?.withTerms?.terms.group && !parsed.metadata.deletionTimestamp)
+    own.ungroupedOf = controller.uid;
   if (mayUseDevices && !parsed.spec.nodeName) {
     own.unbound = nodeConstraintsOf(parsed, requests);
     if (parsed.metadata.annotations?.[ANNOTATIONS.locality]) own.hasLocality = true;
@@ -200,7 +212,7 @@ export function podDemand(
   }
 
   const policyResults = fromPolicies(object, requests);
-  const running = devices || own.unbound ? { ...policyResults, ...own } : policyResults;
+  const running = devices || own.unbound || own.ungroupedOf ? { ...policyResults, ...own } : policyResults;
   const deadline = parsed.metadata.deletionTimestamp;
   return deadline && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline: Date.parse(deadline), demand: withoutRequests() } }

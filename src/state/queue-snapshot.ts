@@ -50,6 +50,7 @@ export function queueSnapshotOf(
     draClaimsOf: (pod) => usage.draClaimsOf(pod),
     membersOf: (group) => usage.members.get(group),
     otherKueuePods: (group) => usage.otherKueuePods.get(group).length,
+    ungroupedPodsOf: (uid) => usage.ungroupedPods.get(uid),
     workload: (uid) => workloads.get(uid),
     isReserved: (target) => reserved().has(target),
     hasQuotaClaim: (name) => quotaClaims.get(name) !== undefined,

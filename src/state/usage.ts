@@ -36,6 +36,8 @@ export class UsageIndex {
   readonly members = new Index<UsageEntry>();
   /** The pods of each Kueue pod group that are not members, by that group's object key. */
   readonly otherKueuePods = new Index<UsageEntry>();
+  /** The pods with devices that are in no group, by the uid of their controller. */
+  readonly ungroupedPods = new Index<UsageEntry>();
   readonly deferredDraClaims = new Set<UsageEntry>();
   readonly failing = new Set<UsageEntry>();
   readonly earnedGrants = new Map<UsageEntry, EarnedGrant[]>();
@@ -201,6 +203,7 @@ export class UsageIndex {
       this.#draClaimsByPod[change](objectKey({ kind: POD, namespace, name: demand.ownerPod.name }), entry);
     const group = demand.withTerms?.terms.group;
     if (group) this.members[change](objectKey({ ...group, namespace }), entry);
+    if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, entry);
     if (demand.kueueGroup !== undefined)
       this.otherKueuePods[change](
         objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }),

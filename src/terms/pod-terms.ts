@@ -25,13 +25,17 @@ export interface TermsInputs {
   isReserved: (target: { kind: string; name: string }) => boolean;
 }
 
-/** A quota claim that names the pod comes first, then one that names its controller, and then its group's. */
+/**
+ * A member always counts with its group, since one claim must cover them all. For any other pod, a quota claim that
+ * names the pod comes first, and then one that names its controller.
+ */
 function prepaymentOf({ pod: { metadata }, group, isReserved }: TermsInputs): Terms['prepaidAs'] {
+  if (group) return { kind: group.kind, name: group.name };
   const name = chosenName(metadata);
   if (name !== undefined && isReserved({ kind: POD, name })) return undefined;
   const controller = controllerOf(metadata);
   const owner = controller && { kind: kindKey(parseTypeMeta(controller)), name: controller.name };
-  return owner && isReserved(owner) ? owner : group && { kind: group.kind, name: group.name };
+  return owner && isReserved(owner) ? owner : undefined;
 }
 
 function gateOf({ pod, chargedBy, policy, group }: TermsInputs): PodTerms['gate'] {

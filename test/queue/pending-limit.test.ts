@@ -63,6 +63,16 @@ t.test('nothing is evicted if the claim cannot be closed, or a budget protects a
   }
 });
 
+t.test('a budget that allows only some evictions does not keep the replacements gated', async (t) => {
+  const queue = await stuckGroup();
+  queue.client.fault = (line) => line === evicts('g2') && apiError(429);
+  t.strictSame(real(await queue.after(LIMIT)), [CLOSES, ...['g0', 'g2', 'g1'].map(evicts)]);
+  await queue.add(member('g', 3, 'again'));
+  await queue.after(10_000);
+  await queue.after(10_000);
+  t.strictSame([queue.claims(), queue.waiting(), queue.get('g2').spec.nodeName], [[], [], 'n']);
+});
+
 t.test('a new leader finishes an eviction, and releases no replacement meanwhile', async (t) => {
   const queue = await stuckGroup();
   queue.client.fault = (line) => line === evicts('g2') && apiError(500);

@@ -1,12 +1,12 @@
 import type { JsonObject } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
-import { ignoreCodes } from '../../kube/api-error.ts';
+import { ApiError, ignoreCodes } from '../../kube/api-error.ts';
 import type { Evict } from '../../queue/steps.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import type { LeaderContext } from '../controller.ts';
-import { closeGroupClaim } from './group-claims.ts';
+import { closeGroupClaim, deleteGroupClaim } from './group-claims.ts';
 
 /** A healthy watch is reopened every 30 s, so one that has been silent for longer has stalled. */
 const MAX_SILENCE = 40_000;
@@ -20,7 +20,7 @@ function mayActOnView({ view, signal }: LeaderContext): boolean {
 /** Evicts a pod or a group. Returns false if it stopped because this replica can no longer be sure. */
 export async function evict(
   leader: LeaderContext,
-  { overdue, others, openClaim, message }: Evict,
+  { overdue, others, openClaim, closedClaim, message }: Evict,
 ): Promise<boolean> {
   const { client, events, metrics } = leader;
   const send = ({ namespace, name, uid }: UsageEntry, preconditions: JsonObject, dryRun: boolean) => {
@@ -43,11 +43,18 @@ export async function evict(
   }
   if (!mayActOnView(leader)) return false;
   if (openClaim) await closeGroupClaim(leader, openClaim, message);
+  let refusal: ApiError | undefined;
   for (const pod of [...others, ...(overdue ? [overdue] : [])]) {
     if (!mayActOnView(leader)) return false;
-    // A 409 here means that another pod has taken the name.
-    if (!(await (isGroup ? ignoreCodes(send(pod, {}, false), 404, 409) : send(pod, unchanged, false))))
+    try {
+      // A 409 here means that another pod has taken the name.
+      if (!(await (isGroup ? ignoreCodes(send(pod, {}, false), 404, 409) : send(pod, unchanged, false))))
+        continue;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.code !== 429) throw error;
+      refusal = error;
       continue;
+    }
     metrics.evictions.inc({ reason: 'max_pending_time' });
     const { namespace, name, uid } = pod;
     events.record({
@@ -57,5 +64,8 @@ export async function evict(
       message,
     });
   }
-  return true;
+  if (!refusal) return true;
+  // A PodDisruptionBudget that allowed only some evictions recovers only if replacements run, which a closed claim prevents.
+  if (closedClaim) await deleteGroupClaim(leader, closedClaim);
+  throw refusal;
 }

@@ -42,11 +42,9 @@ t.test('a workload is warned of pods that cannot fit, in words for its kind', as
     deployment('a', 'w', 1, { gpus: 4 }),
     pod('a', 'w-1', { gpus: 4, nodeName: 'a100-1' }),
   );
-  t.strictSame(
-    (await running.apply(deployment('a', 'w', 2, { gpus: 2 }))).warnings,
-    [],
-    'its own pods make way',
-  );
+  const replacement = deployment('a', 'w', 2, { gpus: 2 });
+  replacement.spec.strategy = { type: 'Recreate' };
+  t.strictSame((await running.apply(replacement)).warnings, [], 'its own pods make way');
 });
 
 t.test('a workload is not warned if its owner was, or if another tool releases its pods', async (t) => {

@@ -1,0 +1,53 @@
+// Under `nodePool: Fixed`: where steering, taints and the order of the pods meet the check for nodes.
+import t from 'tap';
+import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
+import { deployment, GPU, gpuProfile, grant, inGroup, ON_H100, TOGETHER } from '../builders.ts';
+import { queueWith, single } from './in-memory-queue.ts';
+
+const fixed = (spec = {}) => gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed', ...spec });
+const node = (name, card, gpus) => simulatedNode(name, labelsOf(card), { [GPU]: gpus });
+
+t.test('the pods that a staged workload has yet to make tolerate what its first pod does', async (t) => {
+  const taint = { key: GPU, effect: 'NoSchedule' };
+  const type = { apiVersion: 'apps/v1', kind: 'StatefulSet' };
+  const owner = { ...deployment('a', 'db', 2, { gpus: 1 }), ...type };
+  owner.metadata.uid = 'db';
+  const queue = queueWith(
+    fixed({ tolerations: [{ ...taint, operator: 'Exists' }] }),
+    grant('a', { gpu: 2 }),
+    { ...node('n', A100, 8), spec: { taints: [taint] } },
+    owner,
+  );
+  const ownerReferences = [{ ...type, name: 'db', uid: 'db', controller: true }];
+  await queue.add(single('db-0', 1, { metadata: { labels: TOGETHER, ownerReferences } }));
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[2], []]);
+});
+
+t.test('a group that needs one node of each model starts, in whatever order they are listed', async (t) => {
+  const nodes = [node('x', A100, 4), node('y', H100, 4)];
+  for (const listed of [nodes, nodes.toReversed()]) {
+    const queue = queueWith(fixed(), grant('a', { gpu: 8, 'gpu/h100': 4 }), ...listed);
+    await queue.add(...['p', 'q'].map((name) => single(name, 4, { metadata: inGroup('g', 2) })));
+    await queue.settle();
+    t.strictSame(queue.waiting(), []);
+  }
+});
+
+t.test("a pod that only one model's nodes can hold waits for that model's quota, and keeps it", async (t) => {
+  const queue = queueWith(
+    fixed(),
+    grant('a', { gpu: 16, 'gpu/h100': 8 }),
+    node('x', A100, 4),
+    node('y', H100, 8),
+  );
+  for (const pod of [single('running', 1, ON_H100), single('large', 8), single('small', 1, ON_H100)]) {
+    await queue.add(pod);
+    await queue.settle();
+  }
+  t.strictSame(queue.waiting(), ['large', 'small']);
+  t.match(
+    queue.newEvents().join(),
+    'large: waiting for room: Team a, gpu/h100: requested 8, used 1, limited 8',
+  );
+});
