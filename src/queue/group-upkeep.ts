@@ -17,11 +17,23 @@ export const REPLACEMENT_TIME = 60_000;
 /** How long a staged workload keeps room for the pods that it has yet to make, counted from its newest. */
 export const STAGE_TIME = 600_000;
 
+/** A pod with its DRA claims, as a plan last saw it. It may be released and fail before the next plan. */
+interface SeenMember {
+  charged: readonly LineItem[];
+  pending: Member;
+}
+
+/** Room kept for replacements, by type. */
+interface Vacancy {
+  amounts: Amounts;
+  until: number;
+}
+
 export interface GroupMemory {
-  /** What each pod was last charged, with its DRA claims, by uid. */
-  members: ReadonlyMap<string, readonly LineItem[]>;
-  /** Room kept for replacements, by type, oldest first. */
-  vacancies: readonly { amounts: Amounts; until: number }[];
+  /** By uid. */
+  members: ReadonlyMap<string, SeenMember>;
+  /** Oldest first. */
+  vacancies: readonly Vacancy[];
   lastJoinedAt: number;
 }
 
@@ -47,34 +59,52 @@ function pendingCost(members: readonly Member[], key: string, context: PricingCo
   );
 }
 
+/** Takes the room of new members out of the vacancies, oldest first. */
+function filled(vacancies: readonly Vacancy[], joined: Amounts): Vacancy[] {
+  const left = new Map(joined);
+  return vacancies.map(({ amounts, until }) => {
+    const rest = new Map(amounts);
+    for (const [type, amount] of amounts) {
+      const taken = smaller(amount, left.get(type) ?? 0n);
+      left.set(type, (left.get(type) ?? 0n) - taken);
+      rest.set(type, amount - taken);
+    }
+    return { amounts: rest, until };
+  });
+}
+
 /** Notes who has joined and who has left since the last plan. */
 function remember(
   old: GroupMemory | undefined,
   pods: readonly UsageEntry[],
   snapshot: QueueSnapshot,
+  roomOf: (members: readonly SeenMember[]) => Amounts,
 ): GroupMemory {
   const { now } = snapshot;
   const phases = new Map(pods.map(({ uid, demand }) => [uid, demand.withTerms?.phase]));
   const live = pods.filter(({ uid }) => phases.get(uid) === 'active' || phases.get(uid) === 'terminating');
   const members = new Map(
-    live.map((pod) => {
-      const lineItems = [pod, ...snapshot.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems);
+    live.map((pod): [string, SeenMember] => [
+      pod.uid,
       // A terminating pod's charge can end before the pod does.
-      return [pod.uid, isActive(pod) ? lineItems : (old?.members.get(pod.uid) ?? lineItems)];
-    }),
+      (isActive(pod) ? undefined : old?.members.get(pod.uid)) ?? {
+        charged: [pod, ...snapshot.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems),
+        pending: memberOf(pod, snapshot),
+      },
+    ]),
   );
-  const left = [...(old?.members ?? [])].filter(
-    ([uid]) => !members.has(uid) && phases.get(uid) !== 'succeeded',
+  const left = [...(old?.members ?? [])].flatMap(([uid, member]) =>
+    members.has(uid) || phases.get(uid) === 'succeeded' ? [] : [member],
   );
-  const joined = live.filter(({ uid }) => !old?.members.has(uid)).length;
+  const joined = [...members].flatMap(([uid, member]) => (old?.members.has(uid) ? [] : [member]));
   const vacancies = [
     ...(old?.vacancies ?? []).filter(({ until }) => until > now),
-    ...left.map(([, lineItems]) => ({ amounts: byType(lineItems), until: now + REPLACEMENT_TIME })),
+    ...(left.length > 0 ? [{ amounts: roomOf(left), until: now + REPLACEMENT_TIME }] : []),
   ];
   return {
     members,
-    vacancies: vacancies.slice(joined),
-    lastJoinedAt: joined > 0 || !old ? now : old.lastJoinedAt,
+    vacancies: vacancies.length > 0 ? filled(vacancies, roomOf(joined)) : [],
+    lastJoinedAt: joined.length > 0 || !old ? now : old.lastJoinedAt,
   };
 }
 
@@ -113,11 +143,20 @@ export function upkeepOf(
   if (!isRunning && !isStarting) return { action: remove };
   if (!isGranted(claim)) return { action: isRunning && !isClosed(claim) ? remove : undefined };
 
-  let memory = remember(old, pods, snapshot);
+  const roomOf = (seen: readonly SeenMember[]) =>
+    sumAmounts([
+      byType(seen.flatMap(({ charged }) => charged)),
+      pendingCost(
+        seen.map((one) => one.pending),
+        key,
+        context,
+      ),
+    ]);
+  let memory = remember(old, pods, snapshot, roomOf);
   const missing = stillToCome(key, active, memory, snapshot);
   const current = reservationDemand(claim).reservation?.amounts ?? new Map<string, bigint>();
   const pending = pendingCost(
-    [...active.map((pod) => memberOf(pod, snapshot)), ...(missing ?? [])],
+    [...active.flatMap(({ uid }) => memory.members.get(uid)?.pending ?? []), ...(missing ?? [])],
     key,
     context,
   );

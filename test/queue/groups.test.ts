@@ -67,6 +67,29 @@ t.test('a claim that is still being shrunk prepays no pod of a group that restar
   t.strictSame([queue.claims(), queue.waiting()], [[], ['again']]);
 });
 
+t.test('a member that is released and fails between two plans keeps its room', async (t) => {
+  const queue = queueWith(...teamWith(2));
+  await queue.add(...members('g', 2), single('rival'));
+  await queue.planOnce();
+  await queue.planOnce();
+  t.strictSame(queue.waiting(), ['rival']);
+  queue.end('g1', 'Failed');
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[2], ['rival']]);
+});
+
+t.test('a replacement takes only its own part of the room that a new leader keeps', async (t) => {
+  const queue = queueWith(...teamWith(3));
+  await queue.add(...members('g', 3), single('rival'));
+  await queue.settle();
+  for (const name of ['g1', 'g2']) queue.end(name, 'Failed');
+  queue.changeLeader();
+  await queue.settle();
+  await queue.add(member('g', 3, 'again'));
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[3], ['rival']]);
+});
+
 t.test('a leader whose view of pods is older than a claim leaves that claim alone', async (t) => {
   const first = queueWith(...teamWith(2));
   await first.add(...members('g', 2));

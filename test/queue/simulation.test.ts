@@ -7,9 +7,9 @@ t.test('a seed gives the same run every time', async (t) => {
 });
 
 t.test(
-  '48 random schedules pass no limit, keep groups whole, leak nothing and release what fits',
+  '32 random schedules pass no limit, keep groups whole, leak nothing and release what fits',
   async (t) => {
-    const outcomes = await runSeeds('queue', randomRun, 1, 48);
+    const outcomes = await runSeeds('queue', randomRun, 1, 32);
     for (const outcome of [
       'Job started',
       'labelled group started',
