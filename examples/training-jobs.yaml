@@ -32,7 +32,7 @@ spec:
 # admitted
 apiVersion: batch/v1
 kind: Job
-metadata: { name: pretrain, namespace: llm }
+metadata: { name: pretrain, namespace: llm, labels: { example: job } }
 spec:
   completionMode: Indexed
   completions: 4
@@ -51,7 +51,7 @@ spec:
 # queued
 apiVersion: batch/v1
 kind: Job
-metadata: { name: finetune, namespace: llm }
+metadata: { name: finetune, namespace: llm, labels: { example: job } }
 spec:
   completionMode: Indexed
   completions: 4

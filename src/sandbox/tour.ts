@@ -139,6 +139,7 @@ async function wholeJobs(narrator: Narrator): Promise<void> {
     await narrator.until(pods, /(pretrain\S+ +1\/1 +Running[^]*){4}/);
   }
   await narrator.show(pods, /(finetune\S+ +0\/1 +SchedulingGated[^]*){4}/);
+  narrator.say('The first Job holds its quota through a group claim. The claim and its pods count once:');
   await narrator.show('berth usage llm', /Job llm\/finetune +1 +4 .*waiting for room/);
   narrator.say('When the first one ends, the second starts, again with all its pods:');
   await narrator.do('kubectl delete job pretrain -n llm', /deleted/);

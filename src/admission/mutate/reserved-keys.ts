@@ -1,12 +1,10 @@
-import { ANNOTATIONS, keyDefinition, KEYS, PREFIX } from '../../api/keys.ts';
-import { suggestion } from '../../api/text.ts';
+import { ANNOTATIONS, keyDefinition } from '../../api/keys.ts';
 import type { AdmissionRequest } from '../request.ts';
 import { unauthorizedChanges, type ReservedChange } from '../reserved-keys.ts';
 import { warned, type AdmissionResponse } from '../response.ts';
+import { describeUnknownKey, MAX_KEY_WARNINGS } from '../unknown-keys.ts';
 import type { Mutation } from './mutation.ts';
 import { parseSubmitted } from './submitted-spec.ts';
-
-const MAX_WARNINGS = 10;
 
 /** On create, a key that the webhook sets is left to its own mutation, which overwrites or removes it. */
 function isLeftToItsMutation({ key, value, writers }: ReservedChange): boolean {
@@ -24,23 +22,12 @@ export const restoreReservedKeys: Mutation = (request, patch) => {
   }
 };
 
-/** Says which keys were removed as unknown. A mistyped `berth.dev/together` would otherwise do nothing, in silence. */
 export function warnOfUnknownKeys(request: AdmissionRequest): AdmissionResponse {
-  const settable = KEYS.filter(
-    ({ setBy, on }) => setBy.includes('tenant') && on.includes(request.review.key),
-  );
+  const kind = request.review.key;
   const unknown = unauthorizedChanges(request).filter(
-    ({ key, field, old }) => old === undefined && !keyDefinition(request.review.key, field, key),
+    ({ key, field, old }) => old === undefined && !keyDefinition(kind, field, key),
   );
-  const singular = (field: string) => field.slice(0, -1);
   return warned(
-    ...unknown.slice(0, MAX_WARNINGS).map(({ key, field }) => {
-      const misplaced = settable.find((one) => one.key === key);
-      const names = settable.map((one) => one.key.slice(PREFIX.length));
-      const hint = misplaced
-        ? `; it belongs in metadata.${misplaced.field}`
-        : suggestion(key.slice(PREFIX.length), names).replace('"', `"${PREFIX}`);
-      return `the ${singular(field)} ${key} is not one that Berth takes, and was removed${hint}`;
-    }),
+    ...unknown.slice(0, MAX_KEY_WARNINGS).map((one) => describeUnknownKey(kind, one, 'was removed')),
   );
 }

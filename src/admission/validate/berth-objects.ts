@@ -1,9 +1,10 @@
 import { LABELS } from '../../api/keys.ts';
 import { metadataOf, type FieldProblem } from '../../api/object.ts';
 import { parseAmount } from '../../api/quantity.ts';
-import { isAutoCreated, isGroupClaim, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { isAutoCreated, isGroupClaim, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { canonicalJson } from '../../api/text.ts';
+import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
 import { grantProblems } from '../../quota/grant.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
@@ -51,6 +52,15 @@ export const checkGrant: Rule = (request) => {
   );
 };
 
+/** A reservation for a Job of the core group would prepay nothing, and keep its room from the real Job. */
+function missingApiGroup({ spec: { resourceRef } }: QuotaClaim): string | undefined {
+  const meant =
+    resourceRef?.apiGroup === '' && [...WORKLOADS.values()].find(({ kind }) => kind === resourceRef.kind);
+  return meant && meant.group !== ''
+    ? `spec.resourceRef names a ${meant.kind} of the core API group, so it will prepay nothing; did you mean apiGroup: ${meant.group}?`
+    : undefined;
+}
+
 export const checkQuotaClaim: Rule = (request) => {
   const { object, oldObject, namespace } = request.review;
   const quotaClaim = QUOTA_CLAIMS.schema.parse(object);
@@ -71,7 +81,11 @@ export const checkQuotaClaim: Rule = (request) => {
       message: "is only for Berth's namespace; here the namespace decides who pays",
     });
   }
-  return refuseOrWarn(request, problems, () => request.context.policies.missingType(typesOf(requests)));
+  return refuseOrWarn(
+    request,
+    problems,
+    () => request.context.policies.missingType(typesOf(requests)) ?? missingApiGroup(quotaClaim),
+  );
 };
 
 /**

@@ -9,6 +9,7 @@ import {
 import { pod } from '../../api/pod.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import { objectKey, POD } from '../../api/resource.ts';
+import type { GroupRef } from '../../api/terms.ts';
 import { WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { demandOf } from '../../quota/demand.ts';
 import { fit, type FitCandidate, type RoomByAccount } from '../../quota/fitting.ts';
@@ -16,11 +17,12 @@ import { totalsByAccount } from '../../quota/price.ts';
 import { describeShortage } from '../../quota/shortage.ts';
 import { podsOf } from '../../quota/workload.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
-import { groupKeyProblems } from '../../terms/declared-group.ts';
+import { groupKeyProblems, labelledGroupOf } from '../../terms/declared-group.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { workloadPolicyOf } from '../resolve-terms.ts';
 import { allowed, warned } from '../response.ts';
+import { unknownTemplateKeys } from '../unknown-keys.ts';
 import { unchargedDraClaims } from './dra-claim-templates.ts';
 import { needsSurgePod } from './rollout.ts';
 
@@ -36,6 +38,9 @@ interface PricedPodSet {
   /** What a shortage leads to, if not what the charging policy says. */
   consequence?: keyof typeof CONSEQUENCES;
   keyProblems: FieldProblem[];
+  unknownKeys: string[];
+  /** The group that its pods declare by label. */
+  labelledGroup?: GroupRef;
 }
 
 const CONSEQUENCES = {
@@ -65,6 +70,8 @@ async function podSetsOf(request: AdmissionRequest, kind: WorkloadKind, object: 
       // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted for them.
       count: demand.deferred ? 0 : count * (kind.groupCount?.(object) ?? 1),
       consequence: grouped ? 'Group' : policy?.spec.whenExhausted,
+      unknownKeys: unknownTemplateKeys(parsed.metadata),
+      labelledGroup: enforced ? labelledGroupOf(parsed.metadata) : undefined,
       keyProblems: (enforced ? groupKeyProblems(parsed.metadata) : []).map(({ field, message }) => ({
         field: `${formatPath(path)}.${field}`,
         message,
@@ -73,6 +80,8 @@ async function podSetsOf(request: AdmissionRequest, kind: WorkloadKind, object: 
   }
   return podSets;
 }
+
+const totalCount = (podSets: readonly PricedPodSet[]) => podSets.reduce((sum, { count }) => sum + count, 0);
 
 /** The most that these pods can cost, by account key. */
 function worstCost({ view, context }: AdmissionRequest, podSets: readonly PricedPodSet[]): Amounts {
@@ -87,14 +96,19 @@ function worstCost({ view, context }: AdmissionRequest, podSets: readonly Priced
 }
 
 /** Fits pods in order, and describes the first shortage. `returned` is room that counts as free. */
-function firstShortage(request: AdmissionRequest, podSets: readonly PricedPodSet[], returned: Amounts) {
+function firstShortage(
+  request: AdmissionRequest,
+  podSets: readonly PricedPodSet[],
+  returned: Amounts | 'all',
+) {
   const { view, context } = request;
   const taken = new Map<string, bigint>();
   const room: RoomByAccount = (account) => {
     const used = view.tally(account)?.total ?? 0n;
     const prepaid = view.tally(account)?.sums(objectKey(request.ref)) ?? { held: 0n, prepaid: 0n };
     const free = view.limit(account).amount - used + larger(0n, prepaid.prepaid - prepaid.held);
-    return free + smaller(used, returned.get(account.key) ?? 0n) - (taken.get(account.key) ?? 0n);
+    const freed = returned === 'all' ? used : smaller(used, returned.get(account.key) ?? 0n);
+    return free + freed - (taken.get(account.key) ?? 0n);
   };
   let fitting = 0;
   for (const [i, podSet] of podSets.entries()) {
@@ -128,6 +142,52 @@ function headline({ kind }: WorkloadKind, name: string, lacking: number, count: 
   return count === 1 ? `the pod of ${owner}` : `${lacking} of the ${count} pods of ${owner}`;
 }
 
+/** A labelled group may span several workloads, so one that lacks pods is only worth a warning. */
+function incompleteGroups(podSets: readonly PricedPodSet[], owner: string): string[] {
+  const groups = new Map(podSets.map(({ labelledGroup }) => [labelledGroup?.name, labelledGroup]));
+  return [...groups.values()].flatMap((group) => {
+    const made = totalCount(podSets.filter(({ labelledGroup }) => labelledGroup?.name === group?.name));
+    return group?.size !== undefined && made > 0 && made < group.size
+      ? [`group ${group.name} waits for ${group.size} pods, and ${owner} runs only ${made} at once`]
+      : [];
+  });
+}
+
+async function quotaWarning(
+  request: AdmissionRequest,
+  kind: WorkloadKind,
+  next: PricedPodSet[],
+): Promise<string | undefined> {
+  const { review, meta } = request;
+  // On an update the old pods will be replaced, so count their room as free, at their highest possible cost.
+  const short = firstShortage(
+    request,
+    next,
+    worstCost(request, await podSetsOf(request, kind, review.oldObject)),
+  );
+  const count = totalCount(next);
+  if (short) {
+    const isGroup = short.consequence === 'Group';
+    const isOneGroup = isGroup && !kind.groupCount && next.every(({ labelledGroup }) => !labelledGroup);
+    const remedy =
+      isOneGroup && firstShortage(request, next, 'all')
+        ? '; that is more than the limit, so ask for less or raise the grant'
+        : '';
+    const consequence = isGroup && count === 1 ? 'Queue' : short.consequence;
+    return `${headline(kind, meta.name, isGroup ? count : count - short.fitting, count)} ${CONSEQUENCES[consequence]}: ${short.shortage}${remedy}`;
+  }
+  const surge = needsSurgePod(review)
+    ? firstShortage(
+        request,
+        next.map((podSet) => ({ ...podSet, count: Math.min(podSet.count, 1) })),
+        new Map(),
+      )
+    : undefined;
+  return surge && surge.consequence !== 'Warn'
+    ? `this rollout will stall, as Deployment ${meta.name} starts a new pod before it stops an old one; set maxSurge: 0 and maxUnavailable: 1, or make room in ${surge.shortage}`
+    : undefined;
+}
+
 /** Warns on apply if a workload's pods will not fit. Without it the author sees success and no pods, because only the workload's controller gets the refusals. */
 export const warnOfWorkload: Rule = async (request) => {
   const { review, meta } = request;
@@ -139,29 +199,10 @@ export const warnOfWorkload: Rule = async (request) => {
   const problems = next.flatMap(({ keyProblems }) => keyProblems);
   if (problems.length > 0) return warned(`its pods will be refused: ${formatProblems(problems)}`);
 
-  // On an update the old pods will be replaced, so count their room as free, at their highest possible cost.
-  const short = firstShortage(
-    request,
-    next,
-    worstCost(request, await podSetsOf(request, kind, review.oldObject)),
+  const aboutQuota = await quotaWarning(request, kind, next);
+  return warned(
+    ...next.flatMap(({ unknownKeys }) => unknownKeys),
+    ...incompleteGroups(next, `${kind.kind} ${meta.name}`),
+    ...(aboutQuota === undefined ? [] : [aboutQuota]),
   );
-  const count = next.reduce((sum, podSet) => sum + podSet.count, 0);
-  if (short) {
-    const lacking = short.consequence === 'Group' ? count : count - short.fitting;
-    return warned(
-      `${headline(kind, meta.name, lacking, count)} ${CONSEQUENCES[short.consequence]}: ${short.shortage}`,
-    );
-  }
-  const surge = needsSurgePod(review)
-    ? firstShortage(
-        request,
-        next.map((podSet) => ({ ...podSet, count: Math.min(podSet.count, 1) })),
-        new Map(),
-      )
-    : undefined;
-  return surge && surge.consequence !== 'Warn'
-    ? warned(
-        `this rollout will stall, as Deployment ${meta.name} starts a new pod before it stops an old one; set maxSurge: 0 and maxUnavailable: 1, or make room in ${surge.shortage}`,
-      )
-    : allowed();
 };
