@@ -14,7 +14,7 @@ import { allowed } from '../response.ts';
  * and generated name. The queue records its own Event for the pods that it steers.
  */
 export const noteSteering: Rule = (request) => {
-  const { review, context, view, meta } = request;
+  const { review, context, meta } = request;
   const changed =
     review.key === POD && parseSubmitted(meta.annotations?.[ANNOTATIONS.submittedSpec])?.['spec.affinity'];
   const after =

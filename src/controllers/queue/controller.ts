@@ -19,6 +19,8 @@ import { WorkloadCache } from './workloads.ts';
 
 /** The longest that planning runs before it lets admissions through, in milliseconds. */
 const TIME_SLICE = 5;
+/** While a long queue drains, a new plan would mostly repeat the last one, and take the processor from its releases. */
+const INTERVAL_WITH_BACKLOG = 1000;
 /** Thousands of pods can start to wait at once, and each should hear why within seconds. */
 const EVENT_RATE = { burst: 200, perSecond: 100 };
 
@@ -35,6 +37,7 @@ export class QueueController implements Controller {
   readonly #dispatcher: Dispatcher;
   readonly #waitingEvents: WaitingEvents;
   #memory = NO_MEMORY;
+  #plannedAt = -Infinity;
   /** Set by `runController`, to ask for a plan when the view has not changed. */
   wake: () => unknown = () => undefined;
 
@@ -53,6 +56,8 @@ export class QueueController implements Controller {
   /** Plans, and starts each step as it is decided. It does not wait for them: one slow release must hold up no other. */
   async reconcile(): Promise<void> {
     const { view, ledger, signal } = this.#leader;
+    if (this.#dispatcher.hasBacklog && view.clock.monotonic() - this.#plannedAt < INTERVAL_WITH_BACKLOG)
+      return;
     const inFlight = this.#dispatcher.beginPlan();
     if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key])) return;
     this.#workloads.refresh();
@@ -81,6 +86,7 @@ export class QueueController implements Controller {
       sliceEnd = view.clock.monotonic() + TIME_SLICE;
     }
     this.#memory = next.value;
+    this.#plannedAt = view.clock.monotonic();
     this.#attempts.keepOnly((key) => attempted.has(key));
     this.#waitingEvents.endPlan((key) => attempted.has(key));
   }

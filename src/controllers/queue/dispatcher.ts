@@ -30,6 +30,11 @@ export class Dispatcher {
     return new Map([...this.#inFlight].map(([key, { action }]) => [key, action]));
   }
 
+  /** Whether any step of the last plan has yet to begin. */
+  get hasBacklog(): boolean {
+    return [...this.#waiting.values()].some((actions) => actions.length > 0);
+  }
+
   add(action: QueueAction): void {
     getOrCreate(this.#waiting, action.namespace, (): QueueAction[] => []).push(action);
     this.#fill(action.namespace);
