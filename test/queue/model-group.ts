@@ -6,6 +6,8 @@ export class ModelGroup {
   /** A run lasts for as long as the group has a live member. */
   run;
   isStopped = false;
+  /** A leader that has yet to see a reservation go still counts on it, so its group may then start in part. */
+  hasLostReservation = false;
   readonly #succeeded = new Set();
   /** The members that are being made, by index. */
   readonly #making = new Set();

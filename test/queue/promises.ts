@@ -55,7 +55,7 @@ export function* brokenByWrite({ sim, limits, groups }, written) {
     if (used > limits[type]) yield `overshoot: ${written.metadata.name} took ${type} to ${used}`;
   }
   const group = groups.get(targetOf(written));
-  const run = group && follow(group, written, objects);
+  const run = group && !group.hasLostReservation && follow(group, written, objects);
   if (!run) return;
   if (!run.hasStarted && written.kind === 'Pod' && sim.get(written) && isLive(written) && !isGated(written)) {
     run.hasStarted = true;
@@ -86,6 +86,8 @@ function waitingUnits({ sim, limits, groups }) {
   for (const pod of sim.all('Pod').filter(isWaiting)) {
     const group = groups.get(targetOf(pod));
     const isLate = group?.pods.some((member) => isLive(member) && !isGated(member)) ?? false;
+    // A pod can be stored after its Job was deleted, and its group then has no size.
+    if (group?.isStopped && group.options.isJob && !isLate) continue;
     const key = group && !isLate ? group : pod;
     units.set(key, { isLate, size: key.size ?? 1, pods: [...(units.get(key)?.pods ?? []), pod] });
   }

@@ -5,7 +5,7 @@ import { faultActions, isRunning, NAMESPACES, succeed, tenantActions } from './a
 import { Leadership } from './leadership.ts';
 import { ModelApi } from './model-api.ts';
 import { brokenByRequest, brokenByWrite, canStillRun, leaks, unreleased } from './promises.ts';
-import { CLAIM, isGroupClaim } from './true-usage.ts';
+import { CLAIM, isGroupClaim, targetOf } from './true-usage.ts';
 
 /**
  * Runs take turns at these. An orderly run is slow but has no faults, and nothing but the queue takes room, so more can
@@ -91,8 +91,11 @@ export async function randomRun(seed) {
   await settle(world, () => [...unreleased(world), ...leaks(world)]);
 
   // Everything that runs now succeeds, again and again, until all that could ever run has.
-  for (const group of world.groups.values()) if (group.run?.hasStarted) group.run.founders.clear();
-  for (const claim of sim.all(CLAIM)) if (!isGroupClaim(claim)) sim.remove(claim);
+  for (const claim of sim.all(CLAIM).filter((one) => !isGroupClaim(one))) {
+    const group = world.groups.get(targetOf(claim));
+    if (group) group.hasLostReservation = true;
+    sim.remove(claim);
+  }
   while (canStillRun(world) || sim.all('Pod').some(isRunning)) {
     for (const one of sim.all('Pod').filter(isRunning)) succeed(world, one);
     await settle(world, () => unreleased(world));
