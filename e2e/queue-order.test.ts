@@ -159,9 +159,13 @@ for (const mode of ['Deny', 'Queue']) {
       await expectUsed(t, ns, 8);
       const edit = (revision, more?) =>
         world.patch(app, { spec: { template: { metadata: { labels: { revision } } }, ...more } });
-      t.match(
-        (await edit('2')).warnings.join(),
+      // The bucket counts holds, so it can be full before the replica that answers has seen the pods.
+      let edits = 0;
+      await eventually(
+        t,
+        async () => (await edit(`try-${++edits}`)).warnings.join(),
         /this rollout will stall.*maxSurge: 0 and maxUnavailable: 1/,
+        'the warning',
       );
       const { warnings } = await edit('3', {
         strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } },
