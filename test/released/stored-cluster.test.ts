@@ -68,7 +68,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
       [],
     );
     t.strictSame(
-      plans.flatMap(({ released }) => released),
+      plans.flatMap(({ obsolete }) => obsolete),
       [],
     );
   });
