@@ -3,7 +3,7 @@ import { withValue } from '../api/patch.ts';
 import { pod as podSchema } from '../api/pod.ts';
 import { POD } from '../api/resource.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
-import { workloadKindOf } from '../api/workload-kinds.ts';
+import { totalCount, workloadKindOf } from '../api/workload-kinds.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
 import { demandOf } from '../quota/demand.ts';
 import { podsOf } from '../quota/workload.ts';
@@ -57,10 +57,5 @@ export async function readGroupSize(
   { size = 1, workload }: GroupRef,
 ): Promise<number> {
   const info = workload && (await readWorkload(reads, namespace, workload));
-  return info && 'podSets' in info
-    ? Math.max(
-        1,
-        info.podSets.reduce((sum, { count }) => sum + count, 0),
-      )
-    : size;
+  return info && 'podSets' in info ? Math.max(1, totalCount(info.podSets)) : size;
 }

@@ -8,6 +8,9 @@ export interface PodSet {
   template: Path;
 }
 
+export const totalCount = (podSets: readonly { count: number }[]): number =>
+  podSets.reduce((sum, { count }) => sum + count, 0);
+
 export interface WorkloadKind extends Resource {
   /** The pods of one group: those that the workload wants now, without any that have succeeded for good. */
   podSets(object: JsonObject): PodSet[];

@@ -1,6 +1,7 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
 import { LABELS, QUOTA_GATE } from '../api/keys.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
+import { totalCount } from '../api/workload-kinds.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
@@ -79,7 +80,7 @@ export function lineUp(
     return { topic: 'reading', message: `waiting to read ${describeGroup(ref)}`, isOftenBrief: true };
   if (workload && 'error' in workload)
     return { topic: 'workload', message: workload.error, isOftenBrief: true };
-  const declared = workload ? workload.podSets.reduce((sum, { count }) => sum + count, 0) : (ref.size ?? 1);
+  const declared = workload ? totalCount(workload.podSets) : (ref.size ?? 1);
   if (declared === 0)
     return { topic: 'size', message: `${describeGroup(ref)} wants no pods now`, isOftenBrief: true };
   const ungrouped = ungroupedPodsOf(pods, snapshot);

@@ -10,7 +10,7 @@ import { pod } from '../../api/pod.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import { objectKey, POD } from '../../api/resource.ts';
 import type { GroupRef } from '../../api/terms.ts';
-import { WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
+import { totalCount, WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { demandOf } from '../../quota/demand.ts';
 import { fit, type FitCandidate, type RoomByAccount } from '../../quota/fitting.ts';
 import { totalsByAccount } from '../../quota/price.ts';
@@ -80,8 +80,6 @@ async function podSetsOf(request: AdmissionRequest, kind: WorkloadKind, object: 
   }
   return podSets;
 }
-
-const totalCount = (podSets: readonly PricedPodSet[]) => podSets.reduce((sum, { count }) => sum + count, 0);
 
 /** The most that these pods can cost, by account key. */
 function worstCost({ view, context }: AdmissionRequest, podSets: readonly PricedPodSet[]): Amounts {

@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
-import { ApiError, ignoreCodes } from '../../kube/api-error.ts';
+import { hasCode, ignoreCodes, type ApiError } from '../../kube/api-error.ts';
 import type { Evict } from '../../queue/steps.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
@@ -51,7 +51,7 @@ export async function evict(
       if (!(await (isGroup ? ignoreCodes(send(pod, {}, false), 404, 409) : send(pod, unchanged, false))))
         continue;
     } catch (error) {
-      if (!(error instanceof ApiError) || error.code !== 429) throw error;
+      if (!hasCode(error, 429)) throw error;
       refusal = error;
       continue;
     }
