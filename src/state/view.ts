@@ -62,7 +62,7 @@ export class View implements QuotaReader {
   /** Called after every change, once charges have been brought up to date. */
   readonly listeners = new Set<() => void>();
 
-  readonly #indexers: ReadonlyMap<string, Indexer>;
+  readonly #indexers = new Map<string, Indexer[]>();
   #stale = nothingStale();
 
   constructor(
@@ -95,7 +95,7 @@ export class View implements QuotaReader {
       this.unallocated,
     );
     this.bindings = new BindingTracker(this.inventory, this.usage, clock);
-    this.#indexers = this.#createIndexers();
+    for (const [kind, indexer] of this.#createIndexers()) this.addIndexer(kind, indexer);
   }
 
   get policies(): PolicySet {
@@ -146,13 +146,17 @@ export class View implements QuotaReader {
     return new TallyWithHolds(this.usage.tally(account)).room(chargeKey, this.limit(account).amount);
   }
 
+  /** Gives an indexer every object of a kind. Call it before the kind is watched. */
+  addIndexer(kind: string, indexer: Indexer): void {
+    getOrCreate(this.#indexers, kind, () => []).push(indexer);
+  }
+
   /** Returns the cache of a kind, and creates it if the view has none. */
   addKind(kind: string): KindCache {
     return getOrCreate(this.kinds, kind, () => {
-      const indexer = this.#indexers.get(kind);
       const governable = kind === QUOTA_CLAIMS.key || !kind.endsWith(`.${QUOTA_CLAIMS.group}`);
       return new KindCache(
-        [...(indexer ? [indexer] : []), ...(governable ? [this.usage.indexer(kind)] : [])],
+        [...(this.#indexers.get(kind) ?? []), ...(governable ? [this.usage.indexer(kind)] : [])],
         {
           clock: this.clock,
           revisions: () => this.policies.creationPolicies.get(kind)?.map(({ revision }) => revision) ?? [],
