@@ -4,6 +4,8 @@ import { delimiter, join } from 'node:path';
 import { KubeConfig } from '../api/client-node.ts';
 import { messageOf } from '../api/object.ts';
 
+export type ClientConfig = KubeConfig;
+
 export interface ConfigOptions {
   kubeconfig?: string;
   context?: string;
