@@ -3,6 +3,7 @@ import { amount, amountsOf, consumer, resourceType } from './fields.ts';
 import { ANNOTATIONS, LABELS } from './keys.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { parseJson, type Metadata } from './object.ts';
+import { isVersion, type ResourceVersion } from './resource-version.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 
 export const QUOTA_CLAIMS = defineKind({
@@ -74,10 +75,12 @@ export const isGroupClaim = ({ metadata }: { metadata: Metadata }): boolean =>
   metadata.labels?.[LABELS.groupClaim] === 'true';
 
 /** The value of `berth.dev/group-state`. A view whose pods are older than `podsVersion` may lack members. */
-const groupState = z.object({
+const storedGroupState = z.object({
   /** Which run of the group the claim is for. */
   instance: z.string().optional(),
   /** The newest resourceVersion among the pods that the claim was sized for. */
+  podsResourceVersion: z.string().refine(isVersion).optional(),
+  /** The same as a number, which rounds a large one. Format 2 has only this, and its readers require it. */
   podsVersion: z.number(),
   /** The uid of one of those pods. */
   firstPod: z.string().optional(),
@@ -86,10 +89,23 @@ const groupState = z.object({
   preemptible: z.literal(true).optional(),
   user: z.string().optional(),
 });
-export type GroupState = z.infer<typeof groupState>;
+export type GroupState = Omit<z.infer<typeof storedGroupState>, 'podsVersion' | 'podsResourceVersion'> & {
+  podsVersion: ResourceVersion;
+};
 
-export const groupStateOf = ({ metadata }: QuotaClaim): GroupState =>
-  parseJson(groupState, metadata.annotations?.[ANNOTATIONS.groupState]) ?? { podsVersion: 0 };
+export function groupStateOf({ metadata }: QuotaClaim): GroupState {
+  const stored = parseJson(storedGroupState, metadata.annotations?.[ANNOTATIONS.groupState]);
+  if (!stored) return { podsVersion: 0n };
+  const { podsResourceVersion, podsVersion, ...state } = stored;
+  return { ...state, podsVersion: BigInt(podsResourceVersion ?? Math.trunc(podsVersion)) };
+}
+
+export const encodeGroupState = ({ podsVersion, ...state }: GroupState): string =>
+  JSON.stringify({
+    ...state,
+    podsVersion: Number(podsVersion),
+    podsResourceVersion: String(podsVersion),
+  } satisfies z.infer<typeof storedGroupState>);
 
 /** A closed group's claim holds nothing. It records that the rest of the group is to be evicted. */
 export const CLOSED = 'Closed';

@@ -1,10 +1,11 @@
 import { metadataOf, type JsonObject } from '../api/object.ts';
+import { larger } from '../api/quantity.ts';
 import { grantedCondition, QUOTA_CLAIMS } from '../api/quota-claim.ts';
+import { versionOf } from '../api/resource-version.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import { mergeConditions } from '../api/status.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
 import { backoff } from '../kube/clock.ts';
-import { versionOf } from '../kube/reflector.ts';
 import type { ChargeChange } from '../quota/charge-change.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
 import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
@@ -38,7 +39,7 @@ export class QuotaClaimWriter implements Controller {
    * The resourceVersion of the last write. Planning waits for the view to reach it, or a quota claim would be
    * written twice.
    */
-  #writtenVersion = 0;
+  #writtenVersion = 0n;
 
   constructor(private readonly leader: LeaderContext) {
     const { view, signal, metrics } = leader;
@@ -177,6 +178,6 @@ export class QuotaClaimWriter implements Controller {
   }
 
   #noteWritten(written: JsonObject): void {
-    this.#writtenVersion = Math.max(this.#writtenVersion, versionOf(written));
+    this.#writtenVersion = larger(this.#writtenVersion, versionOf(written));
   }
 }

@@ -1,5 +1,6 @@
 import { describeAwaitedSelectors } from '../admission/response.ts';
 import { grantedCondition, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
+import { compareVersions } from '../api/resource-version.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { describePolicy, governs } from '../quota/compiled-policy.ts';
@@ -101,7 +102,7 @@ export function reservationController(leader: LeaderContext): Controller {
       const created = ({ handWritten }: { handWritten?: QuotaClaim }) =>
         handWritten?.metadata.creationTimestamp ?? '';
       const records = [...view.quotaClaims.handWritten].sort(
-        (a, b) => compareText(created(a), created(b)) || a.version - b.version,
+        (a, b) => compareText(created(a), created(b)) || compareVersions(a.version, b.version),
       );
       const writes = new Map<string, number>();
       await forEachWhileLeading(leader, records, async ({ handWritten, namespace }) => {

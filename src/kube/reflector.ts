@@ -1,20 +1,18 @@
-import { messageOf, valueAt, type JsonObject } from '../api/object.ts';
+import { messageOf, type JsonObject } from '../api/object.ts';
+import { parseVersion, versionOf, type ResourceVersion } from '../api/resource-version.ts';
 import type { Resource } from '../api/resource.ts';
 import { ApiError, hasCode } from './api-error.ts';
 import type { KubeClient } from './client.ts';
 import { backoff, sleep, type Clock } from './clock.ts';
 import { requestedWait } from './retry-after.ts';
 
-/**
- * Receives the objects that `listAndWatch` reads, like client-go's Store. Versions are resourceVersions, as
- * numbers.
- */
+/** Receives the objects that `listAndWatch` reads, like client-go's Store. */
 export interface ReflectorStore {
   /** Nothing takes effect until `commit`, so a list that fails half way changes nothing. */
-  beginList(): { add(object: JsonObject): void; commit(version: number): void };
+  beginList(): { add(object: JsonObject): void; commit(version: ResourceVersion): void };
   upsert(object: JsonObject): void;
   remove(object: JsonObject): void;
-  bookmark(version: number): void;
+  bookmark(version: ResourceVersion): void;
   /**
    * Called with the error while the kind cannot be listed or watched, and with `undefined` once it can again.
    */
@@ -50,7 +48,7 @@ export interface ReflectorOptions {
    */
   watchSeconds?: number;
   /** The resourceVersion of a list that the store already has. */
-  from?: number;
+  from?: ResourceVersion;
 }
 
 const WATCH_SECONDS = 30;
@@ -60,6 +58,8 @@ export const MAX_SILENCE = 40_000;
 const TRIAL_SECONDS = 1;
 /** Even a short watch needs time to connect. */
 const MIN_TIMEOUT = 5000;
+/** One new list mends a lost resourceVersion. If this many are lost in a row, the store is not following the kind. */
+const MAX_LOST_VERSIONS = 3;
 
 interface Attempt {
   opened: boolean;
@@ -67,9 +67,6 @@ interface Attempt {
   delivered: boolean;
   at: number;
 }
-
-export const versionOf = (object: JsonObject): number =>
-  Number(valueAt(object, ['metadata', 'resourceVersion']));
 
 /**
  * A reflector: lists a kind, then watches it, and retries through every failure. Returns when the signal
@@ -84,6 +81,7 @@ export async function listAndWatch(
   const { clock, signal, namespace, query, watchSeconds = WATCH_SECONDS } = options;
   let version = options.from;
   let failures = 0;
+  let lostVersions = 0;
   // A watch can open and still deliver nothing. So after one fails, the next is a trial: the error is cleared
   // only once it brings an event or ends normally.
   let isOnTrial = false;
@@ -93,10 +91,8 @@ export async function listAndWatch(
     const add = (object: JsonObject) => {
       listing.add(object);
     };
-    const listed = Number(await client.forEach(resource, add, { namespace, query, signal }));
+    const listed = parseVersion(await client.forEach(resource, add, { namespace, query, signal }));
     signal.throwIfAborted();
-    if (Number.isNaN(listed))
-      throw new Error('its resourceVersions are not numbers, so they cannot be compared');
     listing.commit(listed);
     return listed;
   };
@@ -133,10 +129,11 @@ export async function listAndWatch(
         },
         event({ type, object }) {
           signal.throwIfAborted();
-          if (type === 'BOOKMARK') store.bookmark(versionOf(object));
+          const reached = versionOf(object);
+          if (type === 'BOOKMARK') store.bookmark(reached);
           else if (type === 'DELETED') store.remove(object);
           else store.upsert(object);
-          version = versionOf(object);
+          version = reached;
           if (isOnTrial && !attempt.delivered) store.setWatchError(undefined);
           attempt.delivered = true;
         },
@@ -154,13 +151,20 @@ export async function listAndWatch(
       version ??= await list();
       await watch(attempt);
       isOnTrial = false;
+      lostVersions = 0;
     } catch (error) {
       if (hasCode(error, 404)) return;
       leastWait = requestedWait(error);
       // List again if the resourceVersion has been compacted (410), or a restarted API server has not reached
       // it (504).
-      if (hasCode(error, 410) || (attempt.opened && hasCode(error, 504))) version = undefined;
-      else {
+      if (hasCode(error, 410) || (attempt.opened && hasCode(error, 504))) {
+        lostVersions = attempt.delivered ? 1 : lostVersions + 1;
+        if (lostVersions >= MAX_LOST_VERSIONS) {
+          report(error);
+          isOnTrial = true;
+        }
+        version = undefined;
+      } else {
         if (!attempt.opened || (isOnTrial && !attempt.delivered)) report(error);
         isOnTrial = attempt.opened;
       }

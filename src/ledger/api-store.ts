@@ -1,11 +1,12 @@
 import { BUCKETS } from '../api/allowance-bucket.ts';
 import { LABELS } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
+import { larger } from '../api/quantity.ts';
+import { versionOf } from '../api/resource-version.ts';
 import { LABEL_VALUE } from '../api/selector.ts';
 import { hashedName } from '../api/text.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import { METADATA_LIST, NO_MANAGED_FIELDS, type KubeClient } from '../kube/client.ts';
-import { versionOf } from '../kube/reflector.ts';
 import { bucketName } from '../quota/account.ts';
 import type { View } from '../state/view.ts';
 import type { LedgerStore } from './store.ts';
@@ -72,12 +73,12 @@ export function apiStore(client: KubeClient, view: View): LedgerStore {
 
     async versionOf(object) {
       const live = await client.get(resourceOf(object.kind), object, options);
-      return live ? versionOf(live) : 0;
+      return versionOf(live);
     },
 
     async newestVersion(kind) {
-      let newest = 0;
-      const visit = (object: JsonObject) => (newest = Math.max(newest, versionOf(object)));
+      let newest = 0n;
+      const visit = (object: JsonObject) => (newest = larger(newest, versionOf(object)));
       await client.forEach(resourceOf(kind), visit, { accept: METADATA_LIST });
       return newest;
     },

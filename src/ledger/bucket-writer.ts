@@ -1,5 +1,6 @@
 import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
 import { messageOf } from '../api/object.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { backoff, sleep } from '../kube/clock.ts';
 import { requestedWait } from '../kube/retry-after.ts';
@@ -23,7 +24,7 @@ const MAX_REQUESTED_WAIT = 4000;
  * conditional on the resourceVersion.
  */
 export class BucketWriter {
-  cached = missingBucket(0);
+  cached = missingBucket(0n);
   readonly blocks: BlockKeeper;
   readonly #waiting = new Set<PendingRequest>();
   /** When each hold was withdrawn, by its id. */
@@ -69,7 +70,7 @@ export class BucketWriter {
     this.#updateCache(withNewVersion(this.cached, bucket, this.deps.view.clock.monotonic()));
   }
 
-  observeDeletion(version: number): void {
+  observeDeletion(version: ResourceVersion): void {
     this.#updateCache(version >= this.cached.version ? missingBucket(version) : this.cached);
   }
 

@@ -1,6 +1,7 @@
 import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
 import { Interner } from '../api/collections.ts';
 import { parseAmount } from '../api/quantity.ts';
+import { versionOf, type ResourceVersion } from '../api/resource-version.ts';
 import type { Condition } from '../api/status.ts';
 import { sameBlock, type CachedBlock } from './block.ts';
 import { decodeHold } from './hold.ts';
@@ -12,7 +13,7 @@ import type { CachedHold } from './settling.ts';
  */
 export interface CachedBucket {
   stored?: AllowanceBucket;
-  version: number;
+  version: ResourceVersion;
   /** When this version was first seen, on the monotonic clock. */
   at: number;
   holds: readonly CachedHold[];
@@ -47,7 +48,7 @@ function compact({
   };
 }
 
-export const missingBucket = (version: number): CachedBucket => ({
+export const missingBucket = (version: ResourceVersion): CachedBucket => ({
   version,
   at: -Infinity,
   holds: [],
@@ -60,7 +61,7 @@ export const missingBucket = (version: number): CachedBucket => ({
  * older version is ignored.
  */
 export function withNewVersion(old: CachedBucket, stored: AllowanceBucket, at: number): CachedBucket {
-  const version = Number(stored.metadata.resourceVersion);
+  const version = versionOf(stored);
   if (version < old.version || (version === old.version && old.stored)) return old;
   const known = new Map(old.holds.map((cached) => [cached.text, cached]));
   const holds = (stored.status?.holds ?? []).flatMap((text) => {

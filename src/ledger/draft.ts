@@ -1,6 +1,7 @@
 import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
 import { getOrCreate } from '../api/collections.ts';
 import { parseAmount } from '../api/quantity.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import { pluralize } from '../api/text.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
 import { chargeKeyOf, TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
@@ -44,7 +45,7 @@ export interface ReplicaState {
 export class BucketDraft {
   readonly limit: bigint;
   readonly #holds = new Map<string, string>();
-  readonly #watermarks = new Map<string, number>();
+  readonly #watermarks = new Map<string, ResourceVersion>();
   readonly #tally: TallyWithHolds;
   /** Other replicas' blocks. Each counts whole, as nobody else knows how much of it has been used. */
   #blocks: Block[] = [];
@@ -64,7 +65,7 @@ export class BucketDraft {
     for (const kind of [...INPUT_KINDS, ...charging])
       this.#raiseWatermark(kind, watermarkOf(bucket.stored?.status?.watermarks, kind));
     for (const kind of INPUT_KINDS)
-      this.#raiseWatermark(kind, view.kinds.get(kind)?.newestObjectVersion ?? 0);
+      this.#raiseWatermark(kind, view.kinds.get(kind)?.newestObjectVersion ?? 0n);
 
     const now = view.clock.monotonic();
     for (const cached of [...bucket.holds, ...(ownBlock?.holds ?? [])]) {
@@ -188,7 +189,7 @@ export class BucketDraft {
     return mustWait(hold.creator, record, growth, this.limit - this.#tally.total + record.amount);
   }
 
-  #raiseWatermark(kind: string, version: number): void {
-    if (version > (this.#watermarks.get(kind) ?? 0)) this.#watermarks.set(kind, version);
+  #raiseWatermark(kind: string, version: ResourceVersion): void {
+    if (version > (this.#watermarks.get(kind) ?? 0n)) this.#watermarks.set(kind, version);
   }
 }

@@ -1,3 +1,4 @@
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { View } from '../state/view.ts';
 import { BLOCK_EXPIRY, type CachedBlock } from './block.ts';
 import type { LedgerStore } from './store.ts';
@@ -14,7 +15,7 @@ const LIST_INTERVAL = 10_000;
  * counts them all.
  */
 export class ExpiredBlockReclaimer {
-  readonly #newest = new Map<string, { version: number; startedAt: number }>();
+  readonly #newest = new Map<string, { version: ResourceVersion; startedAt: number }>();
   readonly #notBefore = new Map<string, number>();
 
   constructor(
@@ -26,11 +27,11 @@ export class ExpiredBlockReclaimer {
    * If the view counts everything that the block can have admitted, returns the watermarks to write when
    * removing it.
    */
-  reclaimableAt(cached: CachedBlock, kinds: readonly string[]): Map<string, number> | undefined {
-    const versions = new Map<string, number>();
+  reclaimableAt(cached: CachedBlock, kinds: readonly string[]): Map<string, ResourceVersion> | undefined {
+    const versions = new Map<string, ResourceVersion>();
     for (const kind of kinds) {
       const version = this.#versionFor(cached, kind);
-      if (version === undefined || version > (this.view.kinds.get(kind)?.version ?? 0)) return undefined;
+      if (version === undefined || version > (this.view.kinds.get(kind)?.version ?? 0n)) return undefined;
       versions.set(kind, version);
     }
     return versions;
@@ -52,7 +53,7 @@ export class ExpiredBlockReclaimer {
     }
   }
 
-  #versionFor({ since }: CachedBlock, kind: string): number | undefined {
+  #versionFor({ since }: CachedBlock, kind: string): ResourceVersion | undefined {
     const listed = this.#newest.get(kind);
     return listed && listed.startedAt - since >= BLOCK_EXPIRY ? listed.version : undefined;
   }

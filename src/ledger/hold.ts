@@ -1,3 +1,4 @@
+import { isVersion, parseVersion, type ResourceVersion } from '../api/resource-version.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import type { Demand } from '../quota/demand.ts';
 
@@ -7,7 +8,7 @@ export interface Hold extends ObjectRef {
   id: string;
   uid: string;
   /** The version that an update replaces, and 0 for a create. */
-  oldVersion: number;
+  oldVersion: ResourceVersion;
   amount: bigint;
   countsWith?: Demand['countsWith'];
   /** For a create: who would retry it. */
@@ -60,7 +61,7 @@ export function decodeHold(text: string): Hold | undefined {
     refKind,
     refName,
   ] = fields;
-  if (!/^\d+$/.test(oldVersion) || !/^\d+$/.test(amount)) return undefined;
+  if (!isVersion(oldVersion) || !/^\d+$/.test(amount)) return undefined;
   const countsWith =
     refKind !== undefined && refName !== undefined ? { countsWith: { kind: refKind, name: refName } } : {};
   const [, id = first, creator] = /^(.*)@([cu][0-9a-f]{8})$/s.exec(first) ?? [];
@@ -71,7 +72,7 @@ export function decodeHold(text: string): Hold | undefined {
     namespace,
     name,
     uid,
-    oldVersion: Number(oldVersion),
+    oldVersion: parseVersion(oldVersion),
     amount: BigInt(amount),
     ...countsWith,
   };

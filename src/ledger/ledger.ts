@@ -1,9 +1,10 @@
 import { BUCKETS, type AllowanceBucket } from '../api/allowance-bucket.ts';
 import { getOrCreate } from '../api/collections.ts';
 import type { JsonObject } from '../api/object.ts';
+import { versionOf } from '../api/resource-version.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import { sleep } from '../kube/clock.ts';
-import { versionOf, type ReflectorStore } from '../kube/reflector.ts';
+import { type ReflectorStore } from '../kube/reflector.ts';
 import { accountOf, bucketName, isDefaultAccount, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey, ReadonlyTally } from '../quota/tally.ts';

@@ -1,3 +1,4 @@
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { View } from '../state/view.ts';
 import type { Hold } from './hold.ts';
 
@@ -20,7 +21,7 @@ export interface CachedHold {
   /** When this replica first saw it, on its monotonic clock. */
   since: number;
   /** The object's resourceVersion from a live read after the hold time, or 0 if it did not exist. */
-  liveVersion?: number;
+  liveVersion?: ResourceVersion;
 }
 
 /**
@@ -28,11 +29,11 @@ export interface CachedHold {
  * reflect it, or 0 if the write was never stored. An object's absence settles nothing, because the view may
  * not have seen the create yet.
  */
-export function settledAt({ hold, liveVersion }: CachedHold, view: View): number | undefined {
+export function settledAt({ hold, liveVersion }: CachedHold, view: View): ResourceVersion | undefined {
   const entry = view.usage.get(hold);
   if (entry?.uid === hold.uid && entry.version > hold.oldVersion) return entry.version;
   const deletion = view.usage.deletedVersion(hold.uid);
   if (deletion !== undefined) return deletion;
-  const reached = view.kinds.get(hold.kind)?.version ?? 0;
+  const reached = view.kinds.get(hold.kind)?.version ?? 0n;
   return liveVersion !== undefined && liveVersion <= reached ? liveVersion : undefined;
 }

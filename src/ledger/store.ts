@@ -1,4 +1,5 @@
 import type { AllowanceBucket, BucketStatus } from '../api/allowance-bucket.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { ObjectRef } from '../api/resource.ts';
 import type { Account } from '../quota/account.ts';
 import type { View } from '../state/view.ts';
@@ -14,9 +15,9 @@ export interface LedgerStore {
   write(cached: AllowanceBucket, status: BucketStatus): Promise<AllowanceBucket | undefined>;
   delete(cached: AllowanceBucket): Promise<void>;
   /** Reads an object live: its resourceVersion, or 0 if there is none. */
-  versionOf(object: ObjectRef): Promise<number>;
+  versionOf(object: ObjectRef): Promise<ResourceVersion>;
   /** Lists a kind live: the highest resourceVersion of any of its objects, or 0 if there is none. */
-  newestVersion(kind: string): Promise<number>;
+  newestVersion(kind: string): Promise<ResourceVersion>;
 }
 
 /** What one replica's ledger is given. */

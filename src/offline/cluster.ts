@@ -155,7 +155,7 @@ export class OfflineCluster {
       cache.setServed({ ...guessResource(kind), subresources: [] });
       const list = cache.beginList();
       for (const object of this.#objects.get(key)?.values() ?? []) list.add(object);
-      list.commit(++this.#version);
+      list.commit(BigInt(++this.#version));
     }
   }
 }

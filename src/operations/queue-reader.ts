@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { lazy } from '../api/collections.ts';
 import { metadata } from '../api/object.ts';
+import { compareVersions, versionOf } from '../api/resource-version.ts';
 
 import { DISRUPTION_BUDGETS, EVENTS } from '../api/resource.ts';
 import { conditionOf } from '../api/status.ts';
@@ -25,9 +26,7 @@ const queuedEvent = z.object({
 
 /** The message of each pod's latest Event, by its uid. */
 function latestIn(events: z.infer<typeof queuedEvent>[]): Map<string, string> {
-  const inOrder = events.toSorted(
-    (a, b) => Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion),
-  );
+  const inOrder = events.toSorted((a, b) => compareVersions(versionOf(a), versionOf(b)));
   return new Map(inOrder.map(({ involvedObject, message }) => [involvedObject.uid, message]));
 }
 

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { parseVersion } from '../api/resource-version.ts';
 import type { Resource } from '../api/resource.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -26,7 +27,7 @@ export class Sources {
   async fill(resource: Resource, store: ReflectorStore, part: Part = {}): Promise<void> {
     const { client, signal } = this;
     const list = store.beginList();
-    const version = Number(
+    const version = parseVersion(
       await client.forEach(
         resource,
         (object) => {

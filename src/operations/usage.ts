@@ -38,7 +38,7 @@ import type { Sources } from './sources.ts';
 const createsIn = (status: BucketStatus | undefined): Hold[] =>
   (status?.holds ?? [])
     .flatMap((text) => decodeHold(text) ?? [])
-    .filter(({ oldVersion }) => oldVersion === 0);
+    .filter(({ oldVersion }) => oldVersion === 0n);
 
 const isQueued = pod.transform((parsed) => gatesOf(parsed).includes(QUOTA_GATE));
 const withUnattributed = z.object({ status: policyStatus.optional() });

@@ -1,6 +1,6 @@
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
-import { amountToJson, type Amounts } from '../api/quantity.ts';
-import type { GroupState, QuotaClaim } from '../api/quota-claim.ts';
+import { amountToJson, larger, type Amounts } from '../api/quantity.ts';
+import { encodeGroupState, type GroupState, type QuotaClaim } from '../api/quota-claim.ts';
 import { parseKindKey } from '../api/resource.ts';
 import { payerOf } from '../quota/account.ts';
 import { claimAccounts, type PricingContext } from '../quota/price.ts';
@@ -40,14 +40,14 @@ export function desiredGroupClaim(
     ...payer,
     firstPod: queued[0]?.uid,
     ...(queued.length > members.length && { hasSurplus: true }),
-    podsVersion: queued.reduce((newest, { version }) => Math.max(newest, version), 0),
+    podsVersion: queued.reduce((newest, { version }) => larger(newest, version), 0n),
   };
   return {
     metadata: {
       namespace,
       name: groupClaimName({ ...ref, namespace }),
       labels: { [LABELS.groupClaim]: 'true' },
-      annotations: { [ANNOTATIONS.groupState]: JSON.stringify(state) },
+      annotations: { [ANNOTATIONS.groupState]: encodeGroupState(state) },
     },
     spec: { requests: requestsFor(amounts), resourceRef: { apiGroup, kind, name: ref.name } },
   };

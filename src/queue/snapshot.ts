@@ -2,6 +2,7 @@ import type { DisruptionBudget } from '../api/disruption-budget.ts';
 import type { DeviceClaim } from '../api/dra.ts';
 import type { Installation } from '../api/names.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
@@ -66,7 +67,7 @@ export interface QueueSnapshot extends QuotaReader {
   /** Absent while PodDisruptionBudgets cannot be watched. */
   disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
   /** The resourceVersion that the view of pods has reached. */
-  podsVersion: number;
+  podsVersion: ResourceVersion;
   /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
   nodes?: NodeSnapshot;
   groupClaims: readonly QuotaClaim[];

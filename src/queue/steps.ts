@@ -1,6 +1,7 @@
 // What a plan is made of. `key` names the unit: a pod's uid, or a group's object key.
 import type { Consumer } from '../api/fields.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { Charge } from '../quota/price.ts';
@@ -86,7 +87,7 @@ export interface ShrinkGroupClaim {
 export interface DeleteGroupClaim {
   type: 'deleteGroupClaim';
   /** How far the view of pods had come when this was planned. */
-  podsVersion: number;
+  podsVersion: ResourceVersion;
   key: string;
   namespace: string;
   claim: QuotaClaim;

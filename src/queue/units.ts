@@ -1,5 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
+import { compareVersions } from '../api/resource-version.ts';
 import { POD } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
 import type { Demand } from '../quota/demand.ts';
@@ -26,7 +27,7 @@ export interface Unit {
 /** Creation times are whole seconds, so resourceVersions order the pods within one. */
 const oldestFirst = (a: UsageEntry | undefined, b: UsageEntry | undefined): number =>
   compareText(a?.demand.queued?.created ?? '', b?.demand.queued?.created ?? '') ||
-  (a?.version ?? 0) - (b?.version ?? 0);
+  compareVersions(a?.version ?? 0n, b?.version ?? 0n);
 
 const priorityOf = (pod: UsageEntry) => pod.demand.queued?.priority ?? 0;
 

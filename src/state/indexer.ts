@@ -1,4 +1,5 @@
 import type { ObjectIdentity, JsonObject } from '../api/object.ts';
+import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName } from '../api/resource.ts';
 
 /** Keeps what one part of the view needs from the objects of a kind. */
@@ -10,7 +11,7 @@ export interface Indexer<T extends NamespacedName = NamespacedName> {
   read(object: JsonObject, identity: ObjectIdentity): T;
   store(record: T): void;
   /** `version` is a resourceVersion at which the object is known to be gone. */
-  remove(named: NamespacedName, version: number): void;
+  remove(named: NamespacedName, version: ResourceVersion): void;
   listKeys(): NamespacedName[];
 }
 

@@ -1,9 +1,11 @@
 import { identityOf, type JsonObject } from '../api/object.ts';
+import { larger } from '../api/quantity.ts';
+import { versionOf, type ResourceVersion } from '../api/resource-version.ts';
 import { nameKey, type NamespacedName } from '../api/resource.ts';
 import type { ApiError } from '../kube/api-error.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { ServedResource } from '../kube/discovery.ts';
-import { versionOf, type ReflectorStore } from '../kube/reflector.ts';
+import { type ReflectorStore } from '../kube/reflector.ts';
 import type { Indexer } from './indexer.ts';
 
 export interface KindCacheDeps {
@@ -46,12 +48,12 @@ export class KindCache implements ReflectorStore {
   /**
    * The resourceVersion that the cache has reached. A list from a lagging API server can move it backwards.
    */
-  version = 0;
+  version: ResourceVersion = 0n;
   /**
    * The highest resourceVersion of any object. Watermarks use this: every watch reaches it, while an idle
    * watch may never reach a list's or a bookmark's.
    */
-  newestObjectVersion = 0;
+  newestObjectVersion: ResourceVersion = 0n;
   watchError?: ApiError;
   lastHeardAt: number;
   /** The namespaces and names of the stored objects that could not be parsed, and so do not count. */
@@ -86,14 +88,14 @@ export class KindCache implements ReflectorStore {
     const counting = (this.#counting = new Set(this.deps.revisions()));
     const staged = this.indexers.map((indexer) => ({ indexer, records: new Array<NamespacedName>() }));
     const unreadable = new Set<string>();
-    let newest = 0;
+    let newest = 0n;
     return {
       add: (object: JsonObject) => {
         for (const [i, { record }] of this.#read(object, unreadable).entries())
           staged[i]?.records.push(record);
-        newest = Math.max(newest, versionOf(object));
+        newest = larger(newest, versionOf(object));
       },
-      commit: (version: number) => {
+      commit: (version: ResourceVersion) => {
         for (const { indexer, records } of staged) {
           for (const named of missingFrom(records, indexer.listKeys())) indexer.remove(named, version);
           for (const record of records) indexer.store(record);
@@ -118,8 +120,8 @@ export class KindCache implements ReflectorStore {
     this.#advance(version, version);
   }
 
-  bookmark(version: number): void {
-    this.#advance(Math.max(version, this.version), this.newestObjectVersion);
+  bookmark(version: ResourceVersion): void {
+    this.#advance(larger(version, this.version), this.newestObjectVersion);
   }
 
   setWatchError(watchError: ApiError | undefined): void {
@@ -132,12 +134,12 @@ export class KindCache implements ReflectorStore {
   /** Records the result of discovery. A kind that is not served counts as synced, with no objects. */
   setServed(served: ServedResource | null): void {
     this.served = served;
-    if (served) this.hasSynced &&= this.version > 0;
-    else this.beginList().commit(0);
+    if (served) this.hasSynced &&= this.version > 0n;
+    else this.beginList().commit(0n);
     this.setWatchError(served ? this.watchError : undefined);
   }
 
-  #advance(version: number, newest: number): void {
+  #advance(version: ResourceVersion, newest: ResourceVersion): void {
     this.version = version;
     this.newestObjectVersion = newest;
     this.lastHeardAt = this.deps.clock.monotonic();

@@ -1,4 +1,5 @@
 import { ownValue, type StringMap } from '../api/object.ts';
+import { parseVersion, type ResourceVersion } from '../api/resource-version.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Account } from '../quota/account.ts';
 import { governs, type CompiledPolicy } from '../quota/compiled-policy.ts';
@@ -17,8 +18,8 @@ export interface NotSynced {
 
 export type Watermarks = Readonly<StringMap>;
 
-export const watermarkOf = (watermarks: Watermarks | undefined, kind: string): number =>
-  Number(ownValue(watermarks, kind) ?? 0);
+export const watermarkOf = (watermarks: Watermarks | undefined, kind: string): ResourceVersion =>
+  parseVersion(ownValue(watermarks, kind));
 
 /**
  * Reports the first of these kinds that has not been listed, has a failing watch, or is behind its watermark.

@@ -35,7 +35,7 @@ export function queueSnapshotOf(
     mayEvict,
     queued: usage.queued,
     unbound: usage.unbound,
-    podsVersion: view.kinds.get(POD)?.version ?? 0,
+    podsVersion: view.kinds.get(POD)?.version ?? 0n,
     nodes: {
       inventory,
       podsOn: (node) => usage.onNode(node),

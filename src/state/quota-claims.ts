@@ -2,6 +2,7 @@ import { Index, Interner } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import type { JsonObject, StringMap } from '../api/object.ts';
 import { isAutoCreated, isGranted, isGroupClaim, QUOTA_CLAIMS, type QuotaClaim } from '../api/quota-claim.ts';
+import { parseVersion, type ResourceVersion } from '../api/resource-version.ts';
 import { nameKey, objectKey, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import { digest } from '../api/text.ts';
 import { targetOf } from '../quota/quota-claim-name.ts';
@@ -11,7 +12,7 @@ import type { Indexer } from './indexer.ts';
  * What the view keeps of a quota claim. Berth writes one for every charged object, so the record is small.
  */
 export interface QuotaClaimRecord extends NamespacedName {
-  version: number;
+  version: ResourceVersion;
   granted: boolean;
   target?: ObjectRef;
   targetUid?: string;
@@ -56,7 +57,7 @@ export class QuotaClaimIndex {
     return {
       namespace,
       name,
-      version: Number(resourceVersion),
+      version: parseVersion(resourceVersion),
       granted: isGranted(claim),
       target,
       targetUid: claim.spec.resourceRef?.uid,

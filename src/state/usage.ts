@@ -1,5 +1,6 @@
 import { getOrCreate, groupBy, Index, Interner } from '../api/collections.ts';
 import { identityOf, type JsonObject, type ObjectIdentity } from '../api/object.ts';
+import { parseVersion, type ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
@@ -55,7 +56,7 @@ export class UsageIndex extends DemandIndex {
    */
   readonly #entries = new Map<string, Map<string, Map<string, UsageEntry>>>();
   readonly #namespaces = new Interner<string>();
-  readonly #deleted = new Map<string, { version: number; at: number }>();
+  readonly #deleted = new Map<string, { version: ResourceVersion; at: number }>();
 
   constructor(
     private readonly clock: Clock,
@@ -82,7 +83,7 @@ export class UsageIndex extends DemandIndex {
       this.unallocated.forget(old);
       this.#charge(old, FREE);
     };
-    const remove = ({ namespace, name }: NamespacedName, version: number) => {
+    const remove = ({ namespace, name }: NamespacedName, version: ResourceVersion) => {
       const old = this.get({ kind, namespace, name });
       if (!old) return;
       const before = old.price;
@@ -117,7 +118,7 @@ export class UsageIndex extends DemandIndex {
   }
 
   /** The last resourceVersion of an object, if this view saw it deleted recently. */
-  deletedVersion(uid: string): number | undefined {
+  deletedVersion(uid: string): ResourceVersion | undefined {
     return this.#deleted.get(uid)?.version;
   }
 
@@ -139,7 +140,7 @@ export class UsageIndex extends DemandIndex {
   recount(kind: string, object: JsonObject): void {
     const identity = identityOf(object);
     const old = this.get({ kind, ...identity });
-    if (old?.uid === identity.uid && old.version === Number(identity.resourceVersion))
+    if (old?.uid === identity.uid && old.version === parseVersion(identity.resourceVersion))
       this.indexer(kind).store(this.#read(kind, object, identity));
   }
 
@@ -172,7 +173,7 @@ export class UsageIndex extends DemandIndex {
     object: JsonObject,
     { namespace, name, uid, resourceVersion }: ObjectIdentity,
   ): UsageEntry {
-    const version = Number(resourceVersion);
+    const version = parseVersion(resourceVersion);
     const context = this.baseContext();
     const { policies } = context;
     const old = this.get({ kind, namespace, name });
@@ -209,7 +210,7 @@ export class UsageIndex extends DemandIndex {
    * Records a deletion, unless the list that lacks the object is older than the object, and so proves
    * nothing.
    */
-  #noteDeletion(entry: UsageEntry, goneAt: number): void {
+  #noteDeletion(entry: UsageEntry, goneAt: ResourceVersion): void {
     if (goneAt > entry.version)
       this.#deleted.set(entry.uid, { version: entry.version, at: this.clock.monotonic() });
   }

@@ -127,6 +127,7 @@ const field = fc.constantFrom(
   'devices',
   'pods',
   'podsVersion',
+  'podsResourceVersion',
   'policy',
   '__proto__',
   'spec.affinity',
@@ -145,7 +146,7 @@ property(
     for (const read of [localityRequestOf, numaReportOf, groupKeyProblems]) read(metadata);
     parseSubmitted(text);
     cluster.store(pod('a', 'p', { gpus: 1, metadata: { annotations: metadata.annotations } }));
-    return cluster.used() === 1 && Number.isFinite(groupStateOf({ metadata }).podsVersion);
+    return cluster.used() === 1 && typeof groupStateOf({ metadata }).podsVersion === 'bigint';
   },
 );
 
@@ -154,7 +155,7 @@ const hold = fc.record(
   {
     id: fc.uuid(),
     ...{ kind: name, namespace: name, name, uid: name },
-    oldVersion: fc.nat(),
+    oldVersion: fc.bigInt(0n, 2n ** 128n - 1n),
     amount: fc.bigInt(0n, 10n ** 40n),
     countsWith: fc.record({ kind: name, name }, { noNullPrototype: true }),
     creator: fc.stringMatching(/^[cu][0-9a-f]{8}$/),

@@ -163,10 +163,33 @@ t.test('an error stands through a good list, until a watch opens', async (t) => 
   t.strictSame([await end('10'), await open()], [['commit 10', 'WATCH 10'], ['no error']]);
 });
 
-t.test('a list whose version is not a number is not committed', async (t) => {
-  t.strictSame(await (await reflectorAt('listing')).end('opaque'), [
-    'error 0 cannot list pods: its resourceVersions are not numbers, so they cannot be compared',
-  ]);
+t.test('a version of up to 128 bits is watched from to its last digit', async (t) => {
+  for (const version of [1771433134872271011n, 2n ** 128n - 2n]) {
+    const { end, open, event, wait } = await reflectorAt('listing');
+    t.strictSame(await end(String(version)), [`commit ${version}`, `WATCH ${version}`]);
+    await open();
+    await event('ADDED', at(version + 1n, 'a'));
+    await wait(30_000);
+    t.strictSame(await end(), [`WATCH ${version + 1n}`]);
+  }
+});
+
+t.test('a list whose version is not a decimal is reported, and not committed', async (t) => {
+  for (const version of ['opaque', '0x10', '1e3', '-1', ' 1', '1'.repeat(40)])
+    t.strictSame(await (await reflectorAt('listing')).end(version), [
+      `error 0 cannot list pods: the resourceVersion "${version}" is not a decimal of up to 128 bits, so it cannot be compared`,
+    ]);
+});
+
+t.test('a version that is lost after each of three lists is reported, until a watch works', async (t) => {
+  const { fail, wait, end, open, event } = await reflectorAt('watching');
+  const lose = async () => [...(await fail(apiError(410))), ...(await wait(2000))];
+  const watchAgain = async () => (await end('10'), open());
+  t.strictSame([await lose(), await watchAgain()], [['LIST'], ['no error']]);
+  t.strictSame([await lose(), await watchAgain()], [['LIST'], ['no error']]);
+  t.strictSame([await lose(), await watchAgain()], [['error 410 cannot list pods: HTTP 410', 'LIST'], []]);
+  t.strictSame(await event('ADDED', at(11, 'a')), ['upsert a', 'no error']);
+  t.strictSame(await lose(), ['LIST'], 'the count starts again');
 });
 
 t.test('a reflector returns when the kind is no longer served', async (t) => {

@@ -8,7 +8,7 @@ t.test('a hold keeps any text in its fields, and foreign text is no hold', async
     namespace: '',
     name: 'x %2F y',
     uid: 'u',
-    oldVersion: 7,
+    oldVersion: 7n,
     amount: 5n,
     countsWith: { kind: 'Pod', name: 'p' },
   };

@@ -189,7 +189,7 @@ rule('a refusal whose room has come back by the time it is sent is a 429', async
   await sim.ask(a, sized('a', 'filler', 0, 2), { lands: Infinity });
   await sim.run(7000);
   a.stalled.add('ConfigMap');
-  a.view.addKind('ConfigMap').version = 0;
+  a.view.addKind('ConfigMap').version = 0n;
   const result = sim.request(a, sized('a', 'y', 1, 1));
   await sim.run(10);
   a.relist('ConfigMap');

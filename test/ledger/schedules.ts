@@ -5,7 +5,7 @@ import { draClaim, gpus, namespace, ON_A100, ON_H100, pod, range, reservation } 
 import { QUOTA_CLAIM, DRA_CLAIM, gpuPod, granted, sized } from './scenario.ts';
 import { KINDS } from './simulation.ts';
 
-const newNamespace = (sim) => sim.write(namespace(`n${sim.version}`, { team: 'a' })).metadata.name;
+const newNamespace = (sim) => sim.write(namespace(`n${sim.changes}`, { team: 'a' })).metadata.name;
 
 /** Every kind of write and fault, on a few names. */
 export async function mixed(sim, send) {
@@ -31,7 +31,7 @@ export async function mixed(sim, send) {
       { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'r', uid: 'r', controller: true },
     ];
     for (const i of range(3)) {
-      const object = pod('a', `r-${sim.version}-${i}`, {
+      const object = pod('a', `r-${sim.changes}-${i}`, {
         gpus: 1,
         ...ON_A100,
         metadata: { ownerReferences },
@@ -110,7 +110,7 @@ export async function mixed(sim, send) {
     () =>
       pick(sim.replicas).relist(
         pick(['Pod', QUOTA_CLAIM, DRA_CLAIM, 'ConfigMap']),
-        Math.max(20, sim.version - Math.floor(sim.random() * 30)),
+        Math.max(20, sim.changes - Math.floor(sim.random() * 30)),
       ),
     () => createPod(newNamespace(sim)),
     ...range(3).map(() => () => pick(sim.replicas).stall(watched(), pick([500, 5000, 60_000]))),

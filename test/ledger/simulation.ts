@@ -3,10 +3,11 @@ import { setImmediate as flush } from 'node:timers/promises';
 import { admit } from '../../src/admission/admit.ts';
 import { BUCKETS } from '../../src/api/allowance-bucket.ts';
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
+import { larger } from '../../src/api/quantity.ts';
+import { versionOf } from '../../src/api/resource-version.ts';
 import { kindKey, objectKey, parseTypeMeta } from '../../src/api/resource.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { every } from '../../src/kube/clock.ts';
-import { versionOf } from '../../src/kube/reflector.ts';
 import { ampleRoomOnly } from '../../src/ledger/block.ts';
 import { Ledger } from '../../src/ledger/ledger.ts';
 import { refOf } from '../../src/offline/cluster.ts';
@@ -21,9 +22,17 @@ export const WRITE_DEADLINE = 34_000;
 /** ConfigMaps come last, so that the policies on them are known when they are listed. */
 export const KINDS = [...ALWAYS_WATCHED, { group: '', version: 'v1', kind: 'ConfigMap' }];
 
+/**
+ * Runs take turns at where their resourceVersions begin: as on GKE; near the largest; just before they gain a digit;
+ * and as on a new etcd. In all but the last, successive versions are one and the same JavaScript number.
+ */
+const FIRST_VERSIONS = [1771433134872271011n, 2n ** 128n - 10n ** 9n, 10n ** 19n - 60n, 0n];
+
 export class Simulation {
   time = 0;
-  version = 0;
+  /** How many changes there have been. */
+  changes = 0;
+  readonly #firstVersion: bigint;
   readonly random;
   readonly objects = new Map();
   /** Every change, oldest first. */
@@ -42,7 +51,10 @@ export class Simulation {
 
   constructor(seed) {
     this.random = generator(seed);
+    this.#firstVersion = FIRST_VERSIONS[seed % FIRST_VERSIONS.length];
   }
+
+  versionAfter = (changes) => this.#firstVersion + BigInt(changes);
 
   pick = (items) => items[Math.floor(this.random() * items.length)];
 
@@ -76,10 +88,15 @@ export class Simulation {
     const uid = object.metadata.uid ?? `uid-${++this.#ids}`;
     const old = this.get(object);
     const isSameSpec = old?.spec && old.spec === object.spec;
-    const generation = ref.kind === BUCKETS.key ? 1 : isSameSpec ? old.metadata.generation : this.version + 1;
+    const generation = ref.kind === BUCKETS.key ? 1 : isSameSpec ? old.metadata.generation : this.changes + 1;
     const stored = {
       ...object,
-      metadata: { ...object.metadata, uid, generation, resourceVersion: String(++this.version) },
+      metadata: {
+        ...object.metadata,
+        uid,
+        generation,
+        resourceVersion: String(this.versionAfter(++this.changes)),
+      },
     };
     if (deleted) this.objects.delete(objectKey(ref));
     else this.objects.set(objectKey(ref), stored);
@@ -215,19 +232,19 @@ export class Replica {
     this.sim.after(duration, () => (this.#suspended += duration));
   }
 
-  /** Lists a kind as it was at a version, which may be one that the view has passed, and watches from there. */
-  relist(kind, version = this.sim.version) {
+  /** Lists a kind as it was after some changes, which may be fewer than the view has seen, and watches from there. */
+  relist(kind, changes = this.sim.changes) {
     const watch = this.#watches.get(kind);
     const list = watch.sink.beginList();
     const latest = new Map(
       this.sim.history
-        .slice(0, version)
+        .slice(0, changes)
         .filter((change) => change.kind === kind)
         .map((change) => [change.key, change]),
     );
     for (const { object, deleted } of latest.values()) if (!deleted) list.add(object);
-    list.commit(version);
-    watch.version = version;
+    list.commit(this.sim.versionAfter(changes));
+    watch.changes = changes;
     this.notify(kind);
   }
 
@@ -245,12 +262,12 @@ export class Replica {
     const watch = this.#watches.get(kind);
     if (!watch || watch.pending) return;
     watch.pending = true;
-    const upTo = this.sim.version;
+    const upTo = this.sim.changes;
     this.clock.after((this.lag ?? this.sim.lag)(), () => {
       watch.pending = false;
       if (this.stalled.has(kind)) return;
-      for (; watch.version < upTo; watch.version++) {
-        const change = this.sim.history[watch.version];
+      for (; watch.changes < upTo; watch.changes++) {
+        const change = this.sim.history[watch.changes];
         if (change.kind === kind) watch.sink[change.deleted ? 'remove' : 'upsert'](change.object);
       }
       if (this.sim.history.slice(upTo).some((change) => change.kind === kind)) this.notify(kind);
@@ -295,9 +312,8 @@ export class Replica {
       write: (seen, status) =>
         call(() => (unchanged(seen) ? sim.write({ ...type, ...seen, status }) : undefined)),
       delete: (seen) => call(() => unchanged(seen) && sim.remove({ ...type, ...seen })),
-      versionOf: (object) =>
-        call(() => Number(sim.objects.get(objectKey(object))?.metadata.resourceVersion ?? 0)),
-      newestVersion: (kind) => call(() => Math.max(0, ...sim.all(kind).map(versionOf))),
+      versionOf: (object) => call(() => versionOf(sim.objects.get(objectKey(object)))),
+      newestVersion: (kind) => call(() => sim.all(kind).map(versionOf).reduce(larger, 0n)),
     };
   }
 }

@@ -62,7 +62,7 @@ class ModelReplica {
       if (!isDown) for (const event of this.inbox.splice(0)) this.#receive(event);
       view.kinds.get('Pod').setWatchError(isDown ? apiError(500) : undefined);
     }
-    view.kinds.get(DRA_CLAIM).bookmark(0);
+    view.kinds.get(DRA_CLAIM).bookmark(0n);
     this.meter.tick();
     if (!this.recorder || this.round) return;
     this.round = this.recorder

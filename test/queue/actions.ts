@@ -138,7 +138,7 @@ export function faultActions({ sim, leadership }) {
       // The next leader has listed its pods from an API server that lags.
       const successor = sim.replicas.find((replica) => replica !== leadership.term?.replica);
       successor.stall('Pod', pick([5000, 20_000]));
-      successor.relist('Pod', Math.max(1, sim.version - pick([5, 15, 40])));
+      successor.relist('Pod', Math.max(1, sim.changes - pick([5, 15, 40])));
       leadership.crash(leader(), [successor]);
     }),
   ];

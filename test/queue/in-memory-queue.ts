@@ -50,7 +50,7 @@ export function queueWith(...objects) {
     /** Lets time pass, with the watch of pods alive, and then settles. */
     async after(delay) {
       await clock.advance(delay);
-      view.kinds.get('Pod').bookmark(0);
+      view.kinds.get('Pod').bookmark(0n);
       return settle();
     },
     waiting: () => [...view.usage.queued].map(({ name }) => name).sort(),

@@ -1,4 +1,5 @@
 // What must hold in a queue simulation: after every write, and once it is at rest.
+import { versionOf } from '../../src/api/resource-version.ts';
 import { ModelGroup } from './model-group.ts';
 import {
   amountOf,
@@ -92,7 +93,7 @@ function waitingUnits({ sim, limits, groups }) {
     units.set(key, { isLate, size: key.size ?? 1, pods: [...(units.get(key)?.pods ?? []), pod] });
   }
   const ageOf = ({ metadata }) =>
-    Date.parse(metadata.creationTimestamp) * 1e3 + Number(metadata.resourceVersion);
+    Date.parse(metadata.creationTimestamp) * 1e3 + Number(versionOf({ metadata }) - sim.versionAfter(0));
   const priorityOf = ({ pods }) => pods[0].spec.priority ?? 0;
   const oldest = ({ pods }) => Math.min(...pods.map(ageOf));
   return [...units.values()]

@@ -79,7 +79,7 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
         ],
       );
       t.equal(
-        hold.oldVersion === 0,
+        hold.oldVersion === 0n,
         kind === 'Pod',
         'a pod is held as it is created, and a claim as it is granted',
       );

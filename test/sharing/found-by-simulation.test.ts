@@ -42,8 +42,8 @@ t.test("a closed claim is not deleted by a plan that has yet to see its group's 
   const client = { list: async () => [member('train', '20'), member('other', '30')] };
   const confirm = (podsVersion) =>
     confirmMembers({ client }, { key: 'Job.batch/b/train', namespace: 'b', podsVersion });
-  await t.rejects(confirm(19), { code: 409 });
-  await t.resolves(confirm(20));
+  await t.rejects(confirm(19n), { code: 409 });
+  await t.resolves(confirm(20n));
 });
 
 t.test("the hold of a failed release does not make a pod entitled beyond its team's share", async (t) => {

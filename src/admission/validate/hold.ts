@@ -1,4 +1,5 @@
 import { isObject, valueAt } from '../../api/object.ts';
+import { versionOf } from '../../api/resource-version.ts';
 import { POD } from '../../api/resource.ts';
 import { creatorOf } from '../../ledger/slow-start.ts';
 import { describeAccount } from '../../quota/account.ts';
@@ -63,13 +64,12 @@ export async function takeHold(
   charges: Growth[],
 ): Promise<AdmissionResponse> {
   const { view, review, meta, ref } = request;
-  const oldVersion = Number(valueAt(review.oldObject, ['metadata', 'resourceVersion']) ?? 0);
   const verdict = await request.ledger.hold({
     write: {
       ...ref,
       id: review.uid,
       uid: meta.uid,
-      oldVersion,
+      oldVersion: versionOf(review.oldObject),
       countsWith: demand.countsWith,
       ...(!review.oldObject && { creator: creatorOf(review.userInfo.username, meta) }),
     },

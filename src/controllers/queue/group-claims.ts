@@ -1,12 +1,12 @@
 // The writes to a group's claim. Each is conditional on the version that was planned from, and returns the new one.
 import { metadataOf } from '../../api/object.ts';
 import { CLOSED, grantedCondition, QUOTA_CLAIMS, RECLAIMED, type QuotaClaim } from '../../api/quota-claim.ts';
+import { versionOf, type ResourceVersion } from '../../api/resource-version.ts';
 import { objectKey, PODS } from '../../api/resource.ts';
 import { mergeConditions, type ConditionUpdate } from '../../api/status.ts';
 import { termsOf } from '../../api/terms.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
-import { versionOf } from '../../kube/reflector.ts';
 import type { DesiredGroupClaim } from '../../queue/group-claim.ts';
 import type { Evict, ShrinkGroupClaim, DeleteGroupClaim } from '../../queue/steps.ts';
 import { reservationDemand } from '../../quota/demand.ts';
@@ -29,7 +29,7 @@ async function setGranted(
   claim: QuotaClaim,
   condition: ConditionUpdate,
   ...others: ConditionUpdate[]
-): Promise<number> {
+): Promise<ResourceVersion> {
   const context = view.context(claim.metadata.namespace);
   const lineItems =
     context && condition.status === 'True'
@@ -51,7 +51,7 @@ export async function grantGroupClaim(
   deps: Deps,
   { metadata, spec }: DesiredGroupClaim,
   existing: QuotaClaim | undefined,
-): Promise<number> {
+): Promise<ResourceVersion> {
   const { client } = deps;
   const stored = existing
     ? await client.update(QUOTA_CLAIMS, { metadata: { ...manifestOf(existing).metadata, ...metadata }, spec })
@@ -59,7 +59,10 @@ export async function grantGroupClaim(
   return setGranted(deps, QUOTA_CLAIMS.schema.parse(stored), GRANTED);
 }
 
-export async function shrinkGroupClaim(deps: Deps, { claim, requests }: ShrinkGroupClaim): Promise<number> {
+export async function shrinkGroupClaim(
+  deps: Deps,
+  { claim, requests }: ShrinkGroupClaim,
+): Promise<ResourceVersion> {
   const stored = await deps.client.update(QUOTA_CLAIMS, {
     ...manifestOf(claim),
     spec: { ...claim.spec, requests },
@@ -71,7 +74,7 @@ export const closeGroupClaim = (
   deps: Deps,
   claim: QuotaClaim,
   { message, reclaim }: Evict,
-): Promise<number> =>
+): Promise<ResourceVersion> =>
   setGranted(
     deps,
     claim,

@@ -1,9 +1,9 @@
 import pMap from 'p-map';
 import { groupBy } from '../../api/collections.ts';
 import { disruptionBudget } from '../../api/disruption-budget.ts';
+import { versionOf } from '../../api/resource-version.ts';
 import { DISRUPTION_BUDGETS, PODS } from '../../api/resource.ts';
 import { ApiError, hasCode } from '../../kube/api-error.ts';
-import { versionOf } from '../../kube/reflector.ts';
 import { allowedBy, describeBudget, disruptionsOf } from '../../queue/sharing/budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';

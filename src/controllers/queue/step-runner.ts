@@ -1,4 +1,5 @@
 import { isClosed, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { parseVersion, versionOf, type ResourceVersion } from '../../api/resource-version.ts';
 import { PODS, typeMetaOf } from '../../api/resource.ts';
 import { isActive } from '../../queue/groups.ts';
 import type { Evict, PodRelease, QueueAction } from '../../queue/steps.ts';
@@ -28,8 +29,8 @@ export class StepRunner {
   async run(action: QueueAction, isAlone: boolean, passed: Set<string>): Promise<IsVisible> {
     const { leader } = this;
     const { view, client, signal } = leader;
-    const claimsReach = (version: number) => () =>
-      (view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0) >= version;
+    const claimsReach = (version: ResourceVersion) => () =>
+      (view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0n) >= version;
     switch (action.type) {
       case 'release':
         // If another webhook refuses a release that Berth's has admitted, its hold blocks the room for 45 s, and its DRA claims stay charged.
@@ -51,7 +52,7 @@ export class StepRunner {
         const { metadata } = action.claim;
         if (isClosed(action.claim)) await confirmMembers(leader, action);
         await deleteGroupClaim(leader, action.claim);
-        return () => view.quotaClaims.get(metadata)?.version !== Number(metadata.resourceVersion);
+        return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }
       case 'evict':
         return (await evict(leader, action)) ? () => this.#showsEviction(action) : ALREADY_VISIBLE;
@@ -64,9 +65,7 @@ export class StepRunner {
 
   #showsEviction({ others, overdue, openClaim }: Evict): boolean {
     const { usage, quotaClaims } = this.leader.view;
-    const isOpen =
-      openClaim &&
-      quotaClaims.get(openClaim.metadata)?.version === Number(openClaim.metadata.resourceVersion);
+    const isOpen = openClaim && quotaClaims.get(openClaim.metadata)?.version === versionOf(openClaim);
     const hasChanged = (pod: UsageEntry) => {
       const current = usage.get(pod);
       return current?.uid !== pod.uid || (current !== pod && !isActive(current));
