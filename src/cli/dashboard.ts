@@ -22,7 +22,7 @@ export async function dashboard(options: DashboardOptions): Promise<void> {
     throw new Error(
       "the dashboard is not part of Berth's image; run it from the package or a clone, on your own machine",
     );
-  const context = loadConfig(options).getCurrentContext();
+  const context = loadConfig(options).currentContext;
 
   await withClient(options, async (client) => {
     const views = new LiveViews(() => new ClusterReader(client, namespace, warn), systemClock);

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { once, setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
-import type { KubeConfig } from '@kubernetes/client-node';
 import { collectDefaultMetrics } from 'prom-client';
 import { admit } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
@@ -12,6 +11,7 @@ import { runControllers } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
 import { KubeClient } from '../kube/client.ts';
 import { every, sleep, type Clock } from '../kube/clock.ts';
+import type { loadConfig } from '../kube/config.ts';
 import { LeaderElector } from '../kube/leader-election.ts';
 import { listAndWatch } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
@@ -48,7 +48,7 @@ export interface ReplicaOptions extends TlsOptions {
 }
 
 export interface ReplicaDeps {
-  config: KubeConfig;
+  config: ReturnType<typeof loadConfig>;
   installation: Installation;
   clock: Clock;
   log: Logger;
