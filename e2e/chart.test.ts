@@ -124,6 +124,7 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
       agent: { enabled: true },
       tls: { mode: 'cert-manager' },
       networkPolicy: { apiServerCIDRs: ['192.0.2.0/24'] },
+      trustedNamespaces: ['konnectivity', '123'],
       monitoring,
       rbac,
     }),
@@ -138,6 +139,10 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
     PrometheusRule: 1,
     ConfigMap: 1,
   });
+  t.strictSame(
+    objects.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0].args.slice(-2),
+    ['--trusted-namespace=konnectivity', '--trusted-namespace=123'],
+  );
   await world.namespace('berth-system', {});
   const builtIn = objects.filter(
     ({ apiVersion, kind }) => !/coreos|cert-manager/.test(apiVersion) && kind !== 'RoleBinding',

@@ -44,6 +44,10 @@ tls:
   secretName: ''
   caBundle: ''
 
+# Pods may call the webhook only from kube-system, Berth's namespace, the host's network, and these namespaces. Add one
+# that runs a proxy for the API server, such as Konnectivity, and in which only admins can create pods. See SECURITY.md.
+trustedNamespaces: []
+
 # Answer only callers with a client certificate. The API server must be set up to send one: see SECURITY.md.
 clientAuth:
   # A ConfigMap with the key ca.crt.

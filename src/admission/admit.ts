@@ -63,6 +63,11 @@ async function run(
   }
 }
 
+const undecided = (phase: Phase, why: NotSynced): AdmissionResponse =>
+  PHASES[phase].failsClosed
+    ? notSyncedResponse(why)
+    : warned(`Berth passed over this request: ${why.message}`);
+
 /** Answers one AdmissionReview within `timeLeft` milliseconds. */
 export async function admit(
   phase: Phase,
@@ -70,16 +75,12 @@ export async function admit(
   deps: AdmissionDeps,
   timeLeft: number,
 ): Promise<AdmissionResponse> {
-  const { failsClosed } = PHASES[phase];
   const isOwnDeletion = phase === 'advise' && review.operation === 'DELETE' && review.kind.group === GROUP;
   if (review.operation !== 'CREATE' && review.operation !== 'UPDATE' && !isOwnDeletion) return allowed();
   const rule = isOwnDeletion ? warnOfDeletion : PHASES[phase].rule;
   try {
     const result = await run(rule, review, deps, deps.view.clock.monotonic() + timeLeft);
-    if (!('message' in result)) return result;
-    return failsClosed
-      ? notSyncedResponse(result)
-      : warned(`Berth passed over this request: ${result.message}`);
+    return 'message' in result ? undecided(phase, result) : result;
   } catch (error) {
     if (!(error instanceof z.ZodError || error instanceof QuantityError)) throw error;
     // Mutation runs before the API server's own validation, which will reject a malformed object with a
@@ -93,6 +94,23 @@ export async function admit(
             : [{ field: '', message: error.message }],
         );
   }
+}
+
+/**
+ * Answers while Berth cannot tell whether its caller is a tenant's pod. It takes no hold and shows no usage: it only
+ * validates Berth's own kinds, and drops the warnings, which quote limits.
+ */
+export async function admitUnidentified(
+  phase: Phase,
+  review: Review,
+  deps: AdmissionDeps,
+  timeLeft: number,
+  why: NotSynced,
+): Promise<AdmissionResponse> {
+  const grantsQuota = review.key === QUOTA_CLAIMS.key && review.object.status !== undefined;
+  if (!needsNoView(review) || grantsQuota) return undecided(phase, why);
+  const { refusal } = await admit(phase, review, deps, timeLeft);
+  return { refusal };
 }
 
 /** The warning that a probe webhook returns, which proves that the API server reached it. */

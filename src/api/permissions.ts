@@ -57,7 +57,8 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       ),
       // To learn where a custom kind's `scale` keeps its replicas.
       rule('apiextensions.k8s.io', ['customresourcedefinitions'], ['get']),
-      // To check that whoever creates an extended-resource DRA claim is a scheduler, that is, may bind pods.
+      // To check that whoever creates an extended-resource DRA claim is a scheduler, that is, may bind pods,
+      // and that a pod which scrapes teams' metrics may get /metrics.
       rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
       // RBAC cannot narrow `create` by name, but server-side apply creates under the name in its path.
       rule(

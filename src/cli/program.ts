@@ -60,6 +60,11 @@ export function createProgram(): Command {
       'with --client-ca, a common name that may call; by default any',
       repeatable,
     )
+    .option(
+      '--trusted-namespace <name>',
+      "a namespace whose pods may call the webhook and read every metric, besides kube-system and Berth's own",
+      repeatable,
+    )
     .addOption(
       integer('--max-in-flight <count>', 'answer 429 past this many reviews at once', 1000, [1, 100_000]),
     )

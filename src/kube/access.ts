@@ -1,6 +1,7 @@
+import { usernameOf } from '../api/names.ts';
 import { valueAt } from '../api/object.ts';
 import type { PolicyRule } from '../api/permissions.ts';
-import { ACCESS_REVIEWS } from '../api/resource.ts';
+import { ACCESS_REVIEWS, type NamespacedName } from '../api/resource.ts';
 import type { Action } from './api-error.ts';
 import type { CallOptions, KubeClient } from './client.ts';
 
@@ -10,6 +11,12 @@ export interface UserInfo {
   groups?: string[];
   extra?: Record<string, string[]>;
 }
+
+/** A ServiceAccount, with the groups that the API server gives its tokens. */
+export const serviceAccountUser = (account: NamespacedName): UserInfo => ({
+  username: usernameOf(account),
+  groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.namespace}`],
+});
 
 export type NamedAction = Action & { name?: string };
 
@@ -35,7 +42,10 @@ export async function isAllowed(
 ): Promise<boolean> {
   const [resource, subresource] = action.resource.split('/');
   const { username: user, ...identity } = who ?? {};
-  const spec = { user, ...identity, resourceAttributes: { ...action, resource, subresource } };
+  const attributes = action.resource.startsWith('/')
+    ? { nonResourceAttributes: { verb: action.verb, path: action.resource } }
+    : { resourceAttributes: { ...action, resource, subresource } };
+  const spec = { user, ...identity, ...attributes };
   const review = await client.create(who ? ACCESS_REVIEWS : SELF_REVIEWS, { metadata: {}, spec }, options);
   return valueAt(review, ['status', 'allowed']) === true;
 }

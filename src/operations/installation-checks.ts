@@ -3,7 +3,6 @@ import { z } from 'zod';
 import { crdOf } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { KINDS } from '../api/kinds.ts';
-import { usernameOf } from '../api/names.ts';
 import { messageOf, valueAt } from '../api/object.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import {
@@ -16,7 +15,7 @@ import {
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
 import { canonicalJson } from '../api/text.ts';
-import { actionsOf, deniedActions } from '../kube/access.ts';
+import { actionsOf, deniedActions, serviceAccountUser } from '../kube/access.ts';
 import { describeAction, ignoreCodes, ruleFor } from '../kube/api-error.ts';
 import { discover } from '../kube/discovery.ts';
 import { listIfServed } from '../kube/list.ts';
@@ -25,6 +24,7 @@ import { CONTESTED } from '../registration/contest.ts';
 import { FIXED_PROBE } from '../registration/fixed-webhooks.ts';
 import { probe } from '../registration/probe.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
+import { TRUSTED_NAMESPACES } from '../server/callers.ts';
 import { expiryOf } from '../server/renewal.ts';
 import { neededActions } from '../server/self-check.ts';
 import { splitPem } from '../server/x509.ts';
@@ -73,20 +73,15 @@ export const checkPermissions: Check = async (client, installation) => {
         );
     }
   }
-  const username = usernameOf(installation);
-  const groups = [
-    'system:authenticated',
-    'system:serviceaccounts',
-    `system:serviceaccounts:${installation.namespace}`,
-  ];
-  const denied = await deniedActions(client, actions, { username, groups });
+  const user = serviceAccountUser(installation);
+  const denied = await deniedActions(client, actions, user);
   const findings = denied.map((action) =>
     fail(
-      `${username} may not ${describeAction(action)}`,
+      `${user.username} may not ${describeAction(action)}`,
       `add the rule ${ruleFor(action)} to its ${action.namespace ? 'Role' : 'ClusterRole'}`,
     ),
   );
-  return orOk(findings, `${username} has all that it needs`);
+  return orOk(findings, `${user.username} has all that it needs`);
 };
 
 const WEEK = 7 * 86_400_000;
@@ -124,6 +119,13 @@ export const checkCertificates: Check = async (client, { name, namespace }) => {
 
 export const checkWebhook: Check = async (client, { name, namespace }) => {
   const answered = await probe(client, FIXED_PROBE, [FIXED_PROBE]).catch(messageOf);
+  if (typeof answered === 'string' && answered.includes(TRUSTED_NAMESPACES))
+    return [
+      fail(
+        answered,
+        `run helm upgrade with that namespace in ${TRUSTED_NAMESPACES}, if only admins can create pods there`,
+      ),
+    ];
   const remedy = `check that the pods of Deployment ${namespace}/${name} are ready, and that no firewall or NetworkPolicy blocks their webhook port, 8443 by default`;
   return answered === true
     ? [ok('the API server reaches Berth')]

@@ -1,12 +1,16 @@
 import { networkInterfaces } from 'node:os';
 import { fastify } from 'fastify';
 import type { Registry } from 'prom-client';
+import { printable } from '../api/text.ts';
+import { withoutTeams } from '../telemetry/metrics.ts';
 
 export interface HealthOptions {
   /** Why the process should get no traffic, or `undefined` if it should. */
   whyNotReady(): string | undefined;
   registry: Registry;
   beforeScrape?(): void;
+  /** Why a caller may not read the series that name teams. The agent has none, and leaves this out. */
+  whyNoTeamMetrics?(address: string | undefined): Promise<string | undefined>;
 }
 
 /** Liveness, readiness and metrics, over plain HTTP on a port of their own. */
@@ -17,9 +21,13 @@ export function createHealth(options: HealthOptions) {
     const reason = options.whyNotReady();
     return reply.code(reason === undefined ? 200 : 503).send(`${reason ?? 'ok'}\n`);
   });
-  app.get('/metrics', async (_, reply) => {
+  app.get('/metrics', async ({ socket }, reply) => {
+    const { registry } = options;
+    const why = await options.whyNoTeamMetrics?.(socket.remoteAddress);
     options.beforeScrape?.();
-    return reply.type(options.registry.contentType).send(await options.registry.metrics());
+    void reply.type(registry.contentType);
+    if (why === undefined) return registry.metrics();
+    return `# Series that name teams are left out: ${printable(why)}\n${await withoutTeams(registry).metrics()}`;
   });
   return app;
 }

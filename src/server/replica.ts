@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { once, setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { collectDefaultMetrics } from 'prom-client';
-import { admit } from '../admission/admit.ts';
+import { admit, admitUnidentified } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
 import type { AdmissionDeps } from '../admission/request.ts';
 import { BUCKETS } from '../api/allowance-bucket.ts';
@@ -28,7 +28,8 @@ import { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
 import { PermissionLog } from '../telemetry/permission-log.ts';
-import { callerTrust } from './callers.ts';
+import { Callers } from './callers.ts';
+import { callerTrust } from './client-certificates.ts';
 import { closerOf } from './closing.ts';
 import { createHealth, listen } from './health.ts';
 import { reportRefusal, reportSteering, sampleState } from './reporting.ts';
@@ -41,6 +42,7 @@ export interface ReplicaOptions extends TlsOptions {
   address?: string;
   port: number;
   metricsPort: number;
+  trustedNamespace?: string[];
   maxInFlight: number;
   blocks: boolean;
   shutdownDelay: number;
@@ -67,6 +69,7 @@ export class Replica {
   readonly #leaseClient: KubeClient;
   readonly #events: EventRecorder;
   readonly #view: View;
+  readonly #callers: Callers;
   readonly #watches: Watches;
   readonly #ledger: Ledger;
   readonly #meter: Meter;
@@ -92,6 +95,13 @@ export class Replica {
     this.#events = new EventRecorder(this.#client, clock, failures);
     this.#view = new View(installation, clock, log, new Turns(clock));
     this.#meter = new Meter(this.#view);
+    this.#callers = new Callers(options.trustedNamespace ?? [], {
+      view: this.#view,
+      client: this.#client,
+      metrics: this.#metrics,
+      log,
+      failures,
+    });
     this.#watches = new Watches(this.#view, this.#client, log, failures);
     this.#ledger = new Ledger({
       view: this.#view,
@@ -151,12 +161,16 @@ export class Replica {
     };
     return createWebhook({
       admit: async (phase, review, timeLeft) => {
-        const response = await admit(phase, review, deps, timeLeft);
+        const why = this.#callers.whyUnidentified;
+        const response = await (why
+          ? admitUnidentified(phase, review, deps, timeLeft, why)
+          : admit(phase, review, deps, timeLeft));
         reportRefusal(review, response, this.#events, log);
         reportSteering(review, response, this.#events);
         if (response.placed && !review.dryRun) this.#metrics.placements.inc({ alignment: response.placed });
         return response;
       },
+      whyRefused: (address) => this.#callers.whyNoWebhook(address),
       isDraining: () => terminating.aborted,
       maxInFlight: this.options.maxInFlight,
       tls: callerTrust(this.options.clientCa),
@@ -175,6 +189,7 @@ export class Replica {
         return this.#started ? undefined : 'waiting for the first lists';
       },
       registry: this.#metrics.registry,
+      whyNoTeamMetrics: (address) => this.#callers.whyNoTeamMetrics(address),
       beforeScrape: () => {
         sampleState(this.#metrics, this.#view, this.#ledger);
         this.#metrics.missingPermissions.set(this.#permissions.missing.size);

@@ -1,7 +1,7 @@
 import { sleep, type Clock } from '../kube/clock.ts';
 import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
-import type { CallerTrust } from './callers.ts';
+import type { CallerTrust } from './client-certificates.ts';
 import type { CertificateSource } from './certificates.ts';
 import { expiryOf } from './renewal.ts';
 import type { KeyPair } from './x509.ts';

@@ -7,7 +7,7 @@ import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { BundleInjector } from './bundle-injector.ts';
-import { allowOnly, callerTrust } from './callers.ts';
+import { allowOnly, callerTrust } from './client-certificates.ts';
 import { fromDirectory, selfManaged } from './certificates.ts';
 import { expiryOf } from './renewal.ts';
 import { ServingCertificate } from './serving-certificate.ts';

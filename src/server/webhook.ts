@@ -1,5 +1,5 @@
 import type { ServerOptions } from 'node:https';
-import { fastify, type FastifyError, type FastifyRequest } from 'fastify';
+import { fastify, type FastifyError, type FastifyReply, type FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { PHASES, probeWarning, type Phase } from '../admission/admit.ts';
 import { retryLater, unavailable, warned, type AdmissionResponse } from '../admission/response.ts';
@@ -11,6 +11,8 @@ import { MAX_BYTES, parseBody } from './body.ts';
 
 export interface WebhookOptions {
   admit(phase: Phase, review: Review, timeLeft: number): Promise<AdmissionResponse>;
+  /** Why the caller at this address may not call, or `undefined` if it may. */
+  whyRefused(address: string | undefined): string | undefined;
   /** While this is true, each answer closes its connection, so that callers move to other replicas. */
   isDraining(): boolean;
   /** Past this many reviews at once, the rest are told to retry. One namespace may have half of what the others leave. */
@@ -37,6 +39,10 @@ function explain(error: FastifyError): [code: number, message: string] {
   return [error.statusCode ?? 500, error.message];
 }
 
+/** Outside an AdmissionReview, the API server shows its client the message of a Status. */
+const sendStatus = (reply: FastifyReply, code: number, message: string) =>
+  reply.code(code).send({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message });
+
 /**
  * The webhook's routes, not yet listening. HTTP/1.1 only: the API server uses that for a Service,
  * and its many connections spread over replicas where one HTTP/2 connection would not.
@@ -60,6 +66,16 @@ export function createWebhook(options: WebhookOptions) {
     else inFlightByNamespace.delete(namespace);
   };
 
+  const checkCaller = ({ socket }: FastifyRequest, reply: FastifyReply, proceed: () => void) => {
+    const why = options.whyRefused(socket.remoteAddress);
+    if (why === undefined) proceed();
+    else void sendStatus(reply.header('connection', 'close'), 403, why);
+  };
+  // A pod can connect, and start a request, before its address reaches the view. So each request is checked before
+  // its body is read, and again after.
+  app.addHook('onRequest', checkCaller);
+  app.addHook('preHandler', checkCaller);
+
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_: FastifyRequest, body: Buffer) =>
     Promise.resolve(body).then(parseBody),
@@ -72,7 +88,7 @@ export function createWebhook(options: WebhookOptions) {
     const [code, message] = explain(error);
     if (code >= 500) log.error({ err: error }, 'a review failed');
     metrics.verdicts.inc({ phase: 'none', reason: code >= 500 ? 'unavailable' : 'malformed' });
-    return reply.code(code).send({ apiVersion: 'v1', kind: 'Status', status: 'Failure', code, message });
+    return sendStatus(reply, code, message);
   });
 
   const respond = async (phase: Phase, review: Review, timeLeft: number): Promise<AdmissionResponse> => {

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { z } from 'zod';
 import type { Account } from '../quota/account.ts';
 
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
@@ -38,6 +39,11 @@ export function createMetrics(registry = new Registry()) {
     registry,
     admissionSeconds: histogram('admission_duration_seconds', 'Time to answer a review.', SECONDS, ['phase']),
     verdicts: counter('admission_verdicts_total', 'Reviews answered, by outcome.', ['phase', 'reason']),
+    refusedCallers: counter(
+      'refused_callers_total',
+      "Requests from tenants' pods: calls that the webhook refused, and scrapes that got no team's series.",
+      ['port'],
+    ),
     resolutions: counter(
       'existing_claim_resolutions_total',
       "What the leader found when it looked for a charged object's ResourceClaim.",
@@ -130,6 +136,19 @@ export function createMetrics(registry = new Registry()) {
 }
 
 export type Metrics = ReturnType<typeof createMetrics>;
+
+/** A consumer can be a namespace, and a policy is often named for its team. */
+const TEAM_LABELS = ['consumer_name', 'policy'];
+const labelled = z.object({ labelNames: z.array(z.string()).default([]) });
+
+/** The same metrics, less those with a label that can name a team. */
+export function withoutTeams(registry: Registry): Registry {
+  const rest = Registry.merge([registry]);
+  for (const metric of registry.getMetricsAsArray())
+    if (labelled.parse(metric).labelNames.some((label) => TEAM_LABELS.includes(label)))
+      rest.removeSingleMetric(metric.name);
+  return rest;
+}
 
 export function createAgentMetrics(registry = new Registry()) {
   const { counter, gauge } = instruments(registry);

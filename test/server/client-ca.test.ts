@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { waitFor } from '../../src/sandbox/processes.ts';
-import { callerTrust } from '../../src/server/callers.ts';
+import { callerTrust } from '../../src/server/client-certificates.ts';
 import { serveTls } from '../../src/server/tls.ts';
 import { createAuthority, issue } from '../../src/server/x509.ts';
 import { leaderWith } from '../in-memory-leader.ts';

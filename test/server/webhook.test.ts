@@ -12,6 +12,7 @@ function webhook(options = {}) {
   const real = (phase, review) => admit(phase, review, admissionDeps, 0);
   const app = createWebhook({
     admit: real,
+    whyRefused: () => undefined,
     isDraining: () => false,
     maxInFlight: 10,
     metrics: createMetrics(),

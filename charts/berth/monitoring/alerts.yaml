@@ -109,6 +109,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'Something keeps editing {{ $labels.configuration }}, and Berth has backed off, so limits may not be enforced. Its log names the editor.'
+      - alert: BerthCallersRefused
+        expr: sum by (port) (rate(berth_refused_callers_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Berth keeps refusing a pod on its {{ $labels.port }} port. Its log names the pod, and says how to let in a proxy of the API server, or Prometheus.'
       - alert: BerthTaskFailing
         expr: sum by (task) (rate(berth_failures_total[5m])) > 0
         for: 15m

@@ -69,6 +69,9 @@ spec:
             {{- range .Values.clientAuth.commonNames }}
             - {{ printf "--client-name=%s" . | quote }}
             {{- end }}
+            {{- range .Values.trustedNamespaces }}
+            - --trusted-namespace={{ . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
