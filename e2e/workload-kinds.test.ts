@@ -129,7 +129,8 @@ const CUSTOM = {
     spec: {
       replicatedJobs: [
         { name: 'a', replicas: 2, template: { spec: jobSpec(1) } },
-        { name: 'b', template: { spec: jobSpec(2) } },
+        // The JobSet's own `suspend` overrides this one.
+        { name: 'b', template: { spec: { ...jobSpec(2), suspend: true } } },
       ],
     },
     children: (owner) => [jobOf(owner, 'a-0', 1), jobOf(owner, 'a-1', 1), jobOf(owner, 'b-0', 2)],

@@ -75,12 +75,14 @@ const countIndexes = (list: unknown): number =>
 
 /** The smaller of `parallelism` and the completions that remain. `job` is a Job, or a template of one. */
 function jobPods(job: unknown): number {
-  if (valueAt(job, ['spec', 'suspend']) === true) return 0;
   const parallelism = numberAt(job, ['spec', 'parallelism'], 1);
   const done =
     numberAt(job, ['status', 'succeeded'], 0) + countIndexes(valueAt(job, ['status', 'failedIndexes']));
   return Math.min(parallelism, numberAt(job, ['spec', 'completions'], parallelism) - done);
 }
+
+const unsuspendedJobPods = (job: unknown): number =>
+  valueAt(job, ['spec', 'suspend']) === true ? 0 : jobPods(job);
 
 const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
   runsJobs: true,
@@ -106,6 +108,7 @@ const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
       if (jobs > 0) unfinished.add(name);
       if (isLater) later.add(name);
       return {
+        // The controller overwrites each Job's `suspend` with the JobSet's own.
         count: isLater ? 0 : jobs * jobPods(valueAt(object, [...path, 'template'])),
         template: [...path, 'template', 'spec', 'template'],
       };
@@ -210,11 +213,11 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
         numberAt(object, ['metadata', 'generation'], 0),
     }),
     workload('v1 ReplicationController', replicated),
-    workload('batch/v1 Job', { runsJobs: true, ...oneTemplate(jobPods) }),
+    workload('batch/v1 Job', { runsJobs: true, ...oneTemplate(unsuspendedJobPods) }),
     workload('batch/v1 CronJob', {
       runsJobs: true,
       ...oneTemplate(
-        (object) => jobPods(valueAt(object, ['spec', 'jobTemplate'])),
+        (object) => unsuspendedJobPods(valueAt(object, ['spec', 'jobTemplate'])),
         ['spec', 'jobTemplate', 'spec', 'template'],
       ),
     }),

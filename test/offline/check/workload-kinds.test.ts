@@ -47,6 +47,18 @@ t.test('the pods of every workload kind are counted', async (t) => {
     );
 });
 
+t.test("a JobSet's own suspend overrides that of its Jobs, and a CronJob's does not", async (t) => {
+  const job = (suspend) => ({ spec: { suspend, parallelism: 2, template } });
+  const jobSet = (suspend, jobIsSuspended) =>
+    custom('jobset.x-k8s.io/v1alpha2 JobSet', {
+      suspend,
+      replicatedJobs: [{ name: 'j', template: job(jobIsSuspended) }],
+    });
+  t.strictSame(await checked(jobSet(undefined, true)), ['w admitted', 'w-0 admitted 1', 'w-1 admitted 1']);
+  t.strictSame(await checked(jobSet(true, false)), ['w admitted']);
+  t.strictSame(await checked(custom('batch/v1 CronJob', { jobTemplate: job(true) })), ['w admitted']);
+});
+
 t.test('pods that would come to one name each count', async (t) => {
   const objects = [
     custom('batch/v1 Job', { template }),
