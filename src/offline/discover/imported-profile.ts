@@ -5,19 +5,8 @@ import { Profile } from '../../devices/profile.ts';
 
 export const IMPORTED_LABELS = { 'app.kubernetes.io/created-by': 'berth-import' };
 
-/**
- * Whether `berth import` wrote a profile. One without the label is known by its shape: one device, that
- * device's name, and a list of namespaces.
- */
-export function isImported({ metadata, spec }: DeviceProfile): boolean {
-  const [device, ...others] = [...(spec.extendedResources ?? []), ...(spec.deviceClasses ?? [])];
-  const isEarlier =
-    others.length === 0 &&
-    !spec.consumers &&
-    spec.namespaceSelector?.matchExpressions?.[0]?.key === 'kubernetes.io/metadata.name' &&
-    metadata.name === device?.toLowerCase().replace(/[/_]/g, '-');
-  return isEarlier || includesAll(metadata.labels, IMPORTED_LABELS);
-}
+export const isImported = ({ metadata }: DeviceProfile): boolean =>
+  includesAll(metadata.labels, IMPORTED_LABELS);
 
 /** The imported profile of these devices, if there is one, with what it lacks of the discovered one. */
 export function mergedWithImported(
@@ -53,7 +42,7 @@ export function mergedWithImported(
   );
   return {
     ...manifest,
-    metadata: { name: metadata.name, labels: { ...metadata.labels, ...IMPORTED_LABELS } },
+    metadata: { name: metadata.name, labels: metadata.labels },
     spec: {
       ...spec,
       extendedResources: joined('extendedResources'),

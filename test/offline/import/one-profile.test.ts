@@ -85,13 +85,15 @@ t.test('a second import keeps the limits that an admin added to its profile', as
   t.match(noted(again), 'it still limits h100, which no imported grant gives');
 });
 
-t.test("an earlier release's import keeps its name", async (t) => {
+t.test('an imported profile of another name keeps that name', async (t) => {
   const earlier = berth('DeviceProfile', 'nvidia.com-gpu', {
     extendedResources: [GPU],
     namespaceSelector: {
       matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: ['a'] }],
     },
   });
+  t.strictSame(profiles(imported(two, earlier)), [], "without the label, it is the admin's own");
+  earlier.metadata.labels = { 'app.kubernetes.io/created-by': 'berth-import' };
   const again = imported(two, earlier, ...nodes);
   t.strictSame(granted(again), { 'Namespace a': { 'nvidia.com-gpu': 2 } });
   t.match(profiles(discovered(earlier, ...nodes)), [
