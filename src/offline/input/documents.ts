@@ -1,9 +1,9 @@
 import {
   Composer,
-  isCollection,
   isMap,
   isNode,
   isScalar,
+  isSeq,
   Lexer,
   LineCounter,
   parseDocument,
@@ -19,13 +19,17 @@ import {
 import { isObject, messageOf, type Path } from '../../api/object.ts';
 import { MAX_DEPTH } from '../../server/body.ts';
 import { InputError, Mistakes } from './input-error.ts';
-import { strayTextIn } from './stray-text.ts';
+import { assertReadable, strayTextIn } from './stray-text.ts';
 import { type Fault, resolveTree, TOO_DEEP } from './syntax-tree.ts';
 
 /** One YAML or JSON document. `where` gives the file and line of a field. */
 export interface Located<T = unknown> {
   value: T;
   where: (path?: Path) => string;
+}
+
+export interface ParsedDocument extends Located {
+  warnings: string[];
 }
 
 /** How many values aliases may add to a file, besides one for each character. This stops a "billion laughs" input. */
@@ -104,9 +108,9 @@ function offsetOf(document: Document, path: Path): number {
   let offset = document.contents?.range?.[0] ?? 0;
   for (const step of path) {
     const pair = isMap(node)
-      ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step)
+      ? node.items.findLast(({ key }) => isScalar(key) && String(key.value) === step)
       : undefined;
-    node = isCollection(node) ? node.get(step, true) : undefined;
+    node = isSeq(node) ? node.get(step, true) : pair?.value;
     const marker: unknown = pair?.key ?? node;
     if (isNode(marker)) offset = marker.range?.[0] ?? offset;
   }
@@ -140,10 +144,10 @@ function documentsIn(
   at: (line: number) => string,
   mistakes: Mistakes,
   expansion: { left: number },
-): Located[] {
+): ParsedDocument[] {
   const lineCounter = new LineCounter();
   const atOffset = (offset: number) => at(lineCounter.linePos(offset).line);
-  const documents: Located[] = [];
+  const documents: ParsedDocument[] = [];
   let end = 0;
   for (const document of new Composer(OPTIONS).compose(tokensOf(text, lineCounter, atOffset))) {
     const [start, first] = [end, offsetOf(document, [])];
@@ -158,7 +162,7 @@ function documentsIn(
     };
     // Stray text is sought first, as that walks the tree, which resolving may make vast.
     const strays = strayTextIn(document, own, start);
-    const { faults, growth } = resolveTree(document);
+    const { faults, repeatedKeys, growth } = resolveTree(document);
     const errors = strays.length > 0 ? strays : syntaxErrorsIn(document, faults);
     for (const { offset, cause } of errors) mistakes.add(atOffset(offset), cause);
     if (errors.length > 0) continue;
@@ -166,7 +170,8 @@ function documentsIn(
       if (growth > expansion.left)
         throw new Error(`the aliases of this file expand to more than ${MAX_EXPANSION} values`);
       expansion.left -= growth;
-      documents.push({ value: withoutNulls(document.toJS()), where });
+      const warnings = repeatedKeys.map(({ offset, cause }) => `${atOffset(offset)}: ${cause}`);
+      documents.push({ value: withoutNulls(document.toJS()), where, warnings });
     } catch (cause) {
       mistakes.add(where(), messageOf(cause));
     }
@@ -175,7 +180,8 @@ function documentsIn(
 }
 
 /** The documents that can be read. Without `collected`, it throws if any cannot. */
-export function parseDocuments(text: string, name: string, collected?: Mistakes): Located[] {
+export function parseDocuments(text: string, name: string, collected?: Mistakes): ParsedDocument[] {
+  assertReadable(text, name);
   const expansion = { left: MAX_EXPANSION + text.length };
   const mistakes = collected ?? new Mistakes();
   let firstLine = 0;

@@ -1,11 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../api/object.ts';
 import { InputError } from './input-error.ts';
-
-/** In files that were joined end to end, a byte order mark starts each. Its line may still hold the end of the last. */
-const JOINS = { atLineStart: /^\uFEFF+/gm, inLine: /\uFEFF(?=---|[{[#]|apiVersion)/g };
 
 const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
@@ -27,22 +23,11 @@ async function bytesOf(path: string, name: string): Promise<Buffer> {
 
 /** Reads UTF-8, or UTF-16 with a byte order mark, which is what PowerShell's `>` writes. */
 export function decode(bytes: Buffer, name: string): string {
-  const text = legacyHookDecode(bytes)
-    .replace(/\r\n?/g, '\n')
-    .replace(JOINS.atLineStart, '')
-    .replace(JOINS.inLine, '\n');
-  const refuse = (offset: number, cause: string) =>
-    new InputError(`${name}:${text.slice(0, offset).split('\n').length}`, `${cause}; save it as UTF-8`);
-  if (text.includes('\0'))
-    throw refuse(
-      text.indexOf('\0'),
-      'has NUL bytes, as UTF-16 does without a byte order mark at the start of the file',
-    );
-  if (isUtf8(bytes)) return text;
-  // The decoder never fails: it gives U+FFFD for bytes that it cannot read, and reads any two bytes as UTF-16.
-  if (text.includes('\uFFFD')) throw refuse(text.indexOf('\uFFFD'), 'is not UTF-8 or UTF-16 text');
-  if (bytes.includes('apiVersion')) throw refuse(text.length, 'is UTF-16 with UTF-8 joined to it');
-  return text;
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new InputError(name, 'is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8');
+  }
 }
 
 export const nameOf = (path: string): string => (path === '-' ? 'standard input' : path);

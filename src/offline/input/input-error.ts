@@ -26,14 +26,17 @@ export class Mistakes {
   /** Throws any other error again. */
   take(error: unknown): void {
     if (!(error instanceof InputError)) throw error;
-    this.#messages.add(error.message);
+    for (const line of error.message.split('\n')) this.#messages.add(line);
   }
 
-  /** The error has a line for each mistake, in order of file and line. */
+  /** In order of file and line. */
+  get messages(): string[] {
+    return [...this.#messages].sort(byPlace.compare);
+  }
+
+  /** The error has a line for each mistake. */
   toError(): InputError {
-    return Object.assign(new InputError('', ''), {
-      message: [...this.#messages].sort(byPlace.compare).join('\n'),
-    });
+    return Object.assign(new InputError('', ''), { message: this.messages.join('\n') });
   }
 
   throwIfAny(): void {

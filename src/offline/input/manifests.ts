@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { formatPath, isObject, valueAt, type JsonObject, type Path } from '../../api/object.ts';
 import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
 import type { Warn } from '../../telemetry/logger.ts';
-import { parseDocuments, type Located } from './documents.ts';
+import { parseDocuments, type Located, type ParsedDocument } from './documents.ts';
 import { withDraAsV1 } from './dra-versions.ts';
 import { mistakesIn, quantityFix } from './field-check.ts';
 import { nameOf, readText } from './files.ts';
@@ -86,10 +86,12 @@ export function parseInputs(text: string, name: string, warn: Warn, collected?: 
   return inputs;
 }
 
-const inputsOf = (documents: readonly Located[], warn: Warn, mistakes: Mistakes): Input[] =>
-  documents
+function inputsOf(documents: readonly ParsedDocument[], warn: Warn, mistakes: Mistakes): Input[] {
+  for (const text of documents.flatMap(({ warnings }) => warnings)) warn(text);
+  return documents
     .flatMap((document) => objectsIn(document, mistakes))
     .map((input) => checked(input, warn, mistakes));
+}
 
 /** A chart or a Kustomization may hide pods, so to pass one over is worth a warning. */
 function parseFoundFile(text: string, path: string, warn: Warn, { mistakes, note }: FolderOptions): Input[] {
@@ -106,13 +108,18 @@ function parseFoundFile(text: string, path: string, warn: Warn, { mistakes, note
   return [];
 }
 
+interface ReadOptions extends FolderOptions {
+  /** Takes the mistakes inside one document, in place of `mistakes`, which then has only those of whole files. */
+  objectMistakes: Mistakes;
+}
+
 /** Every object in some files and folders, or in standard input for `-`. Without `mistakes`, it throws if there is any. */
 export async function readInputs(
   paths: readonly string[],
   warn: Warn,
-  given: Partial<FolderOptions> = {},
+  given: Partial<ReadOptions> = {},
 ): Promise<Input[]> {
-  const { recursive = false, mistakes = new Mistakes(), note = warn } = given;
+  const { recursive = false, mistakes = new Mistakes(), note = warn, objectMistakes = mistakes } = given;
   const options = { recursive, mistakes, note, warn };
   const files = paths.flatMap((one) => filesAt(one, options));
   if (files.reduce((sum, { size }) => sum + size, 0) > MAX_TOTAL_BYTES)
@@ -128,15 +135,16 @@ export async function readInputs(
       if (path === '-' && paths.length > 1 && !/^[^#\s-]/m.test(text)) warn('standard input holds no object');
       byFile.push(
         isInFolder
-          ? parseFoundFile(text, path, warn, options)
-          : parseInputs(text, nameOf(path), warn, mistakes),
+          ? parseFoundFile(text, path, warn, { ...options, mistakes: objectMistakes })
+          : parseInputs(text, nameOf(path), warn, objectMistakes),
       );
     } catch (error) {
       mistakes.take(error);
     }
   }
   const inputs = byFile.flat();
-  if (inputs.length === 0 && mistakes.isEmpty) mistakes.add(paths.map(nameOf).join(', '), 'holds no object');
+  if (inputs.length === 0 && mistakes.isEmpty && objectMistakes.isEmpty)
+    mistakes.add(paths.map(nameOf).join(', '), 'holds no object');
   if (!given.mistakes) mistakes.throwIfAny();
   return inputs;
 }

@@ -1,5 +1,6 @@
 // What gets into YAML by pasting. The parser's own message would not name it, and some of it even parses.
 import { visit, type Document } from 'yaml';
+import { InputError } from './input-error.ts';
 
 const ODD_SPACE = '[\\u00a0\\u2000-\\u200b\\u202f\\u3000]';
 /** From the start of a line to where its first key or value begins. */
@@ -15,7 +16,21 @@ const STRAYS = [
     cause: 'has a non-breaking or other special space where YAML needs a plain one; type it again',
   },
   { pattern: new RegExp(`${LEAD}(?:[\\w./-]+: +)?\\{\\{`, 'gm'), cause: UNQUOTED_TEMPLATE },
+  { pattern: /\uFEFF/g, cause: 'has a byte order mark, as joined files do; give each file its own -f' },
 ];
+
+/** The parser would not see the lines of a file with these, and could take all of it for one comment. */
+const UNREADABLE = [
+  { pattern: /\0/, cause: 'has NUL bytes, as UTF-16 does without a byte order mark; save it as UTF-8' },
+  { pattern: /\r(?!\n)/, cause: 'has a line that ends in a lone CR; save it with LF or CRLF line endings' },
+];
+
+export function assertReadable(text: string, name: string): void {
+  for (const { pattern, cause } of UNREADABLE) {
+    const offset = text.search(pattern);
+    if (offset >= 0) throw new InputError(`${name}:${text.slice(0, offset).split('\n').length}`, cause);
+  }
+}
 
 /** The first stray text of each sort in one document, which starts at `start`. Quoted and block text may hold anything. */
 export function strayTextIn(
