@@ -2,6 +2,7 @@ import { listSome } from '../api/text.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { readQuotas } from '../offline/import/cluster-quotas.ts';
 import { convertQuotas } from '../offline/import/quotas.ts';
+import { Mistakes } from '../offline/input/input-error.ts';
 import { readInputs, type Input } from '../offline/input/manifests.ts';
 import { withClient } from './cluster.ts';
 import { printManifests, type OutputOptions } from './output.ts';
@@ -16,10 +17,11 @@ const fromCluster = (options: ImportOptions): Promise<Input[]> =>
   );
 
 export async function importQuotas(options: ImportOptions): Promise<void> {
+  const objectMistakes = new Mistakes();
   const inputs = await (options.filename
-    ? readInputs(options.filename, warn, { recursive: options.recursive, note })
+    ? readInputs(options.filename, warn, { recursive: options.recursive, note, objectMistakes })
     : fromCluster(options));
-  const { manifests, notes } = convertQuotas(inputs, options.namespace ?? 'default');
+  const { manifests, notes } = convertQuotas(inputs, options.namespace ?? 'default', objectMistakes);
   const isPartial = !options.filename && !options.allNamespaces;
   if (manifests.length === 0) {
     notes.forEach(warn);

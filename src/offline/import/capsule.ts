@@ -3,13 +3,12 @@ import { metadataOf, ownValue } from '../../api/object.ts';
 import { kindKey, RESOURCE_QUOTAS } from '../../api/resource.ts';
 import { LABEL_VALUE } from '../../api/selector.ts';
 import { listSome } from '../../api/text.ts';
-import { InputError } from '../input/input-error.ts';
 import type { Input } from '../input/manifests.ts';
 import { inputsOf, type Conversion } from './conversion.ts';
 import { GLOBAL_QUOTAS, TENANTS } from './kinds.ts';
 import { labelled, selected, type Limit } from './limit.ts';
 import { limitsOfQuota, quotaSpec } from './native.ts';
-import { objectName, readSource, selector } from './reading.ts';
+import { objectName, readSources, selector, type Source } from './reading.ts';
 
 /** Capsule puts this on each namespace of a tenant. */
 const TENANT_LABEL = 'capsule.clastix.io/tenant';
@@ -34,13 +33,17 @@ const tenant = z.object({
   namespaceOptions: z.object({}).optional(),
 });
 
-function readTenant(input: Input, conversion: Conversion): Limit[] {
-  const { name, spec, note } = readSource(input, tenant, conversion);
-  if (!LABEL_VALUE.test(name))
-    throw new InputError(
+function limitsOfTenant(
+  { input, name, spec, note }: Source<z.infer<typeof tenant>>,
+  conversion: Conversion,
+): Limit[] {
+  if (!LABEL_VALUE.test(name)) {
+    conversion.mistakes.add(
       input.where(['metadata', 'name']),
       'metadata.name: must be at most 63 characters, as it is the value of a label',
     );
+    return [];
+  }
   for (const key of Object.keys(metadataOf(input.value).annotations ?? {}))
     if (key.startsWith(COUNT_ANNOTATION_PREFIX))
       note(`${key} was not carried over: it needs a ClaimCreationPolicy written by hand`);
@@ -65,8 +68,10 @@ function readTenant(input: Input, conversion: Conversion): Limit[] {
 
 const globalQuota = z.object({ namespaceSelectors: z.array(selector).default([]), quota: quotaSpec });
 
-function readGlobalQuota(input: Input, conversion: Conversion): Limit[] {
-  const { name, spec, note } = readSource(input, globalQuota, conversion);
+function limitsOfGlobalQuota(
+  { name, spec, note }: Source<z.infer<typeof globalQuota>>,
+  conversion: Conversion,
+): Limit[] {
   const { length } = spec.namespaceSelectors;
   if (length !== 1) {
     note(`was not carried over: it has ${length} namespaceSelectors, and a policy takes one`);
@@ -77,8 +82,10 @@ function readGlobalQuota(input: Input, conversion: Conversion): Limit[] {
 }
 
 export const readCapsule = (conversion: Conversion): Limit[] => [
-  ...inputsOf(conversion, TENANTS).flatMap((input) => readTenant(input, conversion)),
-  ...inputsOf(conversion, GLOBAL_QUOTAS).flatMap((input) => readGlobalQuota(input, conversion)),
+  ...readSources(conversion, TENANTS, tenant).flatMap((one) => limitsOfTenant(one, conversion)),
+  ...readSources(conversion, GLOBAL_QUOTAS, globalQuota).flatMap((one) =>
+    limitsOfGlobalQuota(one, conversion),
+  ),
 ];
 
 /** The Tenant or GlobalResourceQuota that Capsule made a quota from, as `Kind name`. */

@@ -32,7 +32,7 @@ export const cohort = z.object({
 });
 export type Cohort = z.infer<typeof cohort>;
 
-export const localQueue = z.object({ clusterQueue: objectName });
+export const localQueue = z.object({ clusterQueue: optionalName });
 
 export const resourceFlavor = z.object({ nodeLabels: stringMap.default({}) });
 

@@ -1,11 +1,11 @@
 // Which namespaces use which ClusterQueue.
 import { matchesSelector, requirementsOf } from '../../api/selector.ts';
-import { inputsOf, type Conversion } from './conversion.ts';
+import type { Conversion } from './conversion.ts';
 import { CLUSTER_QUEUES, LOCAL_QUEUES } from './kinds.ts';
 import { localQueue, type ClusterQueue } from './kueue-kinds.ts';
 import { NAME_LABEL, selected, type Namespaces } from './limit.ts';
 import { namespacesOf, namespacesOfQueues, type QueueNamespaces } from './queue-namespaces.ts';
-import { readSource, type Source } from './reading.ts';
+import { readSources, type Source } from './reading.ts';
 
 type Queue = Source<ClusterQueue>;
 
@@ -15,10 +15,13 @@ const DEFAULT_QUEUE = 'default';
 function usesOf(queues: readonly Queue[], conversion: Conversion) {
   const byName = new Map(queues.map((queue) => [queue.name, queue]));
   const known = new Map(namespacesOf(conversion).map(({ name, labels }) => [name, labels ?? {}]));
-  return inputsOf(conversion, LOCAL_QUEUES)
-    .map((input) => readSource(input, localQueue, conversion, { namespaced: true }))
+  return readSources(conversion, LOCAL_QUEUES, localQueue)
     .sort((a, b) => Number(b.name === DEFAULT_QUEUE) - Number(a.name === DEFAULT_QUEUE))
     .flatMap(({ namespace, spec: { clusterQueue: queue }, note }) => {
+      if (queue === undefined) {
+        note('was not carried over: it names no ClusterQueue');
+        return [];
+      }
       if (!byName.has(queue)) {
         note(`was not carried over: its ClusterQueue ${queue} is not among the inputs`);
         return [];

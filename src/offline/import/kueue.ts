@@ -2,8 +2,8 @@
 import { getOrCreate, groupBy } from '../../api/collections.ts';
 import { smaller } from '../../api/quantity.ts';
 import { isGpuResource } from '../discover/known-devices.ts';
-import { inputsOf, type Conversion } from './conversion.ts';
-import { lineageIn } from './hierarchy.ts';
+import type { Conversion } from './conversion.ts';
+import { hierarchyOf } from './hierarchy.ts';
 import { CLUSTER_QUEUES, COHORTS, FLAVORS } from './kinds.ts';
 import {
   clusterQueue,
@@ -16,15 +16,14 @@ import {
 import { namespacesOfClusterQueues } from './kueue-namespaces.ts';
 import { total, type FlavorQuota, type Limit } from './limit.ts';
 import { measureOfResource } from './measure.ts';
-import { readSource, type Source } from './reading.ts';
+import { readSources, type Source } from './reading.ts';
 
 const nominalOf = (quotas: readonly Quota[]) => total(quotas.map(({ nominalQuota }) => nominalQuota));
 
 /** Returns a function that adds quotas up by flavor. */
 function readFlavors(conversion: Conversion): (quotas: readonly Quota[]) => FlavorQuota[] {
   const labels = new Map(
-    inputsOf(conversion, FLAVORS).map((input) => {
-      const { name, spec, note } = readSource(input, resourceFlavor, conversion);
+    readSources(conversion, FLAVORS, resourceFlavor).map(({ name, spec, note }) => {
       if (Object.keys(spec.nodeLabels).length > 0)
         note("Berth does not add its nodeLabels to pods, so a queue's pods may run on other nodes");
       return [name, spec.nodeLabels];
@@ -42,8 +41,11 @@ function readFlavors(conversion: Conversion): (quotas: readonly Quota[]) => Flav
 
 /** The root cohort of a queue, and all the quota under each root. */
 function readCohorts(queues: readonly Source<ClusterQueue>[], conversion: Conversion) {
-  const cohorts = inputsOf(conversion, COHORTS).map((input) => readSource(input, cohort, conversion));
-  const lineageOf = lineageIn(cohorts, ({ spec }) => spec.parentName ?? spec.parent);
+  const { members: cohorts, lineageOf } = hierarchyOf(
+    readSources(conversion, COHORTS, cohort),
+    ({ spec }) => spec.parentName ?? spec.parent,
+    conversion,
+  );
   const rootOfCohort = (name?: string) => (name === undefined ? undefined : lineageOf(name).at(-1));
   const rootOf = ({ spec }: Source<ClusterQueue>) => rootOfCohort(spec.cohortName ?? spec.cohort);
   for (const { name, spec, note } of cohorts) {
@@ -72,13 +74,21 @@ function readCohorts(queues: readonly Source<ClusterQueue>[], conversion: Conver
 function reachOf(
   own: readonly Quota[],
   pooled: readonly FlavorQuota[],
-): { amount: bigint; borrowing: bigint } {
-  const each = own.map(({ flavor, nominalQuota, borrowingLimit }) => {
-    const inPool = pooled.find(({ name }) => name === flavor)?.amount ?? 0n;
-    const borrowing = borrowingLimit ?? inPool;
-    return { amount: smaller(nominalQuota + borrowing, inPool), borrowing };
+): { amount: bigint; flavors: FlavorQuota[]; borrowing: bigint } {
+  const each = [...groupBy(own, ({ flavor }) => flavor)].flatMap(([name, quotas]) => {
+    const inPool = pooled.find((flavor) => flavor.name === name);
+    if (!inPool) return [];
+    const borrowing = total(quotas.map(({ borrowingLimit }) => borrowingLimit ?? inPool.amount));
+    return [
+      { flavor: { ...inPool, amount: smaller(nominalOf(quotas) + borrowing, inPool.amount) }, borrowing },
+    ];
   });
-  return { amount: total(each.map((one) => one.amount)), borrowing: total(each.map((one) => one.borrowing)) };
+  const flavors = each.map(({ flavor }) => flavor);
+  return {
+    amount: total(flavors.map(({ amount }) => amount)),
+    flavors,
+    borrowing: total(each.map(({ borrowing }) => borrowing)),
+  };
 }
 
 /** A queue's resources are named after Kueue's configuration has been applied, and that is no API object. */
@@ -94,9 +104,7 @@ function noteResources(resources: ReadonlySet<string>, { note }: Conversion): vo
 }
 
 export function readKueue(conversion: Conversion): Limit[] {
-  const queues = inputsOf(conversion, CLUSTER_QUEUES).map((input) =>
-    readSource(input, clusterQueue, conversion),
-  );
+  const queues = readSources(conversion, CLUSTER_QUEUES, clusterQueue);
   const flavorsOf = readFlavors(conversion);
   const { rootOf, quotasByRoot } = readCohorts(queues, conversion);
 
@@ -132,7 +140,7 @@ export function readKueue(conversion: Conversion): Limit[] {
         root === undefined
           ? flavorsOf(own)
           : getOrCreate(pools, `${root} ${resource}`, () => flavorsOf(ofResource(quotasByRoot.get(root))));
-      const { amount, borrowing } = reachOf(own, pooled);
+      const { borrowing, ...reach } = reachOf(own, pooled);
       // All the consumers of a profile that lends need a pool, so a queue with no cohort is its own.
       const pool = {
         kind: COHORTS.kind,
@@ -141,10 +149,15 @@ export function readKueue(conversion: Conversion): Limit[] {
       };
       const lends = root !== undefined || (measure.device !== undefined && hasCohorts);
       const lending = lends
-        ? { pool: { ...pool, flavors: pooled }, share: nominalOf(own), borrowing }
+        ? {
+            pool: { ...pool, flavors: pooled },
+            share: nominalOf(own),
+            flavorShares: flavorsOf(own),
+            borrowing,
+          }
         : undefined;
       const payer = { kind: CLUSTER_QUEUES.kind, name, namespaces };
-      return [{ measure, payer, amount, whenExhausted, flavors: flavorsOf(own), lending }];
+      return [{ measure, payer, ...reach, whenExhausted, lending }];
     });
   });
 }

@@ -68,7 +68,8 @@ export interface Limit {
   amount: bigint;
   whenExhausted: 'Deny' | 'Queue' | 'Warn';
   /** With a pool, what the payer is guaranteed, and what it may borrow. */
-  lending?: { pool: Pool; share: bigint; borrowing: bigint };
+  lending?: { pool: Pool; share: bigint; flavorShares?: FlavorQuota[]; borrowing: bigint };
+  /** The parts of `amount`. */
   flavors?: FlavorQuota[];
 }
 

@@ -5,7 +5,7 @@ import { withValue } from '../../api/patch.ts';
 import { REGISTRATIONS } from '../../api/resource-registration.ts';
 import { PolicyCache } from '../../state/policy-cache.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
-import { NotCarried, type Conversion, type Note } from './conversion.ts';
+import { NotCarried, readEach, type Conversion, type Note } from './conversion.ts';
 import { CONVERTERS } from './milo-kinds.ts';
 import { withoutLeadingDots } from './milo-templates.ts';
 import { miloType, withPayers, withRegistrations } from './milo-types.ts';
@@ -80,6 +80,8 @@ export const isMilo = ({ kind }: Input): boolean => kind.endsWith(`.${MILO.group
 export function convertMilo(conversion: Conversion): JsonObject[] {
   const policyCache = new PolicyCache();
   const inputs = conversion.inputs.filter(isMilo);
-  const manifests = inputs.flatMap((input) => convertOne(input, policyCache, conversion));
+  const manifests = readEach(inputs, conversion, (input) =>
+    convertOne(input, policyCache, conversion),
+  ).flat();
   return withPayers(withRegistrations(manifests, conversion.note), { ...conversion, inputs });
 }

@@ -2,10 +2,10 @@
 import { z } from 'zod';
 import { DEFAULT_INSTALLATION, exemptNamespaces } from '../../api/names.ts';
 import { RESOURCE_QUOTAS } from '../../api/resource.ts';
-import { inputsOf, type Conversion, type Note } from './conversion.ts';
+import { type Conversion, type Note } from './conversion.ts';
 import { labelled, NAME_LABEL, type Limit, type Payer } from './limit.ts';
 import { measureOfQuotaKey } from './measure.ts';
-import { quantities, readSource } from './reading.ts';
+import { quantities, readSources } from './reading.ts';
 import { scopeRequirement, withScopes } from './scopes.ts';
 
 export const quotaSpec = z.object({
@@ -45,8 +45,7 @@ export function limitsOfQuota(
 }
 
 export const readResourceQuotas = (conversion: Conversion): Limit[] =>
-  inputsOf(conversion, RESOURCE_QUOTAS).flatMap((input) => {
-    const { namespace, spec, note } = readSource(input, quotaSpec, conversion, { namespaced: true });
+  readSources(conversion, RESOURCE_QUOTAS, quotaSpec).flatMap(({ namespace, spec, note }) => {
     if (exemptNamespaces(DEFAULT_INSTALLATION).includes(namespace)) {
       note(`was not carried over: Berth never governs ${namespace}`);
       return [];

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { stringMap } from '../../api/object.ts';
-import { inputsOf, type Conversion } from './conversion.ts';
+import type { Conversion } from './conversion.ts';
 import { CLUSTER_QUOTAS } from './kinds.ts';
 import { selected, type Limit } from './limit.ts';
 import { limitsOfQuota, quotaSpec } from './native.ts';
-import { readSource, selector } from './reading.ts';
+import { readSources, selector } from './reading.ts';
 
 /** OpenShift's manual also shows the kind without its group. */
 export const UNGROUPED_CLUSTER_QUOTAS = { ...CLUSTER_QUOTAS, group: '' };
@@ -16,9 +16,8 @@ const clusterQuota = z.object({
 
 export const readClusterQuotas = (conversion: Conversion): Limit[] =>
   [CLUSTER_QUOTAS, UNGROUPED_CLUSTER_QUOTAS]
-    .flatMap((kind) => inputsOf(conversion, kind))
-    .flatMap((input) => {
-      const { name, spec, note } = readSource(input, clusterQuota, conversion);
+    .flatMap((kind) => readSources(conversion, kind, clusterQuota))
+    .flatMap(({ name, spec, note }) => {
       const namespaces = selected(spec.selector.labels ?? undefined, spec.selector.annotations ?? undefined);
       return limitsOfQuota(spec.quota, { kind: CLUSTER_QUOTAS.kind, name, namespaces }, note, conversion);
     });

@@ -70,7 +70,7 @@ function allowancesOf(type: string, layer: Layer, lends: boolean, models?: Flavo
     ...layer.flatMap(({ payer, amount, flavors, lending }) =>
       lending && lends
         ? [
-            ...inEachType(payer, lending.share, flavors),
+            ...inEachType(payer, lending.share, lending.flavorShares),
             { to: payer, type: `${type}/preemptible`, amount: lending.borrowing },
           ]
         : inEachType(payer, amount, flavors),

@@ -1,13 +1,23 @@
 import { z } from 'zod';
 import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES } from '../../api/device-profile.ts';
-import { metadata, type JsonObject } from '../../api/object.ts';
-import { kindKey, NAMESPACES, objectKey, RESOURCE_QUOTAS } from '../../api/resource.ts';
+import { deviceClass, resourceSlice } from '../../api/dra.ts';
+import { metadata, metadataOf, type JsonObject } from '../../api/object.ts';
+import { node } from '../../api/pod.ts';
+import {
+  DEVICE_CLASSES,
+  kindKey,
+  NAMESPACES,
+  NODES,
+  objectKey,
+  RESOURCE_QUOTAS,
+  SLICES,
+} from '../../api/resource.ts';
 import { canonicalJson } from '../../api/text.ts';
-import { HARDWARE_KINDS } from '../discover/inventory.ts';
+import { Mistakes } from '../input/input-error.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
 import { readCapsule, withoutCapsuleCopies } from './capsule.ts';
-import type { Conversion } from './conversion.ts';
+import { readEach, type Conversion } from './conversion.ts';
 import { profilesOf } from './devices.ts';
 import { grantsOf } from './grants.ts';
 import { CONVERTED_KINDS } from './kinds.ts';
@@ -18,11 +28,19 @@ import { Names } from './names.ts';
 import { readResourceQuotas } from './native.ts';
 import { readClusterQuotas, UNGROUPED_CLUSTER_QUOTAS } from './openshift.ts';
 import { policiesOf } from './policies.ts';
-import { assertAcceptable } from './validity.ts';
+import { namespaceName } from './reading.ts';
+import { refusalOf } from './validity.ts';
 import { readVolcano } from './volcano.ts';
 
 /** These hold no quota, but say who pays, and what the devices are. */
-export const CONTEXT_KINDS = [NAMESPACES, DEVICE_PROFILES, ...HARDWARE_KINDS];
+const CONTEXT = [
+  { kind: NAMESPACES, schema: z.object({ metadata: metadata.extend({ name: namespaceName }) }) },
+  { kind: DEVICE_PROFILES, schema: DEVICE_PROFILES.schema },
+  { kind: NODES, schema: node },
+  { kind: SLICES, schema: resourceSlice },
+  { kind: DEVICE_CLASSES, schema: deviceClass },
+];
+export const CONTEXT_KINDS = CONTEXT.map(({ kind }) => kind);
 
 const READ = new Set(
   [RESOURCE_QUOTAS, UNGROUPED_CLUSTER_QUOTAS, ...CONVERTED_KINDS, ...CONTEXT_KINDS].map(kindKey),
@@ -31,10 +49,17 @@ const isRead = (input: Input) => READ.has(input.kind) || isMilo(input);
 
 const withMetadata = z.object({ metadata: metadata.prefault({}) });
 
+/** Leaves out the objects whose metadata has a mistake, and those of the context that have any. */
+const readable = (inputs: readonly Input[], conversion: Conversion): Input[] =>
+  readEach(inputs, conversion, (input) => {
+    parseAs<unknown>(CONTEXT.find(({ kind }) => kindKey(kind) === input.kind)?.schema ?? withMetadata, input);
+    return input;
+  });
+
 /** Of two objects with one name, the last counts, as it would after `kubectl apply`. Of two ResourceQuotas, the least does. */
 function withoutRepeats(inputs: readonly Input[], { note }: Conversion): Input[] {
   const identityOf = (input: Input) => {
-    const { namespace, name } = parseAs(withMetadata, input).metadata;
+    const { namespace, name } = metadataOf(input.value);
     return name && input.kind !== kindKey(RESOURCE_QUOTAS)
       ? objectKey({ kind: input.kind, namespace, name })
       : input;
@@ -50,19 +75,22 @@ function withoutRepeats(inputs: readonly Input[], { note }: Conversion): Input[]
   );
 }
 
-/** Berth's objects for every quota among the inputs. `notes` has all that was not carried over, or was changed on the way. */
-export function convertQuotas(
-  given: readonly Input[],
-  defaultNamespace: string,
-): { manifests: JsonObject[]; notes: string[] } {
+export interface Imported {
+  manifests: JsonObject[];
+  /** All that was not carried over, or was changed on the way. */
+  notes: string[];
+}
+
+function convert(inputs: readonly Input[], defaultNamespace: string, mistakes: Mistakes): Imported {
   const notes = new Set<string>();
   const start: Conversion = {
-    inputs: given,
+    inputs,
     defaultNamespace,
     names: new Names(),
     note: (text) => notes.add(text),
+    mistakes,
   };
-  const distinct = { ...start, inputs: withoutRepeats(given.filter(isRead), start) };
+  const distinct = { ...start, inputs: withoutRepeats(readable(inputs, start), start) };
   const conversion = { ...distinct, inputs: withoutCapsuleCopies(distinct) };
 
   const readers = [readResourceQuotas, readClusterQuotas, readCapsule, readKueue, readVolcano];
@@ -78,10 +106,42 @@ export function convertQuotas(
     ...grantsOf([...profiles.allowances, ...policies.allowances], conversion.names),
     ...convertMilo(conversion),
   ];
-  assertAcceptable(manifests);
+  return { manifests, notes: [...notes] };
+}
+
+/** Converts again if Berth would refuse the result, without each object that it would refuse even alone. */
+function convertAcceptably(inputs: readonly Input[], defaultNamespace: string, mistakes: Mistakes): Imported {
+  const whole = convert(inputs, defaultNamespace, mistakes);
+  if (refusalOf(whole.manifests) === undefined) return whole;
+  const acceptable = inputs.filter((input) => {
+    const refusal = refusalOf(convert([input], defaultNamespace, new Mistakes()).manifests);
+    if (refusal !== undefined) mistakes.add(input.where(), refusal);
+    return refusal === undefined;
+  });
+  const rest = convert(acceptable, defaultNamespace, mistakes);
+  const refusal = refusalOf(rest.manifests);
+  if (refusal !== undefined)
+    throw new Error(`${refusal}; select the namespaces by one label, or import fewer quotas`);
+  return rest;
+}
+
+/**
+ * Berth's objects for every quota among the inputs. `mistakes` has any that were found in reading them. An object with
+ * a mistake is left out, with a note. It is an error only if there is then nothing to import.
+ */
+export function convertQuotas(
+  given: readonly Input[],
+  defaultNamespace: string,
+  mistakes = new Mistakes(),
+): Imported {
+  const inputs = given.filter((input) => isRead(input) && !input.mistakenFields);
+  const { manifests, notes } = convertAcceptably(inputs, defaultNamespace, mistakes);
+  if (manifests.length === 0) mistakes.throwIfAny();
 
   const others = new Set(given.filter((input) => !isRead(input)).map(({ kind }) => kind));
   if (others.size > 0)
-    notes.add(`passed over, as they are no quota that import reads: ${[...others].join(', ')}`);
-  return { manifests, notes: [...notes] };
+    notes.push(`passed over, as they are no quota that import reads: ${[...others].join(', ')}`);
+  // These come last, where they are seen, since each may be a limit that is missing from the output.
+  notes.push(...mistakes.messages.map((text) => `an object was left out: ${text}`));
+  return { manifests, notes };
 }

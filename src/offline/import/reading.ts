@@ -1,21 +1,29 @@
-// How another tool's object is read: a mistake is an error at its line, and a field that is not read is noted.
+// How another tool's object is read: one with a mistake is left out, and a field that is not read is noted.
 import { z } from 'zod';
 import { formatPath, isObject, messageOf, metadata, valueAt, type Path } from '../../api/object.ts';
 import { MAX_AMOUNT, parseAmount } from '../../api/quantity.ts';
+import type { GroupKind } from '../../api/resource.ts';
 import { DNS_SUBDOMAIN, labelSelector, selectorProblems } from '../../api/selector.ts';
 import { parseAs, type Input } from '../input/manifests.ts';
-import type { Conversion, Note } from './conversion.ts';
+import { inputsOf, readEach, type Conversion, type Note } from './conversion.ts';
 
 export const objectName = z
   .string()
   .max(253)
   .regex(DNS_SUBDOMAIN, 'must be a name of lower-case letters, digits, "-" and "."');
 
+export const namespaceName = z
+  .string()
+  .regex(
+    /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/,
+    'must be a name of at most 63 lower-case letters, digits and "-"',
+  );
+
 /** Go's clients write an unset reference as empty text. */
-export const optionalName = z.preprocess(
-  (value) => (value === '' ? undefined : value),
-  objectName.optional(),
-);
+const optional = (name: z.ZodString) =>
+  z.preprocess((value) => (value === '' ? undefined : value), name.optional());
+
+export const optionalName = optional(objectName);
 
 export const quantity = z
   .union([z.string(), z.number()], 'must be a quantity such as 8, 500m or 80Gi')
@@ -67,13 +75,13 @@ export interface Source<T> {
   note: Note;
 }
 
-const sourceMetadata = metadata.extend({ name: objectName, namespace: optionalName });
+const sourceMetadata = metadata.extend({ name: objectName, namespace: optional(namespaceName) });
 
-export function readSource<T>(
+function readSource<T>(
   input: Input,
   schema: z.ZodType<T>,
   conversion: Conversion,
-  { namespaced = false } = {},
+  namespaced: boolean,
 ): Source<T> {
   const { metadata: meta, spec } = parseAs(
     z.object({
@@ -93,3 +101,13 @@ export function readSource<T>(
   noteUnread(input, spec, note);
   return { input, name: meta.name, namespace, spec, note };
 }
+
+/** The objects of one kind whose spec fits the schema. */
+export const readSources = <T>(
+  conversion: Conversion,
+  kind: GroupKind & { namespaced: boolean },
+  schema: z.ZodType<T>,
+): Source<T>[] =>
+  readEach(inputsOf(conversion, kind), conversion, (input) =>
+    readSource(input, schema, conversion, kind.namespaced),
+  );

@@ -2,14 +2,14 @@
 import { z } from 'zod';
 import { groupBy } from '../../api/collections.ts';
 import { metadataOf, ownValue } from '../../api/object.ts';
-import { larger, smaller } from '../../api/quantity.ts';
-import { inputsOf, type Conversion } from './conversion.ts';
-import { lineageIn } from './hierarchy.ts';
+import { formatAmount, larger, smaller } from '../../api/quantity.ts';
+import type { Conversion } from './conversion.ts';
+import { hierarchyOf } from './hierarchy.ts';
 import { VOLCANO_QUEUES } from './kinds.ts';
 import { total, union, type Limit, type Pool } from './limit.ts';
 import { measureOfDeviceClass, measureOfResource, type Measure } from './measure.ts';
 import { namespacesOf, namespacesOfQueues } from './queue-namespaces.ts';
-import { optionalName, quantities, readSource, type Source } from './reading.ts';
+import { optionalName, quantities, readSources, type Source } from './reading.ts';
 
 /** On a namespace, the queue of its workloads that name none. */
 const QUEUE_ANNOTATION = 'scheduling.volcano.sh/queue-name';
@@ -87,16 +87,20 @@ function amountsOf(
     return capability === undefined ? undefined : { amount: capability };
   }
   if (given === undefined) queue.note(`it has only a capability of ${resource}, so all of that is its share`);
+  const guarantee = ownValue(queue.spec.guarantee.resource, resource) ?? 0n;
+  if (guarantee > 0n)
+    queue.note(
+      `Volcano keeps its guarantee of ${formatAmount(guarantee)} ${resource} free, and Berth lends that while it is idle, so its pods may wait for borrowers to be evicted`,
+    );
   const borrowing = capability === undefined ? pool.amount : capability - share;
   return { amount: capability ?? pool.amount, lending: { pool, share, borrowing } };
 }
 
 export function readVolcano(conversion: Conversion): Limit[] {
-  const queues = inputsOf(conversion, VOLCANO_QUEUES).map((input) =>
-    readSource(input, queueSpec, conversion),
-  );
-  const lineageOf = lineageIn(queues, ({ name, spec }) =>
-    name === ROOT ? undefined : (spec.parent ?? ROOT),
+  const { members: queues, lineageOf } = hierarchyOf(
+    readSources(conversion, VOLCANO_QUEUES, queueSpec),
+    ({ name, spec }) => (name === ROOT ? undefined : (spec.parent ?? ROOT)),
+    conversion,
   );
   const parents = new Set([ROOT, ...queues.flatMap(({ name }) => lineageOf(name).slice(1))]);
   const names = new Set(queues.map(({ name }) => name));

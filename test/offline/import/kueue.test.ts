@@ -93,6 +93,30 @@ t.test('flavors that a label tells apart are limited models, and others are adde
   t.match(noted(added), 'the flavors big, small were added up');
 });
 
+t.test('while limits only warn, that of each model includes what the queue could borrow', async (t) => {
+  const objects = [
+    flavor('big', { card: 'h100' }),
+    flavor('small', { card: 'l4' }),
+    queue('vision', { big: [1, 3], small: [2] }, inLab),
+    queue('speech', { big: [5] }, inLab),
+  ];
+  t.match(granted(imported(...objects)), {
+    'ClusterQueue vision': { gpu: 6, 'gpu/big': 4, 'gpu/small': 2 },
+    'ClusterQueue speech': { gpu: 6, 'gpu/big': 6 },
+  });
+  t.strictSame(
+    granted(imported(...objects, local('a', 'vision')))['ClusterQueue vision'],
+    { gpu: 3, 'gpu/big': 1, 'gpu/small': 2, 'gpu/preemptible': 5 },
+    'where the profile lends, each is a share',
+  );
+});
+
+t.test('a LocalQueue that names no ClusterQueue gets a note, and the rest is imported', async (t) => {
+  const result = imported(queue('vision', { any: [1] }), local('a', 'vision'), local('b', undefined));
+  t.strictSame(granted(result), { 'ClusterQueue vision': { gpu: 1 } });
+  t.match(noted(result), 'LocalQueue b/jobs: was not carried over: it names no ClusterQueue');
+});
+
 t.test('a tree of cohorts is one pool, and what that loses is named', async (t) => {
   const cohort = kueue('Cohort');
   const result = imported(
@@ -112,7 +136,7 @@ t.test('a tree of cohorts is one pool, and what that loses is named', async (t) 
   ])
     t.match(noted(result), note);
   t.throws(() => imported(cohort('x', { parentName: 'v' }), cohort('v', { parentName: 'x' })), {
-    message: /^f:12: its parents form a cycle: x, v, x/,
+    message: /^f:5: its parents form a cycle: x, v, x/,
   });
 });
 

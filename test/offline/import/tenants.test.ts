@@ -98,7 +98,7 @@ t.test(
     t.strictSame(await verdicts(result, last, ...pods(['a'], ['a'])), ['admitted', 'refused']);
     t.throws(
       () => imported(...each(257, (i) => ({ labels: { matchLabels: { [`k${i}`]: 'v' } } }))),
-      /need 257 claimcreationpolicies/,
+      /257 claimcreationpolicies are needed/,
     );
   },
 );

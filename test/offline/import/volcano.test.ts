@@ -36,6 +36,20 @@ t.test(
   },
 );
 
+t.test('a guarantee, which Volcano keeps free and Berth lends, gets a note', async (t) => {
+  const { notes } = imported(
+    queue('serve', { deserved: { [GPU]: 6 }, guarantee: { resource: { [GPU]: 2 } } }),
+    queue('train', { deserved: { [GPU]: 6 }, guarantee: { resource: { [GPU]: 0 } } }),
+    ...namespaces,
+  );
+  t.strictSame(
+    notes.filter((text) => text.includes('guarantee')),
+    [
+      'Queue serve: Volcano keeps its guarantee of 2 nvidia.com/gpu free, and Berth lends that while it is idle, so its pods may wait for borrowers to be evicted',
+    ],
+  );
+});
+
 t.test("a parent's capability limits its children together, and 0 cpu is no limit", async (t) => {
   const result = imported(
     queue('research', { capability: { cpu: 3 } }),
