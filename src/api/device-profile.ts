@@ -51,8 +51,10 @@ export const isAttributeName = (name: string): boolean => attributeName.safePars
 /** The type of a profile's condition that says whether its models cover all its hardware. */
 export const MODELS_LISTED = 'ModelsListed';
 
-/** The type of a sharing profile's condition that says whether its pools can honour every team's share at once. */
+/** The type of a sharing profile's condition that says whether its pools can honour every team's share at once, now and later. */
 export const SHARES_FIT = 'SharesFit';
+/** Its reason where the shares fit today, and will not on a later date. */
+export const SHARES_WILL_EXCEED_POOL = 'SharesWillExceedPool';
 
 const sharing = z.object({
   pool: z

@@ -7,7 +7,7 @@ const usage = z.object({
   resourceType,
   used: amount.describe('By the consumer, in every namespace.'),
   limit: amount,
-  isDefault: z.boolean().optional().describe('Whether the limit comes from default grants.'),
+  isDefault: z.boolean().optional().describe('Whether the limit comes from default grants alone.'),
   use: amount
     .optional()
     .describe('For a team under `sharing`: what its firm and preemptible pods hold together.'),

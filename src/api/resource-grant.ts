@@ -17,7 +17,7 @@ export const GRANTS = defineKind({
   description: 'A consumer may use this much. A limit is the sum of the active grants.',
   spec: z.object({
     consumer: consumer.describe(
-      'Who may use it. The name `*` is a default, for each consumer of the kind that has no active grant of its own for a type.',
+      "Who may use it. The name `*` is a default, for each consumer of the kind. A consumer's own grant adds to the default if it has a date, and replaces it if it has none, or an amount of 0.",
     ),
     notBefore: time.describe('When the grant starts to count.'),
     notAfter: time.describe('When the grant stops counting.'),

@@ -1,6 +1,11 @@
 // The checks of `berth doctor` that ask whether each policy and grant is in force, going by its status.
 import { z } from 'zod';
-import { DEVICE_PROFILES, MODELS_LISTED, SHARES_FIT } from '../api/device-profile.ts';
+import {
+  DEVICE_PROFILES,
+  MODELS_LISTED,
+  SHARES_FIT,
+  SHARES_WILL_EXCEED_POOL,
+} from '../api/device-profile.ts';
 import type { BerthKind } from '../api/kind.ts';
 import { jsonObject, messageOf, metadata, metadataOf } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
@@ -42,9 +47,10 @@ export const checkPolicies = async (client: KubeClient): Promise<Finding[]> => {
   for (const { kind } of new PolicyCache().stores)
     findings.push(...(await notInForce(client, kind, 'Ready')));
   for (const { metadata: meta, status } of await listIfServed(client, DEVICE_PROFILES, withStatus)) {
+    const isLater = conditionOf(status, SHARES_FIT)?.reason === SHARES_WILL_EXCEED_POOL;
     for (const [type, fault] of [
       [MODELS_LISTED, 'does not list every model'],
-      [SHARES_FIT, 'has a pool that is too small for its shares'],
+      [SHARES_FIT, `has a pool that ${isLater ? 'will be' : 'is'} too small for its shares`],
     ] as const) {
       const condition = conditionOf(status, type);
       if (condition?.status === 'False')

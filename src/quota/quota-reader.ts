@@ -6,8 +6,10 @@ export interface Limit {
   amount: bigint;
   /** The active grants that add up to it. */
   grants: { name: string; amount: bigint }[];
-  /** Set if those are defaults. */
+  /** Set if all of those are defaults. */
   isDefault?: true;
+  /** Set if there is a default, and a grant of the consumer's own keeps it out. */
+  replacesDefault?: true;
 }
 
 /** Limits and usage, for pure code that must not depend on the view. */

@@ -25,7 +25,7 @@ export interface BucketUsage {
   unit: DisplayUnit;
   used: Amount;
   limit: Amount;
-  /** Set if the limit comes from default grants. A consumer named `*` is the default itself. */
+  /** Set if the limit comes from default grants alone. A consumer named `*` is the default itself. */
   isDefault?: true;
   queued: Amount;
   /** For a team under `sharing`, whose `limit` is its share: what its firm and preemptible pods hold, and how much of that is above it. */

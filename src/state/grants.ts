@@ -1,18 +1,11 @@
 import { Index } from '../api/collections.ts';
-import { parseAmount } from '../api/quantity.ts';
 import { GRANTS, type ResourceGrant } from '../api/resource-grant.ts';
-import { compareText } from '../api/text.ts';
-import { accountOf, defaultAccountOf, isDefaultAccount, type Account } from '../quota/account.ts';
-import { grantState } from '../quota/grant.ts';
+import { defaultAccountOf, isDefaultAccount, type Account } from '../quota/account.ts';
+import { grantFault } from '../quota/grant.ts';
+import { allowancesOf, datesOf, limitAt, type Allowance } from '../quota/limit.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { Limit } from '../quota/quota-reader.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
-
-interface Allowance {
-  grant: ResourceGrant;
-  account: Account;
-  amount: bigint;
-}
 
 /** A limit, and the times between which no grant of it starts or ends. */
 interface KnownLimit {
@@ -22,25 +15,13 @@ interface KnownLimit {
   until: number;
 }
 
-const NO_LIMIT: Limit = { amount: 0n, grants: [] };
-
-const allowancesOf = (grant: ResourceGrant): Allowance[] =>
-  grant.spec.allowances.map(({ resourceType, amount }) => ({
-    grant,
-    account: accountOf(grant.spec.consumer, resourceType),
-    amount: parseAmount(amount),
-  }));
-
-function sumOf(allowances: readonly Allowance[], policies: PolicySet, now: number): Limit {
-  const active = allowances.filter(({ grant }) => grantState(grant, policies, now).reason === 'GrantActive');
-  return {
-    amount: active.reduce((sum, { amount }) => sum + amount, 0n),
-    grants: active
-      .map(({ grant, amount }) => ({ name: grant.metadata.name, amount }))
-      .sort((a, b) => compareText(a.name, b.name)),
-    ...(active[0] && isDefaultAccount(active[0].account) && { isDefault: true }),
-  };
+/** A create or an update of a grant, or without `next`, its deletion. */
+export interface GrantEdit {
+  name: string;
+  next?: ResourceGrant;
 }
+
+const NO_LIMIT: Limit = { amount: 0n, grants: [] };
 
 /** ResourceGrants, and the limits that they add up to. */
 export class GrantIndex {
@@ -82,41 +63,31 @@ export class GrantIndex {
     return this.#byAccount.has(account.key) && !isDefaultAccount(account);
   }
 
+  /** The allowances of valid grants that bear on an account's limit, at any time: its own, and its default's. */
+  allowances(account: Account, policies: PolicySet, edit?: GrantEdit): Allowance[] {
+    const keys = [...new Set([account.key, defaultAccountOf(account).key])];
+    const stored = keys.flatMap((key) => this.#byAccount.get(key));
+    return [
+      ...stored.filter(({ grant }) => grant.metadata.name !== edit?.name),
+      ...(edit?.next ? allowancesOf(edit.next).filter((one) => keys.includes(one.account.key)) : []),
+    ].filter(({ grant }) => grantFault(grant, policies) === undefined);
+  }
+
   /** An account's limit. It depends on `now`, so grants start and expire on time without any watch event. */
   limit(account: Account, policies: PolicySet, now: number): Limit {
-    const own = this.#sum(account, policies, now);
-    return own.grants.length > 0 ? own : this.#sum(defaultAccountOf(account), policies, now);
-  }
-
-  /** What the limit would be if the grant of this name were replaced, or without `next`, deleted. */
-  limitAfter(account: Account, policies: PolicySet, now: number, name: string, next?: ResourceGrant): Limit {
-    const sum = ({ key }: Account) =>
-      sumOf(
-        [
-          ...this.#byAccount.get(key).filter(({ grant }) => grant.metadata.name !== name),
-          ...(next ? allowancesOf(next).filter((one) => one.account.key === key) : []),
-        ],
-        policies,
-        now,
-      );
-    const own = sum(account);
-    return own.grants.length > 0 ? own : sum(defaultAccountOf(account));
-  }
-
-  #sum({ key }: Account, policies: PolicySet, now: number): Limit {
+    // All that have no grant of their own share one entry, so tenants' user names cannot grow the cache.
+    const { key } = this.#byAccount.has(account.key) ? account : defaultAccountOf(account);
     if (!this.#byAccount.has(key)) return NO_LIMIT;
     const known = this.#known.get(key);
     if (known?.policies === policies && known.from <= now && now < known.until) return known.limit;
-    const allowances = this.#byAccount.get(key);
-    const times = allowances.flatMap(({ grant: { spec } }) =>
-      [spec.notBefore ?? [], spec.notAfter ?? []].flat().map(Date.parse),
-    );
-    const limit = sumOf(allowances, policies, now);
+    const allowances = this.allowances(account, policies);
+    const dates = allowances.flatMap(datesOf);
+    const limit = limitAt(allowances, now);
     this.#known.set(key, {
       limit,
       policies,
-      from: Math.max(...times.filter((time) => time <= now)),
-      until: Math.min(...times.filter((time) => time > now)),
+      from: Math.max(...dates.filter((date) => date <= now)),
+      until: Math.min(...dates.filter((date) => date > now)),
     });
     return limit;
   }

@@ -1,7 +1,6 @@
 // What sharing means for an apply.
 import t from 'tap';
-import { describeOverpromised } from '../../src/quota/shares.ts';
-import { grant, job, MODEL_LABEL, namespace, plainProfile, pod, workloadPolicy } from '../builders.ts';
+import { grant, job, MODEL_LABEL, plainProfile, pod, workloadPolicy } from '../builders.ts';
 import { clusterWith, verdictOf } from '../cluster.ts';
 import { poolGrant, preemptible, PREEMPTIBLE, sharingSpec } from './builders.ts';
 
@@ -64,20 +63,6 @@ t.test('a Job is warned unless its podFailurePolicy ignores evictions', async (t
     'its pods are preemptible, and each eviction will count against its backoffLimit; set spec.podFailurePolicy to {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}',
   ]);
   t.strictSame(await warningsOf({ podFailurePolicy: { rules } }), []);
-});
-
-t.test('shares that add up to more than the pool are named', async (t) => {
-  const describe = ({ view }) =>
-    describeOverpromised(
-      view.policies.profiles[0],
-      [...view.namespaces.keys()].map((name) => view.context(name)),
-      view,
-    );
-  t.equal(describe(sharingCluster()), undefined);
-  t.equal(
-    describe(sharingCluster(namespace('b'), grant('b', { gpu: 1 }))),
-    'Cluster all, gpu has 4 for shares of 5, so not every team can have its share at once',
-  );
 });
 
 t.test("a preemptible pod's author is warned of what they may not expect", async (t) => {

@@ -68,7 +68,7 @@ export const warnOfDeletion: Rule = (request) => {
   const { view, review, meta } = request;
   return refuseOrWarn(request, [], () =>
     review.key === GRANTS.key
-      ? effectsOfGrantEdit(view, meta.name, undefined)
+      ? effectsOfGrantEdit(view, { name: meta.name })
       : effectsOfPolicyEdit(view, view.policyCache.preview({ kind: review.key, name: meta.name }).policies, {
           kind: review.kind.kind,
           name: meta.name,
@@ -97,7 +97,7 @@ export const checkGrant: Rule = (request) => {
       describeIgnored(grant, view.policies) ??
       describeUnbudgeted(grant, view.policies) ??
       view.policyCache.misspeltKind(grant.spec.consumer.kind),
-    ...effectsOfGrantEdit(view, grant.metadata.name, grant),
+    ...effectsOfGrantEdit(view, { name: grant.metadata.name, next: grant }),
   ]);
 };
 

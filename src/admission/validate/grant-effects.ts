@@ -1,23 +1,14 @@
 import type { ResourceGrant } from '../../api/resource-grant.ts';
-import {
-  accountOf,
-  defaultAccountOf,
-  describeAccount,
-  isDefaultAccount,
-  type Account,
-} from '../../quota/account.ts';
+import { defaultAccountOf, describeAccount, isDefaultAccount, type Account } from '../../quota/account.ts';
+import { allowancesOf, limitAt } from '../../quota/limit.ts';
+import { balancesOf, describeShortfalls, firstWorse, isShort, poolsOf } from '../../quota/shares.ts';
+import type { GrantEdit } from '../../state/grants.ts';
 import type { View } from '../../state/view.ts';
 import { CUT_OFF } from './cut-offs.ts';
 
 /** The accounts that an edit of a grant can lower. For a default, those are the ones in use too. */
 function affectedAccounts(view: View, grants: readonly ResourceGrant[]): Account[] {
-  const named = new Map(
-    grants
-      .flatMap(({ spec }) =>
-        spec.allowances.map(({ resourceType }) => accountOf(spec.consumer, resourceType)),
-      )
-      .map((account) => [account.key, account]),
-  );
+  const named = new Map(grants.flatMap(allowancesOf).map(({ account }) => [account.key, account]));
   const hasDefault = [...named.values()].some(isDefaultAccount);
   for (const { account } of hasDefault ? view.usage.tallies.values() : [])
     if (named.has(defaultAccountOf(account).key)) named.set(account.key, account);
@@ -26,46 +17,66 @@ function affectedAccounts(view: View, grants: readonly ResourceGrant[]): Account
   );
 }
 
+/** Warns where an edit takes a limit below what is in use, to nothing, or below the default. */
+function loweredLimit(view: View, account: Account, edit: GrantEdit): string[] {
+  const { policies } = view;
+  const before = view.limit(account);
+  const after = limitAt(view.grants.allowances(account, policies, edit), view.clock.now());
+  if (after.amount >= before.amount) return [];
+  const format = (amount: bigint) => policies.format(account.type, amount);
+  if (after.replacesDefault && !before.replacesDefault) {
+    const shutsOut = after.grants.some(({ name, amount }) => name === edit.name && amount === 0n);
+    return [
+      `this replaces the default of ${describeAccount(account)}, and does not add to it: its limit falls from ${format(before.amount)} to ${format(after.amount)}${shutsOut ? '' : '; to add to it, give the grant a notAfter'}`,
+    ];
+  }
+  // A model's limit may well be meant to be zero.
+  const losesAll = after.amount === 0n && !account.type.includes('/');
+  if (isDefaultAccount(account))
+    return losesAll
+      ? [`${CUT_OFF} every ${account.consumer.kind} that has no grant of its own from ${account.type}`]
+      : [];
+  const used = view.tally(account)?.total ?? 0n;
+  return used > after.amount || losesAll
+    ? [
+        `${CUT_OFF} ${describeAccount(account)} from new work: it uses ${format(used)}, and its limit falls to ${format(after.amount)}`,
+      ]
+    : [];
+}
+
+/** Warns where an edit leaves a pool further short of its teams' shares than it was, now or on a later date. */
+function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: GrantEdit): string[] {
+  const { policies, grants } = view;
+  const now = view.clock.now();
+  const types = new Set(
+    edited.flatMap(({ spec }) => spec.allowances.map(({ resourceType }) => resourceType)),
+  );
+  const named = new Set(edited.flatMap(allowancesOf).map(({ account }) => account.key));
+  const isEdited = (account: Account) => named.has(account.key) || named.has(defaultAccountOf(account).key);
+  const shortfalls = policies.chargingProfiles
+    .filter(({ sharing, profile }) => sharing && profile.types.some((type) => types.has(type)))
+    .flatMap((policy) => poolsOf(policy, view.contexts()))
+    .filter(({ account, teams }) => isEdited(account) || teams.some(isEdited))
+    // The pool's own grant may be the next thing to be applied.
+    .filter(({ account }) => grants.allowances(account, policies, edit).length > 0)
+    .flatMap((pool) => {
+      const after = balancesOf(pool, (account) => grants.allowances(account, policies, edit), now);
+      const before = () => balancesOf(pool, (account) => grants.allowances(account, policies), now);
+      return after.some(isShort) ? (firstWorse(before(), after) ?? []) : [];
+    });
+  return shortfalls.length > 0 ? [describeShortfalls(shortfalls, policies, now)] : [];
+}
+
 const MOST_SHOWN = 8;
 
-/** Warns where an edit of a grant, or without `next` its deletion, takes a limit below what is in use, to nothing, or below the default. */
-export function effectsOfGrantEdit(view: View, name: string, next: ResourceGrant | undefined): string[] {
-  const { policies } = view;
-  const warnings = affectedAccounts(view, [view.grants.get(name) ?? [], next ?? []].flat()).flatMap(
-    (account) => {
-      const before = view.limit(account);
-      const { amount: after, isDefault } = view.grants.limitAfter(
-        account,
-        policies,
-        view.clock.now(),
-        name,
-        next,
-      );
-      if (after >= before.amount) return [];
-      const used = view.tally(account)?.total ?? 0n;
-      const format = (amount: bigint) => policies.format(account.type, amount);
-      if (
-        before.isDefault &&
-        !isDefault &&
-        next?.spec.consumer.name === account.consumer.name &&
-        !isDefaultAccount(account)
-      )
-        return [
-          `this replaces the default of ${describeAccount(account)}, and does not add to it: its limit falls from ${format(before.amount)} to ${format(after)}`,
-        ];
-      // A model's limit may well be meant to be zero.
-      const losesAll = after === 0n && !account.type.includes('/');
-      if (isDefaultAccount(account))
-        return losesAll
-          ? [`${CUT_OFF} every ${account.consumer.kind} that has no grant of its own from ${account.type}`]
-          : [];
-      return used > after || losesAll
-        ? [
-            `${CUT_OFF} ${describeAccount(account)} from new work: it uses ${format(used)}, and its limit falls to ${format(after)}`,
-          ]
-        : [];
-    },
-  );
-  const rest = warnings.length - MOST_SHOWN;
-  return rest > 0 ? [...warnings.slice(0, MOST_SHOWN), `${CUT_OFF} ${rest} more`] : warnings;
+/** The warnings for an edit of a grant. */
+export function effectsOfGrantEdit(view: View, edit: GrantEdit): string[] {
+  const edited = [view.grants.get(edit.name) ?? [], edit.next ?? []].flat();
+  const lowered = affectedAccounts(view, edited).flatMap((account) => loweredLimit(view, account, edit));
+  const rest = lowered.length - MOST_SHOWN;
+  return [
+    ...lowered.slice(0, MOST_SHOWN),
+    ...(rest > 0 ? [`${CUT_OFF} ${rest} more`] : []),
+    ...overbookedPools(view, edited, edit),
+  ];
 }
