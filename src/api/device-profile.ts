@@ -88,6 +88,21 @@ const metering = z.object({
     .describe('Registers the type PROFILE/hours. A grant of it gives that many in each period.'),
 });
 
+const ungoverned = z.object({
+  amount: amount.describe("What they hold together, as the profile's total would count it."),
+  namespaceCount: z.int(),
+  namespaces: z.array(z.object({ name: z.string(), amount })).describe('The 100 that hold most.'),
+});
+export type Ungoverned = z.infer<typeof ungoverned>;
+
+export const profileStatus = policyStatus.extend({
+  ungoverned: ungoverned
+    .optional()
+    .describe(
+      'The namespaces that hold its devices and that it does not govern, so that nobody pays. Amounts can be a minute old.',
+    ),
+});
+
 export const DEVICE_PROFILES = defineKind({
   kind: 'DeviceProfile',
   plural: 'deviceprofiles',
@@ -134,7 +149,7 @@ export const DEVICE_PROFILES = defineKind({
     modelLabel: z.string().regex(LABEL_KEY).optional().describe("The node label that names a node's model."),
     models: z.array(model).max(24).optional().describe("A device's model is the first entry that matches."),
   }),
-  status: policyStatus,
+  status: profileStatus,
   columns: [
     { name: 'Quota', jsonPath: '.spec.quota' },
     { name: 'When-Exhausted', jsonPath: '.spec.whenExhausted' },

@@ -1,9 +1,9 @@
 import { DAY } from '../api/calendar.ts';
 import { printable } from '../api/text.ts';
 import { systemClock } from '../kube/clock.ts';
-import type { Unattributed } from '../quota/failure-summary.ts';
-import { humanAmount, toNumber } from '../reports/amounts.ts';
-import type { BucketUsage } from '../reports/usage.ts';
+import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
+import { withReason } from '../reports/ungoverned.ts';
+import type { BucketUsage, UsageReport } from '../reports/usage.ts';
 import { table } from './table.ts';
 import { paint } from './terminal.ts';
 
@@ -30,8 +30,7 @@ function bar({ used, limit }: BucketUsage): string {
 }
 
 export function renderUsage(
-  buckets: readonly BucketUsage[],
-  unattributed: readonly Unattributed[] = [],
+  { buckets, unattributed = [], ungoverned = [] }: Pick<UsageReport, 'buckets'> & Partial<UsageReport>,
   namespace?: string,
   now = systemClock.now(),
 ): string {
@@ -48,14 +47,14 @@ export function renderUsage(
     const distinct = new Map(rows.map((row) => [JSON.stringify(row), row]));
     return rows.length > 0 ? [table([head, ...distinct.values()])] : [];
   };
-  const unowned = unattributed.map(({ namespace: place, resourceType, amount, message }) =>
-    [
-      place || '-',
-      resourceType,
-      humanAmount(amount, resourceType.endsWith('/memory') ? 'Bytes' : 'Count'),
-      message,
-    ].map(printable),
-  );
+  const unpaid = (title: string, all: UsageReport['unattributed']) => {
+    const rows = all.map(({ namespace: place, resourceType, amount, message }) =>
+      [place || '-', resourceType, humanAmount(amount, unitOfProfileType(resourceType)), message].map(
+        printable,
+      ),
+    );
+    return rows.length > 0 ? [table([[title, 'TYPE', 'AMOUNT', 'WHY'], ...rows])] : [];
+  };
   return [
     ...(buckets.length === 0 ? [none] : []),
     ...section(['CONSUMER', 'TYPE', 'USAGE', 'USED', 'LIMIT', 'QUEUED', 'NEXT TO EXPIRE'], (bucket, show) => {
@@ -125,6 +124,7 @@ export function renderUsage(
           ].map(printable),
         ),
     ),
-    ...(unowned.length > 0 ? [table([['UNATTRIBUTED IN', 'TYPE', 'AMOUNT', 'WHY'], ...unowned])] : []),
+    ...unpaid('UNATTRIBUTED IN', unattributed),
+    ...unpaid('UNGOVERNED IN', ungoverned.map(withReason)),
   ].join('\n\n');
 }

@@ -28,7 +28,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
     const show = async () => {
       if (sources.revision === shown.revision && systemClock.monotonic() - shown.at < RESYNC) return;
       Object.assign(shown, { revision: sources.revision, at: systemClock.monotonic() });
-      const { buckets, unattributed, consumers } = await reader.report(consumer);
+      const { buckets, unattributed, ungoverned, consumers } = await reader.report(consumer);
       if (consumer !== undefined && buckets.length === 0 && !watch) {
         const isElsewhere =
           namespace !== undefined && consumers.includes(consumer.slice(consumer.indexOf('/') + 1));
@@ -38,7 +38,11 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
             : `no bucket belongs to "${consumer}"${suggestion(consumer, consumers)}`,
         );
       }
-      const data = { buckets, ...(unattributed.length > 0 && { unattributed }) };
+      const data = {
+        buckets,
+        ...(unattributed.length > 0 && { unattributed }),
+        ...(ungoverned.length > 0 && { ungoverned }),
+      };
       // On a terminal the ages are kept current too.
       const redraws = watch && !output && process.stdout.isTTY;
       if (JSON.stringify(data) === shown.text && !redraws) return;
@@ -46,7 +50,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
       else if (shown.text) print(output === 'yaml' ? '---' : '');
       shown.text = JSON.stringify(data);
       if (output) printData(data, output);
-      else print(renderUsage(buckets, unattributed, namespace));
+      else print(renderUsage(data, namespace));
     };
     await (signal ? every(systemClock, REFRESH, signal, show) : show());
   });

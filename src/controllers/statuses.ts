@@ -1,4 +1,5 @@
 import { getOrCreate } from '../api/collections.ts';
+import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { conditionOf } from '../api/status.ts';
 import { summarizeFailures } from '../quota/failure-summary.ts';
@@ -10,6 +11,7 @@ import { forEachWhileLeading, type Controller, type LeaderContext } from './cont
 import { modelsListed } from './models-listed.ts';
 import { readyCondition } from './ready-condition.ts';
 import { sharesFit } from './shares-fit.ts';
+import { UngovernedCounter } from './ungoverned.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
 import { writeStatus } from './write-status.ts';
 
@@ -25,8 +27,10 @@ export function statusController(
   const { view } = leader;
   const startedAt = view.clock.monotonic();
   const sharesFitOf = sharesFit(view);
+  const counter = new UngovernedCounter(leader);
 
-  const reconcilePolicies = () => {
+  const reconcilePolicies = async () => {
+    await counter.countIfDue();
     const failures = summarizeFailures(view.usage.failing, view.usage.earnedGrants);
     const all = view.policyCache.stores.flatMap(({ kind, items }) =>
       [...items.values()].map((item) => ({ kind, ...item })),
@@ -54,13 +58,17 @@ export function statusController(
               ...(failed?.unattributed[0] && { unattributed: failed.unattributed }),
             }
           : {};
+      const ungoverned =
+        kind.key === DEVICE_PROFILES.key
+          ? counter.statusOf(compiled.name, profileStatus.safeParse(object.status).data?.ungoverned)
+          : undefined;
 
       await writeStatus(
         leader,
         kind,
         object,
         [ready, ...modelsListed(view, compiled, object), ...sharesFitOf(compiled, object)],
-        counts,
+        { ...counts, ...(ungoverned && { ungoverned }) },
       );
     });
   };

@@ -36,6 +36,8 @@ export const VIEWS = {
     accounts: z.array(account),
     /** The kind and type of the accounts to show first. */
     first: z.optional(z.object({ kind: text, type: text })),
+    /** What namespaces hold that nobody pays for. Empty for someone who may not read policies. */
+    unpaid: z.array(z.object({ namespace: text, type: text, amount, reason: text })),
     /** Absent for someone who may not read policies. */
     problems: z.optional(z.array(problem)),
   }),

@@ -6,9 +6,9 @@ import { EVERYONE } from '../api/resource-grant.ts';
 import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey } from '../api/resource.ts';
 import { accountOf } from '../quota/account.ts';
-import type { Unattributed } from '../quota/failure-summary.ts';
-import { humanAmount, toNumber } from '../reports/amounts.ts';
-import type { BucketUsage } from '../reports/usage.ts';
+import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
+import { withReason } from '../reports/ungoverned.ts';
+import type { BucketUsage, UsageReport } from '../reports/usage.ts';
 import type { AccountRow, Amount, ViewData } from './protocol.ts';
 
 /** Which kinds of consumer are a profile's teams, and its pool. */
@@ -115,21 +115,26 @@ function withPreemptibleQueued(
 }
 
 export function overviewOf(
-  { buckets, unattributed }: { buckets: BucketUsage[]; unattributed: Unattributed[] },
+  { buckets, unattributed, ungoverned }: UsageReport,
   profiles: readonly ProfileOutline[],
   problems: ViewData<'overview'>['problems'],
 ): ViewData<'overview'> {
   const accounts = withPreemptibleQueued(buckets, profiles).map(accountRowOf);
   const first = profiles.find(({ name }) => accounts.some(({ type }) => type === name));
-  const unpaid = unattributed.map(({ namespace, resourceType, amount, message }) => ({
-    message: `Nobody pays for ${amount} ${resourceType} in the namespace ${namespace}`,
-    remedy: message,
-  }));
+  const unpaid = [...unattributed, ...ungoverned.map(withReason)].map(
+    ({ namespace, resourceType, amount, message }) => ({
+      namespace,
+      type: resourceType,
+      amount: { value: toNumber(amount), text: humanAmount(amount, unitOfProfileType(resourceType)) },
+      reason: message,
+    }),
+  );
   return {
     totals: profiles.flatMap((profile) => totalsOf(profile, accounts)),
     accounts,
     first: first && { kind: first.team, type: first.name },
-    problems: problems && [...problems, ...unpaid],
+    unpaid,
+    problems,
   };
 }
 

@@ -165,6 +165,16 @@ const podPaysFor = (profile: Profile, className: string, inventory: Inventory): 
     (name) => profile.listsResource(name),
   );
 
+/** Whether the profile charges for an allocated device: through its DRA claim, or through the pod that the claim serves. */
+export const isPaidTo = (
+  profile: Profile,
+  result: AllocationResult,
+  { requests, forExtendedResources }: DraClaimDevices,
+  inventory: Inventory,
+): boolean =>
+  isResultOf(profile, result, requests, inventory) ||
+  (forExtendedResources === true && podPaysFor(profile, classOf(result, requests), inventory));
+
 function resultCost(profile: Profile, result: AllocationResult, inventory: Inventory): Amounts {
   const device = inventory.device(result);
   return device

@@ -11,7 +11,7 @@ import {
   checkVersion,
   checkWebhook,
 } from './installation-checks.ts';
-import { checkGrants, checkPolicies } from './policy-checks.ts';
+import { checkGrants, checkPolicies, checkUngoverned } from './policy-checks.ts';
 
 const CHECKS: Record<string, Check> = {
   version: checkVersion,
@@ -23,6 +23,7 @@ const CHECKS: Record<string, Check> = {
   leader: checkLeader,
   policies: checkPolicies,
   grants: checkGrants,
+  namespaces: checkUngoverned,
 };
 
 /** Runs every check. It throws only if the cluster cannot be reached at all. */

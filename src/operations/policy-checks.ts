@@ -1,20 +1,24 @@
-// The checks of `berth doctor` that ask whether each policy and grant is in force, going by its status.
+// The checks of `berth doctor` that ask whether each policy and grant is in force, and what escapes them, going by their status.
 import { z } from 'zod';
 import {
   DEVICE_PROFILES,
   MODELS_LISTED,
+  profileStatus,
   SHARES_FIT,
   SHARES_WILL_EXCEED_POOL,
 } from '../api/device-profile.ts';
 import type { BerthKind } from '../api/kind.ts';
+import { exemptNamespaces } from '../api/names.ts';
 import { jsonObject, messageOf, metadata, metadataOf } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { baseStatus, conditionOf } from '../api/status.ts';
+import { pluralize } from '../api/text.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { listIfServed } from '../kube/list.ts';
 import { whyNotInForceByStatus } from '../quota/not-in-force.ts';
+import { humanAmount } from '../reports/amounts.ts';
 import { PolicyCache } from '../state/policy-cache.ts';
-import { fail, orOk, type Finding } from './finding.ts';
+import { fail, orOk, type Check, type Finding } from './finding.ts';
 
 const withStatus = z.object({ metadata, status: baseStatus.optional() });
 
@@ -62,6 +66,31 @@ export const checkPolicies = async (client: KubeClient): Promise<Finding[]> => {
     }
   }
   return orOk(findings, 'every one that is enabled is in force');
+};
+
+const withProfileStatus = z.object({ metadata, status: profileStatus.optional() });
+const NAMESPACES_SHOWN = 10;
+
+export const checkUngoverned: Check = async (client, installation) => {
+  const exempt = exemptNamespaces(installation);
+  const profiles = await listIfServed(client, DEVICE_PROFILES, withProfileStatus);
+  const findings = profiles.flatMap(({ metadata: { name: profile }, status }): Finding[] => {
+    if (!status?.ungoverned) return [];
+    const { amount, namespaceCount, namespaces } = status.ungoverned;
+    const shown = namespaces.slice(0, NAMESPACES_SHOWN);
+    const names = shown.map((one) => `${one.name} (${humanAmount(one.amount, 'Count')})`).join(', ');
+    const rest = namespaceCount - shown.length;
+    return [
+      {
+        status: 'warn',
+        message: `nobody pays for ${humanAmount(amount, 'Count')} ${profile} in ${pluralize(namespaceCount, 'namespace')} that ${DEVICE_PROFILES.kind} ${profile} does not govern: ${names}${rest > 0 ? ` and ${rest} more` : ''}`,
+        remedy: namespaces.every(({ name }) => exempt.includes(name))
+          ? `no profile can govern ${exempt.join(' or ')}; move those workloads to another namespace`
+          : 'nothing limits them; label each to match spec.namespaceSelector, or widen that',
+      },
+    ];
+  });
+  return orOk(findings, 'no profile reports devices in a namespace that it does not govern');
 };
 
 export const checkGrants = async (client: KubeClient): Promise<Finding[]> =>

@@ -2,15 +2,15 @@ import { z } from 'zod';
 import { BUCKETS, type AllowanceBucket, type BucketStatus } from '../api/allowance-bucket.ts';
 import { lazy } from '../api/collections.ts';
 import { CLAIM_POLICIES } from '../api/creation-policy.ts';
-import { DEVICE_PROFILES } from '../api/device-profile.ts';
+import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
 import { QUOTA_GATE } from '../api/keys.ts';
+import { metadata } from '../api/object.ts';
 import { gatesOf, pod } from '../api/pod.ts';
 import { amountToJson } from '../api/quantity.ts';
 import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { NAMESPACES, PODS } from '../api/resource.ts';
-import { policyStatus } from '../api/status.ts';
 import { suggestion } from '../api/text.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
@@ -41,7 +41,7 @@ const createsIn = (status: BucketStatus | undefined): Hold[] =>
     .filter(({ oldVersion }) => oldVersion === 0n);
 
 const isQueued = pod.transform((parsed) => gatesOf(parsed).includes(QUOTA_GATE));
-const withUnattributed = z.object({ status: policyStatus.optional() });
+const withUnpaidUse = z.object({ metadata, status: profileStatus.optional() });
 
 /** Reads from a cluster what `usageReport` needs. Each kind is listed once, when it is first needed. */
 export class UsageReader {
@@ -100,7 +100,12 @@ export class UsageReader {
             this.warn(
               `${status.waitingCount} wait for ${name}, and only the first ${status.waiting.length} are shown`,
             );
-        return Promise.resolve({ ...inputsFromSummaries(summaries()), units: new Map(), unattributed: [] });
+        return Promise.resolve({
+          ...inputsFromSummaries(summaries()),
+          units: new Map(),
+          unattributed: [],
+          ungoverned: [],
+        });
       };
     },
   );
@@ -112,7 +117,7 @@ export class UsageReader {
       sources.objects(PODS, isQueued, { query: { fieldSelector: 'spec.nodeName=,status.phase=Pending' } }),
       Promise.all(
         [DEVICE_PROFILES, CLAIM_POLICIES].map((kind) =>
-          ignoreCodes(sources.objects(kind, withUnattributed), 403),
+          ignoreCodes(sources.objects(kind, withUnpaidUse), 403),
         ),
       ),
       this.#lazyView.follow([GRANTS, REGISTRATIONS]),
@@ -131,12 +136,24 @@ export class UsageReader {
       return {
         accounts: [...stored, ...(await this.#usageOfDefaults(stored, queue))],
         units: new Map(registrations.map(({ metadata: { name }, spec }) => [name, spec.unit])),
-        unattributed: policies
-          .flatMap((some) => some?.() ?? [])
-          .flatMap(({ status }) => status?.unattributed ?? []),
+        ...this.#unpaidUse(policies.flatMap((some) => some?.() ?? [])),
         queue,
         paidInto,
       };
+    };
+  }
+
+  #unpaidUse(policies: z.infer<typeof withUnpaidUse>[]): Pick<UsageInputs, 'unattributed' | 'ungoverned'> {
+    return {
+      unattributed: policies.flatMap(({ status }) => status?.unattributed ?? []),
+      ungoverned: policies.flatMap(({ metadata: { name: resourceType }, status }) => {
+        const { namespaces = [], namespaceCount = 0 } = status?.ungoverned ?? {};
+        if (namespaceCount > namespaces.length)
+          this.warn(
+            `${namespaceCount} namespaces hold ${resourceType} that nobody pays for, and only the ${namespaces.length} that hold most are known by name`,
+          );
+        return namespaces.map(({ name, amount }) => ({ namespace: name, resourceType, amount }));
+      }),
     };
   }
 

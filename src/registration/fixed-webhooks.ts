@@ -6,8 +6,9 @@ import type { JsonObject } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
+import { NAMESPACES } from '../api/resource.ts';
 import { quote } from '../cel/compiler.ts';
-import { anyOf, IS_CREATE, onSubresource, SPEC_CHANGES } from './match-conditions.ts';
+import { anyOf, IS_CREATE, LABELS_CHANGE, onSubresource, SPEC_CHANGES } from './match-conditions.ts';
 import { atPath, COMMON, probeWebhook, ruleOn, type ClientConfig } from './webhook-configuration.ts';
 
 /** The label value that reaches the fixed mutating configuration's probe. */
@@ -32,6 +33,13 @@ export function fixedWebhooks(
     `${groupState('object')} != ${groupState('oldObject')}`,
   ]);
   const validated = KINDS.filter(({ isDerived }) => !isDerived);
+  // These only warn, so they must hold up nobody while Berth is down.
+  const advisory = {
+    ...COMMON,
+    clientConfig: atPath(target, '/advise'),
+    failurePolicy: 'Ignore',
+    timeoutSeconds: 1,
+  };
   return {
     mutating: [probeWebhook(target, FIXED_PROBE, FIXED_PROBE)],
     validating: [
@@ -47,15 +55,18 @@ export function fixedWebhooks(
         failurePolicy: 'Fail',
       },
       {
-        ...COMMON,
+        ...advisory,
         name: `deletions.${GROUP}`,
-        clientConfig: atPath(target, '/advise'),
         rules: [DEVICE_PROFILES, REGISTRATIONS, GRANTS].map((kind) => ruleOn(kind, [''], ['DELETE'])),
         matchConditions: [
           { name: 'not-berth', expression: `request.userInfo.username != ${quote(username)}` },
         ],
-        failurePolicy: 'Ignore',
-        timeoutSeconds: 1,
+      },
+      {
+        ...advisory,
+        name: `namespace-labels.${GROUP}`,
+        rules: [ruleOn(NAMESPACES, [''], ['UPDATE'])],
+        matchConditions: [{ name: 'labels-change', expression: LABELS_CHANGE }],
       },
     ],
   };

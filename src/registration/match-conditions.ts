@@ -20,6 +20,7 @@ export type DeviceNames = Pick<Profile['spec'], 'extendedResources' | 'deviceCla
 
 export const IS_CREATE = 'oldObject == null';
 export const SPEC_CHANGES = differs('spec');
+export const LABELS_CHANGE = differs('metadata.?labels');
 export const onSubresource = (name: string): string => `request.?subResource.orValue("") == ${quote(name)}`;
 export const NO_CONTROLLER =
   '!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))';

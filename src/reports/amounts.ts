@@ -2,6 +2,9 @@ import { parseAmount, toUnits, type DisplayUnit } from '../api/quantity.ts';
 
 export const toNumber = (amount: string | number): number => toUnits(parseAmount(amount));
 
+export const unitOfProfileType = (type: string): DisplayUnit =>
+  type.endsWith('/memory') ? 'Bytes' : 'Count';
+
 /** Bytes get the largest binary suffix that they reach. */
 export function humanAmount(amount: string | number, unit: DisplayUnit): string {
   const value = toNumber(amount);

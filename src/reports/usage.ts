@@ -8,6 +8,8 @@ import { compareText } from '../api/text.ts';
 import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Unattributed } from '../quota/failure-summary.ts';
 import type { Charge } from '../quota/price.ts';
+import { unitOfProfileType } from './amounts.ts';
+import type { UngovernedNamespace } from './ungoverned.ts';
 
 type Amount = string | number;
 
@@ -68,8 +70,17 @@ export interface UsageInputs {
   details: ReadonlyMap<string, HolderDetails>;
   queue: readonly WaitingUnit[];
   unattributed: readonly Unattributed[];
+  ungoverned: readonly UngovernedNamespace[];
   /** The accounts that the scope's namespace pays into, if it has one and they are known. */
   paidInto?: readonly Account[];
+}
+
+export interface UsageReport {
+  buckets: BucketUsage[];
+  unattributed: Unattributed[];
+  ungoverned: UngovernedNamespace[];
+  /** The name of every consumer, in scope or not. */
+  consumers: string[];
 }
 
 /** `consumer` is a name, or `Kind/name`. With either field, holders and waiting pods are listed too. */
@@ -96,11 +107,8 @@ function holdersByBucket({ quotaClaims, details }: UsageInputs) {
   return groupBy(holders, ({ bucket }) => bucket);
 }
 
-export function usageReport(
-  inputs: UsageInputs,
-  { consumer, namespace }: UsageScope = {},
-): { buckets: BucketUsage[]; unattributed: Unattributed[]; consumers: string[] } {
-  const { accounts, units, quotaClaims, queue, unattributed } = inputs;
+export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageScope = {}): UsageReport {
+  const { accounts, units, quotaClaims, queue, unattributed, ungoverned } = inputs;
   const holders = holdersByBucket(inputs);
   const costs = queue.flatMap(({ cost, ...unit }) =>
     cost.map(({ account, amount }) => ({ account, unit, amount })),
@@ -136,7 +144,7 @@ export function usageReport(
     return [
       {
         ...figures,
-        unit: units.get(resourceType) ?? (resourceType.endsWith('/memory') ? 'Bytes' : 'Count'),
+        unit: units.get(resourceType) ?? unitOfProfileType(resourceType),
         ...(isDefault && { isDefault }),
         queued: amountToJson(waiting.reduce((sum, { amount }) => sum + amount, 0n)),
         ...(use !== undefined && {
@@ -158,6 +166,7 @@ export function usageReport(
   return {
     buckets: buckets.sort((a, b) => compareText(keyOf(a), keyOf(b))),
     unattributed: unattributed.filter((one) => consumer === undefined && isInScope(one)),
+    ungoverned: ungoverned.filter((one) => consumer === undefined && isInScope(one)),
     consumers: accounts.map((one) => one.consumer.name),
   };
 }

@@ -11,7 +11,9 @@ t.test('usage is in human units, and a name cannot drive the terminal', async (t
     queued: 0,
   };
   t.equal(
-    renderUsage([bucket]).split('\n')[1].replace(/ +/g, ' '),
+    renderUsage({ buckets: [bucket] })
+      .split('\n')[1]
+      .replace(/ +/g, ' '),
     `Team/a\\u001b[2J gpu/memory ${'█'.repeat(20)} over 1.5Ti 1Ti 0 -`,
   );
 });
@@ -25,7 +27,9 @@ t.test('columns line up when a name has wide or combining characters', async (t)
     limit: 1,
     queued: 0,
   });
-  const lines = renderUsage(['abcd', '視覚', 'abce\u0301', 'ｶﾞｿﾞ', '👩\u200d🔬ab'].map(bucket)).split('\n');
+  const lines = renderUsage({
+    buckets: ['abcd', '視覚', 'abce\u0301', 'ｶﾞｿﾞ', '👩\u200d🔬ab'].map(bucket),
+  }).split('\n');
   t.strictSame(
     lines.slice(1).map((line) => line.split('gpu')[0]),
     ['Team/abcd  ', 'Team/視覚  ', 'Team/abce\u0301  ', 'Team/ｶﾞｿﾞ  ', 'Team/👩\u200d🔬ab  '],

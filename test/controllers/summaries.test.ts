@@ -129,6 +129,7 @@ t.test("what waits shows in its user's queue too, for someone who reads only the
     quotaClaims: [],
     details: new Map(),
     unattributed: [],
+    ungoverned: [],
   });
   t.strictSame(
     buckets.map(({ consumer, queued }) => `${consumer.name} ${queued}`),

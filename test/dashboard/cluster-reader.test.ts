@@ -61,7 +61,7 @@ t.test('someone who may list nodes, but not every pod, is shown their own pods',
 t.test('a cluster with no DRA and no profile has empty views', async (t) => {
   const { reader } = readerOf(t, { ResourceSlice: 404, ResourceClaim: 404 });
   t.strictSame(await reader.nodes(), { nodes: [], placements: [] });
-  t.same(await reader.overview(), { totals: [], accounts: [], first: undefined, problems: [] });
+  t.same(await reader.overview(), { totals: [], accounts: [], first: undefined, unpaid: [], problems: [] });
 });
 
 t.test('with the view role, a line that is longer than its summary says so, and warns once', async (t) => {

@@ -23,7 +23,11 @@ t.test("a team's state in the overview", async (t) => {
     ['both sorts wait', { queued: 1 }, { queued: 4 }, ['Waiting', '0', '5']],
   ]) {
     const buckets = [bucket('Team', 'gpu', firm), bucket('Team', 'gpu/preemptible', preemptible)];
-    const [{ state, used, queued }] = overviewOf({ buckets, unattributed: [] }, [profile], []).accounts;
+    const [{ state, used, queued }] = overviewOf(
+      { buckets, unattributed: [], ungoverned: [] },
+      [profile],
+      [],
+    ).accounts;
     t.strictSame([state, used.text, queued.text], expected, what);
   }
 });

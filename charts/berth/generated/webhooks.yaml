@@ -120,13 +120,14 @@ validating:
       - v1
     sideEffects: NoneOnDryRun
     timeoutSeconds: 1
-    name: deletions.berth.dev
     clientConfig:
       service:
         name: BERTH_NAME
         namespace: BERTH_NAMESPACE
         port: 443
         path: /advise
+    failurePolicy: Ignore
+    name: deletions.berth.dev
     rules:
       - apiGroups:
           - berth.dev
@@ -155,4 +156,27 @@ validating:
     matchConditions:
       - name: not-berth
         expression: request.userInfo.username != "system:serviceaccount:BERTH_NAMESPACE:BERTH_NAME"
+  - admissionReviewVersions:
+      - v1
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 1
+    clientConfig:
+      service:
+        name: BERTH_NAME
+        namespace: BERTH_NAMESPACE
+        port: 443
+        path: /advise
     failurePolicy: Ignore
+    name: namespace-labels.berth.dev
+    rules:
+      - apiGroups:
+          - ""
+        apiVersions:
+          - v1
+        resources:
+          - namespaces
+        operations:
+          - UPDATE
+    matchConditions:
+      - name: labels-change
+        expression: object.metadata.?labels != oldObject.metadata.?labels

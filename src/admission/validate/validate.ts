@@ -13,6 +13,7 @@ import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from '.
 import { guardGroupClaim } from './group-claim.ts';
 import { refuseTooManyDraClaims, warnOfNodeConstraints } from './limits.ts';
 import { checkDraClaimLocality, checkPodLocality, refuseUnknownDraClaims } from './locality.ts';
+import { warnOfRelabelling } from './namespace-effects.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
 import {
@@ -87,4 +88,4 @@ export const validate = inOrder(chargeQuota, noteSteering);
  * Runs every check and warning but takes no hold. It serves `/require` and `/advise`, which may be called in
  * parallel with `/validate`.
  */
-export const validateWithoutHold = inOrder(warnOfQuota, warnOfWorkload);
+export const validateWithoutHold = inOrder(warnOfQuota, warnOfWorkload, warnOfRelabelling);

@@ -8,6 +8,18 @@ const PROBLEMS: Column<{ message: string; remedy?: string }>[] = [
   { title: 'Why', style: 'prose', value: ({ remedy = '' }) => remedy },
 ];
 
+const UNPAID: Column<ViewData<'overview'>['unpaid'][number]>[] = [
+  { title: 'Namespace', value: ({ namespace }) => namespace },
+  { title: 'Type', value: ({ type }) => type },
+  {
+    title: 'Amount',
+    style: 'number',
+    value: ({ amount }) => amount.value,
+    show: ({ amount }) => amount.text,
+  },
+  { title: 'Why', style: 'prose', value: ({ reason }) => reason },
+];
+
 /** A team can be in several of these. */
 const COUNTS: { title: string; test: (team: AccountRow) => boolean }[] = [
   { title: 'Waiting', test: ({ queued }) => queued.value > 0 },
@@ -19,7 +31,7 @@ const COUNTS: { title: string; test: (team: AccountRow) => boolean }[] = [
 ];
 const NAMES_SHOWN = 3;
 
-export function Overview({ totals, accounts, first, problems }: ViewData<'overview'>) {
+export function Overview({ totals, accounts, first, unpaid, problems }: ViewData<'overview'>) {
   const teams = accounts.filter(
     ({ kind, type, name }) => kind === first?.kind && type === first.type && name !== '*',
   );
@@ -55,6 +67,7 @@ export function Overview({ totals, accounts, first, problems }: ViewData<'overvi
         })}
       </div>
       <Accounts accounts={accounts} first={first} />
+      {unpaid.length > 0 && <Table title="Nobody pays for" rows={unpaid} columns={UNPAID} empty="" />}
       {problems && (
         <Table
           title="Not in force"

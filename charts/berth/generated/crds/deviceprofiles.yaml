@@ -374,3 +374,43 @@ spec:
                       - resourceType
                       - amount
                       - message
+                ungoverned:
+                  description: The namespaces that hold its devices and that it does not govern, so that nobody pays. Amounts can be a minute old.
+                  type: object
+                  properties:
+                    amount:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      description: What they hold together, as the profile's total would count it.
+                      minimum: 0
+                      maximum: 9007199254740991
+                      pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                      x-kubernetes-int-or-string: true
+                    namespaceCount:
+                      type: integer
+                      minimum: -9007199254740991
+                      maximum: 9007199254740991
+                    namespaces:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          amount:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            minimum: 0
+                            maximum: 9007199254740991
+                            pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                          - name
+                          - amount
+                      description: The 100 that hold most.
+                  required:
+                    - amount
+                    - namespaceCount
+                    - namespaces

@@ -97,7 +97,7 @@ spec:
                         pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
                         x-kubernetes-int-or-string: true
                       isDefault:
-                        description: Whether the limit comes from default grants.
+                        description: Whether the limit comes from default grants alone.
                         type: boolean
                       use:
                         description: "For a team under `sharing`: what its firm and preemptible pods hold together."

@@ -72,7 +72,7 @@ spec:
                   required:
                     - kind
                     - name
-                  description: Who may use it. The name `*` is a default, for each consumer of the kind that has no active grant of its own for a type.
+                  description: Who may use it. The name `*` is a default, for each consumer of the kind. A consumer's own grant adds to the default if it has a date, and replaces it if it has none, or an amount of 0.
                 notBefore:
                   description: When the grant starts to count.
                   type: string
