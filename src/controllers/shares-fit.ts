@@ -7,13 +7,15 @@ import { describeShortfalls, shortfallsOf } from '../quota/shares.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
 
-/** The sum walks every namespace, so it is made again only after a change, or this often, as grants start and end. */
+/** The sum walks every team, so it is made again only after a change, or this often, as grants start and end. */
 const MAX_AGE = 5000;
 
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
   const { policies, grants } = view;
   const now = view.clock.now();
-  const shortfalls = shortfallsOf(policy, view.contexts(), (one) => grants.allowances(one, policies), now);
+  const shortfalls = view
+    .pools(policy)
+    .flatMap((pool) => shortfallsOf(pool, (one) => grants.limit(one, policies, now), now));
   if (shortfalls.length === 0)
     return {
       type: SHARES_FIT,

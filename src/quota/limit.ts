@@ -1,9 +1,10 @@
 // How grants and defaults add up to a limit, now and as their dates come.
+import { lazy } from '../api/collections.ts';
 import { parseAmount } from '../api/quantity.ts';
 import type { ResourceGrant } from '../api/resource-grant.ts';
 import { compareText } from '../api/text.ts';
 import { accountOf, isDefaultAccount, type Account } from './account.ts';
-import type { Limit } from './quota-reader.ts';
+import type { Limit, LimitChange } from './quota-reader.ts';
 
 /** What one grant gives one account. It counts from `from` up to but not at `until`, in milliseconds since the epoch. */
 export interface Allowance {
@@ -33,32 +34,30 @@ const isDefault = ({ account }: Allowance) => isDefaultAccount(account);
 const replacesDefault = (allowance: Allowance) =>
   !isDefault(allowance) && (allowance.amount === 0n || datesOf(allowance).length === 0);
 
+const activeAt = (allowances: readonly Allowance[], time: number) =>
+  allowances.filter(({ from, until }) => from <= time && time < until);
+const countedOf = (active: Allowance[]) =>
+  active.some(replacesDefault) ? active.filter((one) => !isDefault(one)) : active;
+const sumOf = (allowances: readonly Allowance[]) => allowances.reduce((sum, { amount }) => sum + amount, 0n);
+
+function changesAfter(allowances: readonly Allowance[], now: number): LimitChange[] {
+  const unexpired = allowances.filter(({ until }) => until > now);
+  const amountAt = (time: number) => sumOf(countedOf(activeAt(unexpired, time)));
+  const dates = new Set(unexpired.flatMap(datesOf).filter((date) => date > now));
+  return [...dates].map((at) => ({ at, by: amountAt(at) - amountAt(at - 1) }));
+}
+
 /** `allowances` are an account's own, and those of its default. */
-export function limitAt(allowances: readonly Allowance[], time: number): Limit {
-  const active = allowances.filter(({ from, until }) => from <= time && time < until);
-  const counted = active.some(replacesDefault) ? active.filter((one) => !isDefault(one)) : active;
+export function limitAt(allowances: readonly Allowance[], now: number): Limit {
+  const active = activeAt(allowances, now);
+  const counted = countedOf(active);
   return {
-    amount: counted.reduce((sum, { amount }) => sum + amount, 0n),
+    amount: sumOf(counted),
     grants: counted
       .map(({ grant, amount }) => ({ name: grant.metadata.name, amount }))
       .sort((a, b) => compareText(a.name, b.name)),
     ...(counted.length > 0 && counted.every(isDefault) && { isDefault: true }),
     ...(counted.length < active.length && { replacesDefault: true }),
+    laterChanges: lazy(() => changesAfter(allowances, now)),
   };
-}
-
-/** By how much a limit rises or falls at a time. */
-export interface LimitChange {
-  at: number;
-  by: bigint;
-}
-
-/** A limit from `now` on, in order of time. The first change is at `now`, and is the whole limit. */
-export function limitChangesFrom(allowances: readonly Allowance[], now: number): LimitChange[] {
-  const unexpired = allowances.filter(({ until }) => until > now);
-  const later = new Set(unexpired.flatMap(datesOf).filter((date) => date > now));
-  const amounts = [now, ...later]
-    .sort((a, b) => a - b)
-    .map((at) => ({ at, amount: limitAt(unexpired, at).amount }));
-  return amounts.map(({ at, amount }, i) => ({ at, by: amount - (amounts[i - 1]?.amount ?? 0n) }));
 }

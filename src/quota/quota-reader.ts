@@ -2,6 +2,12 @@ import type { Account } from './account.ts';
 import type { PolicySet } from './policy-set.ts';
 import type { Tally } from './tally.ts';
 
+/** By how much a limit rises or falls at a time, in milliseconds since the epoch. */
+export interface LimitChange {
+  at: number;
+  by: bigint;
+}
+
 export interface Limit {
   amount: bigint;
   /** The active grants that add up to it. */
@@ -10,6 +16,8 @@ export interface Limit {
   isDefault?: true;
   /** Set if there is a default, and a grant of the consumer's own keeps it out. */
   replacesDefault?: true;
+  /** How it will change as grants start and end, in no order. */
+  laterChanges(): LimitChange[];
 }
 
 /** Limits and usage, for pure code that must not depend on the view. */

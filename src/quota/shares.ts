@@ -1,17 +1,17 @@
 // Whether each pool of a sharing profile can honour all its teams' shares at once, now and as grants start and end.
 import { timeOf } from '../api/calendar.ts';
-import { getOrCreate, groupBy } from '../api/collections.ts';
+import { getOrCreate } from '../api/collections.ts';
 import { larger } from '../api/quantity.ts';
 import { compareText, listSome } from '../api/text.ts';
 import { describeAccount, teamOf, type Account } from './account.ts';
 import { governs } from './compiled-policy.ts';
-import { limitChangesFrom, type Allowance, type LimitChange } from './limit.ts';
 import type { PolicySet } from './policy-set.ts';
 import { claimAccounts, isExempt, type PricingContext } from './price.ts';
+import type { Limit } from './quota-reader.ts';
 import type { CompiledProfile } from './resource-type.ts';
 
 /** A pool in one type, and the teams that have a namespace in it. */
-interface Pool {
+export interface Pool {
   account: Account;
   teams: Account[];
 }
@@ -25,7 +25,7 @@ interface Balance {
   shares: bigint;
 }
 
-type AllowancesOf = (account: Account) => readonly Allowance[];
+type LimitOf = (account: Account) => Limit;
 
 export function poolsOf(policy: CompiledProfile, contexts: Iterable<PricingContext>): Pool[] {
   const { types } = policy.profile;
@@ -44,21 +44,21 @@ export function poolsOf(policy: CompiledProfile, contexts: Iterable<PricingConte
 }
 
 /** A pool's balances from `now` on, in order of time. */
-export function balancesOf({ account, teams }: Pool, allowancesOf: AllowancesOf, now: number): Balance[] {
-  const changesByTime = (accounts: readonly Account[]) =>
-    groupBy(
-      accounts.flatMap((one) => limitChangesFrom(allowancesOf(one), now)),
-      ({ at }) => at,
-    );
-  const sum = (changes: readonly LimitChange[] = []) => changes.reduce((total, { by }) => total + by, 0n);
-  const [ofPool, ofTeams] = [changesByTime([account]), changesByTime(teams)];
+export function balancesOf({ account, teams }: Pool, limitOf: LimitOf, now: number): Balance[] {
+  const changes = new Map<number, Pick<Balance, 'limit' | 'shares'>>();
+  const add = (side: 'limit' | 'shares', limit: Limit) => {
+    for (const { at, by } of [{ at: now, by: limit.amount }, ...limit.laterChanges()])
+      getOrCreate(changes, at, () => ({ limit: 0n, shares: 0n }))[side] += by;
+  };
+  add('limit', limitOf(account));
+  for (const team of teams) add('shares', limitOf(team));
+
   const balances: Balance[] = [];
-  for (const from of [...new Set([...ofPool.keys(), ...ofTeams.keys()])].sort((a, b) => a - b)) {
+  for (const [from, change] of [...changes].sort(([a], [b]) => a - b)) {
     const last = balances.at(-1);
-    const limit = (last?.limit ?? 0n) + sum(ofPool.get(from));
-    const shares = (last?.shares ?? 0n) + sum(ofTeams.get(from));
-    if (last?.limit === limit && last.shares === shares) continue;
+    if (last && change.limit === 0n && change.shares === 0n) continue;
     if (last) last.until = from;
+    const [limit, shares] = [(last?.limit ?? 0n) + change.limit, (last?.shares ?? 0n) + change.shares];
     balances.push({ pool: account, from, until: Infinity, limit, shares });
   }
   return balances;
@@ -74,20 +74,13 @@ export const firstWorse = (before: readonly Balance[], after: readonly Balance[]
   );
 
 /**
- * For each pool, today's balance if it is short, and the first later one that is shorter. So a pool that is
+ * Today's balance if it is short, and the first later one that is shorter. So a pool that is
  * always a little short still shows a deadline that makes it worse.
  */
-export const shortfallsOf = (
-  policy: CompiledProfile,
-  contexts: Iterable<PricingContext>,
-  allowancesOf: AllowancesOf,
-  now: number,
-): Balance[] =>
-  poolsOf(policy, contexts).flatMap((pool) => {
-    const [today, ...later] = balancesOf(pool, allowancesOf, now);
-    if (!today) return [];
-    return [today, later.find((one) => lackOf(one) > lackOf(today)) ?? []].flat().filter(isShort);
-  });
+export function shortfallsOf(pool: Pool, limitOf: LimitOf, now: number): Balance[] {
+  const [today, ...later] = balancesOf(pool, limitOf, now);
+  return today ? [today, later.find((one) => lackOf(one) > lackOf(today)) ?? []].flat().filter(isShort) : [];
+}
 
 /** The soonest first. */
 export function describeShortfalls(shortfalls: readonly Balance[], policies: PolicySet, now: number): string {

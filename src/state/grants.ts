@@ -21,7 +21,7 @@ export interface GrantEdit {
   next?: ResourceGrant;
 }
 
-const NO_LIMIT: Limit = { amount: 0n, grants: [] };
+const NO_LIMIT: Limit = limitAt([], 0);
 
 /** ResourceGrants, and the limits that they add up to. */
 export class GrantIndex {
@@ -34,14 +34,16 @@ export class GrantIndex {
     (object) => GRANTS.schema.parse(object),
     () => this.#byName.keys(),
     (name, grant) => {
-      this.#known.clear();
-      for (const old of this.#byName.get(name)?.allowances ?? [])
-        this.#byAccount.delete(old.account.key, old);
+      const before = this.#byName.get(name)?.allowances ?? [];
+      const allowances = grant ? allowancesOf(grant) : [];
+      for (const old of before) this.#byAccount.delete(old.account.key, old);
       this.#byName.delete(name);
-      if (!grant) return;
-      const allowances = allowancesOf(grant);
-      this.#byName.set(name, { grant, allowances });
+      if (grant) this.#byName.set(name, { grant, allowances });
       for (const allowance of allowances) this.#byAccount.add(allowance.account.key, allowance);
+      for (const { account } of [...before, ...allowances]) {
+        if (isDefaultAccount(account)) this.#known.clear();
+        else this.#known.delete(account.key);
+      }
     },
   );
 

@@ -14,6 +14,8 @@ import { namespaceOf, type Namespace } from '../quota/namespace.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { PricingContext } from '../quota/price.ts';
 import type { Limit, QuotaReader } from '../quota/quota-reader.ts';
+import type { CompiledProfile } from '../quota/resource-type.ts';
+import { poolsOf, type Pool } from '../quota/shares.ts';
 import { TallyWithHolds, type ChargeKey, type Tally } from '../quota/tally.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { BindingTracker } from './bindings.ts';
@@ -63,6 +65,7 @@ export class View implements QuotaReader {
   readonly listeners = new Set<() => void>();
 
   readonly #indexers = new Map<string, Indexer[]>();
+  readonly #pools = new WeakMap<CompiledProfile, { version: string; pools: Pool[] }>();
   #stale = nothingStale();
 
   constructor(
@@ -114,6 +117,15 @@ export class View implements QuotaReader {
   /** The context of every namespace. */
   contexts(): PricingContext[] {
     return [...this.namespaces.keys()].flatMap((name) => this.context(name) ?? []);
+  }
+
+  /** The pools of a sharing profile, and their teams. Finding them walks every namespace, so they are kept until one changes. */
+  pools(policy: CompiledProfile): Pool[] {
+    const [known, version] = [this.#pools.get(policy), this.versionsOf([NAMESPACE])];
+    if (known?.version === version) return known.pools;
+    const pools = poolsOf(policy, this.contexts());
+    this.#pools.set(policy, { version, pools });
+    return pools;
   }
 
   /** Text that changes whenever an object of one of these kinds does. Compare two to tell whether work must be redone. */

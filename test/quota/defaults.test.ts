@@ -69,6 +69,20 @@ t.test(
   },
 );
 
+t.test('a limit follows an edit of its own grant, and of the default', async (t) => {
+  const cluster = clusterWith(plainProfile(), everyTeam(32), deadline(16));
+  const limits = [limitOf(cluster)];
+  for (const edit of [
+    everyTeam(8, { name: 'default-32' }),
+    deadline(1),
+    grant('b', { gpu: 1 }, { name: 'deadline' }),
+  ]) {
+    cluster.store(edit);
+    limits.push(limitOf(cluster));
+  }
+  t.strictSame(limits, [48, 24, 9, 8]);
+});
+
 t.test('the webhook, the bucket and the summary agree on a default with a dated grant', async (t) => {
   const cluster = clusterWith(plainProfile(), everyTeam(32), deadline(16));
   const { view } = cluster;

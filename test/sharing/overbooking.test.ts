@@ -76,6 +76,15 @@ t.test('SharesFit follows the calendar', async (t) => {
   t.strictSame(reasons, ['SharesWillExceedPool', 'SharesExceedPool', 'fit']);
 });
 
+t.test('SharesFit follows the namespaces', async (t) => {
+  const cluster = clusterOf();
+  t.equal(conditionOf(cluster), 'fit');
+  cluster.store(namespace('c'));
+  t.match(conditionOf(cluster), /shares of 96$/);
+  cluster.remove(namespace('b'));
+  t.equal(conditionOf(cluster), 'fit');
+});
+
 t.test('a grant that leaves the pool short, or shorter than it was, warns on apply', async (t) => {
   const booked = extra('a', 16, 3, 6);
   const overbooked = [booked, extra('b', 16, 5, 7)];

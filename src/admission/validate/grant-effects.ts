@@ -1,7 +1,7 @@
 import type { ResourceGrant } from '../../api/resource-grant.ts';
 import { defaultAccountOf, describeAccount, isDefaultAccount, type Account } from '../../quota/account.ts';
 import { allowancesOf, limitAt } from '../../quota/limit.ts';
-import { balancesOf, describeShortfalls, firstWorse, isShort, poolsOf } from '../../quota/shares.ts';
+import { balancesOf, describeShortfalls, firstWorse, isShort } from '../../quota/shares.ts';
 import type { GrantEdit } from '../../state/grants.ts';
 import type { View } from '../../state/view.ts';
 import { CUT_OFF } from './cut-offs.ts';
@@ -48,21 +48,25 @@ function loweredLimit(view: View, account: Account, edit: GrantEdit): string[] {
 function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: GrantEdit): string[] {
   const { policies, grants } = view;
   const now = view.clock.now();
-  const types = new Set(
-    edited.flatMap(({ spec }) => spec.allowances.map(({ resourceType }) => resourceType)),
-  );
-  const named = new Set(edited.flatMap(allowancesOf).map(({ account }) => account.key));
-  const isEdited = (account: Account) => named.has(account.key) || named.has(defaultAccountOf(account).key);
+  const accounts = edited.flatMap(allowancesOf).map(({ account }) => account);
+  const isEdited = ({ consumer, type }: Account) =>
+    accounts.some(
+      (one) =>
+        one.type === type &&
+        one.consumer.kind === consumer.kind &&
+        (isDefaultAccount(one) || one.consumer.name === consumer.name),
+    );
+  const before = (account: Account) => grants.limit(account, policies, now);
+  const after = (account: Account) =>
+    isEdited(account) ? limitAt(grants.allowances(account, policies, edit), now) : before(account);
   const shortfalls = policies.chargingProfiles
-    .filter(({ sharing, profile }) => sharing && profile.types.some((type) => types.has(type)))
-    .flatMap((policy) => poolsOf(policy, view.contexts()))
+    .flatMap((policy) => (policy.sharing ? view.pools(policy) : []))
     .filter(({ account, teams }) => isEdited(account) || teams.some(isEdited))
     // The pool's own grant may be the next thing to be applied.
     .filter(({ account }) => grants.allowances(account, policies, edit).length > 0)
     .flatMap((pool) => {
-      const after = balancesOf(pool, (account) => grants.allowances(account, policies, edit), now);
-      const before = () => balancesOf(pool, (account) => grants.allowances(account, policies), now);
-      return after.some(isShort) ? (firstWorse(before(), after) ?? []) : [];
+      const balances = balancesOf(pool, after, now);
+      return balances.some(isShort) ? (firstWorse(balancesOf(pool, before, now), balances) ?? []) : [];
     });
   return shortfalls.length > 0 ? [describeShortfalls(shortfalls, policies, now)] : [];
 }

@@ -17,7 +17,7 @@ const UNPAID: Column<ViewData<'overview'>['unpaid'][number]>[] = [
     value: ({ amount }) => amount.value,
     show: ({ amount }) => amount.text,
   },
-  { title: 'Why', style: 'prose', value: ({ reason }) => reason },
+  { title: 'Why', style: 'prose', isMinor: true, value: ({ reason }) => reason },
 ];
 
 /** A team can be in several of these. */
