@@ -4,9 +4,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import t from 'tap';
 import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
-import { loadConfig } from '../src/kube/config.ts';
 import { installationOf, tokenOf } from '../src/sandbox/installation.ts';
 import { plainProfile, pod } from '../test/builders.ts';
+import { readBack } from '../test/kube/kubeconfigs.ts';
 import { buildImage, whyNoImage } from './image-builder.ts';
 import { run, World } from './world.ts';
 
@@ -64,11 +64,11 @@ await t.test('the image', { skip }, async (t) => {
     const { sandbox, admin } = world;
     await sandbox.openService();
     await world.apply(...installationOf(DEFAULT_INSTALLATION, sandbox.webhookUrl));
-    const { server, caData } = loadConfig({ kubeconfig: sandbox.plane.kubeconfig }).getCurrentCluster();
+    const { server, ca } = readBack(sandbox.plane.kubeconfig);
     const account = join(folder, 'account');
     mkdirSync(account);
     writeFileSync(join(account, 'token'), await tokenOf(admin, DEFAULT_INSTALLATION));
-    writeFileSync(join(account, 'ca.crt'), Buffer.from(caData, 'base64'));
+    writeFileSync(join(account, 'ca.crt'), ca);
     const { hostname, port } = new URL(server);
     const replica = await sandbox.addReplica(
       container(['serve', `--tls-host=${hostname}`], {

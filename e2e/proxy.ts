@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { Agent, createServer, request } from 'node:https';
 import { join } from 'node:path';
-import { loadConfig } from '../src/kube/config.ts';
+import { readBack } from '../test/kube/kubeconfigs.ts';
 
 export class FaultProxy {
   /** Given `METHOD /path?query`, gives 'hang', a status code to fail with, or nothing to pass the request on. */
@@ -22,17 +22,14 @@ export class FaultProxy {
   /** Listens before the first API server, and gives the path of an admin's kubeconfig that leads through it. */
   async adminKubeconfig(t, sandbox) {
     const { plane } = sandbox;
-    const { token } = loadConfig({ kubeconfig: plane.kubeconfig }).getCurrentUser();
+    const { token } = readBack(plane.kubeconfig);
     const url = await this.listen(t, sandbox, plane.apiServers[0].url);
     return plane.writeKubeconfig(`proxied-${new URL(url).port}`, token, [url]);
   }
 
   async listen(t, sandbox, target) {
     const read = (name) => readFileSync(join(sandbox.processes.folder, name));
-    const ca = Buffer.from(
-      loadConfig({ kubeconfig: sandbox.plane.kubeconfig }).getCurrentCluster().caData,
-      'base64',
-    );
+    const { ca } = readBack(sandbox.plane.kubeconfig);
     const agent = new Agent({ ca, keepAlive: true });
     const server = createServer(
       { cert: read('kube-apiserver.crt'), key: read('kube-apiserver.key'), keepAliveTimeout: 90_000 },

@@ -8,7 +8,7 @@ export async function withClient<T>(
   const config = loadConfig(options);
   const client = new KubeClient(config, 'cli');
   try {
-    return await work(client, config.getContextObject(config.getCurrentContext())?.namespace ?? 'default');
+    return await work(client, config.namespace);
   } finally {
     client.close();
   }

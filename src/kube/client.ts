@@ -1,6 +1,5 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import type { KubeConfig } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { jsonObject, messageOf, type JsonObject } from '../api/object.ts';
 import { typeMetaOf, type Resource } from '../api/resource.ts';
@@ -10,7 +9,7 @@ import { sleep, systemClock, type Clock } from './clock.ts';
 import { actionAndPath, type RequestTarget } from './paths.ts';
 import { readJson, readLines, warningsIn } from './response.ts';
 import { parseRetryAfter, resendDelay, TIME_TO_ANSWER } from './retry-after.ts';
-import { Transport, type HttpRequest } from './transport.ts';
+import { Transport, type Endpoint, type HttpRequest } from './transport.ts';
 
 export interface CallOptions {
   query?: Record<string, string>;
@@ -70,14 +69,14 @@ export class KubeClient {
   readonly #closing = new AbortController();
 
   constructor(
-    config: KubeConfig,
+    endpoint: Endpoint,
     component: Component,
     /** Called after each request, with its error if it failed. */
     private readonly observe?: (action: Action, error?: ApiError) => void,
     private readonly clock: Clock = systemClock,
   ) {
     setMaxListeners(0, this.#closing.signal);
-    this.#transport = new Transport(config);
+    this.#transport = new Transport(endpoint);
     this.#userAgent = userAgent(component);
   }
 

@@ -1,8 +1,18 @@
+import { setMaxListeners } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
-import https, { type RequestOptions } from 'node:https';
+import https from 'node:https';
 import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeConfig } from '@kubernetes/client-node';
+import { HttpProxyAgent } from 'http-proxy-agent';
+import { HttpsProxyAgent } from 'https-proxy-agent';
+import { SocksProxyAgent } from 'socks-proxy-agent';
+import type { CredentialCache, Credentials } from './credential-cache.ts';
+
+export interface Endpoint {
+  server: URL;
+  proxy?: URL;
+  credentials: CredentialCache;
+}
 
 export interface HttpRequest {
   method: string;
@@ -14,73 +24,93 @@ export interface HttpRequest {
   signal?: AbortSignal;
 }
 
-/**
- * How long loaded credentials are reused. Tokens and certificate files rotate over minutes at the quickest.
- */
-const CREDENTIALS_TTL = 30_000;
+/** Below the API server's idle timeout of 90 s, so that it never closes a connection as it is reused. */
+const IDLE_TIMEOUT = 60_000;
 
-/** Keep-alive connections to one API server. The client library's own calls open a TLS connection each. */
+/** Go trusts whichever certificate it is given as an authority, even an intermediate one. */
+const AS_IN_GO = { allowPartialTrustChain: true };
+
+/** `closing` ends the connections that still wait for a proxy's answer, which an agent does not. */
+function createAgent({ server, proxy }: Endpoint, tls: Credentials['tls'], closing: AbortSignal): http.Agent {
+  const options = { keepAlive: true, timeout: IDLE_TIMEOUT };
+  const isSecure = server.protocol === 'https:';
+  if (!proxy) return isSecure ? new https.Agent(options) : new http.Agent(options);
+  // This agent's `timeout` would also end a quiet watch.
+  if (proxy.protocol === 'socks5h:') return new SocksProxyAgent(proxy, { keepAlive: true });
+  // As in client-go, the cluster's TLS settings also serve for an https proxy.
+  const toProxy = { ...options, ...tls, ...AS_IN_GO, signal: closing };
+  return isSecure ? new HttpsProxyAgent(proxy, toProxy) : new HttpProxyAgent(proxy, toProxy);
+}
+
+/** Keep-alive connections to one server. */
 export class Transport {
-  readonly #server: URL;
-  #credentials?: { options: Promise<RequestOptions>; until: number };
-  #pool?: { tls: https.AgentOptions; agent: https.Agent };
+  readonly #target: http.RequestOptions;
+  #pool?: { tls: Credentials['tls']; agent: http.Agent; closing: AbortController };
 
-  constructor(private readonly config: KubeConfig) {
-    const server = config.getCurrentCluster()?.server;
-    if (!server) throw new Error('the kubeconfig has no current cluster; choose one with --context');
-    this.#server = new URL(server);
+  constructor(private readonly endpoint: Endpoint) {
+    this.#target = urlToHttpOptions(endpoint.server);
   }
 
   async send(request: HttpRequest): Promise<IncomingMessage> {
-    if (!this.#credentials || performance.now() > this.#credentials.until) {
-      this.#credentials = { options: this.#loadCredentials(), until: performance.now() + CREDENTIALS_TTL };
-    }
-    const options = await this.#credentials.options.catch((error: unknown) => {
-      this.#credentials = undefined;
-      throw error;
-    });
-    const response = await this.#exchange(options, request);
-    if (response.statusCode === 401) this.#credentials = undefined;
+    const credentials = await this.endpoint.credentials.get();
+    const response = await this.#exchange(credentials, request);
+    if (response.statusCode === 401) this.endpoint.credentials.refuse(credentials);
     return response;
   }
 
   close(): void {
     this.#pool?.agent.destroy();
+    this.#pool?.closing.abort();
+    this.#pool = undefined;
   }
 
-  async #loadCredentials(): Promise<RequestOptions> {
-    const options: RequestOptions = { ...urlToHttpOptions(this.#server), headers: {} };
-    await this.config.applyToHTTPSOptions(options);
-    if (this.config.getCurrentCluster()?.proxyUrl || this.#server.protocol !== 'https:') return options;
-
-    const { ca, cert, key, servername, rejectUnauthorized = true, ...rest } = options;
-    const tls = { ca, cert, key, rejectUnauthorized, ...(servername && { servername }) };
+  #agentFor(tls: Credentials['tls']): http.Agent {
     if (!this.#pool || !isDeepStrictEqual(this.#pool.tls, tls)) {
-      // Below the API server's idle timeout of 90 s, so that it never closes a connection as it is reused.
-      this.#pool = { tls, agent: new https.Agent({ ...tls, keepAlive: true, timeout: 60_000 }) };
+      const closing = new AbortController();
+      setMaxListeners(0, closing.signal);
+      this.#pool = { tls, closing, agent: createAgent(this.endpoint, tls, closing.signal) };
     }
-    return { ...rest, agent: this.#pool.agent };
+    return this.#pool.agent;
   }
 
-  #exchange(options: RequestOptions, request: HttpRequest): Promise<IncomingMessage> {
+  #exchange({ tls, headers }: Credentials, request: HttpRequest): Promise<IncomingMessage> {
+    const { server, proxy } = this.endpoint;
     const { method, body, timeout, signal } = request;
-    const path = this.#server.pathname.replace(/\/$/, '') + request.path;
-    const headers = Object.assign({}, options.headers, request.headers);
+    const options = {
+      ...this.#target,
+      ...tls,
+      ...AS_IN_GO,
+      agent: this.#agentFor(tls),
+      method,
+      path: server.pathname.replace(/\/$/, '') + request.path,
+      headers: { ...headers, ...request.headers },
+      signal,
+    };
     return new Promise((resolve, reject) => {
       let response: IncomingMessage | undefined;
-      const outgoing = (options.protocol === 'https:' ? https : http).request(
-        { ...options, method, path, headers, signal },
-        (incoming) => {
-          resolve((response = incoming));
-        },
-      );
+      const outgoing = (server.protocol === 'https:' ? https : http).request(options, (incoming) => {
+        resolve((response = incoming));
+      });
+      // A request that still waits for a proxy has no socket, and so emits no error when it is destroyed.
+      const fail = (error: Error) => {
+        clearTimeout(timer);
+        (response ?? outgoing).destroy(error);
+        reject(
+          proxy ? new Error(`${error.message}, through the proxy ${proxy.host}`, { cause: error }) : error,
+        );
+      };
       const timer = setTimeout(() => {
-        (response ?? outgoing).destroy(new Error(`no answer in ${Math.round(timeout / 100) / 10} s`));
+        fail(new Error(`no answer in ${Math.round(timeout / 100) / 10} s`));
       }, timeout);
       outgoing.on('close', () => {
         clearTimeout(timer);
       });
-      outgoing.on('error', reject).end(body);
+      // The agent would pass a proxy's refusal off as the API server's answer.
+      outgoing.on('proxyConnect', ({ statusCode }: { statusCode?: number }) => {
+        if (statusCode && statusCode !== 200) fail(new Error(`CONNECT was refused with HTTP ${statusCode}`));
+      });
+      // With a string for a body, Node would write the headers as UTF-8 too, and so encode them twice.
+      outgoing.on('error', fail).end(body && Buffer.from(body));
     });
   }
 }

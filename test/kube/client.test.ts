@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { KubeConfig } from '@kubernetes/client-node';
 import t from 'tap';
 import { PODS } from '../../src/api/resource.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { range } from '../builders.ts';
+import { configOf } from './kubeconfigs.ts';
 
 t.test('a list of very large objects is read in smaller pages, and loses none', async (t) => {
   const [names, limits] = [range(40).map(String), []];
@@ -22,11 +22,7 @@ t.test('a list of very large objects is read in smaller pages, and loses none', 
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: 'c', server: `http://127.0.0.1:${server.address().port}`, skipTLSVerify: true },
-    { name: 'u' },
-  );
+  const config = configOf(t, { server: `http://127.0.0.1:${server.address().port}` });
   const seen = [];
   await new KubeClient(config, 'cli').forEach(PODS, ({ name }) => seen.push(name));
   t.strictSame([seen, limits.slice(0, 4)], [names, [250, 25, 5, 10]]);

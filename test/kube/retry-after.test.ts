@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import t from 'tap';
 import { PODS } from '../../src/api/resource.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { apiStore } from '../../src/ledger/api-store.ts';
+import { configOf } from './kubeconfigs.ts';
 
 const TARGET = { namespace: 'a', name: 'p' };
 const text = (code, seconds) => (response) =>
@@ -38,11 +38,7 @@ async function clientOf(t, answers, after?) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: 'c', server: `http://127.0.0.1:${server.address().port}`, skipTLSVerify: true },
-    { name: 'u' },
-  );
+  const config = configOf(t, { server: `http://127.0.0.1:${server.address().port}` });
   return { client: new KubeClient(config, 'cli', undefined, clock), sent };
 }
 
