@@ -110,6 +110,7 @@ await t.test('with no fault, the bucket fills to its limit', async (t) => {
   await waitFor('refusals', () => answers[403] > 10);
   await carriesOn(t);
   t.equal(peak, LIMIT);
+  t.match((await world.bucket(ns)).metadata.resourceVersion, /^\d{19}$/, 'resourceVersions are as on GKE');
 });
 
 const inAmple = (gpus) => pod(ample, `a${names++}`, { gpus, schedulerName: 'none' });

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
+import { withLongVersions } from './long-versions.ts';
 import { BUILT_BERTH, binaries, run, waitFor } from './world.ts';
 
 const binary = await binaries();
@@ -58,9 +59,12 @@ t.test(
 );
 
 t.test(
-  'the tour shows a pod refused for quota, a loan returned and a report, and then how to reach the cluster',
+  'on resourceVersions of 19 digits, the tour shows a pod refused for quota, a loan returned and a report, and then how to reach the cluster',
   async (t) => {
-    const { code, stdout, stderr } = await run([...BUILT_BERTH, 'sandbox', '--tour'], { env });
+    const etcd = (await withLongVersions(t, binary))('etcd');
+    const { code, stdout, stderr } = await run([...BUILT_BERTH, 'sandbox', '--tour'], {
+      env: { BERTH_BIN_DIR: dirname(etcd) },
+    });
     t.equal(code, 0, stderr);
     t.match(
       stdout,

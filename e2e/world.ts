@@ -16,6 +16,7 @@ import { tokenOf } from '../src/sandbox/installation.ts';
 import { waitFor } from '../src/sandbox/processes.ts';
 import { Sandbox } from '../src/sandbox/sandbox.ts';
 import { grant, namespace } from '../test/builders.ts';
+import { withLongVersions } from './long-versions.ts';
 
 export { waitFor };
 /** tap adds its loaders to every child process, which would slow Berth and swell its memory. */
@@ -101,10 +102,12 @@ export class World {
       version = undefined,
       via = undefined,
       flags = [],
+      longVersions = true,
       ...plane
     } = {},
   ) {
-    const binary = await binaries(tools, version);
+    const installed = await binaries(tools, version);
+    const binary = longVersions ? await withLongVersions(t, installed) : installed;
     const sandbox = await Sandbox.start({ binary, apiServers, ...plane });
     t.teardown(() => sandbox.stop());
     if (replicas > 0)

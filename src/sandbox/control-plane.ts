@@ -45,6 +45,29 @@ function kubeconfigOf(authority: string, token: string, servers: readonly string
   });
 }
 
+/** Starts one etcd member, with its data in the folder `etcd`, and waits until it answers. */
+export async function startEtcd(processes: Processes, binary: string, signal?: AbortSignal) {
+  const url = `http://${LOOPBACK}:${await processes.freePort()}`;
+  const peerUrl = `http://${LOOPBACK}:${await processes.freePort()}`;
+  const etcd = processes.start('etcd', [
+    binary,
+    ...flags({
+      'data-dir': 'etcd',
+      'listen-client-urls': url,
+      'advertise-client-urls': url,
+      'listen-peer-urls': peerUrl,
+      'initial-advertise-peer-urls': peerUrl,
+      'initial-cluster': `default=${peerUrl}`,
+      // A single etcd member elects itself once the election timeout has passed, so a short timeout makes it
+      // start sooner.
+      'heartbeat-interval': 20,
+      'election-timeout': 200,
+    }),
+  ]);
+  await etcd.until('answer', async () => (await fetch(`${url}/health`)).ok, signal);
+  return { url, etcd };
+}
+
 /** Starts etcd, API servers, a scheduler and a controller manager on loopback, and waits until they work. */
 export async function startControlPlane(
   processes: Processes,
@@ -73,24 +96,7 @@ export async function startControlPlane(
   const writeKubeconfig: ControlPlane['writeKubeconfig'] = (name, token, servers) =>
     write(`${name}.kubeconfig`, kubeconfigOf(authority.cert, token, servers));
 
-  const etcdUrl = `http://${LOOPBACK}:${await processes.freePort()}`;
-  const peerUrl = `http://${LOOPBACK}:${await processes.freePort()}`;
-  const etcd = start(
-    'etcd',
-    flags({
-      'data-dir': 'etcd',
-      'listen-client-urls': etcdUrl,
-      'advertise-client-urls': etcdUrl,
-      'listen-peer-urls': peerUrl,
-      'initial-advertise-peer-urls': peerUrl,
-      'initial-cluster': `default=${peerUrl}`,
-      // A single etcd member elects itself once the election timeout has passed, so a short timeout makes it
-      // start sooner.
-      'heartbeat-interval': 20,
-      'election-timeout': 200,
-    }),
-  );
-  await etcd.until('answer', async () => (await fetch(`${etcdUrl}/health`)).ok, signal);
+  const { url: etcdUrl } = await startEtcd(processes, options.binary('etcd'), signal);
 
   const shared = flags({
     'etcd-servers': etcdUrl,
