@@ -27,6 +27,8 @@ export interface WorkloadKind extends Resource {
   template?: Path;
   /** Whether each of its pod templates is that of a Job, whose `podFailurePolicy` is beside it. */
   runsJobs?: true;
+  /** Whether each of its pods is of use without the others, as a server's replicas are. */
+  hasIndependentPods?: true;
   /** Whether the Jobs that it makes belong to its own group. */
   ownsJobs?: true;
 }
@@ -64,7 +66,10 @@ const oneTemplate = (count: (object: JsonObject) => number, template: Path = ['s
   podSets: (object: JsonObject) => [{ count: count(object), template }],
 });
 
-const replicated = oneTemplate((object) => numberAt(object, ['spec', 'replicas'], 1));
+const replicated = {
+  ...oneTemplate((object) => numberAt(object, ['spec', 'replicas'], 1)),
+  hasIndependentPods: true,
+} as const;
 
 /** Counts the indexes in a Job's list such as `1,3-5`. */
 const countIndexes = (list: unknown): number =>
@@ -207,6 +212,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     }),
     // A DaemonSet's size depends on the nodes. Until its controller has counted them, one pod stands for it.
     workload('apps/v1 DaemonSet', {
+      hasIndependentPods: true,
       ...oneTemplate((object) => numberAt(object, ['status', 'desiredNumberScheduled'], 0) || 1),
       isUncounted: (object) =>
         numberAt(object, ['status', 'observedGeneration'], 0) <

@@ -1,3 +1,4 @@
+import { LABELS } from '../../api/keys.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import { objectKey } from '../../api/resource.ts';
 import { totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
@@ -15,6 +16,11 @@ const CONSEQUENCES = {
   Queue: 'will wait in the queue',
   Warn: 'would be refused, but whenExhausted is Warn',
   Group: 'will wait in the queue until there is room for them all',
+};
+
+const REMEDIES = {
+  pastLimit: '; that is more than the limit, so ask for less or raise the grant',
+  inPart: `; to start all its pods or none, give them the label ${LABELS.together}: "true"`,
 };
 
 /** The most that these pods can cost, by account key. */
@@ -110,10 +116,9 @@ export async function quotaWarning(
   if (short) {
     const isGroup = short.consequence === 'Group';
     const isOneGroup = isGroup && !kind.groupCount && next.every(({ labelledGroup }) => !labelledGroup);
-    const remedy =
-      isOneGroup && firstShortage(request, next, 'all')
-        ? '; that is more than the limit, so ask for less or raise the grant'
-        : '';
+    const mayStartInPart = !isGroup && short.consequence !== 'Warn' && count > 1 && !kind.hasIndependentPods;
+    const isPastLimit = isOneGroup && firstShortage(request, next, 'all');
+    const remedy = isPastLimit ? REMEDIES.pastLimit : mayStartInPart ? REMEDIES.inPart : '';
     const consequence = isGroup && count === 1 ? 'Queue' : short.consequence;
     return `${headline(kind, meta.name, isGroup ? count : count - short.fitting, count)} ${CONSEQUENCES[consequence]}: ${short.shortage}${remedy}`;
   }

@@ -1,7 +1,20 @@
 import t from 'tap';
-import { deployment, draTemplate, GPU, gpus, ON_H100, pod } from '../../builders.ts';
-import { verdictOf } from '../../cluster.ts';
+import {
+  deployment,
+  draTemplate,
+  GPU,
+  gpus,
+  grant,
+  job,
+  ON_H100,
+  plainProfile,
+  pod,
+  TOGETHER,
+} from '../../builders.ts';
+import { clusterWith, verdictOf } from '../../cluster.ts';
 import { governed } from '../governed-cluster.ts';
+
+const CURE = '; to start all its pods or none, give them the label berth.dev/together: "true"';
 
 t.test('a workload is warned of pods that cannot fit, in words for its kind', async (t) => {
   const { template } = deployment('a', 'w', 1, {
@@ -24,7 +37,7 @@ t.test('a workload is warned of pods that cannot fit, in words for its kind', as
     [workload('batch/v1 Job', { parallelism: 9, suspend: true, template }), ''],
     [
       workload('batch/v1 CronJob', { jobTemplate: { spec: { parallelism: 4, template } } }),
-      `2 of the 4 pods of each Job of CronJob w ${fate}, gpu: requested 8, used 0, limited 4`,
+      `2 of the 4 pods of each Job of CronJob w ${fate}, gpu: requested 8, used 0, limited 4${CURE}`,
     ],
     [
       deployment('a', 'w', 1, { gpus: 1, ...ON_H100 }),
@@ -46,6 +59,30 @@ t.test('a workload is warned of pods that cannot fit, in words for its kind', as
   replacement.spec.strategy = { type: 'Recreate' };
   t.strictSame((await running.apply(replacement)).warnings, [], 'its own pods make way');
 });
+
+t.test(
+  'a Job that would start in part is told of berth.dev/together, unless that would change nothing',
+  async (t) => {
+    const warning = async (whenExhausted, pods, options) => {
+      const cluster = clusterWith(plainProfile({ whenExhausted }), grant('a', { gpu: 4 }));
+      return (await cluster.apply(job('a', 'w', pods, { labels: {}, gpus: 2, ...options }))).warnings.join();
+    };
+    const shortage = 'Team a, gpu: requested 8, used 0, limited 4';
+    t.equal(await warning('Queue', 4), `2 of the 4 pods of Job w will wait in the queue: ${shortage}${CURE}`);
+    t.equal(
+      await warning('Deny', 4),
+      `2 of the 4 pods of Job w will be refused until there is room: ${shortage}${CURE}`,
+    );
+    for (const [what, ...given] of [
+      ['it is a group already', 'Queue', 4, { labels: TOGETHER }],
+      ['it has one pod', 'Queue', 1, { gpus: 8 }],
+      ['nothing is enforced', 'Warn', 4],
+    ]) {
+      const text = await warning(...given);
+      t.strictSame([text.includes(shortage), text.includes(CURE)], [true, false], what);
+    }
+  },
+);
 
 t.test('a workload is not warned if its owner was, or if another tool releases its pods', async (t) => {
   const owned = deployment('a', 'w', 5, { gpus: 1 });
