@@ -8,7 +8,7 @@ import {
 import { RE2JS } from 're2js';
 import { messageOf } from '../api/object.ts';
 import { suggestion } from '../api/text.ts';
-import { calledName, countSteps, nodesOf, adaptNode } from './internals.ts';
+import { adaptNode, calledName, countSteps, freeNamesOf, nodesOf } from './internals.ts';
 import { createEnvironment, FUNCTIONS } from './library.ts';
 
 /** An expression that cannot be compiled or evaluated. `offset` is where in its text, if that is known. */
@@ -104,7 +104,7 @@ export class Compiler {
     };
     for (const node of nodes) countSteps(node, spend);
 
-    const names = nodes.flatMap((node) => (node.op === 'id' ? [node.args] : []));
+    const names = freeNamesOf(program.ast);
     const evaluate = (variables: Variables): unknown => {
       left = this.#budget;
       try {

@@ -14,9 +14,23 @@ interface Internals {
 const internalsOf = (node: ASTNode) => node as ASTNode & Internals;
 const isNode = (value: unknown): value is ASTNode => isObject(value) && 'op' in value && 'range' in value;
 
-export function nodesOf(node: ASTNode): ASTNode[] {
+function operandsOf(node: ASTNode): ASTNode[] {
   const operands: unknown[] = node.op === 'value' ? [] : [node.args].flat(3);
-  return [node, ...operands.filter(isNode).flatMap(nodesOf)];
+  return operands.filter(isNode);
+}
+
+export const nodesOf = (node: ASTNode): ASTNode[] => [node, ...operandsOf(node).flatMap(nodesOf)];
+
+/** The macros whose first argument names a variable of their own, which hides any other of that name. */
+const BINDING_MACROS = ['all', 'exists', 'exists_one', 'map', 'filter'];
+
+/** The names that an expression takes from outside. */
+export function freeNamesOf(node: ASTNode): string[] {
+  if (node.op === 'id') return [node.args];
+  if (node.op !== 'rcall' || !BINDING_MACROS.includes(node.args[0]))
+    return operandsOf(node).flatMap(freeNamesOf);
+  const [, receiver, [bound, ...body]] = node.args;
+  return [...freeNamesOf(receiver), ...body.flatMap(freeNamesOf).filter((name) => name !== bound?.args)];
 }
 
 export const calledName = (node: ASTNode): string | undefined =>

@@ -6,6 +6,7 @@ import { EVERYONE } from '../api/resource-grant.ts';
 import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey } from '../api/resource.ts';
 import { accountOf } from '../quota/account.ts';
+import { readsUser } from '../quota/consumers.ts';
 import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
 import { withReason } from '../reports/ungoverned.ts';
 import type { BucketUsage, UsageReport } from '../reports/usage.ts';
@@ -163,7 +164,7 @@ export function teamViewOf(buckets: readonly BucketUsage[]): ViewData<'team'> {
 }
 
 export function outlineOfProfile({ metadata: { name }, spec }: DeviceProfile): ProfileOutline {
-  const consumers = (spec.consumers ?? []).filter((one) => !/\{\{[^]*\buser\b/.test(one.name));
+  const consumers = (spec.consumers ?? []).filter((one) => !readsUser(one));
   const pool = spec.sharing?.pool ?? consumers.slice(1).find((one) => !one.name.includes('{{'))?.kind;
   const team = consumers[spec.sharing ? consumers.findIndex(({ kind }) => kind === pool) - 1 : 0];
   return {

@@ -4,9 +4,9 @@ import { getOrCreate, lazy } from '../api/collections.ts';
 import type { Consumer } from '../api/fields.ts';
 import type { DisplayUnit } from '../api/quantity.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
-import { FieldError, type Evaluator, type FieldCompiler } from '../cel/fields.ts';
+import { FieldCompiler, FieldError, type Evaluator } from '../cel/fields.ts';
 import { accountOf, type Account } from './account.ts';
-import type { CompiledPolicy } from './compiled-policy.ts';
+import { createCompilers, type CompiledPolicy } from './compiled-policy.ts';
 import type { Namespace } from './namespace.ts';
 import type { ResourceType } from './resource-type.ts';
 
@@ -25,6 +25,13 @@ export function compileConsumer(
       throw new RangeError(`must not give ${EVERYONE}, which stands for every ${kind}`);
     return { kind, name: text };
   });
+}
+
+/** Whether a profile's consumer is made from the pod's user. */
+export function readsUser(consumer: Consumer): boolean {
+  const fields = new FieldCompiler(createCompilers().deviceConsumers);
+  compileConsumer(fields, '', consumer);
+  return fields.reads.has('user');
 }
 
 /**
