@@ -12,7 +12,7 @@ export async function addWebhook(
   phase: 'Mutating' | 'Validating',
   matchLabels,
   respond,
-  operations = ['CREATE'],
+  { operations = ['CREATE'], name = `zzzz-${Object.values(matchLabels).join('-')}` } = {},
 ) {
   const validity = { notBefore: new Date(Date.now() - 60_000), notAfter: new Date(Date.now() + 3_600_000) };
   const authority = await createAuthority('other', validity);
@@ -40,8 +40,7 @@ export async function addWebhook(
   await world.apply({
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: `${phase}WebhookConfiguration`,
-    // Mutating configurations run in the order of their names, so this one runs after Berth's.
-    metadata: { name: `zz-${Object.values(matchLabels).join('-')}` },
+    metadata: { name },
     webhooks: [
       {
         name: 'other.example.com',
@@ -63,7 +62,7 @@ export async function interceptReleases(t, world, team, respond) {
   const isRelease = ({ object, oldObject }) =>
     oldObject?.spec.schedulingGates && !object.spec.schedulingGates;
   const onRequest = (request) => (isRelease(request) ? respond(request) : undefined);
-  await addWebhook(t, world, 'Mutating', { team }, onRequest, ['CREATE', 'UPDATE']);
+  await addWebhook(t, world, 'Mutating', { team }, onRequest, { operations: ['CREATE', 'UPDATE'] });
   await waitFor('the other webhook', async () => {
     const { warnings } = await world.create(pod(team, 'probe'), { query: { dryRun: 'All' } });
     return warnings.includes('other webhook');

@@ -1,6 +1,7 @@
 import { groupBy } from './collections.ts';
 import { KINDS } from './kinds.ts';
 import { GROUP } from './names.ts';
+import { MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS, type Resource } from './resource.ts';
 import { WORKLOADS } from './workload-kinds.ts';
 
 export interface PolicyRule {
@@ -11,7 +12,6 @@ export interface PolicyRule {
 }
 
 const READ = ['get', 'list', 'watch'];
-const CONFIGURATIONS = ['mutatingwebhookconfigurations', 'validatingwebhookconfigurations'];
 
 const rule = (group: string, resources: string[], verbs: string[], resourceNames?: string[]): PolicyRule => ({
   apiGroups: [group],
@@ -23,7 +23,17 @@ const rule = (group: string, resources: string[], verbs: string[], resourceNames
 /** For `sharing` and `maxPendingTime`. It is kept apart from the other rules because the chart can withhold it. */
 export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
 
-export const generatedName = (name: string): string => `${name}-generated`;
+/**
+ * The name of the configuration of this kind that the leader generates. The API server runs mutating configurations in
+ * the order of their names, and never goes back to a webhook whose match conditions it has passed over. So the mutating
+ * one is named to run last, when any other webhook has added its devices.
+ */
+export const generatedName = (kind: Resource, name: string): string =>
+  kind === MUTATING_CONFIGURATIONS ? `${'z'.repeat(16)}-${name}` : `${name}-generated`;
+
+/** Format 2 gave its mutating configuration this name. One that is still stored has Berth called twice. */
+export const formerMutatingName = (name: string): string => generatedName(VALIDATING_CONFIGURATIONS, name);
+
 export const certificateSecretName = (name: string): string => `${name}-tls`;
 
 /** Everything that `berth serve` may do. The chart and the sandbox both grant exactly this. */
@@ -61,11 +71,15 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       // and that a pod which scrapes teams' metrics may get /metrics.
       rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
       // RBAC cannot narrow `create` by name, but server-side apply creates under the name in its path.
+      ...[MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map((kind) =>
+        rule(kind.group, [kind.plural], ['get', 'create', 'patch'], [name, generatedName(kind, name)]),
+      ),
+      // A replica of format 2 writes this one for as long as it leads, and the next leader deletes it.
       rule(
-        'admissionregistration.k8s.io',
-        CONFIGURATIONS,
-        ['get', 'create', 'patch'],
-        [name, generatedName(name)],
+        MUTATING_CONFIGURATIONS.group,
+        [MUTATING_CONFIGURATIONS.plural],
+        ['get', 'create', 'patch', 'delete'],
+        [formerMutatingName(name)],
       ),
     ],
     namespace: [

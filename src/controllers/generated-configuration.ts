@@ -42,7 +42,7 @@ function hasAll(live: JsonObject | undefined, { webhooks }: WantedConfiguration)
 
 /** Writes one generated webhook configuration: always when Berth wants a change, and within a budget to undo an edit. */
 export class GeneratedConfiguration {
-  readonly #name: string;
+  readonly name: string;
   readonly #budget = new RepairBudget(QUIET_PERIOD);
   readonly #contests: ContestLog;
   #applied?: { label: string; content: string };
@@ -54,7 +54,7 @@ export class GeneratedConfiguration {
     private readonly leader: LeaderContext,
     readonly kind: Resource,
   ) {
-    this.#name = generatedName(leader.view.installation.name);
+    this.name = generatedName(kind, leader.view.installation.name);
     this.#contests = new ContestLog(leader.log, leader.metrics);
     leader.signal.addEventListener('abort', () => {
       this.#contests.forget();
@@ -63,7 +63,7 @@ export class GeneratedConfiguration {
 
   async sync(wanted: WantedConfiguration, fixed: JsonObject | undefined): Promise<SyncOutcome> {
     const { client, signal } = this.leader;
-    const live = await client.get(this.kind, { name: this.#name });
+    const live = await client.get(this.kind, { name: this.name });
     if (signal.aborted) return 'intact';
     const outcome = await this.#converge(wanted, live);
     this.#editors = this.#budget.isContested ? (this.#editors ?? describeEditors(live)) : undefined;
@@ -82,7 +82,7 @@ export class GeneratedConfiguration {
     await this.#write(wanted);
     this.#budget.repaired(clock.monotonic());
     this.leader.log.info(
-      { configuration: `${this.kind.kind}/${this.#name}`, editors: describeEditors(live) },
+      { configuration: `${this.kind.kind}/${this.name}`, editors: describeEditors(live) },
       'undid an edit of a webhook configuration',
     );
     return 'written';
@@ -90,11 +90,11 @@ export class GeneratedConfiguration {
 
   async #write({ label, ownerReferences, webhooks }: WantedConfiguration): Promise<'written'> {
     const { client, signal } = this.leader;
-    const metadata = { name: this.#name, annotations: ENFORCER_OPT_OUT, ownerReferences };
+    const metadata = { name: this.name, annotations: ENFORCER_OPT_OUT, ownerReferences };
     let written = await client.apply(this.kind, { metadata, webhooks }, { signal });
     // An apply keeps fields that only others set, such as an added selector. A merge patch replaces the whole list.
     if (editorsOf(written).length > 0)
-      written = await client.patch(this.kind, { name: this.#name }, { webhooks }, { signal });
+      written = await client.patch(this.kind, { name: this.name }, { webhooks }, { signal });
     this.#applied = { label, content: contentOf(written) };
     return 'written';
   }
@@ -102,7 +102,7 @@ export class GeneratedConfiguration {
   async #report(fixed: JsonObject | undefined): Promise<void> {
     const { client, failures, signal } = this.leader;
     const editors = this.#editors;
-    this.#contests.observe(`${this.kind.kind}/${this.#name}`, editors);
+    this.#contests.observe(`${this.kind.kind}/${this.name}`, editors);
     if (!fixed) return;
     const { name, uid, annotations } = metadataOf(fixed);
     const isWritten = this.#marked && this.#marked.uid === uid && this.#marked.editors === editors;

@@ -1,4 +1,4 @@
-import { generatedName } from '../api/permissions.ts';
+import { formerMutatingName } from '../api/permissions.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import {
   DEVICE_CLASSES,
@@ -55,6 +55,7 @@ export class WebhookConfigurationController implements Controller {
   failure?: unknown;
   #checked?: { inputs: unknown[]; at: number };
   #confirmed = '';
+  #isFormerDeleted = false;
   readonly #generated: GeneratedConfiguration[];
 
   constructor(private readonly leader: LeaderContext) {
@@ -130,12 +131,14 @@ export class WebhookConfigurationController implements Controller {
       lists[0]?.push(bindingWebhook(target, view.installation));
     const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);
     const outcomes = new Set<SyncOutcome>();
+    const contested: string[] = [];
     for (const [i, generated] of this.#generated.entries()) {
       const { kind } = generated;
       const ownerReferences = [{ ...typeMetaOf(kind), name, uid: owners[i]?.metadata.uid }];
       const webhooks = [...(lists[i] ?? []), probeWebhook(target, kind.plural, label)];
       const outcome = await generated.sync({ label, ownerReferences, webhooks }, fixed[i]);
       if (outcome !== 'intact') this.#confirmed = '';
+      if (outcome === 'edited' || outcome === 'incomplete') contested.push(generated.name);
       outcomes.add(outcome);
     }
 
@@ -150,15 +153,18 @@ export class WebhookConfigurationController implements Controller {
     this.waitingFor = FIRST_CALL;
     if (this.#confirmed !== confirmation) {
       if (outcomes.has('incomplete') || !(await answers())) {
-        if (!outcomes.has('incomplete') && !outcomes.has('edited')) return false;
+        if (contested.length === 0) return false;
         this.inForce = new Set();
-        this.waitingFor = `something else to stop editing ${generatedName(name)}; run berth doctor`;
+        this.waitingFor = `something else to stop editing ${contested.join(' and ')}; run berth doctor`;
         return true;
       }
       await sleep(view.clock, PROPAGATION, signal);
     }
     this.#confirmed = confirmation;
     this.inForce = revisions;
+    if (!this.#isFormerDeleted)
+      await client.delete(MUTATING_CONFIGURATIONS, { name: formerMutatingName(name) });
+    this.#isFormerDeleted = true;
     return true;
   }
 }

@@ -10,6 +10,7 @@ import {
   checkPermissions,
   checkVersion,
   checkWebhook,
+  checkWebhookOrder,
 } from './installation-checks.ts';
 import { checkGrants, checkPolicies, checkUngoverned } from './policy-checks.ts';
 
@@ -20,6 +21,7 @@ const CHECKS: Record<string, Check> = {
   certificates: checkCertificates,
   webhook: checkWebhook,
   configurations: checkConfigurations,
+  order: checkWebhookOrder,
   leader: checkLeader,
   policies: checkPolicies,
   grants: checkGrants,

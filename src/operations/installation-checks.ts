@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { crdOf } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { KINDS } from '../api/kinds.ts';
-import { messageOf, valueAt } from '../api/object.ts';
+import { messageOf, metadataOf, valueAt } from '../api/object.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import {
   CRDS,
@@ -17,6 +17,7 @@ import {
 import { canonicalJson } from '../api/text.ts';
 import { actionsOf, deniedActions, serviceAccountUser } from '../kube/access.ts';
 import { describeAction, ignoreCodes, ruleFor } from '../kube/api-error.ts';
+import { METADATA_LIST } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { listIfServed } from '../kube/list.ts';
 import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
@@ -140,12 +141,25 @@ export const checkConfigurations: Check = async (client, { name, namespace }) =>
     if (typeof editors === 'string')
       findings.push(
         fail(
-          `${editors} keeps editing ${kind.kind} ${generatedName(name)}, and Berth has backed off`,
+          `${editors} keeps editing ${kind.kind} ${generatedName(kind, name)}, and Berth has backed off`,
           remedy,
         ),
       );
   }
   return orOk(findings, 'nothing keeps editing the generated ones');
+};
+
+export const checkWebhookOrder: Check = async (client, { name }) => {
+  const own = generatedName(MUTATING_CONFIGURATIONS, name);
+  const findings = (await client.list(MUTATING_CONFIGURATIONS, { accept: METADATA_LIST }))
+    .map((one) => metadataOf(one).name)
+    .filter((other) => other > own)
+    .map((other): Finding => ({
+      status: 'warn',
+      message: `MutatingWebhookConfiguration ${other} runs after Berth's, so a pod to which it adds a device cannot be queued or steered`,
+      remedy: `if it adds devices, give it a name that sorts before ${own}`,
+    }));
+  return orOk(findings, "Berth's mutating webhooks run last");
 };
 
 /** Long enough that a difference between this machine's clock and the leader's seldom matters. */

@@ -41,9 +41,8 @@ async function stopPods(client: KubeClient, installation: Installation): Promise
 }
 
 async function deleteConfigurations(client: KubeClient, owner: string): Promise<void> {
-  for (const name of [owner, generatedName(owner)]) {
-    for (const kind of [VALIDATING_CONFIGURATIONS, MUTATING_CONFIGURATIONS])
-      await client.delete(kind, { name });
+  for (const kind of [VALIDATING_CONFIGURATIONS, MUTATING_CONFIGURATIONS]) {
+    for (const name of [owner, generatedName(kind, owner)]) await client.delete(kind, { name });
   }
 }
 

@@ -8,8 +8,9 @@ import { claimPolicy, localityPolicy, nicProfile, plainProfile, registration } f
 import { leaderWith } from '../in-memory-leader.ts';
 
 const KINDS = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
-const NAME = generatedName('berth');
-const APPLIES = KINDS.map(({ plural }) => `apply ${plural} ${NAME}`);
+const nameOf = (kind) => generatedName(kind, 'berth');
+const APPLIES = KINDS.map((kind) => `apply ${kind.plural} ${nameOf(kind)}`);
+const DELETE_FORMER = 'delete mutatingwebhookconfigurations berth-generated';
 const PROBE = 'create resourcegrants (dry run)';
 const ANSWERS = KINDS.map(({ plural }) => probeWarning(plural));
 const MAPS = [registration('maps'), claimPolicy('maps', 'v1 ConfigMap', { maps: 1 })];
@@ -25,14 +26,14 @@ function setUp(...objects) {
   const leader = leaderWith(...objects);
   leader.client.warnings = ANSWERS;
   const controller = new WebhookConfigurationController(leader);
-  const generated = () => KINDS.map((kind) => leader.stored(kind, NAME));
+  const generated = () => KINDS.map((kind) => leader.stored(kind, nameOf(kind)));
   const names = () => generated().map(({ webhooks }) => webhooks.map(({ name }) => name));
   return { ...leader, controller, generated, names, reconcile: () => leader.reconcile(controller) };
 }
 
 t.test("the generated configurations call where the chart's do, and are owned by them", async (t) => {
   const { reconcile, generated } = setUp(...fromChart(), ...MAPS);
-  t.strictSame(await reconcile(), [...APPLIES, PROBE]);
+  t.strictSame(await reconcile(), [...APPLIES, PROBE, DELETE_FORMER]);
   const calls = (path) => ({ caBundle: 'first', url: `https://berth.invalid/${path}` });
   t.strictSame(
     generated().map(({ webhooks }) => webhooks.map(({ name, clientConfig }) => [name, clientConfig])),
@@ -109,7 +110,7 @@ t.test('nothing is written from a partial view, or after leadership is lost', as
     const leader = setUp(...fromChart(), ...MAPS);
     arrange(leader);
     t.strictSame(
-      (await leader.reconcile()).filter((line) => line !== PROBE),
+      (await leader.reconcile()).filter((line) => line.startsWith('apply')),
       expected,
       what,
     );

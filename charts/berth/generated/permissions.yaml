@@ -198,6 +198,16 @@ cluster:
       - admissionregistration.k8s.io
     resources:
       - mutatingwebhookconfigurations
+    verbs:
+      - get
+      - create
+      - patch
+    resourceNames:
+      - BERTH_NAME
+      - zzzzzzzzzzzzzzzz-BERTH_NAME
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
       - validatingwebhookconfigurations
     verbs:
       - get
@@ -205,6 +215,17 @@ cluster:
       - patch
     resourceNames:
       - BERTH_NAME
+      - BERTH_NAME-generated
+  - apiGroups:
+      - admissionregistration.k8s.io
+    resources:
+      - mutatingwebhookconfigurations
+    verbs:
+      - get
+      - create
+      - patch
+      - delete
+    resourceNames:
       - BERTH_NAME-generated
 namespace:
   - apiGroups:

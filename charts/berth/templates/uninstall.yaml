@@ -3,7 +3,7 @@
 cluster:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [{{ . }}, {{ . }}-generated]
+    resourceNames: [{{ . }}, {{ . }}-generated, zzzzzzzzzzzzzzzz-{{ . }}]
     verbs: [delete]
   - { apiGroups: [''], resources: [pods, nodes], verbs: [list, patch] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch] }

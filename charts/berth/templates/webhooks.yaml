@@ -1,4 +1,4 @@
-{{- /* Only what no policy changes. Berth keeps the rest in NAME-generated, which these own. */}}
+{{- /* Only what no policy changes. Berth keeps the rest in generated ones, which these own. */}}
 {{- range $phase, $webhooks := include "berth.generated" (list . "webhooks") | fromYaml }}
 {{- if eq $.Values.tls.mode "secret" }}
 {{- $bundle := required "tls.mode=secret needs tls.caBundle" $.Values.tls.caBundle | b64enc }}
