@@ -4,6 +4,7 @@ import t from 'tap';
 
 const PAGES = [
   'README.md',
+  'CHANGELOG.md',
   'CONTRIBUTING.md',
   'SECURITY.md',
   'certs/README.md',
