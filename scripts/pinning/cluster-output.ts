@@ -14,6 +14,8 @@ const LINES = [
   'usage',
   'usage Team/vision',
   'usage render',
+  'usage -n lab',
+  'report --by user',
   'topology',
   'doctor',
   'doctor --name absent',
@@ -27,9 +29,10 @@ const asNew = ({ metadata: { namespace, name, labels, annotations }, ...object }
 const roleOf = ({ kind, spec, status }) =>
   JSON.stringify([
     kind,
-    spec.consumer,
-    spec.resourceType,
-    spec.resourceRef?.kind,
+    spec?.consumer,
+    spec?.resourceType,
+    spec?.resourceRef?.kind,
+    status?.waitingCount,
     status?.conditions?.[0].reason,
   ]);
 const isTrue = ({ status }) => status?.conditions?.[0].status === 'True';
@@ -56,10 +59,15 @@ async function replay(kubectl, { submitted, hardware, workloads, objects }) {
   );
   // The claims in `bulk` were made for the busy bucket, which is not replayed.
   const expected = objects.filter(({ metadata }) => metadata.namespace !== 'bulk').map(roleOf);
-  await until('the buckets and claims that the release had', ['berth', '-A'], (all) =>
-    expected.every((role) => all.map(roleOf).includes(role)),
-  );
+  await until('the buckets and claims that the release had', ['berth', '-A'], (all) => {
+    const missing = expected.filter((role) => !all.map(roleOf).includes(role));
+    if (missing.length > 0) throw new Error(`it lacks ${missing.join(', ')}`);
+    return true;
+  });
 }
+
+/** The command lines that a release was pinned with. */
+const linesOf = ({ surface }) => LINES.filter((line) => !surface || line in surface.clusterOutput);
 
 export async function clusterOutput(release) {
   const binary = await binaries();
@@ -82,9 +90,10 @@ export async function clusterOutput(release) {
       return stdout;
     };
     await replay(kubectl, release);
-    const shapes = LINES.map(async (line) =>
-      shapeOfRun(line, await run([...BUILT_BERTH, ...line.split(' '), '-o', 'json', kubeconfig])),
-    );
+    const berth = (line) => run([...BUILT_BERTH, ...line.split(' '), '-o', 'json', kubeconfig]);
+    if (release.records)
+      await waitFor('hours to be counted', async () => JSON.parse((await berth('report')).stdout).rows[0]);
+    const shapes = linesOf(release).map(async (line) => shapeOfRun(line, await berth(line)));
     return Object.assign(shapeOf('sandbox.json', description), ...(await Promise.all(shapes)));
   } finally {
     sandbox.kill();

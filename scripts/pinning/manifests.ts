@@ -8,15 +8,20 @@ import {
   gpuProfile,
   gpus,
   grant,
+  inGroup,
+  job,
   localityPolicy,
+  MODEL_LABEL,
   namespace,
   nicProfile,
   nics,
   ON_A100,
+  ON_H100,
   plainProfile,
   pod,
   registration,
   reservation,
+  workloadPolicy,
 } from '../../test/builders.ts';
 
 export const tokenless = (ns, name, spec) => pod(ns, name, { automountServiceAccountToken: false, ...spec });
@@ -38,6 +43,67 @@ const namespaces = [
   namespace('vision', { team: 'vision', tier: 'gold' }),
   namespace('bulk'),
   namespace('render', { queue: 'true' }),
+  namespace('lab', { lab: 'optics' }),
+];
+
+/** A pool that lends, meters, and limits each user. */
+const POOLED = { namespaceSelector: { matchExpressions: [{ key: 'lab', operator: 'Exists' }] } };
+const pooling = [
+  plainProfile(
+    {
+      ...POOLED,
+      consumers: [
+        { kind: 'User', name: '{{ user }}' },
+        { kind: 'Lab', name: '{{ namespaceObject.metadata.labels.lab }}' },
+        { kind: 'Cluster', name: 'all' },
+      ],
+      whenExhausted: 'Queue',
+      nodePool: 'Fixed',
+      sharing: { pool: 'Cluster', minRunTime: '1h', maxGracePeriod: '30s' },
+      metering: {
+        timeZone: 'Europe/Berlin',
+        currency: 'EUR',
+        hourlyPrice: '1.20',
+        budget: { consumer: 'Lab', period: 'Quarter' },
+      },
+      modelLabel: MODEL_LABEL,
+      models: [
+        { name: 'h100', labelValues: Object.values(ON_H100.nodeSelector), hourlyPrice: '2.50' },
+        { name: 'a100', labelValues: Object.values(ON_A100.nodeSelector), weight: '500m' },
+      ],
+    },
+    'pooled',
+  ),
+  workloadPolicy('borrowers', {
+    ...POOLED,
+    matchConditions: when('grouped', "trigger.metadata.?labels[?'berth.dev/group'].hasValue()"),
+    preemptible: true,
+    user: 'grace',
+  }),
+  workloadPolicy('training', {
+    ...POOLED,
+    whenExhausted: 'Queue',
+    together: true,
+    user: "{{ trigger.metadata.?labels.owner.orValue('') }}",
+    maxRunTime: '48h',
+    maxPendingTime: '15m',
+  }),
+  grant('*', { pooled: 2, 'pooled/preemptible': 2 }, { name: 'every-user', kind: 'User' }),
+  grant(
+    '*',
+    { pooled: 2, 'pooled/preemptible': 4, 'pooled/hours': 5000 },
+    { name: 'every-lab', kind: 'Lab' },
+  ),
+  grant('all', { pooled: 6 }, { name: 'pool', kind: 'Cluster' }),
+];
+const ADA = { owner: 'ada' };
+const pooledWorkloads = [
+  job('lab', 'train', 2, { gpus: 1, ...ON_H100, labels: ADA, automountServiceAccountToken: false }),
+  ...['sweep-0', 'sweep-1'].map((name) =>
+    tokenless('lab', name, { gpus: 1, ...ON_H100, metadata: inGroup('sweep', 2) }),
+  ),
+  // It asks for more than its limit, so it waits in whatever order these are created.
+  tokenless('lab', 'waiting', { gpus: 3, ...ON_H100, metadata: { labels: ADA } }),
 ];
 
 const policies = [
@@ -115,6 +181,7 @@ const policies = [
   grant('bulk', { gpu: 100_000, 'gpu/memory': '80Gi' }),
   grant('render', { 'queued-gpu': 2 }, { kind: 'Namespace' }),
   grant('Acme Corp/R&D', { storage: '10Gi', keys: '1500m' }, { name: 'acme', kind: 'Organization' }),
+  ...pooling,
 ];
 
 const workloads = [
@@ -141,6 +208,7 @@ const workloads = [
   tokenless('vision', 'prepaid', { gpus: 1, ...ON_A100 }),
   tokenless('vision', 'steered', { gpus: 5, tolerations: [{ key: 'example.com/own', operator: 'Exists' }] }),
   tokenless('render', 'waiting', { templates: ['four'] }),
+  ...pooledWorkloads,
 ];
 
 /** For `berth check` alone: a refusal and a warning. */

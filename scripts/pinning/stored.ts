@@ -1,6 +1,8 @@
 // Runs the release on a real control plane, and reads back what it stored.
 import { hostname } from 'node:os';
 import { waitFor, World } from '../../e2e/world.ts';
+import { PROGRESS_RECORD, USAGE_RECORDS } from '../../src/api/usage-record.ts';
+import { progressOf } from '../../src/metering/progress.ts';
 import { berth, ON_A100 } from '../../test/builders.ts';
 import { addAgentNode } from './agent-node.ts';
 import { shapeOfSecret } from './certificate-shape.ts';
@@ -8,13 +10,15 @@ import { SUBMITTED, tokenless } from './manifests.ts';
 
 const NAMESPACES = SUBMITTED.namespaces.map(({ metadata }) => metadata.name);
 const DRA_CLAIMS = 'resourceclaims.resource.k8s.io';
+const POD_STATUS = ['phase', 'startTime', 'conditions', 'resourceClaimStatuses'];
+/** The first pod of a group waits for the last. */
+const GATED = ['waiting', 'sweep-0'];
 const only = (object, wanted) => Object.fromEntries(Object.entries(object).filter(([key]) => wanted(key)));
 
 /** Leaves out what describes this machine. Berth wrote none of that but the host name in a block. */
 function portable(object) {
   const copy = { ...object, metadata: only(object.metadata, (key) => key !== 'managedFields') };
-  if (copy.kind === 'Pod')
-    copy.status = only(copy.status, (key) => ['phase', 'startTime', 'resourceClaimStatuses'].includes(key));
+  if (copy.kind === 'Pod') copy.status = only(copy.status, (key) => POD_STATUS.includes(key));
   if (copy.kind === 'Node') {
     const devices = only(copy.status.allocatable, (key) => key.includes('/'));
     copy.status = { capacity: devices, allocatable: devices };
@@ -42,7 +46,8 @@ async function settle(world) {
   await waitFor('the cluster to settle', async () => {
     const objects = await list(world, 'berth');
     const [before, now] = [last, (last = JSON.stringify(objects))];
-    const busy = ({ status }) => !status?.conditions || status.holds?.length || status.blocks?.length;
+    const busy = ({ status }) =>
+      !(status?.conditions ?? status?.asOf) || status.holds?.length || status.blocks?.length;
     return before === now && !objects.some(busy);
   });
 }
@@ -61,6 +66,22 @@ async function busyBucket(world) {
   });
 }
 
+async function areBound(world, { metadata, spec }) {
+  const pods = await world.pods(metadata.namespace);
+  return pods.filter((one) => one.spec.nodeName).length === spec.parallelism;
+}
+
+/** The progress record is written once a minute, and a budget has then spent something. */
+const usageRecords = (world) =>
+  waitFor(
+    'a budget to have spent some hours',
+    async () => {
+      const progress = await world.admin.get(USAGE_RECORDS, { name: PROGRESS_RECORD });
+      return progressOf(progress).spent.some(({ hours }) => hours > 0) && list(world, 'usagerecords');
+    },
+    { timeout: 180_000 },
+  );
+
 async function capture(scope) {
   const world = await World.start(scope, {
     tools: ['kubelet'],
@@ -71,9 +92,11 @@ async function capture(scope) {
   await world.enforce(...SUBMITTED.policies);
   for (const object of SUBMITTED.workloads) {
     await world.mustCreate(object);
-    if (object.kind === 'Pod' && object.metadata.name !== 'waiting') await world.nodeOf(object);
+    if (object.kind === 'Pod' && !GATED.includes(object.metadata.name)) await world.nodeOf(object);
+    if (object.kind === 'Job') await waitFor('its pods to be bound', () => areBound(world, object));
   }
   await addAgentNode(world, scope);
+  const records = await usageRecords(world);
   await settle(world);
   const busy = await busyBucket(world);
   await settle(world);
@@ -87,8 +110,9 @@ async function capture(scope) {
     [...NAMESPACES, 'berth-system'].includes(metadata.namespace ?? metadata.name);
   return {
     objects: (await list(world, 'berth')).map((one) => (one.metadata.uid === busy.metadata.uid ? busy : one)),
+    records,
     workloads: [
-      ...(await list(world, `namespaces,pods,${DRA_CLAIMS},resourceclaimtemplates`)).filter(ours),
+      ...(await list(world, `namespaces,jobs,pods,${DRA_CLAIMS},resourceclaimtemplates`)).filter(ours),
       ...(await list(world, 'configmaps', '--selector=counted')),
     ],
     hardware: await list(world, 'nodes,deviceclasses,resourceslices'),
