@@ -15,7 +15,7 @@ const addGpu = ({ object }) =>
     patch: [{ op: 'add', path: '/spec/containers/0/resources', value: { limits: { [GPU]: '1' } } }],
   };
 
-async function teamWithWebhook(t, team, name) {
+async function teamWithWebhook(team, name) {
   const ns = await world.team(team, { gpu: 1, 'gpu/h100': 0 });
   await addWebhook(t, world, 'Mutating', { team }, addGpu, { name });
   await waitFor('the other webhook', async () => {
@@ -27,7 +27,7 @@ async function teamWithWebhook(t, team, name) {
 
 for (const name of ['aws-injector', 'spark-operator-webhook', 'zzzz-runs-last'])
   await t.test(`a pod that gets its GPU from ${name} is queued and steered`, async (t) => {
-    const ns = await teamWithWebhook(t, name, name);
+    const ns = await teamWithWebhook(name, name);
     const [first, second] = [executor(ns, 'first'), executor(ns, 'second')];
     const { code, object } = await world.createOnce(first);
     t.strictSame([code, object?.spec.schedulingGates], [200, [{ name: 'berth.dev/quota' }]]);
@@ -42,7 +42,7 @@ for (const name of ['aws-injector', 'spark-operator-webhook', 'zzzz-runs-last'])
 await t.test("doctor names a configuration that runs after even Berth's", async (t) => {
   const order = async () => (await world.berth(['doctor'])).stdout.match(/^.* order: .*$/m)?.[0];
   t.match(await order(), /^ok /);
-  await teamWithWebhook(t, 'later', 'z'.repeat(17));
+  await teamWithWebhook('later', 'z'.repeat(17));
   t.match(await order(), /^warn +order: MutatingWebhookConfiguration z{17} runs after Berth's/);
 });
 

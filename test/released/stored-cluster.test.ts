@@ -45,7 +45,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
       ofKind(kind.kind).map((object) => [object, items.get(object.metadata.name).policy]),
     );
     const ready = ({ status }) =>
-      status.conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
+      status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
     const inForce = policies.filter(([object]) => ready(object));
     t.equal(inForce.length, objects.filter(ready).length);
     for (const [object, policy] of inForce)

@@ -1,12 +1,17 @@
 // Today's code reads what a release stored, and loses nothing of it.
+import { gunzipSync } from 'node:zlib';
 import t from 'tap';
 import { chartCrds } from '../../scripts/pinning/declared-surface.ts';
 import { parseSubmitted } from '../../src/admission/mutate/submitted-spec.ts';
 import { KINDS } from '../../src/api/kinds.ts';
 import { freeLabelsOf, numaReportOf, podUidSuffix } from '../../src/api/numa-report.ts';
+import { encodeGroupState, groupStateOf, isGroupClaim } from '../../src/api/quota-claim.ts';
+import { termsOf } from '../../src/api/terms.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
 import { localityRequestOf } from '../../src/locality/locality-request.ts';
 import { placementOf } from '../../src/locality/placement.ts';
+import { progressOf } from '../../src/metering/progress.ts';
+import { totalsOf } from '../../src/metering/record.ts';
 import { nameOf, RELEASES } from './releases.ts';
 
 const isBranch = (value) => typeof value === 'object' && value !== null;
@@ -33,9 +38,9 @@ const READERS = {
   'berth.dev/submitted-spec': ({ annotations }) => parseSubmitted(annotations['berth.dev/submitted-spec']),
 };
 
-for (const { commit, objects, workloads, hardware } of RELEASES) {
+for (const { commit, objects, records = [], workloads, hardware } of RELEASES) {
   t.test(`no field of an object from ${commit} is dropped by its schema`, async (t) => {
-    for (const object of objects) {
+    for (const object of [...objects, ...records]) {
       const { metadata, spec, status } = object;
       const read = KINDS.find(({ kind }) => kind === object.kind).schema.parse(object);
       t.strictSame(lost({ metadata, spec, status }, read, ''), [], nameOf(object));
@@ -44,7 +49,7 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
 
   t.test(`no field of an object from ${commit} is pruned by its CRD`, async (t) => {
     const crds = chartCrds();
-    for (const object of objects) {
+    for (const object of [...objects, ...records]) {
       const { group, versions } = crds.find(({ spec }) => spec.names.kind === object.kind).spec;
       const { schema } = versions.find(
         ({ name, served }) => served && `${group}/${name}` === object.apiVersion,
@@ -104,5 +109,32 @@ for (const { commit, objects, workloads, hardware } of RELEASES) {
     t.strictSame(lost(Object.fromEntries(labels), freeLabelsOf(report), ''), []);
     const pods = workloads.filter(({ spec }) => spec?.nodeName === metadata.name);
     t.strictSame(report.pods, pods.map((pod) => podUidSuffix(pod.metadata.uid)).sort());
+  });
+}
+
+// Format 1 has neither groups nor metering.
+for (const { commit, objects, records, workloads } of RELEASES.filter(({ records }) => records)) {
+  t.test(`the terms and group claims from ${commit} are parsed with nothing lost`, async (t) => {
+    const pods = workloads.filter(({ metadata }) => metadata.annotations?.['berth.dev/workload']);
+    const claims = objects.filter(isGroupClaim);
+    t.strictSame([pods.length, claims.length], [5, 2]);
+    for (const { metadata } of pods)
+      t.strictSame(termsOf(metadata), JSON.parse(metadata.annotations['berth.dev/workload']), metadata.name);
+    for (const claim of claims) {
+      const stored = JSON.parse(claim.metadata.annotations['berth.dev/group-state']);
+      const written = JSON.parse(encodeGroupState(groupStateOf(claim)));
+      t.strictSame(lost(stored, written, ''), [], nameOf(claim));
+    }
+  });
+
+  t.test(`the hours that ${commit} recorded are read whole`, async (t) => {
+    const unpacked = (text) => JSON.parse(gunzipSync(Buffer.from(text, 'base64')).toString());
+    const [progress, parts] = [
+      records.find(({ spec }) => spec.progress),
+      records.filter(({ spec }) => spec.rows),
+    ];
+    t.ok(parts.length > 0);
+    for (const part of parts) t.strictSame(lost(unpacked(part.spec.rows), totalsOf(part).rows, ''), []);
+    t.strictSame(lost(unpacked(progress.spec.progress.spent), progressOf(progress).spent, ''), []);
   });
 }
