@@ -19,6 +19,12 @@ const lease = z.object({
 });
 type Lease = z.infer<typeof lease>;
 
+/**
+ * A replica that started after the holder's last renewal waits this many Lease durations, so that a standby wins if there
+ * is one. Only a standby has seen the use of devices since the holder died. The extra is over two rounds of the campaign.
+ */
+const NEWCOMER_PATIENCE = 4 / 3;
+
 export interface LeaderElectorOptions {
   client: KubeClient;
   clock: Clock;
@@ -37,7 +43,7 @@ export interface LeaderElectorOptions {
  */
 export class LeaderElector {
   readonly #duration: number;
-  #observed?: { lease: Lease; since: number };
+  #observed?: { lease: Lease; since: number; hasSeenChange: boolean };
   #leadership?: { controller: AbortController; cancelDeadline?: Cancel };
 
   constructor(private readonly options: LeaderElectorOptions) {
@@ -65,7 +71,8 @@ export class LeaderElector {
     const { holderIdentity, leaseDurationSeconds = 0 } = current?.lease.spec ?? {};
     const taken = current && holderIdentity && holderIdentity !== identity;
     if (taken) this.#stepDown();
-    if (taken && clock.monotonic() - current.since < leaseDurationSeconds * 1000) return;
+    const patience = leaseDurationSeconds * 1000 * (current?.hasSeenChange ? 1 : NEWCOMER_PATIENCE);
+    if (taken && clock.monotonic() - current.since < patience) return;
     if (!(await this.#write(current?.lease, identity))) return;
 
     const elected = !this.#leadership;
@@ -84,6 +91,7 @@ export class LeaderElector {
     return (this.#observed = {
       lease: next,
       since: same && this.#observed ? this.#observed.since : this.options.clock.monotonic(),
+      hasSeenChange: this.#observed !== undefined && (this.#observed.hasSeenChange || !same),
     });
   }
 
