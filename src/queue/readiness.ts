@@ -1,6 +1,7 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
 import { LABELS, QUOTA_GATE } from '../api/keys.ts';
 import { groupStateOf, isGranted } from '../api/quota-claim.ts';
+import { DRA_CLAIM } from '../api/resource.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
 import { totalCount } from '../api/workload-kinds.ts';
 import type { Account } from '../quota/account.ts';
@@ -156,23 +157,35 @@ export const awaitingSync = ({ type }: Account): Reason => ({
   isOftenBrief: true,
 });
 
+/** What is charged already for the DRA claims that a pod names, or shares with its PodGroup. */
+function chargesOfSharedClaims({ namespace, demand }: UsageEntry, snapshot: QueueSnapshot): Charge[] {
+  const { namedClaims = [], templates = [], podGroup } = demand.queued ?? {};
+  return [
+    ...namedClaims.map((name) => snapshot.get({ kind: DRA_CLAIM, namespace, name })),
+    ...templates.map(({ entry }) => snapshot.podGroupClaim(namespace, podGroup, entry)),
+  ].flatMap((claim) => claim?.price.lineItems.flatMap(({ charges }) => charges) ?? []);
+}
+
 /**
  * A unit waits while a budget of hours that it pays into is spent. The pods that a group has just been given quota
  * for still go, or it would be left in part. A group with more pods than its size gets no such pass, as the rest
  * could go on starting for as long as they last.
  */
 export function spentBudget(
-  { pods: [pod], startedGroup }: Unit,
+  { pods, startedGroup }: Unit,
   cost: readonly Charge[],
   context: PricingContext,
   snapshot: QueueSnapshot,
 ): Reason | undefined {
+  const [pod] = pods;
   if (!pod || snapshot.policies.budgetingProfiles.length === 0) return undefined;
   const claim = startedGroup && ownClaimOf(startedGroup);
   if (claim && isGranted(claim) && wasSizedFor(pod, claim) && !groupStateOf(claim).hasSurplus)
     return undefined;
+  // Its release adds no charge for such a claim, which could otherwise serve one new pod after another.
+  const charges = [...cost, ...pods.flatMap((one) => chargesOfSharedClaims(one, snapshot))];
   const budgets = budgetsOf(
-    budgetingProfilesOf(cost, snapshot.policies),
+    budgetingProfilesOf(charges, snapshot.policies).filter(({ whenExhausted }) => whenExhausted !== 'Warn'),
     context,
     pod.demand,
     snapshot,

@@ -13,6 +13,8 @@ export interface QueuedPod {
   gates: string[];
   /** The entries of its `resourceClaims` that are made from a template. */
   templates: { entry: string; name: string }[];
+  /** The DRA claims that it names, which are charged by themselves. */
+  namedClaims: string[];
   /** Its PodGroup, which may have one DRA claim for all its pods in place of some of those. */
   podGroup?: string;
   /** Its demand once it has no gate. */
@@ -33,6 +35,9 @@ export function queuedOf(parsed: Pod, released: () => Demand): QueuedPod | undef
     gates,
     templates: (parsed.spec.resourceClaims ?? []).flatMap(
       ({ name: entry, resourceClaimTemplateName: name }) => (name === undefined ? [] : [{ entry, name }]),
+    ),
+    namedClaims: (parsed.spec.resourceClaims ?? []).flatMap(
+      ({ resourceClaimName }) => resourceClaimName ?? [],
     ),
     podGroup: parsed.spec.schedulingGroup?.podGroupName,
     released: released(),

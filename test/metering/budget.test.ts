@@ -1,6 +1,7 @@
 // What a budget of hours admits.
 import t from 'tap';
-import { draClaim, gpus, grant, job, MODEL_LABEL, pod, range, reservation } from '../builders.ts';
+import { QUOTA_GATE } from '../../src/api/keys.ts';
+import { draClaim, gpus, grant, inGroup, job, MODEL_LABEL, pod, range, reservation } from '../builders.ts';
 import { chargesOf, clusterWith, verdictOf } from '../cluster.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { member, members, queueWith } from '../queue/in-memory-queue.ts';
@@ -50,6 +51,27 @@ t.test('a DRA claim from before the budget was spent starts no new pod', async (
     const cluster = clusterWith(...objects(100, { whenExhausted }), draClaim('a', 'kept', [gpus(1)]));
     t.match(verdictOf(await cluster.apply(pod('a', 'p', { claims: ['kept'] }))), SPENT, whenExhausted);
   }
+});
+
+t.test('a queued pod that names a DRA claim waits while the budget is spent', async (t) => {
+  const queue = queueWith(...objects(100, { whenExhausted: 'Queue' }), draClaim('a', 'kept', [gpus(1)]));
+  await queue.add(pod('a', 'p', { claims: ['kept'], gates: [QUOTA_GATE] }));
+  await queue.settle();
+  t.strictSame(queue.newEvents(), [`Normal QuotaQueued Pod p: waiting for hours: ${SPENT}`]);
+  queue.cluster.store(spentRecord(0, NOW));
+  await queue.settle();
+  t.strictSame(queue.waiting(), []);
+});
+
+t.test('a group whose pods name a DRA claim waits if the budget is spent before it starts', async (t) => {
+  const queue = queueWith(...objects(99, { whenExhausted: 'Queue' }), draClaim('a', 'kept', [gpus(1)]));
+  const [first, second] = ['g0', 'g1'].map((name) =>
+    pod('a', name, { claims: ['kept'], metadata: inGroup('g', 2) }),
+  );
+  await queue.add(first, second);
+  queue.cluster.store(spentRecord(100, NOW));
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['g0', 'g1']);
 });
 
 t.test('a group that was granted before the budget was spent starts whole', async (t) => {

@@ -52,10 +52,10 @@ export async function judgeHours(
   const used = requests ? enforcingProfilesUsed(requests, context) : [];
   const budgets = budgetsOf([...new Set([...charging, ...used])], context, demand, view, view.clock.now());
 
-  // The queue holds a pod only for the profiles that its release will be charged by.
+  // A pod that only names a DRA claim is not given Berth's gate. If it has that anyway, the queue holds it.
   const mayWait = demand.deferred && !waitsUnderDeny(demand);
   const binding = budgets.filter(
-    ({ policy }) => policy.whenExhausted !== 'Warn' && !(mayWait && charging.has(policy)),
+    ({ policy }) => policy.whenExhausted !== 'Warn' && !(mayWait && (demand.queued ?? charging.has(policy))),
   );
   for (const budget of binding) {
     const notSynced = typeNotSynced(view, budget.account.type);
