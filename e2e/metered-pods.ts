@@ -1,6 +1,5 @@
 import { secondsOf } from '../src/api/calendar.ts';
 import { PROGRESS_RECORD, USAGE_RECORDS } from '../src/api/usage-record.ts';
-import { HEARTBEAT } from '../src/controllers/metering/recorder.ts';
 import { progressOf } from '../src/metering/progress.ts';
 import { totalsOf } from '../src/metering/record.ts';
 import { container, GPU, pod } from '../test/builders.ts';
@@ -29,9 +28,9 @@ export async function reportOnceIdle(world, ns, by) {
   await waitFor(
     'the end of its use to be recorded',
     async () => {
-      const records = (await world.admin.list(USAGE_RECORDS)).filter(({ spec }) => spec.rows);
+      const records = await world.admin.list(USAGE_RECORDS);
       const rows = records
-        .flatMap((record) => totalsOf(record).rows)
+        .flatMap((record) => totalsOf(record)?.rows ?? [])
         .filter(({ namespace }) => namespace === ns);
       return rows.length > 0 && rows.every(({ devices }) => devices === 0);
     },
@@ -40,25 +39,26 @@ export async function reportOnceIdle(world, ns, by) {
   return JSON.parse((await world.berth(['report', '--by', by, '--from', '2020-01-01', '-o', 'json'])).stdout);
 }
 
-/** A replica's journal begins a little after it is ready, so it may not reach back to the first progress record. */
-const untilFirstHeartbeat = (world) =>
-  waitFor(
-    "the leader's first heartbeat",
-    async () => {
-      const record = await world.admin.get(USAGE_RECORDS, { name: PROGRESS_RECORD });
-      const { since, countedUntil } = progressOf(record);
-      return countedUntil >= since + HEARTBEAT;
-    },
-    { timeout: 3 * HEARTBEAT * 1000 },
+const progressIn = async (world) =>
+  progressOf(await world.admin.get(USAGE_RECORDS, { name: PROGRESS_RECORD }));
+
+/** Waits until the leader has counted past this moment, which the journal of every replica that is ready then covers. */
+async function untilCounted(world) {
+  const now = Date.now() / 1000;
+  await waitFor(
+    'the progress record to be written',
+    async () => (await progressIn(world)).countedUntil > now,
+    { timeout: 120_000 },
   );
+}
 
 /** Runs a pod for each user and number of seconds, and kills the leader while they run. Each is deleted as it ends. */
 export async function measureThroughKill(world, ns, runs, beforeKill = async () => {}) {
   const pods = runs.map(([user, seconds], i) =>
     sleeper(ns, `metered-${i}`, seconds, { metadata: asUser(user) }),
   );
-  await untilFirstHeartbeat(world);
   const leader = await leaderOf(world);
+  await untilCounted(world);
   await world.mustCreate(...pods);
   await Promise.all(pods.map(world.nodeOf));
   const lives = Promise.all(
@@ -69,12 +69,9 @@ export async function measureThroughKill(world, ns, runs, beforeKill = async () 
     }),
   );
   await beforeKill();
-  // Once restarted it could win the Lease again, and would rightly name the time that it was down as a gap.
-  leader.restarts = false;
   await leader.process.stop();
   const used = await lives;
   const { rows, gaps } = await reportOnceIdle(world, ns, 'user');
-  leader.restarts = true;
   return {
     used,
     gaps,

@@ -7,6 +7,7 @@ const gap = z.object({
   from: time,
   to: time,
   reason: z.enum(['NotWatching', 'MeteringOff', 'ClockWentBack', 'RecordsLost']),
+  profile: z.string().optional().describe('Set if the gap is in the use of one profile only.'),
 });
 export type Gap = z.infer<typeof gap>;
 
@@ -16,9 +17,14 @@ const progress = z.object({
   profiles: z
     .array(z.object({ name: z.string(), timeZone: z.string() }))
     .describe('The profiles that were metered at countedUntil.'),
+  stopped: z
+    .array(z.object({ name: z.string(), since: time }))
+    .optional()
+    .describe('The profiles that were metered once, and are not now.'),
   consumerKinds: z.array(z.string()).describe('The kinds of consumer that those profiles have ever had.'),
   gaps: z.array(gap).describe('The times in which use may have been missed.'),
   spent: z.string().optional().describe('The hours spent of each budget, encoded as rows are.'),
+  records: z.string().optional().describe('The names of the other records, encoded as rows are.'),
 });
 
 /** The name of the one record that says how far the others can be trusted. */

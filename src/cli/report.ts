@@ -36,8 +36,13 @@ async function printCsv(report: Report): Promise<void> {
 }
 
 async function printJson(report: Report): Promise<void> {
-  const { columns, range, until, gaps } = report;
-  const head = { from: dateOf(range.firstDay), to: dateOf(range.lastDay), asOf: timeOf(until), gaps };
+  const { columns, range, until, observedUntil } = report;
+  const head = {
+    from: dateOf(range.firstDay),
+    to: dateOf(range.lastDay),
+    asOf: timeOf(until),
+    observedUntil: timeOf(observedUntil),
+  };
   await write(`${JSON.stringify(head, null, 2).slice(0, -2)},\n  "rows": [`);
   let separator = '';
   for await (const rows of report.batches()) {
@@ -53,7 +58,7 @@ async function printJson(report: Report): Promise<void> {
       separator = ',';
     }
   }
-  await write(`${separator && '\n  '}]\n}\n`);
+  await write(`${separator && '\n  '}],\n${JSON.stringify({ gaps: report.gaps }, null, 2).slice(2)}\n`);
 }
 
 /** Two decimals, or enough to show that it is not nothing. */

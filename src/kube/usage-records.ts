@@ -5,19 +5,27 @@ import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { totalsOf, type Totals } from '../metering/record.ts';
 import { METADATA_LIST, type KubeClient } from './client.ts';
 
-/** Reads one month's records a page at a time, so that they are never all in memory, and other work runs in between. */
+/**
+ * Reads one month's records a page at a time, so that they are never all in memory, and other work runs in between.
+ * Returns the names of those that it read, and whether it left out any as damaged.
+ */
 export async function forEachRecordOf(
   client: Pick<KubeClient, 'forEach'>,
   month: Period,
   visit: (record: Totals) => void,
-): Promise<void> {
+): Promise<{ names: Set<string>; hasDamage: boolean }> {
+  const read = { names: new Set<string>(), hasDamage: false };
   await client.forEach(
     USAGE_RECORDS,
     (object) => {
-      visit(totalsOf(USAGE_RECORDS.schema.parse(object)));
+      const totals = totalsOf(object);
+      read.names.add(metadataOf(object).name);
+      if (totals) visit(totals);
+      else read.hasDamage = true;
     },
     { query: { labelSelector: `${LABELS.month}=${monthNameOf(month)}` }, pageSize: 2 },
   );
+  return read;
 }
 
 export const forEachRecordMetadata = (

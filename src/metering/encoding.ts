@@ -6,7 +6,13 @@ const MAX_DECODED = 2 ** 25;
 
 export const encode = (value: unknown): string => gzipSync(JSON.stringify(value)).toString('base64');
 
-export const decode = <T>(schema: z.ZodType<T>, text: string): T =>
-  schema.parse(
-    JSON.parse(gunzipSync(Buffer.from(text, 'base64'), { maxOutputLength: MAX_DECODED }).toString()),
-  );
+/** Gives `undefined` for text that is damaged. */
+export function decode<T>(schema: z.ZodType<T>, text = ''): T | undefined {
+  try {
+    return schema.parse(
+      JSON.parse(gunzipSync(Buffer.from(text, 'base64'), { maxOutputLength: MAX_DECODED }).toString()),
+    );
+  } catch {
+    return undefined;
+  }
+}

@@ -6,7 +6,7 @@ import { keyOfRow, rowOfKey, type DeviceUse } from './usage-row.ts';
 const PARTS = 32;
 export const ALL_PARTS: readonly number[] = Array.from({ length: PARTS }, (_, part) => part);
 
-const partOf = (key: string): number => createHash('sha256').update(key).digest().readUInt8(0) % PARTS;
+export const partOf = (key: string): number => createHash('sha256').update(key).digest().readUInt8(0) % PARTS;
 
 /** How many devices one row has had in use over time. Times are whole seconds. */
 export class Timeline {
@@ -46,6 +46,12 @@ export class Timeline {
   }
 }
 
+const textOf = (uses: readonly DeviceUse[]): string =>
+  uses.map(({ row, devices }) => `${devices}${keyOfRow(row)}`).join();
+
+export const areSameUses = (a: readonly DeviceUse[], b: readonly DeviceUse[]): boolean =>
+  textOf(a) === textOf(b);
+
 interface Holding {
   timeline: Timeline;
   devices: number;
@@ -66,9 +72,20 @@ export class Journal {
     return this.#parts[part]?.values() ?? [];
   }
 
+  timelineOf(key: string): Timeline | undefined {
+    return this.#parts[partOf(key)]?.get(key);
+  }
+
   /** The uids of the objects that are using devices. */
   get uids(): string[] {
     return [...this.#holdings.keys()];
+  }
+
+  /** What an object is using, as of its last change. */
+  usesOf(uid: string): DeviceUse[] {
+    return [this.#holdings.get(uid) ?? []]
+      .flat()
+      .map(({ timeline, devices }) => ({ row: rowOfKey(timeline.key), devices }));
   }
 
   /** Whether an object is known to have used devices after a time. */

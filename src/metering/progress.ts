@@ -1,10 +1,10 @@
 // The progress record: how far the other records are up to date, what was missed, and what budgets have spent.
 
 import { z } from 'zod';
-import { secondsOf, timeOf } from '../api/calendar.ts';
-import { compareText } from '../api/text.ts';
+import { secondsOf, timeOf, utcMonthAt } from '../api/calendar.ts';
 import { PROGRESS_RECORD, type Gap, type UsageRecord } from '../api/usage-record.ts';
 import { decode, encode } from './encoding.ts';
+import { withGap } from './gaps.ts';
 
 const spending = z.object({
   consumer: z.object({ kind: z.string(), name: z.string() }),
@@ -22,9 +22,12 @@ export interface Progress {
   /** No record's devices changed between its own `countedUntil` and this. */
   countedUntil: number;
   profiles: { name: string; timeZone: string }[];
+  stopped?: { name: string; since: string }[];
   consumerKinds: string[];
   gaps: Gap[];
   spent: Spending[];
+  /** The names of the records of totals. Absent if an earlier release wrote this. */
+  records?: string[];
 }
 
 export function progressOf({ spec: { countedUntil, progress } }: UsageRecord): Progress {
@@ -32,17 +35,19 @@ export function progressOf({ spec: { countedUntil, progress } }: UsageRecord): P
     throw new Error(
       `the UsageRecord ${PROGRESS_RECORD} has no spec.progress; restore it from a backup, or delete it`,
     );
-  const { since, keptSince, spent, ...rest } = progress;
+  const { since, keptSince, spent, records, ...rest } = progress;
   return {
     ...rest,
     since: secondsOf(since),
     keptSince: secondsOf(keptSince),
     countedUntil: secondsOf(countedUntil),
-    spent: spent ? decode(z.array(spending), spent) : [],
+    // If either is damaged, the leader makes it again from the other records.
+    spent: decode(z.array(spending), spent) ?? [],
+    records: decode(z.array(z.string()), records),
   };
 }
 
-export const progressRecordOf = ({ since, keptSince, countedUntil, spent, ...rest }: Progress) => ({
+export const progressRecordOf = ({ since, keptSince, countedUntil, spent, records, ...rest }: Progress) => ({
   metadata: { name: PROGRESS_RECORD },
   spec: {
     countedUntil: timeOf(countedUntil),
@@ -51,38 +56,18 @@ export const progressRecordOf = ({ since, keptSince, countedUntil, spent, ...res
       since: timeOf(since),
       keptSince: timeOf(keptSince),
       ...(spent.length > 0 && { spent: encode(spent) }),
+      ...(records && { records: encode(records) }),
     },
   },
 });
 
-const MAX_GAPS = 500;
 /** Replicas may differ by this many seconds, in their clocks or in when they see a change, without a gap being named. */
 export const MAX_SKEW = 5;
-
-/** Adds a gap. Those that touch and have the same reason are merged. Past `MAX_GAPS` so are the oldest, so that none is lost. */
-export function withGap(gaps: readonly Gap[], from: number, to: number, reason: Gap['reason']): Gap[] {
-  if (to <= from) return [...gaps];
-  const merged: Gap[] = [];
-  const all = [...gaps, { from: timeOf(from), to: timeOf(to), reason }].sort((a, b) =>
-    compareText(a.from, b.from),
-  );
-  for (const [i, gap] of all.entries()) {
-    const earlier =
-      i <= all.length - MAX_GAPS
-        ? merged.at(-1)
-        : merged.findLast(({ reason: own, to: end }) => own === gap.reason && end >= gap.from);
-    if (earlier) earlier.to = earlier.to > gap.to ? earlier.to : gap.to;
-    else merged.push({ ...gap });
-  }
-  return merged;
-}
 
 /** A time in which a replica did not see every change. `from` is 0 for the time before it started. */
 export interface BlindSpot {
   from: number;
   to: number;
-  /** If a watch failed: when it was last heard from. It may have been missing changes since then. */
-  heardAt?: number;
 }
 
 /** What a replica knows of the times that its journal covers. */
@@ -90,11 +75,19 @@ export interface Sight {
   blindSpots: readonly BlindSpot[];
   /** When its view was first current. */
   startedAt: number;
-  /** Since when some profile has been metered, as far as it knows. */
-  meteredSince?: number;
+  /** Since when it has seen each profile metered. */
+  meteredSince: ReadonlyMap<string, number>;
+  /** When it saw each of the others stop being metered. */
+  stoppedAt: ReadonlyMap<string, number>;
   /** Its journal has dropped what came before this, though no record has it. */
   lostUntil: number;
 }
+
+const after = (time: number, spots: readonly BlindSpot[]): BlindSpot[] =>
+  spots.filter(({ to }) => to > time).map(({ from, to }) => ({ from: Math.max(from, time), to }));
+
+const withUnwatched = (gaps: Gap[], spots: readonly BlindSpot[]): Gap[] =>
+  spots.reduce((all, { from, to }) => withGap(all, from, to, 'NotWatching'), gaps);
 
 /** The progress that a new leader starts from, with the gaps that it cannot fill, and its blind spots among those. */
 export function resumed(
@@ -104,28 +97,50 @@ export function resumed(
   if (stored && stored.profiles.length > 0) {
     const { countedUntil } = stored;
     // Whoever counted past the start of a blind spot was another replica, which could see.
-    const missed = blindSpots
-      .filter(({ to }) => to > countedUntil)
-      .map((spot): BlindSpot => (spot.from < countedUntil ? { from: countedUntil, to: spot.to } : spot));
-    const unwatched = [...missed, { from: countedUntil, to: lostUntil }].reduce(
-      (all, { from, to, heardAt = from }: BlindSpot) => withGap(all, heardAt, to, 'NotWatching'),
-      stored.gaps,
-    );
+    const missed = after(countedUntil, blindSpots);
+    let gaps = withUnwatched(stored.gaps, [...missed, { from: countedUntil, to: lostUntil }]);
     // Metering may have been off with no leader to record that, as before a backup is restored.
-    const [from, to] = [Math.max(countedUntil, startedAt), meteredSince ?? 0];
-    const gaps = to - from > MAX_SKEW ? withGap(unwatched, from, to, 'MeteringOff') : unwatched;
+    const from = Math.max(countedUntil, startedAt);
+    for (const { name } of stored.profiles)
+      gaps = withGap(gaps, from, meteredSince.get(name) ?? from, 'MeteringOff', name);
     return { progress: { ...stored, gaps }, missed };
   }
-  if (meteredSince === undefined) return { progress: stored, missed: [] };
+  if (meteredSince.size === 0) return { progress: stored, missed: [] };
+  const since = Math.min(...meteredSince.values());
   const old = stored ?? {
-    since: meteredSince,
+    since,
     keptSince: 0,
-    countedUntil: meteredSince,
+    countedUntil: since,
     profiles: [],
     consumerKinds: [],
     gaps: [],
     spent: [],
   };
-  const gaps = withGap(old.gaps, old.countedUntil, meteredSince, 'MeteringOff');
-  return { progress: { ...old, countedUntil: Math.max(old.countedUntil, meteredSince), gaps }, missed: [] };
+  // Nothing is counted from before this replica started, so only its later blind spots matter.
+  const missed = after(Math.max(since, startedAt), blindSpots);
+  const gaps = withUnwatched(withGap(old.gaps, old.countedUntil, since, 'MeteringOff'), missed);
+  return { progress: { ...old, countedUntil: Math.max(old.countedUntil, since), gaps }, missed };
+}
+
+/**
+ * Names, up to `until`, the time for which each profile that was once metered has not been. The gap of a deleted profile
+ * ends with the month in which it stopped, as later bills are not about it, unless the profile comes back.
+ */
+export function stoppedProfiles(
+  progress: Progress,
+  { meteredSince, stoppedAt }: Sight,
+  exists: (profile: string) => boolean,
+  until: number,
+): Pick<Progress, 'stopped' | 'gaps'> {
+  const stopped = new Map(progress.stopped?.map(({ name, since }) => [name, secondsOf(since)]));
+  for (const { name } of progress.profiles)
+    if (!meteredSince.has(name) && !stopped.has(name))
+      stopped.set(name, stoppedAt.get(name) ?? progress.countedUntil);
+  let { gaps } = progress;
+  for (const [name, from] of stopped) {
+    const end = Math.min(Math.max(until, from + 1), exists(name) ? Infinity : utcMonthAt(from).end);
+    gaps = withGap(gaps, from, meteredSince.get(name) ?? end, 'MeteringOff', name);
+    if (meteredSince.has(name) || (!exists(name) && end < progress.keptSince)) stopped.delete(name);
+  }
+  return { gaps, stopped: [...stopped].map(([name, from]) => ({ name, since: timeOf(from) })) };
 }

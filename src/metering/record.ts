@@ -5,7 +5,8 @@ import { z } from 'zod';
 import { monthNameOf, periodAt, secondsOf, timeOf, utcMonthAt, type Period } from '../api/calendar.ts';
 import { getOrCreate } from '../api/collections.ts';
 import { LABELS } from '../api/keys.ts';
-import type { UsageRecord } from '../api/usage-record.ts';
+import type { JsonObject } from '../api/object.ts';
+import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { decode, encode } from './encoding.ts';
 import type { Timeline } from './journal.ts';
 import type { Progress } from './progress.ts';
@@ -32,7 +33,7 @@ export const MAX_ROWS = 3000;
 const SPARE_ROWS = { inAll: 1000, forNamespace: 50 };
 /** A row of more bytes than this counts as several, so that a full record fits in etcd whatever its names are. */
 const ROW_BYTES = 256;
-const OTHER_USERS = '(others)';
+export const OTHER_USERS = '(others)';
 
 export const recordName = (month: Period, part: number): string =>
   `${monthNameOf(month)}-part-${String(part).padStart(2, '0')}`;
@@ -42,16 +43,17 @@ export const monthOfRecord = (name: string): Period =>
 
 export const emptyTotals = (month: Period): Totals => ({ month, countedUntil: month.start, rows: [] });
 
-export function totalsOf({ metadata: { name }, spec }: UsageRecord): Totals {
-  try {
-    return {
-      month: monthOfRecord(name),
-      countedUntil: secondsOf(spec.countedUntil),
-      rows: decode(totals, spec.rows ?? ''),
-    };
-  } catch (cause) {
-    throw new Error(`the UsageRecord ${name} is damaged; restore it from a backup, or delete it`, { cause });
-  }
+/** Gives `undefined` for a record that is damaged. */
+export function totalsOf(object: JsonObject): Totals | undefined {
+  const record = USAGE_RECORDS.schema.safeParse(object).data;
+  const rows = record && decode(totals, record.spec.rows);
+  return (
+    rows && {
+      month: monthOfRecord(record.metadata.name),
+      countedUntil: secondsOf(record.spec.countedUntil),
+      rows,
+    }
+  );
 }
 
 export const recordOf = ({ month, countedUntil, rows }: Totals, part: number) => ({
@@ -125,8 +127,8 @@ class Fullness {
 interface Accrual {
   progress: Progress;
   timelines: Iterable<Timeline>;
-  /** The time from which the journal counts for a profile. */
-  journalFrom: (profile: string) => number;
+  /** The time from which the journal counts for a row, given its profile and its key. */
+  journalFrom: (profile: string, key: string) => number;
   /** The kinds of consumer that are made from a pod's user. */
   userKinds: readonly string[];
   until: number;
@@ -154,7 +156,7 @@ export function accrued(
       if (!rows.has(key)) fullness.add(key, kept);
       row = getOrCreate(rows, key, () => ({ ...kept, devices: 0, seconds: [] }));
     }
-    const from = Math.max(old.countedUntil, journalFrom(row.resourceType));
+    const from = Math.max(old.countedUntil, journalFrom(row.resourceType, timeline.key));
     addTo(row, firstDayOf(old), from, to, (start, end) => timeline.deviceSeconds(start, end));
     if (until < old.month.end) row.devices += timeline.devicesAt(to);
   }

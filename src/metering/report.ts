@@ -1,17 +1,13 @@
 // Sums of daily totals. They are exact until a row is rounded, once, to six decimals.
 
-import { dateOf, periodAt, secondsOf, timeOf } from '../api/calendar.ts';
+import { dateOf } from '../api/calendar.ts';
 import { getOrCreate } from '../api/collections.ts';
 import { NANOS_PER_UNIT, ONE_UNIT, parseNanos } from '../api/quantity.ts';
 import { compareText } from '../api/text.ts';
-import type { Gap } from '../api/usage-record.ts';
-import type { Progress } from './progress.ts';
+import type { ReportGap } from './gaps.ts';
 import { daysOf, type Totals } from './record.ts';
 import type { DateRange } from './report-request.ts';
 import type { UsageRow } from './usage-row.ts';
-
-/** A progress record that is younger than this shows that a leader is still writing. */
-const FRESH_SECONDS = 150;
 
 export interface ReportRow {
   /** One for each column asked for. */
@@ -133,66 +129,25 @@ export class ReportSums {
 
 export const OTHER_VALUES = '(the rest)';
 
-/** While a leader is writing, what was in use when it last wrote is taken to be in use now. */
-export const reportedUntil = ({ countedUntil, profiles }: Progress, now: number): number =>
-  profiles.length > 0 && now - countedUntil < FRESH_SECONDS ? Math.max(now, countedUntil) : countedUntil;
-
-export const timeZonesOf = ({ profiles }: Progress): [string, ...string[]] => {
-  const [first = 'UTC', ...rest] = profiles.map(({ timeZone }) => timeZone);
-  return [first, ...rest];
-};
-
-type ReportGap = Omit<Gap, 'reason'> & {
-  reason: Gap['reason'] | 'NotCountedYet' | 'Expired' | 'ProgressLost';
-};
-
-/** Records outlive the profiles that say which zone their dates are in. Every zone lies between these. */
-const FURTHEST_ZONES = ['Etc/GMT+12', 'Etc/GMT-14'];
-
-/** The gaps that touch any of these dates. `recordedSince` is before `progress.since` if there are records from an earlier month. */
-export function gapsIn(
-  progress: Progress,
-  { firstDay, lastDay }: DateRange,
-  now: number,
-  recordedSince: number,
-): ReportGap[] {
-  const until = reportedUntil(progress, now);
-  const { since, keptSince, profiles } = progress;
-  const all: ReportGap[] = [
-    ...(keptSince > since
-      ? [{ from: timeOf(since), to: timeOf(keptSince), reason: 'Expired' } as const]
-      : []),
-    ...(recordedSince < since
-      ? [{ from: timeOf(recordedSince), to: timeOf(since), reason: 'ProgressLost' } as const]
-      : []),
-    ...progress.gaps,
-    ...(until < now
-      ? [
-          {
-            from: timeOf(until),
-            to: timeOf(now),
-            reason: profiles.length > 0 ? 'NotCountedYet' : 'MeteringOff',
-          } as const,
-        ]
-      : []),
-  ];
-  const zones = profiles.length > 0 ? timeZonesOf(progress) : FURTHEST_ZONES;
-  const datesAt = (instant: number) => zones.map((zone) => periodAt(instant, 'Day', zone).firstDay);
-  return all.filter(
-    ({ from, to }) =>
-      Math.min(...datesAt(secondsOf(from))) <= lastDay && Math.max(...datesAt(secondsOf(to) - 1)) >= firstDay,
-  );
-}
-
 const GAP_CAUSES: Record<ReportGap['reason'], string> = {
   NotWatching: 'no replica of Berth was watching, so a pod that was deleted then may lack some of its use',
   MeteringOff: 'no profile had metering, so nothing was counted',
   ClockWentBack: 'a clock went back, so what was used while it repeated these times was not counted',
-  NotCountedYet: 'Berth has not written its records, so nothing is counted yet; run berth doctor',
+  NotCountedYet:
+    'Berth has not written its records, so nothing is counted yet; if this lasts, run berth doctor',
   ProgressLost: 'the progress record was lost, so it is not known what was missed',
-  RecordsLost: 'a record was deleted, so some use is missing; restore them all from a backup',
+  RecordsLost: 'a record was deleted or damaged, so some use is missing; restore them all from a backup',
   Expired: 'the records have passed their retention, and been deleted',
+  ModelUnknown:
+    "some devices had no model label or ResourceSlice, and have the profile's own price; --by model shows them as (unknown)",
+  ConsumerUnknown:
+    "some use has no consumer, as its namespace was gone or lacked what a consumer's name is made from; --by namespace includes it",
 };
 
-export const describeGap = ({ from, to, reason }: ReportGap): string =>
-  `from ${from} to ${to}, ${GAP_CAUSES[reason]}`;
+export function describeGap({ from, to, reason, profile }: ReportGap): string {
+  const cause =
+    reason === 'MeteringOff' && profile
+      ? `the profile ${profile} had no metering, so its use was not counted`
+      : GAP_CAUSES[reason];
+  return `from ${from} to ${to}, ${cause}`;
+}

@@ -6,7 +6,7 @@ import { budgetPeriodAt } from '../quota/hours.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import type { Timeline } from './journal.ts';
 import type { Spending } from './progress.ts';
-import { daysOf, type Totals } from './record.ts';
+import { daysOf, OTHER_USERS, type Totals } from './record.ts';
 import { rowOfKey, type DeviceUse, type UsageRow } from './usage-row.ts';
 
 const HOUR = 3600;
@@ -61,6 +61,29 @@ export class SpendingTally {
     }
   }
 
+  /**
+   * A full record counts new users together, so their own budgets cannot be read back from it. Each then starts from
+   * no less than it was last published with. Call it after the last `addRecord`.
+   */
+  raiseTo(published: readonly Spending[]): void {
+    const periods = new Map(
+      [...this.#running.values()]
+        .filter(({ account, fixed }) => account.consumer.name === OTHER_USERS && fixed > 0)
+        .map(({ account, period }) => [account.type, period]),
+    );
+    for (const {
+      consumer,
+      resourceType,
+      period: [start, end],
+      hours,
+    } of published) {
+      const period = periods.get(resourceType);
+      if (period?.start !== start || period.end !== end) continue;
+      const running = this.#totalOf(accountOf(consumer, resourceType), period);
+      running.fixed = Math.max(running.fixed, hours * HOUR);
+    }
+  }
+
   /** Takes what a journal has from `start` to `now`. Later changes come through `change`. */
   addTimeline(timeline: Timeline, now: number): void {
     const row = rowOfKey(timeline.key);
@@ -99,13 +122,10 @@ export class SpendingTally {
   #of({ resourceType, consumers }: UsageRow): RunningTotal | undefined {
     const budget = this.#budgets.get(resourceType);
     const consumer = consumers.find(({ kind }) => kind === budget?.kind);
-    if (!budget || !consumer) return undefined;
-    const account = accountOf(consumer, budget.type);
-    return getOrCreate(this.#running, account.key, () => ({
-      account,
-      period: budget.period,
-      fixed: 0,
-      rate: 0,
-    }));
+    return budget && consumer && this.#totalOf(accountOf(consumer, budget.type), budget.period);
+  }
+
+  #totalOf(account: Account, period: Period): RunningTotal {
+    return getOrCreate(this.#running, account.key, () => ({ account, period, fixed: 0, rate: 0 }));
   }
 }

@@ -17,13 +17,16 @@ import { governs } from '../quota/compiled-policy.ts';
 import type { Demand } from '../quota/demand.ts';
 import { claimAccounts, isExempt, type PricingContext } from '../quota/price.ts';
 
+/** The model of a device whose node or ResourceSlice does not say, where the bill depends on it. */
+export const UNKNOWN_MODEL = '(unknown)';
+
 /** Prices and labels are part of a row, so that changing them starts a new one and leaves past days as they were. */
 export const usageRow = z.object({
   resourceType: z.string(),
   namespace: z.string(),
-  /** Empty where a consumer's template fails on the namespace. */
+  /** Empty where a consumer's template fails on the namespace, or the namespace is not known. */
   consumers: z.array(z.object({ kind: z.string(), name: z.string() })),
-  /** Empty for one that the profile does not list. */
+  /** Empty for one that the profile does not list. See also `UNKNOWN_MODEL`. */
   model: z.string(),
   user: z.string(),
   preemptible: z.boolean(),
@@ -89,6 +92,8 @@ export interface DeviceUse {
 
 interface HeldDevices {
   model: Model | undefined;
+  /** If its model is not known: those that it could be. */
+  candidates: readonly Model[];
   devices: number;
   /** What each is charged in the profile's total. */
   weight: bigint;
@@ -97,19 +102,17 @@ interface HeldDevices {
 /** Under `Warn`, a pod that names its node can ask for any number. Sums past 2^53 would leave a record unreadable. */
 const MAX_DEVICES = 10n ** 9n;
 
-/** For an extended resource that DRA serves on a node: the model of the devices there, if they are all of one. */
-function draModelOn(
+/** For an extended resource that DRA serves on a node: the models of the devices there. */
+function draModelsOn(
   profile: Profile,
   resource: string,
   nodeName: string,
   inventory: Inventory,
-): Model | undefined {
-  if (inventory.nodes.get(nodeName)?.allocatable.get(resource)) return undefined;
-  const here = inventory
-    .classesBehind(profile, resource)
-    .flatMap((name) => devicesByNode(inventory.select(name)).get(nodeName) ?? []);
-  const [model, ...others] = new Set(here.map((device) => profile.modelOfDevice(device)));
-  return others.length === 0 ? model : undefined;
+): (Model | undefined)[] | undefined {
+  const classes = inventory.classesBehind(profile, resource);
+  if (classes.length === 0 || inventory.nodes.get(nodeName)?.allocatable.get(resource)) return undefined;
+  const here = classes.flatMap((name) => devicesByNode(inventory.select(name)).get(nodeName) ?? []);
+  return [...new Set(here.map((device) => profile.modelOfDevice(device)))];
 }
 
 /** Where a node does not say which model it has, the pod is billed at the weight that it is charged. */
@@ -119,11 +122,14 @@ function heldByPod(profile: Profile, pod: ExtendedResourceRequests, inventory: I
   return requestsForProfile(profile, pod, inventory).map(([resource, count]) => {
     const alone = { ...pod, requests: new Map([[resource, count]]), withInitContainers: undefined };
     const labelled = profile.modelOfResource(resource, value ?? OTHER_VALUE);
-    const published = labelled ? undefined : draModelOn(profile, resource, nodeName, inventory);
+    const draModels = labelled ? undefined : draModelsOn(profile, resource, nodeName, inventory);
+    const published = draModels?.length === 1 ? draModels[0] : undefined;
+    const byLabel = value === undefined ? profile.modelsOfResource(resource) : [];
     const cost = published ? profile.cost(published, count) : costOnLabel(profile, alone, inventory, value);
     const charged = cost.get(profile.name) ?? 0n;
     return {
       model: labelled ?? published,
+      candidates: draModels?.length === 1 ? [] : [...byLabel, ...(draModels ? profile.draModels : [])],
       devices: Number(smaller(count / ONE_UNIT, MAX_DEVICES)),
       weight: (charged * ONE_UNIT) / count,
     };
@@ -134,7 +140,8 @@ function heldByDraClaim(profile: Profile, claim: DraClaimDevices, inventory: Inv
   return (claim.results ?? []).flatMap((result) => {
     const weight = draClaimCost(profile, { ...claim, results: [result] }, inventory).get(profile.name);
     const device = inventory.device(result);
-    return weight ? [{ model: device && profile.modelOfDevice(device), devices: 1, weight }] : [];
+    const [model, candidates] = device ? [profile.modelOfDevice(device), []] : [undefined, profile.draModels];
+    return weight ? [{ model, candidates, devices: 1, weight }] : [];
   });
 }
 
@@ -145,11 +152,17 @@ function priceOfOne(price: string | undefined, { model, weight }: HeldDevices): 
   return `${nanos / NANOS_PER_UNIT}.${String(nanos % NANOS_PER_UNIT).padStart(9, '0')}`;
 }
 
-/** The devices that a bound pod or an allocated DRA claim is using, under each profile that meters them. */
-export function deviceUsesOf(demand: Demand, context: PricingContext): DeviceUse[] {
+const modelNameOf = ({ model, candidates }: HeldDevices): string =>
+  model?.name ?? (candidates.some((one) => one.hourlyPrice ?? one.weight) ? UNKNOWN_MODEL : '');
+
+/**
+ * The devices that a bound pod or an allocated DRA claim is using, under each profile that meters them. If the context
+ * lacks its namespace, they count under every profile, with no consumer.
+ */
+export function deviceUsesOf(namespaceName: string, demand: Demand, context: PricingContext): DeviceUse[] {
   const { pod, draClaim, user = '' } = demand;
   const { inventory, namespace } = context;
-  if (!namespace || isExempt(context) || !(pod?.nodeName ?? draClaim?.results)) return [];
+  if (isExempt(context) || !(pod?.nodeName ?? draClaim?.results)) return [];
   return context.policies.meteringProfiles.flatMap((policy) => {
     const { profile, sharing } = policy;
     const { metering } = profile.spec;
@@ -159,14 +172,15 @@ export function deviceUsesOf(demand: Demand, context: PricingContext): DeviceUse
       : draClaim
         ? heldByDraClaim(profile, draClaim, inventory)
         : [];
-    const accounts = held.length > 0 ? claimAccounts(profile.name, context, { user: demand.user }) : [];
+    const accounts =
+      namespace && held.length > 0 ? claimAccounts(profile.name, context, { user: demand.user }) : [];
     return held.map((one) => ({
       devices: one.devices,
       row: {
         resourceType: profile.name,
-        namespace: namespace.name,
+        namespace: namespaceName,
         consumers: accounts.map(({ consumer }) => consumer),
-        model: one.model?.name ?? '',
+        model: modelNameOf(one),
         user,
         preemptible: Boolean(sharing && demand.preemptible),
         weight: Number(one.weight),

@@ -1,11 +1,13 @@
-import { DAY, periodAt, utcMonthAt, utcMonths } from '../api/calendar.ts';
+import { DAY, monthNameOf, periodAt, utcMonthAt, utcMonths, type Period } from '../api/calendar.ts';
 import { PROGRESS_RECORD, USAGE_RECORDS } from '../api/usage-record.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { forEachRecordOf, startOfOldestMonth } from '../kube/usage-records.ts';
+import { withGap, type ReportGap } from '../metering/gaps.ts';
 import { progressOf } from '../metering/progress.ts';
 import { extended } from '../metering/record.ts';
 import { parseColumns, type DateRange } from '../metering/report-request.ts';
-import { gapsIn, reportedUntil, ReportSums, timeZonesOf, type ReportRow } from '../metering/report.ts';
+import { doubtsAbout, gapsIn, reportedUntil, timeZonesOf, touches } from '../metering/report-gaps.ts';
+import { ReportSums, type ReportRow } from '../metering/report.ts';
 
 export interface ReportRequest {
   rangeFrom: (today: number) => DateRange;
@@ -29,8 +31,9 @@ export async function openReport(client: Pick<KubeClient, 'get' | 'forEach'>, re
     );
   const progress = progressOf(USAGE_RECORDS.schema.parse(stored));
   const columns = parseColumns(request.by, progress.consumerKinds);
-  const range = request.rangeFrom(periodAt(now, 'Day', timeZonesOf(progress)[0]).firstDay);
-  const until = reportedUntil(progress, now);
+  const today = periodAt(now, 'Day', timeZonesOf(progress)[0]).firstDay;
+  const range = request.rangeFrom(today);
+  const until = reportedUntil(progress, now, range.lastDay >= today);
   // A progress record that was deleted begins again, and the records from before it are still bills.
   const firstMonth = utcMonthAt(progress.since);
   const oldest = range.firstDay < firstMonth.firstDay ? await startOfOldestMonth(client) : Infinity;
@@ -43,21 +46,48 @@ export async function openReport(client: Pick<KubeClient, 'get' | 'forEach'>, re
     ),
   ];
 
+  let gaps = gapsIn(progress, range, { now, until, recordedSince: since });
+  const addGap = ({ start, end }: Period, reason: ReportGap['reason']) => {
+    gaps = withGap(gaps, start, Math.min(end, now), reason);
+  };
+
   async function* batches(): AsyncGenerator<ReportRow[]> {
     const sums = new ReportSums(columns, range, request.named);
     for (const [i, month] of months.entries()) {
       request.onProgress?.(i, months.length);
-      await forEachRecordOf(client, month, (record) => {
+      const doubts = new Set<ReportGap['reason']>();
+      const { names, hasDamage } = await forEachRecordOf(client, month, (record) => {
         const rows = record.rows.filter(({ namespace }) => (request.namespace ?? namespace) === namespace);
-        sums.add(extended({ ...record, rows }, progress, until));
+        const counted = extended({ ...record, rows }, progress, until);
+        sums.add(counted);
+        for (const reason of doubtsAbout(counted, range)) doubts.add(reason);
       });
+      const prefix = monthNameOf(month);
+      const isMissing = (name: string) => name.startsWith(prefix) && !names.has(name);
+      if (
+        (hasDamage || progress.records?.some(isMissing)) &&
+        touches(progress, range, month.start, month.end)
+      )
+        doubts.add('RecordsLost');
+      for (const reason of doubts) addGap(month, reason);
       yield sums.take(month.endDay - 1);
     }
     request.onProgress?.(months.length, months.length);
     yield sums.take();
   }
-  const { consumerKinds } = progress;
-  return { columns, consumerKinds, range, since, until, gaps: gapsIn(progress, range, now, since), batches };
+  return {
+    columns,
+    consumerKinds: progress.consumerKinds,
+    range,
+    since,
+    until,
+    observedUntil: progress.countedUntil,
+    batches,
+    /** Some show only in the records themselves, so read this after `batches`. */
+    get gaps() {
+      return gaps;
+    },
+  };
 }
 
 export type Report = Awaited<ReturnType<typeof openReport>>;

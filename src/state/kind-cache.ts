@@ -45,6 +45,8 @@ export class KindCache implements ReflectorStore {
    */
   served?: ServedResource | null;
   hasSynced = false;
+  /** How many lists it has taken. */
+  lists = 0;
   /**
    * The resourceVersion that the cache has reached. A list from a lagging API server can move it backwards.
    */
@@ -103,6 +105,7 @@ export class KindCache implements ReflectorStore {
         this.#counted = counting;
         this.unreadable = unreadable;
         this.hasSynced = true;
+        if (this.served) this.lists++;
         this.#advance(version, newest);
       },
     };

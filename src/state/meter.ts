@@ -1,127 +1,152 @@
 import { DAY, secondsOf } from '../api/calendar.ts';
-import { DRA_CLAIM, POD } from '../api/resource.ts';
+import { POD } from '../api/resource.ts';
 import type { Gap } from '../api/usage-record.ts';
-import { MAX_SILENCE } from '../kube/reflector.ts';
-import { Journal } from '../metering/journal.ts';
-import { MAX_SKEW, withGap, type BlindSpot, type Sight } from '../metering/progress.ts';
-import { deviceUsesOf, type DeviceUse } from '../metering/usage-row.ts';
+import { withGap } from '../metering/gaps.ts';
+import { areSameUses, Journal } from '../metering/journal.ts';
+import { MAX_SKEW, type BlindSpot, type Sight } from '../metering/progress.ts';
+import type { DeviceUse } from '../metering/usage-row.ts';
 import { demandAt } from '../quota/demand.ts';
+import type { PolicySet } from '../quota/policy-set.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { kindsNotSynced } from './not-synced.ts';
-import { HARDWARE_KINDS, INPUT_KINDS, type View } from './view.ts';
+import { LastKnown } from './last-known.ts';
+import { Observation } from './observation.ts';
+import type { View } from './view.ts';
 
-/** A process that has not run for this many seconds was paused, or its clock has jumped. */
-const MAX_PAUSE = 10;
-/** How long the watches get to deliver what they had buffered, in milliseconds. */
-const CATCH_UP = 1000;
 /** Bounds the journal while no leader can write. In seconds. */
 const LONGEST_KEPT = 3 * DAY;
+
+interface Change {
+  uid: string;
+  uses: DeviceUse[];
+  at: number;
+}
 
 /** Keeps a replica's journal of device use in step with its view. Times are whole seconds since the epoch. */
 export class Meter implements Sight {
   readonly journal = new Journal();
+  readonly lastKnown: LastKnown;
+  readonly meteredSince = new Map<string, number>();
+  readonly stoppedAt = new Map<string, number>();
   blindSpots: readonly BlindSpot[] = [];
-  /** The times that a clock has repeated. They are not counted again, so what was used meanwhile is lost. */
-  clockGaps: readonly Gap[] = [];
-  /** Goes up after each blind spot. */
-  recoveries = 0;
-  /** When the journal first became current. */
+  /** The times that a clock has repeated, and those between a profile's metering being taken out and put back. */
+  gaps: readonly Gap[] = [];
+  /** Goes up after each blind spot, and when metering as a whole starts or stops. */
+  restarts = 0;
   startedAt = Infinity;
-  /** Since when some profile has been metered, as far as this replica knows. */
-  meteredSince?: number;
-  /** The journal has dropped what came before this, though no record has it. */
   lostUntil = 0;
-  #time = 0;
-  #tickedAt = -Infinity;
-  /** When the current blind spot began: a time in which the view may have missed changes. */
-  #blindSince?: number = 0;
-  #heardAt?: number;
-  #syncedAt?: number;
+  readonly #observation: Observation;
+  /** The changes after `observedUntil`. They stay out of the journal until it is known that none is missing before them. */
+  #unconfirmed: Change[] = [];
+  readonly #lastUnconfirmed = new Map<string, Change>();
+  #policies?: PolicySet;
   #forgotUntil = 0;
 
   constructor(private readonly view: View) {
+    this.#observation = new Observation(view);
+    this.lastKnown = new LastKnown(view);
     view.usage.entryListeners.add((entry, isGone) => {
-      const isMetered = this.#noteMetering() || this.journal.hasUseAfter(entry.uid, Infinity);
-      if (isMetered && this.isCurrent)
-        this.journal.set(entry.uid, isGone ? [] : this.#usesOf(entry), this.now);
+      this.#noteChange(entry, isGone);
     });
   }
 
-  /**
-   * The time, which never goes back. If the wall clock does, this waits for it, so that no second is counted
-   * twice. Reading it also starts a blind spot if the process was paused.
-   */
-  get now(): number {
-    const time = Math.floor(this.view.clock.now() / 1000);
-    const isPaused = this.view.clock.monotonic() - this.#tickedAt > MAX_PAUSE * 1000;
-    if (isPaused || time - this.#time > MAX_PAUSE) {
-      this.#blindSince ??= this.#time;
-      this.#syncedAt = undefined;
-    }
-    return (this.#time = Math.max(this.#time, time));
+  /** The journal is complete up to this time, and has nothing after it. It never goes back. */
+  get observedUntil(): number {
+    this.#update();
+    return this.#observation.until;
   }
 
-  /** Whether the journal shows what is in use now. */
+  /** Whether the journal is keeping up. It is not during a blind spot. */
   get isCurrent(): boolean {
-    return this.now > 0 && this.#blindSince === undefined;
+    this.#update();
+    return !this.#observation.isBlind;
   }
 
   /** Call it a few times a second. */
   tick(): void {
-    const { view, now } = this;
-    const { clock, kinds } = view;
-    this.#tickedAt = clock.monotonic();
-    const silence = Math.max(
-      ...[POD, DRA_CLAIM].map((key) =>
-        kinds.get(key)?.served ? this.#tickedAt - (kinds.get(key)?.lastHeardAt ?? 0) : 0,
-      ),
-    );
-    const isSynced =
-      !kindsNotSynced(view, [POD, DRA_CLAIM]) &&
-      silence < MAX_SILENCE &&
-      [...INPUT_KINDS, ...HARDWARE_KINDS].every((key) => kinds.get(key)?.hasSynced);
-    if (!isSynced) {
-      if (this.#blindSince === undefined) this.#heardAt = now - Math.ceil(silence / 1000);
-      this.#blindSince ??= now;
-      this.#syncedAt = undefined;
-    } else if (
-      this.#blindSince !== undefined &&
-      this.#tickedAt - (this.#syncedAt ??= this.#tickedAt) >= CATCH_UP
-    )
-      this.#recover(this.#blindSince, now);
-
-    this.#noteMetering();
-    this.#noteClockStep(now);
-    this.#forget(now);
+    this.#update();
+    const spot = this.#observation.tick();
+    if (spot) this.#recover(spot);
+    this.#noteClockStep();
+    this.#forget();
   }
 
-  #noteClockStep(now: number): void {
+  #noteChange(entry: UsageEntry, isGone: boolean): void {
+    const { uid } = entry;
+    this.#update();
+    const before = this.#lastSeen(uid);
+    const uses = isGone ? [] : this.#usesOf(entry, before);
+    if (areSameUses(uses, before)) return;
+    const change = { uid, uses, at: this.#observation.now };
+    this.#unconfirmed.push(change);
+    this.#lastUnconfirmed.set(uid, change);
+    this.#update();
+  }
+
+  #lastSeen(uid: string): DeviceUse[] {
+    return this.#lastUnconfirmed.get(uid)?.uses ?? this.journal.usesOf(uid);
+  }
+
+  /** Reads the clock, and moves into the journal the changes that are now confirmed. */
+  #update(): void {
+    const observation = this.#observation;
+    observation.update();
+    if (this.#policies !== this.view.policies) this.#noteProfiles(observation.now);
+    if (!this.#unconfirmed[0]) return;
+    if (observation.isBlind) {
+      // `#recover` will take what is left of these from the view.
+      observation.noteLateChange();
+      this.#unconfirmed = [];
+    } else if (this.#unconfirmed[0].at <= observation.until) {
+      const count = this.#unconfirmed.findLastIndex(({ at }) => at <= observation.until) + 1;
+      for (const change of this.#unconfirmed.splice(0, count)) {
+        if (this.#lastUnconfirmed.get(change.uid) === change) this.#lastUnconfirmed.delete(change.uid);
+        this.journal.set(change.uid, change.uses, change.at);
+      }
+    }
+  }
+
+  #noteProfiles(now: number): void {
+    const { meteredSince, stoppedAt } = this;
+    this.#policies = this.view.policies;
+    const metered = new Set(this.#policies.meteringProfiles.map(({ name }) => name));
+    if ((metered.size === 0) !== (meteredSince.size === 0)) this.restarts++;
+    for (const name of meteredSince.keys()) {
+      if (metered.has(name)) continue;
+      meteredSince.delete(name);
+      stoppedAt.set(name, now);
+    }
+    for (const name of metered) {
+      if (meteredSince.has(name)) continue;
+      meteredSince.set(name, now);
+      this.gaps = withGap(this.gaps, stoppedAt.get(name) ?? now, now, 'MeteringOff', name);
+      stoppedAt.delete(name);
+    }
+  }
+
+  #noteClockStep(): void {
     const clock = Math.floor(this.view.clock.now() / 1000);
-    const ahead = Math.max(now, this.view.hours.countedUntil ?? 0);
-    if (ahead - clock > MAX_SKEW) this.clockGaps = withGap(this.clockGaps, clock, ahead, 'ClockWentBack');
+    const ahead = Math.max(this.#observation.now, this.view.hours.countedUntil ?? 0);
+    if (ahead - clock > MAX_SKEW) this.gaps = withGap(this.gaps, clock, ahead, 'ClockWentBack');
   }
 
-  #noteMetering(): boolean {
-    this.meteredSince =
-      this.view.policies.meteringProfiles.length > 0 ? (this.meteredSince ?? this.now) : undefined;
-    return this.meteredSince !== undefined;
-  }
-
-  /** Ends a blind spot, and brings the journal into line with the objects that the view has now. */
-  #recover(from: number, to: number): void {
+  /** Brings the journal into line with the objects that the view has after a blind spot. What has gone ends where that began. */
+  #recover({ from, to }: BlindSpot): void {
     const { journal, view } = this;
-    const entries = view.policies.meteringProfiles.length > 0 ? view.usage.withDemand() : [];
+    const entries = this.meteredSince.size > 0 ? view.usage.withDemand() : [];
     const live = new Set(entries.map(({ uid }) => uid));
     for (const uid of journal.uids) if (!live.has(uid)) journal.set(uid, [], from);
     for (const entry of entries) {
       const since = journal.hasUseAfter(entry.uid, Infinity) ? from : (this.#inUseSince(entry) ?? to);
-      journal.set(entry.uid, this.#usesOf(entry), Math.min(to, Math.max(from, since)));
+      journal.set(
+        entry.uid,
+        this.#usesOf(entry, this.#lastSeen(entry.uid)),
+        Math.min(to, Math.max(from, since)),
+      );
     }
-    this.blindSpots = [...this.blindSpots, { from, to, heardAt: this.#heardAt }];
-    this.#blindSince = undefined;
-    this.#heardAt = undefined;
+    this.#lastUnconfirmed.clear();
+    this.blindSpots = [...this.blindSpots, { from, to }];
     this.startedAt = Math.min(this.startedAt, to);
-    this.recoveries++;
+    this.restarts++;
   }
 
   /** A DRA claim is allocated just before its pod is bound. */
@@ -130,12 +155,14 @@ export class Meter implements Sight {
     return inUseSince ?? (owner?.uid === ownerPod?.uid ? owner?.demand.inUseSince : undefined);
   }
 
-  #usesOf({ namespace, demand }: UsageEntry): DeviceUse[] {
-    const context = this.view.context(namespace);
-    return context ? deviceUsesOf(demandAt(demand, this.view.clock.now()), context) : [];
+  #usesOf({ namespace, demand }: UsageEntry, before: readonly DeviceUse[]): DeviceUse[] {
+    return this.meteredSince.size > 0
+      ? this.lastKnown.usesOf(namespace, demandAt(demand, this.view.clock.now()), before)
+      : [];
   }
 
-  #forget(now: number): void {
+  #forget(): void {
+    const { now } = this.#observation;
     const counted = this.view.hours.countedUntil ?? 0;
     // Rounded to the hour, because each change of `lostUntil` makes the recorder read its progress again.
     const oldest = now - LONGEST_KEPT - (now % 3600);
@@ -144,7 +171,8 @@ export class Meter implements Sight {
     if (until <= this.#forgotUntil) return;
     this.#forgotUntil = until;
     this.journal.forgetUntil(until);
+    this.lastKnown.prune();
     this.blindSpots = this.blindSpots.filter(({ to }) => to > until);
-    this.clockGaps = this.clockGaps.filter(({ to }) => secondsOf(to) > until - DAY);
+    this.gaps = this.gaps.filter(({ to }) => secondsOf(to) > until - DAY);
   }
 }

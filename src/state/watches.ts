@@ -25,6 +25,7 @@ import { listAndWatch } from '../kube/reflector.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import { checkQuietWatches } from './quiet-watches.ts';
 import { recountNamespaces } from './recounting.ts';
 import type { View } from './view.ts';
 
@@ -86,6 +87,7 @@ export class Watches {
     await Promise.all([
       every(this.view.clock, TICK, signal, tick),
       this.#pollFeatures(signal),
+      checkQuietWatches(this.view, this.client, signal),
       every(this.view.clock, TICK, signal, () =>
         recountNamespaces(this.view, this.client, this.failures, signal),
       ),

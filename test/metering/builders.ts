@@ -11,6 +11,12 @@ export const USER_THEN_TEAM = [{ kind: 'User', name: '{{ user }}' }, TEAM_THEN_P
 
 export const meteredProfile = (metering = {}, spec = {}) => plainProfile({ metering, ...spec });
 
+const TPU = 'example.com/tpu';
+
+/** Another profile, named `tpu`. */
+export const secondProfile = (metering) =>
+  plainProfile({ extendedResources: [TPU], deviceClasses: undefined, drivers: undefined, metering }, 'tpu');
+
 export const USER_FROM_ANNOTATION = workloadPolicy('users', {
   user: "{{ trigger.metadata.?annotations.user.orValue('') }}",
 });
@@ -19,9 +25,14 @@ export const USER_FROM_ANNOTATION = workloadPolicy('users', {
 export const asUser = (user) => ({ annotations: { user } });
 
 /** A pod as it is stored once it runs. `at` is in seconds. */
-export function runningPod(ns, name, at, { gpus = 1, user = undefined, node = 'n' } = {}) {
+export function runningPod(ns, name, at, { gpus = 1, user = undefined, node = 'n', profile = 'gpu' } = {}) {
   const annotations = user && { 'berth.dev/workload': JSON.stringify({ user }) };
-  return runningOn(pod(ns, name, { gpus, metadata: { uid: `uid-${name}`, annotations } }), node, at * 1000);
+  const devices = profile === 'tpu' ? { requests: { [TPU]: String(gpus) } } : { gpus };
+  return runningOn(
+    pod(ns, name, { ...devices, metadata: { uid: `uid-${name}`, annotations } }),
+    node,
+    at * 1000,
+  );
 }
 
 /** The progress record of a leader that has counted these hours for team `a` in the month of an instant. */

@@ -112,3 +112,22 @@ t.test('long names cannot make the progress record too large to store', async (t
     'a spent budget is among those that are kept',
   );
 });
+
+t.test('a user whom a full record counts among the others keeps what they have spent', async (t) => {
+  const profile = meteredProfile(
+    { budget: { consumer: 'User', period: 'Month' } },
+    { consumers: USER_THEN_TEAM },
+  );
+  const { start, end } = utcMonthAt(START);
+  const published = [
+    { consumer: { kind: 'User', name: 'ada' }, resourceType: 'gpu/hours', period: [start, end], hours: 2 },
+  ];
+  const spentAfter = (users) => {
+    const tally = new SpendingTally(clusterWith(profile).view.policies.budgetingProfiles, START + 10);
+    tally.addRecord(recordAfter(users.map((user) => rowOf('a', user))));
+    tally.raiseTo(published);
+    return tally.spentAt(START + 10, () => 8000n).find(({ consumer }) => consumer.name === 'ada')?.hours;
+  };
+  t.equal(spentAfter([...range(MAX_ROWS).map((i) => `u${i}`), 'ada']), 2);
+  t.equal(spentAfter(['bob']), undefined, 'otherwise the records alone decide');
+});

@@ -1,6 +1,6 @@
 // Replicas with the real view, meter and recorder, over a model of the API server. Time moves a second at a step.
 import { setImmediate } from 'node:timers/promises';
-import { timeOf } from '../../src/api/calendar.ts';
+import { secondsOf, timeOf } from '../../src/api/calendar.ts';
 import { DRA_CLAIM, typeMetaOf } from '../../src/api/resource.ts';
 import { PROGRESS_RECORD, USAGE_RECORDS } from '../../src/api/usage-record.ts';
 import { UsageRecorder } from '../../src/controllers/metering/recorder.ts';
@@ -22,6 +22,8 @@ class ModelReplica {
   watchDownUntil = 0;
   /** Until then its watch of pods delivers nothing, and reports no error. */
   watchSilentUntil = 0;
+  /** How many steps apart a quiet watch of DRA claims is found to be current. */
+  checkPeriod = 1;
 
   constructor(readonly api: ModelCluster) {
     Object.assign(this.cluster.clock, {
@@ -58,17 +60,32 @@ class ModelReplica {
     if (this.isPaused) return;
     const { view } = this.cluster;
     const isDown = this.watchDownUntil > this.api.steps;
-    if (this.watchSilentUntil <= this.api.steps) {
-      if (!isDown) for (const event of this.inbox.splice(0)) this.#receive(event);
-      view.kinds.get('Pod').setWatchError(isDown ? apiError(500) : undefined);
-    }
-    view.kinds.get(DRA_CLAIM).bookmark(0n);
+    const isSilent = this.watchSilentUntil > this.api.steps;
+    const events = this.inbox.splice(0);
+    const isHeld = ({ object }) => object.kind === 'Pod' && (isDown || isSilent);
+    this.inbox.push(...events.filter(isHeld));
+    for (const event of events) if (!isHeld(event)) this.#receive(event);
+    if (!isSilent) view.kinds.get('Pod').setWatchError(isDown ? apiError(500) : undefined);
+    if (this.api.steps % this.checkPeriod === 0)
+      view.kinds.get(DRA_CLAIM).bookmark(view.kinds.get(DRA_CLAIM).version);
     this.meter.tick();
     if (!this.recorder || this.round) return;
     this.round = this.recorder
       .reconcile()
       .catch((error) => error instanceof ApiError || this.api.errors.push(error))
       .finally(() => (this.round = undefined));
+  }
+
+  /** As after a 410: the events that it missed are gone. */
+  relistPods() {
+    const cache = this.cluster.view.kinds.get('Pod');
+    const missed = this.inbox.splice(0);
+    for (const event of missed) if (event.object.kind !== 'Pod') this.inbox.push(event);
+    const last = new Map(
+      missed.filter(({ object }) => object.kind === 'Pod').map((one) => [one.object.metadata.name, one]),
+    );
+    for (const event of last.values()) this.#receive(event);
+    cache.lists++;
   }
 
   #receive({ object, isGone = false }) {
@@ -106,6 +123,13 @@ export class ModelCluster {
   }
 
   remove = (object) => this.store(object, true);
+
+  damage = ({ metadata, spec, ...record }) =>
+    this.store({
+      ...record,
+      metadata: { ...metadata, resourceVersion: String(++this.#version) },
+      spec: { ...spec, rows: 'damaged' },
+    });
 
   start() {
     this.replicas.push(new ModelReplica(this));
@@ -164,7 +188,7 @@ export class ModelCluster {
       create: write,
       update: write,
       get: async (_, { name }) => (await running(), this.objects.get(`UsageRecord/${name}`)),
-      delete: async (_, { name }) => this.objects.delete(`UsageRecord/${name}`),
+      delete: async (_, { name }) => (await running(), this.objects.delete(`UsageRecord/${name}`)),
       forEach: async ({ kind }, visit, { query: { labelSelector = '', fieldSelector = '' } }) => {
         await running();
         const [label, value] = labelSelector.split('=');
@@ -179,15 +203,41 @@ export class ModelCluster {
 
   /** What `berth report` would give for all time. */
   async report(by, range = { firstDay: 0, lastDay: 99_999 }) {
-    const { batches, gaps, since } = await openReport(this.clientOf(), {
+    const report = await openReport(this.clientOf(), {
       by,
       now: this.now,
       rangeFrom: () => range,
     });
     const rows = [];
-    for await (const batch of batches()) rows.push(...batch);
-    return { rows, gaps, since };
+    for await (const batch of report.batches()) rows.push(...batch);
+    return { rows, gaps: report.gaps, since: report.since };
   }
+}
+
+export const START = secondsOf('2030-01-15T12:00:00Z');
+
+/** A cluster with these objects, and one replica that has led for five seconds. */
+export async function metering(...objects) {
+  const api = new ModelCluster(START, ...objects);
+  api.start().lead();
+  await api.run(5);
+  /** Rows as text, with device-seconds in place of hours. */
+  const rows = async (by) =>
+    (await api.report(by)).rows.map(({ values, hours, cost }) =>
+      [...values, Math.round(hours * 3600), cost].join(' ').trim(),
+    );
+  /** Gaps as text, with times as seconds since `START`. */
+  const gaps = async (range?) =>
+    (await api.report('namespace', range)).gaps.map(({ from, to, reason, profile }) =>
+      [secondsOf(from) - START, secondsOf(to) - START, reason, profile].join(' ').trim(),
+    );
+  const runFor = async (seconds, ...pods) => {
+    for (const one of pods) api.store(one);
+    await api.run(seconds);
+    for (const one of pods) api.remove(one);
+    await api.run(3);
+  };
+  return { api, rows, gaps, runFor };
 }
 
 /** A pod that has succeeded at a time, in seconds. */

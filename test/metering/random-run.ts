@@ -1,12 +1,14 @@
-// One seeded run of metering across an awkward instant, with faults. It throws if a second is counted twice, or is missed in silence.
+// One seeded run of metering across an awkward instant, with faults. It throws if a second is billed that
+// was not used, or is missed outside a named gap.
 
 import { periodAt, timeOf } from '../../src/api/calendar.ts';
 import { HEARTBEAT } from '../../src/controllers/metering/recorder.ts';
 import { accountOf } from '../../src/quota/account.ts';
-import { grant } from '../builders.ts';
+import { grant, namespace } from '../builders.ts';
 import { generator } from '../random.ts';
-import { meteredProfile, runningPod } from './builders.ts';
+import { meteredProfile, runningPod, secondProfile } from './builders.ts';
 import { finishedAt, ModelCluster } from './model-cluster.ts';
+import { Truth } from './truth.ts';
 
 /** A time zone, an instant some minutes into the run, and what happens there. */
 const INSTANTS = [
@@ -22,7 +24,7 @@ const ROUNDS = 40;
 /** A Lease's duration, and the time to notice. */
 const ELECTION = 17;
 
-function faultsOf(api, pick, outcomes) {
+function faultsOf(api, pick, outcomes, timeZone) {
   const leader = () => api.replicas.find(({ recorder }) => recorder);
   let elections = 0;
   const electAfter = (steps) => {
@@ -47,7 +49,28 @@ function faultsOf(api, pick, outcomes) {
     replica.pausedUntil = api.steps + pick([15, 40]);
     if (replica.recorder) electAfter(ELECTION);
   };
+  const some = (harm) =>
+    api.replicas.length > 0 && harm(pick([leader() ?? api.replicas[0], pick(api.replicas)]));
+  const records = () => [...api.objects.values()].filter(({ metadata }) => /-part-\d+$/.test(metadata.name));
+  let isSecondMetered = true;
   const faults = {
+    // Too short for it to lose the Lease.
+    'paused briefly': () =>
+      some((one) => (one.pausedUntil = Math.max(one.pausedUntil, api.steps + pick([2, 4, 8])))),
+    'watch silent': () => some((one) => (one.watchSilentUntil = api.steps + pick([6, 20, 35]))),
+    'watch expired': () =>
+      some((one) => {
+        one.watchDownUntil = api.steps + 30;
+        api.after(30, () => one.relistPods());
+      }),
+    'one profile switched': () => {
+      isSecondMetered = !isSecondMetered;
+      api.store(secondProfile(isSecondMetered ? { timeZone } : undefined));
+    },
+    'record lost': () => {
+      const record = pick(records());
+      if (record) pick([api.remove, api.damage])(record);
+    },
     'leader killed': () => crash(leader()),
     'leader paused': () => pause(leader()),
     'leader resigned': () => (void leader()?.stepDown(), electAfter(2)),
@@ -71,48 +94,6 @@ function faultsOf(api, pick, outcomes) {
   };
 }
 
-/** The independent count. It notes, for each second of the calendar, the GPUs of each user that were running in it. */
-class Truth {
-  readonly seconds = new Map();
-  /** The seconds that came twice. Each may count once. */
-  readonly repeated = new Set();
-  #last;
-
-  note(now, running) {
-    for (
-      let second = this.#last === undefined || now <= this.#last ? now : this.#last + 1;
-      second <= now;
-      second++
-    ) {
-      const before = this.seconds.get(second);
-      if (before) this.repeated.add(second);
-      // A clock that jumps skips seconds in which the same pods ran on.
-      const pods = second === now ? running : this.seconds.get(this.#last).latest;
-      this.seconds.set(second, { all: new Set([...(before?.all ?? []), ...pods]), latest: [...pods] });
-    }
-    this.#last = now;
-  }
-
-  /** The least and the most that a report may give, by user and date. */
-  bounds(timeZone, gaps) {
-    const format = new Intl.DateTimeFormat('sv', { timeZone });
-    const dates = new Map();
-    const spans = gaps.map(({ from, to }) => [from, to].map((time) => Date.parse(time) / 1000));
-    const bounds = new Map();
-    for (const [second, { all }] of this.seconds) {
-      const minute = Math.floor(second / 60);
-      if (!dates.has(minute)) dates.set(minute, format.format(second * 1000));
-      const isNamed = spans.some(([from, to]) => from <= second && second < to);
-      for (const { user, gpus } of all) {
-        const key = `${user} ${dates.get(minute)}`;
-        const [least, most] = bounds.get(key) ?? [0, 0];
-        bounds.set(key, [least + (isNamed || this.repeated.has(second) ? 0 : gpus), most + gpus]);
-      }
-    }
-    return bounds;
-  }
-}
-
 export async function randomRun(seed) {
   const random = generator(seed);
   const pick = (values) => values[Math.floor(random() * values.length)];
@@ -122,28 +103,40 @@ export async function randomRun(seed) {
   const api = new ModelCluster(
     Date.parse(instant) / 1000 - pick([30, 120, 200]),
     profile,
+    secondProfile({ timeZone }),
     grant('a', { 'gpu/hours': 1000 }),
   );
   api.start().lead();
   api.start();
   const [truth, running] = [new Truth(), new Set()];
   const run = (steps) => api.run(steps, () => truth.note(api.now, running));
-  await run(5);
-  const fault = seed % 5 === 0 ? () => {} : faultsOf(api, pick, outcomes);
+  for (const replica of api.replicas) replica.checkPeriod = pick([1, 2]);
+  await run(8);
+  const fault = seed % 5 === 0 ? () => {} : faultsOf(api, pick, outcomes, timeZone);
 
   const end = (one) => {
     running.delete(one);
     if (pick([true, false])) api.remove(one.object);
     else api.store(finishedAt(one.object, api.now));
   };
+  let ns = 'a';
   for (let round = 0; round < ROUNDS; round++) {
     const chance = random();
-    if (chance < 0.15) fault();
-    else if (chance < 0.5 && running.size > 0) end(pick([...running]));
+    if (chance < 0.2) fault();
+    else if (chance < 0.25) {
+      // By force, so that its pods outlive it.
+      outcomes.push('namespace deleted');
+      api.remove(namespace(ns));
+      api.store(namespace((ns = `n${round}`), { team: 'a' }));
+    } else if (chance < 0.55 && running.size > 0) end(pick([...running]));
     else {
-      const [user, gpus] = [`u${pick([1, 2, round])}`, pick([1, 8])];
-      const object = runningPod('a', `p${round}`, api.now, { user, gpus });
-      running.add({ user, gpus, object });
+      const [user, devices, profile] = [
+        `u${pick([1, round, round])}`,
+        pick([1, 8]),
+        pick(['gpu', 'gpu', 'tpu']),
+      ];
+      const object = runningPod(ns, `p${round}`, api.now, { user, gpus: devices, profile });
+      running.add({ profile, user, devices, object });
       api.store(object);
     }
     await run(pick([1, 2, 10, 20]));
@@ -155,19 +148,27 @@ export async function randomRun(seed) {
 
   const { rows, gaps, since } = await api.report('user,day');
   // A report also says when counting began, and a clock can go back to before that.
-  const bounds = truth.bounds(timeZone, [{ from: timeOf(0), to: timeOf(since) }, ...gaps]);
-  const counted = new Map(rows.map(({ values, hours }) => [values.join(' '), Math.round(hours * 3600)]));
+  // Use without a consumer is still counted in full.
+  const excuses = gaps.filter(({ reason }) => reason !== 'ConsumerUnknown');
+  const bounds = truth.bounds(timeZone, [{ from: timeOf(0), to: timeOf(since) }, ...excuses]);
+  const counted = new Map(
+    rows.map(({ resourceType, values, hours }) => [
+      [resourceType, ...values].join(' '),
+      Math.round(hours * 3600),
+    ]),
+  );
   for (const key of new Set([...counted.keys(), ...bounds.keys()])) {
     const [[least, most], amount] = [bounds.get(key) ?? [0, 0], counted.get(key) ?? 0];
     if (amount > most)
-      throw new Error(`counted twice: ${key} has ${amount} device-seconds, and used ${most}`);
+      throw new Error(`billed too much: ${key} has ${amount} device-seconds, and used ${most}`);
     if (amount < least)
       throw new Error(
         `missed in silence: ${key} has ${amount} device-seconds, and used ${least} outside the gaps`,
       );
   }
   if (seed % 5 === 0 && gaps.length > 0) throw new Error(`a gap with no fault: ${JSON.stringify(gaps)}`);
-  await checkBudget(api, timeZone, running);
+  // A budget keeps what it had read of a record that is lost later.
+  if (!gaps.some(({ reason }) => reason === 'RecordsLost')) await checkBudget(api, timeZone, running);
   return [...outcomes, ...new Set(gaps.map(({ reason }) => `gap: ${reason}`))];
 }
 
@@ -175,11 +176,12 @@ export async function randomRun(seed) {
 async function checkBudget(api, timeZone, running) {
   const { firstDay, endDay } = periodAt(api.now, 'Quarter', timeZone);
   const { rows } = await api.report('Team', { firstDay, lastDay: endDay - 1 });
-  const reported = (rows[0]?.hours ?? 0) * 3600;
+  const reported =
+    (rows.find(({ resourceType, values }) => resourceType === 'gpu' && values[0] === 'a')?.hours ?? 0) * 3600;
   const spent =
     Number(api.replicas[0].cluster.view.hoursSpent(accountOf({ kind: 'Team', name: 'a' }, 'gpu/hours'))) *
     3.6;
-  const since = [...running].reduce((sum, { gpus }) => sum + gpus * (HEARTBEAT + 2), 4);
+  const since = [...running].reduce((sum, { devices }) => sum + devices * (HEARTBEAT + 4), 4);
   if (spent > reported + 0.01 || spent < reported - since)
     throw new Error(`the budget has spent ${spent} device-seconds, and the report has ${reported}`);
 }

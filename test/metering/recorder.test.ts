@@ -1,6 +1,6 @@
 // What is counted, and what is written for it.
 import t from 'tap';
-import { DAY, parseDate, secondsOf, utcMonthAt } from '../../src/api/calendar.ts';
+import { DAY, parseDate, utcMonthAt } from '../../src/api/calendar.ts';
 import { Timeline } from '../../src/metering/journal.ts';
 import { accrued, emptyTotals, MAX_ROWS } from '../../src/metering/record.ts';
 import { keyOfRow } from '../../src/metering/usage-row.ts';
@@ -9,27 +9,7 @@ import { draClaim, gpus, MODEL_LABEL, namespace, pod, range } from '../builders.
 import { fleet } from '../cluster.ts';
 import { runningOn } from '../sharing/builders.ts';
 import { meteredProfile, runningPod } from './builders.ts';
-import { finishedAt, ModelCluster } from './model-cluster.ts';
-
-const START = secondsOf('2030-01-15T12:00:00Z');
-
-async function metering(...objects) {
-  const api = new ModelCluster(START, ...objects);
-  api.start().lead();
-  await api.run(5);
-  /** Rows as text, with device-seconds in place of hours. */
-  const rows = async (by) =>
-    (await api.report(by)).rows.map(({ values, hours, cost }) =>
-      [...values, Math.round(hours * 3600), cost].join(' ').trim(),
-    );
-  const runFor = async (seconds, ...pods) => {
-    for (const one of pods) api.store(one);
-    await api.run(seconds);
-    for (const one of pods) api.remove(one);
-    await api.run(3);
-  };
-  return { api, rows, runFor };
-}
+import { finishedAt, metering, START } from './model-cluster.ts';
 
 t.test('hours are weighted, and a price is for one device', async (t) => {
   const models = [
@@ -91,10 +71,10 @@ t.test('a new label or price changes nothing that has been used', async (t) => {
 t.test('a steady load writes only the progress record, and is reported to the second', async (t) => {
   const { api, rows } = await metering(meteredProfile());
   api.store(runningPod('a', 'p', api.now));
-  await api.run(5);
+  await api.run(100);
   api.writes.length = 0;
   await api.run(600);
-  t.strictSame([api.writes, await rows('Team')], [Array(10).fill('progress'), ['a 605']]);
+  t.strictSame([api.writes, await rows('Team')], [Array(10).fill('progress'), ['a 700']]);
 });
 
 t.test('after an outage, what can still be seen is counted, and the gap is named', async (t) => {
@@ -114,9 +94,9 @@ t.test('after an outage, what can still be seen is counted, and the gap is named
 
   api.start().lead();
   await api.run(10);
-  t.strictSame(await rows('user'), ['finishes 200', 'goes 56', 'new 110', 'stays 310']);
+  t.strictSame(await rows('user'), ['finishes 200', 'goes 71', 'new 110', 'stays 310']);
   t.strictSame((await api.report('user')).gaps, [
-    { from: '2030-01-15T12:01:01Z', to: '2030-01-15T12:05:06Z', reason: 'NotWatching' },
+    { from: '2030-01-15T12:01:16Z', to: '2030-01-15T12:05:05Z', reason: 'NotWatching' },
   ]);
 });
 
@@ -132,19 +112,6 @@ t.test('a pod that failed in its init container during an outage is counted', as
   t.strictSame(await rows('Team'), ['a 100']);
 });
 
-t.test('a gap begins when a watch fell silent, and not when that was noticed', async (t) => {
-  const { api, rows, runFor } = await metering(meteredProfile());
-  const silentFrom = api.now;
-  api.replicas[0].watchSilentUntil = api.steps + 50;
-  await runFor(10, runningPod('a', 'p', api.now));
-  await api.run(50);
-  const [gap] = (await api.report('Team')).gaps;
-  t.strictSame(
-    [await rows('Team'), gap.reason, secondsOf(gap.from) <= silentFrom],
-    [[], 'NotWatching', true],
-  );
-});
-
 t.test('the time between a restore and the return of metering is a gap', async (t) => {
   const { api } = await metering(meteredProfile());
   api.kill(api.replicas[0]);
@@ -155,8 +122,8 @@ t.test('the time between a restore and the return of metering is a gap', async (
   for (const object of [backup, meteredProfile()]) api.store(object);
   await api.run(5);
   t.match((await api.report('Team')).gaps, [
-    { reason: 'NotWatching', from: backup.spec.countedUntil, to: '2030-01-15T12:00:06Z' },
-    { reason: 'MeteringOff', from: '2030-01-15T12:00:06Z', to: '2030-01-15T12:01:45Z' },
+    { reason: 'NotWatching', from: backup.spec.countedUntil, to: '2030-01-15T12:00:05Z' },
+    { reason: 'MeteringOff', from: '2030-01-15T12:00:05Z', to: '2030-01-15T12:01:45Z' },
   ]);
 });
 
@@ -261,13 +228,4 @@ t.test('a record that is full adds new users together', async (t) => {
   });
   t.equal(rows.length, MAX_ROWS + 1);
   t.strictSame(rows.at(-1), { ...row('(others)'), devices: 5, seconds: [...Array(15).fill(0), 50] });
-});
-
-t.test('records that are deleted under a leader are named as a gap', async (t) => {
-  const { api, runFor } = await metering(meteredProfile());
-  await runFor(10, runningPod('a', 'p', api.now));
-  await api.run(70);
-  for (const [key, record] of [...api.objects]) if (key.startsWith('UsageRecord/')) api.remove(record);
-  await api.run(130);
-  t.match((await api.report('Team')).gaps, [{ from: '2030-01-01T00:00:00Z', reason: 'RecordsLost' }]);
 });

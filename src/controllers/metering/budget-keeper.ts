@@ -28,7 +28,7 @@ export class BudgetKeeper {
 
   needsLoading(): boolean {
     const { budgetingProfiles } = this.view.policies;
-    if (this.#tally?.isFor(budgetingProfiles, this.meter.now) === false) this.forget();
+    if (this.#tally?.isFor(budgetingProfiles, this.meter.observedUntil) === false) this.forget();
     return budgetingProfiles.length > 0 && !this.#isLoaded;
   }
 
@@ -38,16 +38,17 @@ export class BudgetKeeper {
   }
 
   /** Every record must have been counted up to `start`, and no further. */
-  async load(start: number): Promise<void> {
+  async load(start: number, published: readonly Spending[]): Promise<void> {
     this.forget();
     const tally = (this.#tally = new SpendingTally(this.view.policies.budgetingProfiles, start));
     for (const month of tally.months)
       await this.store.forEachOf(month, (record) => {
         tally.addRecord(record);
       });
+    tally.raiseTo(published);
     for (const part of ALL_PARTS) {
-      for (const timeline of this.meter.journal.timelinesOf(part))
-        tally.addTimeline(timeline, this.meter.now);
+      const { observedUntil } = this.meter;
+      for (const timeline of this.meter.journal.timelinesOf(part)) tally.addTimeline(timeline, observedUntil);
       this.#partsTaken++;
       await sleep(this.view.clock, 0);
     }
@@ -62,7 +63,7 @@ export class BudgetKeeper {
     const { view, meter } = this;
     if (view.policies.budgetingProfiles.length === 0) return [];
     return this.#isLoaded
-      ? this.#tally?.spentAt(meter.now, (account) => view.limit(account).amount)
+      ? this.#tally?.spentAt(meter.observedUntil, (account) => view.limit(account).amount)
       : undefined;
   }
 

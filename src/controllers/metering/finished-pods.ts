@@ -3,11 +3,10 @@ import { secondsOf } from '../../api/calendar.ts';
 import { identityOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { PODS } from '../../api/resource.ts';
-import type { Journal } from '../../metering/journal.ts';
 import type { BlindSpot } from '../../metering/progress.ts';
-import { deviceUsesOf } from '../../metering/usage-row.ts';
 import { podDemand, type Demand } from '../../quota/demand.ts';
 import type { PricingContext } from '../../quota/price.ts';
+import type { Meter } from '../../state/meter.ts';
 import type { LeaderContext } from '../controller.ts';
 
 const statuses = z
@@ -41,20 +40,19 @@ function demandWhileRunning(object: JsonObject, context: PricingContext): Demand
 /** Adds to the journal the pods that finished while nobody was watching, and have not been deleted. */
 export async function addFinishedPods(
   { client, view }: LeaderContext,
-  journal: Journal,
+  { journal, lastKnown }: Meter,
   missed: readonly BlindSpot[],
 ): Promise<void> {
   const add = (object: JsonObject) => {
     const { uid, namespace } = identityOf(object);
-    const context = view.context(namespace);
     const end = finishedAtOf(object);
     const spot = missed.find(({ from, to }) => from < end && end <= to);
-    if (!context || !spot || journal.hasUseAfter(uid, spot.from)) return;
-    const demand = demandWhileRunning(object, context);
+    if (!spot || journal.hasUseAfter(uid, spot.from)) return;
+    const demand = demandWhileRunning(object, view.context(namespace) ?? view);
     if (!demand) return;
     const start = Math.max(demand.inUseSince ?? end, spot.from);
     if (start >= end) return;
-    journal.set(uid, deviceUsesOf(demand, context), start);
+    journal.set(uid, lastKnown.usesOf(namespace, demand), start);
     journal.set(uid, [], end);
   };
   for (const phase of missed.length > 0 ? ['Succeeded', 'Failed'] : [])

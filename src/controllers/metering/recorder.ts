@@ -1,18 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { DAY, monthsBefore, secondsOf, utcMonthAt, utcMonths } from '../../api/calendar.ts';
-import { PROGRESS_RECORD } from '../../api/usage-record.ts';
 import { hasCode } from '../../kube/api-error.ts';
 import { TokenBucket } from '../../kube/token-bucket.ts';
+import { Disputes } from '../../metering/disputes.ts';
+import { withGap } from '../../metering/gaps.ts';
 import { ALL_PARTS } from '../../metering/journal.ts';
-import { progressOf, progressRecordOf, resumed, withGap, type Progress } from '../../metering/progress.ts';
-import {
-  accrued,
-  emptyTotals,
-  monthOfRecord,
-  recordName,
-  recordOf,
-  totalsOf,
-} from '../../metering/record.ts';
+import { resumed, stoppedProfiles, type Progress } from '../../metering/progress.ts';
+import { accrued, recordOf } from '../../metering/record.ts';
 import type { DeviceUse } from '../../metering/usage-row.ts';
 import type { Meter } from '../../state/meter.ts';
 import type { Controller, LeaderContext } from '../controller.ts';
@@ -22,6 +16,11 @@ import { RecordStore } from './record-store.ts';
 
 /** How often the progress record is written, in seconds. It is the most that an outage of every replica can lose beyond its own length. */
 export const HEARTBEAT = 60;
+/**
+ * A new leader starts with this interval, and doubles it. Replicas mostly start around a change of leader, and one can
+ * take over without a gap only if the progress record has been written since it started.
+ */
+const FIRST_HEARTBEAT = 5;
 const RECORD_WRITES = { burst: 8, perSecond: 1 };
 /** How often budgets are checked for having run out, in seconds. */
 const BUDGET_CHECK = 2;
@@ -45,8 +44,14 @@ export class UsageRecorder implements Controller {
   #progress?: Progress;
   /** The `#meterState` when the progress record was read. If that changes, the record must be read again. */
   #readFor?: string;
+  /** By row: the time that is left out because a former leader may have counted it under another row. */
+  #disputed: ReadonlyMap<string, { to: number }> = new Map();
+  #staleParts: readonly number[] = [];
   #day?: number;
-  #wroteProgressAt = -Infinity;
+  /** Whether every record is to be written at once, as after taking over. */
+  #isNew = false;
+  #heartbeat = FIRST_HEARTBEAT;
+  #heartbeatAt = -Infinity;
   #checkedBudgetsAt = -Infinity;
   #retryAt = -Infinity;
 
@@ -78,12 +83,14 @@ export class UsageRecorder implements Controller {
       const progress = this.#progress;
       if (
         !progress ||
+        this.#staleParts.length > 0 ||
         this.#readFor !== this.#meterState ||
         !this.meter.isCurrent ||
         progress.profiles.length === 0
       )
         return;
-      await this.#writeParts(progress, [...this.#changedAt.keys()], this.meter.now);
+      const { observedUntil } = this.meter;
+      await this.#writeParts(progress, [...this.#changedAt.keys()], observedUntil);
       await this.#advance(progress);
     } catch (error) {
       if (!hasCode(error, 409)) this.leader.failures.report(this.name, error);
@@ -93,8 +100,7 @@ export class UsageRecorder implements Controller {
   }
 
   get #meterState(): string {
-    const { recoveries, meteredSince, lostUntil } = this.meter;
-    return [recoveries, meteredSince, lostUntil].join();
+    return [this.meter.restarts, this.meter.lostUntil].join();
   }
 
   readonly #onChange = (change: DeviceUse & { part: number; at: number }): void => {
@@ -107,16 +113,19 @@ export class UsageRecorder implements Controller {
   }
 
   async #round(): Promise<void> {
-    const isNew = this.#readFor !== this.#meterState;
-    if (isNew) await this.#takeOver();
+    if (this.#readFor !== this.#meterState) await this.#takeOver();
     if (!this.#progress) return;
     await this.#noteGaps(this.#progress);
     const progress = this.#progress;
-    const { now } = this.meter;
+    const now = this.meter.observedUntil;
     if (now < progress.countedUntil) return;
+    if (!(await this.#writeParts(progress, this.#staleParts, now))) return;
+    this.#staleParts = [];
+    const isNew = this.#isNew;
+    this.#isNew = false;
 
     const day = Math.floor(now / DAY);
-    const isMetering = this.meter.meteredSince !== undefined || progress.profiles.length > 0;
+    const isMetering = this.meter.meteredSince.size > 0 || progress.profiles.length > 0;
     // Each record is written once a day, and so also at the end of its month.
     if (isMetering && day !== this.#day) this.#markChanged(ALL_PARTS, day * DAY);
     const isNewDay = day !== this.#day;
@@ -130,7 +139,7 @@ export class UsageRecorder implements Controller {
     );
     const areWritten = await this.#writeParts(progress, due, now);
     // After the clock has gone back a record can be ahead of it, and a budget would count those seconds twice.
-    if (loadsBudgets && areWritten) await this.#budgets.load(now);
+    if (loadsBudgets && areWritten) await this.#budgets.load(now, progress.spent);
     else if (loadsBudgets) this.#retryAt = this.leader.view.clock.monotonic() + RETRY_DELAY;
     if (isMetering && (isNew || loadsBudgets || this.#isProgressDue(progress, now)))
       await this.#advance(progress);
@@ -151,10 +160,7 @@ export class UsageRecorder implements Controller {
   }
 
   #isProgressDue(progress: Progress, now: number): boolean {
-    if (
-      now - this.#wroteProgressAt >= HEARTBEAT ||
-      !isDeepStrictEqual(this.#profiles(progress), progress.profiles)
-    )
+    if (now >= this.#heartbeatAt || !isDeepStrictEqual(this.#profiles(progress), progress.profiles))
       return true;
     if (now - this.#checkedBudgetsAt < BUDGET_CHECK) return false;
     this.#checkedBudgetsAt = now;
@@ -168,34 +174,44 @@ export class UsageRecorder implements Controller {
   async #takeOver(): Promise<void> {
     const { meter } = this;
     const state = this.#meterState;
-    const stored = await this.#store.read(PROGRESS_RECORD);
-    const { progress, missed } = resumed(stored && progressOf(stored), meter);
+    const { progress, missed } = resumed(await this.#store.readProgress(), meter);
     this.#progress = undefined;
     this.#budgets.forget();
-    if (progress && (progress.profiles.length > 0 || meter.meteredSince !== undefined)) {
+    if (progress && (progress.profiles.length > 0 || meter.meteredSince.size > 0)) {
       await this.#writeProgress(progress);
-      await addFinishedPods(this.leader, meter.journal, missed);
+      await addFinishedPods(this.leader, meter, missed);
+      await this.#leaveOutDisputed(progress);
       this.#markChanged(ALL_PARTS, progress.countedUntil);
-    }
-    this.#progress = progress;
+    } else this.#progress = progress;
     this.#readFor = state;
+    this.#isNew = true;
   }
 
-  /**
-   * Records as gaps the times when the clock went back, and the months of which somebody has deleted a
-   * record.
-   */
+  async #leaveOutDisputed(progress: Progress): Promise<void> {
+    const disputes = new Disputes(this.meter.journal, progress.countedUntil);
+    for (const month of utcMonths(progress.countedUntil, this.meter.observedUntil))
+      await this.#store.forEachOf(month, (record) => {
+        disputes.addRecord(record);
+      });
+    const disputed = disputes.find();
+    let { gaps } = progress;
+    for (const { from, to } of disputed.values()) gaps = withGap(gaps, from, to, 'NotWatching');
+    if (disputed.size > 0) await this.#writeProgress({ ...progress, gaps });
+    this.#disputed = disputed;
+    this.#staleParts = [...disputes.staleParts];
+  }
+
+  /** Stores the gaps that the meter has seen, and one for each month that has lost a record. */
   async #noteGaps(progress: Progress): Promise<void> {
-    const { clockGaps, now } = this.meter;
-    const vanished = [...this.#store.vanished];
-    let gaps = clockGaps.reduce(
-      (all, { from, to, reason }) => withGap(all, secondsOf(from), secondsOf(to), reason),
-      progress.gaps,
-    );
-    for (const { start, end } of vanished.filter((name) => name !== PROGRESS_RECORD).map(monthOfRecord))
-      gaps = withGap(gaps, start, Math.min(end, now), 'RecordsLost');
+    const { meter } = this;
+    let { gaps } = progress;
+    for (const { from, to, reason, profile } of meter.gaps)
+      gaps = withGap(gaps, secondsOf(from), secondsOf(to), reason, profile);
+    const months = this.#store.monthsWithLoss;
+    for (const { start, end } of months)
+      gaps = withGap(gaps, start, Math.min(end, meter.observedUntil), 'RecordsLost');
     if (!isDeepStrictEqual(gaps, progress.gaps)) await this.#writeProgress({ ...progress, gaps });
-    for (const name of vanished) this.#store.vanished.delete(name);
+    if (months.length > 0) await this.#store.replaceLost();
   }
 
   /** One part that fails holds up no other. Returns whether they are all counted up to `until`. */
@@ -223,12 +239,16 @@ export class UsageRecorder implements Controller {
     const { meter } = this;
     const userKinds = this.leader.view.policies.meteringProfiles.flatMap((policy) => policy.userKinds);
     // Nobody knows since when a profile has been metered, if that began while no leader was watching.
-    const journalFrom = (profile: string) =>
-      Math.max(meter.lostUntil, progress.profiles.some(({ name }) => name === profile) ? 0 : meter.startedAt);
+    const journalFrom = (profile: string, key: string) =>
+      Math.max(
+        meter.lostUntil,
+        this.#disputed.get(key)?.to ?? 0,
+        progress.profiles.some(({ name }) => name === profile) ? 0 : meter.startedAt,
+      );
     for (const month of utcMonths(Math.min(progress.countedUntil - 1, until), until)) {
-      const stored = await this.#store.read(recordName(month, part));
-      const old = stored ? totalsOf(stored) : emptyTotals(month);
-      if (!meter.isCurrent || this.#readFor !== this.#meterState || old.countedUntil > until) return false;
+      const old = await this.#store.readTotals(month, part);
+      if (!meter.isCurrent || this.#readFor !== this.#meterState || !old || old.countedUntil > until)
+        return false;
       const next = accrued(old, {
         progress,
         timelines: meter.journal.timelinesOf(part),
@@ -236,8 +256,10 @@ export class UsageRecorder implements Controller {
         userKinds,
         until,
       });
-      if (!isDeepStrictEqual(next.rows, old.rows)) await this.#store.write(recordOf(next, part));
+      if (this.#store.unfenced.has(part) || !isDeepStrictEqual(next.rows, old.rows))
+        await this.#store.writeTotals(recordOf(next, part));
     }
+    this.#store.unfenced.delete(part);
     return true;
   }
 
@@ -259,27 +281,33 @@ export class UsageRecorder implements Controller {
    */
   async #advance(progress: Progress): Promise<void> {
     const { meter } = this;
-    this.#markChanged(await this.#store.changedByOthers(utcMonthAt(meter.now)), progress.countedUntil);
+    this.#markChanged(
+      await this.#store.changedByOthers(utcMonthAt(meter.observedUntil)),
+      progress.countedUntil,
+    );
     if (!meter.isCurrent || this.#readFor !== this.#meterState) return;
-    const { now } = meter;
-    const kinds = this.leader.view.policies.meteringProfiles.flatMap(
+    const now = meter.observedUntil;
+    const { policies } = this.leader.view;
+    const kinds = policies.meteringProfiles.flatMap(
       ({ profile }) => profile.spec.consumers?.map(({ kind }) => kind) ?? 'Namespace',
     );
     // A day that has begun since this round did has yet to be marked.
     const endOfDay = ((this.#day ?? 0) + 1) * DAY;
     await this.#writeProgress({
       ...progress,
+      ...stoppedProfiles(progress, meter, (name) => policies.profiles.some((one) => one.name === name), now),
       countedUntil: Math.max(progress.countedUntil, Math.min(now, endOfDay, ...this.#changedAt.values())),
       profiles: this.#profiles(progress),
       consumerKinds: [...new Set([...progress.consumerKinds, ...kinds])],
       spent: this.#budgets.spent() ?? progress.spent,
     });
-    this.#wroteProgressAt = now;
+    this.#heartbeatAt = now + this.#heartbeat;
+    this.#heartbeat = Math.min(2 * this.#heartbeat, HEARTBEAT);
   }
 
   async #writeProgress(progress: Progress): Promise<void> {
     try {
-      await this.#store.write(progressRecordOf(progress));
+      await this.#store.writeProgress(progress);
       this.#progress = progress;
     } catch (error) {
       // Whatever is stored now must be read again.

@@ -71,6 +71,20 @@ spec:
                           - name
                           - timeZone
                       description: The profiles that were metered at countedUntil.
+                    stopped:
+                      description: The profiles that were metered once, and are not now.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          since:
+                            type: string
+                            format: date-time
+                        required:
+                          - name
+                          - since
                     consumerKinds:
                       type: array
                       items:
@@ -94,6 +108,9 @@ spec:
                               - MeteringOff
                               - ClockWentBack
                               - RecordsLost
+                          profile:
+                            description: Set if the gap is in the use of one profile only.
+                            type: string
                         required:
                           - from
                           - to
@@ -101,6 +118,9 @@ spec:
                       description: The times in which use may have been missed.
                     spent:
                       description: The hours spent of each budget, encoded as rows are.
+                      type: string
+                    records:
+                      description: The names of the other records, encoded as rows are.
                       type: string
                   required:
                     - since
