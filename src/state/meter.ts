@@ -135,8 +135,11 @@ export class Meter implements Sight {
     const entries = this.meteredSince.size > 0 ? view.usage.withDemand() : [];
     const live = new Set(entries.map(({ uid }) => uid));
     for (const uid of journal.uids) if (!live.has(uid)) journal.set(uid, [], from);
+    // After the clock has gone back, an object that has just started would be billed for seconds that are yet to come.
+    const startOf = (entry: UsageEntry) =>
+      view.clock.now() < to * 1000 ? to : (this.#inUseSince(entry) ?? to);
     for (const entry of entries) {
-      const since = journal.hasUseAfter(entry.uid, Infinity) ? from : (this.#inUseSince(entry) ?? to);
+      const since = journal.hasUseAfter(entry.uid, Infinity) ? from : startOf(entry);
       journal.set(
         entry.uid,
         this.#usesOf(entry, this.#lastSeen(entry.uid)),
