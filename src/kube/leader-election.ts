@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Installation } from '../api/names.ts';
 import { metadata } from '../api/object.ts';
+import { versionOf, type ResourceVersion } from '../api/resource-version.ts';
 import { LEASES } from '../api/resource.ts';
 import { ignoreCodes } from './api-error.ts';
 import type { KubeClient } from './client.ts';
@@ -24,6 +25,18 @@ type Lease = z.infer<typeof lease>;
  * is one. Only a standby has seen the use of devices since the holder died. The extra is over two rounds of the campaign.
  */
 const NEWCOMER_PATIENCE = 4 / 3;
+
+/**
+ * The Lease is the one object that every replica keeps reading afresh, so it is where a restore of etcd shows. Watches
+ * do not: they wait in silence for versions that the cluster has yet to reach again.
+ */
+class RewoundError extends Error {
+  constructor(was: ResourceVersion, is: ResourceVersion) {
+    super(
+      `the resourceVersion of Berth's Lease went back from ${was} to ${is}, as after a restore of etcd; this replica's caches are no longer true, so it exits, to start afresh`,
+    );
+  }
+}
 
 export interface LeaderElectorOptions {
   client: KubeClient;
@@ -50,9 +63,13 @@ export class LeaderElector {
     this.#duration = (options.leaseSeconds ?? 15) * 1000;
   }
 
-  /** Campaigns until the signal aborts, then gives the Lease up so that another replica need not wait it out. */
+  /**
+   * Campaigns until the signal aborts, then gives the Lease up so that another replica need not wait it out. It rejects
+   * only if resourceVersions go back.
+   */
   async run(signal: AbortSignal): Promise<void> {
     const report = (error: unknown) => {
+      if (error instanceof RewoundError) throw error;
       this.options.onError(error);
     };
     await every(this.options.clock, this.#duration / 7.5, signal, () =>
@@ -87,7 +104,9 @@ export class LeaderElector {
   }
 
   #observe(next: Lease) {
-    const same = this.#observed?.lease.metadata.resourceVersion === next.metadata.resourceVersion;
+    const [was, is] = [versionOf(this.#observed?.lease), versionOf(next)];
+    if (is < was) throw new RewoundError(was, is);
+    const same = is === was;
     return (this.#observed = {
       lease: next,
       since: same && this.#observed ? this.#observed.since : this.options.clock.monotonic(),
