@@ -3,7 +3,9 @@ import { mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 
 import { request } from 'node:https';
 import { join } from 'node:path';
 import t from 'tap';
-import { SECRETS } from '../src/api/resource.ts';
+import { KINDS } from '../src/api/kinds.ts';
+import { GRANTS } from '../src/api/resource-grant.ts';
+import { resourceName, SECRETS } from '../src/api/resource.ts';
 import { USAGE_RECORDS } from '../src/api/usage-record.ts';
 import { parseManifests } from '../src/sandbox/manifests.ts';
 import { createAuthority, issue } from '../src/server/x509.ts';
@@ -338,45 +340,58 @@ await t.test(
   },
 );
 
-await t.test('helm uninstall leaves the UsageRecords, and no gate, configuration or Secret', async (t) => {
-  await world.enforce(plainProfile({ whenExhausted: 'Queue' }));
-  const queued = pod('team', 'queued', { gpus: 9, gates: ['example.com/other'] });
-  await world.mustCreate(queued);
-  t.equal((await world.get(queued)).spec.schedulingGates.length, 2);
-  await Promise.all(serving().map(stop));
-  await release(t, 'upgrade');
-  const record = await admin.create(USAGE_RECORDS, {
-    apiVersion: 'berth.dev/v1alpha1',
-    kind: 'UsageRecord',
-    metadata: { name: '2020-01.00' },
-    spec: { countedUntil: '2020-02-01T00:00:00Z' },
-  });
+await t.test(
+  'helm uninstall leaves the grants and UsageRecords, and no gate, configuration or Secret',
+  async (t) => {
+    await world.enforce(plainProfile({ whenExhausted: 'Queue' }));
+    const queued = pod('team', 'queued', { gpus: 9, gates: ['example.com/other'] });
+    await world.mustCreate(queued);
+    t.equal((await world.get(queued)).spec.schedulingGates.length, 2);
+    await Promise.all(serving().map(stop));
+    await release(t, 'upgrade');
+    const record = await admin.create(USAGE_RECORDS, {
+      apiVersion: 'berth.dev/v1alpha1',
+      kind: 'UsageRecord',
+      metadata: { name: '2020-01.00' },
+      spec: { countedUntil: '2020-02-01T00:00:00Z' },
+    });
 
-  const uninstalled = helm('uninstall', 'berth');
-  const job = inBerth('batch/v1', 'Job', 'berth-uninstall');
-  const jobPod = await waitFor('the Job', async () =>
-    (await world.pods('berth-system')).find(({ metadata }) => metadata.name.startsWith('berth-uninstall')),
-  );
-  t.match(await run(await commandOf(job)), { code: 0, stdout: 'Lifted the gate of 1 pod' });
-  t.equal((await world.get(DEPLOYMENT)).spec.replicas, 0);
-  await world.patch(pod('berth-system', jobPod.metadata.name), { status: { phase: 'Succeeded' } }, 'status');
-  t.equal((await uninstalled).code, 0);
+    const uninstalled = helm('uninstall', 'berth');
+    const job = inBerth('batch/v1', 'Job', 'berth-uninstall');
+    const jobPod = await waitFor('the Job', async () =>
+      (await world.pods('berth-system')).find(({ metadata }) => metadata.name.startsWith('berth-uninstall')),
+    );
+    t.match(await run(await commandOf(job)), { code: 0, stdout: 'Lifted the gate of 1 pod' });
+    t.equal((await world.get(DEPLOYMENT)).spec.replicas, 0);
+    await world.patch(
+      pod('berth-system', jobPod.metadata.name),
+      { status: { phase: 'Succeeded' } },
+      'status',
+    );
+    t.equal((await uninstalled).code, 0);
 
-  t.strictSame((await world.get(queued)).spec.schedulingGates, [{ name: 'example.com/other' }]);
-  const kinds =
-    'crd,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,leases,roles,sa,deploy,jobs,svc,pdb';
-  const left = async () =>
-    (await world.kubectl(['get', kinds, '-n', 'berth-system', '-o', 'name'])).stdout
-      .split('\n')
-      .filter((name) => name.includes('berth'));
-  await eventually(t, left, ['customresourcedefinition.apiextensions.k8s.io/usagerecords.berth.dev']);
-  t.strictSame(await admin.list(USAGE_RECORDS), [record]);
-  t.strictSame(await admin.list(SECRETS, { namespace: 'berth-system' }), []);
-});
+    t.strictSame((await world.get(queued)).spec.schedulingGates, [{ name: 'example.com/other' }]);
+    const kinds =
+      'crd,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,leases,roles,sa,deploy,jobs,svc,pdb';
+    const left = async () =>
+      (await world.kubectl(['get', kinds, '-n', 'berth-system', '-o', 'name'])).stdout
+        .split('\n')
+        .filter((name) => name.includes('berth'));
+    const crds = KINDS.map((kind) => `customresourcedefinition.apiextensions.k8s.io/${resourceName(kind)}`);
+    await eventually(t, left, crds.sort());
+    t.match(await admin.list(GRANTS), [{ metadata: { name: 'team' } }]);
+    t.strictSame(await admin.list(USAGE_RECORDS), [record]);
+    t.strictSame(await admin.list(SECRETS, { namespace: 'berth-system' }), []);
+  },
+);
 
-await t.test('a new install takes over the kept CRD, and crds.deleteUsageRecords lets it go', async (t) => {
-  await release(t, 'install', { crds: { deleteUsageRecords: true } });
-  t.equal((await admin.list(USAGE_RECORDS)).length, 1);
-  t.equal((await helm('uninstall', 'berth', '--no-hooks')).code, 0);
-  await eventually(t, async () => (await world.kubectl(['get', 'crd', '-o', 'name'])).stdout, '');
+await t.test('a new install takes over the kept CRDs, and the values of crds let them go', async (t) => {
+  const crdsAfter = async (crds, expected) => {
+    await release(t, 'install', { crds });
+    t.equal((await admin.list(USAGE_RECORDS)).length, 1);
+    t.equal((await helm('uninstall', 'berth', '--no-hooks')).code, 0);
+    await eventually(t, async () => (await world.kubectl(['get', 'crd', '-o', 'name'])).stdout, expected);
+  };
+  await crdsAfter({ keep: false }, 'customresourcedefinition.apiextensions.k8s.io/usagerecords.berth.dev\n');
+  await crdsAfter({ keep: false, deleteUsageRecords: true }, '');
 });

@@ -31,8 +31,8 @@ extraArgs: []
 
 crds:
   # Keep the CRDs, and so every grant and policy, when the release is uninstalled.
-  keep: false
-  # UsageRecords are bills, so they and their CRD are kept even without crds.keep, unless this is true.
+  keep: true
+  # UsageRecords are bills, so they and their CRD are kept even if crds.keep is false, unless this is true.
   deleteUsageRecords: false
 
 tls:

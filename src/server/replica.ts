@@ -11,7 +11,7 @@ import { runControllers } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
 import { KubeClient } from '../kube/client.ts';
 import { every, sleep, type Clock } from '../kube/clock.ts';
-import type { loadConfig } from '../kube/config.ts';
+import type { ClientConfig } from '../kube/config.ts';
 import { LeaderElector } from '../kube/leader-election.ts';
 import { listAndWatch } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
@@ -50,7 +50,7 @@ export interface ReplicaOptions extends TlsOptions {
 }
 
 export interface ReplicaDeps {
-  config: ReturnType<typeof loadConfig>;
+  config: ClientConfig;
   installation: Installation;
   clock: Clock;
   log: Logger;

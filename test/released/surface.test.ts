@@ -13,13 +13,15 @@ const PARTS = {
   values: 'chart value',
   keys: 'annotation, label and gate',
 };
+/** Breaks from which users gain. Each has its step in CHANGELOG.md. */
+const DELIBERATE = { values: ['$.crds.keep: default was false, and is true'] };
 const today = await declaredSurface();
 
 for (const release of RELEASES) {
   const { commit, surface } = release;
   for (const [part, what] of Object.entries(PARTS))
     t.test(`every ${what} of ${commit} is kept`, async (t) => {
-      t.strictSame(breaks(surface[part], today[part]), []);
+      t.strictSame(breaks(surface[part], today[part]), DELIBERATE[part] ?? []);
     });
 
   t.test(`with no cluster, commands print all the JSON that they did in ${commit}`, async (t) => {
