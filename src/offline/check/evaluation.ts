@@ -35,7 +35,7 @@ export async function evaluate(
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
   await setUp(cluster, inputs, mistakes);
   mistakes.throwIfAny();
-  for (const text of [...replacementWarnings(inputs), ...setUpWarnings(cluster, inputs)]) warn(text);
+  for (const text of [...replacementWarnings(cluster, inputs), ...setUpWarnings(cluster, inputs)]) warn(text);
   addMissingNamespaces(cluster, inputs, warn);
 
   const run = new CheckRun(cluster, inputs, creator);

@@ -1,13 +1,16 @@
 // Stores what describes the cluster, and warns of what is not in force in it.
+import { effectsOfRelabelling } from '../../admission/validate/namespace-effects.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { metadataOf, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
-import { NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
+import { NAMESPACE, NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
+import { namespaceOf } from '../../quota/namespace.ts';
+import { describeShortfalls, shortfallsOf } from '../../quota/shares.ts';
 import type { Warn } from '../../telemetry/logger.ts';
 import { refOf, type OfflineCluster } from '../cluster.ts';
 import type { Mistakes } from '../input/input-error.ts';
@@ -39,13 +42,16 @@ export async function setUp(
 }
 
 /** A later object replaces an earlier one of its name, as with `kubectl apply`. */
-export function* replacementWarnings(inputs: readonly Input[]): Generator<string> {
+export function* replacementWarnings({ view }: OfflineCluster, inputs: readonly Input[]): Generator<string> {
   const earlier = new Map<string, Input>();
   for (const input of inputs) {
     const ref = refOf(input.value);
     const other = earlier.get(objectKey(ref));
     if (other && canonicalJson(other.value) !== canonicalJson(input.value))
       yield `${input.where()}: ${input.value.kind} ${ref.name} replaces the one at ${other.where()}; rename one if both should count`;
+    if (other && input.kind === NAMESPACE)
+      for (const text of effectsOfRelabelling(view, namespaceOf(other.value), namespaceOf(input.value)))
+        yield `${input.where()}: ${text}`;
     earlier.set(objectKey(ref), input);
   }
 }
@@ -68,9 +74,19 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
   }
   for (const { kind, name, profile } of view.policies.profiles)
     for (const text of modelLabelWarnings(profile, view.inventory)) yield `${about(kind, name)}: ${text}`;
+  const now = view.clock.now();
+  for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing)) {
+    const shortfalls = view
+      .pools(policy)
+      .flatMap((pool) =>
+        shortfallsOf(pool, (account) => view.grants.limit(account, view.policies, now), now),
+      );
+    if (shortfalls.length > 0)
+      yield `${about(policy.kind, policy.name)}: ${describeShortfalls(shortfalls, view.policies, now)}`;
+  }
   for (const grant of view.grants.all()) {
     const subject = about(GRANTS.kind, grant.metadata.name);
-    const { reason, message } = grantState(grant, view.policies, view.clock.now());
+    const { reason, message } = grantState(grant, view.policies, now);
     for (const text of [
       view.policyCache.misspeltKind(grant.spec.consumer.kind),
       describeIgnored(grant, view.policies),
