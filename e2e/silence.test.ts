@@ -1,6 +1,4 @@
 // Whatever is not in force says why: in its status, in `berth doctor`, and in a metric.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import t from 'tap';
 import { DELETE_PROTECTION } from '../src/api/dra.ts';
 import { NODES, PODS } from '../src/api/resource.ts';
@@ -32,6 +30,11 @@ await world.enforce(gpuProfile(), nicProfile());
 const { expectUsed } = queueOf(world);
 const messageIn = async (object) => (await world.condition(object))?.message;
 const doctor = async () => (await world.berth(['doctor'])).stdout;
+const [replica] = world.sandbox.replicas;
+async function readiness() {
+  const response = await fetch(new URL('/readyz', replica.metricsUrl)).catch(() => undefined);
+  return `${response?.status} ${await response?.text()}`;
+}
 const expectMetric = (t, sample, value) => eventually(t, () => world.metric(sample), value, sample);
 
 t.test('a model that loses its limit takes only its own allowance out of a grant', async (t) => {
@@ -106,10 +109,9 @@ t.test('a watch that keeps opening and failing makes the view stale, and says so
   await expectMetric(t, 'berth_watch_failing{kind="Pod"}', 1);
   t.match(await world.createOnce(pod(ns, 'p', { gpus: 1 })), { code: 503, message: /cannot watch pods/ });
   await eventually(t, () => messageIn(gpuProfile()), /cannot watch pods/, 'its status');
-  t.match(
-    readFileSync(join(world.sandbox.processes.folder, 'berth-1.log'), 'utf8'),
-    /"kind":"Pod".*the view of a kind is stale/,
-  );
+  t.match(replica.process.log, /"kind":"Pod".*the view of a kind is stale/);
+  t.match(await readiness(), /^200 ready, but not in sync\nPod: cannot watch pods/);
+  t.match(await doctor(), /fail +webhook: the replica that answered is not in sync: Pod: cannot watch pods/);
   proxy.fault = () => undefined;
   await expectMetric(t, 'berth_watch_failing', 0);
 });
@@ -216,3 +218,45 @@ t.test(
     t.equal((await tenant.claims('marker')).length, 1);
   },
 );
+
+t.test('a replica that cannot sync says why in its readiness, its log and doctor', async (t) => {
+  const faults = { nodes: 500, deviceprofiles: 404, allowancebuckets: 500 };
+  proxy.fault = (line) => faults[/^GET \S*\/(\w+)\?/.exec(line)?.[1]];
+  await replica.process.stop('SIGTERM');
+  const causes = [
+    'DeviceProfile.berth.dev: cannot list deviceprofiles.berth.dev: the API server answers 404',
+    'Node: cannot list nodes: injected fault',
+    'AllowanceBucket.berth.dev: cannot list allowancebuckets.berth.dev: injected fault',
+  ];
+  const all = (before) => new RegExp(causes.map((cause) => before + cause).join('[^]*'));
+  await eventually(t, readiness, new RegExp(`^503 waiting[^]*${all('\\n').source}`), 'its readiness');
+  await eventually(t, () => replica.process.log, all('"'), 'its log');
+  await eventually(t, doctor, all('fail +webhook: the replica \\S+ was not in sync \\d+ s ago: '), 'doctor');
+
+  proxy.fault = () => undefined;
+  await eventually(t, readiness, '200 ok\n', 'it recovers');
+  await waitFor('doctor to agree', async () => !(await doctor()).includes('not in sync'));
+});
+
+t.test('doctor says why a profile gets no status', async (t) => {
+  proxy.fault = (line) => (/^PUT .*deviceprofiles\/mute\/status/.test(line) ? 422 : undefined);
+  await world.mustCreate(exampleProfile('mute'));
+  await eventually(
+    t,
+    doctor,
+    /statuses: cannot update deviceprofiles.berth.dev\/status: injected fault[^]*mute is not Ready \(NoStatus\)/,
+    'doctor',
+  );
+});
+
+t.test('a replica whose list of pods hangs says so, and shows no team to any caller', async (t) => {
+  proxy.fault = (line) => (line.startsWith('GET /api/v1/pods?') ? 'hang' : undefined);
+  await replica.process.stop('SIGTERM');
+  await eventually(
+    t,
+    readiness,
+    '503 waiting for the first lists\nPod: the API server has yet to finish the first list\n',
+    'its readiness',
+  );
+  t.notMatch(await (await fetch(replica.metricsUrl)).text(), /consumer_name/);
+});

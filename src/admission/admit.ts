@@ -115,3 +115,6 @@ export async function admitUnidentified(
 
 /** The warning that a probe webhook returns, which proves that the API server reached it. */
 export const probeWarning = (name: string): string => `berth probe ${name} answered`;
+
+/** Starts each further warning of a probe's answer, which says why that replica is not in sync. */
+export const PROBE_PROBLEM = 'berth is not in sync: ';

@@ -9,10 +9,10 @@ import {
   checkLeader,
   checkPermissions,
   checkVersion,
-  checkWebhook,
   checkWebhookOrder,
 } from './installation-checks.ts';
 import { checkGrants, checkPolicies, checkUngoverned } from './policy-checks.ts';
+import { checkWebhook } from './webhook-check.ts';
 
 const CHECKS: Record<string, Check> = {
   version: checkVersion,

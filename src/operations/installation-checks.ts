@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { crdOf } from '../api/crd.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from '../api/creation-policy.ts';
 import { KINDS } from '../api/kinds.ts';
-import { messageOf, metadataOf, valueAt } from '../api/object.ts';
+import { metadataOf, valueAt } from '../api/object.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import {
   CRDS,
@@ -22,10 +22,7 @@ import { discover } from '../kube/discovery.ts';
 import { listIfServed } from '../kube/list.ts';
 import { describeSkew, readServerVersion, SUPPORTED_RANGE } from '../kube/server-version.ts';
 import { CONTESTED } from '../registration/contest.ts';
-import { FIXED_PROBE } from '../registration/fixed-webhooks.ts';
-import { probe } from '../registration/probe.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
-import { TRUSTED_NAMESPACES } from '../server/callers.ts';
 import { expiryOf } from '../server/renewal.ts';
 import { neededActions } from '../server/self-check.ts';
 import { splitPem } from '../server/x509.ts';
@@ -116,21 +113,6 @@ export const checkCertificates: Check = async (client, { name, namespace }) => {
   return secret
     ? [...findings, judgeExpiry('the serving certificate', valueAt(secret, ['data', 'tls.crt']), remedy)]
     : findings;
-};
-
-export const checkWebhook: Check = async (client, { name, namespace }) => {
-  const answered = await probe(client, FIXED_PROBE, [FIXED_PROBE]).catch(messageOf);
-  if (typeof answered === 'string' && answered.includes(TRUSTED_NAMESPACES))
-    return [
-      fail(
-        answered,
-        `run helm upgrade with that namespace in ${TRUSTED_NAMESPACES}, if only admins can create pods there`,
-      ),
-    ];
-  const remedy = `check that the pods of Deployment ${namespace}/${name} are ready, and that no firewall or NetworkPolicy blocks their webhook port, 8443 by default`;
-  return answered === true
-    ? [ok('the API server reaches Berth')]
-    : [fail(answered === false ? 'the API server does not call Berth' : answered, remedy)];
 };
 
 export const checkConfigurations: Check = async (client, { name, namespace }) => {

@@ -7,6 +7,8 @@ import { withoutTeams } from '../telemetry/metrics.ts';
 export interface HealthOptions {
   /** Why the process should get no traffic, or `undefined` if it should. */
   whyNotReady(): string | undefined;
+  /** What is wrong, whether or not the process is ready. Each is a line of `/readyz`. */
+  problems?(): string[];
   registry: Registry;
   beforeScrape?(): void;
   /** Why a caller may not read the series that name teams. The agent has none, and leaves this out. */
@@ -19,7 +21,9 @@ export function createHealth(options: HealthOptions) {
   app.get('/healthz', () => 'ok\n');
   app.get('/readyz', (_, reply) => {
     const reason = options.whyNotReady();
-    return reply.code(reason === undefined ? 200 : 503).send(`${reason ?? 'ok'}\n`);
+    const problems = options.problems?.() ?? [];
+    const lines = [reason ?? (problems.length > 0 ? 'ready, but not in sync' : 'ok'), ...problems];
+    return reply.code(reason === undefined ? 200 : 503).send(`${lines.map(printable).join('\n')}\n`);
   });
   app.get('/metrics', async ({ socket }, reply) => {
     const { registry } = options;

@@ -5,7 +5,6 @@ import { collectDefaultMetrics } from 'prom-client';
 import { admit, admitUnidentified } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
 import type { AdmissionDeps } from '../admission/request.ts';
-import { BUCKETS } from '../api/allowance-bucket.ts';
 import type { Installation } from '../api/names.ts';
 import { runControllers } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
@@ -13,7 +12,6 @@ import { KubeClient } from '../kube/client.ts';
 import { every, sleep, type Clock } from '../kube/clock.ts';
 import type { ClientConfig } from '../kube/config.ts';
 import { LeaderElector } from '../kube/leader-election.ts';
-import { listAndWatch } from '../kube/reflector.ts';
 import { apiStore } from '../ledger/api-store.ts';
 import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
@@ -28,6 +26,8 @@ import { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
 import { PermissionLog } from '../telemetry/permission-log.ts';
+import { describeProblem, SyncLog, type SyncProblem } from '../telemetry/sync-log.ts';
+import { BucketWatch } from './bucket-watch.ts';
 import { Callers } from './callers.ts';
 import { callerTrust } from './client-certificates.ts';
 import { closerOf } from './closing.ts';
@@ -58,6 +58,12 @@ export interface ReplicaDeps {
   terminating: AbortSignal;
 }
 
+/**
+ * While one of these tasks fails, a replica may never be ready, or a profile never get a status. A failure to write a
+ * status can name a team, so it goes to the log and to `berth doctor`, and not to `/readyz`.
+ */
+const VITAL_TASKS = ['serving-certificate', 'leader-election', 'statuses'];
+
 /** One replica of Berth: the webhook, the view and ledger behind it, and the controllers while it is the leader. */
 export class Replica {
   readonly #identity = `${hostname()}_${randomUUID()}`;
@@ -72,6 +78,7 @@ export class Replica {
   readonly #callers: Callers;
   readonly #watches: Watches;
   readonly #ledger: Ledger;
+  readonly #bucketWatch: BucketWatch;
   readonly #meter: Meter;
   #leadership?: AbortSignal;
   #controllers?: Promise<void>;
@@ -114,6 +121,7 @@ export class Replica {
         this.#metrics.bucketWrites.inc({ result });
       },
     });
+    this.#bucketWatch = new BucketWatch(this.#client, clock, this.#ledger.bucketStore);
   }
 
   /** Serves until told to stop, then drains. */
@@ -171,6 +179,7 @@ export class Replica {
         return response;
       },
       whyRefused: (address) => this.#callers.whyNoWebhook(address),
+      problems: () => this.#syncProblems().map(describeProblem),
       isDraining: () => terminating.aborted,
       maxInFlight: this.options.maxInFlight,
       tls: callerTrust(this.options.clientCa),
@@ -188,12 +197,27 @@ export class Replica {
         this.#started ||= this.#watches.started;
         return this.#started ? undefined : 'waiting for the first lists';
       },
+      problems: () =>
+        [...this.#failing(certificate.current ? [] : ['serving-certificate']), ...this.#syncProblems()].map(
+          describeProblem,
+        ),
       registry: this.#metrics.registry,
       whyNoTeamMetrics: (address) => this.#callers.whyNoTeamMetrics(address),
       beforeScrape: () => {
         sampleState(this.#metrics, this.#view, this.#ledger);
         this.#metrics.missingPermissions.set(this.#permissions.missing.size);
       },
+    });
+  }
+
+  #syncProblems(): SyncProblem[] {
+    return [...this.#watches.problems, ...this.#bucketWatch.problems];
+  }
+
+  #failing(tasks: readonly string[]): SyncProblem[] {
+    return tasks.flatMap((subject) => {
+      const cause = this.#failures.whyFailing(subject);
+      return cause === undefined ? [] : [{ subject, cause }];
     });
   }
 
@@ -212,14 +236,16 @@ export class Replica {
         this.#failures.report('leader-election', error);
       },
     });
+    const syncLog = new SyncLog({ installation, identity: this.#identity, clock, log, events: this.#events });
     return Promise.all([
       this.#watches.run(signal),
       followEventLoop(clock, this.#metrics, signal),
       checkPermissions({ client, clock, signal }, installation, this.#permissions),
       followServerVersion({ client, clock, signal }, this.#metrics, log),
-      every(clock, 1000, signal, () =>
-        listAndWatch(client, BUCKETS, this.#ledger.bucketStore, { clock, signal }),
-      ),
+      this.#bucketWatch.run(signal),
+      every(clock, 1000, signal, () => {
+        syncLog.observe([...this.#failing(VITAL_TASKS), ...this.#syncProblems()]);
+      }),
       every(clock, 250, signal, () => {
         this.#meter.tick();
       }),

@@ -1,7 +1,7 @@
 import type { ServerOptions } from 'node:https';
 import { fastify, type FastifyError, type FastifyReply, type FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { PHASES, probeWarning, type Phase } from '../admission/admit.ts';
+import { PHASES, PROBE_PROBLEM, probeWarning, type Phase } from '../admission/admit.ts';
 import { retryLater, unavailable, warned, type AdmissionResponse } from '../admission/response.ts';
 import { parseReview, toAdmissionReview, type Review } from '../admission/review.ts';
 import { messageOf, valueAt } from '../api/object.ts';
@@ -13,6 +13,8 @@ export interface WebhookOptions {
   admit(phase: Phase, review: Review, timeLeft: number): Promise<AdmissionResponse>;
   /** Why the caller at this address may not call, or `undefined` if it may. */
   whyRefused(address: string | undefined): string | undefined;
+  /** Why this replica is not in sync, for the answer to a probe. */
+  problems(): string[];
   /** While this is true, each answer closes its connection, so that callers move to other replicas. */
   isDraining(): boolean;
   /** Past this many reviews at once, the rest are told to retry. One namespace may have half of what the others leave. */
@@ -128,7 +130,10 @@ export function createWebhook(options: WebhookOptions) {
   app.post('/probe/:name', (request) =>
     toAdmissionReview(
       parseReview(request.body),
-      warned(probeWarning(String(valueAt(request.params, ['name'])))),
+      warned(
+        probeWarning(String(valueAt(request.params, ['name']))),
+        ...options.problems().map((problem) => PROBE_PROBLEM + problem),
+      ),
     ),
   );
   return app;

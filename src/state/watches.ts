@@ -25,9 +25,11 @@ import { listAndWatch } from '../kube/reflector.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
+import type { SyncProblem } from '../telemetry/sync-log.ts';
 import { checkQuietWatches } from './quiet-watches.ts';
 import { recountNamespaces } from './recounting.ts';
 import type { View } from './view.ts';
+import { whyKindLags } from './watch-lag.ts';
 
 /** The kinds that every view watches, whatever the policies say. */
 export const ALWAYS_WATCHED: readonly GroupVersionKind[] = [
@@ -101,13 +103,29 @@ export class Watches {
    */
   get started(): boolean {
     const { kinds } = this.view;
-    const probing = kinds.get(DRA_CLAIM)?.served && !this.#probed;
     const own = new Set(ALWAYS_WATCHED.map(kindKey));
     const tried = [...kinds].every(
       ([key, { hasSynced, watchError }]) =>
         hasSynced || (own.has(key) ? watchError?.unauthorized : watchError),
     );
-    return !probing && this.#running.size > 0 && tried;
+    return !this.#isProbing && this.#running.size > 0 && tried;
+  }
+
+  /** Everything that keeps the view from being current, or `started` from being true. It names no namespace. */
+  get problems(): SyncProblem[] {
+    const { kinds, clock, usage } = this.view;
+    const causes = new Map(
+      [...kinds].map(([kind, cache]) => [kind, whyKindLags(kind, cache, clock.monotonic())]),
+    );
+    if (this.#isProbing)
+      causes.set('feature gates', 'the API server has yet to answer a dry run that detects them');
+    if (usage.uncounted.keys().length > 0)
+      causes.set('relabelled namespaces', this.failures.whyFailing('recount'));
+    return [...causes].flatMap(([subject, cause]) => (cause === undefined ? [] : [{ subject, cause }]));
+  }
+
+  get #isProbing(): boolean {
+    return Boolean(this.view.kinds.get(DRA_CLAIM)?.served) && !this.#probed;
   }
 
   async #pollFeatures(signal: AbortSignal): Promise<void> {
@@ -158,16 +176,25 @@ export class Watches {
   async #watch(kind: GroupVersionKind, signal: AbortSignal): Promise<void> {
     const { clock } = this.view;
     const cache = this.view.addKind(kindKey(kind));
+    let wasNotFound = false;
     while (!signal.aborted) {
       try {
         const served = await discover(this.client, kind, { signal });
         signal.throwIfAborted();
         if (!served && cache.served !== null) this.#reportAbsence(kind);
         cache.setServed(served ?? null);
+        if (served && wasNotFound) {
+          const action = { verb: 'list', group: served.group, resource: served.plural };
+          cache.setWatchError(
+            new ApiError(action, 404, 'the API server answers 404, though its discovery has the kind'),
+          );
+        }
         // Which creation policies to run on an object depends on its namespace.
         if (kindKey(kind) !== NAMESPACE && this.view.policies.creationPolicies.has(kindKey(kind)))
           await this.view.until(() => this.view.namespaces.size > 0 || undefined, NAMESPACES_WAIT);
         if (served) await listAndWatch(this.client, served, cache, { clock, signal, query: queryFor(kind) });
+        // Unless it is aborted, only a 404 ends a list-and-watch.
+        wasNotFound = served !== undefined;
       } catch (error) {
         const action = { verb: 'get', group: '', resource: groupPath(kind) };
         if (!isAborted(signal)) {

@@ -13,6 +13,8 @@ export interface Event {
   type: 'Normal' | 'Warning';
   reason: string;
   message: string;
+  /** The replica, for an Event that is about it. */
+  reportingInstance?: string;
 }
 
 /**
@@ -52,7 +54,7 @@ export class EventRecorder {
    * Returns false if the Event was dropped by a rate limit. Events about one object are repeats if they have
    * the same `topic`.
    */
-  record({ about, type, reason, message }: Event, topic = reason): boolean {
+  record({ about, type, reason, message, reportingInstance }: Event, topic = reason): boolean {
     const now = this.clock.monotonic();
     const buckets = [
       this.#inAll,
@@ -65,7 +67,7 @@ export class EventRecorder {
     this.#sent.set(key, now);
 
     const time = new Date(this.clock.now()).toISOString();
-    const name = hashedName(`berth-${about.name}`, [key, time]);
+    const name = hashedName(`berth-${about.name}`, [key, time, reportingInstance ?? '']);
     this.client
       .create(EVENTS, {
         // Kubernetes keeps Events about cluster-scoped objects in `default`.
@@ -75,6 +77,7 @@ export class EventRecorder {
         },
         involvedObject: about,
         source: { component: 'berth' },
+        reportingInstance,
         firstTimestamp: time,
         lastTimestamp: time,
         count: 1,

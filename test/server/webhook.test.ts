@@ -13,6 +13,7 @@ function webhook(options = {}) {
   const app = createWebhook({
     admit: real,
     whyRefused: () => undefined,
+    problems: () => [],
     isDraining: () => false,
     maxInFlight: 10,
     metrics: createMetrics(),
