@@ -235,7 +235,7 @@ t.test('a replica that cannot sync says why in its readiness, its log and doctor
 
   proxy.fault = () => undefined;
   await eventually(t, readiness, '200 ok\n', 'it recovers');
-  await waitFor('doctor to agree', async () => !(await doctor()).includes('not in sync'));
+  await eventually(t, async () => (await doctor()).match(/.*not in sync.*/g), null, 'doctor agrees');
 });
 
 t.test('doctor says why a profile gets no status', async (t) => {

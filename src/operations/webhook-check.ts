@@ -33,11 +33,12 @@ const replicaPod = z.object({
 const selectorOf = (name: string) => `app.kubernetes.io/name=${name},app.kubernetes.io/component=webhook`;
 
 /** The problems in each replica's latest report. One that has not been repeated is from a replica that is gone. */
-export function reportedProblems(events: readonly SyncEvent[], now: number) {
+function reportedProblems(events: readonly SyncEvent[], now: number) {
   const ageOf = ({ lastTimestamp }: SyncEvent) => now - Date.parse(lastTimestamp ?? '');
   const recent = events
     .filter((event) => event.reportingInstance !== '' && ageOf(event) < 2 * REPORT_PERIOD)
-    .sort((a, b) => ageOf(a) - ageOf(b));
+    // Timestamps are whole seconds, and only a replica's last Event can follow another so soon.
+    .sort((a, b) => ageOf(a) - ageOf(b) || Number(a.reason === NOT_SYNCED) - Number(b.reason === NOT_SYNCED));
   return [...groupBy(recent, (event) => event.reportingInstance)].flatMap(([identity, [latest]]) =>
     (latest.reason === NOT_SYNCED ? latest.message.split('\n') : []).map((problem) => ({
       host: identity.replace(/_.*/, ''),
@@ -89,7 +90,7 @@ export const checkWebhook: Check = async (client, installation) => {
     ...reportedProblems(events ?? [], Date.now())
       .filter(({ problem }) => !current.has(problem))
       .map(({ host, secondsAgo, problem }): Finding => ({
-        // Beside a replica that answers, the report may be from one that is starting, or has just been replaced.
+        // Beside a replica that answers, the report may be from one that is starting, or has just been killed.
         status: answered === true ? 'warn' : 'fail',
         message: `the replica ${host} was not in sync ${secondsAgo} s ago: ${problem}`,
         remedy,

@@ -243,8 +243,10 @@ export class Replica {
       checkPermissions({ client, clock, signal }, installation, this.#permissions),
       followServerVersion({ client, clock, signal }, this.#metrics, log),
       this.#bucketWatch.run(signal),
-      every(clock, 1000, signal, () => {
+      every(clock, 1000, terminating, () => {
         syncLog.observe([...this.#failing(VITAL_TASKS), ...this.#syncProblems()]);
+      }).then(() => {
+        syncLog.close();
       }),
       every(clock, 250, signal, () => {
         this.#meter.tick();

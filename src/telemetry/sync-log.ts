@@ -1,7 +1,7 @@
 import type { Installation } from '../api/names.ts';
 import { DEPLOYMENTS, typeMetaOf } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
-import type { EventRecorder } from './events.ts';
+import type { Event, EventRecorder } from './events.ts';
 import type { Logger } from './logger.ts';
 
 /** One thing that keeps a replica from following the cluster. */
@@ -13,9 +13,8 @@ export interface SyncProblem {
 
 export const describeProblem = ({ subject, cause }: SyncProblem): string => `${subject}: ${cause}`;
 
-/** The reasons of the Events. The message of the first has one line for each problem. */
+/** The reason of an Event whose message has one line for each problem. The replica's next Event replaces it. */
 export const NOT_SYNCED = 'ReplicaNotSynced';
-export const SYNCED = 'ReplicaSynced';
 
 /** Every start and every new CRD brings a short wait, which is no news. It is also the least time between two reports. */
 const PATIENCE = 5000;
@@ -43,7 +42,7 @@ export class SyncLog {
 
   /** Call it about once a second, with all the current problems. */
   observe(problems: readonly SyncProblem[]): void {
-    const { installation, identity, clock, log, events } = this.deps;
+    const { clock, log } = this.deps;
     const now = clock.monotonic();
     const firstSeen = ({ subject }: SyncProblem) => this.#firstSeen.get(subject) ?? now;
     this.#firstSeen = new Map(problems.map((problem) => [problem.subject, firstSeen(problem)]));
@@ -53,18 +52,25 @@ export class SyncLog {
     if ((isRepeat && text === '') || now - this.#last.at < (isRepeat ? REPORT_PERIOD : PATIENCE)) return;
     this.#last = { text, at: now };
 
-    if (text) log.warn({ problems: lasting }, 'this replica is not in sync');
-    else log.info('this replica is in sync');
-    events.record(
-      {
-        about: { ...typeMetaOf(DEPLOYMENTS), ...installation },
-        reportingInstance: identity,
-        ...(text
-          ? { type: 'Warning', reason: NOT_SYNCED, message: text }
-          : { type: 'Normal', reason: SYNCED, message: 'the replica is in sync' }),
-      },
-      // No report counts as a repeat, since doctor goes by the latest.
-      String(now),
-    );
+    if (text) {
+      log.warn({ problems: lasting }, 'this replica is not in sync');
+      this.#record({ type: 'Warning', reason: NOT_SYNCED, message: text });
+    } else {
+      log.info('this replica is in sync');
+      this.#record({ type: 'Normal', reason: 'ReplicaSynced', message: 'the replica is in sync' });
+    }
+  }
+
+  /** Withdraws the last report, for a replica that is shutting down. */
+  close(): void {
+    if (this.#last.text !== '')
+      this.#record({ type: 'Normal', reason: 'ReplicaStopping', message: 'the replica is shutting down' });
+  }
+
+  #record(event: Pick<Event, 'type' | 'reason' | 'message'>): void {
+    const { installation, identity, clock, events } = this.deps;
+    const about = { ...typeMetaOf(DEPLOYMENTS), ...installation };
+    // No report counts as a repeat, since doctor goes by the latest.
+    events.record({ ...event, about, reportingInstance: identity }, `${event.reason} ${clock.monotonic()}`);
   }
 }

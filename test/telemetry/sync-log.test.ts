@@ -22,6 +22,7 @@ function replica(identity = 'berth-1_uuid') {
   const syncLog = new SyncLog({ installation, identity, clock, log, events });
   return {
     logged,
+    close: () => syncLog.close(),
     async has(problems, seconds) {
       for (let i = 0; i < seconds; i++, await clock.advance(1000)) syncLog.observe(problems);
     },
@@ -69,13 +70,24 @@ t.test(
 );
 
 t.test("doctor shows each replica's latest report, while it is fresh", async (t) => {
-  const [stuck, recovered, relapsed, gone] = ['stuck', 'recovered', 'relapsed', 'gone'].map((name) =>
-    replica(`${name}_uuid`),
-  );
-  for (const one of [stuck, recovered, relapsed, gone]) await one.has([PODS], 6);
+  const [stuck, recovered, relapsed, stopped, gone] = [
+    'stuck',
+    'recovered',
+    'relapsed',
+    'stopped',
+    'gone',
+  ].map((name) => replica(`${name}_uuid`));
+  for (const one of [stuck, recovered, relapsed, stopped, gone]) await one.has([PODS], 6);
   for (const one of [recovered, relapsed]) await one.has([], 6);
   await relapsed.has([PODS], 6);
-  const Event = [...stuck.events(5000), ...recovered.events(), ...relapsed.events(), ...gone.events(120_000)];
+  stopped.close();
+  const Event = [
+    ...stuck.events(5000),
+    ...recovered.events(),
+    ...relapsed.events(),
+    ...stopped.events(),
+    ...gone.events(120_000),
+  ];
   const reports = ['relapsed', 'stuck'].map(
     (name) => `the replica ${name} was not in sync N s ago: Pod: no answer`,
   );
