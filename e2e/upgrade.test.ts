@@ -32,10 +32,11 @@ async function upgradeAndRollBack(t, { commit, records }) {
   const holders = watchHolders(t, world);
 
   /** Stops the leader as a rollout does, and starts it again once the other leads. */
-  async function handOver(t, from, to) {
+  async function handOver(t, from, to, meanwhile = async () => {}) {
     from.restarts = false;
     await from.process.stop('SIGTERM');
     t.equal(await leaderOf(world), to);
+    await meanwhile();
     from.restarts = true;
     await waitFor('it to be back', () => from.process.running && from.ready);
   }
@@ -97,7 +98,8 @@ async function upgradeAndRollBack(t, { commit, records }) {
 
   await t.test("today's replica takes over what the earlier one wrote, and loses nothing", async (t) => {
     const asItWas = await stored();
-    await handOver(t, earlier, today);
+    // The group is made while no replica of format 1 can answer for its pods.
+    await handOver(t, earlier, today, () => busyTeam(t, 'grouped', true));
     const mutating = async () =>
       (await admin.list(MUTATING_CONFIGURATIONS)).map(({ metadata }) => metadata.name);
     await eventually(t, mutating, ['berth', 'zzzzzzzzzzzzzzzz-berth'], 'Berth mutates a pod once');
@@ -113,10 +115,13 @@ async function upgradeAndRollBack(t, { commit, records }) {
   });
 
   await t.test('after a rollback, the earlier replica takes over what the newer one wrote', async (t) => {
-    const after = await busyTeam(t, 'after', true);
+    const after = await busyTeam(t, 'after', !isFormat1);
     await handOver(t, today, earlier);
     t.match(await usageBy(earlierBerth, after), { used: 2, limit: 2 });
     await finish(t, after);
+    await world.mustCreate(pod('grouped', 'more', { gpus: 1 }));
+    await told(t, 'grouped', 'more', /^waiting (for room|behind)/);
+    t.equal(holders.peak('grouped'), 2, "it counts a group's pods, whether or not it knows of groups");
   });
 
   if (!isFormat1)
