@@ -87,8 +87,8 @@ export function generated({ pods, gpuPods, nodes, teams, users = 0 }) {
   return {
     '/api/v1/pods': [
       pods,
-      (i) =>
-        pod(team(i), podName(i), {
+      (i) => ({
+        ...pod(team(i), podName(i), {
           nodeName: `node-${i % nodes}`,
           metadata: users
             ? { annotations: { 'berth.dev/workload': JSON.stringify({ user: user(i).name }) } }
@@ -97,6 +97,8 @@ export function generated({ pods, gpuPods, nodes, teams, users = 0 }) {
             container('main', { cpu: '1', memory: '1Gi', ...(i < gpuPods && { [GPU]: '1' }) }, { env }),
           ],
         }),
+        status: { podIPs: [{ ip: `10.${i >> 16}.${(i >> 8) % 256}.${i % 256}` }] },
+      }),
     ],
     '/api/v1/nodes': [
       nodes,

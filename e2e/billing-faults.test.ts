@@ -36,6 +36,7 @@ await t.test(
     await world.mustCreate(...pods);
     await Promise.all([ordinary, forced].map(recordUsedBy));
     const starts = await Promise.all(pods.map(async (one) => secondsOf(boundTimeOf(await world.get(one)))));
+    const earliestEnd = Math.floor(Date.now() / 1000);
     for (const name of [forced, ordinary]) await world.admin.delete(NAMESPACES, { name });
     // As an admin does to a namespace that is stuck. The namespace controller then deletes none of its pods.
     await waitFor('the namespace to go', async () => {
@@ -45,11 +46,13 @@ await t.test(
       return !stuck;
     });
     await waitFor('the namespace controller to delete its pod', async () => !(await world.get(pods[0])));
+    const outlivedUntil = Math.floor(Date.now() / 1000);
     await world.remove(pods[1]);
-    const end = Math.floor(Date.now() / 1000);
+    const latestEnd = Math.floor(Date.now() / 1000);
     for (const [i, ns] of [ordinary, forced].entries()) {
       const { seconds } = await billOf(ns);
-      t.ok(Math.abs(seconds - (end - starts[i])) <= 2, `${ns}: ${seconds} s billed of ${end - starts[i]}`);
+      const [least, most] = [[earliestEnd, outlivedUntil][i], latestEnd].map((end) => end - starts[i]);
+      t.ok(seconds >= least - 2 && seconds <= most + 2, `${ns}: ${seconds} s billed of ${least} to ${most}`);
     }
   },
 );

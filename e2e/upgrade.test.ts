@@ -1,6 +1,8 @@
 // A rolling upgrade from each release, and back. The new chart is installed, and replicas of both serve side by side.
 import t from 'tap';
+import { secondsOf } from '../src/api/calendar.ts';
 import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
+import { boundTimeOf } from '../src/api/pod.ts';
 import { MUTATING_CONFIGURATIONS, SECRETS } from '../src/api/resource.ts';
 import { gpuProfile, job, pod } from '../test/builders.ts';
 import { RELEASES } from '../test/released/releases.ts';
@@ -71,8 +73,6 @@ async function upgradeAndRollBack(t, { commit, records }) {
 
   const billed = pod(await world.team('billed', { gpu: 1 }), 'p', { gpus: 1 });
   await world.mustCreate(billed);
-  await world.nodeOf(billed);
-  const billedSince = Date.now();
   const before = await busyTeam(t, 'before', !isFormat1);
   const stored = async () => ({
     claims: (await world.claims(before)).map(({ metadata, spec }) => [
@@ -126,12 +126,15 @@ async function upgradeAndRollBack(t, { commit, records }) {
 
   if (!isFormat1)
     await t.test('the bill runs through both changes of leader, with no gap', async (t) => {
+      const start = secondsOf(boundTimeOf(await world.get(billed)));
+      const elapsed = () => Date.now() / 1000 - start;
+      const least = elapsed();
       await world.remove(billed);
-      const used = (Date.now() - billedSince) / 1000;
+      const most = elapsed();
       const { rows, gaps } = await reportOnceIdle(world, billed.metadata.namespace, 'namespace');
       const seconds = rows.find(({ namespace }) => namespace === billed.metadata.namespace).hours * 3600;
       t.strictSame(gaps, []);
-      t.ok(Math.abs(seconds - used) <= 4, `${seconds} s reported of ${used}`);
+      t.ok(seconds >= least - 3 && seconds <= most + 3, `${seconds} s reported of ${least} to ${most}`);
     });
 
   for (const { process } of [today, earlier])

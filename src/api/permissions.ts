@@ -31,8 +31,8 @@ export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
 export const generatedName = (kind: Resource, name: string): string =>
   kind === MUTATING_CONFIGURATIONS ? `${'z'.repeat(16)}-${name}` : `${name}-generated`;
 
-/** Format 2 gave its mutating configuration this name. One that is still stored has Berth called twice. */
-export const formerMutatingName = (name: string): string => generatedName(VALIDATING_CONFIGURATIONS, name);
+/** Releases up to f309f1c gave the mutating one this name. One that is still stored has Berth called twice. */
+export const formerMutatingName = (name: string): string => `${name}-generated`;
 
 export const certificateSecretName = (name: string): string => `${name}-tls`;
 
@@ -74,7 +74,7 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       ...[MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map((kind) =>
         rule(kind.group, [kind.plural], ['get', 'create', 'patch'], [name, generatedName(kind, name)]),
       ),
-      // A replica of format 2 writes this one for as long as it leads, and the next leader deletes it.
+      // A replica of f309f1c writes this one for as long as it leads, and the next leader deletes it.
       rule(
         MUTATING_CONFIGURATIONS.group,
         [MUTATING_CONFIGURATIONS.plural],

@@ -80,7 +80,7 @@ const storedGroupState = z.object({
   instance: z.string().optional(),
   /** The newest resourceVersion among the pods that the claim was sized for. */
   podsResourceVersion: z.string().refine(isVersion).optional(),
-  /** The same as a number, which rounds a large one. Format 2 has only this, and its readers require it. */
+  /** The same as a number, which rounds a large one. f309f1c wrote only this, and its replicas require it. */
   podsVersion: z.number(),
   /** The uid of one of those pods. */
   firstPod: z.string().optional(),

@@ -4,6 +4,7 @@ import { pluralize, printable } from '../api/text.ts';
 import { systemClock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { csvHead, csvRows, headOf } from '../metering/report-csv.ts';
+import { describeEstimate } from '../metering/report-gaps.ts';
 import { parseRange, type RangeOptions } from '../metering/report-request.ts';
 import { describeGap } from '../metering/report.ts';
 import { openReport, type Report } from '../operations/report.ts';
@@ -108,6 +109,8 @@ export function report(options: ReportOptions): Promise<void> {
     await { table: printTable, csv: printCsv, json: printJson }[options.output](opened);
     if (opened.since > opened.range.firstDay * DAY)
       note(`nothing was counted before ${timeOf(opened.since)}`);
+    const estimate = describeEstimate(opened);
+    if (estimate !== undefined) note(`this is ${estimate}`);
     for (const gap of opened.gaps) warn(describeGap(gap));
   });
 }

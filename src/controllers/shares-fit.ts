@@ -3,7 +3,7 @@ import type { BerthObject } from '../api/kind.ts';
 import { conditionOf, type ConditionUpdate } from '../api/status.ts';
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
-import { describeShortfalls, shortfallsOf } from '../quota/shares.ts';
+import { describeShortfalls } from '../quota/shares.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
 
@@ -11,11 +11,8 @@ import { INPUT_KINDS, type View } from '../state/view.ts';
 const MAX_AGE = 5000;
 
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
-  const { policies, grants } = view;
   const now = view.clock.now();
-  const shortfalls = view
-    .pools(policy)
-    .flatMap((pool) => shortfallsOf(pool, (one) => grants.limit(one, policies, now), now));
+  const shortfalls = view.shortfalls(policy, now);
   if (shortfalls.length === 0)
     return {
       type: SHARES_FIT,
@@ -27,7 +24,7 @@ function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
     type: SHARES_FIT,
     status: 'False',
     reason: shortfalls.some(({ from }) => from === now) ? 'SharesExceedPool' : SHARES_WILL_EXCEED_POOL,
-    message: describeShortfalls(shortfalls, policies, now),
+    message: describeShortfalls(shortfalls, view.policies, now),
   };
 }
 

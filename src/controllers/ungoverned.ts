@@ -1,6 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Ungoverned } from '../api/device-profile.ts';
-import { DRA_CLAIM, POD } from '../api/resource.ts';
+import { DRA_CLAIM, NAMESPACE, POD } from '../api/resource.ts';
 import { demandAt } from '../quota/demand.ts';
 import { ungovernedStatusOf, ungovernedUse } from '../reports/ungoverned.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
@@ -8,10 +8,10 @@ import { HARDWARE_KINDS, INPUT_KINDS, type View } from '../state/view.ts';
 import { forEachWhileLeading, type LeaderContext } from './controller.ts';
 
 /**
- * The least time between two counts, in milliseconds, and between two changes of a status that keep its namespaces.
- * Writes must be rare, since each write of a profile ends the ledger's blocks.
+ * The least time between two counts, in milliseconds, and between two changes of a status that name no new
+ * namespace. Tenants must not cause frequent writes, since each write of a profile ends the ledger's blocks.
  */
-const MIN_INTERVAL = { count: 5000, amounts: 60_000 };
+const MIN_INTERVAL = { count: 5000, status: 60_000 };
 /** A count is followed by a rest this many times as long as its work. */
 const REST_FACTOR = 100;
 /** Admissions get their turn between batches, however many objects one namespace has. */
@@ -25,17 +25,18 @@ function* batchesOf(view: View) {
   }
 }
 
-const namesIn = (status: Ungoverned | undefined) =>
-  status?.namespaces
-    .map(({ name }) => name)
-    .sort()
-    .join();
+/** Whether a status names a namespace for which the one that is shown has room, and which it lacks. */
+function namesAnother(shown: Ungoverned, next: Ungoverned | undefined): boolean {
+  const names = new Set(shown.namespaces.map(({ name }) => name));
+  return names.size === shown.namespaceCount && (next?.namespaces ?? []).some(({ name }) => !names.has(name));
+}
 
 /** Works out each profile's `status.ungoverned` from the view. It keeps nothing for each pod. */
 export class UngovernedCounter {
   /** By the name of the profile. It is absent until the first count. */
   #shown?: Map<string, { status: Ungoverned; since: number }>;
   #restsUntil = -Infinity;
+  #namespacesVersion?: string;
 
   constructor(private readonly leader: LeaderContext) {}
 
@@ -50,6 +51,7 @@ export class UngovernedCounter {
     if (clock.monotonic() < this.#restsUntil) return;
     if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM])) return;
     const byProfile = new Map<string, Map<string, bigint>>();
+    const namespacesVersion = view.versionsOf([NAMESPACE]);
     let work = 0;
     await forEachWhileLeading(this.leader, batchesOf(view), ({ namespace, entries }) => {
       const [began, now, context] = [clock.monotonic(), clock.now(), view.context(namespace)];
@@ -65,13 +67,18 @@ export class UngovernedCounter {
 
     const now = clock.monotonic();
     this.#restsUntil = now + Math.max(MIN_INTERVAL.count, work * REST_FACTOR);
-    this.#shown = new Map(
-      [...byProfile].map(([profile, byNamespace]) => {
-        const [old, status] = [this.#shown?.get(profile), ungovernedStatusOf(byNamespace)];
-        const isKept =
-          old && now - old.since < MIN_INTERVAL.amounts && namesIn(old.status) === namesIn(status);
-        return [profile, isKept ? old : { status, since: now }];
-      }),
+    const counted = new Map(
+      [...byProfile].map(([profile, amounts]) => [
+        profile,
+        { status: ungovernedStatusOf(amounts), since: now },
+      ]),
     );
+    // Only admins label namespaces, so what they change may show at once.
+    const isRelabelled = this.#namespacesVersion !== namespacesVersion;
+    for (const [profile, old] of isRelabelled ? [] : (this.#shown ?? []))
+      if (now - old.since < MIN_INTERVAL.status && !namesAnother(old.status, counted.get(profile)?.status))
+        counted.set(profile, old);
+    this.#shown = counted;
+    this.#namespacesVersion = namespacesVersion;
   }
 }

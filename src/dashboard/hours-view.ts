@@ -1,6 +1,7 @@
 // The Hours view, from the rows that `berth report` prints.
 import { dateOf, DAY, timeOf } from '../api/calendar.ts';
 import { groupBy } from '../api/collections.ts';
+import { describeEstimate } from '../metering/report-gaps.ts';
 import { BUILT_IN_COLUMNS } from '../metering/report-request.ts';
 import { describeGap, type ReportRow } from '../metering/report.ts';
 import type { Report } from '../operations/report.ts';
@@ -23,7 +24,7 @@ export function chartedOf(totals: readonly ReportRow[]) {
 
 /** `totals` are by one column, and `daily` by that and the day. */
 export function hoursReportOf(
-  { columns: [by = ''], consumerKinds, range, since, gaps }: Omit<Report, 'batches'>,
+  { columns: [by = ''], consumerKinds, range, since, gaps, ...times }: Omit<Report, 'batches'>,
   totals: readonly ReportRow[],
   daily: readonly ReportRow[],
 ): ViewData<'hours'>['report'] {
@@ -65,6 +66,7 @@ export function hoursReportOf(
         ...(others > 0 ? [seriesOf(`${others} others`, -1)] : []),
       ],
     },
+    estimate: describeEstimate(times),
     gaps: [
       ...(since > range.firstDay * DAY ? [`nothing was counted before ${timeOf(since)}`] : []),
       ...gaps.map(describeGap),

@@ -86,6 +86,7 @@ export const VIEWS = {
           type: text,
           series: z.array(z.object({ name: text, hours: z.array(z.number()) })),
         }),
+        estimate: z.optional(text),
         gaps: z.array(text),
       }),
     ),

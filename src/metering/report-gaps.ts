@@ -7,8 +7,8 @@ import { daysOf, type Totals } from './record.ts';
 import type { DateRange } from './report-request.ts';
 import { UNKNOWN_MODEL } from './usage-row.ts';
 
-/** A progress record that is younger than this shows that a leader is still writing. */
-const FRESH_SECONDS = 150;
+/** The leader writes the progress record every minute, so one that is younger than this shows that it still does. */
+const FRESH_SECONDS = 75;
 
 /**
  * The time that a report counts up to. The running total of today takes what was in use when the leader last wrote to
@@ -22,6 +22,12 @@ export function reportedUntil(
   const isFresh = profiles.length > 0 && now - countedUntil < FRESH_SECONDS;
   return includesToday && isFresh ? Math.max(now, countedUntil) : countedUntil;
 }
+
+/** Says so if a report counts past what the leader has written. */
+export const describeEstimate = (report: { until: number; observedUntil: number }): string | undefined =>
+  report.until > report.observedUntil
+    ? `a running total, and no bill: after ${timeOf(report.observedUntil)}, a pod counts as running until its end is recorded`
+    : undefined;
 
 export const timeZonesOf = ({ profiles }: Progress): [string, ...string[]] => {
   const [first = 'UTC', ...rest] = profiles.map(({ timeZone }) => timeZone);

@@ -17,7 +17,7 @@ export interface Pool {
 }
 
 /** A pool's limit and the sum of its shares, for as long as both stay the same. Times are in milliseconds since the epoch. */
-interface Balance {
+export interface Balance {
   pool: Account;
   from: number;
   until: number;

@@ -17,6 +17,7 @@ import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { whyUnregistrable } from '../registration/size-limits.ts';
 import { Meter } from '../state/meter.ts';
+import { QUIET_WATCH_TASK } from '../state/quiet-watches.ts';
 import { Turns } from '../state/turns.ts';
 import { View } from '../state/view.ts';
 import { Watches } from '../state/watches.ts';
@@ -62,7 +63,7 @@ export interface ReplicaDeps {
  * While one of these tasks fails, a replica may never be ready, or a profile never get a status. A failure to write a
  * status can name a team, so it goes to the log and to `berth doctor`, and not to `/readyz`.
  */
-const VITAL_TASKS = ['serving-certificate', 'leader-election', 'statuses'];
+const VITAL_TASKS = ['serving-certificate', 'leader-election', 'statuses', QUIET_WATCH_TASK];
 
 /** One replica of Berth: the webhook, the view and ledger behind it, and the controllers while it is the leader. */
 export class Replica {

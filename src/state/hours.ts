@@ -17,12 +17,16 @@ export class HoursIndex {
   readonly indexer: Indexer = indexerByName(
     (object) => {
       const record = USAGE_RECORDS.schema.parse(object);
-      return record.metadata.name === PROGRESS_RECORD ? progressOf(record) : undefined;
+      if (record.metadata.name !== PROGRESS_RECORD) return undefined;
+      const { countedUntil, spent } = progressOf(record);
+      return { countedUntil, spent, isDamaged: spent.length === 0 && Boolean(record.spec.progress?.spent) };
     },
     () => (this.countedUntil === undefined ? [] : [PROGRESS_RECORD]),
     (name, progress) => {
       if (name !== PROGRESS_RECORD) return;
       this.countedUntil = progress?.countedUntil;
+      // Until the leader has worked them out again, the last figures stand, or every spent budget would open.
+      if (progress?.isDamaged) return;
       this.#spent = new Map(
         progress?.spent.map(({ consumer, resourceType, period, hours }) => {
           const account = accountOf(consumer, resourceType);

@@ -1,5 +1,6 @@
 import type { KubeClient } from '../kube/client.ts';
 import { every, sleep } from '../kube/clock.ts';
+import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { KindCache } from './kind-cache.ts';
 import { METERED_KINDS } from './observation.ts';
 import type { View } from './view.ts';
@@ -7,6 +8,9 @@ import type { View } from './view.ts';
 /** In milliseconds: how long a watch may be quiet before it is checked, and how long the check watches. */
 const QUIET = 1000;
 const TIMEOUT = 5000;
+
+/** While this task fails, metering stands still. */
+export const QUIET_WATCH_TASK = 'metering-watch-check';
 
 async function check({ clock }: View, client: KubeClient, cache: KindCache, signal: AbortSignal) {
   const started = clock.monotonic();
@@ -23,13 +27,22 @@ async function check({ clock }: View, client: KubeClient, cache: KindCache, sign
  * is metered, a quiet watch is checked with a brief second one from the same resourceVersion. If that ends with no
  * event, the view is current, and the kind counts as heard from.
  */
-export async function checkQuietWatches(view: View, client: KubeClient, signal: AbortSignal): Promise<void> {
+export async function checkQuietWatches(
+  view: View,
+  client: KubeClient,
+  failures: Pick<FailureLog, 'report'>,
+  signal: AbortSignal,
+): Promise<void> {
   await Promise.all(
     METERED_KINDS.map((kind) =>
       every(view.clock, QUIET / 4, signal, async () => {
         const cache = view.policies.meteringProfiles.length > 0 && view.kinds.get(kind);
         // A check that fails proves nothing. The silence then goes on, and becomes a blind spot.
-        if (cache) await check(view, client, cache, signal).catch(() => sleep(view.clock, QUIET, signal));
+        if (!cache) return;
+        await check(view, client, cache, signal).catch((error: unknown) => {
+          if (!signal.aborted) failures.report(QUIET_WATCH_TASK, error);
+          return sleep(view.clock, QUIET, signal);
+        });
       }),
     ),
   );

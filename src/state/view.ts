@@ -15,7 +15,7 @@ import type { PolicySet } from '../quota/policy-set.ts';
 import type { PricingContext } from '../quota/price.ts';
 import type { Limit, QuotaReader } from '../quota/quota-reader.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
-import { poolsOf, type Pool } from '../quota/shares.ts';
+import { poolsOf, shortfallsOf, type Balance, type Pool } from '../quota/shares.ts';
 import { TallyWithHolds, type ChargeKey, type Tally } from '../quota/tally.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import { BindingTracker } from './bindings.ts';
@@ -126,6 +126,12 @@ export class View implements QuotaReader {
     const pools = poolsOf(policy, this.contexts());
     this.#pools.set(policy, { version, pools });
     return pools;
+  }
+
+  /** Where the shares of a sharing profile add up to more than their pool, at this time or later. */
+  shortfalls(policy: CompiledProfile, now: number): Balance[] {
+    const limitOf = (account: Account) => this.grants.limit(account, this.policies, now);
+    return this.pools(policy).flatMap((pool) => shortfallsOf(pool, limitOf, now));
   }
 
   /** Text that changes whenever an object of one of these kinds does. Compare two to tell whether work must be redone. */

@@ -89,7 +89,7 @@ export class Watches {
     await Promise.all([
       every(this.view.clock, TICK, signal, tick),
       this.#pollFeatures(signal),
-      checkQuietWatches(this.view, this.client, signal),
+      checkQuietWatches(this.view, this.client, this.failures, signal),
       every(this.view.clock, TICK, signal, () =>
         recountNamespaces(this.view, this.client, this.failures, signal),
       ),

@@ -11,7 +11,7 @@ t.test('versions are ordered by value, down to their last digit', async (t) => {
 });
 
 t.test(
-  "a group's claim keeps the exact version of its pods, and a number for readers of format 2",
+  "a group's claim keeps the exact version of its pods, and a number for replicas of f309f1c",
   async (t) => {
     for (const podsVersion of [512n, 1771433134872271011n, 2n ** 128n - 1n]) {
       const text = encodeGroupState({ instance: 'one', podsVersion });

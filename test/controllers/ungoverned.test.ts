@@ -118,6 +118,17 @@ t.test('a namespace shows and goes within seconds, and its amount changes once a
   t.equal(status(), undefined);
 });
 
+t.test('a namespace that keeps starting and ending a pod causes two writes a minute', async (t) => {
+  const { writesAfter, cluster } = setUp();
+  await writesAfter(0);
+  const writes = [];
+  for (const i of range(24)) {
+    cluster[i % 2 ? 'remove' : 'store'](running('lab', 'runner', 1));
+    writes.push(...(await writesAfter(5000)));
+  }
+  t.ok(writes.length > 0 && writes.length <= 4, `${writes.length} in two minutes`);
+});
+
 t.test('a new leader keeps the status until it has every pod', async (t) => {
   const leader = setUp(running('lab', 'p', 2));
   await leader.writesAfter(0);

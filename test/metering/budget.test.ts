@@ -35,6 +35,16 @@ t.test('a create is admitted, warned from 90%, and refused once the budget is sp
   t.strictSame(await answer(100, {}, pod('a', 'cpu')), ['ok'], 'a pod without devices');
 });
 
+t.test('a budget stays spent while the figures in the progress record are damaged', async (t) => {
+  const cluster = clusterWith(...objects(100));
+  const record = spentRecord(100, NOW);
+  cluster.store({
+    ...record,
+    spec: { ...record.spec, progress: { ...record.spec.progress, spent: 'damaged' } },
+  });
+  t.equal(verdictOf(await cluster.apply(onePod())), `403 exceeded quota: ${SPENT}`);
+});
+
 t.test('a prepaid pod, a DRA claim and a gate lifted by hand are refused once hours are spent', async (t) => {
   const reserved = {
     ...reservation('a', 'r', { gpu: 1 }, 'p'),

@@ -7,7 +7,7 @@ import { apiError, manualClock } from '../in-memory-leader.ts';
 import { meteredProfile } from '../metering/builders.ts';
 
 /** For how many seconds the watch of pods counts as silent, after ten in which the server answers each check so. */
-async function silenceAfter(profile, answer) {
+async function silenceAfter(profile, answer, report = t.fail) {
   const [{ view }, clock, stop] = [clusterWith(profile), manualClock(), new AbortController()];
   Object.assign(view.clock, clock);
   const pods = Object.assign(view.kinds.get('Pod'), { lastHeardAt: 0 });
@@ -15,7 +15,7 @@ async function silenceAfter(profile, answer) {
     answer(listener);
     await sleep(clock, query.timeoutSeconds * 1000);
   };
-  void checkQuietWatches(view, { watch }, stop.signal);
+  void checkQuietWatches(view, { watch }, { report }, stop.signal);
   await clock.advance(10_000);
   stop.abort();
   return (clock.monotonic() - pods.lastHeardAt) / 1000;
@@ -33,6 +33,8 @@ t.test('a quiet watch counts as heard from only if a second one finds nothing th
     10,
     'it has stalled',
   );
-  t.equal(await silenceAfter(meteredProfile(), fails), 10, 'the check fails');
+  const reported = new Set();
+  t.equal(await silenceAfter(meteredProfile(), fails, (task) => reported.add(task)), 10, 'the check fails');
+  t.strictSame([...reported], ['metering-watch-check']);
   t.equal(await silenceAfter(plainProfile(), nothing), 10, 'nothing is metered');
 });

@@ -48,7 +48,7 @@ export function effectsOfRelabelling(view: View, before: Namespace, after: Names
       );
     const release = queued.length > 0 ? `, which releases ${pluralize(queued.length, 'queued pod')}` : '';
     return [
-      `${leaves} becomes unlimited${release}; to shut a team out, keep the labels and set its grants to 0`,
+      `${leaves} becomes unlimited${release}; to shut a team out, keep the labels and make a grant of 0 its only one`,
     ];
   });
 }

@@ -51,7 +51,7 @@ function recentMonths(): string[] {
 }
 
 function Use(report: Report) {
-  const { month, by, choices, rows, gaps } = report;
+  const { month, by, choices, rows, estimate, gaps } = report;
   const go = (change: Record<string, string>) => {
     location.hash = linkTo('hours', { month, by, ...change });
   };
@@ -83,6 +83,7 @@ function Use(report: Report) {
           Use may be missing: {gap}.
         </p>
       ))}
+      {estimate !== undefined && <p class="quiet">This is {estimate}.</p>}
       {rows.length > 0 && <HoursChart {...report} />}
       <Table
         title="Who used what"

@@ -10,7 +10,7 @@ import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { namespaceOf } from '../../quota/namespace.ts';
-import { describeShortfalls, shortfallsOf } from '../../quota/shares.ts';
+import { describeShortfalls } from '../../quota/shares.ts';
 import type { Warn } from '../../telemetry/logger.ts';
 import { refOf, type OfflineCluster } from '../cluster.ts';
 import type { Mistakes } from '../input/input-error.ts';
@@ -76,11 +76,7 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     for (const text of modelLabelWarnings(profile, view.inventory)) yield `${about(kind, name)}: ${text}`;
   const now = view.clock.now();
   for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing)) {
-    const shortfalls = view
-      .pools(policy)
-      .flatMap((pool) =>
-        shortfallsOf(pool, (account) => view.grants.limit(account, view.policies, now), now),
-      );
+    const shortfalls = view.shortfalls(policy, now);
     if (shortfalls.length > 0)
       yield `${about(policy.kind, policy.name)}: ${describeShortfalls(shortfalls, view.policies, now)}`;
   }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES } from '../../api/device-profile.ts';
 import { deviceClass, resourceSlice } from '../../api/dra.ts';
-import { metadata, metadataOf, type JsonObject } from '../../api/object.ts';
+import { metadata, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { node } from '../../api/pod.ts';
 import {
   DEVICE_CLASSES,
@@ -81,7 +81,13 @@ export interface Imported {
   notes: string[];
 }
 
-function convert(inputs: readonly Input[], defaultNamespace: string, mistakes: Mistakes): Imported {
+const profileNamesIn = (inputs: readonly Input[]): string[] =>
+  inputs
+    .map(({ kind, value }) => kind === DEVICE_PROFILES.key && valueAt(value, ['metadata', 'name']))
+    .filter((name) => typeof name === 'string');
+
+function convert(given: readonly Input[], defaultNamespace: string, mistakes: Mistakes): Imported {
+  const inputs = given.filter((input) => isRead(input) && !input.mistakenFields);
   const notes = new Set<string>();
   const start: Conversion = {
     inputs,
@@ -91,6 +97,10 @@ function convert(inputs: readonly Input[], defaultNamespace: string, mistakes: M
     mistakes,
   };
   const distinct = { ...start, inputs: withoutRepeats(readable(inputs, start), start) };
+  // Under the name of a profile that was left out, the output would erase that profile when it is applied.
+  const kept = profileNamesIn(distinct.inputs);
+  for (const name of profileNamesIn(given).filter((one) => !kept.includes(one)))
+    start.names.ofType(name, ['left out', name]);
   const conversion = { ...distinct, inputs: withoutCapsuleCopies(distinct) };
 
   const readers = [readResourceQuotas, readClusterQuotas, readCapsule, readKueue, readVolcano];
@@ -134,8 +144,7 @@ export function convertQuotas(
   defaultNamespace: string,
   mistakes = new Mistakes(),
 ): Imported {
-  const inputs = given.filter((input) => isRead(input) && !input.mistakenFields);
-  const { manifests, notes } = convertAcceptably(inputs, defaultNamespace, mistakes);
+  const { manifests, notes } = convertAcceptably(given, defaultNamespace, mistakes);
   if (manifests.length === 0) mistakes.throwIfAny();
 
   const others = new Set(given.filter((input) => !isRead(input)).map(({ kind }) => kind));

@@ -9,6 +9,8 @@ const LEAD = '^ *(?:- +)*';
 const UNQUOTED_TEMPLATE =
   'has {{ outside quotes; put the value in quotes, or if this is a chart, pipe in the output of helm template';
 
+const JOINED = 'has a byte order mark, as joined files do; give each file its own -f';
+
 const STRAYS = [
   { pattern: /^(?:```|~~~)/gm, cause: 'is a Markdown code fence; remove it, and the one that goes with it' },
   {
@@ -16,13 +18,15 @@ const STRAYS = [
     cause: 'has a non-breaking or other special space where YAML needs a plain one; type it again',
   },
   { pattern: new RegExp(`${LEAD}(?:[\\w./-]+: +)?\\{\\{`, 'gm'), cause: UNQUOTED_TEMPLATE },
-  { pattern: /\uFEFF/g, cause: 'has a byte order mark, as joined files do; give each file its own -f' },
+  { pattern: /\uFEFF/g, cause: JOINED },
 ];
 
 /** The parser would not see the lines of a file with these, and could take all of it for one comment. */
 const UNREADABLE = [
   { pattern: /\0/, cause: 'has NUL bytes, as UTF-16 does without a byte order mark; save it as UTF-8' },
   { pattern: /\r(?!\n)/, cause: 'has a line that ends in a lone CR; save it with LF or CRLF line endings' },
+  // Here the mark hides where one object ends and the next begins.
+  { pattern: /^\uFEFF|\uFEFF---/m, cause: JOINED },
 ];
 
 export function assertReadable(text: string, name: string): void {

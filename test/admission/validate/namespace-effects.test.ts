@@ -11,7 +11,7 @@ const gpu = (spec = {}, name = 'gpu') =>
   });
 const LEAVES = 'this takes the namespace a out of DeviceProfile gpu, so its use of';
 const unlimited = (devices = GPU, more = '') =>
-  `${LEAVES} ${devices} becomes unlimited${more}; to shut a team out, keep the labels and set its grants to 0`;
+  `${LEAVES} ${devices} becomes unlimited${more}; to shut a team out, keep the labels and make a grant of 0 its only one`;
 
 t.test('a change of labels that takes a namespace out of a profile warns, and is admitted', async (t) => {
   const dra = { deviceClasses: ['gpus'], drivers: ['gpu.nvidia.com'] };

@@ -4,7 +4,7 @@ import { convertQuotas } from '../../../src/offline/import/quotas.ts';
 import { Mistakes } from '../../../src/offline/input/input-error.ts';
 import { parseInputs } from '../../../src/offline/input/manifests.ts';
 import { GPU, namespace, plainProfile } from '../../builders.ts';
-import { ignore, plain } from '../check-text.ts';
+import { ignore, plain, yamlOf } from '../check-text.ts';
 import { clusterQuota, foreign, GPUS, granted, noted, quota } from './import-text.ts';
 
 const kueue = (kind) => foreign('kueue.x-k8s.io/v1beta2', kind);
@@ -31,13 +31,27 @@ t.test('an object with a mistake gets a note at its line, and changes nothing el
     [kueue('Cohort')('c', { parentName: 'c' }), 'its parents form a cycle: c, c'],
     [volcano('q', { parent: 'q', capability: { cpu: 1 } }), 'its parents form a cycle: q, q'],
     [milo('ResourceGrant')('g', { allowances: 1 }), 'spec.allowances'],
-    [plainProfile({ whenExhausted: 'Never' }), 'spec.whenExhausted'],
+    [plainProfile({ whenExhausted: 'Never' }, 'other'), 'spec.whenExhausted'],
     [namespace('a', { team: 1 }), 'metadata.labels.team'],
   ]) {
     const result = imported(GOOD, object);
     t.strictSame(result.manifests, manifests, object.kind);
     t.match(noted(result), new RegExp(`^an object was left out: f:2: .*${cause}`, 'm'));
   }
+});
+
+t.test('the output does not erase a profile that was left out', async (t) => {
+  for (const mistake of [{ whenExhausted: 'queue' }, { consumer: [] }]) {
+    const { manifests } = imported(GOOD, plainProfile(mistake));
+    const profiles = manifests.filter(({ kind }) => kind === 'DeviceProfile');
+    t.match(profiles.map(({ metadata }) => metadata.name).join(), /^gpu-[0-9a-f]{12}$/);
+  }
+});
+
+t.test('files that were joined with their byte order marks are an error, and not a part', async (t) => {
+  const [first, second] = [quota('a', { pods: 1 }), quota('b', { pods: 1 })].map((one) => yamlOf(one));
+  const joined = `${yamlOf(GOOD)}---\n${first}\uFEFF---\n${second}`;
+  t.throws(() => parseInputs(joined, 'f', ignore, new Mistakes()), /has a byte order mark/);
 });
 
 function* pathsIn(value, path = []) {
