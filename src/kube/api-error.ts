@@ -21,7 +21,9 @@ export function describeAction({ verb, group, resource }: Action): string {
  * next.
  */
 export const ruleFor = ({ verb, group, resource }: Action): string =>
-  `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb === 'list' ? 'get, list, watch' : verb}]}`;
+  resource.startsWith('/')
+    ? `{nonResourceURLs: [${resource}], verbs: [${verb}]}`
+    : `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb === 'list' ? 'get, list, watch' : verb}]}`;
 
 /** A failed API request. `code` is 0 if no response arrived, so a write may or may not have been stored. */
 export class ApiError extends Error {
@@ -34,9 +36,12 @@ export class ApiError extends Error {
     readonly retryAfter?: number,
   ) {
     const unauthorized = code === 403 && isRbacDenial(detail);
+    const remedy = detail.includes('User "system:anonymous"')
+      ? 'the request had no credentials, so check the user in the kubeconfig'
+      : `add the rule ${ruleFor(action)} to its role`;
     super(
       unauthorized
-        ? `not permitted to ${describeAction(action)}; add the rule ${ruleFor(action)} to its role`
+        ? `not permitted to ${describeAction(action)}; ${remedy}`
         : `cannot ${describeAction(action)}: ${detail}`,
     );
   }

@@ -130,7 +130,7 @@ export class ReportSums {
 export const OTHER_VALUES = '(the rest)';
 
 const GAP_CAUSES: Record<ReportGap['reason'], string> = {
-  NotWatching: 'no replica of Berth was watching, so a pod that was deleted then may lack some of its use',
+  NotWatching: "Berth's leader was not watching, so a pod that was deleted then may lack some of its use",
   MeteringOff: 'no profile had metering, so nothing was counted',
   ClockWentBack: 'a clock went back, so what was used while it repeated these times was not counted',
   NotCountedYet:

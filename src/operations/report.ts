@@ -33,7 +33,7 @@ export async function openReport(client: Pick<KubeClient, 'get' | 'forEach'>, re
   const columns = parseColumns(request.by, progress.consumerKinds);
   const today = periodAt(now, 'Day', timeZonesOf(progress)[0]).firstDay;
   const range = request.rangeFrom(today);
-  const until = reportedUntil(progress, now, range.lastDay >= today);
+  const until = reportedUntil(progress, now, range.firstDay <= today && today <= range.lastDay);
   // A progress record that was deleted begins again, and the records from before it are still bills.
   const firstMonth = utcMonthAt(progress.since);
   const oldest = range.firstDay < firstMonth.firstDay ? await startOfOldestMonth(client) : Infinity;

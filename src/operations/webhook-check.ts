@@ -4,6 +4,7 @@ import { groupBy } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import { messageOf, metadata } from '../api/object.ts';
 import { EVENTS, PODS } from '../api/resource.ts';
+import { listSome } from '../api/text.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { listIfServed } from '../kube/list.ts';
@@ -48,6 +49,11 @@ function reportedProblems(events: readonly SyncEvent[], now: number) {
   );
 }
 
+function subjectOf(reports: readonly { host: string }[]): string {
+  const hosts = [...new Set(reports.map(({ host }) => host))];
+  return hosts.length > 1 ? `the replicas ${listSome(hosts)} were` : `the replica ${hosts.join()} was`;
+}
+
 /** Kubernetes' reasons, for the replicas that are not running and so cannot give their own. */
 async function stoppedReplicas(client: KubeClient, { name, namespace }: Installation): Promise<Finding[]> {
   const target = { namespace, query: { labelSelector: selectorOf(name) } };
@@ -87,12 +93,12 @@ export const checkWebhook: Check = async (client, installation) => {
   return [
     judgeProbe(answered, installation),
     ...[...current].map((problem) => fail(`the replica that answered is not in sync: ${problem}`, remedy)),
-    ...reportedProblems(events ?? [], Date.now())
-      .filter(({ problem }) => !current.has(problem))
-      .map(({ host, secondsAgo, problem }): Finding => ({
+    ...[...groupBy(reportedProblems(events ?? [], Date.now()), ({ problem }) => problem)]
+      .filter(([problem]) => !current.has(problem))
+      .map(([problem, reports]): Finding => ({
         // Beside a replica that answers, the report may be from one that is starting, or has just been killed.
         status: answered === true ? 'warn' : 'fail',
-        message: `the replica ${host} was not in sync ${secondsAgo} s ago: ${problem}`,
+        message: `${subjectOf(reports)} not in sync ${reports[0].secondsAgo} s ago: ${problem}`,
         remedy,
       })),
     ...(answered === true ? [] : await stoppedReplicas(client, installation)),

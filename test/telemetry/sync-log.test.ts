@@ -88,9 +88,7 @@ t.test("doctor shows each replica's latest report, while it is fresh", async (t)
     ...stopped.events(),
     ...gone.events(120_000),
   ];
-  const reports = ['relapsed', 'stuck'].map(
-    (name) => `the replica ${name} was not in sync N s ago: Pod: no answer`,
-  );
+  const reports = ['the replicas relapsed, stuck were not in sync N s ago: Pod: no answer'];
   t.strictSame(await doctor({ warnings: ANSWERED, Event }), [OK, ...reports.map((one) => `warn ${one}`)]);
   t.strictSame(await doctor({ Event }), [
     'fail the API server does not call Berth',

@@ -1,3 +1,4 @@
+import { timeOf } from '../../api/calendar.ts';
 import type { ResourceGrant } from '../../api/resource-grant.ts';
 import { defaultAccountOf, describeAccount, isDefaultAccount, type Account } from '../../quota/account.ts';
 import { allowancesOf, limitAt } from '../../quota/limit.ts';
@@ -18,10 +19,10 @@ function affectedAccounts(view: View, grants: readonly ResourceGrant[]): Account
 }
 
 /** Warns where an edit takes a limit below what is in use, to nothing, or below the default. */
-function loweredLimit(view: View, account: Account, edit: GrantEdit): string[] {
+function loweredLimit(view: View, account: Account, edit: GrantEdit, time: number): string[] {
   const { policies } = view;
-  const before = view.limit(account);
-  const after = limitAt(view.grants.allowances(account, policies, edit), view.clock.now());
+  const before = limitAt(view.grants.allowances(account, policies), time);
+  const after = limitAt(view.grants.allowances(account, policies, edit), time);
   if (after.amount >= before.amount) return [];
   const format = (amount: bigint) => policies.format(account.type, amount);
   if (after.replacesDefault && !before.replacesDefault) {
@@ -76,7 +77,13 @@ const MOST_SHOWN = 8;
 /** The warnings for an edit of a grant. */
 export function effectsOfGrantEdit(view: View, edit: GrantEdit): string[] {
   const edited = [view.grants.get(edit.name) ?? [], edit.next ?? []].flat();
-  const lowered = affectedAccounts(view, edited).flatMap((account) => loweredLimit(view, account, edit));
+  const [now, starts] = [view.clock.now(), Date.parse(edit.next?.spec.notBefore ?? '')];
+  const lowered = affectedAccounts(view, edited).flatMap((account) => {
+    const today = loweredLimit(view, account, edit, now);
+    return today.length === 0 && starts > now
+      ? loweredLimit(view, account, edit, starts).map((text) => `from ${timeOf(starts / 1000)}, ${text}`)
+      : today;
+  });
   const rest = lowered.length - MOST_SHOWN;
   return [
     ...lowered.slice(0, MOST_SHOWN),

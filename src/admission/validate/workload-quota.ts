@@ -21,6 +21,7 @@ const CONSEQUENCES = {
 const REMEDIES = {
   pastLimit: '; that is more than the limit, so ask for less or raise the grant',
   inPart: `; to start all its pods or none, give them the label ${LABELS.together}: "true"`,
+  inPartAndPastLimit: `; to start all its pods or none, ask for less or raise the grant, and give them the label ${LABELS.together}: "true"`,
 };
 
 /** The most that these pods can cost, by account key. */
@@ -117,8 +118,12 @@ export async function quotaWarning(
     const isGroup = short.consequence === 'Group';
     const isOneGroup = isGroup && !kind.groupCount && next.every(({ labelledGroup }) => !labelledGroup);
     const mayStartInPart = !isGroup && short.consequence !== 'Warn' && count > 1 && !kind.hasIndependentPods;
-    const isPastLimit = isOneGroup && firstShortage(request, next, 'all');
-    const remedy = isPastLimit ? REMEDIES.pastLimit : mayStartInPart ? REMEDIES.inPart : '';
+    const isPastLimit = (isOneGroup || mayStartInPart) && firstShortage(request, next, 'all');
+    const remedy = mayStartInPart
+      ? REMEDIES[isPastLimit ? 'inPartAndPastLimit' : 'inPart']
+      : isPastLimit
+        ? REMEDIES.pastLimit
+        : '';
     const consequence = isGroup && count === 1 ? 'Queue' : short.consequence;
     return `${headline(kind, meta.name, isGroup ? count : count - short.fitting, count)} ${CONSEQUENCES[consequence]}: ${short.shortage}${remedy}`;
   }

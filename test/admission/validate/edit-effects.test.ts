@@ -140,3 +140,12 @@ t.test(
     }
   },
 );
+
+t.test('a grant of 0 that starts later warns, with its date', async (t) => {
+  const cluster = clusterWith(plainProfile(), grant('*', { gpu: 4 }, { name: 'everyone' }));
+  const later = (gpu) => grant('a', { gpu }, { name: `later-${gpu}`, notBefore: '2031-01-01T00:00:00Z' });
+  t.strictSame((await cluster.apply(later(2))).warnings, []);
+  t.strictSame((await cluster.apply(later(0))).warnings, [
+    'from 2031-01-01T00:00:00Z, this replaces the default of Team a, gpu, and does not add to it: its limit falls from 6 to 2',
+  ]);
+});

@@ -14,7 +14,8 @@ import {
 import { clusterWith, verdictOf } from '../../cluster.ts';
 import { governed } from '../governed-cluster.ts';
 
-const CURE = '; to start all its pods or none, give them the label berth.dev/together: "true"';
+const CURE =
+  '; to start all its pods or none, ask for less or raise the grant, and give them the label berth.dev/together: "true"';
 
 t.test('a workload is warned of pods that cannot fit, in words for its kind', async (t) => {
   const { template } = deployment('a', 'w', 1, {
@@ -73,13 +74,19 @@ t.test(
       await warning('Deny', 4),
       `2 of the 4 pods of Job w will be refused until there is room: ${shortage}${CURE}`,
     );
+    const busy = clusterWith(plainProfile(), grant('a', { gpu: 8 }), pod('a', 'other', { gpus: 4 }));
+    t.match(
+      (await busy.apply(job('a', 'w', 4, { labels: {}, gpus: 2 }))).warnings.join(),
+      /limited 8; to start all its pods or none, give them the label berth.dev\/together: "true"$/,
+      'its limit could hold it whole',
+    );
     for (const [what, ...given] of [
       ['it is a group already', 'Queue', 4, { labels: TOGETHER }],
       ['it has one pod', 'Queue', 1, { gpus: 8 }],
       ['nothing is enforced', 'Warn', 4],
     ]) {
       const text = await warning(...given);
-      t.strictSame([text.includes(shortage), text.includes(CURE)], [true, false], what);
+      t.strictSame([text.includes(shortage), text.includes('all its pods or none')], [true, false], what);
     }
   },
 );
