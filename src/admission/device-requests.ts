@@ -5,9 +5,9 @@ import { DRA_CLAIM, DRA_CLAIMS, DRA_TEMPLATES } from '../api/resource.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import { termsOf } from '../api/terms.ts';
 import { mayBeMadeFrom, type PodDeviceRequests, type PodDraClaim } from '../devices/pod-device-requests.ts';
-import { extendedRequestsOf } from '../quota/demand.ts';
+import { extendedRequestsOf } from '../quota/pod-demand.ts';
 import type { View } from '../state/view.ts';
-import type { ApiReader } from './request.ts';
+import type { ApiReader } from './api-reader.ts';
 
 export interface LiveReads {
   view: View;

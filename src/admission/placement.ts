@@ -5,7 +5,7 @@ import { DRA_CLAIMS } from '../api/resource.ts';
 import type { LocalityRequest } from '../locality/locality-request.ts';
 import { deviceCountsOf, type DeviceCounts } from '../locality/numa-fit.ts';
 import { alignmentOf, allocatedDevices } from '../locality/placement.ts';
-import { extendedRequestsOf } from '../quota/demand.ts';
+import { extendedRequestsOf } from '../quota/pod-demand.ts';
 import type { View } from '../state/view.ts';
 import { MAX_DRA_CLAIMS, READS_AT_ONCE, type LiveReads } from './device-requests.ts';
 

@@ -8,11 +8,11 @@ import type { GroupRef, WorkloadRef } from '../api/terms.ts';
 import { MAX_POD_SETS, totalCount, workloadKindOf } from '../api/workload-kinds.ts';
 import { draRequestsOf } from '../devices/pod-device-requests.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
-import { demandOf } from '../quota/demand.ts';
+import { demandOf } from '../quota/object-demand.ts';
 import { podsOf } from '../quota/workload.ts';
 import { enforcingProfilesUsed } from '../terms/device-use.ts';
+import type { ApiReader } from './api-reader.ts';
 import { MAX_DRA_CLAIMS, readDeviceRequests, type LiveReads } from './device-requests.ts';
-import type { ApiReader } from './request.ts';
 import { evaluateSelectors } from './selectors.ts';
 
 /** Room for the most pod sets, each with a request for 8 GPUs and one for each of 8 NICs. */

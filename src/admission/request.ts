@@ -1,33 +1,24 @@
 import { lazy } from '../api/collections.ts';
 import { draClaim, ownerPodOf, type DeviceRequest } from '../api/dra.ts';
 import { agentOf, usernameOf } from '../api/names.ts';
-import { metadataOf, type JsonObject, type Metadata } from '../api/object.ts';
+import { metadataOf, type Metadata } from '../api/object.ts';
 import { pod, type Pod } from '../api/pod.ts';
-import { PODS, type ObjectRef, type Resource } from '../api/resource.ts';
+import { PODS, type ObjectRef } from '../api/resource.ts';
 import { draRequestsOf, type PodDeviceRequests } from '../devices/pod-device-requests.ts';
-import type { RequestTarget } from '../kube/paths.ts';
 import type { Ledger } from '../ledger/ledger.ts';
 import type { Account } from '../quota/account.ts';
-import { extendedRequestsOf, type Demand } from '../quota/demand.ts';
+import type { Demand } from '../quota/demand.ts';
+import { extendedRequestsOf } from '../quota/pod-demand.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
 import type { PoliciesInForce } from '../state/policy-cache.ts';
 import type { View } from '../state/view.ts';
+import type { ApiReader } from './api-reader.ts';
 import { readDeviceRequests } from './device-requests.ts';
-import { resolveTerms } from './resolve-terms.ts';
 import type { AdmissionResponse } from './response.ts';
-import type { Review, User } from './review.ts';
+import type { Review } from './review.ts';
 import { evaluateSelectors } from './selectors.ts';
-
-/**
- * Reads that admission sends straight to the API server, where the view may be too old or lacks the object.
- */
-export interface ApiReader {
-  get(resource: Resource, target: RequestTarget): Promise<JsonObject | undefined>;
-  replicasPath(resource: Resource): Promise<string[]>;
-  mayBindPods(user: User, namespace: string): Promise<boolean>;
-}
 
 export interface AdmissionDeps {
   view: View;
@@ -116,9 +107,6 @@ export class AdmissionRequest {
   mayBeOverpriced(account: Account): boolean {
     return this.hasUnevaluatedSelectors || this.view.unallocated.isProvisional(account);
   }
-
-  /** The terms of the pod that is being created. Mutation and validation each work them out. */
-  readonly podTerms = lazy(() => resolveTerms(this));
 
   /** Identifies the charge of the object under review. */
   chargeKey(countsWith: Demand['countsWith']): ChargeKey {

@@ -78,7 +78,10 @@ const joinsFirmGroup = ({ view, review: { namespace } }: AdmissionRequest, group
 
 const NO_TERMS: PodTerms = { terms: {}, gate: 'none' };
 
-/** Works out the terms of a pod that is being created, or the refusal that it gets instead. */
+/**
+ * Works out the terms of a pod that is being created, or the refusal that it gets instead. Mutation and validation
+ * each call this once.
+ */
 export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms | AdmissionResponse> {
   const { view, context, review, meta } = request;
   const requests = await request.deviceRequests();

@@ -4,7 +4,6 @@ import { compareVersions } from '../api/resource-version.ts';
 import { compareText } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { describePolicy, governs } from '../quota/compiled-policy.ts';
-import { reservationDemand } from '../quota/demand.ts';
 import {
   budgetingProfilesOf,
   budgetsOf,
@@ -12,6 +11,7 @@ import {
   isSpent,
   profileBudgeting,
 } from '../quota/hours.ts';
+import { reservationDemand } from '../quota/object-demand.ts';
 import { describeFailure, isExempt, priceOf, totalsByAccount, type PricingContext } from '../quota/price.ts';
 import { describeExhaustion } from '../quota/shortage.ts';
 import { chargeKeyOf } from '../quota/tally.ts';

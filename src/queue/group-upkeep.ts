@@ -2,7 +2,7 @@
 import { getOrCreate } from '../api/collections.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../api/quantity.ts';
 import { groupStateOf, isClosed, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
-import { reservationDemand } from '../quota/demand.ts';
+import { reservationDemand } from '../quota/object-demand.ts';
 import {
   claimAccounts,
   priceOf,

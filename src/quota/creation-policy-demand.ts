@@ -2,17 +2,10 @@ import type { JsonObject } from '../api/object.ts';
 import type { Amounts } from '../api/quantity.ts';
 import { NAMESPACE, typeMetaOf } from '../api/resource.ts';
 import { governs } from './compiled-policy.ts';
-import type { PolicyResult } from './creation-policy.ts';
-import type { Demand } from './demand.ts';
+import type { Demand, StoredPolicyResult } from './demand.ts';
 import { namespaceOf, type Namespace } from './namespace.ts';
 import { isExempt, type PricingContext } from './price.ts';
 import { variablesOf } from './variables.ts';
-
-/**
- * A creation policy's result for one object. For a policy that reads `namespaceObject` it is a function, which
- * keeps the object in memory so that a relabelled namespace needs no new list.
- */
-export type StoredPolicyResult = PolicyResult | ((namespace: Namespace | undefined) => PolicyResult);
 
 /** Runs the creation policies that govern an object. Returns `undefined` if none matches it. */
 export function creationPolicyDemand(

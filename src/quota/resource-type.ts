@@ -1,17 +1,19 @@
-import { getOrCreate } from '../api/collections.ts';
+import { LRUCache } from 'lru-cache';
+import { getOrCreate, lazy } from '../api/collections.ts';
 import { DEVICE_PROFILES, type DeviceProfile } from '../api/device-profile.ts';
+import type { Consumer } from '../api/fields.ts';
 import type { DisplayUnit } from '../api/quantity.ts';
 import { REGISTRATIONS, type ResourceRegistration } from '../api/resource-registration.ts';
-import { FieldCompiler } from '../cel/fields.ts';
+import { FieldCompiler, FieldError } from '../cel/fields.ts';
 import { Profile } from '../devices/profile.ts';
-import type { Account, Payer } from './account.ts';
+import { accountOf, type Account, type Payer } from './account.ts';
 import {
   compiledPolicyOf,
   type ChargingPolicy,
   type CompiledPolicy,
   type Compilers,
 } from './compiled-policy.ts';
-import { typeFactory } from './consumers.ts';
+import { compileConsumer } from './consumers.ts';
 import type { Namespace } from './namespace.ts';
 import { profileProblems } from './profile-problems.ts';
 import { sharingOf, splitAtPool, type Sharing } from './sharing.ts';
@@ -34,6 +36,58 @@ export interface CompiledProfile extends TypeOwner, ChargingPolicy {
   sharing?: Sharing;
   /** The kinds of its consumers that are made from a pod's user. */
   userKinds: string[];
+}
+
+const USERS_CACHED = 1000;
+
+/**
+ * Compiles a policy's consumers. Returns `makeType`, which makes a resource type that they pay for, and the indexes of
+ * those whose templates read `user`.
+ */
+function typeFactory(fields: FieldCompiler, templates: Consumer[] | undefined) {
+  const compiled = templates?.map((template, i) => {
+    fields.reads.delete('user');
+    const render = compileConsumer(fields, `spec.consumers[${i}]`, template);
+    return { render, ofUser: fields.reads.has('user') };
+  });
+  const userPositions = (compiled ?? []).flatMap(({ ofUser }, i) => (ofUser ? [i] : []));
+  const makeType = (owner: CompiledPolicy, name: string, unit: DisplayUnit): ResourceType => {
+    const accountsOf = (namespace: Namespace | undefined, user: string | undefined): Account[] => {
+      if (!compiled && namespace) return [accountOf({ kind: 'Namespace', name: namespace.name }, name)];
+      if (!compiled)
+        throw new FieldError(
+          'spec.consumers',
+          'a cluster-scoped object has no namespace to pay; set spec.claim.consumer',
+        );
+      const variables = { namespaceObject: namespace?.cel() ?? null, user };
+      const all = compiled
+        .filter(({ ofUser }) => !ofUser || user !== undefined)
+        .map(({ render, ofUser }): Account => {
+          const account = accountOf(render(variables), name);
+          return ofUser ? { ofUser, ...account } : account;
+        });
+      return [...new Map(all.map((account) => [account.key, account])).values()];
+    };
+    const known = new WeakMap<object, Account[]>();
+    // Tenants choose users' names, so only the most recent users' accounts are cached.
+    const ofUsers = lazy(
+      () => new LRUCache<string, { common: Account[]; all: Account[] }>({ max: USERS_CACHED }),
+    );
+    const accounts: ResourceType['accounts'] = (namespace, { user } = {}) => {
+      const common = getOrCreate(known, namespace ?? owner, () => accountsOf(namespace, undefined));
+      if (user === undefined || userPositions.length === 0) return common;
+      const key = `${namespace?.name ?? ''}/${user}`;
+      const cached = ofUsers().get(key);
+      if (cached?.common === common) return cached.all;
+      const all = accountsOf(namespace, user).map(
+        (account) => common.find((one) => one.key === account.key) ?? account,
+      );
+      ofUsers().set(key, { common, all });
+      return all;
+    };
+    return { name, unit, owner, accounts };
+  };
+  return { makeType, userPositions };
 }
 
 /**

@@ -6,7 +6,8 @@ import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
 import { chargeChangeOf, type ChargeChange } from '../quota/charge-change.ts';
 import { governs } from '../quota/compiled-policy.ts';
-import { demandAt, demandOf, isEmptyDemand } from '../quota/demand.ts';
+import { demandAt, isEmptyDemand } from '../quota/demand.ts';
+import { demandOf } from '../quota/object-demand.ts';
 import {
   FREE,
   grantsEarnedBy,

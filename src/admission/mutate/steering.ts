@@ -3,8 +3,9 @@ import { isGated, pod, REQUIRED_TERMS } from '../../api/pod.ts';
 import { DRA_CLAIM } from '../../api/resource.ts';
 import { termsOf } from '../../api/terms.ts';
 import { payerOf } from '../../quota/account.ts';
-import { demandOf, extendedRequestsOf } from '../../quota/demand.ts';
 import { enforcingProfiles, steer, type RoomByAccount } from '../../quota/fitting.ts';
+import { demandOf } from '../../quota/object-demand.ts';
+import { extendedRequestsOf } from '../../quota/pod-demand.ts';
 import { readGroupSize } from '../read-workload.ts';
 import type { Mutation } from './mutation.ts';
 

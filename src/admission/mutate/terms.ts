@@ -1,7 +1,7 @@
 import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
 import { gatesOf } from '../../api/pod.ts';
 import { encodeTerms } from '../../api/terms.ts';
-import { inheritedTerms } from '../resolve-terms.ts';
+import { inheritedTerms, resolveTerms } from '../resolve-terms.ts';
 import type { Mutation } from './mutation.ts';
 
 /**
@@ -9,7 +9,7 @@ import type { Mutation } from './mutation.ts';
  * so that it cannot overtake waiting pods. If the terms cannot be worked out, validation says why.
  */
 export const applyTerms: Mutation = async (request, patch) => {
-  const resolved = await request.podTerms();
+  const resolved = await resolveTerms(request);
   if (!('terms' in resolved)) return;
   const { terms, gate, deadlineSeconds } = resolved;
   const pod = request.pod();

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LABELS } from '../../api/keys.ts';
 import { isGranted, isGroupClaim, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
-import { reservationDemand } from '../../quota/demand.ts';
+import { reservationDemand } from '../../quota/object-demand.ts';
 import type { Rule } from '../request.ts';
 import { allowed, forbidden, invalid } from '../response.ts';
 

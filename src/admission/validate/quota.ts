@@ -1,8 +1,10 @@
 import { withValue } from '../../api/patch.ts';
 import { POD } from '../../api/resource.ts';
-import { demandAt, demandOf, podDemand, type Demand } from '../../quota/demand.ts';
+import { demandAt, type Demand } from '../../quota/demand.ts';
 import { isEnforced } from '../../quota/fitting.ts';
 import { quotaDeltaOf, type QuotaDelta } from '../../quota/growth.ts';
+import { demandOf } from '../../quota/object-demand.ts';
+import { podDemand } from '../../quota/pod-demand.ts';
 import { describeFailure } from '../../quota/price.ts';
 import { describeShortage, warningOf } from '../../quota/shortage.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';

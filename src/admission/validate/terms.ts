@@ -3,7 +3,7 @@ import { gatesOf } from '../../api/pod.ts';
 import { encodeTerms, termsOf } from '../../api/terms.ts';
 import { missingTemplates } from '../../terms/device-use.ts';
 import type { Rule } from '../request.ts';
-import { inheritedTerms } from '../resolve-terms.ts';
+import { inheritedTerms, resolveTerms } from '../resolve-terms.ts';
 import { allowed, forbidden, invalid, retryLater, warned } from '../response.ts';
 
 const notMutated = (what: string) =>
@@ -12,7 +12,7 @@ const notMutated = (what: string) =>
 /** Works a new pod's terms out again, because mutation may have been skipped, or have seen other policies. */
 export const checkPodTerms: Rule = async (request) => {
   if (request.review.oldObject) return allowed();
-  const resolved = await request.podTerms();
+  const resolved = await resolveTerms(request);
   if (!('terms' in resolved)) return resolved;
   const { terms, gate, deadlineSeconds = Infinity } = resolved;
   const pod = request.pod();

@@ -9,7 +9,7 @@ import { ApiError } from '../../kube/api-error.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import type { DesiredGroupClaim } from '../../queue/group-claim.ts';
 import type { Evict, ShrinkGroupClaim, DeleteGroupClaim } from '../../queue/steps.ts';
-import { reservationDemand } from '../../quota/demand.ts';
+import { reservationDemand } from '../../quota/object-demand.ts';
 import { priceOf, totalsByAccount } from '../../quota/price.ts';
 import type { LeaderContext } from '../controller.ts';
 import { allocationsOf } from '../quota-claim-plan.ts';
