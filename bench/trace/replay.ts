@@ -85,7 +85,7 @@ class Replay {
     const hasReleased = steps.some(({ type }) => type === 'release');
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
-      (hasReleased && waiting.some(({ reason }) => reason.topic === 'held')) ||
+      (hasReleased && waiting.some(({ reason }) => reason.code === 'NodesHeld')) ||
       this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
     );
   }

@@ -57,7 +57,7 @@ export class UsageReader {
   ) {
     this.#lazyView = new LazyView(client, warn, sources);
     this.#view = this.#lazyView.view;
-    this.#queue = new QueueReader(client, sources, this.#lazyView);
+    this.#queue = new QueueReader(client, this.#lazyView);
   }
 
   async report(consumer?: string) {

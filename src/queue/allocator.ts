@@ -1,7 +1,7 @@
 import type { Pausable } from '../api/pausable.ts';
-import { describeAccount, type Account } from '../quota/account.ts';
+import { describeAccount, isShared, type Account } from '../quota/account.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
-import { describeShortage } from '../quota/shortage.ts';
+import { figuresOf } from '../quota/shortage.ts';
 import { costIn, fitMembers, needsOf, type Fitted } from './fit-members.ts';
 import type { HeldNodes } from './held-nodes.ts';
 import type { Member } from './member.ts';
@@ -9,8 +9,9 @@ import { nodeNeedOf, waitingForNodes, type NodeNeed } from './node-need.ts';
 import { eligibleNodes, NodeRoom } from './node-room.ts';
 import { whyNever, type Outlook } from './outlook.ts';
 import { PlannedRoom } from './planned-room.ts';
+import type { Reason, RoomReason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Reason, Release, StartGroup } from './steps.ts';
+import type { Release, StartGroup } from './steps.ts';
 import { isStuck } from './unbound-pods.ts';
 
 /** A unit that has been given room, and nodes where those are checked. */
@@ -120,7 +121,7 @@ export class Allocator {
   }
 
   /** The reason that a unit waits for an account. `after` is the room with the unit taken. */
-  whyLacking(account: Account, fitted: Fitted, after: PlannedRoom): Reason {
+  whyLacking(account: Account, fitted: Fitted, after: PlannedRoom): RoomReason {
     const requested = costIn(fitted, account);
     // What the unit adds to usage, which is less than its cost if it is partly prepaid.
     const growth = after.tally(account).total - this.room.tally(account).total;
@@ -139,20 +140,14 @@ export class Allocator {
     return lacking[0] && this.#shortageOf(lacking[0], lacking[0].amount);
   }
 
-  #shortageOf({ account, amount: requested }: Charge, growth: bigint): Reason {
+  #shortageOf({ account, amount: requested }: Charge, growth: bigint): RoomReason {
     const used = this.snapshot.tallyWithHolds(account)?.total ?? 0n;
     if (used + growth > this.room.limit(account)) {
-      const shortage = describeShortage(this.snapshot, { account, requested: growth, used });
+      const figures = figuresOf(this.snapshot, { account, requested: growth, used });
       const rest = this.snapshot.policies.format(account.type, requested - growth);
-      const note = requested > growth ? `; its other ${rest} is already held for it` : '';
-      return { topic: account.key, message: `waiting for room: ${shortage}${note}` };
+      return { code: 'LacksQuota', ...figures, ...(requested > growth && { alreadyHeld: rest }) };
     }
-    // Each time that room for one pod appears, this is briefly true of all those behind it.
-    return {
-      topic: 'behind',
-      message: `waiting behind ${account.shared ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${describeAccount(account)}`,
-      isOftenBrief: true,
-    };
+    return { code: 'BehindForQuota', account: describeAccount(account), isPool: isShared(account) };
   }
 
   /** The free devices of the nodes, less those for pods on their way to one: released lately, or being released. */

@@ -19,8 +19,9 @@ import {
   otherGates,
   spentBudget,
 } from './readiness.ts';
+import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Evict, Place, Reason, Step } from './steps.ts';
+import type { Evict, Place, Step } from './steps.ts';
 import { isPinned, type Unit } from './units.ts';
 
 /** Members that cannot be steered go first, so that those that can do not take the models which they need. */
@@ -34,9 +35,6 @@ const leastSteerableFirst = (members: Member[]): Member[] => {
  * this bounds what one namespace adds to each plan. A group with few is never held up.
  */
 const STAND_INS = { forNamespace: 20_000, alwaysForGroup: 64 };
-
-/** How the reason starts when a release was refused. `berth usage` finds the leader's Events by it. */
-export const REFUSED = 'its release was refused, and will be tried again: ';
 
 /** The state that all the units of one plan share. */
 export interface Planning {
@@ -59,10 +57,8 @@ function withinStandInLimit(
 ): ReturnType<typeof lineUp> {
   const count = 'missing' in lined ? totalCount(lined.missing) : 0;
   const total = count + (standIns.get(namespace) ?? 0);
-  if (total > STAND_INS.forNamespace && count > STAND_INS.alwaysForGroup) {
-    const message = `waiting behind other groups of this namespace: Berth plans for at most ${STAND_INS.forNamespace} of its pods that do not exist yet`;
-    return { topic: 'crowded', message };
-  }
+  if (total > STAND_INS.forNamespace && count > STAND_INS.alwaysForGroup)
+    return { code: 'TooManyPodsToCome', limit: STAND_INS.forNamespace };
   standIns.set(namespace, total);
   return lined;
 }
@@ -75,14 +71,8 @@ function whyGroupWaits(
   const own = group ?? startedGroup;
   if (!own) return undefined;
   const claim = ownClaimOf(own);
-  if (evictions.has(own.key) || (claim && isClosed(claim)))
-    return {
-      topic: 'evicting',
-      message: 'waiting for the rest of its group to be evicted',
-      isOftenBrief: true,
-    };
-  if (changing.has(own.key))
-    return { topic: 'claim', message: "waiting for its group's claim to be written", isOftenBrief: true };
+  if (evictions.has(own.key) || (claim && isClosed(claim))) return { code: 'GroupBeingEvicted' };
+  if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
   return (
     disagreement(own.released, pods) ??
     (sharingProfilesIn(context).length > 0 ? mixedPreemptibility(own, pods) : undefined)
@@ -103,7 +93,7 @@ export function* candidateOf(unit: Unit, context: PricingContext, planning: Plan
   const lined = group
     ? withinStandInLimit(lineUp(group, unit.pods, snapshot), namespace, planning)
     : { pods: unit.pods, missing: [] };
-  const { pods, missing } = 'pods' in lined ? lined : { pods: unit.pods, missing: [] };
+  const { pods, missing } = 'code' in lined ? { pods: unit.pods, missing: [] } : lined;
   let members: Member[] = [];
   for (const pod of pods) {
     members.push(memberOf(pod, snapshot));
@@ -125,14 +115,14 @@ export function* candidateOf(unit: Unit, context: PricingContext, planning: Plan
   const unsynced = cost.find(({ account }) => !snapshot.isSynced(account.type));
   const notReady =
     whyGroupWaits(unit, context, planning) ??
-    ('topic' in lined ? lined : undefined) ??
+    ('code' in lined ? lined : undefined) ??
     awaitedDraClaims(pods, snapshot, context) ??
     // A pod that costs nothing has no reason to keep Berth's gate.
     (cost.length > 0 || group ? otherGates(pods) : undefined) ??
     (unsynced && awaitingSync(unsynced.account)) ??
     never ??
     spentBudget(unit, cost, context, snapshot) ??
-    (refusal === undefined ? undefined : { topic: 'refused', message: `${REFUSED}${refusal}` });
+    (refusal === undefined ? undefined : { code: 'ReleaseRefused', error: refusal });
   return { key, signature, members, context, isStarted: applicant.isStarted, unit, cost, notReady };
 }
 
@@ -156,7 +146,7 @@ export function stepOf(
   result: Allocated | Reason,
   snapshot: QueueSnapshot,
 ): Step | undefined {
-  if ('topic' in result) return { ...place, type: 'wait', reason: result };
+  if ('code' in result) return { ...place, type: 'wait', reason: result };
 
   const { fitted, needs, after } = result;
   const taking = { ...place, charges: fitted.charges, needs };

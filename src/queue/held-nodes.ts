@@ -3,7 +3,7 @@ import type { Inventory, NodeInfo } from '../devices/inventory.ts';
 import type { Allocation } from './node-devices.ts';
 import type { NodeNeed } from './node-need.ts';
 import { eligibleNodes } from './node-room.ts';
-import type { Reason } from './steps.ts';
+import type { Reason } from './reason.ts';
 
 /** The nodes that evictions are freeing, or have freed, for one unit. */
 export interface NodeHold {
@@ -19,11 +19,7 @@ export const nodeHoldOf = (nodes: Iterable<string>, [first, ...rest]: readonly N
 
 const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
 
-const HELD: Reason = {
-  topic: 'held',
-  message: 'waiting for another pod to be bound to the nodes that evictions have freed for it',
-  isOftenBrief: true,
-};
+const HELD: Reason = { code: 'NodesHeld' };
 
 /**
  * Berth does not choose a pod's node, and the scheduler prefers empty ones. So while nodes are freed for one unit,

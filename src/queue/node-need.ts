@@ -8,7 +8,7 @@ import type { Demand, NodeConstraints } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { toSignature } from './member.ts';
-import type { Reason } from './steps.ts';
+import type { NodeShortage } from './reason.ts';
 
 /** A DRA request, or one of its alternatives. */
 export interface DraNeed extends Pick<ExactRequest, 'capacity' | 'tolerations'> {
@@ -84,13 +84,13 @@ const describeNodeNeed = ({ extended, dra }: NodeNeed): string =>
     ),
   ].join(' and ');
 
-export const describeNeeds = (need: NodeNeed, pods: number) =>
-  pods > 1 ? `${pods} pods, one of which needs ${describeNodeNeed(need)}` : describeNodeNeed(need);
-
-export const waitingForNodes = (unplaced: NodeNeed, pods: number): Reason => ({
-  topic: 'nodes',
-  message: `waiting for nodes with free devices for ${describeNeeds(unplaced, pods)}`,
+export const nodeShortageOf = (need: NodeNeed, pods: number): NodeShortage => ({
+  devices: describeNodeNeed(need),
+  pods,
 });
+
+export const waitingForNodes = (unplaced: NodeNeed, pods: number) =>
+  ({ code: 'LacksNodes', ...nodeShortageOf(unplaced, pods) }) as const;
 
 /** Whether a pod may run on a node at all: by selector, affinity, taints, and its size were it alone there. */
 export function allowsNode(

@@ -1,5 +1,5 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
-import { LABELS, QUOTA_GATE } from '../api/keys.ts';
+import { QUOTA_GATE } from '../api/keys.ts';
 import { groupStateOf, isGranted } from '../api/quota-claim.ts';
 import { DRA_CLAIM } from '../api/resource.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
@@ -19,8 +19,8 @@ import {
   type Group,
 } from './groups.ts';
 import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
+import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Reason } from './steps.ts';
 import type { Unit } from './units.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
@@ -43,11 +43,7 @@ export function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): 
       : (group.released[0] ?? pods[0])?.demand.preemptible;
   const other = pods.find(({ demand }) => demand.preemptible !== isPreemptible);
   if (!other) return undefined;
-  const [own, rest] = isPreemptible ? ['firm', 'preemptible'] : ['preemptible', 'firm'];
-  return {
-    topic: 'disagree',
-    message: `the pods of this group disagree on their terms: ${other.name} is ${own}, and others are ${rest}; create the wrong ones again`,
-  };
+  return { code: 'MembersMixed', pod: other.name, isPreemptible: !isPreemptible };
 }
 
 /** Says so if queued pods differ in their terms from each other, or from the first of the group's released pods. */
@@ -60,8 +56,13 @@ export function disagreement(
   const agreed = first && agreedTermsOf(first);
   const other = pods.find((pod) => agreedTermsOf(pod) !== agreed);
   if (!first || !other) return undefined;
-  const message = `the pods of this group disagree on their terms: ${first.name} has ${agreedTermsOf(first)}, and ${other.name} has ${agreedTermsOf(other)}; create the wrong ones again`;
-  return { topic: 'disagree', message };
+  return {
+    code: 'MembersDisagree',
+    pod: first.name,
+    terms: agreedTermsOf(first),
+    other: other.name,
+    otherTerms: agreedTermsOf(other),
+  };
 }
 
 /**
@@ -87,47 +88,26 @@ export function lineUp(
 ): { pods: UsageEntry[]; missing: MissingPods[] } | Reason {
   const { key, ref, namespace, claim } = group;
   const name = groupClaimName({ ...ref, namespace });
-  if (claim && !ownClaimOf(group))
-    return {
-      topic: 'earlier',
-      message: `waiting for the pods of an earlier ${describeGroup(ref)} to end`,
-      isOftenBrief: true,
-    };
+  if (claim && !ownClaimOf(group)) return { code: 'EarlierRunActive', group: describeGroup(ref) };
   if (!claim && snapshot.hasQuotaClaim({ namespace, name }))
-    return {
-      topic: 'name',
-      message: `the quota claim ${name} has the name that this group's needs; delete it`,
-    };
+    return { code: 'GroupClaimNameTaken', claim: name };
 
   const workload = ref.workload && snapshot.workload(ref.workload.uid);
-  if (ref.workload && !workload)
-    return { topic: 'reading', message: `waiting to read ${describeGroup(ref)}`, isOftenBrief: true };
-  if (workload && 'error' in workload)
-    return { topic: 'workload', message: workload.error, isOftenBrief: true };
+  if (ref.workload && !workload) return { code: 'ReadingWorkload', group: describeGroup(ref) };
+  if (workload && 'error' in workload) return { code: 'WorkloadUnreadable', error: workload.error };
   const declared = workload ? totalCount(workload.podSets) : (ref.size ?? 1);
-  if (declared === 0)
-    return { topic: 'size', message: `${describeGroup(ref)} wants no pods now`, isOftenBrief: true };
+  if (declared === 0) return { code: 'NoPodsWanted', group: describeGroup(ref) };
   const ungrouped = ungroupedPodsOf(pods, snapshot);
   const accountedFor =
     ungrouped.length + snapshot.otherKueuePods(key) + (succeededUncounted(group, snapshot) % declared);
   const size = Math.max(1, declared - accountedFor);
   if (size > MAX_GROUP_SIZE)
-    return {
-      topic: 'size',
-      message: `${describeGroup(ref)} has ${size} pods, and a group may have at most ${MAX_GROUP_SIZE}`,
-    };
+    return { code: 'GroupTooLarge', group: describeGroup(ref), size, limit: MAX_GROUP_SIZE };
   if (pods.length >= size) return { pods: pods.slice(0, size), missing: [] };
   if (workload?.isStaged)
     return { pods, missing: missingPods(key, workload.podSets, [...pods, ...ungrouped]) };
-  const hint =
-    workload && workload.podSets.length > 1
-      ? `; each pod template that uses devices needs ${LABELS.together}`
-      : '';
-  return {
-    topic: `incomplete ${pods.length}`,
-    message: `waiting for the rest of its pods: ${pods.length} of ${size} exist${hint}`,
-    isOftenBrief: true,
-  };
+  const hasSeveralTemplates = (workload?.podSets.length ?? 0) > 1;
+  return { code: 'MembersMissing', present: pods.length, size, hasSeveralTemplates };
 }
 
 export function awaitedDraClaims(
@@ -136,9 +116,7 @@ export function awaitedDraClaims(
   context: PricingContext,
 ): Reason | undefined {
   const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot, context));
-  if (template === undefined) return undefined;
-  const message = `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${template}, which it cannot do unless that exists`;
-  return { topic: `template ${template}`, message, isOftenBrief: true };
+  return template === undefined ? undefined : { code: 'AwaitsDraClaim', template };
 }
 
 /** Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold. */
@@ -146,16 +124,10 @@ export function otherGates(pods: readonly UsageEntry[]): Reason | undefined {
   const gates = new Set(
     pods.flatMap(({ demand }) => demand.queued?.gates.filter((gate) => gate !== QUOTA_GATE) ?? []),
   );
-  return gates.size > 0
-    ? { topic: 'gates', message: `waiting for other scheduling gates first: ${[...gates].join(', ')}` }
-    : undefined;
+  return gates.size > 0 ? { code: 'OtherGates', gates: [...gates] } : undefined;
 }
 
-export const awaitingSync = ({ type }: Account): Reason => ({
-  topic: 'sync',
-  message: `waiting for Berth to catch up with the usage of ${type}`,
-  isOftenBrief: true,
-});
+export const awaitingSync = ({ type }: Account): Reason => ({ code: 'NotSynced', resourceType: type });
 
 /** What is charged already for the DRA claims that a pod names, or shares with its PodGroup. */
 function chargesOfSharedClaims({ namespace, demand }: UsageEntry, snapshot: QueueSnapshot): Charge[] {
@@ -196,8 +168,9 @@ export function spentBudget(
   const spent = budgets.find(isSpent);
   return (
     spent && {
-      topic: `hours ${spent.period.start}`,
-      message: `waiting for hours: ${describeBudgetState(spent)}`,
+      code: 'HoursSpent',
+      budget: describeBudgetState(spent),
+      periodStart: spent.period.start,
     }
   );
 }

@@ -59,7 +59,8 @@ export interface QueueSnapshot extends QuotaReader {
   time: number;
   installation: Installation;
   progress: QueueProgress;
-  mayEvict: boolean;
+  /** Absent until the leader has asked. */
+  mayEvict?: boolean;
   queued: Iterable<UsageEntry>;
   unbound: Iterable<UsageEntry>;
   /** The preemptible pods that have been released and have not finished, and their DRA claims. */

@@ -1,5 +1,4 @@
 // What a plan is made of. `key` names the unit: a pod's uid, or a group's object key.
-import type { Consumer } from '../api/fields.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
@@ -9,6 +8,7 @@ import type { ChargeKey } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import type { DesiredGroupClaim } from './group-claim.ts';
 import type { NodeNeed } from './node-need.ts';
+import type { Reason } from './reason.ts';
 
 /** One charge that a release will bring. */
 export interface PlannedCharge extends Charge {
@@ -37,16 +37,6 @@ export interface Place {
   position: number;
   /** Under `sharing`: whether it fits its team's own limits or share, and so may take back what was lent. */
   isEntitled?: boolean;
-}
-
-export interface Reason {
-  /** Changes when the cause does, and not when only the numbers in the message do. */
-  topic: string;
-  message: string;
-  /** Set for a cause that usually passes in a moment, as when a Job is still making its pods. It gets an Event only if it lasts. */
-  isOftenBrief?: true;
-  /** The teams whose PodDisruptionBudgets keep it from taking back its share. */
-  blockedBy?: Consumer[];
 }
 
 export interface Wait extends Place {

@@ -1,5 +1,6 @@
+import type { Consumer } from '../api/fields.ts';
 import { objectKey } from '../api/resource.ts';
-import { describeAccount, type Account } from './account.ts';
+import { accountOf, describeAccount, type Account } from './account.ts';
 import type { QuotaReader } from './quota-reader.ts';
 
 export interface Shortage {
@@ -9,18 +10,38 @@ export interface Shortage {
   used?: bigint;
 }
 
-/** `Team vision, gpu/h100: requested 2, used 1, limited 2`, in the order and words of native ResourceQuota. */
-export function describeShortage(quota: QuotaReader, { account, requested, used }: Shortage): string {
-  const figures = {
-    requested,
-    used: used ?? quota.tally(account)?.total ?? 0n,
-    limited: quota.limit(account).amount,
-  };
-  const words = Object.entries(figures).map(
-    ([word, amount]) => `${word} ${quota.policies.format(account.type, amount)}`,
-  );
-  return `${describeAccount(account)}: ${words.join(', ')}`;
+/** The amounts are as people write them, such as `80Gi`. */
+export interface ShortageFigures {
+  consumer: Consumer;
+  resourceType: string;
+  requested: string;
+  used: string;
+  limit: string;
 }
+
+export function figuresOf(quota: QuotaReader, { account, requested, used }: Shortage): ShortageFigures {
+  const format = (amount: bigint) => quota.policies.format(account.type, amount);
+  return {
+    consumer: account.consumer,
+    resourceType: account.type,
+    requested: format(requested),
+    used: format(used ?? quota.tally(account)?.total ?? 0n),
+    limit: format(quota.limit(account).amount),
+  };
+}
+
+/** `Team vision, gpu/h100: requested 2, used 1, limited 2`, in the order and words of native ResourceQuota. */
+export const describeFigures = ({
+  consumer,
+  resourceType,
+  requested,
+  used,
+  limit,
+}: ShortageFigures): string =>
+  `${describeAccount(accountOf(consumer, resourceType))}: requested ${requested}, used ${used}, limited ${limit}`;
+
+export const describeShortage = (quota: QuotaReader, shortage: Shortage): string =>
+  describeFigures(figuresOf(quota, shortage));
 
 const HOLDERS_SHOWN = 3;
 

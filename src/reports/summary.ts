@@ -6,6 +6,7 @@ import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { parseKindKey } from '../api/resource.ts';
 import { canonicalJson, compareText, printable } from '../api/text.ts';
+import { describeReason } from '../queue/reason.ts';
 import type { QueueSnapshot } from '../queue/snapshot.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
@@ -61,12 +62,6 @@ export const userDefaultsOf = ({ userKinds, types, profile }: CompiledProfile): 
           name !== profile.hoursType || (profile.spec.metering?.budget?.consumer ?? kind) === kind,
       )
       .map(({ name }) => accountOf({ kind, name: EVERYONE }, name)),
-  );
-
-/** A reason may name the PodDisruptionBudget of another namespace, which this one's users may not see. */
-const withoutOthersNames = (reason: string, namespace: string): string =>
-  reason.replace(/PodDisruptionBudget ([-a-z0-9]+)\/[^\s,;]+/g, (whole, other) =>
-    other === namespace ? whole : "another namespace's PodDisruptionBudget",
   );
 
 /** Absent for a namespace that has no grant, usage or waiting pod under the profile. */
@@ -145,7 +140,7 @@ export function summaryOf(
         position,
         amount: amountToJson(cost.find(({ account }) => account.type === policy.name)?.amount ?? 0n),
         ...(users.length > 0 && { users }),
-        reason: withoutOthersNames(reason.message, namespace).slice(0, REASON_SHOWN),
+        reason: describeReason(reason, namespace).slice(0, REASON_SHOWN),
       };
     }),
   };

@@ -5,6 +5,7 @@ import type { QuotaSummary } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { parseKindKey, typeMetaOf } from '../api/resource.ts';
 import { catchFieldError, FieldError } from '../cel/fields.ts';
+import { describeReason } from '../queue/reason.ts';
 import type { Step } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import { governs } from '../quota/compiled-policy.ts';
@@ -38,7 +39,7 @@ export const waitingUnitsOf = (steps: readonly Step[]): WaitingUnit[] =>
   steps.flatMap((step) => {
     if (!('cost' in step)) return [];
     const { namespace, kind, name, pods, position, cost } = step;
-    const reason = step.type === 'wait' ? step.reason.message : 'about to be released';
+    const reason = step.type === 'wait' ? describeReason(step.reason) : 'about to be released';
     return [{ namespace, kind: parseKindKey(kind).kind, name, pods: pods.length, position, reason, cost }];
   });
 

@@ -18,7 +18,7 @@ export interface SnapshotOptions {
 /** A view as one plan reads it. */
 export function queueSnapshotOf(
   view: View,
-  { workloads, ledger, progress = NO_PROGRESS, mayEvict = false }: SnapshotOptions,
+  { workloads, ledger, progress = NO_PROGRESS, mayEvict }: SnapshotOptions,
 ): QueueSnapshot {
   const { usage, quotaClaims, inventory } = view;
   const synced = new Map<string, boolean>();

@@ -69,17 +69,18 @@ t.test('a summary goes when its namespace has no grant, usage or waiting pod', a
 t.test('a long reason is cut, so that the summary can still be stored', async (t) => {
   const { queue, statusIn, after } = await setUp();
   const cost = [{ account: accountOf({ kind: 'Team', name: 't0' }, 'gpu'), amount: 1000n }];
-  const message = `waiting for other scheduling gates first: ${'example.com/gate, '.repeat(50_000)}`;
-  queue.waiting = [
-    { namespace: 't0', kind: 'Pod', name: 'p', pods: [{}], position: 1, cost, reason: { message } },
-  ];
+  const reason = { code: 'OtherGates', gates: Array(50_000).fill('example.com/gate') };
+  queue.waiting = [{ namespace: 't0', kind: 'Pod', name: 'p', pods: [{}], position: 1, cost, reason }];
   await after(10_000);
   t.equal(statusIn('t0').waiting[0].reason.length, 1024);
 });
 
 t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudget", async (t) => {
   const { queue, statusIn, after } = await setUp();
-  const message = 'protected by PodDisruptionBudget t1/secret.v2, PodDisruptionBudget t0/own';
+  const budgets = [
+    { namespace: 't1', name: 'secret.v2' },
+    { namespace: 't0', name: 'own' },
+  ];
   const cost = [{ account: accountOf({ kind: 'Team', name: 't0' }, 'gpu'), amount: 1000n }];
   queue.waiting = range(60).map((i) => ({
     namespace: 't0',
@@ -88,11 +89,12 @@ t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudg
     pods: [{}],
     position: i + 1,
     cost,
-    reason: { message },
+    reason: { code: 'BehindForQuota', obstacle: { code: 'DisruptionBudgets', budgets } },
   }));
   await after(10_000);
   const { waiting, waitingCount } = statusIn('t0');
-  const reason = "protected by another namespace's PodDisruptionBudget, PodDisruptionBudget t0/own";
+  const reason =
+    "waiting for room; the pods that borrow its room are protected by another namespace's PodDisruptionBudget, PodDisruptionBudget t0/own";
   t.strictSame(
     [waitingCount, waiting.length, waiting[0]],
     [60, 50, { kind: 'Job', name: 'j0', pods: 1, position: 1, amount: 1, reason }],
@@ -118,7 +120,7 @@ t.test("what waits shows in its user's queue too, for someone who reads only the
       pods: [{ demand: { user: 'ada' } }],
       position: 1,
       cost,
-      reason: { message: 'waiting' },
+      reason: { code: 'BehindForQuota' },
     },
   ];
   await after(10_000);

@@ -44,8 +44,8 @@ t.test(
     const { view, admissionDeps } = queue.cluster;
     const { steps } = planAtOnce(queueSnapshotOf(view, { workloads: await readWorkloads(admissionDeps) }));
     t.strictSame(
-      steps.map(({ name, type, reason }) => `${name} ${reason?.topic ?? type}`),
-      ['s0 limit', 's1 limit', 's2 crowded', 'other release', 'small release'],
+      steps.map(({ name, type, reason }) => `${name} ${reason?.code ?? type}`),
+      ['s0 ExceedsLimit', 's1 ExceedsLimit', 's2 TooManyPodsToCome', 'other release', 'small release'],
     );
   },
 );

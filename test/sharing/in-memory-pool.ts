@@ -2,6 +2,7 @@
 
 import { PODS } from '../../src/api/resource.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
+import { describeReason } from '../../src/queue/reason.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { queueWith } from '../queue/in-memory-queue.ts';
@@ -62,7 +63,8 @@ export function poolWith({
     /** Why a unit waits, as a fresh plan has it. */
     reasonOf(name) {
       const snapshot = queueSnapshotOf(queue.view, { mayEvict: queue.evictionRight.isGranted });
-      return planAtOnce(snapshot).steps.find((step) => step.name === name)?.reason?.message;
+      const { reason } = planAtOnce(snapshot).steps.find((step) => step.name === name) ?? {};
+      return reason && describeReason(reason);
     },
   };
 }

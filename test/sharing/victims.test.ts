@@ -1,9 +1,6 @@
 // Which pods a reclaim evicts.
 import t from 'tap';
-import { planAtOnce } from '../../src/queue/planner.ts';
-import { withToldObstacles } from '../../src/queue/sharing/obstacles.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { GPU, inGroup, nicProfile } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { disruptionBudget, preemptible, PREEMPTIBLE, runningOn, TEAM_THEN_POOL } from './builders.ts';
@@ -195,17 +192,15 @@ t.test('a firm group of the same name does not shield a loan that has a week to 
   t.strictSame(pool.claims(), [1], "the firm group's claim stays");
 });
 
-t.test("a fresh plan, as berth usage makes, learns of a stuck pod from the leader's Event", async (t) => {
+t.test('a pod is told that nothing is evicted for it while its team has a stuck pod', async (t) => {
   const pool = poolWith({ shares: [2, 0], pool: 2 });
   await pool.run(loans('b', 2));
   await pool.age();
   await pool.submit(firm('a', 'unplaceable'));
   await pool.after(61_000);
   await pool.submit(firm('a', 'again'));
-  const told = new Map([[pool.get('again').metadata.uid, pool.newEvents().at(-1).split('again: ')[1]]]);
-  const { steps } = planAtOnce(queueSnapshotOf(pool.view, { mayEvict: true }));
   t.match(
-    withToldObstacles(steps, told).find(({ name }) => name === 'again').reason.message,
-    /^waiting for room: .*; its team has a released pod that has had no node/,
+    pool.newEvents().at(-1),
+    /again: waiting for room: .*; its team has a released pod that has had no node/,
   );
 });

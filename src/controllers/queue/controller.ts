@@ -89,7 +89,7 @@ export class QueueController implements Controller {
     let next = planning.next();
     for (; !next.done; next = planning.next()) {
       const step = next.value;
-      if (step && (step.type !== 'wait' || step.reason.topic === 'refused')) attempted.add(step.key);
+      if (step && (step.type !== 'wait' || step.reason.code === 'ReleaseRefused')) attempted.add(step.key);
       if (step) this.#sharingMetrics.note(step);
       if (step?.type === 'wait') {
         waiting.push(step);

@@ -1,5 +1,6 @@
 import type { Consumer } from '../../api/fields.ts';
 import type { Clock } from '../../kube/clock.ts';
+import { obstacleOf } from '../../queue/reason.ts';
 import type { Step } from '../../queue/steps.ts';
 import type { Metrics } from '../../telemetry/metrics.ts';
 
@@ -21,7 +22,9 @@ export class SharingMetrics {
   note(step: Step): void {
     if (!('isEntitled' in step) || !step.isEntitled) return;
     this.#next.set(step.key, this.#since.get(step.key) ?? this.clock.monotonic());
-    if (step.type === 'wait') this.#blocking.push(...(step.reason.blockedBy ?? []));
+    const obstacle = step.type === 'wait' ? obstacleOf(step.reason) : undefined;
+    if (obstacle?.code === 'DisruptionBudgets')
+      this.#blocking.push(...obstacle.budgets.map(({ team }) => team));
   }
 
   /** Call this once a unit has its quota. */

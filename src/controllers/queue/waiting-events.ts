@@ -1,6 +1,7 @@
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
 import type { Clock } from '../../kube/clock.ts';
 import { groupRefOf } from '../../queue/groups.ts';
+import { causeOf, describeReason, isOftenBrief } from '../../queue/reason.ts';
 import type { Wait } from '../../queue/steps.ts';
 import type { Event, EventRecorder } from '../../telemetry/events.ts';
 
@@ -25,15 +26,21 @@ export class WaitingEvents {
   ) {}
 
   /** A group's Event goes on its oldest pod, and on its workload if it has one. */
-  note({ key, namespace, kind, pods: [pod], reason: { topic, message, isOftenBrief } }: Wait): void {
+  note({ key, namespace, kind, pods: [pod], reason }: Wait): void {
+    const topic = causeOf(reason);
     const now = this.clock.monotonic();
     const old = this.#units.get(key);
     const state = old?.topic === topic ? old : { topic, since: now, told: old?.told };
     this.#next.set(key, state);
-    if (!pod || state.told === topic || (isOftenBrief && now - state.since < BRIEF)) return;
+    if (!pod || state.told === topic || (isOftenBrief(reason) && now - state.since < BRIEF)) return;
     const record = (about: Event['about']) =>
       this.events.record(
-        { about: { ...about, namespace }, type: 'Normal', reason: 'QuotaQueued', message },
+        {
+          about: { ...about, namespace },
+          type: 'Normal',
+          reason: 'QuotaQueued',
+          message: describeReason(reason),
+        },
         topic,
       );
     if (!record({ ...typeMetaOf(PODS), name: pod.name, uid: pod.uid })) return;

@@ -6,6 +6,7 @@ import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '.
 import { canonicalJson } from '../../api/text.ts';
 import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { desiredGrants } from '../../controllers/generated-grants.ts';
+import { describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
@@ -15,9 +16,6 @@ import { PodDefaults } from './pod-defaults.ts';
 import { grantOffline, OfflineQueue } from './queue.ts';
 import { type Result, resultOf } from './result.ts';
 import { scaledWorkloads, unjudgedInDraClaim, unjudgedInObject, unjudgedInPod } from './unjudged.ts';
-
-/** The topics of the reasons for waiting that no amount of freed room would end. */
-const HOPELESS = ['limit', 'no nodes', 'failure'];
 
 /** One create, with the grant that followed it if it was a quota claim's. */
 interface Created {
@@ -96,9 +94,9 @@ export class CheckRun {
       const wait = first.refusal ? undefined : waits.get(uid);
       if (!wait) return result;
       const { position, reason } = wait;
-      const isSilent = HOPELESS.includes(reason.topic) && result.warnings.length === 0;
+      const isSilent = isHopeless(reason) && result.warnings.length === 0;
       const warnings = isSilent ? ['it would never start, whatever else ends'] : result.warnings;
-      return { ...result, verdict: 'queued', message: reason.message, position, warnings };
+      return { ...result, verdict: 'queued', message: describeReason(reason), position, warnings };
     });
   }
 

@@ -1,5 +1,5 @@
-import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import type { Pausable } from '../../api/pausable.ts';
+import type { NamespacedName } from '../../api/resource.ts';
 import { isShared, type Account } from '../../quota/account.ts';
 import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { accountsToKeep, type Allocated } from '../allocator.ts';
@@ -9,8 +9,8 @@ import { eligibleNames, type HeldNodes } from '../held-nodes.ts';
 import { waitingForNodes, type NodeNeed } from '../node-need.ts';
 import { eligibleNodes } from '../node-room.ts';
 import type { TrialOptions } from '../planned-room.ts';
-import type { Reason, Reclaim } from '../steps.ts';
-import { describeBudget } from './budgets.ts';
+import type { Obstacle, Reason, RoomReason } from '../reason.ts';
+import type { Reclaim } from '../steps.ts';
 import { isSelfInflicted } from './obstacles.ts';
 import type { Reclaimer } from './reclaimer.ts';
 import { isSameCost, roomsOnOneModel, shortfallOf, type Steered } from './steering-options.ts';
@@ -77,43 +77,29 @@ export class Lender {
     const borrowed = idle && (yield* this.#place(candidate, idle));
     if (borrowed && 'result' in borrowed) return borrowed;
 
-    let obstacle: Reason | undefined;
+    let obstacle: Obstacle | undefined;
     for (const way of ways) {
       const outcome = yield* this.reclaimer.reclaim(candidate, line.account.key, way);
       if (outcome.isUnderWay) return { result: outcome.reason, reclaim: outcome.step };
-      if (!obstacle?.blockedBy) obstacle = outcome.reason;
+      if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome.obstacle;
     }
-    const { topic, message } = yield* this.#keepFor(first, !isSelfInflicted(obstacle));
-    return {
-      result: {
-        ...obstacle,
-        topic: `${topic} ${obstacle?.topic ?? ''}`,
-        message: `${message}; ${obstacle?.message ?? ''}`,
-      },
-    };
+    return { result: { ...(yield* this.#keepFor(first, !isSelfInflicted(obstacle))), obstacle } };
   }
 
   /** A borrower that waits holds up only the later borrowers of its own team. */
   *serveBorrower(candidate: Candidate, line: TeamLine): Pausable<Allocated | Reason> {
     const budget = this.#blockingBudget(line);
-    if (budget) {
-      const message = `waiting to borrow: its team borrows no more while ${describeBudget(budget)} keeps it from returning what it has`;
-      return { topic: 'own budget', message };
-    }
+    if (budget) return { code: 'OwnDisruptionBudget', budget };
     const known = this.#waitingToBorrow.get(candidate.signature);
     if (known) return known;
     const result = yield* this.#lend(candidate, line);
-    if ('topic' in result) this.#waitingToBorrow.set(candidate.signature, result);
+    if ('code' in result) this.#waitingToBorrow.set(candidate.signature, result);
     return result;
   }
 
   *#lend(candidate: Candidate, line: TeamLine): Pausable<Allocated | Reason> {
     const { snapshot, allocator } = this.planning;
-    const { kind, name } = line.account.consumer;
-    const asBorrower = (reason: Reason): Reason => ({
-      ...reason,
-      message: `${reason.message}; it is beyond the share of ${kind} ${name}, so it gets only idle devices`,
-    });
+    const asBorrower = (reason: RoomReason): Reason => ({ ...reason, beyondShareOf: line.account.consumer });
     const after = allocator.room.trial({ isKept: ({ key }) => line.keptAccounts.has(key) });
     const fitted = yield* fitMembers(candidate.members, candidate.context, after);
     const [lacking] = fitted.lacking;
@@ -128,18 +114,14 @@ export class Lender {
     const inventory = snapshot.nodes?.inventory;
     const mayUse = (need: NodeNeed) => (inventory ? eligibleNames(need, inventory) : new Set<string>());
     if (needs[0] && [...line.keptNodes].some((node) => needs[0] && mayUse(needs[0]).has(node)))
-      return {
-        topic: 'behind',
-        message: 'waiting behind an earlier or higher-priority pod of its team for nodes',
-        isOftenBrief: true,
-      };
+      return { code: 'BehindForNodes' };
     const placed = yield* this.#place(candidate, { fitted, needs, after });
     if ('result' in placed) return placed.result;
     for (const node of mayUse(placed.unplaced)) line.keptNodes.add(node);
     return asBorrower(waitingForNodes(placed.unplaced, needs.length));
   }
 
-  #blockingBudget(line: TeamLine): DisruptionBudget | undefined {
+  #blockingBudget(line: TeamLine): NamespacedName | undefined {
     return this.reclaimer.obstacles.blockingBudgetOf(line.account);
   }
 
@@ -171,7 +153,7 @@ export class Lender {
   }
 
   /** Keeps what is free for an entitled unit that waits, and says what it lacks. No later unit can reclaim on a kept node. */
-  *#keepFor(way: Steered, keepsNodes: boolean): Pausable<Reason> {
+  *#keepFor(way: Steered, keepsNodes: boolean): Pausable<RoomReason> {
     const { allocator } = this.planning;
     const { fitted, needs } = way;
     const after = allocator.room.trial();
@@ -184,10 +166,7 @@ export class Lender {
     const nodes = needs.length > 0 ? yield* allocator.nodeRoom() : undefined;
     const { unplaced } = nodes ? yield* nodes.place(needs) : {};
     if (unplaced && keepsNodes) nodes?.keepFor(needs);
-    return (
-      shortage ??
-      (unplaced ? waitingForNodes(unplaced, needs.length) : { topic: 'behind', message: 'waiting for room' })
-    );
+    return shortage ?? (unplaced ? waitingForNodes(unplaced, needs.length) : { code: 'BehindForQuota' });
   }
 }
 

@@ -9,11 +9,12 @@ import { costIn } from '../fit-members.ts';
 import { groupRefOf } from '../groups.ts';
 import { nodeHoldOf, type HeldNodes } from '../held-nodes.ts';
 import { deviceCountOf, type NodeNeed } from '../node-need.ts';
-import type { Reason, Reclaim } from '../steps.ts';
+import type { Obstacle, Reason } from '../reason.ts';
+import type { Reclaim } from '../steps.ts';
 import { BINDING_TIME } from '../unbound-pods.ts';
 import { LoansOnNodes } from './loans-on-nodes.ts';
 import { evictionOf, loansOf, type Loan, type LoanInputs } from './loans.ts';
-import { obstacle, Obstacles } from './obstacles.ts';
+import { Obstacles } from './obstacles.ts';
 import { awaitsVictims, carriedOver, type ReclaimMemory } from './reclaim-memory.ts';
 import type { Steered } from './steering-options.ts';
 import { VictimSearch, type Want } from './victim-search.ts';
@@ -27,16 +28,10 @@ export interface ReclaimInputs extends LoanInputs {
 }
 
 /**
- * The unit waits in any case. `isUnderWay` is false if no room could be made. `reason` then says why, and is
- * appended to the message that says what the unit lacks.
+ * The unit waits in any case. `isUnderWay` is false if no room could be made.
  */
 type ReclaimResult =
-  { isUnderWay: true; reason: Reason; step?: Reclaim } | { isUnderWay: false; reason: Reason };
-
-const UNDER_WAY: Reason = {
-  topic: 'reclaiming',
-  message: 'waiting for preemptible pods to end, which are making room for it',
-};
+  { isUnderWay: true; reason: Reason; step?: Reclaim } | { isUnderWay: false; obstacle: Obstacle };
 
 const reclaimKeyOf = (unit: string): string => `reclaim/${unit}`;
 
@@ -84,7 +79,7 @@ export class Reclaimer {
     if (!earlier && searches >= SEARCHES_PER_TEAM)
       return {
         isUnderWay: false,
-        reason: obstacle('turn', "its team's earlier pods take back their room first"),
+        obstacle: { code: 'AwaitsTurn' },
       };
     if (!earlier) this.#searches.set(team, searches + 1);
 
@@ -105,15 +100,14 @@ export class Reclaimer {
       return this.#begin(candidate, search, want.needs, nodes);
     }
     search.undo();
-    if (isAwaiting)
-      return { isUnderWay: false, reason: obstacle(UNDER_WAY.topic, 'it is taking back borrowed room') };
-    const reason =
+    if (isAwaiting) return { isUnderWay: false, obstacle: { code: 'AwaitsVictims' } };
+    const obstacle =
       forbidden ??
       (yield* this.obstacles.diagnose(
         (waivers) => new VictimSearch({ ...claimant, waivers }, want, victimSet, nodes),
         victimSet,
       ));
-    const failure: ReclaimResult = { isUnderWay: false, reason };
+    const failure: ReclaimResult = { isUnderWay: false, obstacle };
     if (!this.#state.barred.has(key)) this.#failures.set(failureKey, failure);
     return failure;
   }
@@ -143,7 +137,7 @@ export class Reclaimer {
       claimant: {
         pools: new Set(shared.flatMap((account) => account.shared?.pool ?? [])),
         ownUse: new Map(teams.map((team) => [team.key, after.use(team).total])),
-        mayEvict: snapshot.mayEvict,
+        mayEvict: snapshot.mayEvict === true,
       },
       want: { overdrafts, needs },
     };
@@ -181,7 +175,7 @@ export class Reclaimer {
     if (victims.length === 0 || !claimant)
       return {
         isUnderWay: true,
-        reason: { topic: 'behind', message: 'waiting for room that is being freed', isOftenBrief: true },
+        reason: { code: 'RoomBeingFreed' },
       };
 
     const earlier = this.#state.claimants.get(key);
@@ -217,7 +211,11 @@ export class Reclaimer {
       claimant,
       victims: evictions,
     };
-    return { isUnderWay: true, reason: UNDER_WAY, step: evictions.length > 0 ? step : undefined };
+    return {
+      isUnderWay: true,
+      reason: { code: 'Reclaiming' },
+      step: evictions.length > 0 ? step : undefined,
+    };
   }
 
   #loans(): Pausable<Map<string, Loan>> {

@@ -1,0 +1,206 @@
+// Why a unit waits. A reason is plain JSON, so that it can be published, and this file has the only wording of it.
+import type { Consumer } from '../api/fields.ts';
+import { LABELS } from '../api/keys.ts';
+import { nameKey, type NamespacedName } from '../api/resource.ts';
+import { listSome } from '../api/text.ts';
+import { describeFigures, type ShortageFigures } from '../quota/shortage.ts';
+
+/** Why nothing is evicted for a unit that is entitled to room. */
+export type Obstacle =
+  | { code: 'NoVictims' | 'MinRunTime' | 'AwaitsVictims' | 'AwaitsTurn' | 'ReleaseWasRefused' }
+  | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
+  | { code: 'TeamHasStuckPod'; seconds: number }
+  | { code: 'DisruptionBudgets'; budgets: (NamespacedName & { team: Consumer })[] };
+
+/** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
+interface UnderSharing {
+  obstacle?: Obstacle;
+  beyondShareOf?: Consumer;
+}
+
+/** `devices` is what one of its pods needs of a node, such as `8 nvidia.com/gpu`. */
+export interface NodeShortage {
+  devices: string;
+  pods: number;
+}
+
+/** `group` is as in `Job train`. */
+export type Reason =
+  // Its group is not ready.
+  | { code: 'GroupBeingEvicted' | 'GroupClaimChanging' }
+  | { code: 'EarlierRunActive' | 'ReadingWorkload' | 'NoPodsWanted'; group: string }
+  | { code: 'GroupClaimNameTaken'; claim: string }
+  | { code: 'WorkloadUnreadable'; error: string }
+  | { code: 'GroupTooLarge'; group: string; size: number; limit: number }
+  | { code: 'MembersMissing'; present: number; size: number; hasSeveralTemplates: boolean }
+  | { code: 'MembersDisagree'; pod: string; terms: string; other: string; otherTerms: string }
+  | { code: 'MembersMixed'; pod: string; isPreemptible: boolean }
+  | { code: 'TooManyPodsToCome'; limit: number }
+  // It cannot be judged against the room, or could never fit.
+  | { code: 'AwaitsDraClaim'; template: string }
+  | { code: 'OtherGates'; gates: string[] }
+  | { code: 'NotSynced'; resourceType: string }
+  | { code: 'PolicyFailed' | 'ReleaseRefused'; error: string }
+  | { code: 'HoursSpent'; budget: string; periodStart: number }
+  | ({ code: 'ExceedsLimit' } & ShortageFigures)
+  | ({ code: 'NoNodeFits' } & NodeShortage)
+  // It waits for room.
+  | ({ code: 'LacksQuota'; alreadyHeld?: string } & ShortageFigures & UnderSharing)
+  | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
+  | ({ code: 'LacksNodes' } & NodeShortage & UnderSharing)
+  | { code: 'BehindForNodes' | 'NodesHeld' | 'Reclaiming' | 'RoomBeingFreed' }
+  | { code: 'OwnDisruptionBudget'; budget: NamespacedName };
+
+/** The reasons that can go on to say how things stand under `sharing`. */
+export type RoomReason = Extract<Reason, { code: 'LacksQuota' | 'BehindForQuota' | 'LacksNodes' }>;
+
+const describeBudget = (budget: NamespacedName, viewer = budget.namespace): string =>
+  viewer === budget.namespace
+    ? `PodDisruptionBudget ${nameKey(budget)}`
+    : "another namespace's PodDisruptionBudget";
+
+const describeNodeShortage = ({ devices, pods }: NodeShortage): string =>
+  pods > 1 ? `${pods} pods, one of which needs ${devices}` : devices;
+
+function describeObstacle(obstacle: Obstacle, viewer?: string): string {
+  switch (obstacle.code) {
+    case 'NoVictims':
+      return 'evicting what other teams have borrowed would not make enough room';
+    case 'MinRunTime':
+      return 'the pods that borrow its room are evicted once they have had their minRunTime';
+    case 'AwaitsVictims':
+      return 'it is taking back borrowed room';
+    case 'AwaitsTurn':
+      return "its team's earlier pods take back their room first";
+    case 'ReleaseWasRefused':
+      return 'room was made for it once, and its release was refused, so nothing more is evicted for it within the hour';
+    case 'CheckingRight':
+      return 'Berth is finding out whether it may evict';
+    case 'MayNotEvict':
+      return 'Berth may not evict, so it cannot take back what was lent';
+    case 'DisruptionBudgetsUnread':
+      return 'Berth evicts nothing until it can read PodDisruptionBudgets';
+    case 'TeamHasStuckPod':
+      return `its team has a released pod that has had no node for ${obstacle.seconds} s, so nothing is evicted for it; bind or delete that pod`;
+    case 'DisruptionBudgets': {
+      const names = new Set(obstacle.budgets.map((budget) => describeBudget(budget, viewer)));
+      return `the pods that borrow its room are protected by ${listSome([...names])}`;
+    }
+  }
+}
+
+function headlineOf(reason: Reason, viewer?: string): string {
+  switch (reason.code) {
+    case 'GroupBeingEvicted':
+      return 'waiting for the rest of its group to be evicted';
+    case 'GroupClaimChanging':
+      return "waiting for its group's claim to be written";
+    case 'EarlierRunActive':
+      return `waiting for the pods of an earlier ${reason.group} to end`;
+    case 'ReadingWorkload':
+      return `waiting to read ${reason.group}`;
+    case 'NoPodsWanted':
+      return `${reason.group} wants no pods now`;
+    case 'GroupClaimNameTaken':
+      return `the quota claim ${reason.claim} has the name that this group's needs; delete it`;
+    case 'WorkloadUnreadable':
+    case 'PolicyFailed':
+      return reason.error;
+    case 'GroupTooLarge':
+      return `${reason.group} has ${reason.size} pods, and a group may have at most ${reason.limit}`;
+    case 'MembersMissing':
+      return `waiting for the rest of its pods: ${reason.present} of ${reason.size} exist${reason.hasSeveralTemplates ? `; each pod template that uses devices needs ${LABELS.together}` : ''}`;
+    case 'MembersDisagree':
+      return `the pods of this group disagree on their terms: ${reason.pod} has ${reason.terms}, and ${reason.other} has ${reason.otherTerms}; create the wrong ones again`;
+    case 'MembersMixed':
+      return `the pods of this group disagree on their terms: ${reason.pod} is ${reason.isPreemptible ? 'preemptible, and others are firm' : 'firm, and others are preemptible'}; create the wrong ones again`;
+    case 'TooManyPodsToCome':
+      return `waiting behind other groups of this namespace: Berth plans for at most ${reason.limit} of its pods that do not exist yet`;
+    case 'AwaitsDraClaim':
+      return `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${reason.template}, which it cannot do unless that exists`;
+    case 'OtherGates':
+      return `waiting for other scheduling gates first: ${reason.gates.join(', ')}`;
+    case 'NotSynced':
+      return `waiting for Berth to catch up with the usage of ${reason.resourceType}`;
+    case 'ReleaseRefused':
+      return `its release was refused, and will be tried again: ${reason.error}`;
+    case 'HoursSpent':
+      return `waiting for hours: ${reason.budget}`;
+    case 'ExceedsLimit':
+      return `needs more than its limit, and holds up no other pod: ${describeFigures(reason)}`;
+    case 'NoNodeFits':
+      return `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNodeShortage(reason)})`;
+    case 'LacksQuota':
+      return `waiting for room: ${describeFigures(reason)}${reason.alreadyHeld ? `; its other ${reason.alreadyHeld} is already held for it` : ''}`;
+    case 'BehindForQuota':
+      return reason.account === undefined
+        ? 'waiting for room'
+        : `waiting behind ${reason.isPool ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${reason.account}`;
+    case 'LacksNodes':
+      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
+    case 'BehindForNodes':
+      return 'waiting behind an earlier or higher-priority pod of its team for nodes';
+    case 'NodesHeld':
+      return 'waiting for another pod to be bound to the nodes that evictions have freed for it';
+    case 'Reclaiming':
+      return 'waiting for preemptible pods to end, which are making room for it';
+    case 'RoomBeingFreed':
+      return 'waiting for room that is being freed';
+    case 'OwnDisruptionBudget':
+      return `waiting to borrow: its team borrows no more while ${describeBudget(reason.budget, viewer)} keeps it from returning what it has`;
+  }
+}
+
+export const obstacleOf = (reason: Reason): Obstacle | undefined =>
+  'obstacle' in reason ? reason.obstacle : undefined;
+
+/** With `viewer`, a namespace, it names no object of any other. */
+export function describeReason(reason: Reason, viewer?: string): string {
+  const obstacle = obstacleOf(reason);
+  const team = 'beyondShareOf' in reason ? reason.beyondShareOf : undefined;
+  return [
+    headlineOf(reason, viewer),
+    ...(obstacle ? [describeObstacle(obstacle, viewer)] : []),
+    ...(team ? [`it is beyond the share of ${team.kind} ${team.name}, so it gets only idle devices`] : []),
+  ].join('; ');
+}
+
+/** Changes when the cause does, and not when only its figures do. */
+export function causeOf(reason: Reason): string {
+  const subject =
+    reason.code === 'LacksQuota'
+      ? [reason.consumer.kind, reason.consumer.name, reason.resourceType]
+      : reason.code === 'MembersMissing'
+        ? reason.present
+        : reason.code === 'AwaitsDraClaim'
+          ? reason.template
+          : reason.code === 'HoursSpent' && reason.periodStart;
+  return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code]);
+}
+
+const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
+  'GroupBeingEvicted',
+  'GroupClaimChanging',
+  'EarlierRunActive',
+  'ReadingWorkload',
+  'NoPodsWanted',
+  'WorkloadUnreadable',
+  'MembersMissing',
+  'AwaitsDraClaim',
+  'NotSynced',
+  // Each time that room for one pod appears, these are true for a moment of all those behind it.
+  'BehindForQuota',
+  'BehindForNodes',
+  'NodesHeld',
+  'RoomBeingFreed',
+  // These are true for a moment when a leader starts.
+  'CheckingRight',
+  'DisruptionBudgetsUnread',
+]);
+
+/** Whether a cause usually passes in a moment, as when a Job is still making its pods. It gets an Event only if it lasts. */
+export const isOftenBrief = (reason: Reason): boolean => OFTEN_BRIEF.has((obstacleOf(reason) ?? reason).code);
+
+/** Whether no amount of freed room would end the wait. */
+export const isHopeless = ({ code }: Reason): boolean =>
+  code === 'ExceedsLimit' || code === 'NoNodeFits' || code === 'PolicyFailed';
