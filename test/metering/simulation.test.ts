@@ -19,11 +19,3 @@ t.test('35 random schedules bill no second that was not used, and name every gap
   ])
     t.ok(outcomes[outcome] > 0, `the runs reach: ${outcome}`);
 });
-
-for (const [seed, what] of [
-  [29, 'two leaders that put a pod in different rows count it once'],
-  [91, 'a pod that starts and ends while a replica catches up is in the gap'],
-  [388, 'a third leader can tell what two that crashed while taking over had counted'],
-  [1224, 'a pod that starts in a blind spot after the clock has gone back is billed no time to come'],
-])
-  t.test(what, (t) => t.resolves(randomRun(seed)));

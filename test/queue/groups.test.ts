@@ -67,6 +67,22 @@ t.test('a claim that is still being shrunk prepays no pod of a group that restar
   t.strictSame([queue.claims(), queue.waiting()], [[], ['again']]);
 });
 
+t.test('a claim that is stored after its pods have gone does not start their replacement', async (t) => {
+  const queue = queueWith(...teamWith(2));
+  const { client, clock, cluster, get } = queue;
+  await queue.add(...members('g', 2));
+  const { create } = client;
+  client.create = (...args) =>
+    new Promise((resolve) => clock.after(1000, resolve)).then(() => create(...args));
+  await queue.planOnce();
+  for (const name of ['g0', 'g1']) cluster.remove(get(name));
+  await queue.add(member('g', 2, 'again'));
+  await clock.advance(1000);
+  t.strictSame(queue.claims(), [2], 'the claim is newer than the replacement');
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[], ['again']]);
+});
+
 t.test('a member that is released and fails between two plans keeps its room', async (t) => {
   const queue = queueWith(...teamWith(2));
   await queue.add(...members('g', 2), single('rival'));

@@ -5,8 +5,9 @@ import { PlannedRoom } from '../../src/queue/planned-room.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { Tally } from '../../src/quota/tally.ts';
 import { inGroup } from '../builders.ts';
+import { apiError } from '../in-memory-leader.ts';
+import { preemptible, runningOn } from './builders.ts';
 import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
-import { randomRun } from './random-run.ts';
 
 t.test(
   'a group that restarts while an evicted pod is still ending has a minRunTime of its own',
@@ -61,12 +62,66 @@ t.test("the hold of a failed release does not make a pod entitled beyond its tea
   );
 });
 
-t.test('a loan that is bound just as it was to be evicted for having no node gets its minRunTime', (t) =>
-  t.resolves(Promise.all([5970, 183].map(randomRun))),
-);
+/** Calls `act` just before the first write with this line. */
+function justBefore({ client }, line, act) {
+  client.fault = (sent) => {
+    if (sent !== line) return;
+    client.fault = () => undefined;
+    act();
+  };
+}
 
-t.test('a leader that wakes from a pause does not evict by its old plan', (t) => t.resolves(randomRun(9808)));
+for (const [when, loan, line] of [
+  [
+    'the dry run of its group',
+    loans('b', 2, { metadata: inGroup('g', 2) }),
+    'create pods/eviction b0 (dry run)',
+  ],
+  ['its eviction', [preemptible('b', 'b0', { gpus: 2 })], 'create pods/eviction b0'],
+])
+  t.test(`a loan that had no node, and is bound just before ${when}, gets its minRunTime`, async (t) => {
+    const pool = poolWith({ shares: [2, 0], pool: 2 });
+    await pool.submit(...loan);
+    await pool.age();
+    justBefore(pool, line, () => {
+      for (const one of loan) pool.cluster.store(runningOn(pool.stored(one), 'n', pool.clock.now()));
+    });
+    await pool.submit(firm('a', 'owner', 2));
+    await pool.after(50_000);
+    t.strictSame([loan.every(pool.stored), pool.waiting()], [true, ['owner']]);
+    await pool.after(11_000);
+    t.strictSame([loan.some(pool.stored), pool.waiting()], [false, []]);
+  });
 
-t.test('a claim that has outlasted its pods does not put its team above its share', (t) =>
-  t.resolves(randomRun(9929)),
-);
+t.test('a leader that wakes from a pause does not evict by its old plan', async (t) => {
+  const pool = poolWith({ shares: [1, 1], pool: 2 });
+  const { client, clock, cluster, view } = pool;
+  const [older, newer] = loans('b', 2);
+  for (const one of [older, newer]) await pool.run([one]);
+  await pool.age();
+  const { get } = client;
+  client.get = async (...args) => {
+    const answer = await get(...args);
+    await new Promise((resolve) => clock.after(20_000, resolve));
+    // Another leader has taken team b down to its share meanwhile.
+    cluster.remove(pool.stored(older));
+    view.kinds.get('Pod').bookmark(0n);
+    client.get = get;
+    return answer;
+  };
+  t.strictSame(await pool.submit(firm('a', 'owner')), { evicted: [], released: ['owner'] });
+});
+
+t.test('a claim that has outlasted its pods does not put its team above its share', async (t) => {
+  const pool = poolWith({ shares: [2, 2], pool: 4 });
+  const group = loans('b', 2, { metadata: inGroup('g', 2) }, 'g');
+  await pool.run(group);
+  await pool.run(loans('b', 2));
+  await pool.age();
+  pool.client.fault = (line) => line.startsWith('delete resourceclaims') && apiError(500);
+  for (const one of group) pool.cluster.remove(pool.stored(one));
+  await pool.settle();
+  t.strictSame([await pool.submit(firm('a', 'owner', 2)), pool.claims()], [NOTHING, [2]]);
+  pool.client.fault = () => undefined;
+  t.strictSame(await pool.outcomeAfter(5000), { evicted: [], released: ['owner'] });
+});
