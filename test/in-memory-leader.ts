@@ -52,7 +52,8 @@ export function manualClock() {
   };
 }
 
-function merged(object, patch) {
+/** Applies a JSON merge patch. */
+export function merged(object, patch) {
   if (!isObject(patch)) return patch;
   const changes = Object.entries(patch).map(([key, value]) => [key, merged(object?.[key], value)]);
   const entries = Object.entries({ ...object, ...Object.fromEntries(changes) });

@@ -2,6 +2,7 @@
 import { setImmediate as flush } from 'node:timers/promises';
 import { admit } from '../../src/admission/admit.ts';
 import { BUCKETS } from '../../src/api/allowance-bucket.ts';
+import { getOrCreate } from '../../src/api/collections.ts';
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { larger } from '../../src/api/quantity.ts';
 import { versionOf } from '../../src/api/resource-version.ts';
@@ -46,6 +47,8 @@ export class Simulation {
   afterBucketWrite = () => {};
   sizing = ampleRoomOnly;
   kinds = KINDS;
+  /** What `all` has given for each kind since its last change. */
+  readonly #lists = new Map();
   #timers = [];
   #ids = 0;
 
@@ -80,7 +83,12 @@ export class Simulation {
   }
 
   get = (object) => this.objects.get(objectKey(refOf(object)));
-  all = (kind) => [...this.objects].filter(([key]) => key.startsWith(`${kind}/`)).map(([, object]) => object);
+  all = (kind) =>
+    getOrCreate(this.#lists, kind, () =>
+      Object.freeze(
+        [...this.objects].filter(([key]) => key.startsWith(`${kind}/`)).map(([, object]) => object),
+      ),
+    );
 
   /** Stores or deletes with no admission. */
   write(object, deleted = false) {
@@ -100,6 +108,7 @@ export class Simulation {
     };
     if (deleted) this.objects.delete(objectKey(ref));
     else this.objects.set(objectKey(ref), stored);
+    this.#lists.delete(ref.kind);
     this.history.push({ kind: ref.kind, key: objectKey(ref), object: stored, deleted });
     for (const replica of this.replicas) replica.notify(ref.kind);
     if (ref.kind === BUCKETS.key) this.afterBucketWrite(stored);

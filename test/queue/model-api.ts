@@ -2,9 +2,9 @@
 import jsonPatch from 'fast-json-patch';
 import { admit } from '../../src/admission/admit.ts';
 import { Patch } from '../../src/api/patch.ts';
-import { kindKey, objectKey, typeMetaOf } from '../../src/api/resource.ts';
+import { DRA_CLAIM, kindKey, objectKey, POD, typeMetaOf } from '../../src/api/resource.ts';
 import { BERTH_USER } from '../cluster.ts';
-import { apiError } from '../in-memory-leader.ts';
+import { apiError, merged } from '../in-memory-leader.ts';
 import { Simulation, WRITE_DEADLINE } from '../ledger/simulation.ts';
 
 const WEBHOOK_TIMEOUT = 10_000;
@@ -37,11 +37,11 @@ export class ModelApi extends Simulation {
     });
   }
 
-  /** A create or an update, from its arrival to its answer. Only a tenant's new pod is mutated. */
+  /** A create or an update, from its arrival to its answer. Only a new pod or DRA claim is mutated. */
   async submit(given, options = {}) {
     const deadline = this.time + WRITE_DEADLINE;
     let review = this.review(given, options);
-    if (given.kind === 'Pod' && !options.update) {
+    if ([POD, DRA_CLAIM].includes(review.key) && !options.update) {
       const { patch = [] } = (await this.#webhook('mutate', review)) ?? {};
       review = { ...review, object: Patch.replay(review.object, patch) };
     }
@@ -110,14 +110,12 @@ export class ModelApi extends Simulation {
             : { ...old, metadata: { ...old.metadata, ...metadata }, spec };
           return submit(object, { update: true, subResource: subresource });
         }),
-      patch: (resource, target, operations, { query } = {}) =>
+      patch: (resource, target, patch, { query } = {}) =>
         call(() => {
-          const object = jsonPatch.applyPatch(
-            existing(resource, target),
-            operations,
-            false,
-            false,
-          ).newDocument;
+          const old = existing(resource, target);
+          const object = Array.isArray(patch)
+            ? jsonPatch.applyPatch(old, patch, false, false).newDocument
+            : merged(old, patch);
           existing(resource, target, object.metadata);
           if (object.spec.schedulingGates?.length === 0) delete object.spec.schedulingGates;
           return submit(object, { update: true, dryRun: query?.dryRun !== undefined });

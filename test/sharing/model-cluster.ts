@@ -1,13 +1,16 @@
 import { DISRUPTION_BUDGET } from '../../src/api/resource.ts';
-import { GPU, inGroup, pod } from '../builders.ts';
+import { draTemplate, gpus, inGroup, IS_A100, IS_H100, ON_A100, ON_H100, pod } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
-import { isGated, isLive, sum, targetOf } from '../queue/true-usage.ts';
-import { PREEMPTIBLE, runningOn } from './builders.ts';
+import { claimFor } from '../locality/generated-claims.ts';
+import { asUser } from '../metering/builders.ts';
+import { isLive, targetOf } from '../queue/true-usage.ts';
+import { PREEMPTIBLE } from './builders.ts';
+import { DRA_CLAIM, draClaimOf, ownerUidOf } from './true-holdings.ts';
 
-// What a sharing simulation needs of Kubernetes beyond the API server: workloads, a scheduler, kubelets and the Eviction API.
+// The controllers of a sharing simulation: of workloads, DRA claims and PodDisruptionBudgets, with kubelets and the Eviction API.
 
-export const gpusOf = ({ spec }) => Number(spec.containers[0].resources.requests[GPU]);
-export const isReleased = (one) => isLive(one) && !isGated(one);
+const ON_MODEL = { h100: ON_H100, a100: ON_A100 };
+const IS_MODEL = { h100: IS_H100, a100: IS_A100 };
 
 /** Keeps a number of pods in being, and replaces each as soon as it starts to end. More than one are a group. */
 export class ModelWorkload {
@@ -19,13 +22,19 @@ export class ModelWorkload {
     readonly sim,
     readonly team,
     readonly name,
-    readonly options: { size; gpus; isPreemptible; priority; isProtected },
+    /** `model` is the only one that it will take, if any. With `isDra`, each pod gets its GPUs from a template. */
+    readonly options: { size; gpus; model; isDra; user; isPreemptible; priority; isProtected },
   ) {
+    if (options.isDra) sim.write(draTemplate(team, name, this.draRequests));
     this.reconcile();
   }
 
   get pods() {
     return this.sim.all('Pod').filter((one) => targetOf(one) === this.name);
+  }
+
+  get draRequests() {
+    return [gpus(this.options.gpus, { selector: IS_MODEL[this.options.model] })];
   }
 
   get isSettled() {
@@ -46,7 +55,7 @@ export class ModelWorkload {
 
   async #make() {
     const { sim, name } = this;
-    const { size, gpus, isPreemptible, priority, isProtected } = this.options;
+    const { size, model, isDra, user, isPreemptible, priority, isProtected } = this.options;
     const declared = size > 1 ? inGroup(name, size) : {};
     const labels = {
       ...declared.labels,
@@ -55,10 +64,10 @@ export class ModelWorkload {
       protected: String(isProtected),
     };
     const spec = {
-      gpus,
+      ...(isDra ? { templates: [name] } : { gpus: this.options.gpus, ...ON_MODEL[model] }),
       priority,
       terminationGracePeriodSeconds: 604_800,
-      metadata: { ...declared, labels },
+      metadata: { labels, annotations: { ...declared.annotations, ...(user && asUser(user).annotations) } },
     };
     const error = await sim.submit(pod(this.team, `${name}-${this.#made++}`, spec)).then(
       () => undefined,
@@ -70,26 +79,44 @@ export class ModelWorkload {
   }
 }
 
-/** Binds each released pod to the emptiest node that has room, as the stock scheduler tends to. */
-export function schedule({ sim, nodes, nodeSize }) {
-  for (const one of sim.all('Pod').filter((candidate) => isReleased(candidate) && !candidate.spec.nodeName)) {
-    const usedOn = (node) =>
-      sum(
-        sim.all('Pod').filter(({ spec }) => spec.nodeName === node),
-        gpusOf,
-      );
-    const [node] = nodes.toSorted((a, b) => usedOn(a) - usedOn(b));
-    if (usedOn(node) + gpusOf(one) <= nodeSize) sim.write(runningOn(one, node, sim.time - (sim.time % 1000)));
+async function makeDraClaim(world, owner) {
+  const { sim, workloads, busyWith } = world;
+  const { name, draRequests } = workloads.find((workload) => workload.name === targetOf(owner));
+  const claim = claimFor(owner, name, draRequests);
+  claim.metadata.labels = { 'example.com/of': name };
+  busyWith.add(owner.metadata.uid);
+  try {
+    await sim.submit(claim);
+    const current = sim.get(owner);
+    const resourceClaimStatuses = [{ name, resourceClaimName: claim.metadata.name }];
+    if (current) sim.write({ ...current, status: { resourceClaimStatuses } });
+  } catch (error) {
+    if (error.code === undefined) world.fail(error.stack);
+    await sim.wait(2000);
   }
+  busyWith.delete(owner.metadata.uid);
+  syncDraClaims(world);
+}
+
+/** Makes each pod's DRA claim, even while the pod has a gate, and deletes it once the pod has gone. */
+export function syncDraClaims(world) {
+  const { sim, busyWith } = world;
+  for (const claim of sim.all(DRA_CLAIM))
+    if (!sim.all('Pod').some(({ metadata }) => metadata.uid === ownerUidOf(claim))) sim.remove(claim);
+  for (const one of sim.all('Pod').filter(isLive))
+    if (one.spec.resourceClaims && !draClaimOf(sim, one) && !busyWith.has(one.metadata.uid))
+      void makeDraClaim(world, one);
 }
 
 const isCovered = (one, budget) =>
   one.metadata.namespace === budget.metadata.namespace && one.metadata.labels.protected === 'true';
 
-/** A budget allows a fixed number of its pods to be ending at once. */
+/** A budget allows a fixed number of its pods to be ending at once. As in Kubernetes, a Pending pod takes none of that. */
 export function syncBudgets({ sim, maxEnding }) {
   for (const budget of sim.all(DISRUPTION_BUDGET)) {
-    const ending = sim.all('Pod').filter((one) => isCovered(one, budget) && !isLive(one)).length;
+    const ending = sim
+      .all('Pod')
+      .filter((one) => isCovered(one, budget) && one.spec.nodeName && !isLive(one)).length;
     const disruptionsAllowed = Math.max(0, maxEnding - ending);
     if (disruptionsAllowed !== budget.status.disruptionsAllowed)
       sim.write({ ...budget, status: { ...budget.status, disruptionsAllowed } });

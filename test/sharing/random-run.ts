@@ -1,82 +1,27 @@
-import { DISRUPTION_BUDGETS } from '../../src/api/resource.ts';
-import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { GPU, grant, namespace, plainProfile } from '../builders.ts';
 import { faultActions } from '../queue/actions.ts';
-import { Leadership } from '../queue/leadership.ts';
-import { ModelApi } from '../queue/model-api.ts';
-import { isGranted, isLive, sum, targetOf } from '../queue/true-usage.ts';
-import { disruptionBudget, poolGrant, sharingSpec } from './builders.ts';
-import { evict, isReleased, ModelWorkload, schedule, syncBudgets } from './model-cluster.ts';
+import { isGranted, isGroupClaim, isLive, targetOf } from '../queue/true-usage.ts';
+import { evict, ModelWorkload, syncBudgets, syncDraClaims } from './model-cluster.ts';
+import { schedule, unboundPods } from './model-scheduler.ts';
+import { notable } from './notable.ts';
 import {
   canEverRun,
   entitledAndWaiting,
   evictedInPart,
-  holdingsOf,
   limitsPassed,
-  MIN_RUN_TIME,
   noteEntitled,
   roomNotKept,
   wronglyEvicted,
 } from './promises.ts';
+import { H100S, holdingsOf, isReleased, MODELS, mostOf } from './true-holdings.ts';
+import { TEAMS, worldOf } from './world.ts';
 
 // One seeded run of three teams that borrow from each other, with the real queue and faults. It throws if a promise is broken.
 
-const TEAMS = ['a', 'b', 'c'];
-const POOL = 8;
 const STEPS = 10;
 /** No eviction for this long means that they have stopped: it is longer than a minRunTime, a grace and a resync. */
 const QUIET = 14_000;
 /** The longest pause or stall, a late write, the expiry of its hold, a backoff, and the wait for a stuck victim. */
 const TIME_TO_REST = 400_000;
-
-function worldOf(seed) {
-  const sim = new ModelApi(seed);
-  const { pick } = sim;
-  const [hasFaults, isFixed] = [seed % 4 === 0, pick([true, false])];
-  const amounts = pick([
-    [4, 2, 2],
-    [4, 4, 0],
-    [3, 3, 2],
-    [4, 4, 4],
-  ]);
-  const shares = Object.fromEntries(TEAMS.map((team, i) => [team, amounts[i]]));
-  const [cap, maxEnding] = [pick([6, 8]), pick([undefined, undefined, 0, 1])];
-  const [nodes, nodeSize] = isFixed ? [['n0', 'n1'], POOL / 2] : [['n0'], 4 * POOL];
-  const spec = { nodePool: isFixed ? 'Fixed' : undefined, whenExhausted: pick(['Queue', 'Queue', 'Deny']) };
-  const objects = [
-    plainProfile(sharingSpec({ minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: '3s' }, spec)),
-    poolGrant({ gpu: POOL }),
-    ...TEAMS.flatMap((team) => [namespace(team), grant(team, { gpu: shares[team], 'gpu/preemptible': cap })]),
-    ...nodes.map((name) => simulatedNode(name, {}, { [GPU]: nodeSize })),
-    ...(maxEnding === undefined
-      ? []
-      : TEAMS.map((team) => disruptionBudget(team, 'keep', { protected: 'true' }, { allowed: maxEnding }))),
-  ];
-  for (const object of objects) sim.write(object);
-  sim.kinds = [...sim.kinds, DISRUPTION_BUDGETS];
-  let failure;
-  const fail = (problem) => (failure ??= new Error(`${problem}, at ${Math.round(sim.time)} ms`));
-  const run = async (duration) => {
-    await sim.run(duration, () => failure);
-    if (failure) throw failure;
-  };
-  return {
-    ...{ sim, hasFaults, shares, cap, pool: POOL, nodes, nodeSize, maxEnding, fail, run },
-    leadership: new Leadership(sim, hasFaults ? 2 : 1, fail),
-    honoursEveryShare: !isFixed && maxEnding === undefined && sum(amounts, Number) <= POOL,
-    /** How far behind the leader's decision may be when it is carried out. */
-    lag: hasFaults ? 110_000 : 5000,
-    workloads: [],
-    stops: [],
-    /** The uids of the pods that Berth has decided to evict, with the rest of their groups. */
-    doomed: new Set(),
-    /** By workload. It stays empty in a run with faults, where a leader's view may be of any age. */
-    entitledSince: new Map(),
-    lastEvictedAt: 0,
-    victimsEndAt: 0,
-    onceEntitled: new Set(),
-  };
-}
 
 function follow(world) {
   const { sim, workloads, doomed, fail } = world;
@@ -90,6 +35,8 @@ function follow(world) {
       [...wronglyEvicted(world, victim)].forEach(fail);
     for (const { metadata } of released) doomed.add(metadata.uid);
     sim.outcomes.push(released.length > 1 ? 'group evicted' : 'pod evicted');
+    sim.outcomes.push(`evicted under nodePool ${world.nodePool ?? 'unset'}`);
+    if (victim.options.isDra) sim.outcomes.push('evicted with its DRA claim');
   };
   sim.evict = (one, options) => {
     const victim = workloadOf(one);
@@ -112,16 +59,32 @@ function follow(world) {
     const taker = workloadOf(written);
     // A group gets its room with its claim.
     const hasRoom =
-      written.kind === 'Pod' ? taker.options.size === 1 && isReleased(written) : isGranted(written);
+      written.kind === 'Pod'
+        ? taker.options.size === 1 && isReleased(written)
+        : isGroupClaim(written) && isGranted(written);
     if (!hasRoom || served.has(written.metadata.uid)) return;
     served.add(written.metadata.uid);
     [...roomNotKept(world, held, taker)].forEach(fail);
+  };
+  let before = holdingsOf(world);
+  // Until a pod is bound, it holds H100s if it could get them.
+  const noteNarrowed = (workload, held) => {
+    const amount = world.hasModels ? before([workload], H100S) - held([workload], H100S) : 0;
+    if (
+      amount > 0 &&
+      !workload.isStopped &&
+      workload.pods.some((one) => isReleased(one) && !doomed.has(one.metadata.uid))
+    )
+      world.falls.push({ team: workload.team, at: sim.time, amounts: { [H100S]: amount } });
+    before = held;
   };
   let isDue = false;
   sim.afterWrite = (written) => {
     if (!['Pod', 'ResourceClaim'].includes(written.kind)) return;
     const held = holdingsOf(world);
     [...limitsPassed(world, held)].forEach(fail);
+    noteNarrowed(workloadOf(written), held);
+    sim.outcomes.push(...notable(world, held, written));
     if (isOrderly) checkRoomKept(written, held);
     if (written.status?.conditions?.[0].reason === 'Closed' && sim.get(written)) {
       doom(workloadOf(written));
@@ -133,6 +96,7 @@ function follow(world) {
     isDue = true;
     sim.after(sim.pick([5, 50, 300]), () => {
       isDue = false;
+      syncDraClaims(world);
       schedule(world);
       syncBudgets(world);
     });
@@ -145,7 +109,7 @@ async function settle(world, quiet, problems) {
   const began = sim.time;
   for (;;) {
     await run(2000);
-    const isBusy = sim.asked.size > 0 || workloads.some(({ isSettled }) => !isSettled);
+    const isBusy = sim.asked.size + world.busyWith.size > 0 || workloads.some(({ isSettled }) => !isSettled);
     const isEvicting = sim.time - Math.max(began, world.lastEvictedAt) < quiet;
     const [problem] = isEvicting ? ['evictions never stopped'] : isBusy ? ['writes never ended'] : problems();
     if (problem === undefined) return;
@@ -156,13 +120,15 @@ async function settle(world, quiet, problems) {
 /** Gives a word for each notable thing that happened. */
 export async function randomRun(seed) {
   const world = worldOf(seed);
-  const { sim, workloads, hasFaults, run } = world;
-  const { pick } = sim;
+  const { sim, random, pick, workloads, hasFaults, run } = world;
   follow(world);
   const add = (team, isPreemptible) => {
     const options = {
       size: pick([1, 1, 2]),
       gpus: pick([1, 1, 2]),
+      model: world.hasModels ? pick([undefined, undefined, ...MODELS]) : undefined,
+      isDra: world.hasDra && pick([true, false]),
+      user: pick([undefined, ...Object.keys(world.users)]),
       isPreemptible,
       priority: pick([0, 0, 10]),
       isProtected: pick([true, false, false]),
@@ -171,7 +137,8 @@ export async function randomRun(seed) {
   };
   const stop = (workload) => {
     if (!workload || workload.isStopped) return;
-    world.stops.push({ workload, at: sim.time });
+    const amounts = Object.fromEntries(world.types.map((type) => [type, mostOf(workload, type)]));
+    world.falls.push({ team: workload.team, at: sim.time, amounts });
     workload.stop();
   };
   const calm = { latency: sim.latency, lag: sim.lag, mishap: sim.mishap, lands: sim.lands };
@@ -180,14 +147,14 @@ export async function randomRun(seed) {
   for (let i = 0; i < 4; i++) add(borrower, true);
   await run(1500);
 
-  sim.latency = () => pick([1, 2, 5, 5, 50, 200]);
-  sim.lag = () => pick([1, 1, 10, 200, hasFaults ? 2500 : 600]);
+  sim.latency = () => sim.pick([1, 2, 5, 5, 50, 200]);
+  sim.lag = () => sim.pick([1, 1, 10, 200, hasFaults ? 2500 : 600]);
   if (hasFaults) {
-    sim.mishap = () => (sim.random() < 0.02 ? pick(['lost request', 'lost reply', 'late']) : undefined);
-    sim.lands = () => (sim.random() < 0.05 ? pick([300, 5000, Infinity]) : 1);
+    sim.mishap = () => (sim.random() < 0.02 ? sim.pick(['lost request', 'lost reply', 'late']) : undefined);
+    sim.lands = () => (sim.random() < 0.05 ? sim.pick([300, 5000, Infinity]) : 1);
   }
   for (let step = 0; step < STEPS; step++) {
-    const chance = sim.random();
+    const chance = random();
     if (hasFaults && chance > 0.88) pick(faultActions(world))();
     else if (chance < 0.2) stop(pick(workloads));
     else add(pick(TEAMS), chance < 0.6);
@@ -197,6 +164,9 @@ export async function randomRun(seed) {
   world.hasFaults = false;
   await settle(world, QUIET, () => [
     ...evictedInPart(world),
+    ...(world.nodePool === 'Fixed'
+      ? []
+      : unboundPods(world).map(({ metadata }) => `no node: ${metadata.name} has quota, and cannot run`)),
     ...(world.honoursEveryShare ? entitledAndWaiting(world) : []),
   ]);
 
