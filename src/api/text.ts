@@ -11,6 +11,12 @@ const sortKeys = (_: string, value: unknown): unknown =>
 /** JSON that is the same for equal values, whatever the order of their keys. */
 export const canonicalJson = (value: unknown): string => JSON.stringify(value ?? null, sortKeys);
 
+const plain = (_: string, value: unknown): unknown =>
+  typeof value === 'bigint' ? String(value) : value instanceof Map ? [...value] : value;
+
+/** JSON for comparing values, which may have bigints and Maps in them. */
+export const toSignature = (value: unknown): string => JSON.stringify(value, plain);
+
 export const digest = (value: unknown, length: number): string =>
   createHash('sha256').update(canonicalJson(value)).digest('hex').slice(0, length);
 

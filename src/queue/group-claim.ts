@@ -6,21 +6,20 @@ import { payerOf } from '../quota/account.ts';
 import { claimAccounts, type PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
-import type { Fitted } from './fit-members.ts';
+import type { Assignment } from './assignment.ts';
 import type { Group } from './groups.ts';
-import type { PlannedRoom } from './planned-room.ts';
+import type { DesiredGroupClaim } from './steps.ts';
 
 /**
- * The claim that gets a group its quota. `after` is the room with the group's pods taken. The claim covers whatever
+ * The claim that gets a group its quota. The claim covers whatever
  * the group will then hold that no reservation prepays, and is `undefined` if that is nothing.
  */
 export function desiredGroupClaim(
   group: Group,
-  { cost, members }: Pick<Fitted, 'cost' | 'members'>,
-  after: PlannedRoom,
+  { cost, members, after }: Assignment,
   context: PricingContext,
   live: Pick<QuotaReader, 'tally'>,
-) {
+): DesiredGroupClaim | undefined {
   const { key, ref, namespace, queued } = group;
   const payer = payerOf(queued[0]?.demand);
   const charges = [...new Set(cost.map(({ account }) => account.type))].flatMap((type) => {
@@ -52,7 +51,6 @@ export function desiredGroupClaim(
     spec: { requests: requestsFor(amounts), resourceRef: { apiGroup, kind, name: ref.name } },
   };
 }
-export type DesiredGroupClaim = NonNullable<ReturnType<typeof desiredGroupClaim>>;
 
 export const requestsFor = (amounts: Amounts): QuotaClaim['spec']['requests'] =>
   [...amounts]

@@ -4,7 +4,7 @@ import { objectKey } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
 import { targetOf } from '../quota/quota-claim-name.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import type { QueueSnapshot } from './snapshot.ts';
+import type { GroupReader } from './snapshot.ts';
 
 /** One run of a group, with its pods that have not ended and are not being deleted. */
 export interface Group {
@@ -24,14 +24,14 @@ const groupKeyOf = (pod: UsageEntry, ref: GroupRef): string =>
   objectKey({ ...ref, namespace: pod.namespace });
 
 /** The pods of one run of a group, in whatever phase. */
-export const podsOfRun = (snapshot: QueueSnapshot, key: string, instance: string | undefined): UsageEntry[] =>
+export const podsOfRun = (snapshot: GroupReader, key: string, instance: string | undefined): UsageEntry[] =>
   snapshot.membersOf(key).filter((pod) => groupRefOf(pod)?.instance === instance);
 
 export const controllersOf = (pods: readonly UsageEntry[]): Set<string> =>
   new Set(pods.flatMap(({ demand }) => demand.withTerms?.controllerUid ?? []));
 
 /** The pods that these members' controllers made before there was a group. Each stands in the place of a member. */
-export const ungroupedPodsOf = (members: readonly UsageEntry[], snapshot: QueueSnapshot): UsageEntry[] =>
+export const ungroupedPodsOf = (members: readonly UsageEntry[], snapshot: GroupReader): UsageEntry[] =>
   [...controllersOf(members)].flatMap((uid) => snapshot.ungroupedPodsOf(uid));
 
 export const isActive = (pod: UsageEntry): boolean => pod.demand.withTerms?.phase === 'active';
@@ -41,7 +41,7 @@ export class Groups {
   readonly claims = new Map<string, QuotaClaim>();
   readonly #found = new Map<string, Group>();
 
-  constructor(private readonly snapshot: QueueSnapshot) {
+  constructor(private readonly snapshot: GroupReader) {
     for (const claim of snapshot.groupClaims) {
       const target = targetOf(claim, snapshot.installation);
       if (target) this.claims.set(objectKey(target), claim);

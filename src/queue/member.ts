@@ -1,6 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
-import { digest } from '../api/text.ts';
+import { digest, toSignature } from '../api/text.ts';
 import { FieldError } from '../cel/fields.ts';
 import { payerOf } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
@@ -8,7 +8,7 @@ import { enforcingProfiles, type FitCandidate } from '../quota/fitting.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import type { QueueSnapshot, WorkloadPodSet } from './snapshot.ts';
+import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
 export interface MemberObject extends FitCandidate {
@@ -25,12 +25,6 @@ export interface Member {
   /** Equal for members that ask for the same, so that they can share their pricing. */
   signature: string;
 }
-
-const plain = (_: string, value: unknown): unknown =>
-  typeof value === 'bigint' ? String(value) : value instanceof Map ? [...value] : value;
-
-/** JSON for comparing values, which may have bigints and Maps in them. */
-export const toSignature = (value: unknown): string => JSON.stringify(value, plain);
 
 const SIGNATURES = new WeakMap<Demand, string>();
 
@@ -54,7 +48,7 @@ const memberWith = (objects: MemberObject[], deferredDraClaims: UsageEntry[], po
 });
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
-export function memberOf(pod: UsageEntry, snapshot: QueueSnapshot): Member {
+export function memberOf(pod: UsageEntry, snapshot: PodReader): Member {
   const keyOf = (entry: UsageEntry) => chargeKeyOf(entry, entry.demand.countsWith, snapshot.installation);
   const deferred = pod.demand.unbound
     ? snapshot.draClaimsOf(pod).filter(({ demand }) => demand.deferred)
@@ -115,11 +109,7 @@ export function missingPods(
 }
 
 /** The templates from which Kubernetes has yet to make a pod's DRA claims. Until it has, the pod's cost is unknown. */
-export function awaitedTemplates(
-  pod: UsageEntry,
-  snapshot: QueueSnapshot,
-  context: PricingContext,
-): string[] {
+export function awaitedTemplates(pod: UsageEntry, snapshot: PodReader, context: PricingContext): string[] {
   const { templates = [], podGroup } = pod.demand.queued ?? {};
   if (
     templates.length === 0 ||

@@ -1,15 +1,19 @@
-import { Allocator } from './allocator.ts';
-import { candidateOf, placeOf, stepOf, type Planning } from './candidate.ts';
-import type { GroupMemory } from './group-memory.ts';
-import { upkeepOf } from './group-upkeep.ts';
-import { Groups } from './groups.ts';
-import { HeldNodes } from './held-nodes.ts';
-import { evictionsOf } from './pending-limit.ts';
-import { SharingPlan } from './sharing/sharing-plan.ts';
-import { NO_MEMORY, type PlannerMemory, type QueueSnapshot } from './snapshot.ts';
+import { Capacity } from './capacity.ts';
+import { collect } from './collect.ts';
+import { Line } from './line.ts';
+import { firstFit, optionsFor } from './options.ts';
+import type { QueueSnapshot } from './snapshot.ts';
 import type { Step } from './steps.ts';
-import { unboundSince } from './unbound-pods.ts';
-import { unitsOf } from './units.ts';
+import { keepUp, type UpkeepMemory } from './upkeep.ts';
+import { NO_RECLAIMS, type ReclaimMemory } from './victims/memory.ts';
+import { Reclaimer } from './victims/reclaimer.ts';
+
+/** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
+export interface PlannerMemory extends UpkeepMemory {
+  reclaims: ReclaimMemory;
+}
+
+export const NO_MEMORY: PlannerMemory = { unboundSince: new Map(), groups: new Map(), reclaims: NO_RECLAIMS };
 
 /**
  * The queue's planner. It yields what to do, and why each other unit waits, and returns what the next plan must
@@ -20,62 +24,30 @@ export function* plan(
   snapshot: QueueSnapshot,
   memory: PlannerMemory,
 ): Generator<Step | undefined, PlannerMemory> {
-  const { inFlight } = snapshot.progress;
-  const groups = new Groups(snapshot);
-  const since = unboundSince(snapshot, memory.unboundSince);
-  const evictions = evictionsOf(snapshot, groups, since);
-  for (const eviction of evictions.values()) if (!inFlight.has(eviction.key)) yield eviction;
-
-  const sent = [...inFlight.values()];
-  for (const step of sent)
-    if (step.type === 'reclaim') for (const victim of step.victims) evictions.set(victim.key, victim);
-  const changing = new Set(sent.filter(({ type }) => type !== 'shrinkGroupClaim').map(({ key }) => key));
-  const remembered = new Map<string, GroupMemory>();
-  for (const [key, claim] of groups.claims) {
-    const { action, memory: next } = upkeepOf(key, claim, memory.groups.get(claim.metadata.uid), snapshot);
-    if (next) remembered.set(claim.metadata.uid, next);
-    // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
-    if (action?.type === 'deleteGroupClaim') changing.add(key);
-    yield inFlight.has(key) || evictions.has(key) ? undefined : action;
-  }
-
-  const heldNodes = new HeldNodes(snapshot.nodes?.inventory);
-  const allocator = new Allocator(
-    snapshot,
-    since,
-    sent.filter((step) => step.type === 'release' || step.type === 'startGroup'),
-    heldNodes,
-  );
-  const planning: Planning = {
-    snapshot,
-    allocator,
-    evictions,
-    changing,
-    lineLengths: new Map(),
-    standIns: new Map(),
-  };
-  const sharing = new SharingPlan(planning, {
-    heldNodes,
-    groups,
-    groupMemory: remembered,
-    unboundSince: since,
-  });
-  yield* sharing.resume(memory.reclaims);
-  for (const unit of yield* unitsOf(snapshot, groups)) {
-    const context = snapshot.context(unit.namespace);
-    if (!context) continue;
-    const candidate = yield* candidateOf(unit, context, planning);
-    if (yield* sharing.takes(candidate)) {
-      yield;
+  // 1. Keep up groups and timers.
+  const upkeep = yield* keepUp(snapshot, memory);
+  const capacity = new Capacity(snapshot, upkeep.memory.unboundSince);
+  const reclaimer = yield* Reclaimer.resume(snapshot, upkeep, capacity, memory.reclaims);
+  // 2. Collect the units. 3. Pick the next.
+  const line = new Line(snapshot, capacity, reclaimer);
+  for (const turn of line.turns(collect(snapshot, upkeep, capacity))) {
+    if (!turn || turn.knownReason) {
+      yield turn?.knownReason && line.wait(turn, turn.knownReason);
       continue;
     }
-    const place = placeOf(candidate, planning);
-    yield inFlight.has(unit.key)
-      ? undefined
-      : stepOf(candidate, place, candidate.notReady ?? (yield* allocator.allocate(candidate)), snapshot);
+    // 4. List its options. 5. Try each.
+    const { assignment, reason, lacks } = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
+    if (assignment) yield line.admit(turn, assignment);
+    else if (reason) yield line.wait(turn, reason);
+    else if (!lacks[0]) line.demote(turn);
+    else {
+      // 6. Look for victims. 7. Wait for them, or keep what it lacks.
+      const reclaim = turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, lacks) : {};
+      if (reclaim.step) yield reclaim.step;
+      yield line.wait(turn, reclaim.reason ?? (yield* capacity.keep(turn, lacks[0], reclaim.obstacle)));
+    }
   }
-  const reclaims = yield* sharing.decide();
-  return { unboundSince: since, groups: remembered, reclaims };
+  return { ...upkeep.memory, reclaims: reclaimer.memory };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

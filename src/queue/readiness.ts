@@ -1,10 +1,11 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
 import { QUOTA_GATE } from '../api/keys.ts';
-import { groupStateOf, isGranted } from '../api/quota-claim.ts';
+import { groupStateOf, isClosed, isGranted } from '../api/quota-claim.ts';
 import { DRA_CLAIM } from '../api/resource.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
 import { totalCount } from '../api/workload-kinds.ts';
 import type { Account } from '../quota/account.ts';
+import { sharingProfilesIn } from '../quota/fitting.ts';
 import { budgetingProfilesOf, budgetsOf, describeBudgetState, isSpent } from '../quota/hours.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
@@ -21,7 +22,8 @@ import {
 import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Unit } from './units.ts';
+import type { QueuedPods } from './units.ts';
+import type { Upkeep } from './upkeep.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
 function agreedTerms(pod: UsageEntry, hasStarted: boolean): string {
@@ -35,7 +37,7 @@ function agreedTerms(pod: UsageEntry, hasStarted: boolean): string {
 }
 
 /** A group is evicted whole, so a firm pod cannot run in a preemptible one. Nor can a claim that is priced as one prepay the other. */
-export function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): Reason | undefined {
+function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): Reason | undefined {
   const claim = ownClaimOf(group);
   const isPreemptible =
     claim && isGranted(claim)
@@ -47,10 +49,7 @@ export function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): 
 }
 
 /** Says so if queued pods differ in their terms from each other, or from the first of the group's released pods. */
-export function disagreement(
-  [running]: readonly UsageEntry[],
-  pods: readonly UsageEntry[],
-): Reason | undefined {
+function disagreement([running]: readonly UsageEntry[], pods: readonly UsageEntry[]): Reason | undefined {
   const first = running ?? pods[0];
   const agreedTermsOf = (pod: UsageEntry) => agreedTerms(pod, running !== undefined);
   const agreed = first && agreedTermsOf(first);
@@ -63,6 +62,22 @@ export function disagreement(
     other: other.name,
     otherTerms: agreedTermsOf(other),
   };
+}
+
+export function whyGroupWaits(
+  { group, startedGroup, pods }: QueuedPods,
+  context: PricingContext,
+  { evictions, changing }: Upkeep,
+): Reason | undefined {
+  const own = group ?? startedGroup;
+  if (!own) return undefined;
+  const claim = ownClaimOf(own);
+  if (evictions.has(own.key) || (claim && isClosed(claim))) return { code: 'GroupBeingEvicted' };
+  if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
+  return (
+    disagreement(own.released, pods) ??
+    (sharingProfilesIn(context).length > 0 ? mixedPreemptibility(own, pods) : undefined)
+  );
 }
 
 /**
@@ -144,7 +159,7 @@ function chargesOfSharedClaims({ namespace, demand }: UsageEntry, snapshot: Queu
  * could go on starting for as long as they last.
  */
 export function spentBudget(
-  { pods, startedGroup }: Unit,
+  { pods, startedGroup }: QueuedPods,
   cost: readonly Charge[],
   context: PricingContext,
   snapshot: QueueSnapshot,

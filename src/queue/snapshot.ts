@@ -11,8 +11,6 @@ import type { PricingContext } from '../quota/price.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { ReadonlyTally } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import type { GroupMemory } from './group-memory.ts';
-import { NO_RECLAIMS, type ReclaimMemory } from './sharing/reclaim-memory.ts';
 import type { QueueAction } from './steps.ts';
 
 /** Identical pods of a workload, as the queue prices those that do not exist yet. */
@@ -41,6 +39,8 @@ export interface QueueProgress {
   inFlight: ReadonlyMap<string, QueueAction>;
   /** Why a unit's release was refused, while it is backing off. Its room is free for others meanwhile. */
   refusalOf(key: string): string | undefined;
+  /** Whether a unit's release has failed, and has yet to succeed. */
+  hasFailed(key: string): boolean;
   /** Whether the API server lately refused to evict this pod or group, so that other victims should be tried. */
   isSpared(key: string): boolean;
 }
@@ -48,40 +48,27 @@ export interface QueueProgress {
 export const NO_PROGRESS: QueueProgress = {
   inFlight: new Map(),
   refusalOf: () => undefined,
+  hasFailed: () => false,
   isSpared: () => false,
 };
 
-/** Everything that the planner reads. */
-export interface QueueSnapshot extends QuotaReader {
-  /** In milliseconds, on a monotonic clock. */
-  now: number;
-  /** In milliseconds since the epoch. */
-  time: number;
+export interface PodReader {
   installation: Installation;
-  progress: QueueProgress;
-  /** Absent until the leader has asked. */
-  mayEvict?: boolean;
   queued: Iterable<UsageEntry>;
   unbound: Iterable<UsageEntry>;
   /** The preemptible pods that have been released and have not finished, and their DRA claims. */
   preemptible: Iterable<UsageEntry>;
-  /** Absent while PodDisruptionBudgets cannot be watched. */
-  disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
   /** The resourceVersion that the view of pods has reached. */
   podsVersion: ResourceVersion;
-  /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
-  nodes?: NodeSnapshot;
-  groupClaims: readonly QuotaClaim[];
-  context(namespace: string): PricingContext | undefined;
-  isSynced(type: string): boolean;
-  /** An account's live usage and its holds. */
-  tallyWithHolds(account: Account): ReadonlyTally | undefined;
-  /** What a team's firm and preemptible objects hold together. */
-  useOf(team: Account): ReadonlyTally | undefined;
   get(ref: ObjectRef): UsageEntry | undefined;
   draClaimsOf(pod: UsageEntry): UsageEntry[];
   /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
   podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): UsageEntry | undefined;
+}
+
+export interface GroupReader {
+  installation: Installation;
+  groupClaims: readonly QuotaClaim[];
   /** The pods of a group, of every instance. Groups are named by their object key. */
   membersOf(group: string): UsageEntry[];
   /** How many pods of a Kueue pod group are in no group of Berth's. */
@@ -90,18 +77,31 @@ export interface QueueSnapshot extends QuotaReader {
   ungroupedPodsOf(controllerUid: string): UsageEntry[];
   /** `undefined` until the workload has been read. */
   workload(uid: string): WorkloadInfo | undefined;
-  /** Whether a reservation prepays the object with this key. */
-  isReserved(target: string): boolean;
   hasQuotaClaim(name: NamespacedName): boolean;
 }
 
-/** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
-export interface PlannerMemory {
-  /** When each pod without a node was first seen with no gate, by uid. */
-  unboundSince: ReadonlyMap<string, number>;
-  /** By the uid of the group's claim. */
-  groups: ReadonlyMap<string, GroupMemory>;
-  reclaims: ReclaimMemory;
+export interface AccountReader extends QuotaReader {
+  context(namespace: string): PricingContext | undefined;
+  isSynced(type: string): boolean;
+  /** An account's live usage and its holds. */
+  tallyWithHolds(account: Account): ReadonlyTally | undefined;
+  /** What a team's firm and preemptible objects hold together. */
+  useOf(team: Account): ReadonlyTally | undefined;
+  /** Whether a reservation prepays the object with this key. */
+  isReserved(target: string): boolean;
 }
 
-export const NO_MEMORY: PlannerMemory = { unboundSince: new Map(), groups: new Map(), reclaims: NO_RECLAIMS };
+/** Everything that the planner reads. */
+export interface QueueSnapshot extends PodReader, GroupReader, AccountReader {
+  /** In milliseconds, on a monotonic clock. */
+  now: number;
+  /** In milliseconds since the epoch. */
+  time: number;
+  progress: QueueProgress;
+  /** Absent until the leader has asked. */
+  mayEvict?: boolean;
+  /** Absent while PodDisruptionBudgets cannot be watched. */
+  disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
+  /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
+  nodes?: NodeSnapshot;
+}

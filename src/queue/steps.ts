@@ -1,13 +1,14 @@
 // What a plan is made of. `key` names the unit: a pod's uid, or a group's object key.
+import type { StringMap } from '../api/object.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
+import type { NamespacedName } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import type { DesiredGroupClaim } from './group-claim.ts';
-import type { NodeNeed } from './node-need.ts';
+import type { NodeNeed } from './nodes/need.ts';
 import type { Reason } from './reason.ts';
 
 /** One charge that a release will bring. */
@@ -53,6 +54,11 @@ interface Taking extends Place {
 /** Lift one pod's gate. */
 export interface Release extends Taking, PodRelease {
   type: 'release';
+}
+
+export interface DesiredGroupClaim {
+  metadata: NamespacedName & { labels: StringMap; annotations: StringMap };
+  spec: QuotaClaim['spec'];
 }
 
 /** Get quota for a whole group. Once it has that, later plans release its pods. */

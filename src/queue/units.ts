@@ -3,14 +3,18 @@ import type { Pausable } from '../api/pausable.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import { POD } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
+import type { Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
+import type { Charge, PricingContext } from '../quota/price.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { groupRefOf, hasStarted, ownClaimOf, wasSizedFor, type Group, type Groups } from './groups.ts';
+import type { Member } from './member.ts';
+import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 
 /** What the queue releases as one: a group that has yet to start, or a pod. */
-export interface Unit {
+export interface QueuedPods {
   key: string;
   namespace: string;
   kind: string;
@@ -21,8 +25,35 @@ export interface Unit {
   group?: Group;
   /** For a pod of a group that has started. */
   startedGroup?: Group;
-  priority: number;
 }
+
+export interface Unit extends QueuedPods {
+  context: PricingContext;
+  members: readonly Member[];
+  /** Equal for units of one namespace that ask for the same. */
+  signature: string;
+  /** The most that it will be charged. */
+  cost: readonly Charge[];
+  /** Why it cannot be judged against the room. Such a unit holds nothing, and holds up nobody. */
+  notReady?: Reason;
+}
+
+export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemptible === true;
+
+/** One unit's turn at the capacity. */
+export interface Turn {
+  unit: Unit;
+  /** Whether it goes by queue order and its own limits, may take back what was lent, or gets only idle devices. */
+  standing: 'inOrder' | 'entitled' | 'borrower';
+  /** Under `sharing`: its team's account in the profile's total. */
+  team?: Account;
+  /** Whether an entitled unit may take idle devices beyond its share, rather than evict. */
+  mayBorrow: boolean;
+  /** Set if it is known to wait, with no need to try. */
+  knownReason?: Reason;
+}
+
+type Ranked = QueuedPods & { priority: number };
 
 /** Creation times are whole seconds, so resourceVersions order the pods within one. */
 const oldestFirst = (a: UsageEntry | undefined, b: UsageEntry | undefined): number =>
@@ -35,7 +66,7 @@ const priorityOf = (pod: UsageEntry) => pod.demand.queued?.priority ?? 0;
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;
 
 /** Whether this is one of the pods that its group's claim was sized for, or is old enough to be. */
-function isCoveredByClaim({ startedGroup, pods: [pod] }: Unit): boolean {
+function isCoveredByClaim({ startedGroup, pods: [pod] }: QueuedPods): boolean {
   const claim = startedGroup && ownClaimOf(startedGroup);
   if (!claim || !pod) return false;
   return (
@@ -48,8 +79,8 @@ function isCoveredByClaim({ startedGroup, pods: [pod] }: Unit): boolean {
  * it: in another, one could take the prepaid room of the only model that the next can use. Later pods of started groups
  * follow, and then the rest, each by priority and by age.
  */
-export function* unitsOf(snapshot: QueueSnapshot, groups: Groups): Pausable<Unit[]> {
-  const units: Unit[] = [];
+export function* inQueueOrder(snapshot: QueueSnapshot, groups: Groups): Pausable<QueuedPods[]> {
+  const units: Ranked[] = [];
   const seen = new Map<Group, boolean>();
   for (const pod of [...snapshot.queued]) {
     const { uid: key, namespace, name } = pod;
@@ -83,7 +114,7 @@ export function* unitsOf(snapshot: QueueSnapshot, groups: Groups): Pausable<Unit
     yield;
   }
   const covered = new Set(units.filter(isCoveredByClaim));
-  const pinned = ({ pods }: Unit) => Number(pods.some(({ demand }) => isPinned(demand)));
+  const pinned = ({ pods }: QueuedPods) => Number(pods.some(({ demand }) => isPinned(demand)));
   return units.sort(
     (a, b) =>
       Number(covered.has(b)) - Number(covered.has(a)) ||

@@ -1,6 +1,6 @@
 // What `nodePool: Fixed` makes of shared, partitioned and tainted devices.
 import t from 'tap';
-import { DraRoom } from '../../src/queue/dra-room.ts';
+import { DraRoom } from '../../src/queue/nodes/dra-room.ts';
 import {
   deviceClasses,
   GPU_DRIVER,

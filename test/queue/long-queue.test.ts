@@ -1,6 +1,5 @@
 import t from 'tap';
-import { plan } from '../../src/queue/planner.ts';
-import { NO_MEMORY } from '../../src/queue/snapshot.ts';
+import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
 import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { GPU, gpuProfile, grant, pod, range } from '../builders.ts';

@@ -1,7 +1,7 @@
 // Faults that the sharing simulation found, each cut down to one case.
 import t from 'tap';
 import { confirmMembers } from '../../src/controllers/queue/group-claims.ts';
-import { PlannedRoom } from '../../src/queue/planned-room.ts';
+import { QuotaRoom } from '../../src/queue/quota-room.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { Tally } from '../../src/quota/tally.ts';
 import { inGroup } from '../builders.ts';
@@ -55,7 +55,7 @@ t.test("the hold of a failed release does not make a pod entitled beyond its tea
   const pool = { ...own, shared: { team, pool: own.key } };
   const [key, withHold] = [{ target: 'Pod/a/p', holder: 'Pod/a/p' }, new Tally()];
   withHold.set(key, 2000n);
-  const room = PlannedRoom.of({ tallyWithHolds: () => withHold, useOf: () => undefined }, new Set());
+  const room = QuotaRoom.of({ tallyWithHolds: () => withHold, useOf: () => undefined }, new Set());
   t.strictSame(
     [false, true].map((withinShare) => room.trial({ withinShare }).heldBy(pool, key)),
     [2000n, 0n],

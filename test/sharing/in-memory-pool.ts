@@ -33,16 +33,18 @@ export function poolWith({
     writes
       .filter((line) => line.startsWith(verb) && !line.endsWith('(dry run)'))
       .map((line) => line.split(' ')[2]);
+  const start = (one, node = 'n') => queue.cluster.store(runningOn(one, node, queue.clock.now()));
   return {
     ...queue,
     stored,
+    start,
     /** Creates pods, has them released, and runs them on a node. Each call is two seconds after the last. */
     async run(pods, node = 'n') {
       await queue.add(...pods);
       await queue.settle();
       for (const one of pods.map(stored)) {
         if (one.spec.schedulingGates?.length) throw new Error(`${one.metadata.name} was not released`);
-        queue.cluster.store(runningOn(one, node, queue.clock.now()));
+        start(one, node);
       }
       await queue.after(2000);
     },

@@ -4,7 +4,7 @@ import { expressionsOf } from '../../src/api/dra.ts';
 import { withValue } from '../../src/api/patch.ts';
 import { withoutPausing } from '../../src/api/pausable.ts';
 import { systemClock } from '../../src/kube/clock.ts';
-import { eligibleNodes } from '../../src/queue/node-room.ts';
+import { eligibleNodes } from '../../src/queue/nodes/filters.ts';
 import { deviceClasses, GPU_DRIVER, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { SEEDED } from '../arbitraries.ts';
 import { draClaim, gpuProfile, gpus, grant, namespace, ON_H100, pod, range } from '../builders.ts';

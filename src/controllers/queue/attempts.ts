@@ -42,6 +42,10 @@ export class Attempts {
     return this.clock.monotonic() >= (this.#failures.get(key)?.retryAt ?? -Infinity);
   }
 
+  hasFailed(key: string): boolean {
+    return this.#failures.has(key);
+  }
+
   wasRefused(key: string): boolean {
     return this.#failures.get(key)?.refusal !== undefined;
   }

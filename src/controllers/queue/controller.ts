@@ -2,8 +2,7 @@ import { messageOf } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
 import { sleep } from '../../kube/clock.ts';
-import { plan } from '../../queue/planner.ts';
-import { NO_MEMORY } from '../../queue/snapshot.ts';
+import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
@@ -72,6 +71,7 @@ export class QueueController implements Controller {
     const progress = {
       inFlight,
       refusalOf: (key: string) => this.#attempts.refusalOf(key),
+      hasFailed: (key: string) => this.#attempts.hasFailed(key),
       isSpared: this.#reclaims.isSpared,
     };
     const planning = plan(

@@ -4,7 +4,7 @@ import { disruptionBudget } from '../../api/disruption-budget.ts';
 import { versionOf } from '../../api/resource-version.ts';
 import { DISRUPTION_BUDGETS, PODS } from '../../api/resource.ts';
 import { ApiError, hasCode } from '../../kube/api-error.ts';
-import { allowedBy, describeBudget, disruptionsOf } from '../../queue/sharing/budgets.ts';
+import { allowedBy, describeBudget, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';

@@ -4,8 +4,8 @@ import { readWorkload } from '../../admission/read-workload.ts';
 import { getOrCreate } from '../../api/collections.ts';
 import { objectKey } from '../../api/resource.ts';
 import type { WorkloadRef } from '../../api/terms.ts';
+import { toSignature } from '../../api/text.ts';
 import { groupRefOf, isActive } from '../../queue/groups.ts';
-import { toSignature } from '../../queue/member.ts';
 import type { WorkloadInfo } from '../../queue/snapshot.ts';
 import type { View } from '../../state/view.ts';
 

@@ -1,14 +1,18 @@
 // What the planner remembers of reclaims. A new leader has none of it, and finds the victims that are ending anyway.
+import { getOrCreate } from '../../api/collections.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
-import type { NodeHold } from '../held-nodes.ts';
+import type { NodeHold } from '../nodes/holds.ts';
+import type { Obstacle } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME } from '../unbound-pods.ts';
 import type { Loan } from './loans.ts';
 
 /** How long the watches of DRA claims and of group claims are given to show what the last victim freed. */
 const SETTLING_TIME = 5000;
-/** How long a unit evicts nothing more after room was made for it, and another webhook refused its release. */
+/** How long a unit evicts nothing more after room was made for it, and its release was refused or kept failing. */
 const BAR_TIME = 3_600_000;
+/** Each search weighs every node, so a team's further units wait for the next plan. */
+const SEARCHES_PER_TEAM = 32;
 
 /** Room that is being made for one unit. */
 export interface Reclaiming {
@@ -24,6 +28,9 @@ export interface Reclaiming {
   freedAt?: number;
 }
 
+/** By the signature and cost of a unit. */
+type Failures = Map<string, Obstacle>;
+
 export interface ReclaimMemory {
   /** By the key of the unit, in the order in which they are served. */
   claimants: ReadonlyMap<string, Reclaiming>;
@@ -31,9 +38,16 @@ export interface ReclaimMemory {
   stuck: ReadonlySet<string>;
   /** The units that may not reclaim, and until when. */
   barred: ReadonlyMap<string, number>;
+  /** For each team that ran out of searches: those that have failed since it last had enough. */
+  searched: ReadonlyMap<string, Failures>;
 }
 
-export const NO_RECLAIMS: ReclaimMemory = { claimants: new Map(), stuck: new Set(), barred: new Map() };
+export const NO_RECLAIMS: ReclaimMemory = {
+  claimants: new Map(),
+  stuck: new Set(),
+  barred: new Map(),
+  searched: new Map(),
+};
 
 /** Whether a unit must not have more evicted for it yet. If a victim runs on, its eviction failed, and others may be tried. */
 export function awaitsVictims(
@@ -59,9 +73,46 @@ export function carriedOver(old: ReclaimMemory, loans: ReadonlyMap<string, Loan>
     if (now > one.overdueAt) for (const victim of ending.splice(0)) stuck.add(victim);
     const freedAt = ending.length > 0 ? undefined : (one.freedAt ?? now);
     if (progress.refusalOf(key) !== undefined) barred.set(key, now + BAR_TIME);
-    const isOver = barred.has(key) || now - (freedAt ?? now) >= BINDING_TIME || !one.pods.some(lacksNode);
+    // While its release is being retried it stays a claimant, so that it is barred if that is given up.
+    const hasLapsed = now - (freedAt ?? now) >= BINDING_TIME && !progress.hasFailed(key);
+    const isOver = barred.has(key) || hasLapsed || !one.pods.some(lacksNode);
     return isOver ? [] : [[key, { ...one, freedAt }]];
   });
   // A small pod could take the node that was emptied for a large one, and not the other way round.
-  return { claimants: new Map(claimants.sort(([, a], [, b]) => b.podSize - a.podSize)), stuck, barred };
+  return {
+    claimants: new Map(claimants.sort(([, a], [, b]) => b.podSize - a.podSize)),
+    stuck,
+    barred,
+    searched: new Map<string, Failures>(),
+  };
+}
+
+/** Bounds each team's searches in one plan. The next plan takes up where a team ran out, so every unit has its turn. */
+export class SearchTurns {
+  readonly #teams = new Map<string, { left: number; failures: Failures }>();
+
+  constructor(
+    private readonly old: ReclaimMemory['searched'],
+    private readonly next: Map<string, Failures>,
+  ) {}
+
+  /** Counts a search, or says why there is to be none. Victims only get fewer during a plan, so an equal request would fail too. */
+  begin(team: string, request: string): Obstacle | undefined {
+    const turns = this.#of(team);
+    const known = turns.failures.get(request);
+    if (known || turns.left-- > 0) return known;
+    this.next.set(team, turns.failures);
+    return { code: 'AwaitsTurn' };
+  }
+
+  failed(team: string, request: string, obstacle: Obstacle): void {
+    this.#of(team).failures.set(request, obstacle);
+  }
+
+  #of(team: string) {
+    return getOrCreate(this.#teams, team, () => ({
+      left: SEARCHES_PER_TEAM,
+      failures: new Map(this.old.get(team)),
+    }));
+  }
 }

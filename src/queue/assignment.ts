@@ -1,4 +1,5 @@
 import type { Pausable } from '../api/pausable.ts';
+import { toSignature } from '../api/text.ts';
 import type { Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { isEnforced, steer, type RoomByAccount } from '../quota/fitting.ts';
@@ -10,9 +11,9 @@ import {
   type PricingContext,
 } from '../quota/price.ts';
 import { describeSteering } from '../quota/steering-note.ts';
-import { toSignature, type MemberObject, type Member } from './member.ts';
-import { nodeNeedOf, type NodeNeed } from './node-need.ts';
-import type { PlannedRoom } from './planned-room.ts';
+import { type MemberObject, type Member } from './member.ts';
+import { nodeNeedOf, type NodeNeed } from './nodes/need.ts';
+import type { QuotaRoom, Supposition } from './quota-room.ts';
 import type { PlannedCharge, PodRelease } from './steps.ts';
 
 /** One object, steered and priced. */
@@ -24,29 +25,47 @@ interface Priced {
   steeringNote?: string;
 }
 
-interface FittedMember {
+interface PricedMember {
   member: Member;
   /** In the order of the member's objects. */
   priced: Priced[];
 }
 
-export interface Fitted {
-  members: FittedMember[];
+export interface QuotaShortage {
+  account: Account;
+  requested: bigint;
+  /** What the unit adds to usage, which is less than it requests if it is partly prepaid. */
+  growth: bigint;
+}
+
+/** One way to run a unit: how each member is steered, what it is charged, and what it needs of a node. */
+export interface Assignment {
+  members: PricedMember[];
   charges: PlannedCharge[];
   /** The sum of the charges in each account. */
   cost: Charge[];
-  /** The accounts that lack room. */
-  lacking: Account[];
+  /** Empty if it lacks quota. */
+  needs: NodeNeed[];
+  lacking: QuotaShortage[];
   failure?: PolicyFailure;
+  /** The room once it is taken, before any later unit is. */
+  after: QuotaRoom;
 }
 
-export const costIn = ({ cost }: Fitted, { key }: Account): bigint =>
-  cost.find(({ account }) => account.key === key)?.amount ?? 0n;
+export const shortageIn = (
+  { account, amount }: Charge,
+  before: QuotaRoom,
+  after: QuotaRoom,
+): QuotaShortage => ({
+  account,
+  requested: amount,
+  growth: after.tally(account).total - before.tally(account).total,
+});
 
 function price(
   { kind, demand, key, steerable }: MemberObject,
   context: PricingContext,
-  room: PlannedRoom,
+  room: QuotaRoom,
 ): Priced {
   const roomOf: RoomByAccount = (account) => room.room(account, key);
   const due = { ...demand, deferred: undefined };
@@ -64,20 +83,18 @@ function price(
   };
 }
 
-/**
- * Steers and prices members in order, each in the room that those before it leave, and takes their charges from
- * `room` whether or not they fit.
- */
-export function* fitMembers(
-  members: readonly Member[],
-  context: PricingContext,
-  room: PlannedRoom,
-): Pausable<Fitted> {
-  const fitted: Fitted = { members: [], charges: [], cost: [], lacking: [] };
+/** Steers and prices a unit's members in order, each in the room that those before it leave. It leaves `quota` as it is. */
+export function* assign(
+  { members, context }: { members: readonly Member[]; context: PricingContext },
+  quota: QuotaRoom,
+  supposition?: Supposition,
+): Pausable<Assignment> {
+  const room = quota.trial(supposition);
+  const assignment: Assignment = { members: [], charges: [], cost: [], needs: [], lacking: [], after: room };
   const cost = new Map<string, Charge>();
-  const lacking = new Map<string, Account>();
+  const lacking = new Set<string>();
   for (const member of members) {
-    const last = fitted.members.at(-1);
+    const last = assignment.members.at(-1);
     const priced: Priced[] = [];
     for (const [i, object] of member.objects.entries()) {
       const { key } = object;
@@ -89,21 +106,26 @@ export function* fitMembers(
       const result =
         same && (lacking.size > 0 || !same.charges.some(lacks)) ? same : price(object, context, room);
       const charges = result.charges.map((charge) => ({ ...charge, key }));
-      for (const { account } of charges.filter(lacks)) lacking.set(account.key, account);
+      for (const { account } of charges.filter(lacks)) lacking.add(account.key);
       for (const { account, amount } of charges)
         cost.set(account.key, { account, amount: amount + (cost.get(account.key)?.amount ?? 0n) });
       room.take(charges);
-      fitted.charges.push(...charges);
-      fitted.failure ??= result.failure;
+      assignment.charges.push(...charges);
+      assignment.failure ??= result.failure;
       priced.push(result);
       yield;
     }
-    fitted.members.push({ member, priced });
+    assignment.members.push({ member, priced });
   }
-  return { ...fitted, cost: [...cost.values()], lacking: [...lacking.values()] };
+  assignment.cost = [...cost.values()];
+  assignment.lacking = [...lacking]
+    .flatMap((key) => cost.get(key) ?? [])
+    .map((one) => shortageIn(one, quota, room));
+  if (lacking.size === 0) assignment.needs = yield* needsOf(assignment, context);
+  return assignment;
 }
 
-export function releaseOf({ member, priced }: FittedMember): PodRelease[] {
+export function releaseOf({ member, priced }: PricedMember): PodRelease[] {
   const { pod, deferredDraClaims: draClaims } = member;
   const { demand, steeringNote: note } = priced.at(-1) ?? {};
   const terms = demand?.pod?.terms;
@@ -113,9 +135,9 @@ export function releaseOf({ member, priced }: FittedMember): PodRelease[] {
 }
 
 /** What each member needs of a node. Neighbours that share their pricing share the result. */
-export function* needsOf({ members }: Fitted, context: PricingContext): Pausable<NodeNeed[]> {
+function* needsOf({ members }: Assignment, context: PricingContext): Pausable<NodeNeed[]> {
   const needs: NodeNeed[] = [];
-  let last: { priced: FittedMember['priced']; needs: NodeNeed[] } | undefined;
+  let last: { priced: PricedMember['priced']; needs: NodeNeed[] } | undefined;
   for (const { priced } of members) {
     const isSame = last?.priced.length === priced.length && last.priced.every((one, i) => one === priced[i]);
     if (!last || !isSame)

@@ -2,10 +2,10 @@ import { getOrCreate } from '../api/collections.ts';
 import { larger, smaller } from '../api/quantity.ts';
 import { teamOf, type Account } from '../quota/account.ts';
 import { TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
-import type { QueueSnapshot } from './snapshot.ts';
+import type { AccountReader } from './snapshot.ts';
 import type { PlannedCharge } from './steps.ts';
 
-/** The limits and usage that a PlannedRoom adds its own charges to: the snapshot's, or for a trial another room's. */
+/** The limits and usage that a QuotaRoom adds its own charges to: the snapshot's, or for a trial another room's. */
 interface RoomBase {
   limit(account: Account): bigint;
   tally(account: Account): ReadonlyTally | undefined;
@@ -15,7 +15,8 @@ interface RoomBase {
   withinShare?: boolean;
 }
 
-export interface TrialOptions {
+/** What to suppose of the room while a unit is tried. */
+export interface Supposition {
   /** The accounts in which only prepaid room may be used, besides those that are kept already. */
   isKept?: (account: Account) => boolean;
   /** The accounts to treat as if nothing were running. */
@@ -27,16 +28,16 @@ export interface TrialOptions {
 }
 
 /** The room in each account as a plan goes on: the ledger's, less what the plan has given away. */
-export class PlannedRoom {
+export class QuotaRoom {
   readonly #tallies = new Map<string, TallyWithHolds>();
   readonly #uses = new Map<string, TallyWithHolds>();
 
   private constructor(private readonly base: RoomBase) {}
 
   /** `kept` has the keys of the accounts whose free room is kept for a unit that waits. */
-  static of(snapshot: QueueSnapshot, kept: ReadonlySet<string>): PlannedRoom {
+  static of(snapshot: AccountReader, kept: ReadonlySet<string>): QuotaRoom {
     const limits = new Map<string, bigint>();
-    return new PlannedRoom({
+    return new QuotaRoom({
       limit: (account) => getOrCreate(limits, account.key, () => snapshot.limit(account).amount),
       tally: (account) => snapshot.tallyWithHolds(account),
       use: (team) => snapshot.useOf(team),
@@ -45,8 +46,8 @@ export class PlannedRoom {
   }
 
   /** A copy to try a unit in, which leaves this one as it is. */
-  trial({ isKept, isEmptied, leastRoom, withinShare }: TrialOptions = {}): PlannedRoom {
-    return new PlannedRoom({
+  trial({ isKept, isEmptied, leastRoom, withinShare }: Supposition = {}): QuotaRoom {
+    return new QuotaRoom({
       limit: (account) => {
         const [limit, least] = [this.limit(account), leastRoom?.(account)];
         return least && least <= limit ? larger(limit, this.tally(account).total + least) : limit;
@@ -56,6 +57,22 @@ export class PlannedRoom {
       isKept: (account) => !isEmptied?.(account) && (this.base.isKept(account) || isKept?.(account) === true),
       withinShare,
     });
+  }
+
+  /** A copy with these charges taken. */
+  after(charges: readonly PlannedCharge[]): QuotaRoom {
+    const after = this.trial();
+    after.take(charges);
+    return after;
+  }
+
+  isKept(account: Account): boolean {
+    return this.base.isKept(account);
+  }
+
+  /** How far an account is past its limit, or would be with `more`. It is negative if there is room. */
+  overdraft(account: Account, more = 0n): bigint {
+    return this.tally(account).total + more - this.limit(account);
   }
 
   limit(account: Account): bigint {

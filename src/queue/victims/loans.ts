@@ -3,17 +3,16 @@ import type { Pausable } from '../../api/pausable.ts';
 import { larger } from '../../api/quantity.ts';
 import { groupStateOf, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
 import { objectKey } from '../../api/resource.ts';
-import { teamOf, type Account } from '../../quota/account.ts';
+import { type Account } from '../../quota/account.ts';
 import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { chargeKeyOf } from '../../quota/tally.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
-import type { GroupMemory } from '../group-memory.ts';
-import { describeGroup, firstBoundAt, groupRefOf, isActive, wasSizedFor, type Groups } from '../groups.ts';
+import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
-import type { Evict } from '../steps.ts';
+import type { Upkeep } from '../upkeep.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
 export interface Loan {
@@ -28,6 +27,8 @@ export interface Loan {
   isEnding: boolean;
   /** Whether it has yet to have its `minRunTime`. */
   isYoung: boolean;
+  /** Whether the API server lately refused to evict it. */
+  isSpared: boolean;
   priority: number;
   /** When its first pod was bound, in milliseconds since the epoch. */
   startedAt: number;
@@ -37,13 +38,6 @@ export interface Loan {
   size: number;
   openClaim?: QuotaClaim;
   sharing: Sharing;
-}
-
-export interface LoanInputs {
-  groups: Groups;
-  /** By the uid of the group's claim. */
-  groupMemory: ReadonlyMap<string, GroupMemory>;
-  unboundSince: ReadonlyMap<string, number>;
 }
 
 /** The accounts that a namespace's preemptible pods share with other teams, for each profile. */
@@ -85,12 +79,16 @@ function isAbandoned(key: string, claim: QuotaClaim, snapshot: QueueSnapshot): b
   );
 }
 
-/** The loans that could be evicted. `isBeingEvicted` has the keys of those that some step is evicting. */
+/** The loans that could be evicted. */
 export function* loansOf(
   snapshot: QueueSnapshot,
-  { groups, groupMemory, unboundSince }: LoanInputs,
-  isBeingEvicted: (key: string) => boolean,
+  { groups, evictions, memory }: Upkeep,
 ): Pausable<Map<string, Loan>> {
+  const beingEvicted = new Set(
+    [...evictions.values()].map(({ key, overdue, others }) =>
+      overdue && others.length === 0 && !groupRefOf(overdue) ? objectKey(overdue) : key,
+    ),
+  );
   const loans = new Map<string, Loan>();
   const accounts = new Map<string, [CompiledProfile, Account[]][]>();
   const targetOf = (entry: UsageEntry) =>
@@ -129,18 +127,19 @@ export function* loansOf(
 
     // A pod that holds quota and has no node has its `minRunTime` too, from when the leader first saw it so.
     const releasedAt = pods.reduce(
-      (first, { uid }) => Math.min(first, unboundSince.get(uid) ?? first),
+      (first, { uid }) => Math.min(first, memory.unboundSince.get(uid) ?? first),
       snapshot.now,
     );
     const startedAt =
-      firstBoundAt(pods, claim && groupMemory.get(claim.metadata.uid)?.firstBoundAt) ??
+      firstBoundAt(pods, claim && memory.groups.get(claim.metadata.uid)?.firstBoundAt) ??
       snapshot.time - (snapshot.now - releasedAt);
     loans.set(key, {
       key,
       namespace,
       entries,
       pods,
-      isEnding: pods.length === 0 || isBeingEvicted(key),
+      isEnding: pods.length === 0 || beingEvicted.has(key),
+      isSpared: snapshot.progress.isSpared(key),
       isYoung: sharing.minRunTime > 0 && snapshot.time - startedAt < sharing.minRunTime,
       priority: pods.reduce((most, { demand }) => Math.max(most, demand.evictable?.priority ?? 0), -Infinity),
       startedAt,
@@ -151,23 +150,4 @@ export function* loansOf(
     });
   }
   return loans;
-}
-
-/** The step that evicts a loan. `lacking` is the pool account that needs the room. The message does not name the claimant. */
-export function evictionOf(
-  { key, namespace, pods, openClaim, sharing }: Loan,
-  lacking: Account,
-  isForOwnTeam: boolean,
-): Evict {
-  const group = pods[0] && groupRefOf(pods[0]);
-  const { kind, name } = (teamOf(lacking) ?? lacking).consumer;
-  return {
-    type: 'evict',
-    key,
-    namespace,
-    others: pods,
-    openClaim,
-    reclaim: sharing,
-    message: `evicted to return borrowed ${lacking.type} to ${lacking.consumer.kind} ${lacking.consumer.name}: ${isForOwnTeam ? `a firm pod of ${kind} ${name} itself needs the room` : `${kind} ${name} was using more than its share, and another team needs the room`}${group ? `; all of ${describeGroup(group)} goes together` : ''}`,
-  };
 }

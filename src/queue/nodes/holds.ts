@@ -1,9 +1,7 @@
-import { getOrCreate } from '../api/collections.ts';
-import type { Inventory, NodeInfo } from '../devices/inventory.ts';
-import type { Allocation } from './node-devices.ts';
-import type { NodeNeed } from './node-need.ts';
-import { eligibleNodes } from './node-room.ts';
-import type { Reason } from './reason.ts';
+import type { Inventory } from '../../devices/inventory.ts';
+import type { Allocation } from './devices.ts';
+import { eligibleNames } from './filters.ts';
+import type { NodeNeed } from './need.ts';
 
 /** The nodes that evictions are freeing, or have freed, for one unit. */
 export interface NodeHold {
@@ -16,10 +14,6 @@ export const nodeHoldOf = (nodes: Iterable<string>, [first, ...rest]: readonly N
   nodes: new Set(nodes),
   signature: rest.every(({ signature }) => signature === first?.signature) ? first?.signature : undefined,
 });
-
-const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
-
-const HELD: Reason = { code: 'NodesHeld' };
 
 /**
  * Berth does not choose a pod's node, and the scheduler prefers empty ones. So while nodes are freed for one unit,
@@ -37,25 +31,20 @@ export class HeldNodes {
     this.#holds.set(key, hold);
   }
 
-  /** Why a unit for which the plan has found these devices must still wait. */
-  whyHeld(key: string, needs: readonly NodeNeed[], taken: readonly Allocation[]): Reason | undefined {
+  /** Whether a unit for which the plan has found these devices must still wait. */
+  areInTheWay(key: string, needs: readonly NodeNeed[], taken: readonly Allocation[]): boolean {
     const { inventory } = this;
-    if (taken.some(({ node }) => this.vacating.has(node))) return HELD;
-    if (!inventory || this.#holds.size === 0) return undefined;
+    if (taken.some(({ node }) => this.vacating.has(node))) return true;
+    if (!inventory || this.#holds.size === 0) return false;
     const distinct = [...new Map(needs.map((need) => [need.signature, need])).values()];
     for (const [holder, { nodes, signature }] of this.#holds) {
       if (holder === key) break;
       // Two pods that are alike lose nothing by swapping nodes.
       for (const need of distinct.filter((one) => one.signature !== signature)) {
         const eligible = eligibleNames(need, inventory);
-        for (const node of nodes) if (eligible.has(node)) return HELD;
+        for (const node of nodes) if (eligible.has(node)) return true;
       }
     }
-    return undefined;
+    return false;
   }
-}
-
-export function eligibleNames(need: NodeNeed, inventory: Inventory): ReadonlySet<string> {
-  const eligible = eligibleNodes(need, inventory);
-  return getOrCreate(NAMES, eligible, () => new Set(eligible.map(({ name }) => name)));
 }

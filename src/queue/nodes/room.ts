@@ -1,25 +1,11 @@
-import { getOrCreate } from '../api/collections.ts';
-import type { Pausable } from '../api/pausable.ts';
-import type { HardwareCache, Inventory, NodeInfo } from '../devices/inventory.ts';
-import { NodeDevices, type Allocation } from './node-devices.ts';
-import { allowsNode, deviceCountOf, type NodeNeed } from './node-need.ts';
-import type { NodeSnapshot } from './snapshot.ts';
-
-const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
-
-/** The nodes that could hold a pod if they were empty. */
-export function eligibleNodes(need: NodeNeed, inventory: Inventory): NodeInfo[] {
-  // DRA selectors are evaluated some time after the hardware changes, so their revisions are part of the key.
-  const results = need.dra
-    .flat()
-    .map(({ className, expressions }) => inventory.selection(className, expressions)?.revision);
-  return inventory.cached(ELIGIBLE, `${results.join()} ${need.signature}`, () => {
-    const empty = new NodeDevices(inventory);
-    return [...inventory.nodes.values()].filter(
-      (node) => empty.find(need, node) && allowsNode(need, node, inventory),
-    );
-  });
-}
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
+import { NodeDevices, type Allocation } from './devices.ts';
+import { deviceCountOf, type NodeNeed } from './need.ts';
+import type { NodeSnapshot } from '../snapshot.ts';
+import { UndoLog } from '../undo-log.ts';
+import { allowsNode, eligibleNodes } from './filters.ts';
 
 /** Nodes in the order in which to try them. Those before `next` are of no more use. */
 interface Cursor {
@@ -33,7 +19,7 @@ interface PlaceResult {
   unplaced?: NodeNeed;
 }
 
-export const largestFirst = (needs: readonly NodeNeed[]) =>
+const largestFirst = (needs: readonly NodeNeed[]) =>
   needs.toSorted((a, b) => deviceCountOf(b) - deviceCountOf(a));
 
 /**
@@ -49,26 +35,31 @@ export class NodeRoom {
 
   /** Without `running`, every node is empty. */
   constructor(
-    private readonly inventory: Inventory,
+    readonly inventory: Inventory,
     running?: NodeSnapshot,
+    private readonly undoLog = new UndoLog(),
   ) {
-    this.devices = new NodeDevices(inventory, running);
+    this.devices = new NodeDevices(inventory, running, undoLog);
+  }
+
+  /** A pod with a choice of nodes must not take the only one that another could use. */
+  hardestFirst(needs: readonly NodeNeed[]): NodeNeed[] {
+    const choices = (need: NodeNeed) => this.#openNodes(need).nodes.length;
+    return largestFirst(needs).sort((a, b) => choices(a) - choices(b));
   }
 
   /** Takes devices for all of these pods, or for none. */
   *place(needs: readonly NodeNeed[]): Pausable<PlaceResult> {
     const taken: Allocation[] = [];
-    const starts = new Map<Cursor, number>();
-    // A pod with a choice of nodes must not take the only one that another could use.
-    const choices = (need: NodeNeed) => this.#openNodes(need).nodes.length;
-    for (const need of largestFirst(needs).sort((a, b) => choices(a) - choices(b))) {
+    const undo = this.undoLog.checkpoint();
+    for (const need of this.hardestFirst(needs)) {
       const cursor = this.#openNodes(need);
+      const { next } = cursor;
       const allocation = this.#advance(cursor, need);
       // Nodes passed over before anything was taken are full whatever becomes of this unit.
-      if (!starts.has(cursor)) starts.set(cursor, taken.length === 0 ? cursor.next : 0);
+      if (taken.length > 0 && cursor.next !== next) this.undoLog.record(() => (cursor.next = next));
       if (!allocation) {
-        for (const one of taken) this.devices.giveBack(one);
-        for (const [moved, start] of starts) moved.next = start;
+        undo();
         return { taken: [], unplaced: need };
       }
       this.devices.take(allocation);

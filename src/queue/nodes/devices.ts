@@ -1,14 +1,15 @@
-import { getOrCreate } from '../api/collections.ts';
-import { ONE_UNIT, sumAmounts } from '../api/quantity.ts';
-import { POD } from '../api/resource.ts';
-import { devicesByNode, type Device } from '../devices/device.ts';
-import type { Inventory, NodeInfo } from '../devices/inventory.ts';
-import { consumptionIn } from '../devices/share.ts';
-import { toDeviceCounts } from '../locality/numa-fit.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import { getOrCreate } from '../../api/collections.ts';
+import { ONE_UNIT, sumAmounts } from '../../api/quantity.ts';
+import { POD } from '../../api/resource.ts';
+import { devicesByNode, type Device } from '../../devices/device.ts';
+import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
+import { consumptionIn } from '../../devices/share.ts';
+import { toDeviceCounts } from '../../locality/numa-fit.ts';
+import type { UsageEntry } from '../../quota/usage-entry.ts';
 import { DraRoom, type DraAllocation } from './dra-room.ts';
-import type { DraNeed, NodeNeed } from './node-need.ts';
-import type { NodeSnapshot } from './snapshot.ts';
+import type { DraNeed, NodeNeed } from './need.ts';
+import type { NodeSnapshot } from '../snapshot.ts';
+import { UndoLog } from '../undo-log.ts';
 
 /** What one pod would take on one node. */
 export interface Allocation {
@@ -26,6 +27,7 @@ export class NodeDevices {
   constructor(
     private readonly inventory: Inventory,
     private readonly running?: NodeSnapshot,
+    private readonly undoLog = new UndoLog(),
   ) {
     this.#dra = new DraRoom(inventory);
     for (const draClaim of running?.allocatedDraClaims ?? [])
@@ -46,8 +48,8 @@ export class NodeDevices {
     ];
   }
 
-  /** Takes all of these if they are all still free, and returns whether it did. */
-  takeIfFree(allocations: readonly Allocation[]): boolean {
+  /** Whether all of these could be taken. */
+  areFree(allocations: readonly Allocation[]): boolean {
     const isFree = ({ node: name, extended, devices }: Allocation) => {
       const node = this.inventory.nodes.get(name);
       return (
@@ -55,14 +57,14 @@ export class NodeDevices {
         devices.every((use) => this.#dra.allows(use))
       );
     };
-    for (const [i, allocation] of allocations.entries()) {
-      if (isFree(allocation)) this.take(allocation);
-      else {
-        for (const taken of allocations.slice(0, i)) this.giveBack(taken);
-        return false;
-      }
-    }
-    return true;
+    const undo = this.undoLog.checkpoint();
+    const areFree = allocations.every((one) => {
+      if (!isFree(one)) return false;
+      this.take(one);
+      return true;
+    });
+    undo();
+    return areFree;
   }
 
   /** Picks free devices for a pod, without taking them. Returns `undefined` if the node has too few. */
@@ -98,10 +100,16 @@ export class NodeDevices {
 
   take(allocation: Allocation): void {
     this.#count(allocation, 1);
+    this.undoLog.record(() => {
+      this.#count(allocation, -1);
+    });
   }
 
   giveBack(allocation: Allocation): void {
     this.#count(allocation, -1);
+    this.undoLog.record(() => {
+      this.#count(allocation, 1);
+    });
   }
 
   #usesOf({ demand }: UsageEntry): DraAllocation[] {

@@ -1,14 +1,12 @@
-import { alternativesOf, expressionsOf, IMPLICIT_RESOURCE_PREFIX, type ExactRequest } from '../api/dra.ts';
-import { tolerates } from '../api/pod.ts';
-import { ONE_UNIT } from '../api/quantity.ts';
-import { isCharged } from '../devices/dra-claim-cost.ts';
-import type { Inventory, NodeInfo } from '../devices/inventory.ts';
-import { hasTooManyConstraints, mayRunOn, requestsForProfile } from '../devices/pod-cost.ts';
-import type { Demand, NodeConstraints } from '../quota/demand.ts';
-import { enforcingProfiles } from '../quota/fitting.ts';
-import type { PricingContext } from '../quota/price.ts';
-import { toSignature } from './member.ts';
-import type { NodeShortage } from './reason.ts';
+import { alternativesOf, expressionsOf, type ExactRequest } from '../../api/dra.ts';
+import { ONE_UNIT } from '../../api/quantity.ts';
+import { toSignature } from '../../api/text.ts';
+import { isCharged } from '../../devices/dra-claim-cost.ts';
+import { hasTooManyConstraints, requestsForProfile } from '../../devices/pod-cost.ts';
+import type { Demand, NodeConstraints } from '../../quota/demand.ts';
+import { enforcingProfiles } from '../../quota/fitting.ts';
+import type { PricingContext } from '../../quota/price.ts';
+import type { NodeShortage } from '../reason.ts';
 
 /** A DRA request, or one of its alternatives. */
 export interface DraNeed extends Pick<ExactRequest, 'capacity' | 'tolerations'> {
@@ -88,27 +86,3 @@ export const nodeShortageOf = (need: NodeNeed, pods: number): NodeShortage => ({
   devices: describeNodeNeed(need),
   pods,
 });
-
-export const waitingForNodes = (unplaced: NodeNeed, pods: number) =>
-  ({ code: 'LacksNodes', ...nodeShortageOf(unplaced, pods) }) as const;
-
-/** Whether a pod may run on a node at all: by selector, affinity, taints, and its size were it alone there. */
-export function allowsNode(
-  { constraints, extended }: NodeNeed,
-  node: NodeInfo,
-  inventory: Inventory,
-): boolean {
-  const servedElsewhere = (resource: string) =>
-    extended.some((one) => one.resource === resource) ||
-    resource.startsWith(IMPLICIT_RESOURCE_PREFIX) ||
-    [...inventory.classes.values()].some(({ extendedResourceName }) => extendedResourceName === resource);
-  return (
-    mayRunOn(constraints, node) &&
-    node.taints.every((taint) =>
-      constraints.tolerations?.some((toleration) => tolerates(toleration, taint)),
-    ) &&
-    [...constraints.requests].every(
-      ([resource, amount]) => amount <= (node.allocatable.get(resource) ?? 0n) || servedElsewhere(resource),
-    )
-  );
-}

@@ -1,0 +1,160 @@
+import { getOrCreate } from '../api/collections.ts';
+import type { Pausable } from '../api/pausable.ts';
+import { describeAccount, isShared, type Account } from '../quota/account.ts';
+import { figuresOf } from '../quota/shortage.ts';
+import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
+import { eligibleNames } from './nodes/filters.ts';
+import { HeldNodes } from './nodes/holds.ts';
+import { nodeNeedOf, nodeShortageOf, type NodeNeed } from './nodes/need.ts';
+import { NodeRoom } from './nodes/room.ts';
+import { QuotaRoom } from './quota-room.ts';
+import type { Obstacle, Reason, RoomReason } from './reason.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+import { isStuck } from './unbound-pods.ts';
+import { UndoLog } from './undo-log.ts';
+import type { Turn } from './units.ts';
+
+/** An option that does not fit. It lacks the accounts that its assignment says, or a node for `unplaced`, or else victims. */
+export interface Lack {
+  assignment: Assignment;
+  unplaced?: NodeNeed;
+}
+
+/** Whether it is the unit, or its own team, that keeps anything from being evicted for it. */
+const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
+  obstacle?.code === 'TeamHasStuckPod' || obstacle?.code === 'ReleaseWasRefused';
+
+/** The quota, teams' use and nodes that a plan has yet to give away. */
+export class Capacity {
+  readonly quota: QuotaRoom;
+  readonly holds: HeldNodes;
+  readonly undoLog = new UndoLog();
+  /** Goes up whenever something is taken, or newly kept. */
+  revision = 0;
+  #nodes?: NodeRoom;
+  /** The keys of the accounts whose free room is kept for a unit that waits. */
+  readonly #kept = new Set<string>();
+  /** A borrower holds up only the later borrowers of its own team. This has the accounts and nodes that they must leave, by team. */
+  readonly #keptFromBorrowers = new Map<Account | undefined, { accounts: Set<string>; nodes: Set<string> }>();
+
+  constructor(
+    readonly snapshot: QueueSnapshot,
+    private readonly unboundSince: ReadonlyMap<string, number>,
+  ) {
+    this.quota = QuotaRoom.of(snapshot, this.#kept);
+    this.holds = new HeldNodes(snapshot.nodes?.inventory);
+    for (const step of snapshot.progress.inFlight.values())
+      if ('charges' in step) this.quota.take(step.charges);
+  }
+
+  /**
+   * Takes the quota and nodes of an assignment that has quota, or nothing if it returns `unplaced`. With `reason`, the
+   * unit must still wait.
+   */
+  *take(
+    { unit, standing, team }: Turn,
+    { charges, needs }: Assignment,
+    isPrepaid: boolean,
+  ): Pausable<{ reason?: Reason; unplaced?: NodeNeed }> {
+    const keptNodes = standing === 'borrower' ? [...this.#keptFrom(team).nodes] : [];
+    if (keptNodes.some((node) => needs[0] && this.#nodesFor(needs[0]).has(node)))
+      return { reason: { code: 'BehindForNodes' } };
+    const { unplaced, taken } = yield* this.#place(needs);
+    // The nodes were checked when the group started. Holding one pod back now would leave the group in part.
+    if (unplaced && !isPrepaid) return { unplaced };
+    this.quota.take(charges);
+    this.revision++;
+    return !isPrepaid && this.holds.areInTheWay(unit.key, needs, taken)
+      ? { reason: { code: 'NodesHeld' } }
+      : {};
+  }
+
+  /** Keeps what a unit lacks from the units behind it, and says why it waits. `obstacle` is why nothing is evicted for it. */
+  *keep({ standing, team }: Turn, { assignment, unplaced }: Lack, obstacle?: Obstacle): Pausable<Reason> {
+    const { cost, charges, needs, lacking } = assignment;
+    const ofTeam = standing === 'borrower' ? this.#keptFrom(team) : undefined;
+    const beyondShareOf = ofTeam && team?.consumer;
+    // A limit of the unit's own comes first, since no room in the pool would end that wait.
+    const shortage = lacking.find(({ account }) => !isShared(account)) ?? lacking[0];
+    if (shortage) {
+      // Room in the team's account is of no use to a user at their own limit.
+      const ofUser = lacking.filter(({ account }) => account.ofUser);
+      for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
+        ofTeam?.accounts.add(account.key);
+        // Who gets a pool's room is for the fair order to say.
+        if (isShared(account) || this.#kept.has(account.key)) continue;
+        this.#kept.add(account.key);
+        this.revision++;
+      }
+      return {
+        ...this.#whyLacking(shortage),
+        ...(beyondShareOf && isShared(shortage.account) && { beyondShareOf }),
+      };
+    }
+    if (ofTeam && unplaced) {
+      for (const node of this.#nodesFor(unplaced)) ofTeam.nodes.add(node);
+      return { code: 'LacksNodes', ...nodeShortageOf(unplaced, needs.length), beyondShareOf };
+    }
+
+    // It keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile.
+    const after = standing === 'entitled' ? this.quota.after(charges) : undefined;
+    const over = after && cost.find(({ account }) => isShared(account) && after.overdraft(account) > 0n);
+    const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after));
+    this.quota.take(charges);
+    this.revision++;
+    const homeless = unplaced ?? (yield* this.#place(needs)).unplaced;
+    if (homeless && !isSelfInflicted(obstacle)) this.#nodes?.keepFor(needs);
+    const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
+    return { ...(inPool ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
+  }
+
+  isKeptFromBorrowers(team: Account | undefined, { key }: Account): boolean {
+    return this.#keptFrom(team).accounts.has(key);
+  }
+
+  /**
+   * The free devices of the nodes, less those for pods on their way to one: released lately, or being released. Call it
+   * before a checkpoint, which would otherwise give those back.
+   */
+  *nodes(): Pausable<NodeRoom | undefined> {
+    const { snapshot } = this;
+    if (this.#nodes || !snapshot.nodes) return this.#nodes;
+    const nodes = (this.#nodes = new NodeRoom(snapshot.nodes.inventory, snapshot.nodes, this.undoLog));
+    const { inFlight } = snapshot.progress;
+    const needs = [...inFlight.values()].flatMap((step) => ('needs' in step ? step.needs : []));
+    for (const pod of [...snapshot.unbound]) {
+      const context = snapshot.context(pod.namespace);
+      const demands = () => [pod, ...snapshot.draClaimsOf(pod)].map(({ demand }) => demand);
+      if (context && !isStuck(pod, this.unboundSince, snapshot.now) && !inFlight.has(pod.uid))
+        needs.push(...nodeNeedOf(demands(), context));
+      yield;
+    }
+    for (const need of needs) yield* nodes.place([need]);
+    return nodes;
+  }
+
+  *#place(needs: readonly NodeNeed[]): ReturnType<NodeRoom['place']> {
+    const nodes = needs.length > 0 ? yield* this.nodes() : undefined;
+    return nodes ? yield* nodes.place(needs) : { taken: [] };
+  }
+
+  #nodesFor(need: NodeNeed): ReadonlySet<string> {
+    return this.snapshot.nodes ? eligibleNames(need, this.snapshot.nodes.inventory) : new Set();
+  }
+
+  #keptFrom(team: Account | undefined) {
+    return getOrCreate(this.#keptFromBorrowers, team, () => ({ accounts: new Set<string>(), nodes: new Set<string>() }));
+  }
+
+  #whyLacking({ account, requested, growth }: QuotaShortage): RoomReason {
+    const { snapshot } = this;
+    const used = snapshot.tallyWithHolds(account)?.total ?? 0n;
+    if (used + growth <= this.quota.limit(account))
+      return { code: 'BehindForQuota', account: describeAccount(account), isPool: isShared(account) };
+    return {
+      code: 'LacksQuota',
+      ...figuresOf(snapshot, { account, requested: growth, used }),
+      ...(requested > growth && { alreadyHeld: snapshot.policies.format(account.type, requested - growth) }),
+    };
+  }
+}

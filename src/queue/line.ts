@@ -1,0 +1,162 @@
+import { getOrCreate } from '../api/collections.ts';
+import type { Pausable } from '../api/pausable.ts';
+import { accountOf, isShared } from '../quota/account.ts';
+import { assign, releaseOf, type Assignment } from './assignment.ts';
+import type { Capacity } from './capacity.ts';
+import { desiredGroupClaim } from './group-claim.ts';
+import type { Reason } from './reason.ts';
+import { inFairOrder, shareOf, type Share } from './shares.ts';
+import type { QueueSnapshot } from './snapshot.ts';
+import type { Place, Release, StartGroup, Wait } from './steps.ts';
+import { isPreemptible, type Turn, type Unit } from './units.ts';
+import type { Reclaimer } from './victims/reclaimer.ts';
+
+/** Whose turn is next. It also gives each decision its place in the line. */
+export class Line {
+  readonly #root = shareOf([]);
+  /** By the key of the team's account in its profile's total. */
+  readonly #teams = new Map<string, Share>();
+  readonly #teamOf = new Map<Unit, Share>();
+  /** How many units have been given a place, by the key of their first account. */
+  readonly #lengths = new Map<string, number>();
+  // Room only shrinks and use only grows during a plan, so these hold for every later unit of the same signature.
+  readonly #notEntitled = new Set<string>();
+  readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
+  #demoted?: Unit;
+  /** The capacity's revision when the current turn began. */
+  #revision = 0;
+
+  constructor(
+    private readonly snapshot: QueueSnapshot,
+    private readonly capacity: Capacity,
+    private readonly reclaimer: Reclaimer,
+  ) {}
+
+  /**
+   * First come the units that need nothing of a pool, which include started groups, in queue order. Then those with a
+   * reservation, those that room is being made for, the other entitled ones, and the borrowers.
+   */
+  *turns(units: Iterable<Unit | undefined>): Generator<Turn | undefined> {
+    const early = new Set<Unit>();
+    for (const unit of units) {
+      const isSent = unit && this.snapshot.progress.inFlight.has(unit.key);
+      if (isSent) this.#placeOf(unit);
+      if (!unit || isSent || (yield* this.#joinsTeam(unit, early))) yield;
+      else yield this.#turn(unit, 'inOrder');
+    }
+
+    const byKey = new Map([...this.#teamOf.keys()].map((unit) => [unit.key, unit]));
+    for (const key of this.reclaimer.memory.claimants.keys()) {
+      const claimant = byKey.get(key);
+      if (claimant) early.add(claimant);
+    }
+    // A firm pod would only evict the preemptible ones of its own team that went before it.
+    const rankOf = (unit: Unit) => 2 * Number(!unit.startedGroup) + Number(isPreemptible(unit));
+    for (const team of this.#teams.values()) team.units.sort((a, b) => rankOf(a) - rankOf(b));
+
+    const { quota } = this.capacity;
+    for (const unit of early) yield* this.#turnIfEntitled(unit);
+    for (const unit of inFairOrder(this.#root, 'units', quota))
+      if (!early.has(unit)) yield* this.#turnIfEntitled(unit);
+    for (const unit of inFairOrder(this.#root, 'borrowers', quota)) yield this.#turn(unit, 'borrower');
+  }
+
+  /** For a unit that has no option as an entitled one. A preemptible one will borrow, and a firm one waits for its own limit. */
+  demote({ unit }: Turn): void {
+    this.#demoted = unit;
+    if (!this.#mayBePrepaid(unit)) this.#notEntitled.add(unit.signature);
+  }
+
+  admit(turn: Turn, assignment: Assignment): Release | StartGroup | undefined {
+    const { group, context } = turn.unit;
+    const taking = {
+      ...this.#placeOf(turn.unit, turn),
+      charges: assignment.charges,
+      needs: assignment.needs,
+    };
+    const releases = assignment.members.flatMap(releaseOf);
+    if (!group) return releases[0] && { ...taking, ...releases[0], type: 'release' };
+    const claim = desiredGroupClaim(group, assignment, context, this.snapshot);
+    return {
+      ...taking,
+      type: 'startGroup',
+      group: group.ref,
+      members: releases,
+      claim,
+      existingClaim: group.claim,
+    };
+  }
+
+  wait(turn: Turn, reason: Reason): Wait {
+    const { unit, standing, knownReason } = turn;
+    const isRepeatable = standing === 'borrower' || this.#revision === this.capacity.revision;
+    if (!knownReason && isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
+    return { ...this.#placeOf(unit, turn), type: 'wait', reason };
+  }
+
+  /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
+  *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
+    const team = sharingTeamOf(unit);
+    const policy = team && this.snapshot.policies.profileOwning(team.type);
+    if (!policy) return false;
+    const isPrepaid =
+      this.#mayBePrepaid(unit) &&
+      !(yield* assign(unit, this.capacity.quota, { isKept: isShared })).lacking[0];
+    if (isPrepaid && unit.startedGroup) return false;
+    const share = getOrCreate(this.#teams, accountOf(team.consumer, policy.name).key, () => {
+      const made = shareOf(policy.profile.types.map((type) => accountOf(team.consumer, type)));
+      this.#root.children.push(made);
+      return made;
+    });
+    this.#teamOf.set(unit, share);
+    if (isPrepaid) early.add(unit);
+    else share.units.push(unit);
+    return true;
+  }
+
+  *#turnIfEntitled(unit: Unit): Generator<Turn | undefined> {
+    if (!unit.notReady && (!this.#notEntitled.has(unit.signature) || this.#mayBePrepaid(unit))) {
+      yield this.#turn(unit, 'entitled');
+      if (this.#demoted !== unit) return;
+    }
+    if (isPreemptible(unit)) this.#teamOf.get(unit)?.borrowers.push(unit);
+    yield isPreemptible(unit) ? undefined : this.#turn(unit, 'inOrder');
+  }
+
+  #turn(unit: Unit, standing: Turn['standing']): Turn {
+    this.#revision = this.capacity.revision;
+    const team = this.#teamOf.get(unit)?.accounts[0];
+    const budget = team && this.reclaimer.blockingBudgetOf(team.consumer);
+    const knownReason: Reason | undefined =
+      unit.notReady ??
+      (budget && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget } : undefined) ??
+      this.#reasonsFor(unit, standing)?.get(unit.signature);
+    const mayBorrow = isPreemptible(unit) && !budget && !this.reclaimer.memory.claimants.has(unit.key);
+    return { unit, standing, team, mayBorrow, knownReason };
+  }
+
+  #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Reason> | undefined {
+    if (standing === 'entitled' || (standing === 'inOrder' && this.#mayBePrepaid(unit))) return undefined;
+    return this.#reasons[standing];
+  }
+
+  #mayBePrepaid({ startedGroup, members }: Unit): boolean {
+    return (
+      startedGroup !== undefined ||
+      members.some(({ objects }) => objects.some(({ key }) => this.snapshot.isReserved(key.target)))
+    );
+  }
+
+  /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */
+  #placeOf(unit: Unit, turn?: Turn): Place {
+    const { key, namespace, kind, name, pods, cost } = unit;
+    const line =
+      (sharingTeamOf(unit) ?? cost.find(({ account }) => !account.ofUser)?.account)?.key ?? namespace;
+    const position = (this.#lengths.get(line) ?? 0) + 1;
+    this.#lengths.set(line, position);
+    return { key, namespace, kind, name, pods, cost, position, isEntitled: turn?.standing === 'entitled' };
+  }
+}
+
+/** For a unit that pays into a pool: its team's account. */
+const sharingTeamOf = ({ cost }: Unit) => cost.find(({ account }) => account.shared)?.account.shared?.team;

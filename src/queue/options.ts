@@ -1,0 +1,136 @@
+// The ways in which a unit could be steered and priced, best first, and the first of them that fits.
+import type { Pausable } from '../api/pausable.ts';
+import { larger, sumAmounts } from '../api/quantity.ts';
+import { acceptedValues, costOnLabel } from '../devices/pod-cost.ts';
+import { isShared, type Account } from '../quota/account.ts';
+import { sharingProfilesIn } from '../quota/fitting.ts';
+import { assign, type Assignment } from './assignment.ts';
+import type { Capacity, Lack } from './capacity.ts';
+import { eligibleNodes } from './nodes/filters.ts';
+import type { QuotaRoom, Supposition } from './quota-room.ts';
+import type { Reason } from './reason.ts';
+import { isPreemptible, type Turn, type Unit } from './units.ts';
+
+export interface Option {
+  assignment: Assignment;
+  /** The room that it counts on: its group's claim, what is free, an idle model beyond its share, or what evictions would free. */
+  room: 'prepaid' | 'free' | 'idle' | 'evicted';
+}
+
+/** It yields `undefined` wherever its caller may pause. */
+type Options = Generator<Option | undefined, void>;
+
+/** Whether a unit fits only by being steered off every node that could hold it. */
+const isOffItsNodes = ({ needs }: Assignment, { snapshot: { nodes } }: Capacity): boolean =>
+  nodes !== undefined && needs.some((need) => eligibleNodes(need, nodes.inventory).length === 0);
+
+function* inOrder({ unit }: Turn, capacity: Capacity): Options {
+  const { quota } = capacity;
+  // A group's claim was sized for one way of steering its pods. Within that room alone, each is steered that way again.
+  const prepaid = unit.startedGroup && (yield* assign(unit, quota, { isKept: () => true }));
+  if (prepaid?.lacking.length === 0) {
+    yield { assignment: prepaid, room: 'prepaid' };
+    return;
+  }
+  const assignment = yield* assign(unit, quota);
+  if (isOffItsNodes(assignment, capacity)) {
+    // What it really waits for is the room that it would take were nothing else running.
+    assignment.lacking = unit.cost
+      .filter(({ account, amount }) => quota.isKept(account) || quota.overdraft(account, amount) > 0n)
+      .map(({ account, amount }) => ({ account, requested: amount, growth: amount }));
+  }
+  yield { assignment, room: 'free' };
+}
+
+function* borrower({ unit, team }: Turn, capacity: Capacity): Options {
+  const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
+  yield { assignment: yield* assign(unit, capacity.quota, { isKept }), room: 'free' };
+}
+
+/** A pod that may land on any model is charged for each, so it is also steered as if room were made on only one. */
+function roomOnEachModel({ members, context }: Unit): Supposition[] {
+  const pods = members.flatMap(({ objects }) => objects.flatMap(({ demand }) => demand.pod ?? []));
+  const isTotal = (account: Account) =>
+    isShared(account) && context.policies.profileOwning(account.type)?.name === account.type;
+  return [
+    { isEmptied: isTotal },
+    ...sharingProfilesIn(context).flatMap(({ profile }) =>
+      (pods[0] ? acceptedValues(profile, pods[0]) : []).map((value) => {
+        const cost = sumAmounts(pods.map((pod) => costOnLabel(profile, pod, context.inventory, value)));
+        return { leastRoom: (account: Account) => (isShared(account) ? cost.get(account.type) : undefined) };
+      }),
+    ),
+  ];
+}
+
+/** How much room a unit lacks, as a fraction of each limit, so that bytes and devices can be added. */
+const shortfallOf = ({ cost }: Assignment, quota: QuotaRoom): number =>
+  cost
+    .filter(({ account }) => isShared(account))
+    .map(
+      ({ account, amount }) =>
+        Number(larger(0n, quota.overdraft(account, amount))) / Number(quota.limit(account)),
+    )
+    .reduce((sum, fraction) => sum + fraction, 0);
+
+const isSameCost = ({ cost: a }: Assignment, { cost: b }: Assignment): boolean =>
+  a.length === b.length &&
+  a.every(({ account, amount }, i) => account.key === b[i]?.account.key && amount === b[i].amount);
+
+/** It yields no option for a unit that does not fit its team's own limits or, if it is preemptible, its share. */
+function* entitled({ unit, mayBorrow }: Turn, capacity: Capacity): Options {
+  const { quota } = capacity;
+  function* fitting(supposition: Supposition): Pausable<Assignment | undefined> {
+    const assignment = yield* assign(unit, quota, supposition);
+    return assignment.lacking[0] || isOffItsNodes(assignment, capacity) ? undefined : assignment;
+  }
+  const withinShare = isPreemptible(unit);
+  const free = yield* fitting({ withinShare });
+  if (free) yield { assignment: free, room: 'free' };
+
+  const costsDiffer = sharingProfilesIn(unit.context).some(({ profile }) => profile.costsDifferByModel);
+  if (free && !costsDiffer) return;
+  const ways = free ? [free] : [];
+  for (const supposition of [...(costsDiffer ? roomOnEachModel(unit) : []), { isEmptied: isShared }]) {
+    const way = yield* fitting({ ...supposition, withinShare });
+    if (way && !ways.some((other) => isSameCost(other, way))) ways.push(way);
+  }
+  // Nothing is evicted while a model beyond its share stands idle.
+  const idle = ways.length > 0 && mayBorrow && costsDiffer && (yield* fitting({}));
+  if (idle) yield { assignment: idle, room: 'idle' };
+  // The way that lacks the least takes the fewest evictions.
+  const evicting = ways
+    .filter((way) => way !== free)
+    .sort((a, b) => shortfallOf(a, quota) - shortfallOf(b, quota));
+  for (const assignment of evicting) yield { assignment, room: 'evicted' };
+}
+
+const BY_STANDING = { inOrder, entitled, borrower };
+
+export const optionsFor = (turn: Turn, capacity: Capacity): Options =>
+  BY_STANDING[turn.standing](turn, capacity);
+
+interface Fit {
+  /** The option that has been taken. */
+  assignment?: Assignment;
+  /** Why the unit must wait, though it lacks nothing. */
+  reason?: Reason;
+  /** Otherwise, what each option lacks. */
+  lacks: Lack[];
+}
+
+export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pausable<Fit> {
+  const lacks: Lack[] = [];
+  for (const option of options) {
+    if (!option) {
+      yield;
+      continue;
+    }
+    const { assignment, room } = option;
+    const hasQuota = room !== 'evicted' && assignment.lacking.length === 0;
+    const { reason, unplaced } = hasQuota ? yield* capacity.take(turn, assignment, room === 'prepaid') : {};
+    if (hasQuota && !unplaced) return reason ? { reason, lacks } : { assignment, lacks };
+    if (room !== 'idle') lacks.push({ assignment, unplaced });
+  }
+  return { lacks };
+}

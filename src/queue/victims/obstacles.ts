@@ -1,0 +1,66 @@
+// Why no room can be made for an entitled unit.
+import type { Pausable } from '../../api/pausable.ts';
+import { teamOf } from '../../quota/account.ts';
+import type { Obstacle } from '../reason.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import { BINDING_TIME, isStuck } from '../unbound-pods.ts';
+import type { Protection, Want } from './rules.ts';
+import { VictimSearch } from './search.ts';
+import type { VictimSet } from './set.ts';
+
+/** The keys of their accounts. Room that is made for such a team may well be wasted. Under `Autoscaled`, waiting for a node is normal. */
+export function teamsWithStuckPods(
+  snapshot: QueueSnapshot,
+  unboundSince: ReadonlyMap<string, number>,
+): Set<string> {
+  const keys = [...snapshot.unbound]
+    .filter((pod) => isStuck(pod, unboundSince, snapshot.now))
+    .flatMap((pod) => [pod, ...snapshot.draClaimsOf(pod)])
+    .flatMap(({ price }) => price.lineItems.flatMap(({ charges }) => charges))
+    .flatMap(({ account }) => teamOf(account) ?? [])
+    .filter(({ type }) => snapshot.policies.profileOwning(type)?.profile.spec.nodePool !== 'Autoscaled')
+    .map(({ key }) => key);
+  return new Set(keys);
+}
+
+export function whyNoEviction(
+  { mayEvict, disruptionBudgets }: QueueSnapshot,
+  isBarred: boolean,
+  hasStuckPod: boolean,
+): Obstacle | undefined {
+  if (!mayEvict) return { code: mayEvict === undefined ? 'CheckingRight' : 'MayNotEvict' };
+  if (!disruptionBudgets) return { code: 'DisruptionBudgetsUnread' };
+  if (isBarred) return { code: 'ReleaseWasRefused' };
+  return hasStuckPod ? { code: 'TeamHasStuckPod', seconds: BINDING_TIME / 1000 } : undefined;
+}
+
+/** Finds what protects the victims, by searching again without each protection. */
+export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
+  const { snapshot, undoLog } = victims.capacity;
+  /** The budgets that the victims would exceed, or `undefined` if there is still too little room. */
+  function* without(...waived: Protection[]) {
+    const [undo, search] = [undoLog.checkpoint(), new VictimSearch({ ...want, waived }, victims)];
+    const exceeded =
+      (yield* search.run([])) &&
+      search.victims.flatMap(({ loan, cause }) => {
+        const team = cause && teamOf(cause.account)?.consumer;
+        return team ? victims.exceededBudgets(loan).map((budget) => [budget, team] as const) : [];
+      });
+    undo();
+    return exceeded ? new Map(exceeded) : undefined;
+  }
+
+  const loans = [...victims.loans.values()];
+  const hasBudgets = loans.some(({ namespace }) => snapshot.disruptionBudgets?.(namespace).length);
+  const exceeded = hasBudgets ? yield* without('disruptionBudget') : undefined;
+  if (exceeded?.size) {
+    const budgets = [...exceeded].map(([{ metadata }, team]) => ({
+      namespace: metadata.namespace,
+      name: metadata.name,
+      team,
+    }));
+    return { code: 'DisruptionBudgets', budgets };
+  }
+  const wouldDo = loans.some(({ isYoung }) => isYoung) && (yield* without('minRunTime', 'disruptionBudget'));
+  return { code: wouldDo ? 'MinRunTime' : 'NoVictims' };
+}

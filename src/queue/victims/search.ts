@@ -1,0 +1,201 @@
+import TinyQueue from 'tinyqueue';
+import { groupBy } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { NodeInfo } from '../../devices/inventory.ts';
+import type { Account } from '../../quota/account.ts';
+import type { Allocation } from '../nodes/devices.ts';
+import { eligibleNodes } from '../nodes/filters.ts';
+import type { NodeNeed } from '../nodes/need.ts';
+import type { NodeRoom } from '../nodes/room.ts';
+import type { Loan } from './loans.ts';
+import { compareRanks, rankOf, rankOfAll, victimOf, type Rank, type Victim, type Want } from './rules.ts';
+import type { VictimSet } from './set.ts';
+
+/** Loans that are ending are grouped apart from any team's. */
+const teamKeyOf = ({ isEnding, frees }: Loan) => (isEnding ? '' : frees[0]?.account.shared?.team.key);
+
+interface NodeOption {
+  node: NodeInfo;
+  victims: Victim[];
+  rank: Rank;
+}
+
+/** Finds the victims for one unit. It frees their room in the plan as it goes, so its caller makes a checkpoint first. */
+export class VictimSearch {
+  victims: Victim[] = [];
+  readonly taken: Allocation[] = [];
+
+  constructor(
+    private readonly want: Want,
+    private readonly victimSet: VictimSet,
+  ) {}
+
+  /** Returns whether there is enough room. `earlier` are the victims that an earlier plan chose for this unit. */
+  *run(earlier: readonly Loan[]): Pausable<boolean> {
+    for (const loan of earlier) this.#choose({ loan });
+    if (!(yield* this.#freeNodes()) || !(yield* this.#freeQuota())) return false;
+    // An early victim may be needless once a later, larger one goes.
+    for (const victim of this.victims.filter(({ cause }) => cause).reverse()) {
+      if (this.#spareIfNeedless(victim.loan)) this.victims = this.victims.filter((one) => one !== victim);
+      yield;
+    }
+    return true;
+  }
+
+  /** The accounts that the victims so far leave short. */
+  get #lacking(): Account[] {
+    return this.want.overdrafts
+      .filter(({ account, amount }) => amount > this.victimSet.coming(account))
+      .map(({ account }) => account);
+  }
+
+  #checkpoint(): () => void {
+    return this.victimSet.capacity.undoLog.checkpoint();
+  }
+
+  #choose(victim: Victim): void {
+    this.victims.push(victim);
+    this.victimSet.change(victim.loan, 1);
+  }
+
+  *#freeNodes(): Pausable<boolean> {
+    const { nodes } = this.victimSet;
+    if (!nodes) return true;
+    for (const alike of groupBy(nodes.hardestFirst(this.want.needs), ({ signature }) => signature).values())
+      if (!(yield* this.#freeNodesFor(alike[0], alike.length, nodes))) return false;
+    return true;
+  }
+
+  *#freeNodesFor(need: NodeNeed, count: number, nodes: NodeRoom): Pausable<boolean> {
+    const open = new Map(
+      eligibleNodes(need, nodes.inventory)
+        .filter(({ name }) => !nodes.isKept(name))
+        .map((node) => [node.name, node]),
+    );
+    let left = count;
+    const fill = (node: NodeInfo) => {
+      for (let found; left > 0 && (found = nodes.devices.find(need, node)); left--) {
+        nodes.devices.take(found);
+        this.taken.push(found);
+      }
+    };
+    const nodesOf = (victims: readonly Victim[]) => [
+      ...new Set(
+        victims.flatMap(({ loan }) =>
+          this.victimSet.allocationsOf(loan).flatMap(({ node }) => open.get(node) ?? []),
+        ),
+      ),
+    ];
+    // The nodes of the unit's earlier victims come first.
+    for (const node of [...nodesOf(this.victims), ...open.values()]) {
+      fill(node);
+      if (left === 0) return true;
+      yield;
+    }
+
+    const options = new TinyQueue<NodeOption>([], (a, b) => compareRanks(a.rank, b.rank));
+    const weigh = (node: NodeInfo) => {
+      const option = this.#optionOn(node, need, nodes);
+      if (option) options.push(option);
+    };
+    for (const node of open.values()) {
+      weigh(node);
+      yield;
+    }
+    for (let best; left > 0 && (best = options.pop()); yield) {
+      // Earlier evictions may have changed what this node costs.
+      const current = this.#optionOn(best.node, need, nodes);
+      if (!current) continue;
+      if (compareRanks(current.rank, best.rank) > 0) {
+        options.push(current);
+        continue;
+      }
+      for (const victim of current.victims) this.#choose(victim);
+      for (const node of new Set([current.node, ...nodesOf(current.victims)])) {
+        fill(node);
+        weigh(node);
+      }
+    }
+    return left === 0;
+  }
+
+  /** The victims that would make room for one more pod on a node. It leaves the node as it was. */
+  #optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): NodeOption | undefined {
+    const { want, victimSet } = this;
+    const fits = () => nodes.devices.find(need, node) !== undefined;
+    const candidates = victimSet.on(node.name).flatMap((loan) => victimOf(loan, want, victimSet) ?? []);
+    if (candidates.length === 0) return undefined;
+    const changeIf = (loan: Loan, sign: 1 | -1, isGood: () => unknown): boolean => {
+      const undo = this.#checkpoint();
+      victimSet.change(loan, sign, node.name);
+      if (isGood()) return true;
+      undo();
+      return false;
+    };
+    const chooseInTurn = (loans: readonly Loan[], last?: ReadonlyMap<string | undefined, Loan>) => {
+      const chosen: Victim[] = [];
+      for (const loan of loans) {
+        if (fits()) break;
+        const [victim, later] = [victimOf(loan, want, victimSet), last?.get(teamKeyOf(loan)) ?? loan];
+        if (victim && changeIf(loan, 1, () => later === loan || victimOf(later, want, victimSet)))
+          chosen.push(victim);
+      }
+      return chosen;
+    };
+
+    const undo = this.#checkpoint();
+    const ranked = candidates.sort((a, b) => compareRanks(rankOf(a), rankOf(b))).map(({ loan }) => loan);
+    let chosen = chooseInTurn(ranked);
+    if (!fits() && chosen.length < ranked.length) {
+      // Only a team's last victim may take it down to its share, so the most is freed if that is its largest.
+      undo();
+      const bySize = ranked.toSorted((a, b) => a.size - b.size);
+      chosen = chooseInTurn(bySize, new Map(bySize.map((loan) => [teamKeyOf(loan), loan])));
+    }
+    // Drops each victim that the pod fits without, latest first.
+    const victims =
+      fits() &&
+      chosen
+        .reverse()
+        .filter(({ loan }) => !changeIf(loan, -1, fits))
+        .reverse();
+    undo();
+    return victims ? { node, victims, rank: rankOfAll(victims) } : undefined;
+  }
+
+  *#freeQuota(): Pausable<boolean> {
+    if (this.#lacking.length === 0) return true;
+    // One list for each team, sorted so that its next victim is at the end.
+    const lines = [...groupBy(this.victimSet.loans.values(), teamKeyOf).values()].map((loans): Loan[] =>
+      loans.sort((a, b) => b.priority - a.priority || a.startedAt - b.startedAt),
+    );
+    for (let lacking; (lacking = this.#lacking).length > 0; yield) {
+      const keys = new Set(lacking.map(({ key }) => key));
+      const want = { ...this.want, pools: new Set(lacking.flatMap(({ shared }) => shared?.pool ?? [])) };
+      let best: Victim | undefined;
+      for (const line of lines) {
+        // Fewer accounts lack room as victims go, so a loan that is of no use now never will be.
+        for (let loan; (loan = line.at(-1)); line.pop()) {
+          const victim =
+            loan.frees.some(({ account }) => keys.has(account.key)) && victimOf(loan, want, this.victimSet);
+          if (!victim) continue;
+          if (!best || compareRanks(rankOf(victim), rankOf(best)) < 0) best = victim;
+          break;
+        }
+      }
+      if (!best) return false;
+      this.#choose(best);
+    }
+    return true;
+  }
+
+  #spareIfNeedless(loan: Loan): boolean {
+    const { victimSet } = this;
+    if (victimSet.nodes?.devices.areFree(victimSet.allocationsOf(loan)) === false) return false;
+    const undo = this.#checkpoint();
+    victimSet.change(loan, -1);
+    if (this.#lacking.length === 0) return true;
+    undo();
+    return false;
+  }
+}

@@ -1,0 +1,122 @@
+import { getOrCreate } from '../../api/collections.ts';
+import type { DisruptionBudget } from '../../api/disruption-budget.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import { teamOf, type Account } from '../../quota/account.ts';
+import type { Capacity } from '../capacity.ts';
+import type { Allocation } from '../nodes/devices.ts';
+import type { NodeRoom } from '../nodes/room.ts';
+import { allowedBy, disruptionsOf } from './disruption-budgets.ts';
+import type { Loan } from './loans.ts';
+
+const add = <K>(sums: Map<K, bigint>, key: K, amount: bigint) =>
+  sums.set(key, (sums.get(key) ?? 0n) + amount);
+
+/** The loans that one plan has chosen as victims, and what that does to pools, teams, nodes and PodDisruptionBudgets. */
+export class VictimSet {
+  /** Absent until `findOnNodes`. */
+  nodes?: NodeRoom;
+  readonly #chosen = new Set<Loan>();
+  /** By account key: the room that is on its way, for units that have already been counted against it. */
+  readonly #coming = new Map<string, bigint>();
+  /** By the key of a team's account: its use that is ending, or has been chosen for eviction. */
+  readonly #leaving = new Map<string, bigint>();
+  readonly #spent = new Map<DisruptionBudget, number>();
+  readonly #disruptions = new Map<Loan, Map<DisruptionBudget, number>>();
+  readonly #allocations = new Map<Loan, Allocation[]>();
+  readonly #byNode = new Map<string, Loan[]>();
+
+  constructor(
+    readonly loans: ReadonlyMap<string, Loan>,
+    readonly capacity: Capacity,
+  ) {
+    for (const loan of loans.values()) if (loan.isEnding) this.#noteLeaving(loan, 1);
+  }
+
+  /** Finds each loan's devices. Only a search for a unit that needs nodes has to know them. */
+  *findOnNodes(): Pausable<void> {
+    const nodes = this.nodes ? undefined : (this.nodes = yield* this.capacity.nodes());
+    if (!nodes) return;
+    for (const loan of this.loans.values()) {
+      const allocations = this.has(loan)
+        ? []
+        : loan.entries.flatMap((entry) => nodes.devices.allocationsOf(entry));
+      this.#allocations.set(loan, allocations);
+      for (const node of new Set(allocations.map((one) => one.node)))
+        getOrCreate(this.#byNode, node, (): Loan[] => []).push(loan);
+      yield;
+    }
+  }
+
+  allocationsOf(loan: Loan): Allocation[] {
+    return this.#allocations.get(loan) ?? [];
+  }
+
+  /** The loans with devices on a node, including devices that every node can reach. */
+  on(node: string): Loan[] {
+    return [...(this.#byNode.get(node) ?? []), ...(this.#byNode.get('') ?? [])];
+  }
+
+  coming(account: Account): bigint {
+    return this.#coming.get(account.key) ?? 0n;
+  }
+
+  /** Keeps later units from evicting for room that an earlier one has been counted against, and could not get. */
+  writeOff(account: Account, amount: bigint): void {
+    add(this.#coming, account.key, amount);
+  }
+
+  has(loan: Loan): boolean {
+    return this.#chosen.has(loan);
+  }
+
+  /** A team's share, and its use once its victims have gone. `planned` replaces what it uses now. */
+  useOf(team: Account, planned?: bigint): { use: bigint; share: bigint } {
+    const { snapshot, quota } = this.capacity;
+    const use = planned ?? snapshot.useOf(team)?.total ?? 0n;
+    return { use: use - (this.#leaving.get(team.key) ?? 0n), share: quota.limit(team) };
+  }
+
+  /** `sign` is 1 to choose a loan as a victim, and -1 to spare it. With `node`, only that node's devices change, which is all that trying it needs. */
+  change(loan: Loan, sign: 1 | -1, node?: string): void {
+    this.#count(loan, sign);
+    this.capacity.undoLog.record(() => {
+      this.#count(loan, sign > 0 ? -1 : 1);
+    });
+    for (const allocation of this.allocationsOf(loan))
+      if (node === undefined || allocation.node === node || allocation.node === '')
+        this.nodes?.devices[sign > 0 ? 'giveBack' : 'take'](allocation);
+  }
+
+  /** The budgets that could not bear this loan's eviction on top of the others. */
+  exceededBudgets(loan: Loan): DisruptionBudget[] {
+    // A loan that is already a victim is counted in `#spent`.
+    const isCounted = this.#chosen.has(loan);
+    return [...this.#disruptionsOf(loan)]
+      .filter(
+        ([budget, count]) => (this.#spent.get(budget) ?? 0) + (isCounted ? 0 : count) > allowedBy(budget),
+      )
+      .map(([budget]) => budget);
+  }
+
+  #count(loan: Loan, sign: 1 | -1): void {
+    this.#chosen[sign > 0 ? 'add' : 'delete'](loan);
+    for (const { account, amount } of loan.frees) add(this.#coming, account.key, amount * BigInt(sign));
+    if (!loan.isEnding) this.#noteLeaving(loan, sign);
+  }
+
+  #noteLeaving(loan: Loan, sign: 1 | -1): void {
+    for (const { account, amount } of loan.frees) {
+      const team = teamOf(account);
+      if (team) add(this.#leaving, team.key, amount * BigInt(sign));
+    }
+    // Pods that are being evicted, and do not show it yet, have still to be taken off their budgets.
+    for (const [budget, count] of this.#disruptionsOf(loan))
+      this.#spent.set(budget, (this.#spent.get(budget) ?? 0) + count * sign);
+  }
+
+  #disruptionsOf(loan: Loan): Map<DisruptionBudget, number> {
+    return getOrCreate(this.#disruptions, loan, () =>
+      disruptionsOf(loan.pods, this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? []),
+    );
+  }
+}
