@@ -60,7 +60,7 @@ function gateOf(inputs: TermsInputs): PodTerms['gate'] {
   const { pod, chargedBy, policy, group, preemptible } = inputs;
   if (group ?? preemptible ?? isGatedToReclaim(inputs)) return 'required';
   if (pod.spec.nodeName || !chargedBy.enforcing) return 'none';
-  if (policy?.spec.whenExhausted === 'Queue') return 'required';
+  if (chargedBy.sharing || policy?.spec.whenExhausted === 'Queue') return 'required';
   return isDenied(inputs) ? 'none' : 'wanted';
 }
 

@@ -107,3 +107,12 @@ t.test('an admin is warned where sharing would do nothing', async (t) => {
   const { warnings } = await sharingCluster().apply(plainProfile(sharingSpec({}, { whenExhausted: 'Warn' })));
   t.strictSame(warnings, ['spec.sharing does nothing while whenExhausted is Warn']);
 });
+
+t.test(
+  'a firm pod whose mutation was skipped is sent back, as only the queue can reclaim for it',
+  async (t) => {
+    const ungated = pod('a', 'p', { gpus: 1 });
+    const { refusal } = await sharingCluster().apply(ungated, { object: ungated });
+    t.match(verdictOf({ refusal }), /^429 the scheduling gate/);
+  },
+);
