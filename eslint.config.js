@@ -12,6 +12,8 @@ const LAYERS = [
   ),
 ];
 const APART = { agent: ['admission'], sandbox: ['admission'] };
+/** They show what the leader published. A plan of their own would give other reasons. */
+const READERS = ['reports', 'operations', 'dashboard', 'cli'];
 
 const layerRules = LAYERS.map((layer, i) => {
   const later = [...LAYERS.slice(i + 1), ...(APART[layer] ?? [])];
@@ -19,6 +21,11 @@ const layerRules = LAYERS.map((layer, i) => {
     regex: `^(\\.\\./)+${name}/`,
     message: `${layer} cannot import ${name}.`,
   }));
+  if (READERS.includes(layer))
+    patterns.push({
+      regex: '/(queue/planner|state/queue-snapshot)\\.ts$',
+      message: `${layer} does not plan: it shows what the leader published.`,
+    });
   const pure = PURE.includes(layer);
   if (pure)
     patterns.push({

@@ -207,9 +207,24 @@ t.test(
     await told(t, ns, 'train', /^waiting for room/);
     await world.mustCreate(pod(ns, 'last', { gpus: 1 }));
 
-    const { stdout } = await world.berth(['usage', ns]);
-    t.match(stdout, /^Pod usage\/refused +1 +1 +gpu +2 +its release was refused, .*unsigned image$/m);
-    t.match(stdout, /^Job usage\/train +2 +3 +gpu +3 +waiting for room: .*requested 3, used 2, limited 4$/m);
-    t.match(stdout, /^Pod usage\/last +3 +1 +gpu +1 +waiting behind an earlier or higher-priority pod/m);
+    const usage = async () => (await world.berth(['usage', ns])).stdout;
+    await eventually(
+      t,
+      usage,
+      /^Pod usage\/refused +1 +1 +gpu +2 +its release was refused, .*unsigned image$/m,
+      'refused',
+    );
+    await eventually(
+      t,
+      usage,
+      /^Job usage\/train +2 +3 +gpu +3 +waiting for room: .*requested 3, used 2, limited 4$/m,
+      'train',
+    );
+    await eventually(
+      t,
+      usage,
+      /^Pod usage\/last +3 +1 +gpu +1 +waiting behind an earlier or higher-priority pod/m,
+      'last',
+    );
   },
 );

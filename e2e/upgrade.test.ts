@@ -104,7 +104,11 @@ async function upgradeAndRollBack(t, { commit, records }) {
       (await admin.list(MUTATING_CONFIGURATIONS)).map(({ metadata }) => metadata.name);
     await eventually(t, mutating, ['berth', 'zzzzzzzzzzzzzzzz-berth'], 'Berth mutates a pod once');
     await expectUsed(t, before, 2);
-    t.match(await usageBy(BERTH, before), { used: 2, limit: 2, queued: 2 });
+    const figures = async () => {
+      const { used, limit, queued } = await usageBy(BERTH, before);
+      return { used, limit, queued };
+    };
+    await eventually(t, figures, { used: 2, limit: 2, queued: 2 }, 'berth usage');
     t.strictSame(await stored(), asItWas);
     await finish(t, before);
   });

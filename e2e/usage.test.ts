@@ -27,7 +27,12 @@ t.test('usage -n shows every bucket that the namespace pays into, and only its o
           ' ',
         ),
     );
-  t.strictSame(await rowsOf('a'), ['all 2 a/running a/waiting', 'a 1 a/running a/waiting']);
+  await eventually(
+    t,
+    () => rowsOf('a'),
+    ['all 2 a/running a/waiting', 'a 1 a/running a/waiting'],
+    'its rows',
+  );
   t.strictSame(await rowsOf('idle'), ['all 2', 'idle 0']);
   t.match(
     (await world.berth(['usage', '-n', 'default'])).stdout,

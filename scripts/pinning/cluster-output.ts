@@ -91,6 +91,10 @@ export async function clusterOutput(release) {
     };
     await replay(kubectl, release);
     const berth = (line) => run([...BUILT_BERTH, ...line.split(' '), '-o', 'json', kubeconfig]);
+    await waitFor(
+      'the whole queue to be published',
+      async () => !JSON.parse((await berth('usage')).stdout).notes,
+    );
     if (release.records)
       await waitFor('hours to be counted', async () => JSON.parse((await berth('report')).stdout).rows[0]);
     const shapes = linesOf(release).map(async (line) => shapeOfRun(line, await berth(line)));

@@ -1,5 +1,5 @@
 import { GROUP } from './names.ts';
-import { DRA_CLAIM, kindKey, NODES, POD } from './resource.ts';
+import { DRA_CLAIM, EVENTS, kindKey, NODES, POD } from './resource.ts';
 
 /** The prefix of Berth's labels and annotations. */
 export const PREFIX = 'berth.dev/';
@@ -27,6 +27,8 @@ export const ANNOTATIONS = {
   workload: 'berth.dev/workload',
   groupState: 'berth.dev/group-state',
   contested: 'berth.dev/contested',
+  reason: 'berth.dev/reason',
+  place: 'berth.dev/place',
 } as const;
 
 export const QUOTA_GATE = 'berth.dev/quota';
@@ -204,6 +206,22 @@ export const KEYS: readonly KeyDefinition[] = [
     changedBy: ['controllers'],
     meaning:
       "Which run of the workload a group's claim is for, the newest resourceVersion of its pods then, the uid of one of them, whether there were more than its size, whether they are preemptible, and their user.",
+  },
+  {
+    key: ANNOTATIONS.reason,
+    field: 'annotations',
+    on: [kindKey(EVENTS)],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: 'On a `QuotaQueued` Event: the [code](reasons.md) of the reason, and its facts.',
+  },
+  {
+    key: ANNOTATIONS.place,
+    field: 'annotations',
+    on: [kindKey(EVENTS)],
+    setBy: ['controllers'],
+    changedBy: [],
+    meaning: 'On a `QuotaQueued` Event: the pod or group that waits, its position and its cost.',
   },
   {
     key: LABELS.consumerKind,

@@ -15,15 +15,42 @@ const usage = z.object({
 });
 export type SummaryUsage = z.infer<typeof usage>;
 
-const waiting = z.object({
+const cost = z
+  .array(
+    z.object({
+      consumers: z.array(consumer),
+      amounts: z.record(resourceType, amount).describe('What each of them pays, by resource type.'),
+    }),
+  )
+  .describe('The most that it will cost, in every bucket.');
+export type PublishedCost = z.infer<typeof cost>;
+
+/** Also the value of `berth.dev/place` on an Event. */
+export const waitingPlace = z.object({
   kind: z.string(),
   name: z.string(),
   pods: z.int(),
   position: z.int().describe("Its place, from 1, in its team's line."),
+  cost,
+});
+export type WaitingPlace = z.infer<typeof waitingPlace>;
+
+/** A leader of f309f1c writes no `cost`, `code` or `cause`. */
+const waiting = waitingPlace.extend({
+  cost: cost.optional(),
   amount: amount.describe("The most that it will cost in the profile's total."),
   users: z.array(consumer).optional().describe('The consumers that it will pay into as its user.'),
-  reason: z.string(),
+  code: z
+    .string()
+    .optional()
+    .describe('Why it waits, for programs, such as `LacksQuota`. A later release may add codes.'),
+  cause: z
+    .string()
+    .optional()
+    .describe('A digest that changes when the cause does, and not when only its figures do.'),
+  reason: z.string().describe('Why it waits, for people.'),
 });
+export type SummaryWaiting = z.infer<typeof waiting>;
 
 export const QUOTA_SUMMARIES = defineKind({
   kind: 'QuotaSummary',

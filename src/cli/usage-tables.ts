@@ -30,7 +30,13 @@ function bar({ used, limit }: BucketUsage): string {
 }
 
 export function renderUsage(
-  { buckets, unattributed = [], ungoverned = [] }: Pick<UsageReport, 'buckets'> & Partial<UsageReport>,
+  {
+    buckets,
+    alsoWaiting = [],
+    unattributed = [],
+    ungoverned = [],
+    notes = [],
+  }: Pick<UsageReport, 'buckets'> & Partial<UsageReport>,
   namespace?: string,
   now = systemClock.now(),
 ): string {
@@ -55,6 +61,9 @@ export function renderUsage(
     );
     return rows.length > 0 ? [table([[title, 'TYPE', 'AMOUNT', 'WHY'], ...rows])] : [];
   };
+  const gated = alsoWaiting.map(({ kind, namespace, name, pods, reason }) =>
+    [`${kind} ${namespace}/${name}`, String(pods), reason].map(printable),
+  );
   return [
     ...(buckets.length === 0 ? [none] : []),
     ...section(['CONSUMER', 'TYPE', 'USAGE', 'USED', 'LIMIT', 'QUEUED', 'NEXT TO EXPIRE'], (bucket, show) => {
@@ -124,7 +133,9 @@ export function renderUsage(
           ].map(printable),
         ),
     ),
+    ...(gated.length > 0 ? [table([['ALSO WAITING', 'PODS', 'WHY'], ...gated])] : []),
     ...unpaid('UNATTRIBUTED IN', unattributed),
     ...unpaid('UNGOVERNED IN', ungoverned.map(withReason)),
+    ...notes.map(printable),
   ].join('\n\n');
 }

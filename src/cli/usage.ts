@@ -13,7 +13,7 @@ import { renderUsage } from './usage-tables.ts';
 export type UsageOptions = ConfigOptions & OutputOptions & { namespace?: string; watch?: boolean };
 
 const REFRESH = 1000;
-/** Workloads are not watched, and grants start and end with no event. */
+/** The Lease is not watched, and grants start and end with no event. */
 const RESYNC = 30_000;
 
 export function usage(consumer: string | undefined, options: UsageOptions): Promise<void> {
@@ -28,7 +28,8 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
     const show = async () => {
       if (sources.revision === shown.revision && systemClock.monotonic() - shown.at < RESYNC) return;
       Object.assign(shown, { revision: sources.revision, at: systemClock.monotonic() });
-      const { buckets, unattributed, ungoverned, consumers } = await reader.report(consumer);
+      const { buckets, alsoWaiting, notes, unattributed, ungoverned, consumers } =
+        await reader.report(consumer);
       if (consumer !== undefined && buckets.length === 0 && !watch) {
         const isElsewhere =
           namespace !== undefined && consumers.includes(consumer.slice(consumer.indexOf('/') + 1));
@@ -40,8 +41,10 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
       }
       const data = {
         buckets,
+        ...(alsoWaiting.length > 0 && { alsoWaiting }),
         ...(unattributed.length > 0 && { unattributed }),
         ...(ungoverned.length > 0 && { ungoverned }),
+        ...(notes.length > 0 && { notes }),
       };
       // On a terminal the ages are kept current too.
       const redraws = watch && !output && process.stdout.isTTY;

@@ -63,12 +63,9 @@ export class ClusterReader {
   }
 
   async team(kind: string, name: string): Promise<ViewData<'team'>> {
-    const { buckets } = await this.#usage.report(`${kind}/${name}`);
-    return {
-      ...teamViewOf(buckets.filter(({ consumer }) => consumer.kind === kind && consumer.name === name)),
-      namespace: this.namespace,
-      unlisted: (await this.#outlines())().reduce((sum, { unlisted = 0 }) => sum + unlisted, 0),
-    };
+    const report = await this.#usage.report(`${kind}/${name}`);
+    const buckets = report.buckets.filter(({ consumer }) => consumer.kind === kind && consumer.name === name);
+    return { ...teamViewOf({ ...report, buckets }), namespace: this.namespace };
   }
 
   async nodes(): Promise<ViewData<'nodes'>> {

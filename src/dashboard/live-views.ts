@@ -4,7 +4,7 @@ import type { Clock } from '../kube/clock.ts';
 import type { ClusterReader } from './cluster-reader.ts';
 import type { Connection } from './protocol.ts';
 
-/** In milliseconds. Workloads and records are not watched, and grants start and end with no event. */
+/** In milliseconds. The Lease and records are not watched, and grants start and end with no event. */
 const MAX_AGE = 10_000;
 /** In a busy cluster a view is made again only after a rest this many times as long as it took. */
 const REST_FACTOR = 3;

@@ -28,6 +28,8 @@ const placement = z.object({ pod: text, node: text, alignment: text, devices: te
 export type PlacementRow = z.infer<typeof placement>;
 const count = z.object({ name: text, free: z.number(), total: z.number() });
 const owned = { namespace: text, kind: text, name: text, amount: text, size: z.number() };
+/** How current and complete the queue is. */
+const notes = z.array(text);
 
 export const VIEWS = {
   overview: z.object({
@@ -40,13 +42,22 @@ export const VIEWS = {
     unpaid: z.array(z.object({ namespace: text, type: text, amount, reason: text })),
     /** Absent for someone who may not read policies. */
     problems: z.optional(z.array(problem)),
+    notes,
   }),
   team: z.object({
     accounts: z.array(account),
     holders: z.array(z.object({ ...owned, phase: optionalText, created: optionalText, user: optionalText })),
-    waiting: z.array(z.object({ ...owned, pods: z.number(), position: z.number(), reason: text })),
-    /** How many more wait in the namespace than its summaries list. */
-    unlisted: z.optional(z.number()),
+    /** One whose cost is not published has no position. */
+    waiting: z.array(
+      z.object({
+        ...owned,
+        pods: z.number(),
+        position: z.optional(z.number()),
+        code: optionalText,
+        reason: text,
+      }),
+    ),
+    notes,
     /** Set if the lists have only this namespace's objects. */
     namespace: optionalText,
   }),

@@ -20,8 +20,6 @@ export interface ProfileOutline {
   isMetered?: boolean;
   /** Set only under `sharing`. */
   isShared?: boolean;
-  /** How many that wait a summary has left out. */
-  unlisted?: number;
 }
 
 const MAX_POOLS = 6;
@@ -116,7 +114,7 @@ function withPreemptibleQueued(
 }
 
 export function overviewOf(
-  { buckets, unattributed, ungoverned }: UsageReport,
+  { buckets, unattributed, ungoverned, notes }: UsageReport,
   profiles: readonly ProfileOutline[],
   problems: ViewData<'overview'>['problems'],
 ): ViewData<'overview'> {
@@ -136,11 +134,16 @@ export function overviewOf(
     first: first && { kind: first.team, type: first.name },
     unpaid,
     problems,
+    notes,
   };
 }
 
 /** A pod pays in several types, and gets one row for them all. */
-export function teamViewOf(buckets: readonly BucketUsage[]): ViewData<'team'> {
+export function teamViewOf({
+  buckets,
+  alsoWaiting,
+  notes,
+}: Pick<UsageReport, 'buckets' | 'alsoWaiting' | 'notes'>): ViewData<'team'> {
   const merged = <T extends { namespace: string; kind: string; name: string; amount: string | number }>(
     listOf: (bucket: BucketUsage) => T[] | undefined,
   ) => {
@@ -159,7 +162,11 @@ export function teamViewOf(buckets: readonly BucketUsage[]): ViewData<'team'> {
       ...holders,
       ...admitted.map((one) => ({ ...one, phase: 'Admitted' })),
     ]),
-    waiting: merged(({ waiting }) => waiting).sort((a, b) => a.position - b.position),
+    waiting: [
+      ...merged(({ waiting }) => waiting).sort((a, b) => a.position - b.position),
+      ...alsoWaiting.map((unit) => ({ ...unit, size: 0, amount: '' })),
+    ],
+    notes,
   };
 }
 
@@ -193,6 +200,5 @@ export function outlineOfSummary({ metadata: { name }, status }: QuotaSummary): 
     name,
     team: kinds[Math.max(0, team)] ?? 'Namespace',
     pool,
-    unlisted: status && status.waitingCount - status.waiting.length,
   };
 }

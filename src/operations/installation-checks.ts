@@ -147,11 +147,15 @@ export const checkWebhookOrder: Check = async (client, { name }) => {
 /** Long enough that a difference between this machine's clock and the leader's seldom matters. */
 const LEASE_SILENCE = 60_000;
 
-export const checkLeader: Check = async (client, installation) => {
-  const lease = await client.get(LEASES, installation);
+export function isHeld(lease: unknown): boolean {
   const [holder, renewed] = ['holderIdentity', 'renewTime'].map((field) => valueAt(lease, ['spec', field]));
-  if (typeof holder === 'string' && holder !== '' && Date.now() - Date.parse(String(renewed)) < LEASE_SILENCE)
-    return [ok('a replica is leading')];
+  return (
+    typeof holder === 'string' && holder !== '' && Date.now() - Date.parse(String(renewed)) < LEASE_SILENCE
+  );
+}
+
+export const checkLeader: Check = async (client, installation) => {
+  if (isHeld(await client.get(LEASES, installation))) return [ok('a replica is leading')];
   return [
     {
       status: 'warn',

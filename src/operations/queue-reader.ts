@@ -1,38 +1,67 @@
-import { DISRUPTION_BUDGETS } from '../api/resource.ts';
-import { conditionOf } from '../api/status.ts';
-import { readWorkloads } from '../controllers/queue/workloads.ts';
+import { lazy } from '../api/collections.ts';
+import { DEFAULT_INSTALLATION } from '../api/names.ts';
+import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
+import { EVENTS, LEASES, PODS } from '../api/resource.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { planAtOnce } from '../queue/planner.ts';
-import type { Step } from '../queue/steps.ts';
-import { queueSnapshotOf } from '../state/queue-snapshot.ts';
-import { ALWAYS_WATCHED } from '../state/watches.ts';
-import type { LazyView } from './lazy-view.ts';
+import { systemClock } from '../kube/clock.ts';
+import { QUEUED_EVENT, queuedEvent } from '../reports/published-wait.ts';
+import {
+  gatedPod,
+  NO_QUEUE,
+  publishedQueue,
+  type PublishedQueue,
+  type QueueInputs,
+} from '../reports/queue.ts';
+import { isHeld } from './installation-checks.ts';
+import type { Sources } from './sources.ts';
 
-/** Finds out why pods wait, by making the plan that the leader would. It carries out none of the steps. */
+/** Reads who waits and why, in one namespace or in all, from what the leader has published. */
 export class QueueReader {
   constructor(
     private readonly client: KubeClient,
-    private readonly lazyView: LazyView,
+    private readonly sources: Sources,
+    private readonly namespace?: string,
   ) {}
 
-  async plan(): Promise<Step[]> {
-    const { lazyView } = this;
-    const { view } = lazyView;
-    await lazyView.follow(ALWAYS_WATCHED);
-    if (view.policies.hasSharing) await ignoreCodes(lazyView.follow([DISRUPTION_BUDGETS]), 403);
-    await lazyView.followHours();
+  /** Absent for someone who may not list them. */
+  readonly summaries = lazy(() =>
+    ignoreCodes(
+      this.sources.objects(QUOTA_SUMMARIES, QUOTA_SUMMARIES.schema, { namespace: this.namespace }),
+      403,
+    ),
+  );
 
-    const workloads = await readWorkloads({ view, apiReader: this.client });
-    const mayEvict = ![...view.policyCache.profiles.items.values()].some(
-      ({ object }) => conditionOf(object.status, 'Ready')?.reason === 'MissingPermission',
-    );
-    const snapshot = queueSnapshotOf(view, { workloads, mayEvict });
-    // A reader who may not list PodDisruptionBudgets is told what would happen without any.
-    const { steps } = planAtOnce({
-      ...snapshot,
-      disruptionBudgets: snapshot.disruptionBudgets ?? (() => []),
+  readonly #pods = lazy(() => {
+    const query = { fieldSelector: 'spec.nodeName=,status.phase=Pending' };
+    return ignoreCodes(this.sources.objects(PODS, gatedPod, { namespace: this.namespace, query }), 403);
+  });
+
+  readonly #events = lazy(() => {
+    const query = { fieldSelector: `reason=${QUEUED_EVENT},involvedObject.kind=Pod` };
+    return ignoreCodes(this.sources.objects(EVENTS, queuedEvent, { namespace: this.namespace, query }), 403);
+  });
+
+  /** Only the pods are listed while none of them is gated. */
+  async read(findConsumers?: () => Promise<QueueInputs['consumersOf']>): Promise<PublishedQueue> {
+    const pending = await this.#pods();
+    if (pending && !pending().some(Boolean)) return NO_QUEUE;
+    const [summaries, events, consumersOf, lease] = await Promise.all([
+      this.summaries(),
+      pending && this.#events(),
+      findConsumers?.(),
+      // A reader of one namespace may not see the Lease, and nobody finds it here if Berth was installed elsewhere.
+      this.namespace === undefined
+        ? ignoreCodes(this.client.get(LEASES, DEFAULT_INSTALLATION), 403)
+        : undefined,
+    ]);
+    return publishedQueue({
+      pods: pending?.().filter((one) => one !== undefined),
+      summaries: summaries?.(),
+      events: events?.(),
+      consumersOf,
+      hasLeader: lease && isHeld(lease),
+      now: systemClock.now(),
     });
-    return steps;
   }
 }

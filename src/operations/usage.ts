@@ -3,14 +3,11 @@ import { BUCKETS, type AllowanceBucket, type BucketStatus } from '../api/allowan
 import { lazy } from '../api/collections.ts';
 import { CLAIM_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
-import { QUOTA_GATE } from '../api/keys.ts';
 import { metadata } from '../api/object.ts';
-import { gatesOf, pod } from '../api/pod.ts';
 import { amountToJson } from '../api/quantity.ts';
-import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
-import { NAMESPACES, PODS } from '../api/resource.ts';
+import { NAMESPACES } from '../api/resource.ts';
 import { suggestion } from '../api/text.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
@@ -19,14 +16,10 @@ import { discover } from '../kube/discovery.ts';
 import { decodeHold, type Hold } from '../ledger/hold.ts';
 import { accountOf, isDefaultAccount, type Account } from '../quota/account.ts';
 import { profileBudgeting } from '../quota/hours.ts';
+import type { WaitingUnit } from '../reports/queue.ts';
 import { usageOf } from '../reports/summary.ts';
-import {
-  accountsOfNamespace,
-  inputsFromSummaries,
-  nextExpiryOf,
-  waitingUnitsOf,
-} from '../reports/usage-inputs.ts';
-import { usageReport, type AccountUsage, type UsageInputs, type WaitingUnit } from '../reports/usage.ts';
+import { accountsOfNamespace, nextExpiryOf } from '../reports/usage-inputs.ts';
+import { usageReport, type AccountUsage, type UsageInputs } from '../reports/usage.ts';
 import type { View } from '../state/view.ts';
 import type { Warn } from '../telemetry/logger.ts';
 import { followHolders } from './holders.ts';
@@ -40,14 +33,12 @@ const createsIn = (status: BucketStatus | undefined): Hold[] =>
     .flatMap((text) => decodeHold(text) ?? [])
     .filter(({ oldVersion }) => oldVersion === 0n);
 
-const isQueued = pod.transform((parsed) => gatesOf(parsed).includes(QUOTA_GATE));
 const withUnpaidUse = z.object({ metadata, status: profileStatus.optional() });
 
 /** Reads from a cluster what `usageReport` needs. Each kind is listed once, when it is first needed. */
 export class UsageReader {
   readonly #view: View;
   readonly #lazyView: LazyView;
-  readonly #queue: QueueReader;
 
   constructor(
     private readonly client: KubeClient,
@@ -57,7 +48,6 @@ export class UsageReader {
   ) {
     this.#lazyView = new LazyView(client, warn, sources);
     this.#view = this.#lazyView.view;
-    this.#queue = new QueueReader(client, this.#lazyView);
   }
 
   async report(consumer?: string) {
@@ -83,38 +73,28 @@ export class UsageReader {
         throw new Error(
           "not permitted to list allowancebuckets.berth.dev; to see your own namespace's limits, add -n NAMESPACE",
         );
-      const summaries = await ignoreCodes(
-        sources.objects(QUOTA_SUMMARIES, QUOTA_SUMMARIES.schema, { namespace }),
-        403,
-      );
+      const queue = new QueueReader(this.client, sources, namespace);
+      const summaries = await queue.summaries();
       if (!summaries)
         throw new Error(
           `not permitted to list quotasummaries.berth.dev in the namespace "${namespace}"; check its name, or ask for the view role there`,
         );
-      return () => {
-        for (const {
-          metadata: { name },
-          status,
-        } of summaries())
-          if (status && status.waitingCount > status.waiting.length)
-            this.warn(
-              `${status.waitingCount} wait for ${name}, and only the first ${status.waiting.length} are shown`,
-            );
-        return Promise.resolve({
-          ...inputsFromSummaries(summaries()),
-          units: new Map(),
-          unattributed: [],
-          ungoverned: [],
-        });
-      };
+      return async () => ({
+        queue: await queue.read(),
+        accounts: summaries().flatMap(({ status }) => status?.usage ?? []),
+        units: new Map(),
+        unattributed: [],
+        ungoverned: [],
+      });
     },
   );
 
   async #fromBuckets(buckets: () => AllowanceBucket[]) {
     const { sources } = this;
     const view = this.#view;
-    const [pending, policies] = await Promise.all([
-      sources.objects(PODS, isQueued, { query: { fieldSelector: 'spec.nodeName=,status.phase=Pending' } }),
+    // A bucket's `queued` counts every namespace, whichever one is asked for.
+    const queueReader = new QueueReader(this.client, sources);
+    const [policies] = await Promise.all([
       Promise.all(
         [DEVICE_PROFILES, CLAIM_POLICIES].map((kind) =>
           ignoreCodes(sources.objects(kind, withUnpaidUse), 403),
@@ -127,14 +107,13 @@ export class UsageReader {
       const paidInto = await this.#accountsOfNamespace();
       const mayHaveHours = view.grants.accounts().some(({ type }) => type.endsWith('/hours'));
       if (mayHaveHours && (await this.#mayReadPolicies())) await this.#lazyView.followHours();
-      // Explaining why pods wait needs a full view of the cluster, so one is loaded only if some pod has Berth's gate.
-      const queue = waitingUnitsOf(pending().includes(true) ? await this.#queue.plan() : []);
+      const queue = await queueReader.read(this.#consumersByNamespace);
       const registrations = [...view.policyCache.registrations.items.values()].map(({ object }) =>
         REGISTRATIONS.schema.parse(object),
       );
       const stored = buckets().map((bucket) => this.#usageOfBucket(bucket));
       return {
-        accounts: [...stored, ...(await this.#usageOfDefaults(stored, queue))],
+        accounts: [...stored, ...(await this.#usageOfDefaults(stored, queue.waiting))],
         units: new Map(registrations.map(({ metadata: { name }, spec }) => [name, spec.unit])),
         ...this.#unpaidUse(policies.flatMap((some) => some?.() ?? [])),
         queue,
@@ -221,6 +200,14 @@ export class UsageReader {
       return false;
     }
   });
+
+  readonly #consumersByNamespace = async () => {
+    if (!(await this.#mayReadPolicies())) return undefined;
+    return (namespace: string) => {
+      const context = this.#view.context(namespace);
+      return context ? accountsOfNamespace(context).map(({ consumer }) => consumer) : [];
+    };
+  };
 
   async #accountsOfNamespace(): Promise<Account[] | undefined> {
     const { namespace } = this;

@@ -4,9 +4,8 @@ import { timeOf } from '../api/calendar.ts';
 import { amountToJson, parseAmount, toUnits } from '../api/quantity.ts';
 import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
-import { parseKindKey } from '../api/resource.ts';
-import { canonicalJson, compareText, printable } from '../api/text.ts';
-import { describeReason } from '../queue/reason.ts';
+import { canonicalJson, compareText, digest, printable } from '../api/text.ts';
+import { causeOf } from '../queue/reason.ts';
 import type { QueueSnapshot } from '../queue/snapshot.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
@@ -15,11 +14,10 @@ import { claimAccounts, type Charge, type PricingContext } from '../quota/price.
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
+import { publishedMessageOf, publishedPlaceOf } from './published-wait.ts';
 
 const WAITING_SHOWN = 50;
 const USERS_SHOWN = 50;
-/** A reason can quote a pod's own fields, such as its gates, at any length. */
-const REASON_SHOWN = 1024;
 
 export type Summary = Omit<SummaryStatus, 'asOf'>;
 
@@ -131,16 +129,15 @@ export function summaryOf(
     usage: [...shared, ...forAnyUser, ...ofUsers],
     waitingCount: waiting.length,
     waiting: waiting.slice(0, WAITING_SHOWN).map((unit) => {
-      const { namespace, kind, name, pods, position, cost, reason } = unit;
+      const { cost, reason } = unit;
       const users = userAccountsOf(unit).map(({ consumer }) => consumer);
       return {
-        kind: parseKindKey(kind).kind,
-        name,
-        pods: pods.length,
-        position,
+        ...publishedPlaceOf(unit),
         amount: amountToJson(cost.find(({ account }) => account.type === policy.name)?.amount ?? 0n),
         ...(users.length > 0 && { users }),
-        reason: describeReason(reason, namespace).slice(0, REASON_SHOWN),
+        code: reason.code,
+        cause: digest(causeOf(reason), 8),
+        reason: publishedMessageOf(unit),
       };
     }),
   };
@@ -158,7 +155,7 @@ export function changeOf(
   const outline = ({ usage, waiting, waitingCount }: Summary) =>
     canonicalJson([
       usage.map(({ consumer, resourceType }) => [consumer, resourceType]),
-      waiting.map((one) => ({ ...one, reason: one.reason.replace(/\d+/g, '') })),
+      waiting.map((one) => ({ ...one, reason: undefined })),
       waitingCount,
     ]);
   if (outline(old) !== outline(next)) return 'major';

@@ -4,11 +4,11 @@ import { amountToJson, larger, parseAmount, type DisplayUnit } from '../api/quan
 import { isGroupClaim, type QuotaClaim } from '../api/quota-claim.ts';
 import type { SummaryUsage } from '../api/quota-summary.ts';
 import { parseKindKey, type ObjectRef } from '../api/resource.ts';
-import { compareText } from '../api/text.ts';
+import { compareText, listSome, pluralize } from '../api/text.ts';
 import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Unattributed } from '../quota/failure-summary.ts';
-import type { Charge } from '../quota/price.ts';
 import { unitOfProfileType } from './amounts.ts';
+import type { GatedUnit, PublishedQueue, WaitingUnit } from './queue.ts';
 import type { UngovernedNamespace } from './ungoverned.ts';
 
 type Amount = string | number;
@@ -38,16 +38,8 @@ export interface BucketUsage {
   holders?: ({ namespace: string; kind: string; name: string; amount: Amount } & HolderDetails)[];
   /** Creates that hold room and have no quota claim yet. One that stays has failed after it was admitted. */
   admitted?: BucketUsage['holders'];
-  /** In queue order. `kind` is `Pod`, or that of a group. */
-  waiting?: {
-    namespace: string;
-    kind: string;
-    name: string;
-    pods: number;
-    position: number;
-    amount: Amount;
-    reason: string;
-  }[];
+  /** In order of position. */
+  waiting?: (Omit<WaitingUnit, 'cost'> & { amount: Amount })[];
 }
 
 /** One account's figures, from its bucket, its grants or a summary. */
@@ -57,10 +49,6 @@ export interface AccountUsage extends SummaryUsage {
   creates?: (ObjectRef & { uid: string; amount: bigint })[];
 }
 
-export interface WaitingUnit extends Omit<NonNullable<BucketUsage['waiting']>[number], 'amount'> {
-  cost: readonly Charge[];
-}
-
 export interface UsageInputs {
   accounts: readonly AccountUsage[];
   /** The units of the types that ResourceRegistrations define. */
@@ -68,7 +56,7 @@ export interface UsageInputs {
   quotaClaims: readonly QuotaClaim[];
   /** By uid. */
   details: ReadonlyMap<string, HolderDetails>;
-  queue: readonly WaitingUnit[];
+  queue: PublishedQueue;
   unattributed: readonly Unattributed[];
   ungoverned: readonly UngovernedNamespace[];
   /** The accounts that the scope's namespace pays into, if it has one and they are known. */
@@ -77,6 +65,10 @@ export interface UsageInputs {
 
 export interface UsageReport {
   buckets: BucketUsage[];
+  /** Gated pods and groups that are in no bucket's `waiting` or `queued`. They are listed where `waiting` is. */
+  alsoWaiting: GatedUnit[];
+  /** How current and complete the queue is, for people. */
+  notes: string[];
   unattributed: Unattributed[];
   ungoverned: UngovernedNamespace[];
   /** The name of every consumer, in scope or not. */
@@ -110,7 +102,7 @@ function holdersByBucket({ quotaClaims, details }: UsageInputs) {
 export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageScope = {}): UsageReport {
   const { accounts, units, quotaClaims, queue, unattributed, ungoverned } = inputs;
   const holders = holdersByBucket(inputs);
-  const costs = queue.flatMap(({ cost, ...unit }) =>
+  const costs = queue.waiting.flatMap(({ cost, ...unit }) =>
     cost.map(({ account, amount }) => ({ account, unit, amount })),
   );
   const waitingIn = groupBy(costs, ({ account }) => account.key);
@@ -124,6 +116,7 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
       ].map(bucketName),
       ...holders.keys(),
     ]);
+  const isDetailed = (consumer ?? namespace) !== undefined;
   const recorded = new Set(quotaClaims.map(({ spec }) => spec.resourceRef?.uid));
   const wanted = ({ kind, name }: Consumer) =>
     consumer === undefined || consumer === name || consumer.toLowerCase() === `${kind}/${name}`.toLowerCase();
@@ -150,7 +143,7 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
         ...(use !== undefined && {
           sharing: { use, borrowed: amountToJson(larger(0n, parseAmount(use) - parseAmount(limit))) },
         }),
-        ...((consumer ?? namespace) !== undefined && {
+        ...(isDetailed && {
           holders: (holders.get(bucketName(account)) ?? [])
             .map(({ holder }) => holder)
             .sort((a, b) => Number(parseAmount(b.amount) - parseAmount(a.amount))),
@@ -163,8 +156,21 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
     ];
   });
   const keyOf = (bucket: BucketUsage) => accountOf(bucket.consumer, bucket.resourceType).key;
+  const unplaced = queue.unplaced.flatMap(({ mayPay, ...unit }) =>
+    isInScope(unit) && (consumer === undefined || buckets.some((one) => mayPay(one.consumer))) ? [unit] : [],
+  );
+  const uncounted = isDetailed ? 0 : unplaced.reduce((sum, { pods }) => sum + pods, 0);
   return {
     buckets: buckets.sort((a, b) => compareText(keyOf(a), keyOf(b))),
+    alsoWaiting: isDetailed ? unplaced : [],
+    notes: [
+      ...queue.notes,
+      ...(uncounted > 0
+        ? [
+            `What is queued leaves out ${pluralize(uncounted, 'gated pod')} for which no cost is published, in ${listSome([...new Set(unplaced.map((one) => one.namespace))])}. berth usage -n NAMESPACE lists them.`,
+          ]
+        : []),
+    ],
     unattributed: unattributed.filter((one) => consumer === undefined && isInScope(one)),
     ungoverned: ungoverned.filter((one) => consumer === undefined && isInScope(one)),
     consumers: accounts.map((one) => one.consumer.name),

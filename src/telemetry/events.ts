@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { getOrCreate } from '../api/collections.ts';
+import type { StringMap } from '../api/object.ts';
 import { EVENTS, type TypeMeta } from '../api/resource.ts';
 import { hashedName } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
@@ -13,6 +14,7 @@ export interface Event {
   type: 'Normal' | 'Warning';
   reason: string;
   message: string;
+  annotations?: StringMap;
   /** The replica, for an Event that is about it. */
   reportingInstance?: string;
 }
@@ -21,7 +23,7 @@ export interface Event {
  * The least time between equal Events, so that a controller which retries a refused pod does not cause a
  * write each time.
  */
-const REPEAT_AFTER = 60_000;
+export const REPEAT_AFTER = 60_000;
 const DEFAULT_RATE = { burst: 25, perSecond: 5 };
 
 /** This many namespaces can write at their full rate before they take from one another. */
@@ -50,20 +52,30 @@ export class EventRecorder {
     return new EventRecorder(this.client, this.clock, this.failures, rate);
   }
 
+  #bucketsOf(namespace = ''): TokenBucket[] {
+    return [this.#inAll, getOrCreate(this.#byNamespace, namespace, () => new TokenBucket(this.rate))];
+  }
+
+  /** Whether the rate limits allow an Event now. */
+  hasRoomIn(namespace: string | undefined): boolean {
+    const now = this.clock.monotonic();
+    return this.#bucketsOf(namespace).every((bucket) => bucket.hasToken(now));
+  }
+
   /**
    * Returns false if the Event was dropped by a rate limit. Events about one object are repeats if they have
-   * the same `topic`.
+   * the same `topic`. `onLost` is called if the write fails in a way that may pass.
    */
-  record({ about, type, reason, message, reportingInstance }: Event, topic = reason): boolean {
+  record(
+    { about, type, reason, message, annotations, reportingInstance }: Event,
+    topic = reason,
+    onLost?: () => void,
+  ): boolean {
     const now = this.clock.monotonic();
-    const buckets = [
-      this.#inAll,
-      getOrCreate(this.#byNamespace, about.namespace ?? '', () => new TokenBucket(this.rate)),
-    ];
-    if (!buckets.every((bucket) => bucket.hasToken(now))) return false;
+    if (!this.hasRoomIn(about.namespace)) return false;
     const key = JSON.stringify([about, topic]);
     if (now - (this.#sent.get(key) ?? -Infinity) < REPEAT_AFTER) return false;
-    for (const bucket of buckets) bucket.take();
+    for (const bucket of this.#bucketsOf(about.namespace)) bucket.take();
     this.#sent.set(key, now);
 
     const time = new Date(this.clock.now()).toISOString();
@@ -74,6 +86,7 @@ export class EventRecorder {
         metadata: {
           name,
           namespace: about.namespace === undefined || about.namespace === '' ? 'default' : about.namespace,
+          annotations,
         },
         involvedObject: about,
         source: { component: 'berth' },
@@ -87,7 +100,9 @@ export class EventRecorder {
       })
       .catch((error: unknown) => {
         // A tenant's own object can cause these: its namespace may be ending, or its name not valid.
-        if (!hasCode(error, 403, 404, 409, 422) || error.unauthorized) this.failures.report('events', error);
+        if (hasCode(error, 403, 404, 409, 422) && !error.unauthorized) return;
+        this.failures.report('events', error);
+        onLost?.();
       });
     return true;
   }

@@ -2,7 +2,7 @@ import t from 'tap';
 import { QUOTA_SUMMARIES } from '../../src/api/quota-summary.ts';
 import { SummaryWriter } from '../../src/controllers/summaries.ts';
 import { accountOf } from '../../src/quota/account.ts';
-import { inputsFromSummaries } from '../../src/reports/usage-inputs.ts';
+import { publishedQueue } from '../../src/reports/queue.ts';
 import { usageReport } from '../../src/reports/usage.ts';
 import { grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
@@ -97,9 +97,40 @@ t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudg
     "waiting for room; the pods that borrow its room are protected by another namespace's PodDisruptionBudget, PodDisruptionBudget t0/own";
   t.strictSame(
     [waitingCount, waiting.length, waiting[0]],
-    [60, 50, { kind: 'Job', name: 'j0', pods: 1, position: 1, amount: 1, reason }],
+    [
+      60,
+      50,
+      {
+        kind: 'Job',
+        name: 'j0',
+        pods: 1,
+        position: 1,
+        amount: 1,
+        cost: [{ consumers: [{ kind: 'Team', name: 't0' }], amounts: { gpu: 1 } }],
+        code: 'BehindForQuota',
+        cause: waiting[1].cause,
+        reason,
+      },
+    ],
   );
 });
+
+t.test(
+  'a new cause reaches a summary in seconds, even if only a digit differs, and new figures slowly',
+  async (t) => {
+    const { queue, statusIn, after } = await setUp();
+    const cost = [{ account: accountOf({ kind: 'Team', name: 't0' }, 'gpu'), amount: 1000n }];
+    const shownOf = async (reason) => {
+      queue.waiting = [{ namespace: 't0', kind: 'Pod', name: 'p', pods: [{}], position: 1, cost, reason }];
+      await after(10_000);
+      return statusIn('t0').waiting[0].reason;
+    };
+    await shownOf({ code: 'AwaitsDraClaim', template: 'a100' });
+    t.match(await shownOf({ code: 'AwaitsDraClaim', template: 'a30' }), 'a30');
+    await shownOf({ code: 'LacksNodes', devices: '8 gpu', pods: 2 });
+    t.match(await shownOf({ code: 'LacksNodes', devices: '8 gpu', pods: 3 }), '2 pods');
+  },
+);
 
 t.test("what waits shows in its user's queue too, for someone who reads only the summary", async (t) => {
   const { queue, stored, after } = await setUp(
@@ -124,9 +155,10 @@ t.test("what waits shows in its user's queue too, for someone who reads only the
     },
   ];
   await after(10_000);
-  const inputs = inputsFromSummaries([stored(QUOTA_SUMMARIES, 'gpu', 't0')]);
+  const summary = stored(QUOTA_SUMMARIES, 'gpu', 't0');
   const { buckets } = usageReport({
-    ...inputs,
+    accounts: summary.status.usage,
+    queue: publishedQueue({ summaries: [summary], now: 0 }),
     units: new Map(),
     quotaClaims: [],
     details: new Map(),

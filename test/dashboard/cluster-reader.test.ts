@@ -61,20 +61,26 @@ t.test('someone who may list nodes, but not every pod, is shown their own pods',
 t.test('a cluster with no DRA and no profile has empty views', async (t) => {
   const { reader } = readerOf(t, { ResourceSlice: 404, ResourceClaim: 404 });
   t.strictSame(await reader.nodes(), { nodes: [], placements: [] });
-  t.same(await reader.overview(), { totals: [], accounts: [], first: undefined, unpaid: [], problems: [] });
+  t.same(await reader.overview(), {
+    totals: [],
+    accounts: [],
+    first: undefined,
+    unpaid: [],
+    problems: [],
+    notes: [],
+  });
 });
 
-t.test('with the view role, a line that is longer than its summary says so, and warns once', async (t) => {
+t.test('someone who may read only summaries is told when the line is longer than they are', async (t) => {
   const summary = {
     ...berth('QuotaSummary', 'gpu', {}, { namespace: 'vision' }),
     status: { asOf: NOW, brief: '', usage: [], waiting: [], waitingCount: 7 },
   };
-  const { reader, state } = readerOf(
+  const { reader } = readerOf(
     t,
-    { AllowanceBucket: 403, DeviceProfile: 403, QuotaSummary: [summary] },
+    { Pod: 403, AllowanceBucket: 403, DeviceProfile: 403, QuotaSummary: [summary] },
     'vision',
   );
-  await reader.overview();
-  t.equal((await reader.team('Team', 'vision')).unlisted, 7);
-  t.equal(state.warnings.length, 1);
+  for (const view of [await reader.overview(), await reader.team('Team', 'vision')])
+    t.match(view.notes, [/^The summaries leave out 7 more/]);
 });

@@ -34,9 +34,11 @@ t.test("a team's state in the overview", async (t) => {
 
 t.test('a create that was admitted, and has no claim, is shown as holding room', async (t) => {
   const admitted = [{ namespace: 'a', kind: 'Pod', name: 'p', amount: 2 }];
-  t.match(teamViewOf([bucket('Team', 'gpu', { used: 2, holders: [], admitted })]).holders, [
-    { name: 'p', phase: 'Admitted', amount: '2 gpu' },
-  ]);
+  t.match(
+    teamViewOf({ buckets: [bucket('Team', 'gpu', { used: 2, holders: [], admitted })], alsoWaiting: [] })
+      .holders,
+    [{ name: 'p', phase: 'Admitted', amount: '2 gpu' }],
+  );
 });
 
 t.test('the team and the pool, from a summary', async (t) => {

@@ -42,7 +42,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'A PodDisruptionBudget keeps {{ $labels.consumer_kind }} {{ $labels.consumer_name }} from returning borrowed devices. berth usage names it.'
+          summary: 'A PodDisruptionBudget keeps {{ $labels.consumer_kind }} {{ $labels.consumer_name }} from returning borrowed devices. Look for it with kubectl get pdb in the namespaces of that team.'
       - alert: BerthHoursNearlySpent
         expr: max by (consumer_kind, consumer_name, resource_type) (berth_consumer_hours_spent / (berth_consumer_hours_budget > 0) >= 0.9 < 1)
         for: 5m

@@ -1,6 +1,6 @@
 import type { AccountRow, ViewData } from '../protocol.ts';
 import { Accounts } from './accounts.tsx';
-import { Bar, Tile } from './parts.tsx';
+import { Bar, Notes, Tile } from './parts.tsx';
 import { Table, type Column } from './table.tsx';
 
 const PROBLEMS: Column<{ message: string; remedy?: string }>[] = [
@@ -31,7 +31,7 @@ const COUNTS: { title: string; test: (team: AccountRow) => boolean }[] = [
 ];
 const NAMES_SHOWN = 3;
 
-export function Overview({ totals, accounts, first, unpaid, problems }: ViewData<'overview'>) {
+export function Overview({ totals, accounts, first, unpaid, problems, notes }: ViewData<'overview'>) {
   const teams = accounts.filter(
     ({ kind, type, name }) => kind === first?.kind && type === first.type && name !== '*',
   );
@@ -66,6 +66,7 @@ export function Overview({ totals, accounts, first, unpaid, problems }: ViewData
           );
         })}
       </div>
+      <Notes notes={notes} />
       <Accounts accounts={accounts} first={first} />
       {unpaid.length > 0 && <Table title="Nobody pays for" rows={unpaid} columns={UNPAID} empty="" />}
       {problems && (

@@ -103,3 +103,13 @@ export const dateText = (time: string): string =>
     minute: '2-digit',
     timeZoneName: 'short',
   });
+
+export const Notes = ({ notes }: { notes: string[] }) => (
+  <>
+    {notes.map((note) => (
+      <p key={note} class="notice warn">
+        {note}
+      </p>
+    ))}
+  </>
+);

@@ -1,6 +1,6 @@
 import type { ViewData } from '../protocol.ts';
 import { AccountBar } from './accounts.tsx';
-import { Badge, dateText, Tile } from './parts.tsx';
+import { Badge, dateText, Notes, Tile } from './parts.tsx';
 import { linkTo } from './route.ts';
 import { Table, type Column } from './table.tsx';
 
@@ -27,7 +27,11 @@ const AMOUNT: Column<Holder | Waiting> = {
 };
 
 const WAITING: Column<Waiting>[] = [
-  { title: 'Place', value: ({ position }) => position },
+  {
+    title: 'Place',
+    value: ({ position = Number.MAX_SAFE_INTEGER }) => position,
+    show: ({ position }) => position ?? '-',
+  },
   WORKLOAD,
   { title: 'Why', style: 'prose', value: ({ reason }) => reason },
   { title: 'Pods', isMinor: true, style: 'number', value: ({ pods }) => pods },
@@ -46,7 +50,7 @@ const HOLDERS: Column<Holder>[] = [
   AMOUNT,
 ];
 
-export function Team({ accounts, holders, waiting, unlisted = 0, namespace }: ViewData<'team'>) {
+export function Team({ accounts, holders, waiting, notes, namespace }: ViewData<'team'>) {
   if (accounts.length === 0)
     return (
       <p class="card empty">
@@ -82,12 +86,7 @@ export function Team({ accounts, holders, waiting, unlisted = 0, namespace }: Vi
           The figures above are for every namespace. The lists below are only for {namespace}.
         </p>
       )}
-      {unlisted > 0 && (
-        <p class="notice warn">
-          You may read only the front of the line, which leaves out {unlisted.toLocaleString()} more. For one
-          of those, <code>kubectl describe pod</code> says why it waits.
-        </p>
-      )}
+      <Notes notes={notes} />
       <Table
         title="Waiting"
         rows={waiting}

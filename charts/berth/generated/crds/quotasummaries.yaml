@@ -140,6 +140,42 @@ spec:
                         minimum: -9007199254740991
                         maximum: 9007199254740991
                         description: Its place, from 1, in its team's line.
+                      cost:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            consumers:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  kind:
+                                    type: string
+                                    pattern: ^[A-Za-z]([A-Za-z0-9]{0,62})$
+                                  name:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                required:
+                                  - kind
+                                  - name
+                                description: "Who pays. An opaque pair: no such object need exist."
+                            amounts:
+                              type: object
+                              additionalProperties:
+                                anyOf:
+                                  - type: integer
+                                  - type: string
+                                minimum: 0
+                                maximum: 9007199254740991
+                                pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                                x-kubernetes-int-or-string: true
+                              description: What each of them pays, by resource type.
+                          required:
+                            - consumers
+                            - amounts
+                        description: The most that it will cost, in every bucket.
                       amount:
                         anyOf:
                           - type: integer
@@ -166,8 +202,15 @@ spec:
                             - kind
                             - name
                           description: "Who pays. An opaque pair: no such object need exist."
+                      code:
+                        description: Why it waits, for programs, such as `LacksQuota`. A later release may add codes.
+                        type: string
+                      cause:
+                        description: A digest that changes when the cause does, and not when only its figures do.
+                        type: string
                       reason:
                         type: string
+                        description: Why it waits, for people.
                     required:
                       - kind
                       - name

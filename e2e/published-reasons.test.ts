@@ -1,0 +1,82 @@
+// `berth usage`, the dashboard, the summary and the Event all show the leader's one plan.
+import t from 'tap';
+import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
+import { ClusterReader } from '../src/dashboard/cluster-reader.ts';
+import { claimPolicy, plainProfile, pod, range, registration } from '../test/builders.ts';
+import { BERTH, eventually, run, World } from './world.ts';
+
+const world = await World.start(t, { fleet: false });
+const seats = (count) =>
+  claimPolicy(
+    'seats',
+    'v1 Pod',
+    { seat: `{{ 'nvidia.com/gpu' in podRequests ? ${count} : 0 }}` },
+    { namespaceSelector: { matchLabels: { team: 'edited' } } },
+  );
+await world.enforce(plainProfile({ whenExhausted: 'Queue' }), registration('seat'), seats(2));
+const dashboard = new ClusterReader(world.admin, undefined, () => {});
+t.teardown(() => dashboard.close());
+
+async function usage(ns, kubeconfig = world.sandbox.plane.kubeconfig) {
+  const { stdout } = await run([...BERTH, 'usage', '-n', ns, '-o', 'json', `--kubeconfig=${kubeconfig}`]);
+  return JSON.parse(stdout);
+}
+
+await t.test(
+  'every reader gives one reason after a ClaimCreationPolicy is edited while a pod waits',
+  async (t) => {
+    const ns = await world.team('edited', { gpu: 1, seat: 1 });
+    await world.mustCreate(pod(ns, 'p', { gpus: 1 }));
+    const reasons = async () => ({
+      usage: (await usage(ns)).buckets[0].waiting[0]?.reason,
+      dashboard: (await dashboard.team('Team', ns)).waiting[0]?.reason,
+      summary: (await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' }))?.status.waiting[0]
+        ?.reason,
+      event: (await world.events(ns, 'QuotaQueued'))
+        .sort((a, b) => Number(BigInt(a.metadata.resourceVersion) - BigInt(b.metadata.resourceVersion)))
+        .at(-1)?.message,
+    });
+    const fromAll = (seats) => {
+      const reason = `needs more than its limit, and holds up no other pod: Team edited, seat: requested ${seats}, used 0, limited 1`;
+      return { usage: reason, dashboard: reason, summary: reason, event: reason };
+    };
+    await eventually(t, reasons, fromAll(2), 'before');
+
+    await world.enforce(seats(3));
+    const queued = async () =>
+      (await dashboard.team('Team', ns)).accounts.map(({ type, queued }) => `${type} ${queued.text}`);
+    await eventually(t, queued, ['gpu 1', 'seat 3'], 'the new cost');
+    await eventually(t, reasons, fromAll(3), 'after');
+  },
+);
+
+await t.test('a tenant sees the whole of a line that is longer than its summary', async (t) => {
+  const ns = await world.team('long', { gpu: 1 });
+  await world.tenant(t, ns);
+  const kubeconfig = await world.kubeconfigOf({ namespace: ns, name: 'default' });
+  await world.mustCreate(...range(53).map((i) => pod(ns, `p${i}`, { gpus: 2 })));
+  const line = async () => {
+    const [{ queued, waiting } = { waiting: [] }] = (await usage(ns, kubeconfig)).buckets;
+    return { queued, places: waiting.map(({ position, code }) => `${position} ${code}`) };
+  };
+  await eventually(
+    t,
+    line,
+    { queued: 106, places: range(53).map((i) => `${i + 1} ExceedsLimit`) },
+    'the line',
+  );
+});
+
+await t.test(
+  'with no leader, usage says so, and still lists a pod of which nothing is published',
+  async (t) => {
+    const [replica] = world.sandbox.replicas;
+    replica.restarts = false;
+    await replica.process.stop('SIGTERM');
+    const text = async () => (await world.berth(['usage', 'long'])).stdout;
+    await eventually(t, text, /Pod long\/p52 +\d+ [^]*No replica of Berth is leading/, 'the note');
+    // Berth is not called for a namespace that it does not govern, so this pod is admitted while it is down.
+    await world.mustCreate(pod(await world.namespace('plain', {}), 'late', { gates: ['berth.dev/quota'] }));
+    t.match((await usage('plain')).alsoWaiting, [{ name: 'late', reason: /^no reason is published yet/ }]);
+  },
+);

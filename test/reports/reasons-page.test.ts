@@ -1,0 +1,12 @@
+import { readFileSync } from 'node:fs';
+import t from 'tap';
+
+const codesIn = (file, pattern) =>
+  [...readFileSync(file, 'utf8').matchAll(pattern)].map(([, code]) => code).sort();
+
+t.test('the reference has a row for each code of a reason or an obstacle, and no other', async (t) => {
+  // The compiler makes sure that the wording has a case for each code.
+  const codes = codesIn('src/queue/reason.ts', /^ +case '(\w+)':/gm);
+  t.ok(codes.includes('LacksQuota'));
+  t.strictSame(codesIn('docs/reference/reasons.md', /^\| `(\w+)`/gm), codes);
+});
