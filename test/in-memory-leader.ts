@@ -3,8 +3,10 @@ import { setImmediate } from 'node:timers/promises';
 import jsonPatch from 'fast-json-patch';
 import { isObject } from '../src/api/object.ts';
 import { kindKey, typeMetaOf } from '../src/api/resource.ts';
+import { runControllers } from '../src/controllers/runner.ts';
 import { ApiError } from '../src/kube/api-error.ts';
 import { TallyWithHolds } from '../src/quota/tally.ts';
+import { kindsNotSynced } from '../src/state/not-synced.ts';
 import { EventRecorder } from '../src/telemetry/events.ts';
 import { FailureLog } from '../src/telemetry/failure-log.ts';
 import { createMetrics } from '../src/telemetry/metrics.ts';
@@ -40,6 +42,7 @@ export function manualClock() {
       return () => timers.delete(timer);
     },
     advance,
+    timers,
     /** Lets as much time pass as the promise needs. */
     async finish(promise) {
       let done = false;
@@ -177,6 +180,7 @@ export function leaderWith(...objects) {
     failures,
     ledger: {
       buckets: [],
+      bucketListeners: new Set(),
       room: (account, chargeKey) => view.room(account, chargeKey),
       tallyWithHolds: (account) => new TallyWithHolds(view.tally(account)),
     },
@@ -201,9 +205,12 @@ export function leaderWith(...objects) {
       view.kinds.get(kind).setWatchError(error);
       return () => view.kinds.get(kind).setWatchError(undefined);
     },
-    /** Reconciles once, and gives the writes that were sent since the last call. */
+    /** Hands controllers to the real runner, which reconciles them as the clock advances. */
+    start: (...controllers) => runControllers(controllers, { view, failures, signal: leadership.signal }),
+    /** Reconciles once if the kinds that it needs are synced, and gives the writes that were sent since the last call. */
     async reconcile(controller) {
-      await clock.finish(controller.reconcile().then(() => controller.idle?.()));
+      if (!kindsNotSynced(view, controller.needs ?? []))
+        await clock.finish(controller.reconcile().then(() => controller.idle?.()));
       return client.writes.splice(0);
     },
   };

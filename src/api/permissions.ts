@@ -71,8 +71,9 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       // and that a pod which scrapes teams' metrics may get /metrics.
       rule('authorization.k8s.io', ['subjectaccessreviews'], ['create']),
       // RBAC cannot narrow `create` by name, but server-side apply creates under the name in its path.
+      // A list or a watch is allowed only if it selects one of these names.
       ...[MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map((kind) =>
-        rule(kind.group, [kind.plural], ['get', 'create', 'patch'], [name, generatedName(kind, name)]),
+        rule(kind.group, [kind.plural], [...READ, 'create', 'patch'], [name, generatedName(kind, name)]),
       ),
       // A replica of f309f1c writes this one for as long as it leads, and the next leader deletes it.
       rule(

@@ -4,7 +4,7 @@ import { larger, toUnits } from '../api/quantity.ts';
 import type { Wait } from '../queue/steps.ts';
 import { teamOf, type Account } from '../quota/account.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
-import type { Controller, LeaderContext } from './controller.ts';
+import { anyChange, type Controller, type LeaderContext } from './controller.ts';
 
 /** Shows, for each team, what waits and what it has borrowed and spent. Users are left out, since tenants name them. */
 export function consumerMetricsController(
@@ -45,7 +45,8 @@ export function consumerMetricsController(
   return {
     name: 'consumer-metrics',
     minInterval: 5000,
-    resyncPeriod: 0,
+    inputs: anyChange,
+    follows: [queue],
     reconcile() {
       reset();
       showWaiting();
@@ -65,7 +66,8 @@ export function consumerMetricsController(
         );
         meteringLag.set(view.clock.now() / 1000 - (view.hours.countedUntil ?? createdAt));
       }
-      return Promise.resolve();
+      // The longest wait and the lag of metering grow with time.
+      return Promise.resolve(queue.waiting?.length || meteringProfiles.length > 0 ? { requeueAfter: 0 } : {});
     },
   };
 }

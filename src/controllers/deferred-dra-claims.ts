@@ -2,9 +2,8 @@ import { DRA_CLAIM, POD } from '../api/resource.ts';
 import { fit } from '../quota/fitting.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { kindsNotSynced } from '../state/not-synced.ts';
 import { HARDWARE_KINDS, INPUT_KINDS, type View } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { removeDeferred } from './queue/releasing.ts';
 
 /** Whether a deferred DRA claim's pod has lost its last gate, and the DRA claim now fits. */
@@ -29,14 +28,15 @@ export function deferredDraClaimController(leader: LeaderContext): Controller {
   return {
     name: 'deferred-dra-claims',
     minInterval: 100,
-    resyncPeriod: 1000,
+    needs: [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM],
+    inputs: anyChange,
     async reconcile() {
-      if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM])) return;
       await forEachWhileLeading(
         leader,
         [...view.usage.deferredDraClaims].filter((one) => isDue(view, one)),
         (draClaim) => removeDeferred(client, draClaim),
       );
+      return {};
     },
   };
 }

@@ -49,6 +49,7 @@ export class GeneratedConfiguration {
   /** What this leader last wrote to the fixed configuration, so that it does not fight over that annotation too. */
   #marked?: { uid?: string; editors?: string };
   #editors?: string;
+  #isReportOwed = false;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -59,6 +60,11 @@ export class GeneratedConfiguration {
     leader.signal.addEventListener('abort', () => {
       this.#contests.forget();
     });
+  }
+
+  /** Whether there is nothing more to do until something changes. */
+  get isSettled(): boolean {
+    return !this.#budget.isInSeries && !this.#isReportOwed;
   }
 
   async sync(wanted: WantedConfiguration, fixed: JsonObject | undefined): Promise<SyncOutcome> {
@@ -103,6 +109,7 @@ export class GeneratedConfiguration {
     const { client, failures, signal } = this.leader;
     const editors = this.#editors;
     this.#contests.observe(`${this.kind.kind}/${this.name}`, editors);
+    this.#isReportOwed = false;
     if (!fixed) return;
     const { name, uid, annotations } = metadataOf(fixed);
     const isWritten = this.#marked && this.#marked.uid === uid && this.#marked.editors === editors;
@@ -114,6 +121,7 @@ export class GeneratedConfiguration {
     } catch (error) {
       // Policies take effect whether or not this is written.
       failures.report('webhook-contest', error);
+      this.#isReportOwed = true;
     }
   }
 }

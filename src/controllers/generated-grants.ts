@@ -12,7 +12,7 @@ import type { CreationPolicy } from '../quota/creation-policy.ts';
 import { derivedName } from '../quota/quota-claim-name.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 
 const policyKeyOf = ({ metadata }: ResourceGrant) => metadata.annotations?.[ANNOTATIONS.source];
 
@@ -73,9 +73,9 @@ export function generatedGrantController(leader: LeaderContext): Controller {
   return {
     name: 'generated-grants',
     minInterval: 250,
-    resyncPeriod: 5000,
+    needs: [...INPUT_KINDS, GRANT_POLICIES.key],
+    inputs: anyChange,
     async reconcile() {
-      if (kindsNotSynced(view, [...INPUT_KINDS, GRANT_POLICIES.key])) return;
       const wanted = desiredGrants(view);
       const names = new Set(wanted.map(({ metadata }) => metadata.name));
       const spared = unsyncedPolicies(view);
@@ -100,6 +100,7 @@ export function generatedGrantController(leader: LeaderContext): Controller {
         if (described && canonicalJson(stored.spec) === canonicalJson(spec)) return undefined;
         return client.update(GRANTS, { metadata: { ...metadata, resourceVersion }, spec });
       });
+      return {};
     },
   };
 }

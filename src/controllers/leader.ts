@@ -1,6 +1,6 @@
 import type { Meter } from '../state/meter.ts';
 import { consumerMetricsController } from './consumer-metrics.ts';
-import { runController, type LeaderContext } from './controller.ts';
+import type { LeaderContext } from './controller.ts';
 import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
@@ -10,23 +10,27 @@ import { placementController } from './placements.ts';
 import { QueueController } from './queue/controller.ts';
 import { QuotaClaimWriter } from './quota-claim-writer.ts';
 import { reservationController } from './reservations.ts';
+import { runControllers } from './runner.ts';
 import { statusController } from './statuses.ts';
 import { SummaryWriter } from './summaries.ts';
+import { UngovernedCounter } from './ungoverned.ts';
 import { WebhookConfigurationController } from './webhook-configurations.ts';
 
 /**
  * Runs every controller until leadership is lost. Limits do not depend on any of them: the ledger alone
  * enforces those.
  */
-export async function runControllers(leader: LeaderContext, meter: Meter, monthsKept: number): Promise<void> {
+export async function lead(leader: LeaderContext, meter: Meter, monthsKept: number): Promise<void> {
   const recorder = new UsageRecorder(leader, meter, monthsKept);
   const webhooks = new WebhookConfigurationController(leader);
   const evictionRight = new EvictionRight(leader);
   const queue = new QueueController(leader, evictionRight);
+  const ungoverned = new UngovernedCounter(leader);
   const controllers = [
     evictionRight,
     webhooks,
-    statusController(leader, webhooks, evictionRight),
+    ungoverned,
+    statusController(leader, webhooks, evictionRight, ungoverned),
     generatedGrantController(leader),
     reservationController(leader),
     queue,
@@ -38,7 +42,8 @@ export async function runControllers(leader: LeaderContext, meter: Meter, months
     placementController(leader),
   ];
   await Promise.all([
-    ...controllers.map((controller) => runController(controller, leader)),
-    runController(recorder, leader).then(() => recorder.finish()),
+    runControllers(controllers, leader),
+    // Its last write does not wait for the others to stop.
+    runControllers([recorder], leader).then(() => recorder.finish()),
   ]);
 }

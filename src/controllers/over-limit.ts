@@ -10,12 +10,15 @@ import type { Controller, LeaderContext } from './controller.ts';
  * Records an Event when a bucket goes over its limit. That happens without a refusal, for example when a
  * grant is lowered, so nobody would otherwise be told.
  */
-export function overLimitController({ ledger, events, view }: LeaderContext): Controller {
+export function overLimitController({ ledger, events, view, signal }: LeaderContext): Controller {
   let told = new Set<string>();
   return {
     name: 'over-limit',
     minInterval: 1000,
-    resyncPeriod: 1000,
+    watch(wake) {
+      ledger.bucketListeners.add(wake);
+      signal.addEventListener('abort', () => ledger.bucketListeners.delete(wake));
+    },
     reconcile() {
       const over = ledger.buckets.filter(({ status }) => conditionOf(status, 'OverLimit')?.status === 'True');
       const announced = over.filter(
@@ -29,7 +32,8 @@ export function overLimitController({ ledger, events, view }: LeaderContext): Co
         },
       );
       told = new Set(announced.map(({ metadata }) => metadata.uid));
-      return Promise.resolve();
+      // An Event that the rate limit dropped is tried again.
+      return Promise.resolve(announced.length < over.length ? { requeueAfter: 0 } : {});
     },
   };
 }

@@ -7,9 +7,8 @@ import { localityRequestOf } from '../locality/locality-request.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import { isExempt } from '../quota/price.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { kindsNotSynced } from '../state/not-synced.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 
 /** For each namespace, so that one with many such pods keeps no other waiting. */
 const PODS_PER_ROUND = 10;
@@ -53,9 +52,9 @@ export function placementController(leader: LeaderContext): Controller {
   return {
     name: 'placements',
     minInterval: 1000,
-    resyncPeriod: 5000,
+    needs: [...INPUT_KINDS, ...HARDWARE_KINDS, POD],
+    inputs: anyChange,
     async reconcile() {
-      if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD])) return;
       const lacking = [...view.usage.lackingPlacement]
         .filter((entry) => isGoverned(entry) && !malformed.has(entry))
         .sort((a, b) => (triedAt.get(a) ?? 0) - (triedAt.get(b) ?? 0));
@@ -64,6 +63,7 @@ export function placementController(leader: LeaderContext): Controller {
       );
       for (const entry of due) triedAt.set(entry, view.clock.monotonic());
       await forEachWhileLeading(leader, due, annotate);
+      return lacking.length > due.length ? { requeueAfter: 0 } : {};
     },
   };
 }

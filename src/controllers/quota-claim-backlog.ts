@@ -39,6 +39,10 @@ export class QuotaClaimBacklog {
 
   constructor(private readonly clock: Clock) {}
 
+  get isEmpty(): boolean {
+    return this.#tasks.size === 0;
+  }
+
   /** Queues an object. If it is already queued, it keeps its earlier due time. */
   add({ kind, namespace, name }: ObjectRef, delay: number): void {
     const object = { kind, namespace, name };

@@ -10,7 +10,7 @@ import type { ChargeChange } from '../quota/charge-change.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
 import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
-import type { Controller, LeaderContext } from './controller.ts';
+import type { Controller, LeaderContext, Result } from './controller.ts';
 import { QuotaClaimBacklog, ROUND, type Task } from './quota-claim-backlog.ts';
 import { planQuotaClaims, type DesiredQuotaClaim, type QuotaClaimStep } from './quota-claim-plan.ts';
 import { ResolutionCounter } from './resolution-counter.ts';
@@ -32,7 +32,7 @@ const DELETE_AFTER = 2000;
 export class QuotaClaimWriter implements Controller {
   readonly name = 'claim-writer';
   readonly minInterval = ROUND;
-  readonly resyncPeriod = 0;
+  readonly needs = [...INPUT_KINDS, ...HARDWARE_KINDS, QUOTA_CLAIMS.key];
   readonly #backlog: QuotaClaimBacklog;
   readonly #resolutions: ResolutionCounter;
   /**
@@ -40,6 +40,7 @@ export class QuotaClaimWriter implements Controller {
    * written twice.
    */
   #writtenVersion = 0n;
+  #wake: () => void = () => undefined;
 
   constructor(private readonly leader: LeaderContext) {
     const { view, signal, metrics } = leader;
@@ -47,6 +48,7 @@ export class QuotaClaimWriter implements Controller {
     this.#resolutions = new ResolutionCounter(view, metrics);
     const enqueue = (object: ObjectRef) => {
       this.#backlog.add(object, WRITE_DELAY);
+      this.#wake();
     };
     const onCharge = ({ object }: ChargeChange) => {
       // A reservation is its own record.
@@ -64,19 +66,20 @@ export class QuotaClaimWriter implements Controller {
     for (const { target } of view.quotaClaims.all()) if (target) enqueue(target);
   }
 
-  async reconcile(): Promise<void> {
-    const { view } = this.leader;
-    if (
-      kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, QUOTA_CLAIMS.key], {
-        [QUOTA_CLAIMS.key]: String(this.#writtenVersion),
-      })
-    )
-      return;
+  /** Each object that joins the backlog wakes it. */
+  watch(wake: () => void): void {
+    this.#wake = wake;
+  }
+
+  async reconcile(): Promise<Result> {
+    const written = { [QUOTA_CLAIMS.key]: String(this.#writtenVersion) };
     const start = (task: Task) => {
       const work = this.#plan(task);
       return work && this.#run(task, work);
     };
-    await Promise.all(this.#backlog.round((object) => this.#isSyncedFor(object), start));
+    if (!kindsNotSynced(this.leader.view, [QUOTA_CLAIMS.key], written))
+      await Promise.all(this.#backlog.round((object) => this.#isSyncedFor(object), start));
+    return this.#backlog.isEmpty ? {} : { requeueAfter: ROUND };
   }
 
   /** Whether the view is synced enough for this object's charges to be trusted. */

@@ -15,9 +15,9 @@ import { reservationDemand } from '../quota/object-demand.ts';
 import { describeFailure, isExempt, priceOf, totalsByAccount, type PricingContext } from '../quota/price.ts';
 import { describeExhaustion } from '../quota/shortage.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
-import { kindsNotSynced, typeNotSynced } from '../state/not-synced.ts';
+import { typeNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { allocationsOf } from './quota-claim-plan.ts';
 import { writeStatus } from './write-status.ts';
 
@@ -89,6 +89,8 @@ async function reconcileReservation(
 
 /** For each namespace, so that one with thousands of reservations keeps no other waiting. */
 const WRITES_PER_ROUND = 20;
+/** Room can come without a change to the view, as when a hold in the ledger expires. */
+const RETRY = { requeueAfter: 1000 };
 
 /** Grants reservations (hand-written quota claims) as room allows, oldest first. */
 export function reservationController(leader: LeaderContext): Controller {
@@ -96,9 +98,9 @@ export function reservationController(leader: LeaderContext): Controller {
   return {
     name: 'reservations',
     minInterval: 100,
-    resyncPeriod: 1000,
+    needs: [...INPUT_KINDS, QUOTA_CLAIMS.key],
+    inputs: anyChange,
     async reconcile() {
-      if (kindsNotSynced(view, [...INPUT_KINDS, QUOTA_CLAIMS.key])) return;
       const created = ({ handWritten }: { handWritten?: QuotaClaim }) =>
         handWritten?.metadata.creationTimestamp ?? '';
       const records = [...view.quotaClaims.handWritten].sort(
@@ -113,6 +115,8 @@ export function reservationController(leader: LeaderContext): Controller {
         writes.set(namespace, written + 1);
         if (!(await reconcileReservation(leader, handWritten, context))) writes.set(namespace, written);
       });
+      const isAnyWaiting = records.some(({ handWritten }) => handWritten && !isGranted(handWritten));
+      return isAnyWaiting ? RETRY : {};
     },
   };
 }

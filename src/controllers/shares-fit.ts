@@ -7,8 +7,15 @@ import { describeShortfalls } from '../quota/shares.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS, type View } from '../state/view.ts';
 
-/** The sum walks every team, so it is made again only after a change, or this often, as grants start and end. */
-const MAX_AGE = 5000;
+/** When a grant next starts or ends, or `Infinity`. */
+export function nextGrantDate({ grants, clock }: View): number {
+  const now = clock.now();
+  return grants
+    .all()
+    .flatMap(({ spec }) => [spec.notBefore ?? [], spec.notAfter ?? []].flat())
+    .map((date) => Date.parse(date))
+    .reduce((next, date) => (date > now ? Math.min(next, date) : next), Infinity);
+}
 
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
   const now = view.clock.now();
@@ -35,7 +42,8 @@ export function sharesFit(view: View): (compiled: CompiledPolicy, object: BerthO
     const policy = view.policies.profiles.find((one) => one === compiled);
     if (!policy || !(policy.sharing ?? conditionOf(status, SHARES_FIT)) || kindsNotSynced(view, INPUT_KINDS))
       return [];
-    const inputs = [Math.floor(view.clock.monotonic() / MAX_AGE), view.versionsOf(INPUT_KINDS)].join();
+    // The sum walks every team, so it is made again only after a change, or as a grant starts or ends.
+    const inputs = [nextGrantDate(view), view.versionsOf(INPUT_KINDS)].join();
     const old = known.get(policy);
     const condition = old?.inputs === inputs ? old.condition : conditionFor(view, policy);
     known.set(policy, { inputs, condition });

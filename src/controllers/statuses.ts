@@ -7,30 +7,31 @@ import { describeIgnored, grantState } from '../quota/grant.ts';
 import { IN_PART } from '../quota/not-in-force.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { modelsListed } from './models-listed.ts';
 import { readyCondition } from './ready-condition.ts';
-import { sharesFit } from './shares-fit.ts';
-import { UngovernedCounter } from './ungoverned.ts';
+import { nextGrantDate, sharesFit } from './shares-fit.ts';
+import type { UngovernedCounter } from './ungoverned.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
 import { writeStatus } from './write-status.ts';
 
 /** A new leader needs a moment to sync and to probe the webhooks. For this long, it turns no Ready object to Syncing. */
 const STARTUP_GRACE = 30_000;
+/** Timers do not follow the wall clock, which can be set. So the wait for a grant's date is made in parts of this length. */
+const MAX_WAIT_FOR_DATE = 60_000;
 
 /** Keeps the conditions of profiles, policies, registrations and grants up to date. */
 export function statusController(
   leader: LeaderContext,
   webhooks: WebhookConfigurationController,
   evictionRight: { isGranted?: boolean },
+  counter: Pick<UngovernedCounter, 'statusOf'>,
 ): Controller {
   const { view } = leader;
   const startedAt = view.clock.monotonic();
   const sharesFitOf = sharesFit(view);
-  const counter = new UngovernedCounter(leader);
 
-  const reconcilePolicies = async () => {
-    await counter.countIfDue();
+  const reconcilePolicies = () => {
     const failures = summarizeFailures(view.usage.failing, view.usage.earnedGrants);
     const all = view.policyCache.stores.flatMap(({ kind, items }) =>
       [...items.values()].map((item) => ({ kind, ...item })),
@@ -97,9 +98,18 @@ export function statusController(
   return {
     name: 'statuses',
     minInterval: 250,
-    resyncPeriod: 250,
+    inputs: anyChange,
+    follows: [webhooks, evictionRight, counter],
     async reconcile() {
+      const [date, graceEnd] = [nextGrantDate(view), startedAt + STARTUP_GRACE];
+      const isInGrace = view.clock.monotonic() < graceEnd;
       await Promise.all([reconcilePolicies(), reconcileGrants()]);
+      return {
+        requeueAfter: Math.min(
+          isInGrace ? graceEnd - view.clock.monotonic() : Infinity,
+          date === Infinity ? Infinity : Math.min(date - view.clock.now(), MAX_WAIT_FOR_DATE),
+        ),
+      };
     },
   };
 }

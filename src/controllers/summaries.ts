@@ -18,9 +18,8 @@ import type { ChargeChange } from '../quota/charge-change.ts';
 import { chargingProfilesIn } from '../quota/fitting.ts';
 import { claimAccounts } from '../quota/price.ts';
 import { changeOf, summaryOf, type Summary } from '../reports/summary.ts';
-import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/view.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /** The least time between two writes of one summary, in milliseconds, by how much it has changed. */
 const MIN_AGE = { major: 5000, minor: 300_000 };
@@ -28,8 +27,6 @@ const WRITES = { burst: 20, perSecond: 10 };
 const MINOR_WRITES = { burst: 1, perSecond: 0.5 };
 /** A consumer of more namespaces than this is widely shared. */
 const FEW_NAMESPACES = 8;
-/** A pass over every namespace is followed by a rest this many times as long as its work. */
-const REST_FACTOR = { busy: 40, idle: 200 };
 
 /** The status is kept as text, which takes a fraction of the memory, and is quick to compare. */
 interface Stored extends NamespacedName {
@@ -44,13 +41,17 @@ const summarySchema = QUOTA_SUMMARIES.status.omit({ asOf: true });
 export class SummaryWriter implements Controller {
   readonly name = 'summaries';
   readonly minInterval = 1000;
-  readonly resyncPeriod = 1000;
+  readonly restFactor = 40;
+  readonly needs = [...INPUT_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key];
+  readonly follows: object[];
   readonly #stored: ObjectCache<Stored>;
   readonly #writes = new TokenBucket(WRITES);
   readonly #minorWrites = new TokenBucket(MINOR_WRITES);
   /** The namespaces whose own charges have changed. For them no change is minor. */
   #changed = new Set<string>();
-  #lastPass = { inputs: '', endedAt: -Infinity, work: 0 };
+  /** Whether this pass has left a change for a later one to write. */
+  #isBehind = false;
+  #wake: () => void = () => undefined;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -58,6 +59,7 @@ export class SummaryWriter implements Controller {
   ) {
     const { view, client, signal } = leader;
     const { clock } = view;
+    this.follows = [queue];
     this.#stored = new ObjectCache(
       (object) => {
         const { namespace, name, resourceVersion } = identityOf(object);
@@ -71,7 +73,9 @@ export class SummaryWriter implements Controller {
           seenAt: known?.resourceVersion === resourceVersion ? known.seenAt : clock.monotonic(),
         };
       },
-      () => undefined,
+      () => {
+        this.#wake();
+      },
     );
     const onCharge = ({ object }: ChargeChange) => this.#changed.add(object.namespace);
     view.usage.chargeListeners.add(onCharge);
@@ -80,27 +84,28 @@ export class SummaryWriter implements Controller {
     ).finally(() => view.usage.chargeListeners.delete(onCharge));
   }
 
-  async reconcile(): Promise<void> {
+  inputs(): unknown[] {
     const { view } = this.leader;
-    if (this.#stored.whyNotSynced ?? kindsNotSynced(view, [...INPUT_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key]))
-      return;
-    if (!this.queue.waiting) return;
-    const inputs = [view.usage.revision, view.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key])].join();
-    const { endedAt, work } = this.#lastPass;
-    if (
-      view.clock.monotonic() - endedAt <
-      work * REST_FACTOR[inputs === this.#lastPass.inputs ? 'idle' : 'busy']
-    )
-      return;
-    const pass = (this.#lastPass = { inputs, endedAt, work: 0 });
-    try {
-      await this.#pass((time) => (pass.work += time));
-    } finally {
-      pass.endedAt = view.clock.monotonic();
-    }
+    return [
+      view.usage.revision,
+      view.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
+      this.queue.waiting?.length,
+    ];
   }
 
-  async #pass(noteWork: (time: number) => unknown): Promise<void> {
+  /** A summary that somebody else edits or deletes wakes it. */
+  watch(wake: () => void): void {
+    this.#wake = wake;
+  }
+
+  async reconcile(): Promise<Result> {
+    if (!this.queue.waiting) return {};
+    if (this.#stored.whyNotSynced) return { requeueAfter: 0 };
+    this.#isBehind = false;
+    return this.#pass();
+  }
+
+  async #pass(): Promise<Result> {
     const { view } = this.leader;
     const changed = this.#changed;
     this.#changed = new Set();
@@ -111,8 +116,7 @@ export class SummaryWriter implements Controller {
       byNamespace: groupBy(this.queue.waiting ?? [], ({ namespace }) => namespace),
     };
 
-    await forEachWhileLeading(this.leader, [...view.namespaces.keys()], async (namespace) => {
-      const began = view.clock.monotonic();
+    const work = await forEachWhileLeading(this.leader, [...view.namespaces.keys()], async (namespace) => {
       const { waiting } = this.queue;
       if (plan.of !== waiting)
         plan = { of: waiting, byNamespace: groupBy(waiting ?? [], (one) => one.namespace) };
@@ -120,11 +124,13 @@ export class SummaryWriter implements Controller {
       const due = [...wanted].filter(([name, summary]) =>
         this.#isDue({ namespace, name }, summary, changed.has(namespace) ? () => false : isWidelyShared),
       );
-      noteWork(view.clock.monotonic() - began);
       for (const [name, summary] of due) await this.#write({ namespace, name }, summary);
       for (const old of stored.get(namespace) ?? [])
         if (!wanted.has(old.name)) await this.#send(() => this.leader.client.delete(QUOTA_SUMMARIES, old));
     });
+    // The reason for a wait can change with time alone.
+    const isOpen = this.#isBehind || Boolean(this.queue.waiting?.length);
+    return isOpen ? { work, requeueAfter: 0, atLatest: Infinity } : { work };
   }
 
   #summariesIn(namespace: string, waiting: readonly Wait[]): Map<string, Summary> {
@@ -164,7 +170,9 @@ export class SummaryWriter implements Controller {
     const change = before ? changeOf(before, summary, isWidelyShared) : 'major';
     if (change === 'none') return false;
     const now = this.leader.view.clock.monotonic();
-    if (now - old.seenAt >= MIN_AGE[change]) return change === 'major' || this.#minorWrites.tryTake(now);
+    if (now - old.seenAt >= MIN_AGE[change] && (change === 'major' || this.#minorWrites.tryTake(now)))
+      return true;
+    this.#isBehind = true;
     if (change === 'major') this.#changed.add(named.namespace);
     return false;
   }
@@ -181,6 +189,7 @@ export class SummaryWriter implements Controller {
         this.#stored.upsert(await client[resourceVersion ? 'update' : 'create'](QUOTA_SUMMARIES, object));
       });
     } catch (error) {
+      this.#isBehind = true;
       this.#changed.add(named.namespace);
       // A namespace that is being deleted takes no new object.
       if (!hasCode(error, 403) || error.unauthorized) throw error;

@@ -1,19 +1,17 @@
+import { isDeepStrictEqual } from 'node:util';
 import { getOrCreate } from '../api/collections.ts';
 import type { Ungoverned } from '../api/device-profile.ts';
 import { DRA_CLAIM, NAMESPACE, POD } from '../api/resource.ts';
 import { demandAt } from '../quota/demand.ts';
 import { ungovernedStatusOf, ungovernedUse } from '../reports/ungoverned.ts';
-import { kindsNotSynced } from '../state/not-synced.ts';
 import { HARDWARE_KINDS, INPUT_KINDS, type View } from '../state/view.ts';
-import { forEachWhileLeading, type LeaderContext } from './controller.ts';
+import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /**
  * The least time between two counts, in milliseconds, and between two changes of a status that name no new
  * namespace. Tenants must not cause frequent writes, since each write of a profile ends the ledger's blocks.
  */
 const MIN_INTERVAL = { count: 5000, status: 60_000 };
-/** A count is followed by a rest this many times as long as its work. */
-const REST_FACTOR = 100;
 /** Admissions get their turn between batches, however many objects one namespace has. */
 const BATCH_SIZE = 250;
 
@@ -32,10 +30,13 @@ function namesAnother(shown: Ungoverned, next: Ungoverned | undefined): boolean 
 }
 
 /** Works out each profile's `status.ungoverned` from the view. It keeps nothing for each pod. */
-export class UngovernedCounter {
+export class UngovernedCounter implements Controller {
+  readonly name = 'ungoverned';
+  readonly needs = [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM];
+  readonly minInterval = MIN_INTERVAL.count;
+  readonly restFactor = 100;
   /** By the name of the profile. It is absent until the first count. */
   #shown?: Map<string, { status: Ungoverned; since: number }>;
-  #restsUntil = -Infinity;
   #namespacesVersion?: string;
 
   constructor(private readonly leader: LeaderContext) {}
@@ -45,28 +46,28 @@ export class UngovernedCounter {
     return this.#shown ? this.#shown.get(profile)?.status : stored;
   }
 
-  async countIfDue(): Promise<void> {
+  inputs(): unknown[] {
+    const { view } = this.leader;
+    return [view.usage.revision, view.inventory.revision, view.versionsOf(INPUT_KINDS)];
+  }
+
+  async reconcile(): Promise<Result> {
     const { view, signal } = this.leader;
     const { clock } = view;
-    if (clock.monotonic() < this.#restsUntil) return;
-    if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM])) return;
     const byProfile = new Map<string, Map<string, bigint>>();
     const namespacesVersion = view.versionsOf([NAMESPACE]);
-    let work = 0;
-    await forEachWhileLeading(this.leader, batchesOf(view), ({ namespace, entries }) => {
-      const [began, now, context] = [clock.monotonic(), clock.now(), view.context(namespace)];
+    const work = await forEachWhileLeading(this.leader, batchesOf(view), ({ namespace, entries }) => {
+      const [now, context] = [clock.now(), view.context(namespace)];
       const demands = entries.map(({ demand }) => demandAt(demand, now));
       for (const [profile, amount] of context ? ungovernedUse(context, demands) : []) {
         const byNamespace = getOrCreate(byProfile, profile, () => new Map<string, bigint>());
         byNamespace.set(namespace, amount + (byNamespace.get(namespace) ?? 0n));
       }
-      work += clock.monotonic() - began;
       return Promise.resolve();
     });
-    if (signal.aborted) return;
+    if (signal.aborted) return {};
 
     const now = clock.monotonic();
-    this.#restsUntil = now + Math.max(MIN_INTERVAL.count, work * REST_FACTOR);
     const counted = new Map(
       [...byProfile].map(([profile, amounts]) => [
         profile,
@@ -75,10 +76,15 @@ export class UngovernedCounter {
     );
     // Only admins label namespaces, so what they change may show at once.
     const isRelabelled = this.#namespacesVersion !== namespacesVersion;
-    for (const [profile, old] of isRelabelled ? [] : (this.#shown ?? []))
-      if (now - old.since < MIN_INTERVAL.status && !namesAnother(old.status, counted.get(profile)?.status))
-        counted.set(profile, old);
+    let requeueAfter = Infinity;
+    for (const [profile, old] of isRelabelled ? [] : (this.#shown ?? [])) {
+      const [next, keptFor] = [counted.get(profile)?.status, old.since + MIN_INTERVAL.status - now];
+      if (keptFor <= 0 || namesAnother(old.status, next)) continue;
+      counted.set(profile, old);
+      if (!isDeepStrictEqual(old.status, next)) requeueAfter = Math.min(requeueAfter, keptFor);
+    }
     this.#shown = counted;
     this.#namespacesVersion = namespacesVersion;
+    return { work, requeueAfter };
   }
 }

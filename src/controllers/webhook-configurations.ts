@@ -1,4 +1,4 @@
-import { formerMutatingName } from '../api/permissions.ts';
+import { formerMutatingName, generatedName } from '../api/permissions.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import {
   DEVICE_CLASSES,
@@ -9,7 +9,8 @@ import {
   VALIDATING_CONFIGURATIONS,
 } from '../api/resource.ts';
 import { digest } from '../api/text.ts';
-import { sleep } from '../kube/clock.ts';
+import { every, sleep } from '../kube/clock.ts';
+import { listAndWatch, type ReflectorStore } from '../kube/reflector.ts';
 import { hasWorkloadReservation, hooksOf, type Hook } from '../registration/hooks.ts';
 import { mergeHooks } from '../registration/merging.ts';
 import { probe } from '../registration/probe.ts';
@@ -20,20 +21,17 @@ import {
   webhooksOf,
 } from '../registration/webhook-configuration.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
-import type { Controller, LeaderContext } from './controller.ts';
+import type { Controller, LeaderContext, Result } from './controller.ts';
 import { GeneratedConfiguration, type SyncOutcome } from './generated-configuration.ts';
 
-/**
- * The webhook configurations are polled, not watched. A manual edit or a new caBundle is noticed within this
- * time.
- */
-const RECHECK = 3000;
+/** While an edit is left in place or was lately undone, what to do about it changes with time alone. */
+const RECHECK = { requeueAfter: 3000 };
+const PROBE_AGAIN = { requeueAfter: 300 };
 /**
  * A probe proves only that one API server has the new configuration. This allows time for the others, and for
  * other replicas' views.
  */
 const PROPAGATION = 1000;
-const RETRY = 1000;
 const FIRST_CALL = 'the API server to start calling Berth';
 /** `#publish` relies on this order. */
 const KINDS = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
@@ -45,7 +43,6 @@ const KINDS = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS];
 export class WebhookConfigurationController implements Controller {
   readonly name = 'webhook-rules';
   readonly minInterval = 100;
-  readonly resyncPeriod = RECHECK;
   /** The revisions of the policies for which the API server is known to call Berth. */
   inForce: ReadonlySet<string> = new Set();
   /** What a policy that is not in `inForce` is waiting for, for its status. */
@@ -53,7 +50,6 @@ export class WebhookConfigurationController implements Controller {
 
   /** Why the configurations could not be written or probed, until they next are. */
   failure?: unknown;
-  #checked?: { inputs: unknown[]; at: number };
   #confirmed = '';
   #isFormerDeleted = false;
   readonly #generated: GeneratedConfiguration[];
@@ -62,7 +58,54 @@ export class WebhookConfigurationController implements Controller {
     this.#generated = KINDS.map((kind) => new GeneratedConfiguration(leader, kind));
   }
 
-  async reconcile(): Promise<void> {
+  inputs(): unknown[] {
+    const { view } = this.leader;
+    const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
+      (kind) => view.kinds.get(kind)?.served,
+    );
+    return [this.#awaited(), view.policies, hasWorkloadReservation(view), ...served];
+  }
+
+  /** An edit or a new caBundle wakes it. RBAC allows a watch of one name only, so each has its own. */
+  watch(wake: () => void): void {
+    const { view, client, signal } = this.leader;
+    const { clock, installation } = view;
+    const store: ReflectorStore = {
+      beginList: () => ({ add: () => undefined, commit: wake }),
+      upsert: wake,
+      remove: wake,
+      bookmark: () => undefined,
+      // A watch that fails may be missing an edit.
+      setWatchError(error) {
+        if (error) wake();
+      },
+    };
+    for (const kind of KINDS)
+      for (const name of [installation.name, generatedName(kind, installation.name)]) {
+        const query = { fieldSelector: `metadata.name=${name}` };
+        void every(clock, 1000, signal, () => listAndWatch(client, kind, store, { clock, signal, query }));
+      }
+  }
+
+  async reconcile(): Promise<Result> {
+    const awaited = this.#awaited();
+    if (awaited !== undefined) {
+      this.waitingFor = awaited;
+      return {};
+    }
+    try {
+      const isPublished = await this.#publish(hooksOf(this.leader.view));
+      this.failure = undefined;
+      if (!isPublished) return PROBE_AGAIN;
+      return this.#generated.every(({ isSettled }) => isSettled) ? {} : RECHECK;
+    } catch (error) {
+      this.failure = error;
+      throw error;
+    }
+  }
+
+  /** What the view still lacks. It is not in `needs`, since the statuses of the policies must name it. */
+  #awaited(): string | undefined {
     const { view } = this.leader;
     // Configurations built from a partly synced view would leave out policies, and so turn their enforcement
     // off.
@@ -71,39 +114,16 @@ export class WebhookConfigurationController implements Controller {
       QUOTA_CLAIMS.key,
       kindKey(DEVICE_CLASSES),
     ]);
-    if (notSynced) {
-      this.waitingFor = `the kinds that the webhooks are made from: ${notSynced.message}`;
-      return;
-    }
-    const served = [DRA_CLAIM, ...view.policies.claimPolicies.keys()].map(
-      (kind) => view.kinds.get(kind)?.served,
-    );
+    if (notSynced) return `the kinds that the webhooks are made from: ${notSynced.message}`;
     // Do not wait for a trigger kind whose API is down. Nobody can write that kind either, and other policies
     // must still take effect.
     const undiscovered = (kind: string) =>
       view.kinds.get(kind)?.served === undefined && !view.kinds.get(kind)?.watchError;
     const awaited =
-      served[0] === undefined ? DRA_CLAIM : [...view.policies.claimPolicies.keys()].find(undiscovered);
-    if (awaited !== undefined) {
-      this.waitingFor = `discovery to say whether the cluster serves ${awaited}`;
-      return;
-    }
-    const inputs = [view.policies, hasWorkloadReservation(view), ...served];
-    const recent = this.#checked && view.clock.monotonic() - this.#checked.at < RECHECK;
-    if (recent && inputs.every((input, i) => input === this.#checked?.inputs[i])) return;
-
-    this.#checked = undefined;
-    try {
-      const isPublished = await this.#publish(hooksOf(view));
-      this.failure = undefined;
-      if (isPublished) this.#checked = { inputs, at: view.clock.monotonic() };
-      else await sleep(view.clock, 200, this.leader.signal);
-    } catch (error) {
-      this.failure = error;
-      // The same request would most likely fail again, and it can be large.
-      this.#checked = { inputs, at: view.clock.monotonic() - RECHECK + RETRY };
-      throw error;
-    }
+      view.kinds.get(DRA_CLAIM)?.served === undefined
+        ? DRA_CLAIM
+        : [...view.policies.claimPolicies.keys()].find(undiscovered);
+    return awaited === undefined ? undefined : `discovery to say whether the cluster serves ${awaited}`;
   }
 
   /** Writes both configurations, and probes them. Returns false if it should be called again soon. */

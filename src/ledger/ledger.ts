@@ -36,6 +36,8 @@ const WRITES_AT_ONCE = 16;
 
 /** Admits writes against buckets, on any number of replicas. docs/ledger.md explains each rule. */
 export class Ledger {
+  /** Called when the watch of buckets brings one that is new or has changed. */
+  readonly bucketListeners = new Set<() => void>();
   readonly #writers = new Map<string, BucketWriter>();
   readonly #busy = new Set<BucketWriter>();
   readonly #view: View;
@@ -163,6 +165,7 @@ export class Ledger {
   #observe(object: JsonObject): BucketWriter | undefined {
     const found = this.#writerOf(object);
     found?.writer.observe(found.bucket);
+    for (const listener of this.bucketListeners) listener();
     return found?.writer;
   }
 

@@ -17,6 +17,11 @@ export class RepairBudget {
   /** A series of repairs ends once the object has been left alone for `quietPeriod`. */
   constructor(private readonly quietPeriod: number) {}
 
+  /** Whether a series of repairs has begun, and not ended. */
+  get isInSeries(): boolean {
+    return this.#repairs > 0;
+  }
+
   foundIntact(now: number): void {
     this.#intactSince ??= now;
     if (now - this.#intactSince < this.quietPeriod) return;

@@ -6,7 +6,7 @@ import { admit, admitUnidentified } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
 import type { AdmissionDeps } from '../admission/request.ts';
 import type { Installation } from '../api/names.ts';
-import { runControllers } from '../controllers/leader.ts';
+import { lead } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
 import { KubeClient } from '../kube/client.ts';
 import { every, sleep, type Clock } from '../kube/clock.ts';
@@ -269,7 +269,7 @@ export class Replica {
       log.info('no longer leading');
       metrics.leader.set(0);
     });
-    this.#controllers = runControllers(
+    this.#controllers = lead(
       {
         view: this.#view,
         ledger: this.#ledger,

@@ -32,18 +32,20 @@ t.test('Berth asks whether it may evict only while something may need evicting',
 });
 
 t.test('the right to create evictions is checked again every 10 s', async (t) => {
-  const { reconcile, right, client, clock } = setUp(LIMITED);
-  await reconcile();
+  const { start, right, client, clock, cluster } = setUp(LIMITED);
+  start(right);
+  await clock.advance();
   t.match(client.bodies[0].spec.resourceAttributes, {
     verb: 'create',
     resource: 'pods',
     subresource: 'eviction',
   });
   client.isAllowed = false;
+  cluster.store(pod('a', 'p', { gpus: 1 }));
   await clock.advance(9999);
-  t.strictSame([await reconcile(), right.isGranted], [[], true]);
+  t.strictSame([client.writes.splice(0), right.isGranted], [ASKS, true]);
   await clock.advance(1);
-  t.strictSame([await reconcile(), right.isGranted], [ASKS, false]);
+  t.strictSame([client.writes, right.isGranted], [ASKS, false]);
 });
 
 t.test('a check that fails grants nothing, and is tried again at once', async (t) => {

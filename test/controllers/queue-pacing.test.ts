@@ -1,40 +1,40 @@
 import t from 'tap';
-import { Pacing } from '../../src/controllers/queue/pacing.ts';
+import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
 import { grant, plainProfile, pod } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
 
-function afterPlanOf(busyFor) {
-  const leader = leaderWith(plainProfile(), simulatedNode('n'));
-  const pacing = new Pacing(leader.view);
-  pacing.beginPlan();
-  pacing.endPlan(busyFor);
-  return { ...leader, pacing };
+/** Runs the queue until its first plan is over. `plans` has the time of each later one. */
+async function running(...objects) {
+  const leader = leaderWith(plainProfile(), simulatedNode('n'), ...objects);
+  const queue = new QueueController(leader, { isGranted: true });
+  leader.start(queue);
+  await leader.clock.advance(100);
+  const [plans, reconcile] = [[], queue.reconcile.bind(queue)];
+  queue.reconcile = () => (plans.push(leader.clock.monotonic()), reconcile());
+  return { ...leader, plans };
 }
 
 t.test('the queue is planned again at once only for a change that matters to it', async (t) => {
-  for (const [what, object, isDue] of [
-    ['a pod without devices', pod('a', 'web'), false],
-    ["a node's heartbeat", simulatedNode('n'), false],
-    ['a pod with devices', pod('a', 'p', { gpus: 1 }), true],
-    ['a new node', simulatedNode('m'), true],
-    ['a grant', grant('a', { gpu: 1 }), true],
+  for (const [what, object, expected] of [
+    ['a pod without devices', pod('a', 'web'), []],
+    ["a node's heartbeat", simulatedNode('n'), []],
+    ['a pod with devices', pod('a', 'p', { gpus: 1 }), [100]],
+    ['a new node', simulatedNode('m'), [100]],
+    ['a grant', grant('a', { gpu: 1 }), [100]],
   ]) {
-    const { cluster, pacing } = afterPlanOf(100);
+    const { cluster, clock, plans } = await running();
     cluster.store(object);
-    t.equal(pacing.isDue(false), isDue, what);
+    await clock.advance(100);
+    t.strictSame(plans, expected, what);
   }
 });
 
-t.test('with no change the queue rests in proportion to its last plan, for 10 s at most', async (t) => {
-  for (const [busyFor, rest] of [
-    [20, 1000],
-    [5000, 10_000],
-  ]) {
-    const { clock, pacing } = afterPlanOf(busyFor);
-    await clock.advance(rest - 1);
-    t.notOk(pacing.isDue(false));
-    await clock.advance(1);
-    t.ok(pacing.isDue(false));
-  }
+t.test('with no change the queue is planned twice a second, until the last pod has gone', async (t) => {
+  const only = pod('a', 'p', { gpus: 1 });
+  const { cluster, clock, plans } = await running(only);
+  await clock.advance(1100);
+  cluster.remove(only);
+  await clock.advance(60_000);
+  t.strictSame(plans, [500, 1000, 1200]);
 });

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { GRANTS } from '../../src/api/resource-grant.ts';
 import { statusController } from '../../src/controllers/statuses.ts';
+import { UngovernedCounter } from '../../src/controllers/ungoverned.ts';
 import { refOf } from '../../src/offline/cluster.ts';
 import {
   claimPolicy,
@@ -17,6 +18,8 @@ import { poolGrant, sharingSpec } from '../sharing/builders.ts';
 const CALLED = { inForce: { has: () => true } };
 const NOT_CALLED = { inForce: new Set(), waitingFor: 'a probe' };
 const policy = (spec?, maps = 1) => claimPolicy('maps', 'v1 ConfigMap', { maps }, spec);
+const statuses = (leader, webhooks, evictionRight) =>
+  statusController(leader, webhooks, evictionRight, new UngovernedCounter(leader));
 
 function setUp(...objects) {
   const leader = leaderWith(registration('maps'), ...objects);
@@ -25,7 +28,7 @@ function setUp(...objects) {
     statusOf(object)
       ?.conditions.map(({ type, status, reason, message }) => `${type}=${status} ${reason}: ${message}`)
       .join();
-  const reconcile = (controller = statusController(leader, CALLED, {})) => leader.reconcile(controller);
+  const reconcile = (controller = statuses(leader, CALLED, {})) => leader.reconcile(controller);
   return { ...leader, statusOf, conditionsOf, reconcile };
 }
 
@@ -63,7 +66,7 @@ t.test('Ready is true only for what is in force, and otherwise gives the cause',
   for (const [what, object, { arrange, webhooks = CALLED }, expected] of cases) {
     const leader = setUp(object);
     arrange?.(leader);
-    await leader.reconcile(statusController(leader, webhooks, {}));
+    await leader.reconcile(statuses(leader, webhooks, {}));
     t.equal(leader.conditionsOf(object), `Ready=${expected}`, what);
   }
 });
@@ -78,7 +81,7 @@ t.test('a WorkloadPolicy with maxPendingTime is Ready only if Berth may evict', 
   for (const [spec, isGranted, expected] of cases) {
     const limits = workloadPolicy('limits', spec);
     const leader = setUp(limits);
-    await leader.reconcile(statusController(leader, CALLED, { isGranted }));
+    await leader.reconcile(statuses(leader, CALLED, { isGranted }));
     t.match(leader.conditionsOf(limits), expected, `${Object.keys(spec)}, and the right is ${isGranted}`);
   }
 });
@@ -86,7 +89,7 @@ t.test('a WorkloadPolicy with maxPendingTime is Ready only if Berth may evict', 
 t.test('a profile with sharing says if Berth may not evict, and if the shares exceed the pool', async (t) => {
   const profile = plainProfile(sharingSpec());
   const leader = setUp(profile, grant('a', { gpu: 2 }), poolGrant({ gpu: 1 }));
-  await leader.reconcile(statusController(leader, CALLED, { isGranted: false }));
+  await leader.reconcile(statuses(leader, CALLED, { isGranted: false }));
   t.match(leader.conditionsOf(profile), /^Ready=False MissingPermission: .* rbac\.evictPods/);
   t.match(
     leader.conditionsOf(profile),
@@ -110,7 +113,7 @@ t.test('a new leader leaves a Ready policy so for 30 s while it probes, unless i
   const leader = setUp(kept, edited);
   await leader.reconcile();
   leader.cluster.store({ ...edited, status: leader.statusOf(edited) });
-  const successor = statusController(leader, NOT_CALLED, {});
+  const successor = statuses(leader, NOT_CALLED, {});
   await leader.clock.advance(29_999);
   t.strictSame(await leader.reconcile(successor), ['update claimcreationpolicies/status edited']);
   await leader.clock.advance(1);
@@ -132,14 +135,15 @@ t.test('failedObjects counts the stored objects on which an expression fails', a
 t.test('a grant is Active from notBefore, up to but not at notAfter', async (t) => {
   const [notBefore, notAfter] = ['2030-01-01T00:01:00Z', '2030-01-01T00:02:00Z'];
   const timed = grant('a', { maps: 1 }, { notBefore, notAfter });
-  const { reconcile, conditionsOf, clock } = setUp(timed);
+  const leader = setUp(timed);
+  const { conditionsOf, clock } = leader;
+  leader.start(statuses(leader, CALLED, {}));
   for (const [delay, expected] of [
     [59_999, `Active=False NotYetValid: starts at ${notBefore}`],
     [1, `Active=True GrantActive: counts until ${notAfter}`],
     [60_000, `Active=False Expired: ended at ${notAfter}`],
   ]) {
     await clock.advance(delay);
-    await reconcile();
     t.equal(conditionsOf(timed), expected);
   }
 });
@@ -160,7 +164,7 @@ t.test('a grant is not called invalid until the view has every type', async (t) 
 
 t.test('a grant to a consumer kind that looks misspelt says so', async (t) => {
   const leader = leaderWith(plainProfile(), grant('a', { gpu: 1 }, { kind: 'Teem' }));
-  await leader.reconcile(statusController(leader, { inForce: new Set() }, {}));
+  await leader.reconcile(statuses(leader, { inForce: new Set() }, {}));
   t.match(
     leader.stored(GRANTS, 'a').status.conditions[0].message,
     /, but nothing charges a consumer of the kind "Teem"; did you mean "Team"/,

@@ -1,7 +1,9 @@
 // A profile's status names the namespaces that hold its devices, and that it does not govern.
 import t from 'tap';
 import { DEVICE_PROFILES } from '../../src/api/device-profile.ts';
+import { runControllers } from '../../src/controllers/runner.ts';
 import { statusController } from '../../src/controllers/statuses.ts';
+import { UngovernedCounter } from '../../src/controllers/ungoverned.ts';
 import { deviceClasses } from '../../src/sandbox/fleet.ts';
 import {
   berth,
@@ -37,17 +39,28 @@ function allocated(count, { metadata = {}, ...more } = {}) {
   };
 }
 
+function start(leader) {
+  const counter = new UngovernedCounter(leader);
+  const term = new AbortController();
+  void runControllers([counter, statusController(leader, CALLED, {}, counter)], {
+    ...leader,
+    signal: term.signal,
+  });
+  return term;
+}
+
 function setUp(...objects) {
   const leader = leaderWith(...fleet(), plainProfile(), namespace('lab', { lab: 'yes' }), ...objects);
-  const controller = statusController(leader, CALLED, {});
+  const term = start(leader);
   const status = () => leader.stored(DEVICE_PROFILES, 'gpu').status.ungoverned;
   return {
     ...leader,
+    term,
     status,
     named: () => (status()?.namespaces ?? []).map(({ name, amount }) => `${name} ${amount}`),
     async writesAfter(delay) {
       await leader.clock.advance(delay);
-      return leader.reconcile(controller);
+      return leader.client.writes.splice(0);
     },
   };
 }
@@ -86,7 +99,7 @@ t.test('only devices that are held, and that no profile charges, are named', asy
   ];
   for (const [what, objects, expected] of cases) {
     const { writesAfter, named } = setUp(...objects);
-    await writesAfter(0);
+    await writesAfter(500);
     t.strictSame(named(), expected, what);
   }
 });
@@ -94,14 +107,14 @@ t.test('only devices that are held, and that no profile charges, are named', asy
 t.test('the status lists the 100 that hold most, and counts them all', async (t) => {
   const many = range(120).flatMap((i) => [namespace(`n${i}`, {}), running(`n${i}`, 'p', i + 1)]);
   const { writesAfter, status, named } = setUp(...many, ...range(600).map((i) => running('lab', `p${i}`, 1)));
-  await writesAfter(0);
+  await writesAfter(500);
   t.match(status(), { amount: 600 + (120 * 121) / 2, namespaceCount: 121 });
   t.strictSame([named().length, named()[0], named().at(-1)], [100, 'lab 600', 'n21 22']);
 });
 
 t.test('a namespace shows and goes within seconds, and its amount changes once a minute', async (t) => {
   const { writesAfter, named, status, cluster } = setUp();
-  await writesAfter(0);
+  await writesAfter(500);
   cluster.store(running('lab', 'first', 1));
   t.strictSame(await writesAfter(5000), ['update deviceprofiles/status gpu']);
   t.strictSame(named(), ['lab 1']);
@@ -120,7 +133,7 @@ t.test('a namespace shows and goes within seconds, and its amount changes once a
 
 t.test('a namespace that keeps starting and ending a pod causes two writes a minute', async (t) => {
   const { writesAfter, cluster } = setUp();
-  await writesAfter(0);
+  await writesAfter(500);
   const writes = [];
   for (const i of range(24)) {
     cluster[i % 2 ? 'remove' : 'store'](running('lab', 'runner', 1));
@@ -131,14 +144,14 @@ t.test('a namespace that keeps starting and ending a pod causes two writes a min
 
 t.test('a new leader keeps the status until it has every pod', async (t) => {
   const leader = setUp(running('lab', 'p', 2));
-  await leader.writesAfter(0);
+  await leader.writesAfter(500);
+  leader.term.abort();
   leader.cluster.remove(running('lab', 'p', 2));
   const mend = leader.breakWatch('Pod');
-  const successor = statusController(leader, CALLED, {});
+  start(leader);
   await leader.clock.advance(60_000);
-  await leader.reconcile(successor);
   t.strictSame(leader.named(), ['lab 2']);
   mend();
-  await leader.reconcile(successor);
+  await leader.clock.advance(5000);
   t.strictSame(leader.named(), []);
 });

@@ -64,29 +64,48 @@ t.test('a policy is in force a second after both configurations answer a probe',
   t.strictSame([...controller.inForce], [view.policies.claimPolicies.get('ConfigMap')[0].revision]);
 });
 
-t.test(
-  'within 3 s an edit is undone and a new caBundle is copied, and otherwise nothing is written',
-  async (t) => {
-    const cases = [
-      ['no change', () => {}, []],
-      ['an edit', (cluster, [, own]) => cluster.store({ ...own, webhooks: [] }), [APPLIES[1], PROBE]],
-      ['a deletion', (cluster, [own]) => cluster.remove(own), [APPLIES[0], PROBE]],
-      [
-        'a new caBundle',
-        (cluster) => fromChart('next').map((one) => cluster.store(one)),
-        [...APPLIES, PROBE],
-      ],
-    ];
-    for (const [what, change, expected] of cases) {
-      const { reconcile, cluster, clock, generated } = setUp(...fromChart(), ...MAPS);
-      await reconcile();
-      change(cluster, generated());
-      const atOnce = await reconcile();
-      await clock.advance(3000);
-      t.strictSame([atOnce, await reconcile()], [[], expected], what);
-    }
-  },
-);
+/** Runs the controller until it rests. `show` sends an event to the watch that selects an object. */
+async function watching() {
+  const leader = setUp(...fromChart(), ...MAPS);
+  const watches = new Map();
+  Object.assign(leader.client, {
+    forEach: async () => '1',
+    watch: ({ kind }, { query }, { event }) =>
+      new Promise(() => watches.set(`${kind} ${query.fieldSelector}`, event)),
+  });
+  leader.start(leader.controller);
+  await leader.clock.advance(5000);
+  leader.client.writes.length = 0;
+  const show = (object) =>
+    watches.get(`${object.kind} metadata.name=${object.metadata.name}`)({ type: 'MODIFIED', object });
+  return { ...leader, show };
+}
+
+t.test('the configurations are not read again while nothing changes', async (t) => {
+  const { client, clock } = await watching();
+  const requests = [];
+  client.fault = (line) => void requests.push(line);
+  await clock.advance(600_000);
+  t.strictSame([requests, clock.timers.size], [[], 0]);
+});
+
+t.test('an edit is undone and a new caBundle is copied as soon as a watch shows it', async (t) => {
+  const cases = [
+    ['an edit', (cluster, [, own]) => cluster.store({ ...own, webhooks: [] }), [APPLIES[1], PROBE]],
+    ['a deletion', (cluster, [own]) => (cluster.remove(own), own), [APPLIES[0], PROBE]],
+    [
+      'a new caBundle',
+      (cluster) => fromChart('next').map((one) => cluster.store(one))[1],
+      [...APPLIES, PROBE],
+    ],
+  ];
+  for (const [what, change, expected] of cases) {
+    const { client, cluster, clock, generated, show } = await watching();
+    show(change(cluster, generated()));
+    await clock.advance(100);
+    t.strictSame(client.writes, expected, what);
+  }
+});
 
 t.test('bindings are intercepted exactly while there is a LocalityPolicy', async (t) => {
   const { reconcile, cluster, names } = setUp(...fromChart(), plainProfile(), nicProfile());
@@ -118,10 +137,9 @@ t.test('nothing is written from a partial view, or after leadership is lost', as
 });
 
 t.test("without the chart's configurations nothing is in force, and it says what is missing", async (t) => {
-  const { reconcile, controller, cluster, clock } = setUp(...fromChart(), ...MAPS);
+  const { reconcile, controller, cluster } = setUp(...fromChart(), ...MAPS);
   await reconcile();
   for (const one of fromChart()) cluster.remove(one);
-  await clock.advance(3000);
   t.strictSame(
     [await reconcile(), [...controller.inForce], controller.waitingFor],
     [[], [], 'the webhook configurations named berth, which the chart installs'],

@@ -81,7 +81,7 @@ t.test('a profile with models and no model label has the condition ModelsListed 
   const models = [{ name: 'h100', attributes: { 'gpu.nvidia.com/productName': 'H100' } }];
   const profile = plainProfile({ models });
   const leader = leaderWith(profile, newCard);
-  await leader.reconcile(statusController(leader, { inForce: { has: () => true } }, {}));
+  await leader.reconcile(statusController(leader, { inForce: { has: () => true } }, {}, { statusOf() {} }));
   const { conditions } = leader.cluster.get(refOf(profile)).status;
   t.match(
     conditions.find(({ type }) => type === 'ModelsListed'),

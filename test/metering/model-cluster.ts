@@ -11,6 +11,9 @@ import { namespace } from '../builders.ts';
 import { clusterWith } from '../cluster.ts';
 import { apiError } from '../in-memory-leader.ts';
 
+/** A recorder is reconciled at each step, except for this many after it has failed or asked to be retried. */
+const RETRY_STEPS = 3;
+
 class ModelReplica {
   readonly cluster = clusterWith();
   readonly meter = new Meter(this.cluster.view);
@@ -40,6 +43,7 @@ class ModelReplica {
 
   lead() {
     const failures = { report() {} };
+    this.retryAt = 0;
     this.recorder = new UsageRecorder(
       { view: this.cluster.view, client: this.api.clientOf(this), failures },
       this.meter,
@@ -55,6 +59,7 @@ class ModelReplica {
   }
 
   round?;
+  retryAt = 0;
 
   step() {
     if (this.isPaused) return;
@@ -69,10 +74,13 @@ class ModelReplica {
     if (this.api.steps % this.checkPeriod === 0)
       view.kinds.get(DRA_CLAIM).bookmark(view.kinds.get(DRA_CLAIM).version);
     this.meter.tick();
-    if (!this.recorder || this.round) return;
-    this.round = this.recorder
+    if (!this.recorder || this.round || this.api.steps < this.retryAt) return;
+    const { recorder } = this;
+    const rest = () => recorder === this.recorder && (this.retryAt = this.api.steps + RETRY_STEPS);
+    this.round = recorder
       .reconcile()
-      .catch((error) => error instanceof ApiError || this.api.errors.push(error))
+      .then(({ requeueAfter }) => requeueAfter === RETRY_STEPS * 1000 && rest())
+      .catch((error) => (rest(), error instanceof ApiError || this.api.errors.push(error)))
       .finally(() => (this.round = undefined));
   }
 

@@ -1,7 +1,7 @@
 // The Lease in a simulation. Its holder runs the real controllers, and one that has lost it may not know yet.
-import { runController } from '../../src/controllers/controller.ts';
 import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { reservationController } from '../../src/controllers/reservations.ts';
+import { runControllers } from '../../src/controllers/runner.ts';
 import { createMetrics } from '../../src/telemetry/metrics.ts';
 import { strictLog } from '../cluster.ts';
 import { Replica } from '../ledger/simulation.ts';
@@ -9,6 +9,21 @@ import { Replica } from '../ledger/simulation.ts';
 const LEASE = 15_000;
 const metrics = createMetrics();
 const events = { withRate: () => events, record: () => true };
+
+/** Makes a controller run less often than in production, or idle turns would take most of a run's time. */
+const slowed = (controller, minInterval, leastRequeue) => ({
+  name: controller.name,
+  needs: controller.needs,
+  inputs: () => controller.inputs(),
+  watch: (wake) => controller.watch?.(wake),
+  get minInterval() {
+    return Math.max(minInterval, controller.minInterval);
+  },
+  async reconcile() {
+    const { requeueAfter = Infinity } = await controller.reconcile();
+    return { requeueAfter: Math.max(leastRequeue, requeueAfter) };
+  },
+});
 
 export class Leadership {
   /** The replica that holds the Lease, and the signal of its controllers. */
@@ -35,17 +50,11 @@ export class Leadership {
     const client = sim.clientOf(replica);
     const failures = { report: (task, error) => note({ cause: error.message }) };
     const leader = { view, ledger, client, events, metrics, log, failures, signal: term.abort.signal };
-    // They look less often than in production, or idle turns would take most of a run's time.
-    const paced = [
-      Object.assign(new QueueController(leader, { isGranted: true }), {
-        minInterval: 250,
-        resyncPeriod: 4000,
-      }),
-      { ...reservationController(leader), minInterval: 2000, resyncPeriod: 8000 },
+    const controllers = [
+      slowed(new QueueController(leader, { isGranted: true }), 250, 4000),
+      slowed(reservationController(leader), 2000, 8000),
     ];
-    term.replica.clock.after(0, () => {
-      for (const controller of paced) void runController(controller, leader);
-    });
+    term.replica.clock.after(0, () => void runControllers(controllers, leader));
   }
 
   /** Frees the Lease, for one of these replicas to take after a while. */

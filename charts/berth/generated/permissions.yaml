@@ -200,6 +200,8 @@ cluster:
       - mutatingwebhookconfigurations
     verbs:
       - get
+      - list
+      - watch
       - create
       - patch
     resourceNames:
@@ -211,6 +213,8 @@ cluster:
       - validatingwebhookconfigurations
     verbs:
       - get
+      - list
+      - watch
       - create
       - patch
     resourceNames:

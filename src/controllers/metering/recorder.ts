@@ -9,7 +9,7 @@ import { resumed, stoppedProfiles, type Progress } from '../../metering/progress
 import { accrued, recordOf } from '../../metering/record.ts';
 import type { DeviceUse } from '../../metering/usage-row.ts';
 import type { Meter } from '../../state/meter.ts';
-import type { Controller, LeaderContext } from '../controller.ts';
+import type { Controller, LeaderContext, Result } from '../controller.ts';
 import { BudgetKeeper } from './budget-keeper.ts';
 import { addFinishedPods } from './finished-pods.ts';
 import { RecordStore } from './record-store.ts';
@@ -24,8 +24,8 @@ const FIRST_HEARTBEAT = 5;
 const RECORD_WRITES = { burst: 8, perSecond: 1 };
 /** How often budgets are checked for having run out, in seconds. */
 const BUDGET_CHECK = 2;
-/** In milliseconds. */
-const RETRY_DELAY = 3000;
+/** After a conflict with another leader, or while a record is ahead of the clock. */
+const RETRY = { requeueAfter: 3000 };
 
 /**
  * Writes the journal into UsageRecords. The journal is split into parts, each with one record a month.
@@ -34,7 +34,6 @@ const RETRY_DELAY = 3000;
 export class UsageRecorder implements Controller {
   readonly name = 'metering';
   readonly minInterval = 250;
-  readonly resyncPeriod = 250;
   readonly #store: RecordStore;
   readonly #budgets: BudgetKeeper;
   readonly #writes = new TokenBucket(RECORD_WRITES);
@@ -53,7 +52,6 @@ export class UsageRecorder implements Controller {
   #heartbeat = FIRST_HEARTBEAT;
   #heartbeatAt = -Infinity;
   #checkedBudgetsAt = -Infinity;
-  #retryAt = -Infinity;
 
   constructor(
     private readonly leader: LeaderContext,
@@ -66,15 +64,21 @@ export class UsageRecorder implements Controller {
     meter.journal.listeners.add(this.#onChange);
   }
 
-  async reconcile(): Promise<void> {
-    const { clock } = this.leader.view;
-    if (!this.meter.isCurrent || clock.monotonic() < this.#retryAt) return;
+  inputs(): unknown[] {
+    return [this.leader.view.policies, this.#meterState];
+  }
+
+  async reconcile(): Promise<Result> {
     try {
-      await this.#round();
+      if (this.meter.isCurrent && (await this.#round()) === RETRY) return RETRY;
     } catch (error) {
-      this.#retryAt = clock.monotonic() + RETRY_DELAY;
-      if (!hasCode(error, 409)) throw error;
+      if (hasCode(error, 409)) return RETRY;
+      throw error;
     }
+    // Use accrues with time alone, and records expire even where nothing is metered any more.
+    if (this.#isMetering || this.#readFor !== this.#meterState || !this.meter.isCurrent)
+      return { requeueAfter: 0 };
+    return this.#progress ? { requeueAfter: HEARTBEAT * 1000 } : {};
   }
 
   /** A leader that steps down writes what it has, so that a successor which has only just started finds no gap. */
@@ -99,6 +103,10 @@ export class UsageRecorder implements Controller {
     }
   }
 
+  get #isMetering(): boolean {
+    return this.meter.meteredSince.size > 0 || Boolean(this.#progress?.profiles.length);
+  }
+
   get #meterState(): string {
     return [this.meter.restarts, this.meter.lostUntil].join();
   }
@@ -112,7 +120,7 @@ export class UsageRecorder implements Controller {
     for (const part of parts) this.#changedAt.set(part, Math.min(at, this.#changedAt.get(part) ?? at));
   }
 
-  async #round(): Promise<void> {
+  async #round(): Promise<typeof RETRY | undefined> {
     if (this.#readFor !== this.#meterState) await this.#takeOver();
     if (!this.#progress) return;
     await this.#noteGaps(this.#progress);
@@ -125,7 +133,7 @@ export class UsageRecorder implements Controller {
     this.#isNew = false;
 
     const day = Math.floor(now / DAY);
-    const isMetering = this.meter.meteredSince.size > 0 || progress.profiles.length > 0;
+    const isMetering = this.#isMetering;
     // Each record is written once a day, and so also at the end of its month.
     if (isMetering && day !== this.#day) this.#markChanged(ALL_PARTS, day * DAY);
     const isNewDay = day !== this.#day;
@@ -140,10 +148,10 @@ export class UsageRecorder implements Controller {
     const areWritten = await this.#writeParts(progress, due, now);
     // After the clock has gone back a record can be ahead of it, and a budget would count those seconds twice.
     if (loadsBudgets && areWritten) await this.#budgets.load(now, progress.spent);
-    else if (loadsBudgets) this.#retryAt = this.leader.view.clock.monotonic() + RETRY_DELAY;
     if (isMetering && (isNew || loadsBudgets || this.#isProgressDue(progress, now)))
       await this.#advance(progress);
     if (isNewDay) await this.#expire(this.#progress, now);
+    return loadsBudgets && !areWritten ? RETRY : undefined;
   }
 
   /**

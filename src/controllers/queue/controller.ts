@@ -1,16 +1,15 @@
 import { messageOf } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
-import { DRA_CLAIM, POD } from '../../api/resource.ts';
+import { DISRUPTION_BUDGET, DRA_CLAIM, POD } from '../../api/resource.ts';
+import { USAGE_RECORDS } from '../../api/usage-record.ts';
 import { sleep } from '../../kube/clock.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
-import { kindsNotSynced } from '../../state/not-synced.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/view.ts';
-import { TIME_SLICE, type Controller, type LeaderContext } from '../controller.ts';
+import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
 import { Attempts } from './attempts.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
-import { Pacing } from './pacing.ts';
 import { ReclaimRunner } from './reclaiming.ts';
 import { SharingMetrics } from './sharing-metrics.ts';
 import { ALREADY_VISIBLE, StepRunner } from './step-runner.ts';
@@ -19,12 +18,16 @@ import { WorkloadCache } from './workloads.ts';
 
 /** Thousands of pods can start to wait at once, and each should hear why within seconds. */
 const EVENT_RATE = { burst: 200, perSecond: 100 };
+/** While a long queue drains, a new plan would mostly repeat the last one, and take the processor from its releases. */
+const MIN_INTERVAL = { usual: 50, withBacklog: 1000 };
+/** No watch tells of a time limit. One is noticed this soon if a plan is cheap, and at the latest however long the queue is. */
+const TIME_LIMITS = { requeueAfter: 500, atLatest: 10_000 };
 
 /** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
 export class QueueController implements Controller {
   readonly name = 'queue';
-  readonly minInterval = 50;
-  readonly resyncPeriod = 500;
+  readonly needs = [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key];
+  readonly follows: object[];
   readonly #leader: LeaderContext;
   readonly #workloads: WorkloadCache;
   readonly #attempts: Attempts;
@@ -34,11 +37,9 @@ export class QueueController implements Controller {
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
   #memory = NO_MEMORY;
-  readonly #pacing: Pacing;
   /** The units that the last plan left waiting, in order. Absent until there has been one. */
   waiting?: readonly Wait[];
-  /** Set by `runController`, to ask for a plan when the view has not changed. */
-  wake: () => unknown = () => undefined;
+  #wake: () => void = () => undefined;
 
   constructor(
     leader: LeaderContext,
@@ -46,8 +47,10 @@ export class QueueController implements Controller {
   ) {
     const { view, client, events } = leader;
     this.#leader = { ...leader, events: events.withRate(EVENT_RATE) };
-    this.#pacing = new Pacing(view);
-    this.#workloads = new WorkloadCache({ view, apiReader: client }, this.#planSoon);
+    this.follows = [evictionRight];
+    this.#workloads = new WorkloadCache({ view, apiReader: client }, () => {
+      this.#wake();
+    });
     this.#attempts = new Attempts(view.clock);
     this.#dispatcher = new Dispatcher(view.clock, (action, isAlone) => this.#attempt(action, isAlone));
     this.#waitingEvents = new WaitingEvents(this.#leader.events, view.clock);
@@ -59,14 +62,31 @@ export class QueueController implements Controller {
     });
   }
 
+  get minInterval(): number {
+    return this.#dispatcher.hasBacklog ? MIN_INTERVAL.withBacklog : MIN_INTERVAL.usual;
+  }
+
+  /** Pods without devices, and the heartbeats of nodes, leave these as they are. */
+  inputs(): unknown[] {
+    const { view } = this.#leader;
+    return [
+      view.usage.revision,
+      view.inventory.revision,
+      view.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
+      this.evictionRight.isGranted,
+    ];
+  }
+
+  /** The end of a step wakes it, and so does a workload that has changed. */
+  watch(wake: () => void): void {
+    this.#wake = wake;
+  }
+
   /** Plans, and starts each step as it is decided. It does not wait for them: one slow release must hold up no other. */
-  async reconcile(): Promise<void> {
+  async reconcile(): Promise<Result> {
     const { view, ledger, signal } = this.#leader;
-    if (!this.#pacing.isDue(this.#dispatcher.hasBacklog)) return;
     const inFlight = this.#dispatcher.beginPlan();
-    if (kindsNotSynced(view, [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key])) return;
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
-    this.#pacing.beginPlan();
     this.#workloads.refresh();
     const progress = {
       inFlight,
@@ -98,22 +118,22 @@ export class QueueController implements Controller {
       if (view.clock.monotonic() - sliceStart < TIME_SLICE) continue;
       busyFor += view.clock.monotonic() - sliceStart;
       await sleep(view.clock, 0);
-      if (signal.aborted) return;
+      if (signal.aborted) return {};
       sliceStart = view.clock.monotonic();
     }
     this.#memory = next.value;
     this.waiting = waiting;
-    this.#pacing.endPlan(busyFor + view.clock.monotonic() - sliceStart);
     this.#attempts.keepOnly((key) => attempted.has(key));
     this.#waitingEvents.endPlan((key) => attempted.has(key));
     this.#sharingMetrics.endPlan((key) => inFlight.has(key));
-    if (this.#attempts.isRetrying || this.#waitingEvents.isBehind) this.#pacing.invalidate();
+    const work = busyFor + view.clock.monotonic() - sliceStart;
+    if (this.#attempts.isRetrying || this.#waitingEvents.isBehind)
+      return { work, requeueAfter: TIME_LIMITS.requeueAfter };
+    const isEmpty =
+      waiting.length + attempted.size + view.quotaClaims.ofGroups.size === 0 &&
+      view.usage.withDemand().length === 0;
+    return isEmpty ? { work } : { work, ...TIME_LIMITS };
   }
-
-  readonly #planSoon = (): void => {
-    this.#pacing.invalidate();
-    this.wake();
-  };
 
   /** Resolves once every step that has begun has ended. */
   idle(): Promise<void> {
@@ -138,7 +158,7 @@ export class QueueController implements Controller {
       );
       return ALREADY_VISIBLE;
     } finally {
-      this.#planSoon();
+      this.#wake();
     }
   }
 }

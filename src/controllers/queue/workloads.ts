@@ -42,7 +42,10 @@ const READS_AT_ONCE = 16;
 const REFRESH = 2000;
 const REFRESHES_PER_SECOND = 10;
 
-/** The leader's copies of workloads. They are polled, not watched: few are needed, and their CRDs come and go. */
+/**
+ * The leader's copies of workloads. They are read again only while their groups wait. A watch would bring every Job and
+ * StatefulSet of the cluster for the sake of these few, and need the right to list them all.
+ */
 export class WorkloadCache {
   readonly #known = new Map<string, { info: WorkloadInfo; pods: number; readAt: number }>();
   /** The uids that are being read, by namespace. Each namespace has its own limit, so that none waits for another's. */
