@@ -112,6 +112,8 @@ const [NODES, RELEASES, IDLE] = [1000, 30, 20_000];
 
 export async function queue(scope) {
   const world = await World.start(scope, { replicas: 2, fleet: false });
+  // The chart's period. At the sandbox's own, answering probes would be much of an idle replica's work.
+  for (const replica of world.sandbox.replicas) replica.probePeriod = 2000;
   await inParallel(16, NODES, (i) =>
     addNode(world.admin, simulatedNode(`n${i}`, labelsOf(i % 2 ? H100 : A100), { [GPU]: 8 })),
   );

@@ -1,10 +1,12 @@
 import { secondsOf } from '../api/calendar.ts';
 import { getOrCreate, groupBy } from '../api/collections.ts';
 import { larger, toUnits } from '../api/quantity.ts';
+import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
 import { teamOf, type Account } from '../quota/account.ts';
+import { INPUT_KINDS } from '../state/view.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
-import { anyChange, type Controller, type LeaderContext } from './controller.ts';
+import type { Controller, LeaderContext } from './controller.ts';
 
 /** Shows, for each team, what waits and what it has borrowed and spent. Users are left out, since tenants name them. */
 export function consumerMetricsController(
@@ -45,9 +47,14 @@ export function consumerMetricsController(
   return {
     name: 'consumer-metrics',
     minInterval: 5000,
-    inputs: anyChange,
+    inputs: () => [
+      view.usage.revision,
+      view.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
+      queue.waiting?.length,
+    ],
     follows: [queue],
     reconcile() {
+      const began = view.clock.monotonic();
       reset();
       showWaiting();
       for (const account of ofTeams([...view.usage.sharing.uses.values()].map((one) => one.account)))
@@ -67,7 +74,9 @@ export function consumerMetricsController(
         meteringLag.set(view.clock.now() / 1000 - (view.hours.countedUntil ?? createdAt));
       }
       // The longest wait and the lag of metering grow with time.
-      return Promise.resolve(queue.waiting?.length || meteringProfiles.length > 0 ? { requeueAfter: 0 } : {});
+      const isGrowing = Boolean(queue.waiting?.length) || meteringProfiles.length > 0;
+      const work = view.clock.monotonic() - began;
+      return Promise.resolve(isGrowing ? { work, requeueAfter: 0, atLatest: 30_000 } : {});
     },
   };
 }

@@ -2,8 +2,8 @@ import { backoff, type Cancel } from '../kube/clock.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
-/** A requeue that may be put off waits this many times as long as the work took, and so uses 0.5% of a core. */
-const IDLE_REST_FACTOR = 200;
+/** A requeue that may be put off waits this many times as long as the work took, and so uses 0.25% of a core. */
+const IDLE_REST_FACTOR = 400;
 
 /** Decides when one controller is reconciled. It holds at most one timer, and none while there is nothing to wait for. */
 class Runner {

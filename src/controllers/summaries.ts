@@ -128,6 +128,7 @@ export class SummaryWriter implements Controller {
       for (const old of stored.get(namespace) ?? [])
         if (!wanted.has(old.name)) await this.#send(() => this.leader.client.delete(QUOTA_SUMMARIES, old));
     });
+    if (this.#changed.size > 0) return { work, requeueAfter: 0 };
     // The reason for a wait can change with time alone.
     const isOpen = this.#isBehind || Boolean(this.queue.waiting?.length);
     return isOpen ? { work, requeueAfter: 0, atLatest: Infinity } : { work };

@@ -22,6 +22,13 @@ export const systemClock: Clock = {
   random: () => Math.random(),
 };
 
+export function onAbort(signal: AbortSignal, run: () => void): Cancel {
+  signal.addEventListener('abort', run);
+  return () => {
+    signal.removeEventListener('abort', run);
+  };
+}
+
 /** Ends early, and without an error, when the signal aborts. */
 export function sleep(clock: Clock, delay: number, signal?: AbortSignal): Promise<void> {
   if (signal?.aborted) return Promise.resolve();

@@ -36,7 +36,8 @@ export async function checkQuietWatches(
   await Promise.all(
     METERED_KINDS.map((kind) =>
       every(view.clock, QUIET / 4, signal, async () => {
-        const cache = view.policies.meteringProfiles.length > 0 && view.kinds.get(kind);
+        const cache =
+          (await view.until(() => view.policies.meteringProfiles[0], signal)) && view.kinds.get(kind);
         // A check that fails proves nothing. The silence then goes on, and becomes a blind spot.
         if (!cache) return;
         await check(view, client, cache, signal).catch((error: unknown) => {

@@ -8,7 +8,7 @@ import { GRANTS } from '../api/resource-grant.ts';
 import { DEVICE_CLASSES, DISRUPTION_BUDGET, kindKey, NAMESPACE, NODES, SLICES } from '../api/resource.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { Inventory, poolKey } from '../devices/inventory.ts';
-import type { Clock } from '../kube/clock.ts';
+import { onAbort, type Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
 import { namespaceOf, type Namespace } from '../quota/namespace.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
@@ -223,11 +223,11 @@ export class View implements QuotaReader {
 
   /**
    * Resolves as soon as `read` returns a value, checking after each change, or with `undefined` after
-   * `maxWait` milliseconds.
+   * `limit` milliseconds, or when that signal aborts.
    */
-  until<T>(read: () => T | undefined, maxWait: number): Promise<T | undefined> {
+  until<T>(read: () => T | undefined, limit: number | AbortSignal): Promise<T | undefined> {
     const value = read();
-    if (value !== undefined) return Promise.resolve(value);
+    if (value !== undefined || (typeof limit !== 'number' && limit.aborted)) return Promise.resolve(value);
     return new Promise((resolve) => {
       const finish = () => {
         cancel();
@@ -237,7 +237,7 @@ export class View implements QuotaReader {
       const check = () => {
         if (read() !== undefined) finish();
       };
-      const cancel = this.clock.after(maxWait, finish);
+      const cancel = typeof limit === 'number' ? this.clock.after(limit, finish) : onAbort(limit, finish);
       this.listeners.add(check);
     });
   }

@@ -90,9 +90,10 @@ export class Watches {
       every(this.view.clock, TICK, signal, tick),
       this.#pollFeatures(signal),
       checkQuietWatches(this.view, this.client, this.failures, signal),
-      every(this.view.clock, TICK, signal, () =>
-        recountNamespaces(this.view, this.client, this.failures, signal),
-      ),
+      every(this.view.clock, TICK, signal, async () => {
+        if ((await this.view.until(() => this.view.usage.uncounted.keys()[0], signal)) !== undefined)
+          await recountNamespaces(this.view, this.client, this.failures, signal);
+      }),
     ]);
     this.view.listeners.delete(sync);
     for (const { controller } of this.#running.values()) controller.abort();
@@ -130,22 +131,19 @@ export class Watches {
 
   async #pollFeatures(signal: AbortSignal): Promise<void> {
     const { clock, features, kinds, installation } = this.view;
-    while (!signal.aborted) {
-      let wait = TICK;
-      if (kinds.get(DRA_CLAIM)?.served) {
-        const found = await hasPrioritizedLists(this.client, installation.namespace, { signal }).catch(
-          (error: unknown) => {
-            if (!signal.aborted) this.failures.report('feature-gates', error);
-            return undefined;
-          },
-        );
-        if (found === false && features.prioritizedLists !== false)
-          this.log.info('DRA prioritized lists are off: Prefer only reports');
-        features.prioritizedLists = found ?? features.prioritizedLists;
-        this.#probed = true;
-        wait = found === undefined ? DISCOVERY_PERIOD : FEATURE_PERIOD;
-      }
-      await sleep(clock, wait, signal);
+    const servedDra = () => kinds.get(DRA_CLAIM)?.served ?? undefined;
+    while ((await this.view.until(servedDra, signal)) && !signal.aborted) {
+      const found = await hasPrioritizedLists(this.client, installation.namespace, { signal }).catch(
+        (error: unknown) => {
+          if (!signal.aborted) this.failures.report('feature-gates', error);
+          return undefined;
+        },
+      );
+      if (found === false && features.prioritizedLists !== false)
+        this.log.info('DRA prioritized lists are off: Prefer only reports');
+      features.prioritizedLists = found ?? features.prioritizedLists;
+      this.#probed = true;
+      await sleep(clock, found === undefined ? DISCOVERY_PERIOD : FEATURE_PERIOD, signal);
     }
   }
 

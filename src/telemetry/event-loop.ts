@@ -2,7 +2,8 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { every, sleep, type Clock } from '../kube/clock.ts';
 import type { Metrics } from './metrics.ts';
 
-const RESOLUTION = 10;
+/** Milliseconds between samples. Each wakes the process, and at Node's default of 10 they take 0.5% of a core. */
+export const RESOLUTION = 20;
 
 /** Records the longest stall of the event loop in each second, until the signal aborts. */
 export async function followEventLoop(clock: Clock, metrics: Metrics, signal: AbortSignal): Promise<void> {

@@ -52,7 +52,7 @@ t.test('a controller runs again when it asks to', async (t) => {
     ['after a time', { requeueAfter: 4000, work: 1000 }, [0, 4000, 8000]],
     ['not before its least interval', { requeueAfter: 0 }, [0, 100, 200]],
     ['soon, if its work is cheap', { ...flexible, work: 1 }, [0, 500, 1000]],
-    ['later, if it is costly', { ...flexible, work: 20 }, [0, 4000, 8000]],
+    ['later, if it is costly', { ...flexible, work: 10 }, [0, 4000, 8000]],
     ['and at the latest when it says', { ...flexible, work: 5000 }, [0, 10_000, 20_000]],
   ]) {
     const { clock, times } = running(() => result);

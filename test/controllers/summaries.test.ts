@@ -25,7 +25,7 @@ async function setUp(...objects) {
   /** Gives how many summaries are written once some time has passed. */
   const after = async (delay) => (await leader.clock.advance(delay), (await leader.reconcile(writer)).length);
   await after(0);
-  return { ...leader, queue, statusIn, after };
+  return { ...leader, writer, queue, statusIn, after };
 }
 
 t.test('a summary is written only on a change, and at most every 5 s', async (t) => {
@@ -36,6 +36,21 @@ t.test('a summary is written only on a change, and at most every 5 s', async (t)
   cluster.store(pod('t0', 'second', { gpus: 1 }));
   t.strictSame([await after(4000), await after(1000), statusIn('t0').usage[0].used], [0, 1, 3]);
 });
+
+t.test(
+  'a change that came too soon is written later with no other event, and then no timer is left',
+  async (t) => {
+    const { cluster, clock, start, writer, statusIn } = await setUp(grant('t0', { gpu: 8 }));
+    start(writer);
+    cluster.store(pod('t0', 'first', { gpus: 2 }));
+    await clock.advance(4000);
+    t.equal(statusIn('t0').usage[0].used, 0);
+    await clock.advance(2000);
+    t.equal(statusIn('t0').usage[0].used, 2);
+    await clock.advance(400_000);
+    t.strictSame([statusIn('t1').usage[1].used, clock.timers.size], [2, 0]);
+  },
+);
 
 t.test('a change in a pool that many share reaches their summaries slowly', async (t) => {
   const { cluster, statusIn, after } = await setUp();
