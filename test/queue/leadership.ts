@@ -8,7 +8,7 @@ import { Replica } from '../ledger/simulation.ts';
 
 const LEASE = 15_000;
 const metrics = createMetrics();
-const events = { withRate: () => events, record: () => true };
+const events = { withRate: () => events, record: () => true, hasRoomIn: () => true };
 
 /** Makes a controller run less often than in production, or idle turns would take most of a run's time. */
 const slowed = (controller, minInterval, leastRequeue) => ({
