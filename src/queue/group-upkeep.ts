@@ -13,8 +13,7 @@ import {
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { requestsFor } from './group-claim.ts';
 import { firstBoundAt, groupRefOf, isActive, podsOfRun, ungroupedPodsOf, wasSizedFor } from './groups.ts';
-import { memberOf, missingPods, type Member, type MissingPods } from './member.ts';
-import { awaitedDraClaims } from './readiness.ts';
+import { awaitedTemplates, memberOf, missingPods, type Member, type MissingPods } from './member.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { QueueAction } from './steps.ts';
 
@@ -207,7 +206,7 @@ export function upkeepOf(
   const isKnown =
     missing &&
     [...current.keys()].every((type) => snapshot.isSynced(type)) &&
-    !awaitedDraClaims(active, snapshot, context);
+    active.every((pod) => awaitedTemplates(pod, snapshot, context).length === 0);
   if (!isKnown || [...current].every(([type, amount]) => needed.get(type) === amount)) return { memory };
   const requests = requestsFor(needed);
   if (requests.length === 0) return { memory, action: isRunning ? remove : undefined };
