@@ -143,7 +143,10 @@ export class Capacity {
   }
 
   #keptFrom(team: Account | undefined) {
-    return getOrCreate(this.#keptFromBorrowers, team, () => ({ accounts: new Set<string>(), nodes: new Set<string>() }));
+    return getOrCreate(this.#keptFromBorrowers, team, () => ({
+      accounts: new Set<string>(),
+      nodes: new Set<string>(),
+    }));
   }
 
   #whyLacking({ account, requested, growth }: QuotaShortage): RoomReason {
