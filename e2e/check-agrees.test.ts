@@ -37,7 +37,7 @@ const SET_UP = [
   workloadPolicy('queue', { namespaceSelector: { matchLabels: { mode: 'Queue' } }, whenExhausted: 'Queue' }),
   { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'high' }, value: 10 },
 ];
-await world.apply(SET_UP.at(-1));
+await world.priorityClass('high', 10);
 await world.enforce(...SET_UP.slice(0, -1));
 
 /** Each step is some manifests. No scheduler answers for the pods, since `check` runs none. */

@@ -37,12 +37,7 @@ await t.test("the leader is killed halfway through lifting a group's gates", asy
     job(singles, 'j', 8, { gpus: 1 }),
   );
   await Promise.all(stalls.map(({ halfway }) => halfway()));
-  await world.apply({
-    apiVersion: 'scheduling.k8s.io/v1',
-    kind: 'PriorityClass',
-    metadata: { name: 'urgent' },
-    value: 1000,
-  });
+  await world.priorityClass('urgent', 1000);
   const rivals = podsOf('rival', 4);
   await world.mustCreate(
     ...rivals.map((name) => pod(singles, name, { gpus: 1, priorityClassName: 'urgent' })),

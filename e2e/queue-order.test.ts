@@ -32,12 +32,7 @@ for (const [name, model, devices] of [
   ['small-2', 'other', { 'example.com/fixed': 4 }],
 ])
   await addNode(world.admin, simulatedNode(name, { model }, devices));
-await world.apply({
-  apiVersion: 'scheduling.k8s.io/v1',
-  kind: 'PriorityClass',
-  metadata: { name: 'urgent' },
-  value: 1000,
-});
+await world.priorityClass('urgent', 1000);
 await world.enforce(
   gpuProfile({ whenExhausted: 'Queue' }),
   exampleProfile('card', { whenExhausted: 'Queue', nodePool: 'Fixed', modelLabel: 'model', models }),

@@ -17,12 +17,7 @@ import { eventually, World } from './world.ts';
 
 const world = await World.start(t);
 await world.enforce(gpuProfile({ whenExhausted: 'Queue' }));
-await world.apply({
-  apiVersion: 'scheduling.k8s.io/v1',
-  kind: 'PriorityClass',
-  metadata: { name: 'urgent' },
-  value: 1000,
-});
+await world.priorityClass('urgent', 1000);
 
 const released = async (ns) =>
   (await world.pods(ns)).filter(({ spec }) => !spec.schedulingGates).map(({ metadata }) => metadata.name);

@@ -15,7 +15,7 @@ import { CONTROL_PLANE, ensureBinaries } from '../src/sandbox/binaries.ts';
 import { tokenOf } from '../src/sandbox/installation.ts';
 import { waitFor } from '../src/sandbox/processes.ts';
 import { Sandbox } from '../src/sandbox/sandbox.ts';
-import { grant, namespace } from '../test/builders.ts';
+import { grant, namespace, pod } from '../test/builders.ts';
 import { withLongVersions } from './long-versions.ts';
 
 export { waitFor };
@@ -200,6 +200,20 @@ export class World {
       this.admin.get(SERVICE_ACCOUNTS, { namespace: name, name: 'default' }),
     );
     return name;
+  }
+
+  /** Admission finds a class in a cache, and refuses a pod that names it until the cache has it. */
+  async priorityClass(name, value) {
+    await this.apply({
+      apiVersion: 'scheduling.k8s.io/v1',
+      kind: 'PriorityClass',
+      metadata: { name },
+      value,
+    });
+    const trial = pod('default', 'trial', { priorityClassName: name });
+    await waitFor('admission to know the class', () =>
+      this.admin.create(PODS, trial, { query: { dryRun: 'All' } }),
+    );
   }
 
   /** A team with a namespace of its name, and a grant that is in force. */
