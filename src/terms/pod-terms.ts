@@ -58,7 +58,7 @@ const isGatedToReclaim = (inputs: TermsInputs): boolean =>
 
 function gateOf(inputs: TermsInputs): PodTerms['gate'] {
   const { pod, chargedBy, policy, group, preemptible } = inputs;
-  if (group ?? preemptible ?? isGatedToReclaim(inputs)) return 'required';
+  if (group ?? preemptible) return 'required';
   if (pod.spec.nodeName || !chargedBy.enforcing) return 'none';
   if (chargedBy.sharing || policy?.spec.whenExhausted === 'Queue') return 'required';
   return isDenied(inputs) ? 'none' : 'wanted';
