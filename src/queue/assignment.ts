@@ -91,7 +91,6 @@ export function* assign(
 ): Pausable<Assignment> {
   const room = quota.trial(supposition);
   const assignment: Assignment = { members: [], charges: [], cost: [], needs: [], lacking: [], after: room };
-  const cost = new Map<string, Charge>();
   const lacking = new Set<string>();
   for (const member of members) {
     const last = assignment.members.at(-1);
@@ -107,8 +106,6 @@ export function* assign(
         same && (lacking.size > 0 || !same.charges.some(lacks)) ? same : price(object, context, room);
       const charges = result.charges.map((charge) => ({ ...charge, key }));
       for (const { account } of charges.filter(lacks)) lacking.add(account.key);
-      for (const { account, amount } of charges)
-        cost.set(account.key, { account, amount: amount + (cost.get(account.key)?.amount ?? 0n) });
       room.take(charges);
       assignment.charges.push(...charges);
       assignment.failure ??= result.failure;
@@ -117,6 +114,7 @@ export function* assign(
     }
     assignment.members.push({ member, priced });
   }
+  const cost = totalsByAccount([assignment]);
   assignment.cost = [...cost.values()];
   assignment.lacking = [...lacking]
     .flatMap((key) => cost.get(key) ?? [])

@@ -188,7 +188,7 @@ export function grantsEarnedBy(kind: string, demand: Demand, given: PricingConte
 }
 
 /** The sum of some line items, by account key. */
-export function totalsByAccount(lineItems: readonly LineItem[]): Map<string, Charge> {
+export function totalsByAccount(lineItems: readonly Pick<LineItem, 'charges'>[]): Map<string, Charge> {
   const sums = new Map<string, Charge>();
   for (const { account, amount } of lineItems.flatMap((one) => one.charges)) {
     sums.set(account.key, { account, amount: amount + (sums.get(account.key)?.amount ?? 0n) });
