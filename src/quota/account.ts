@@ -39,6 +39,8 @@ export const payerOf = ({ preemptible, user }: Payer = {}): Payer => ({
   ...(user !== undefined && { user }),
 });
 
+export const consumerKey = ({ kind, name }: Consumer): string => `${kind}/${name}`;
+
 export const accountOf = ({ kind, name }: Consumer, type: string): Account => ({
   key: JSON.stringify([kind, name, type]),
   consumer: { kind, name },

@@ -10,7 +10,7 @@ import { versionOf } from '../api/resource-version.ts';
 import { parseKindKey } from '../api/resource.ts';
 import { describeReason } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
-import { accountOf } from '../quota/account.ts';
+import { accountOf, consumerKey } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 
 export const QUEUED_EVENT = 'QuotaQueued';
@@ -23,12 +23,12 @@ const MAX_ITEMS = 16;
 
 /** Consumers that pay alike share an entry, so the size grows with consumers plus types, and not with their product. */
 function publishedCostOf(cost: readonly Charge[]): PublishedCost {
-  const payers = [
-    ...groupBy(cost, ({ account: { consumer } }) => `${consumer.kind}/${consumer.name}`).values(),
-  ].map((charges) => ({
-    consumer: charges[0].account.consumer,
-    amounts: Object.fromEntries(charges.map(({ account, amount }) => [account.type, amountToJson(amount)])),
-  }));
+  const payers = [...groupBy(cost, ({ account }) => consumerKey(account.consumer)).values()].map(
+    (charges) => ({
+      consumer: charges[0].account.consumer,
+      amounts: Object.fromEntries(charges.map(({ account, amount }) => [account.type, amountToJson(amount)])),
+    }),
+  );
   return [...groupBy(payers, ({ amounts }) => JSON.stringify(amounts)).values()].map((alike) => ({
     consumers: alike.map(({ consumer }) => consumer),
     amounts: alike[0].amounts,

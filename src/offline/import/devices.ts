@@ -3,13 +3,14 @@ import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { DeviceProfile } from '../../api/device-profile.ts';
 import { ONE_UNIT, parseAmount } from '../../api/quantity.ts';
 import { canonicalJson, listSome } from '../../api/text.ts';
+import { consumerKey } from '../../quota/account.ts';
 import { isImported } from '../discover/imported-profile.ts';
 import { GPU_PROFILE } from '../discover/known-devices.ts';
 import { baseProfileFinder, isAdminsOwn, type BaseProfile } from './base-profiles.ts';
 import type { Conversion, Note } from './conversion.ts';
 import type { Definitions } from './grants.ts';
 import { conditionsOf, layersOf, type Layer } from './layers.ts';
-import { consumerKey, type Limit } from './limit.ts';
+import type { Limit } from './limit.ts';
 import { measureKey } from './measure.ts';
 import { devicesOf, profileOf } from './profile.ts';
 

@@ -5,8 +5,9 @@ import type { JsonObject } from '../../api/object.ts';
 import { formatAmount, MAX_AMOUNT, smaller, type DisplayUnit } from '../../api/quantity.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { NAMESPACES, typeMetaOf } from '../../api/resource.ts';
+import { consumerKey } from '../../quota/account.ts';
 import { manifestOf } from './conversion.ts';
-import { consumerKey, total, type Payer } from './limit.ts';
+import { total, type Payer } from './limit.ts';
 import { typeName, type Names } from './names.ts';
 
 export interface Allowance {

@@ -3,7 +3,8 @@ import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { Consumer } from '../../api/fields.ts';
 import type { LabelSelector } from '../../api/selector.ts';
 import { quote } from '../../cel/compiler.ts';
-import { consumerKey, NAME_LABEL, type KeyedNamespaces, type Limit, type Payer } from './limit.ts';
+import { consumerKey } from '../../quota/account.ts';
+import { NAME_LABEL, type KeyedNamespaces, type Limit, type Payer } from './limit.ts';
 import type { MatchCondition } from './measure.ts';
 
 export type Layer = [Limit, ...Limit[]];

@@ -3,6 +3,7 @@ import { groupBy } from '../../api/collections.ts';
 import type { Consumer } from '../../api/fields.ts';
 import type { StringMap } from '../../api/object.ts';
 import { requirementsOf, type LabelSelector } from '../../api/selector.ts';
+import { consumerKey } from '../../quota/account.ts';
 import type { Note } from './conversion.ts';
 import { measureKey, type Measure } from './measure.ts';
 
@@ -45,8 +46,6 @@ export interface Payer extends Consumer {
   /** Each of the namespaces has the limit to itself. */
   perNamespace?: boolean;
 }
-
-export const consumerKey = ({ kind, name }: Consumer): string => `${kind}/${name}`;
 
 /** The part of an amount that is of one of Kueue's ResourceFlavors. */
 export interface FlavorQuota {

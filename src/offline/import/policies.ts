@@ -4,10 +4,11 @@ import { CLAIM_POLICIES } from '../../api/creation-policy.ts';
 import type { JsonObject } from '../../api/object.ts';
 import { REGISTRATIONS } from '../../api/resource-registration.ts';
 import { DRA_CLAIMS, PODS } from '../../api/resource.ts';
+import { consumerKey } from '../../quota/account.ts';
 import { manifestOf, type Conversion } from './conversion.ts';
 import type { Definitions } from './grants.ts';
 import { conditionsOf, consumerOf, layersOf, selectorOf, type Layer } from './layers.ts';
-import { consumerKey, union, type Limit } from './limit.ts';
+import { union, type Limit } from './limit.ts';
 import { measureKey } from './measure.ts';
 import { typeName, type Names } from './names.ts';
 

@@ -3,13 +3,14 @@ import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts';
 import type { JsonObject } from '../../api/object.ts';
 import { typeMetaOf } from '../../api/resource.ts';
+import { consumerKey } from '../../quota/account.ts';
 import { IMPORTED_LABELS } from '../discover/imported-profile.ts';
 import { listsDevice, type BaseProfile } from './base-profiles.ts';
 import type { Note } from './conversion.ts';
 import { modelsOfFlavors, type FlavorModels } from './flavors.ts';
 import type { Allowance } from './grants.ts';
 import { consumerOf, selectorOf, type Layer } from './layers.ts';
-import { consumerKey, type FlavorQuota } from './limit.ts';
+import type { FlavorQuota } from './limit.ts';
 import { measureKey, type DeviceName } from './measure.ts';
 
 type Spec = Partial<DeviceProfile['spec']>;

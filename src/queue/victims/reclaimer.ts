@@ -3,7 +3,7 @@ import type { Consumer } from '../../api/fields.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { larger, smaller } from '../../api/quantity.ts';
 import type { NamespacedName } from '../../api/resource.ts';
-import { isShared, teamOf, type Account } from '../../quota/account.ts';
+import { consumerKey, isShared, teamOf, type Account } from '../../quota/account.ts';
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
@@ -28,8 +28,6 @@ interface Outcome {
   step?: Reclaim;
   obstacle?: Obstacle;
 }
-
-const keyOf = ({ kind, name }: Consumer): string => `${kind}/${name}`;
 
 /** Makes room by eviction for the entitled units of one plan. */
 export class Reclaimer {
@@ -71,7 +69,7 @@ export class Reclaimer {
 
   /** One of a team's PodDisruptionBudgets that this plan has found to block a reclaim. */
   blockingBudgetOf(team: Consumer): NamespacedName | undefined {
-    return this.#blockingBudgets.size > 0 ? this.#blockingBudgets.get(keyOf(team)) : undefined;
+    return this.#blockingBudgets.size > 0 ? this.#blockingBudgets.get(consumerKey(team)) : undefined;
   }
 
   /** Tries each option in turn. If room can be made for one, its quota and nodes are taken. */
@@ -82,7 +80,7 @@ export class Reclaimer {
       if (!outcome.obstacle) return outcome;
       if (outcome.obstacle.code === 'DisruptionBudgets')
         for (const { team: holder, ...budget } of outcome.obstacle.budgets)
-          this.#blockingBudgets.set(keyOf(holder), budget);
+          this.#blockingBudgets.set(consumerKey(holder), budget);
       if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome.obstacle;
     }
     if (lacks[0]) this.#writeOff(lacks[0].assignment);
