@@ -43,7 +43,7 @@ function reviewer(objects, blocks, inputs = [BUDGET, grant('a', { gpu: 1e9 })]) 
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, clock, strictLog);
   for (const object of [namespace('a'), ...inputs, ...policies]) cluster.store(object);
   for (const i of range(objects))
-    cluster.view.addKind('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
+    cluster.view.kinds.add('Pod').upsert(podNamed(`old-${i}`, [container('main', { [GPU]: '1' })]));
   let version = 0;
   const stored = (bucket) =>
     Promise.resolve({ ...bucket, metadata: { ...bucket.metadata, resourceVersion: String(++version) } });
@@ -68,7 +68,7 @@ function reviewer(objects, blocks, inputs = [BUDGET, grant('a', { gpu: 1e9 })]) 
     // The pod comes and goes, and time passes as it would at 50 pods a second, so the bucket carries 50 holds.
     cluster.remove(cluster.store(object));
     clock.monotonic = () => i * 20;
-    cluster.view.tick();
+    cluster.view.repricer.tick();
     return { time, bytes: bytes.length };
   };
 }

@@ -181,8 +181,8 @@ export function leaderWith(...objects) {
     ledger: {
       buckets: [],
       bucketListeners: new Set(),
-      room: (account, chargeKey) => view.room(account, chargeKey),
-      tallyWithHolds: (account) => new TallyWithHolds(view.tally(account)),
+      room: (account, chargeKey) => view.quota.room(account, chargeKey),
+      tallyWithHolds: (account) => new TallyWithHolds(view.quota.tally(account)),
     },
     events: new EventRecorder({ create: async (resource, event) => recorded.push(event) }, clock, failures),
     metrics,
@@ -209,7 +209,7 @@ export function leaderWith(...objects) {
     start: (...controllers) => runControllers(controllers, { view, failures, signal: leadership.signal }),
     /** Reconciles once if the kinds that it needs are synced, and gives the writes that were sent since the last call. */
     async reconcile(controller) {
-      if (!kindsNotSynced(view, controller.needs ?? []))
+      if (!kindsNotSynced(view.kinds, controller.needs ?? []))
         await clock.finish(controller.reconcile().then(() => controller.idle?.()));
       return client.writes.splice(0);
     },

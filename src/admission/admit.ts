@@ -5,7 +5,7 @@ import { QuantityError } from '../api/quantity.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { kindsNotSynced, type NotSynced } from '../state/not-synced.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { bind } from './mutate/binding.ts';
 import { mutate } from './mutate/mutate.ts';
 import { AdmissionRequest, type AdmissionDeps, type Rule } from './request.ts';
@@ -49,9 +49,12 @@ async function run(
 ): Promise<AdmissionResponse | NotSynced> {
   const { view } = deps;
   const namespace = needsNoView(given) ? '' : given.namespace;
-  const notSynced = () => (needsNoView(given) ? undefined : kindsNotSynced(view, INPUT_KINDS));
+  const notSynced = () => (needsNoView(given) ? undefined : kindsNotSynced(view.kinds, INPUT_KINDS));
   const maxWait = Math.min(MAX_WAIT, deadline - view.clock.monotonic());
-  const context = await view.until(() => (notSynced() ? undefined : view.context(namespace)), maxWait);
+  const context = await view.changes.until(
+    () => (notSynced() ? undefined : view.contexts.of(namespace)),
+    maxWait,
+  );
   if (!context)
     return notSynced() ?? { message: `waiting for the namespace ${namespace} to appear in its watch` };
   try {

@@ -26,7 +26,7 @@ export async function readWorkload(
 ): Promise<WorkloadInfo> {
   const what = `${ref.kind} ${ref.name}`;
   const kind = workloadKindOf(ref);
-  const context = reads.view.context(namespace);
+  const context = reads.view.contexts.of(namespace);
   try {
     const object = kind && (await reads.apiReader.get(kind, { namespace, name: ref.name }));
     if (!object || !context || metadataOf(object).uid !== ref.uid)

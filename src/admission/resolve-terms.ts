@@ -86,7 +86,7 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
   const { view, context, review, meta } = request;
   const requests = await request.deviceRequests();
   if (enforcingProfilesUsed(requests, context).length === 0) return NO_TERMS;
-  const notSynced = kindsNotSynced(view, [WORKLOAD_POLICIES.key]);
+  const notSynced = kindsNotSynced(view.kinds, [WORKLOAD_POLICIES.key]);
   if (notSynced) return notSyncedResponse(notSynced);
   const problems = groupKeyProblems(meta);
   if (problems.length > 0) return invalidFields(problems);

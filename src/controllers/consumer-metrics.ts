@@ -4,7 +4,7 @@ import { larger, toUnits } from '../api/quantity.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
 import { teamOf, type Account } from '../quota/account.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
@@ -49,7 +49,7 @@ export function consumerMetricsController(
     minInterval: 5000,
     inputs: () => [
       view.usage.revision,
-      view.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
+      view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
       queue.waiting?.length,
     ],
     follows: [queue],
@@ -60,11 +60,11 @@ export function consumerMetricsController(
       for (const account of ofTeams([...view.usage.sharing.uses.values()].map((one) => one.account)))
         borrowed.set(
           seriesOf(account),
-          toUnits(larger(0n, (view.useOf(account)?.total ?? 0n) - view.limit(account).amount)),
+          toUnits(larger(0n, (view.quota.useOf(account)?.total ?? 0n) - view.quota.limit(account).amount)),
         );
       for (const account of ofTeams(view.hours.accounts())) {
-        hoursSpent.set(seriesOf(account), toUnits(view.hoursSpent(account)));
-        hoursBudget.set(seriesOf(account), toUnits(view.limit(account).amount));
+        hoursSpent.set(seriesOf(account), toUnits(view.quota.hoursSpent(account)));
+        hoursBudget.set(seriesOf(account), toUnits(view.quota.limit(account).amount));
       }
       const { meteringProfiles } = view.policies;
       if (meteringProfiles.length > 0) {

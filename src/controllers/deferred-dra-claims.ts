@@ -2,7 +2,8 @@ import { DRA_CLAIM, POD } from '../api/resource.ts';
 import { fit } from '../quota/fitting.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { HARDWARE_KINDS, INPUT_KINDS, type View } from '../state/view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { removeDeferred } from './queue/releasing.ts';
 
@@ -12,12 +13,12 @@ function isDue(view: View, draClaim: UsageEntry): boolean {
   const owner = demand.ownerPod && view.usage.get({ kind: POD, namespace, name: demand.ownerPod.name });
   const context =
     owner?.uid === demand.ownerPod?.uid && owner && !owner.demand.deferred
-      ? view.context(namespace)
+      ? view.contexts.of(namespace)
       : undefined;
   if (!context) return false;
   const chargeKey = chargeKeyOf(draClaim, demand.countsWith, view.installation);
   const { lacking } = fit([{ kind: DRA_CLAIM, demand, steerable: false }], context, (account) =>
-    view.room(account, chargeKey),
+    view.quota.room(account, chargeKey),
   );
   return !lacking.some(({ enforced }) => enforced);
 }

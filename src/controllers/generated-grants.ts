@@ -11,7 +11,8 @@ import { governs } from '../quota/compiled-policy.ts';
 import type { CreationPolicy } from '../quota/creation-policy.ts';
 import { derivedName } from '../quota/quota-claim-name.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
-import { INPUT_KINDS, type View } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 
 const policyKeyOf = ({ metadata }: ResourceGrant) => metadata.annotations?.[ANNOTATIONS.source];
@@ -59,7 +60,10 @@ function unsyncedPolicies(view: View): Set<string> {
   return new Set(
     policies
       .filter(
-        (one) => kindsNotSynced(view, [one.triggerKind]) ?? policyNotSynced(view, one) ?? isUncounted(one),
+        (one) =>
+          kindsNotSynced(view.kinds, [one.triggerKind]) ??
+          policyNotSynced(view.kinds, one) ??
+          isUncounted(one),
       )
       .map(({ key }) => key),
   );

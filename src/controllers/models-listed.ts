@@ -4,7 +4,8 @@ import { conditionOf, type ConditionUpdate } from '../api/status.ts';
 import { describeUnlistedModels } from '../devices/unlisted-models.ts';
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
-import { HARDWARE_KINDS, type View } from '../state/view.ts';
+import { HARDWARE_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 
 /**
  * The `ModelsListed` condition of a profile. One that has had it keeps it, so that a stale `False` cannot
@@ -19,7 +20,7 @@ export function modelsListed(
   if (
     !profile ||
     !(profile.spec.modelLabel ?? profile.models[0] ?? conditionOf(status, MODELS_LISTED)) ||
-    kindsNotSynced(view, HARDWARE_KINDS)
+    kindsNotSynced(view.kinds, HARDWARE_KINDS)
   )
     return [];
   const message = describeUnlistedModels(profile, view.inventory);

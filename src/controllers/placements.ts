@@ -7,7 +7,7 @@ import { localityRequestOf } from '../locality/locality-request.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import { isExempt } from '../quota/price.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
-import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 
 /** For each namespace, so that one with many such pods keeps no other waiting. */
@@ -22,7 +22,7 @@ export function placementController(leader: LeaderContext): Controller {
   const malformed = new WeakSet<UsageEntry>();
   /** Elsewhere nothing stops a tenant from writing `berth.dev/locality` itself. */
   const isGoverned = ({ namespace }: UsageEntry) => {
-    const context = view.context(namespace);
+    const context = view.contexts.of(namespace);
     return (
       context !== undefined &&
       !isExempt(context) &&

@@ -9,7 +9,7 @@ import { backoff } from '../kube/clock.ts';
 import type { ChargeChange } from '../quota/charge-change.ts';
 import { kindsNotSynced, policyNotSynced } from '../state/not-synced.ts';
 import { fingerprintOf, type QuotaClaimRecord } from '../state/quota-claims.ts';
-import { HARDWARE_KINDS, INPUT_KINDS } from '../state/view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
 import type { Controller, LeaderContext, Result } from './controller.ts';
 import { QuotaClaimBacklog, ROUND, type Task } from './quota-claim-backlog.ts';
 import { planQuotaClaims, type DesiredQuotaClaim, type QuotaClaimStep } from './quota-claim-plan.ts';
@@ -45,7 +45,7 @@ export class QuotaClaimWriter implements Controller {
   constructor(private readonly leader: LeaderContext) {
     const { view, signal, metrics } = leader;
     this.#backlog = new QuotaClaimBacklog(view.clock);
-    this.#resolutions = new ResolutionCounter(view, metrics);
+    this.#resolutions = new ResolutionCounter(view.usage, metrics);
     const enqueue = (object: ObjectRef) => {
       this.#backlog.add(object, WRITE_DELAY);
       this.#wake();
@@ -77,7 +77,7 @@ export class QuotaClaimWriter implements Controller {
       const work = this.#plan(task);
       return work && this.#run(task, work);
     };
-    if (!kindsNotSynced(this.leader.view, [QUOTA_CLAIMS.key], written))
+    if (!kindsNotSynced(this.leader.view.kinds, [QUOTA_CLAIMS.key], written))
       await Promise.all(this.#backlog.round((object) => this.#isSyncedFor(object), start));
     return this.#backlog.isEmpty ? {} : { requeueAfter: ROUND };
   }
@@ -85,11 +85,14 @@ export class QuotaClaimWriter implements Controller {
   /** Whether the view is synced enough for this object's charges to be trusted. */
   #isSyncedFor(object: ObjectRef): boolean {
     const { view } = this.leader;
-    if (!view.kinds.has(object.kind)) return true;
+    if (!view.kinds.get(object.kind)) return true;
     const policies = view.policies.claimPolicies.get(object.kind) ?? [];
-    if (kindsNotSynced(view, [object.kind]) ?? policies.some((policy) => policyNotSynced(view, policy)))
+    if (
+      kindsNotSynced(view.kinds, [object.kind]) ??
+      policies.some((policy) => policyNotSynced(view.kinds, policy))
+    )
       return false;
-    return !view.usage.get(object) || view.context(object.namespace) !== undefined;
+    return !view.usage.get(object) || view.contexts.of(object.namespace) !== undefined;
   }
 
   /** Returns a function that brings one object's quota claims up to date, or nothing if they need no write now. */

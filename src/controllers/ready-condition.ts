@@ -8,6 +8,7 @@ import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { CreationPolicy } from '../quota/creation-policy.ts';
 import type { FailureSummary } from '../quota/failure-summary.ts';
 import { IN_PART } from '../quota/not-in-force.ts';
+import type { KindCaches } from '../state/kind-caches.ts';
 import { kindsNotSynced, policyNotSynced, typeNotSynced, type NotSynced } from '../state/not-synced.ts';
 import type { View } from '../state/view.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
@@ -23,15 +24,15 @@ const notReady = (reason: string, message: string): ConditionUpdate => ({
 const waiting = ({ failure, message }: NotSynced) =>
   notReady(failure === 'permission' ? 'MissingPermission' : 'Syncing', message);
 
-function triggerNotReady(view: View, policy: CreationPolicy): ConditionUpdate | undefined {
+function triggerNotReady(kinds: KindCaches, policy: CreationPolicy): ConditionUpdate | undefined {
   const { apiVersion, kind } = typeMetaOf(policy.trigger);
-  if (view.kinds.get(policy.triggerKind)?.served === null) {
+  if (kinds.get(policy.triggerKind)?.served === null) {
     return notReady(
       'ValidationFailed',
       `the cluster does not serve ${kind} in ${apiVersion}; the policy starts when it does`,
     );
   }
-  const notSynced = kindsNotSynced(view, [policy.triggerKind]) ?? policyNotSynced(view, policy);
+  const notSynced = kindsNotSynced(kinds, [policy.triggerKind]) ?? policyNotSynced(kinds, policy);
   return notSynced && waiting(notSynced);
 }
 
@@ -52,7 +53,7 @@ function readiness(
 
   const type = profiles.compiledPolicies.find((one) => one === compiled)?.types[0];
   const notSynced = type && typeNotSynced(view, type.name);
-  const blocked = policy ? triggerNotReady(view, policy) : notSynced && waiting(notSynced);
+  const blocked = policy ? triggerNotReady(view.kinds, policy) : notSynced && waiting(notSynced);
   if (blocked) return blocked;
 
   if (kind.needsWebhook && !webhooks.inForce.has(compiled.revision)) {
@@ -86,7 +87,7 @@ function withEvictionRight(
   const loss = lossWithoutEviction(view, compiled);
   if (ready.status !== 'True' || loss === undefined) return ready;
   const noBudgets =
-    compiled.kind === DEVICE_PROFILES.kind ? kindsNotSynced(view, [DISRUPTION_BUDGET]) : undefined;
+    compiled.kind === DEVICE_PROFILES.kind ? kindsNotSynced(view.kinds, [DISRUPTION_BUDGET]) : undefined;
   if (noBudgets) return waiting({ ...noBudgets, message: `${loss}: ${noBudgets.message}` });
   if (isGranted) return ready;
   if (isGranted === undefined) return notReady('Syncing', 'waiting to learn whether Berth may evict pods');

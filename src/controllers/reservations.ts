@@ -16,7 +16,7 @@ import { describeFailure, isExempt, priceOf, totalsByAccount, type PricingContex
 import { describeExhaustion } from '../quota/shortage.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
 import { typeNotSynced } from '../state/not-synced.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { allocationsOf } from './quota-claim-plan.ts';
 import { writeStatus } from './write-status.ts';
@@ -61,7 +61,7 @@ async function reconcileReservation(
     budgetingProfilesOf(charges, context.policies),
     context,
     demand,
-    view,
+    view.quota,
     view.clock.now(),
   );
   const spent = budgets.find((budget) => isSpent(budget) && budget.policy.whenExhausted !== 'Warn');
@@ -71,11 +71,11 @@ async function reconcileReservation(
     demand.countsWith,
     view.installation,
   );
-  const short = charges.find(({ account, amount }) => amount > view.room(account, chargeKey));
+  const short = charges.find(({ account, amount }) => amount > view.quota.room(account, chargeKey));
   if (short && view.unallocated.isProvisional(short.account))
     return deny('PendingEvaluation', describeAwaitedSelectors(short.account));
   if (short)
-    return deny('QuotaExceeded', describeExhaustion(view, { ...short, requested: short.amount }, ''));
+    return deny('QuotaExceeded', describeExhaustion(view.quota, { ...short, requested: short.amount }, ''));
   try {
     // This status update goes through Berth's own webhook, where the ledger decides whether it fits.
     return await grant();
@@ -108,7 +108,7 @@ export function reservationController(leader: LeaderContext): Controller {
       );
       const writes = new Map<string, number>();
       await forEachWhileLeading(leader, records, async ({ handWritten, namespace }) => {
-        const [context, written] = [view.context(namespace), writes.get(namespace) ?? 0];
+        const [context, written] = [view.contexts.of(namespace), writes.get(namespace) ?? 0];
         if (!handWritten || !context || handWritten.metadata.deletionTimestamp || written >= WRITES_PER_ROUND)
           return;
         // A write that fails has had its turn too.

@@ -1,5 +1,5 @@
 import { objectKey, type ObjectRef } from '../api/resource.ts';
-import type { View } from '../state/view.ts';
+import type { UsageIndex } from '../state/usage.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { RESOLUTIONS, type Resolution } from './quota-claim-plan.ts';
 
@@ -12,7 +12,7 @@ export class ResolutionCounter {
   readonly #counted = new Map<string, { uid: string; categories: string[] }>();
 
   constructor(
-    private readonly view: View,
+    private readonly usage: UsageIndex,
     private readonly metrics: Pick<Metrics, 'resolutions'>,
   ) {
     // A counter that first appears at 1 shows no increase.
@@ -20,7 +20,7 @@ export class ResolutionCounter {
   }
 
   count(object: ObjectRef, resolution: Resolution | undefined): void {
-    const uid = this.view.usage.get(object)?.uid;
+    const uid = this.usage.get(object)?.uid;
     if (!resolution || uid === undefined) return;
     const known = this.#counted.get(objectKey(object));
     const categories = known?.uid === uid ? known.categories : [];

@@ -37,13 +37,13 @@ class Runner {
       this.#isWoken = true;
       this.noteChange();
     });
-    this.leader.view.listeners.add(this.noteChange);
+    this.leader.view.changes.listeners.add(this.noteChange);
     this.#schedule();
   }
 
   /** Resolves once a reconcile that is under way has ended. */
   async stop(): Promise<void> {
-    this.leader.view.listeners.delete(this.noteChange);
+    this.leader.view.changes.listeners.delete(this.noteChange);
     this.#timer?.cancel();
     await this.#running;
   }
@@ -78,7 +78,7 @@ class Runner {
     const { view, failures } = this.leader;
     const { clock } = view;
     this.#mayHaveChanged = false;
-    if (kindsNotSynced(view, controller.needs ?? [])) {
+    if (kindsNotSynced(view.kinds, controller.needs ?? [])) {
       // The view tells its listeners when a kind is synced again.
       this.#isWoken = true;
       this.#requeueAt = Infinity;

@@ -5,7 +5,8 @@ import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { describeShortfalls } from '../quota/shares.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
-import { INPUT_KINDS, type View } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 
 /** When a grant next starts or ends, or `Infinity`. */
 export function nextGrantDate({ grants, clock }: View): number {
@@ -19,7 +20,7 @@ export function nextGrantDate({ grants, clock }: View): number {
 
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
   const now = view.clock.now();
-  const shortfalls = view.shortfalls(policy, now);
+  const shortfalls = view.pools.shortfalls(policy, now);
   if (shortfalls.length === 0)
     return {
       type: SHARES_FIT,
@@ -40,10 +41,14 @@ export function sharesFit(view: View): (compiled: CompiledPolicy, object: BerthO
   const known = new WeakMap<CompiledPolicy, { inputs: string; condition: ConditionUpdate }>();
   return (compiled, { status }) => {
     const policy = view.policies.profiles.find((one) => one === compiled);
-    if (!policy || !(policy.sharing ?? conditionOf(status, SHARES_FIT)) || kindsNotSynced(view, INPUT_KINDS))
+    if (
+      !policy ||
+      !(policy.sharing ?? conditionOf(status, SHARES_FIT)) ||
+      kindsNotSynced(view.kinds, INPUT_KINDS)
+    )
       return [];
     // The sum walks every team, so it is made again only after a change, or as a grant starts or ends.
-    const inputs = [nextGrantDate(view), view.versionsOf(INPUT_KINDS)].join();
+    const inputs = [nextGrantDate(view), view.kinds.versionsOf(INPUT_KINDS)].join();
     const old = known.get(policy);
     const condition = old?.inputs === inputs ? old.condition : conditionFor(view, policy);
     known.set(policy, { inputs, condition });

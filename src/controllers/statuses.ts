@@ -6,7 +6,7 @@ import { summarizeFailures } from '../quota/failure-summary.ts';
 import { describeIgnored, grantState } from '../quota/grant.ts';
 import { IN_PART } from '../quota/not-in-force.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { modelsListed } from './models-listed.ts';
 import { readyCondition } from './ready-condition.ts';
@@ -78,7 +78,7 @@ export function statusController(
     const misspellings = new Map<string, string>();
     return forEachWhileLeading(
       leader,
-      kindsNotSynced(view, INPUT_KINDS) ? [] : view.grants.all(),
+      kindsNotSynced(view.kinds, INPUT_KINDS) ? [] : view.grants.all(),
       async (grant) => {
         const state = grantState(grant, view.policies, view.clock.now());
         const { kind } = grant.spec.consumer;

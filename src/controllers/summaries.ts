@@ -18,7 +18,7 @@ import type { ChargeChange } from '../quota/charge-change.ts';
 import { chargingProfilesIn } from '../quota/fitting.ts';
 import { claimAccounts } from '../quota/price.ts';
 import { changeOf, summaryOf, type Summary } from '../reports/summary.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /** The least time between two writes of one summary, in milliseconds, by how much it has changed. */
@@ -88,7 +88,7 @@ export class SummaryWriter implements Controller {
     const { view } = this.leader;
     return [
       view.usage.revision,
-      view.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
+      view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
       this.queue.waiting?.length,
     ];
   }
@@ -136,10 +136,15 @@ export class SummaryWriter implements Controller {
 
   #summariesIn(namespace: string, waiting: readonly Wait[]): Map<string, Summary> {
     const { view } = this.leader;
-    const context = view.context(namespace);
+    const context = view.contexts.of(namespace);
     const profiles = context ? chargingProfilesIn(context) : [];
     if (!context || profiles.length === 0) return new Map();
-    const inputs = { quota: view, entries: view.usage.withDemand(namespace), waiting, now: view.clock.now() };
+    const inputs = {
+      quota: view.quota,
+      entries: view.usage.withDemand(namespace),
+      waiting,
+      now: view.clock.now(),
+    };
     return new Map(
       profiles.flatMap((policy) => {
         const summary = summaryOf(policy, context, inputs);
@@ -153,7 +158,7 @@ export class SummaryWriter implements Controller {
     const { view } = this.leader;
     const counts = lazy(() => {
       const sums = new Map<string, number>();
-      for (const context of view.contexts())
+      for (const context of view.contexts.all())
         for (const { key } of chargingProfilesIn(context).flatMap(({ name }) => claimAccounts(name, context)))
           sums.set(key, (sums.get(key) ?? 0) + 1);
       return sums;

@@ -4,7 +4,8 @@ import type { Ungoverned } from '../api/device-profile.ts';
 import { DRA_CLAIM, NAMESPACE, POD } from '../api/resource.ts';
 import { demandAt } from '../quota/demand.ts';
 import { ungovernedStatusOf, ungovernedUse } from '../reports/ungoverned.ts';
-import { HARDWARE_KINDS, INPUT_KINDS, type View } from '../state/view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /**
@@ -48,16 +49,16 @@ export class UngovernedCounter implements Controller {
 
   inputs(): unknown[] {
     const { view } = this.leader;
-    return [view.usage.revision, view.inventory.revision, view.versionsOf(INPUT_KINDS)];
+    return [view.usage.revision, view.inventory.revision, view.kinds.versionsOf(INPUT_KINDS)];
   }
 
   async reconcile(): Promise<Result> {
     const { view, signal } = this.leader;
     const { clock } = view;
     const byProfile = new Map<string, Map<string, bigint>>();
-    const namespacesVersion = view.versionsOf([NAMESPACE]);
+    const namespacesVersion = view.kinds.versionsOf([NAMESPACE]);
     const work = await forEachWhileLeading(this.leader, batchesOf(view), ({ namespace, entries }) => {
-      const [now, context] = [clock.now(), view.context(namespace)];
+      const [now, context] = [clock.now(), view.contexts.of(namespace)];
       const demands = entries.map(({ demand }) => demandAt(demand, now));
       for (const [profile, amount] of context ? ungovernedUse(context, demands) : []) {
         const byNamespace = getOrCreate(byProfile, profile, () => new Map<string, bigint>());

@@ -109,7 +109,7 @@ export class WebhookConfigurationController implements Controller {
     const { view } = this.leader;
     // Configurations built from a partly synced view would leave out policies, and so turn their enforcement
     // off.
-    const notSynced = kindsNotSynced(view, [
+    const notSynced = kindsNotSynced(view.kinds, [
       ...view.policyCache.stores.map(({ kind }) => kind.key),
       QUOTA_CLAIMS.key,
       kindKey(DEVICE_CLASSES),

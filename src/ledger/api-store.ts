@@ -8,7 +8,7 @@ import { hashedName } from '../api/text.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import { METADATA_LIST, NO_MANAGED_FIELDS, type KubeClient } from '../kube/client.ts';
 import { bucketName } from '../quota/account.ts';
-import type { View } from '../state/view.ts';
+import type { KindCaches } from '../state/kind-caches.ts';
 import type { LedgerStore } from './store.ts';
 
 /**
@@ -33,9 +33,9 @@ const STOP_TRACKING_FIELDS = { metadata: { managedFields: NO_MANAGED_FIELDS } };
 /** The API server then decodes a write without looking for unknown and repeated fields. */
 const NO_FIELD_CHECK = { fieldValidation: 'Ignore' };
 
-export function apiStore(client: KubeClient, view: View): LedgerStore {
+export function apiStore(client: KubeClient, kinds: KindCaches): LedgerStore {
   const resourceOf = (kind: string) => {
-    const served = view.kinds.get(kind)?.served;
+    const served = kinds.get(kind)?.served;
     if (!served) throw new Error(`${kind} is not followed`);
     return served;
   };

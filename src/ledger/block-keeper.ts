@@ -1,6 +1,6 @@
 import type { Block, BucketStatus } from '../api/allowance-bucket.ts';
 import { amountToJson, smaller } from '../api/quantity.ts';
-import { INPUT_KINDS } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { BLOCK_TIME, OwnBlock, sameBlock } from './block.ts';
 import type { BucketDraft } from './draft.ts';
 import type { Hold } from './hold.ts';
@@ -95,7 +95,7 @@ export class BlockKeeper {
    * write would find out.
    */
   #inputsDigest(limit: bigint): string {
-    return `${limit},${this.deps.view.versionsOf(INPUT_KINDS)}`;
+    return `${limit},${this.deps.view.kinds.versionsOf(INPUT_KINDS)}`;
   }
 
   #close(): void {

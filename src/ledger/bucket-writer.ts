@@ -127,7 +127,7 @@ export class BucketWriter {
   #admitFromBlock(hold: Hold): boolean {
     if (!this.blocks.current || this.notSynced()) return false;
     const { view } = this.deps;
-    const limit = view.limit(this.account).amount;
+    const limit = view.quota.limit(this.account).amount;
     const live = view.usage.tally(this.account)?.total ?? 0n;
     return live + this.cached.holdsAndBlocksTotal <= limit && this.blocks.take(hold, limit);
   }

@@ -6,7 +6,8 @@ import { pluralize } from '../api/text.ts';
 import { describeAccount, type Account } from '../quota/account.ts';
 import { chargeKeyOf, TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
 import { watermarkOf } from '../state/not-synced.ts';
-import { INPUT_KINDS, type View } from '../state/view.ts';
+import { INPUT_KINDS } from '../state/kind-caches.ts';
+import type { View } from '../state/view.ts';
 import type { OwnBlock } from './block.ts';
 import type { CachedBucket } from './cached-bucket.ts';
 import type { ExpiredBlockReclaimer } from './expired-blocks.ts';
@@ -20,7 +21,7 @@ import { FITS, type Exceeded, type LedgerVerdict } from './verdict.ts';
 export const MAX_HOLDS = 1000;
 
 /** Returns `exceeded` if a hold does not fit beside the live objects, even with all other holds ignored. */
-export function exceeds(view: View, account: Account, hold: Hold, limit = view.limit(account).amount) {
+export function exceeds(view: View, account: Account, hold: Hold, limit = view.quota.limit(account).amount) {
   const live = new TallyWithHolds(view.usage.tally(account));
   const fits = live.totalWith(chargeKeyOf(hold, hold.countsWith, view.installation), hold.amount) <= limit;
   return fits ? undefined : ({ outcome: 'exceeded', account } satisfies Exceeded);
@@ -60,7 +61,7 @@ export class BucketDraft {
     { replica, withdrawn, ownBlock, reclaimer }: ReplicaState,
   ) {
     this.#tally = new TallyWithHolds(view.usage.tally(account));
-    this.limit = view.limit(account).amount;
+    this.limit = view.quota.limit(account).amount;
     const charging = chargingKinds(view, account);
     for (const kind of [...INPUT_KINDS, ...charging])
       this.#raiseWatermark(kind, watermarkOf(bucket.stored?.status?.watermarks, kind));

@@ -1,5 +1,6 @@
 import type { ResourceVersion } from '../api/resource-version.ts';
-import type { View } from '../state/view.ts';
+import type { Clock } from '../kube/clock.ts';
+import type { KindCaches } from '../state/kind-caches.ts';
 import { BLOCK_EXPIRY, type CachedBlock } from './block.ts';
 import type { LedgerStore } from './store.ts';
 
@@ -19,7 +20,8 @@ export class ExpiredBlockReclaimer {
   readonly #notBefore = new Map<string, number>();
 
   constructor(
-    private readonly view: View,
+    private readonly kinds: KindCaches,
+    private readonly clock: Clock,
     private readonly store: Pick<LedgerStore, 'newestVersion'>,
   ) {}
 
@@ -31,7 +33,7 @@ export class ExpiredBlockReclaimer {
     const versions = new Map<string, ResourceVersion>();
     for (const kind of kinds) {
       const version = this.#versionFor(cached, kind);
-      if (version === undefined || version > (this.view.kinds.get(kind)?.version ?? 0n)) return undefined;
+      if (version === undefined || version > (this.kinds.get(kind)?.version ?? 0n)) return undefined;
       versions.set(kind, version);
     }
     return versions;
@@ -39,7 +41,7 @@ export class ExpiredBlockReclaimer {
 
   /** Starts the lists that an expired block still needs, and does not wait for them. */
   startLists(cached: CachedBlock, kinds: readonly string[]): void {
-    const startedAt = this.view.clock.monotonic();
+    const startedAt = this.clock.monotonic();
     for (const kind of kinds) {
       if (this.#versionFor(cached, kind) !== undefined || startedAt < (this.#notBefore.get(kind) ?? 0))
         continue;
@@ -49,7 +51,7 @@ export class ExpiredBlockReclaimer {
         .then((version) => this.#newest.set(kind, { version, startedAt }))
         // The client reports a failed list, and it is retried later.
         .catch(() => undefined)
-        .finally(() => this.#notBefore.set(kind, this.view.clock.monotonic() + LIST_INTERVAL));
+        .finally(() => this.#notBefore.set(kind, this.clock.monotonic() + LIST_INTERVAL));
     }
   }
 

@@ -45,8 +45,8 @@ export class Ledger {
 
   constructor(private readonly deps: LedgerDeps) {
     this.#view = deps.view;
-    this.#reclaimer = new ExpiredBlockReclaimer(deps.view, deps.store);
-    this.#view.listeners.add(() => {
+    this.#reclaimer = new ExpiredBlockReclaimer(deps.view.kinds, deps.view.clock, deps.store);
+    this.#view.changes.listeners.add(() => {
       for (const writer of this.#busy) {
         if (writer.idle) this.#busy.delete(writer);
         else writer.wake();

@@ -84,10 +84,10 @@ export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps
   // has spent part of a default budget.
   const isKept = view.grants.hasGrantFor(account)
     ? view.policies.types.has(account.type)
-    : view.usage.sharing.uses.has(account.key) || view.hoursSpent(account) > 0n;
+    : view.usage.sharing.uses.has(account.key) || view.quota.hoursSpent(account) > 0n;
   if (hasNoHoldsOrBlocks(writer)) {
     if (role !== 'leader') return true;
-    const isInUse = view.tally(account) !== undefined;
+    const isInUse = view.quota.tally(account) !== undefined;
     if ((isKept || isInUse) && isUsageStatusCurrent(view, account, writer.cached.stored?.status))
       return false;
   }

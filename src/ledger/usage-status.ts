@@ -44,14 +44,14 @@ function useOf(view: View, account: Account): BucketStatus['use'] {
 /** For a budget of hours, what its bucket should show as allocated. */
 function hoursShown(view: View, account: Account, status: BucketStatus | undefined): bigint | undefined {
   if (!profileBudgeting(account.type, view.policies)) return undefined;
-  const [shown, spent] = [parseAmount(status?.allocated ?? 0), view.hoursSpent(account)];
-  return haveHoursMoved(shown, spent, view.limit(account).amount) ? spent : shown;
+  const [shown, spent] = [parseAmount(status?.allocated ?? 0), view.quota.hoursSpent(account)];
+  return haveHoursMoved(shown, spent, view.quota.limit(account).amount) ? spent : shown;
 }
 
 /** The fields of a bucket's status that are for users. No admission decision reads them. */
 export function usageStatusOf(view: View, account: Account, held: bigint, stored?: AllowanceBucket) {
   const allocated = hoursShown(view, account, stored?.status) ?? held;
-  const { amount: limit, grants, isDefault } = view.limit(account);
+  const { amount: limit, grants, isDefault } = view.quota.limit(account);
   const tally = view.usage.tally(account);
   const use = useOf(view, account);
   const generation = stored?.metadata.generation ?? 1;
@@ -82,7 +82,7 @@ export function isUsageStatusCurrent(
   status: BucketStatus | undefined,
 ): boolean {
   const { total = 0n, holderCount = 0 } = view.usage.tally(account) ?? {};
-  const { amount: limit, grants, isDefault } = view.limit(account);
+  const { amount: limit, grants, isDefault } = view.quota.limit(account);
   return (
     status?.allocated === amountToJson(hoursShown(view, account, status) ?? total) &&
     status.limit === amountToJson(limit) &&

@@ -57,7 +57,7 @@ export class OfflineCluster {
               .map(({ account, amount }) => exceeds(view, account, { ...write, amount }))
               .find(Boolean) ?? FITS,
           ),
-        room: (account, chargeKey) => view.room(account, chargeKey),
+        room: (account, chargeKey) => view.quota.room(account, chargeKey),
         isHeld: () => false,
       },
       apiReader: {
@@ -145,11 +145,11 @@ export class OfflineCluster {
   #watch(): void {
     const { view } = this;
     for (const entry of view.usage.uncounted.keys().flatMap((name) => view.usage.uncounted.get(name)))
-      view.recount(entry.kind, this.get(entry) ?? {});
+      view.repricer.recount(entry.kind, this.get(entry) ?? {});
     if (this.#watchedFor === view.policies) return;
     this.#watchedFor = view.policies;
     for (const [key, kind] of watchedKinds(view.policies)) {
-      const cache = view.addKind(key);
+      const cache = view.kinds.add(key);
       const policies = view.policies.creationPolicies.get(key) ?? [];
       if (cache.hasSynced && policies.every(({ revision }) => cache.hasCounted(revision))) continue;
       cache.setServed({ ...guessResource(kind), subresources: [] });

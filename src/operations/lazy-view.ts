@@ -28,7 +28,7 @@ export class LazyView {
   async follow(kinds: readonly GroupVersionKind[]): Promise<void> {
     for (const kind of kinds) {
       await getOrCreate(this.#followed, kindKey(kind), async () => {
-        const cache = this.view.addKind(kindKey(kind));
+        const cache = this.view.kinds.add(kindKey(kind));
         const served = await discover(this.client, kind);
         cache.setServed(served ?? null);
         if (served) await this.sources.fill(served, cache, { query: queryFor(kind) });

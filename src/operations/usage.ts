@@ -103,7 +103,7 @@ export class UsageReader {
       this.#lazyView.follow([GRANTS, REGISTRATIONS]),
     ]);
     return async () => {
-      view.tick();
+      view.repricer.tick();
       const paidInto = await this.#accountsOfNamespace();
       const mayHaveHours = view.grants.accounts().some(({ type }) => type.endsWith('/hours'));
       if (mayHaveHours && (await this.#mayReadPolicies())) await this.#lazyView.followHours();
@@ -144,7 +144,7 @@ export class UsageReader {
     const isBudget =
       profileBudgeting(spec.resourceType, view.policies) && view.kinds.get(USAGE_RECORDS.key)?.hasSynced;
     const hours = isBudget
-      ? usageOf(accountOf(spec.consumer, spec.resourceType), { quota: view, now: view.clock.now() })
+      ? usageOf(accountOf(spec.consumer, spec.resourceType), { quota: view.quota, now: view.clock.now() })
       : undefined;
     return {
       ...spec,
@@ -168,18 +168,18 @@ export class UsageReader {
     if (defaults.length === 0 || !(await this.#mayReadPolicies())) return [];
     const all = [
       ...defaults,
-      ...view.contexts().flatMap(accountsOfNamespace),
+      ...view.contexts.all().flatMap(accountsOfNamespace),
       ...queue.flatMap(({ cost }) => cost.map(({ account }) => account)),
     ];
     const accounts = new Map(all.map((account) => [account.key, account]));
     for (const { consumer, resourceType } of stored) accounts.delete(accountOf(consumer, resourceType).key);
     return [...accounts.values()].flatMap((account) => {
-      const { isDefault, grants } = view.limit(account);
+      const { isDefault, grants } = view.quota.limit(account);
       if (!isDefault || !view.policies.types.has(account.type)) return [];
       const amounts = grants.map(({ name, amount }) => ({ name, amount: amountToJson(amount) }));
       return [
         {
-          ...usageOf(account, { quota: view, now: view.clock.now() }),
+          ...usageOf(account, { quota: view.quota, now: view.clock.now() }),
           nextExpiry: nextExpiryOf(amounts, this.#expiryOf),
         },
       ];
@@ -204,7 +204,7 @@ export class UsageReader {
   readonly #consumersByNamespace = async () => {
     if (!(await this.#mayReadPolicies())) return undefined;
     return (namespace: string) => {
-      const context = this.#view.context(namespace);
+      const context = this.#view.contexts.of(namespace);
       return context ? accountsOfNamespace(context).map(({ consumer }) => consumer) : [];
     };
   };
@@ -212,7 +212,7 @@ export class UsageReader {
   async #accountsOfNamespace(): Promise<Account[] | undefined> {
     const { namespace } = this;
     if (namespace === undefined || !(await this.#mayReadPolicies())) return undefined;
-    const context = this.#view.context(namespace);
+    const context = this.#view.contexts.of(namespace);
     if (!context)
       throw new Error(
         `there is no namespace "${namespace}"${suggestion(namespace, this.#view.namespaces.keys())}`,

@@ -10,6 +10,12 @@ import { reservesDevices } from '../terms/device-use.ts';
 import * as when from './match-conditions.ts';
 import type { DeviceNames } from './match-conditions.ts';
 
+/** What decides the hooks. Usage and limits do not. */
+export type HookSources = Pick<
+  View,
+  'installation' | 'kinds' | 'policyCache' | 'policies' | 'inventory' | 'quotaClaims'
+>;
+
 const { allOf, anyOf, IS_CREATE } = when;
 
 /**
@@ -30,7 +36,7 @@ export interface Hook {
 }
 
 /** Whether some reservation names a workload. Only then can a pod with a controller need terms for that reason. */
-export const hasWorkloadReservation = ({ quotaClaims, policies }: View): boolean =>
+export const hasWorkloadReservation = ({ quotaClaims, policies }: HookSources): boolean =>
   [...quotaClaims.handWritten].some(
     ({ handWritten, target }) =>
       handWritten && target && target.kind !== POD && reservesDevices(handWritten, policies),
@@ -42,7 +48,7 @@ export const hasWorkloadReservation = ({ quotaClaims, policies }: View): boolean
  * some reservation names a workload and the pod has a controller.
  */
 function deviceHooks(
-  view: View,
+  view: HookSources,
   policy: CompiledPolicy,
   [profile, ...partners]: readonly Profile[],
   phase: Phase,
@@ -97,7 +103,7 @@ function deviceHooks(
 }
 
 /** Without `devices`, they are for every workload. */
-function workloadHooks({ inventory }: View, policy: CompiledPolicy, devices?: DeviceNames): Hook[] {
+function workloadHooks({ inventory }: HookSources, policy: CompiledPolicy, devices?: DeviceNames): Hook[] {
   return [...WORKLOADS.values()].map((resource) => ({
     phase: 'advise',
     resource,
@@ -115,7 +121,7 @@ function workloadHooks({ inventory }: View, policy: CompiledPolicy, devices?: De
   }));
 }
 
-function policyHooks(view: View, policy: ClaimPolicy): Hook[] {
+function policyHooks(view: HookSources, policy: ClaimPolicy): Hook[] {
   const resource = view.kinds.get(policy.triggerKind)?.served;
   if (!resource) return [];
   const subresources = ['', ...resource.subresources.filter((name) => name === 'scale' || name === 'resize')];
@@ -138,7 +144,10 @@ export function unionOf(all: readonly DeviceNames[]): DeviceNames {
 }
 
 /** Any new pod that uses an enforcing profile may get terms from a policy. The profile's own hooks validate them. */
-function workloadPolicyHooks({ inventory }: View, { policies, workloadPolicies }: PoliciesInForce): Hook[] {
+function workloadPolicyHooks(
+  { inventory }: HookSources,
+  { policies, workloadPolicies }: PoliciesInForce,
+): Hook[] {
   const enforcing = policies.chargingProfiles.filter(({ whenExhausted }) => whenExhausted !== 'Warn');
   const devices = unionOf(enforcing.map(({ profile }) => profile.spec));
   const condition = (all: DeviceNames) => allOf([IS_CREATE, when.podUses('object.spec', all, inventory)]);
@@ -153,7 +162,7 @@ function workloadPolicyHooks({ inventory }: View, { policies, workloadPolicies }
 }
 
 /** Every hook that these policies need. */
-export function hooksOf(view: View, inForce = view.policyCache.inForce): Hook[] {
+export function hooksOf(view: HookSources, inForce = view.policyCache.inForce): Hook[] {
   const { policies, localityPolicies } = inForce;
   const prepays = hasWorkloadReservation(view);
   return [

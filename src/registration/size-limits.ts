@@ -1,7 +1,6 @@
 import { groupBy, lazy } from '../api/collections.ts';
 import type { PoliciesInForce } from '../state/policy-cache.ts';
-import type { View } from '../state/view.ts';
-import { hooksOf } from './hooks.ts';
+import { hooksOf, type HookSources } from './hooks.ts';
 import { mergeHooks, type MergedHook } from './merging.ts';
 
 /** The most that the API server's CEL parser takes. */
@@ -11,7 +10,7 @@ const MAX_BYTES = 1_400_000;
 /** What a stored webhook has beside its condition and selector: a caBundle, its rules, defaults and managed fields. */
 const BYTES_PER_WEBHOOK = 3000;
 
-function sizeOf(view: View, inForce: PoliciesInForce) {
+function sizeOf(view: HookSources, inForce: PoliciesInForce) {
   const hooks = mergeHooks(hooksOf(view, inForce));
   const bytesOf = (some: MergedHook[]) =>
     some.reduce(
@@ -26,7 +25,7 @@ function sizeOf(view: View, inForce: PoliciesInForce) {
 }
 
 /** Why the webhook configurations could not be stored after an edit. An edit that makes them no larger is always allowed. */
-export function whyUnregistrable(view: View, next: PoliciesInForce): string | undefined {
+export function whyUnregistrable(view: HookSources, next: PoliciesInForce): string | undefined {
   const { condition, bytes } = sizeOf(view, next);
   const before = lazy(() => sizeOf(view, view.policyCache.inForce));
   if (bytes > MAX_BYTES && bytes > before().bytes)

@@ -49,14 +49,14 @@ export class Callers {
     private readonly deps: CallersDeps,
   ) {
     this.#trusted = new Set([...exemptNamespaces(deps.view.installation), ...trustedNamespaces]);
-    deps.view.addIndexer(POD, this.#addresses);
+    deps.view.kinds.addIndexer(POD, this.#addresses);
     for (const port of ['webhook', 'metrics']) deps.metrics.refusedCallers.inc({ port }, 0);
   }
 
   /** Set until pods have been listed once, since any caller could be one. If their watch fails later, the last addresses serve. */
   get whyUnidentified(): NotSynced | undefined {
     const { view } = this.deps;
-    return view.kinds.get(POD)?.hasSynced ? undefined : kindsNotSynced(view, [POD]);
+    return view.kinds.get(POD)?.hasSynced ? undefined : kindsNotSynced(view.kinds, [POD]);
   }
 
   /** Why this address may not call the webhook, or `undefined` if it may. */

@@ -113,7 +113,7 @@ export class Replica {
     this.#watches = new Watches(this.#view, this.#client, log, failures);
     this.#ledger = new Ledger({
       view: this.#view,
-      store: apiStore(this.#client, this.#view),
+      store: apiStore(this.#client, this.#view.kinds),
       replica: this.#identity,
       // A terminating replica takes no new block, which also makes it return the ones that it has.
       sizing: (free, amount) => (options.blocks && !terminating.aborted ? ampleRoomOnly(free, amount) : 0n),

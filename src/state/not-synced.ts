@@ -5,7 +5,8 @@ import type { Account } from '../quota/account.ts';
 import { governs, type CompiledPolicy } from '../quota/compiled-policy.ts';
 import { profileBudgeting } from '../quota/hours.ts';
 import { claimAccounts } from '../quota/price.ts';
-import { HARDWARE_KINDS, INPUT_KINDS, type View } from './view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS, type KindCaches } from './kind-caches.ts';
+import type { View } from './view.ts';
 
 /**
  * Why the view is not fit to decide from. `failure` is set if an API call is failing, so that waiting may not
@@ -16,6 +17,9 @@ export interface NotSynced {
   failure?: 'permission' | 'api';
 }
 
+/** How far each kind has come, and the policies that say which kinds matter. */
+export type SyncState = Pick<View, 'clock' | 'kinds' | 'policies'>;
+
 export type Watermarks = Readonly<StringMap>;
 
 export const watermarkOf = (watermarks: Watermarks | undefined, kind: string): ResourceVersion =>
@@ -25,12 +29,12 @@ export const watermarkOf = (watermarks: Watermarks | undefined, kind: string): R
  * Reports the first of these kinds that has not been listed, has a failing watch, or is behind its watermark.
  */
 export function kindsNotSynced(
-  view: View,
+  caches: KindCaches,
   kinds: Iterable<string>,
   watermarks?: Watermarks,
 ): NotSynced | undefined {
   for (const kind of kinds) {
-    const cache = view.kinds.get(kind);
+    const cache = caches.get(kind);
     const { watchError } = cache ?? {};
     if (watchError)
       return { message: watchError.message, failure: watchError.unauthorized ? 'permission' : 'api' };
@@ -45,7 +49,7 @@ export function kindsNotSynced(
 /** Reports a namespace that may pay into this account, and whose objects have yet to be counted under some policy. */
 export function accountNotSynced(view: View, { key, type }: Account): NotSynced | undefined {
   const mayPay = (name: string) => {
-    const context = view.context(name);
+    const context = view.contexts.of(name);
     const charging = view.policies
       .policiesCharging(type)
       .filter((policy) => governs(policy, context?.namespace));
@@ -59,12 +63,12 @@ export function accountNotSynced(view: View, { key, type }: Account): NotSynced 
 }
 
 export function policyNotSynced(
-  view: View,
+  kinds: KindCaches,
   policy: CompiledPolicy & { triggerKind: string },
 ): NotSynced | undefined {
-  if (view.kinds.get(policy.triggerKind)?.hasCounted(policy.revision)) return undefined;
+  if (kinds.get(policy.triggerKind)?.hasCounted(policy.revision)) return undefined;
   return (
-    kindsNotSynced(view, [policy.triggerKind]) ?? {
+    kindsNotSynced(kinds, [policy.triggerKind]) ?? {
       message: `waiting for existing ${policy.triggerKind} objects to be counted`,
     }
   );
@@ -75,15 +79,15 @@ export function policyNotSynced(
  * which kinds can charge the type. Other kinds are ignored, so a kind that cannot be listed blocks only its
  * own types.
  */
-export function typeNotSynced(view: View, type: string, watermarks?: Watermarks): NotSynced | undefined {
+export function typeNotSynced(view: SyncState, type: string, watermarks?: Watermarks): NotSynced | undefined {
   const { policies } = view;
   return (
-    kindsNotSynced(view, INPUT_KINDS, watermarks) ??
-    kindsNotSynced(view, policies.kindsCharging(type), watermarks) ??
-    kindsNotSynced(view, policies.profileOwning(type) ? HARDWARE_KINDS : []) ??
-    kindsNotSynced(view, profileBudgeting(type, policies) ? [USAGE_RECORDS.key] : []) ??
+    kindsNotSynced(view.kinds, INPUT_KINDS, watermarks) ??
+    kindsNotSynced(view.kinds, policies.kindsCharging(type), watermarks) ??
+    kindsNotSynced(view.kinds, policies.profileOwning(type) ? HARDWARE_KINDS : []) ??
+    kindsNotSynced(view.kinds, profileBudgeting(type, policies) ? [USAGE_RECORDS.key] : []) ??
     policies
       .policiesCharging(type)
-      .reduce<NotSynced | undefined>((found, one) => found ?? policyNotSynced(view, one), undefined)
+      .reduce<NotSynced | undefined>((found, one) => found ?? policyNotSynced(view.kinds, one), undefined)
   );
 }

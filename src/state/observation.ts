@@ -1,7 +1,7 @@
 import { DRA_CLAIM, POD } from '../api/resource.ts';
 import { MAX_SKEW, type BlindSpot } from '../metering/progress.ts';
-import { kindsNotSynced } from './not-synced.ts';
-import { HARDWARE_KINDS, INPUT_KINDS, type View } from './view.ts';
+import { kindsNotSynced, type SyncState } from './not-synced.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from './kind-caches.ts';
 
 /** The kinds whose objects use devices. */
 export const METERED_KINDS = [POD, DRA_CLAIM];
@@ -33,7 +33,7 @@ export class Observation {
   #tickedAt = -Infinity;
   #meteringSince?: number;
 
-  constructor(private readonly view: View) {}
+  constructor(private readonly view: SyncState) {}
 
   get isBlind(): boolean {
     return this.#blindness !== undefined;
@@ -50,7 +50,7 @@ export class Observation {
       hasJumped ||
       monotonic - this.#tickedAt > MAX_PAUSE ||
       silence > MAX_SKEW * 1000 ||
-      kindsNotSynced(this.view, METERED_KINDS)
+      kindsNotSynced(this.view.kinds, METERED_KINDS)
     )
       this.#blindness = { missedUntil: hasJumped ? this.now : this.#blindness?.missedUntil };
     if (!this.#blindness)

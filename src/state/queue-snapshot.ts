@@ -43,23 +43,23 @@ export function queueSnapshotOf(
       servingClaimsOf: ({ uid }) => usage.sharing.servingClaims.get(uid),
     },
     preemptible: usage.sharing.preemptible,
-    disruptionBudgets: kindsNotSynced(view, [DISRUPTION_BUDGET])
+    disruptionBudgets: kindsNotSynced(view.kinds, [DISRUPTION_BUDGET])
       ? undefined
       : (namespace) => view.disruptionBudgets.in(namespace),
     useOf: (team) => usage.sharing.use(team),
-    hoursSpent: (account) => view.hoursSpent(account),
-    lent: (account) => view.lent(account),
+    hoursSpent: (account) => view.quota.hoursSpent(account),
+    lent: (account) => view.quota.lent(account),
     get: (ref) => usage.get(ref),
     groupClaims: [...quotaClaims.ofGroups].flatMap(({ ofGroup }) => ofGroup ?? []),
-    context: (namespace) => view.context(namespace),
+    context: (namespace) => view.contexts.of(namespace),
     isSynced: (type) => getOrCreate(synced, type, () => !typeNotSynced(view, type)),
-    limit: (account) => view.limit(account),
-    tally: (account) => view.tally(account),
+    limit: (account) => view.quota.limit(account),
+    tally: (account) => view.quota.tally(account),
     tallyWithHolds: (account) =>
       getOrCreate(
         tallies,
         account.key,
-        () => ledger?.tallyWithHolds(account) ?? new TallyWithHolds(view.tally(account)),
+        () => ledger?.tallyWithHolds(account) ?? new TallyWithHolds(view.quota.tally(account)),
       ),
     draClaimsOf: (pod) => usage.draClaimsOf(pod),
     podGroupClaim: (namespace, podGroup, entry) => usage.podGroupClaim(namespace, podGroup, entry),

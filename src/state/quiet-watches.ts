@@ -1,5 +1,5 @@
 import type { KubeClient } from '../kube/client.ts';
-import { every, sleep } from '../kube/clock.ts';
+import { every, sleep, type Clock } from '../kube/clock.ts';
 import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { KindCache } from './kind-cache.ts';
 import { METERED_KINDS } from './observation.ts';
@@ -12,7 +12,7 @@ const TIMEOUT = 5000;
 /** While this task fails, metering stands still. */
 export const QUIET_WATCH_TASK = 'metering-watch-check';
 
-async function check({ clock }: View, client: KubeClient, cache: KindCache, signal: AbortSignal) {
+async function check(clock: Clock, client: KubeClient, cache: KindCache, signal: AbortSignal) {
   const started = clock.monotonic();
   if (!cache.served || !cache.hasSynced || cache.watchError || started - cache.lastHeardAt < QUIET) return;
   const query = { resourceVersion: String(cache.version), timeoutSeconds: String(QUIET / 1000) };
@@ -37,10 +37,10 @@ export async function checkQuietWatches(
     METERED_KINDS.map((kind) =>
       every(view.clock, QUIET / 4, signal, async () => {
         const cache =
-          (await view.until(() => view.policies.meteringProfiles[0], signal)) && view.kinds.get(kind);
+          (await view.changes.until(() => view.policies.meteringProfiles[0], signal)) && view.kinds.get(kind);
         // A check that fails proves nothing. The silence then goes on, and becomes a blind spot.
         if (!cache) return;
-        await check(view, client, cache, signal).catch((error: unknown) => {
+        await check(view.clock, client, cache, signal).catch((error: unknown) => {
           if (!signal.aborted) failures.report(QUIET_WATCH_TASK, error);
           return sleep(view.clock, QUIET, signal);
         });

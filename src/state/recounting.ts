@@ -22,7 +22,7 @@ export async function recountNamespaces(
     for (const [kind, entries] of groupBy(usage.uncounted.get(namespace), (entry) => entry.kind)) {
       const { served, unreadable } = kinds.get(kind) ?? {};
       const visit = (object: JsonObject) => {
-        view.recount(kind, object);
+        view.repricer.recount(kind, object);
       };
       if (served) await client.forEach(served, visit, { namespace, signal });
       // No version of these will ever match the view's, and they are already reported as left out.

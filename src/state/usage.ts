@@ -15,12 +15,12 @@ import {
   totalsByAccount,
   type EarnedGrant,
   type Price,
-  type PricingContext,
 } from '../quota/price.ts';
 import { chargeKeyOf, type Tally } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { DemandIndex } from './demand-index.ts';
 import type { Indexer } from './indexer.ts';
+import type { PricingContexts } from './pricing-contexts.ts';
 import { setCharge, type Tallies } from './tallies.ts';
 import type { UnallocatedDraClaims } from './unallocated-dra-claims.ts';
 
@@ -61,12 +61,8 @@ export class UsageIndex extends DemandIndex {
 
   constructor(
     private readonly clock: Clock,
-    /**
-     * Returns `undefined` for a namespace that is not in the view yet. Its objects are priced when it
-     * arrives.
-     */
-    private readonly contextOf: (namespace: string) => PricingContext | undefined,
-    private readonly baseContext: () => PricingContext,
+    /** The objects of a namespace that is not in the view yet are priced when it arrives. */
+    private readonly contexts: PricingContexts,
     private readonly unallocated: Pick<UnallocatedDraClaims, 'notePrice' | 'forget'>,
   ) {
     super();
@@ -130,7 +126,7 @@ export class UsageIndex extends DemandIndex {
   /** Finds the objects that a change of their namespace's labels has brought under a creation policy. */
   findUncounted(namespace: string): void {
     for (const entry of this.uncounted.get(namespace)) this.uncounted.delete(namespace, entry);
-    for (const kind of this.baseContext().policies.creationPolicies.keys()) {
+    for (const kind of this.contexts.base().policies.creationPolicies.keys()) {
       const entries = this.#entries.get(kind)?.get(namespace)?.values() ?? [];
       for (const alike of groupBy(entries, ({ readIn }) => readIn).values())
         if (this.#isUncounted(alike[0])) for (const entry of alike) this.uncounted.add(namespace, entry);
@@ -175,13 +171,13 @@ export class UsageIndex extends DemandIndex {
     { namespace, name, uid, resourceVersion }: ObjectIdentity,
   ): UsageEntry {
     const version = parseVersion(resourceVersion);
-    const context = this.baseContext();
+    const context = this.contexts.base();
     const { policies } = context;
     const old = this.get({ kind, namespace, name });
     // On a relist, reuse the entry of an unchanged object, unless creation policies apply to this kind. Adding a policy
     // causes a relist, and that policy has yet to see the object.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
-    const readIn = this.contextOf(namespace)?.namespace;
+    const readIn = this.contexts.of(namespace)?.namespace;
     const demand = demandOf(kind, object, { ...context, namespace: readIn });
     return {
       kind,
@@ -197,9 +193,9 @@ export class UsageIndex extends DemandIndex {
 
   /** Whether a creation policy governs the namespace now, and did not when the object was read. */
   #isUncounted({ kind, namespace, readIn }: UsageEntry): boolean {
-    const policies = this.baseContext().policies.creationPolicies.get(kind);
+    const policies = this.contexts.base().policies.creationPolicies.get(kind);
     if (!policies || !readIn) return false;
-    const current = this.contextOf(namespace)?.namespace;
+    const current = this.contexts.of(namespace)?.namespace;
     return (
       current !== undefined &&
       current !== readIn &&
@@ -217,7 +213,7 @@ export class UsageIndex extends DemandIndex {
   }
 
   #price(entry: UsageEntry): void {
-    const context = isEmptyDemand(entry.demand) ? undefined : this.contextOf(entry.namespace);
+    const context = isEmptyDemand(entry.demand) ? undefined : this.contexts.of(entry.namespace);
     const demand = demandAt(entry.demand, this.clock.now());
     const earned = context ? grantsEarnedBy(entry.kind, demand, context) : [];
     if (earned.length > 0) this.earnedGrants.set(entry, earned);
@@ -228,7 +224,7 @@ export class UsageIndex extends DemandIndex {
 
   #charge(entry: UsageEntry, next: Price): void {
     if (entry.price === FREE && next === FREE) return;
-    const chargeKey = chargeKeyOf(entry, entry.demand.countsWith, this.baseContext().installation);
+    const chargeKey = chargeKeyOf(entry, entry.demand.countsWith, this.contexts.base().installation);
     const charges = totalsByAccount(next.lineItems);
     const before = totalsByAccount(entry.price.lineItems);
     this.sharing.recharge(entry, chargeKey, before.values(), charges.values());

@@ -81,21 +81,21 @@ export class Watches {
     const sync = () => {
       this.#syncWatches();
     };
-    this.view.listeners.add(sync);
+    this.view.changes.listeners.add(sync);
     sync();
     const tick = () => {
-      this.view.tick();
+      this.view.repricer.tick();
     };
     await Promise.all([
       every(this.view.clock, TICK, signal, tick),
       this.#pollFeatures(signal),
       checkQuietWatches(this.view, this.client, this.failures, signal),
       every(this.view.clock, TICK, signal, async () => {
-        if ((await this.view.until(() => this.view.usage.uncounted.keys()[0], signal)) !== undefined)
+        if ((await this.view.changes.until(() => this.view.usage.uncounted.keys()[0], signal)) !== undefined)
           await recountNamespaces(this.view, this.client, this.failures, signal);
       }),
     ]);
-    this.view.listeners.delete(sync);
+    this.view.changes.listeners.delete(sync);
     for (const { controller } of this.#running.values()) controller.abort();
   }
 
@@ -132,7 +132,7 @@ export class Watches {
   async #pollFeatures(signal: AbortSignal): Promise<void> {
     const { clock, features, kinds, installation } = this.view;
     const servedDra = () => kinds.get(DRA_CLAIM)?.served ?? undefined;
-    while ((await this.view.until(servedDra, signal)) && !signal.aborted) {
+    while ((await this.view.changes.until(servedDra, signal)) && !signal.aborted) {
       const found = await hasPrioritizedLists(this.client, installation.namespace, { signal }).catch(
         (error: unknown) => {
           if (!signal.aborted) this.failures.report('feature-gates', error);
@@ -156,7 +156,7 @@ export class Watches {
       if (wanted.get(key)?.version === watch.version) continue;
       watch.controller.abort();
       this.#running.delete(key);
-      this.view.removeKind(key);
+      this.view.kinds.remove(key);
     }
     for (const [key, kind] of wanted) {
       const revisions = policies.creationPolicies.get(key)?.map(({ revision }) => revision) ?? [];
@@ -173,7 +173,7 @@ export class Watches {
 
   async #watch(kind: GroupVersionKind, signal: AbortSignal): Promise<void> {
     const { clock } = this.view;
-    const cache = this.view.addKind(kindKey(kind));
+    const cache = this.view.kinds.add(kindKey(kind));
     let wasNotFound = false;
     while (!signal.aborted) {
       try {
@@ -189,7 +189,7 @@ export class Watches {
         }
         // Which creation policies to run on an object depends on its namespace.
         if (kindKey(kind) !== NAMESPACE && this.view.policies.creationPolicies.has(kindKey(kind)))
-          await this.view.until(() => this.view.namespaces.size > 0 || undefined, NAMESPACES_WAIT);
+          await this.view.changes.until(() => this.view.namespaces.size > 0 || undefined, NAMESPACES_WAIT);
         if (served) await listAndWatch(this.client, served, cache, { clock, signal, query: queryFor(kind) });
         // Unless it is aborted, only a 404 ends a list-and-watch.
         wasNotFound = served !== undefined;

@@ -134,7 +134,7 @@ t.test('the warning on a workload costs the same for any number of replicas, and
   const lookups = [];
   for (const replicas of [4000, 2_000_000_000]) {
     const cluster = teamWith({ gpu: 3000, 'gpu/h100': 100 });
-    const limits = t.capture(cluster.view, 'limit', cluster.view.limit);
+    const limits = t.capture(cluster.view.quota, 'limit', cluster.view.quota.limit);
     const { warnings } = await cluster.apply(deployment('a', 'd', replicas, { gpus: 1 }));
     t.match(warnings, [`${replicas - 3000} of the ${replicas} pods of Deployment d will be refused`]);
     lookups.push(limits().length);

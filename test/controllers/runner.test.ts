@@ -152,5 +152,5 @@ t.test('a controller stops at once when leadership is lost, and leaves no listen
   await clock.advance(50);
   resign();
   await clock.finish(done);
-  t.strictSame([clock.monotonic(), times, view.listeners.size, clock.timers.size], [50, [0], 0, 0]);
+  t.strictSame([clock.monotonic(), times, view.changes.listeners.size, clock.timers.size], [50, [0], 0, 0]);
 });

@@ -144,8 +144,8 @@ rule("a watermark is an object's version, which a quiet watch reaches", async (t
 
 rule('a kind that cannot be watched stops only the types that it can charge', async (t, sim, a) => {
   const action = { verb: 'watch', group: '', resource: 'configmaps' };
-  a.view
-    .addKind('ConfigMap')
+  a.view.kinds
+    .add('ConfigMap')
     .setWatchError(new ApiError(action, 403, 'forbidden: User "berth" cannot watch'));
   t.equal(await sim.ask(a, gpuPod('x')), 200);
   t.equal(await sim.ask(a, sized('a', 'x', 1)), 503);
@@ -189,7 +189,7 @@ rule('a refusal whose room has come back by the time it is sent is a 429', async
   await sim.ask(a, sized('a', 'filler', 0, 2), { lands: Infinity });
   await sim.run(7000);
   a.stalled.add('ConfigMap');
-  a.view.addKind('ConfigMap').version = 0n;
+  a.view.kinds.add('ConfigMap').version = 0n;
   const result = sim.request(a, sized('a', 'y', 1, 1));
   await sim.run(10);
   a.relist('ConfigMap');
@@ -210,6 +210,6 @@ t.test('a bucket admits nothing while a namespace that has joined it has yet to 
   await sim.run(1000);
   const [replica] = sim.replicas;
   t.strictSame([await sim.ask(replica, sized('a', 'm', 1)), await sim.ask(replica, gpuPod('p'))], [429, 200]);
-  replica.view.recount('ConfigMap', sim.get(sized('joining', 'm', 2)));
+  replica.view.repricer.recount('ConfigMap', sim.get(sized('joining', 'm', 2)));
   t.equal(await sim.ask(replica, sized('a', 'm', 1)), 403);
 });

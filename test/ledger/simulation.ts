@@ -223,12 +223,17 @@ export class Replica {
 
     this.#watches = new Map([[BUCKETS.key, { sink: ledger.bucketStore }]]);
     for (const kind of sim.kinds) {
-      const sink = view.addKind(kindKey(kind));
+      const sink = view.kinds.add(kindKey(kind));
       sink.setServed({ ...kind, plural: `${kind.kind.toLowerCase()}s`, namespaced: true, subresources: [] });
       this.#watches.set(kindKey(kind), { sink });
     }
     for (const kind of this.#watches.keys()) this.relist(kind);
-    void every(clock, 1000, new AbortController().signal, () => (view.tick(), ledger.maintain(this.leads())));
+    void every(
+      clock,
+      1000,
+      new AbortController().signal,
+      () => (view.repricer.tick(), ledger.maintain(this.leads())),
+    );
   }
 
   pause(duration) {

@@ -14,7 +14,7 @@ const BUDGETED = [
   grant('a', { 'gpu/hours': 100 }),
 ];
 const spentBy = (api, name) =>
-  api.replicas[0].cluster.view.hoursSpent(accountOf({ kind: 'Team', name }, 'gpu/hours'));
+  api.replicas[0].cluster.view.quota.hoursSpent(accountOf({ kind: 'Team', name }, 'gpu/hours'));
 
 for (const harm of ['remove', 'damage']) {
   t.test(`metering goes on after a record is lost between two leaders: ${harm}`, async (t) => {

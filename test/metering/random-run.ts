@@ -179,8 +179,9 @@ async function checkBudget(api, timeZone, running) {
   const reported =
     (rows.find(({ resourceType, values }) => resourceType === 'gpu' && values[0] === 'a')?.hours ?? 0) * 3600;
   const spent =
-    Number(api.replicas[0].cluster.view.hoursSpent(accountOf({ kind: 'Team', name: 'a' }, 'gpu/hours'))) *
-    3.6;
+    Number(
+      api.replicas[0].cluster.view.quota.hoursSpent(accountOf({ kind: 'Team', name: 'a' }, 'gpu/hours')),
+    ) * 3.6;
   const since = [...running].reduce((sum, { devices }) => sum + devices * (HEARTBEAT + 4), 4);
   if (spent > reported + 0.01 || spent < reported - since)
     throw new Error(`the budget has spent ${spent} device-seconds, and the report has ${reported}`);

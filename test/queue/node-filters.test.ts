@@ -26,7 +26,7 @@ t.test('a node is eligible if it passes every filter, and has the devices', asyn
     );
     const [need] = nodeNeedOf(
       [...view.usage.unbound].map(({ demand }) => demand),
-      view.context('a'),
+      view.contexts.of('a'),
     );
     t.equal(eligibleNodes(need, view.inventory).length > 0, expected, what);
   }

@@ -13,7 +13,7 @@ const everyTeam = (gpu, spec = {}) => grant('*', { gpu }, { name: `default-${gpu
 const DATES = { notBefore: '2029-12-31T00:00:00Z', notAfter: '2030-01-02T00:00:00Z' };
 const deadline = (gpu, spec = {}) => grant('a', { gpu }, { name: 'deadline', ...DATES, ...spec });
 const limitOf = ({ view }, name = 'a', kind = 'Team', type = 'gpu') =>
-  Number(view.limit(accountOf({ kind, name }, type)).amount) / 1000;
+  Number(view.quota.limit(accountOf({ kind, name }, type)).amount) / 1000;
 
 t.test(
   'a default applies to each consumer of its kind unless a grant of its own without a date replaces it',
@@ -101,7 +101,7 @@ t.test('the webhook, the bucket and the summary agree on a default with a dated 
       ],
     },
   );
-  t.strictSame(usageOf(account, { quota: view, now: view.clock.now() }), {
+  t.strictSame(usageOf(account, { quota: view.quota, now: view.clock.now() }), {
     consumer: account.consumer,
     resourceType: 'gpu',
     used: 48,

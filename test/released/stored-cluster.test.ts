@@ -20,7 +20,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
     for (const { metadata, spec, status } of buckets) {
       const account = accountOf(spec.consumer, spec.resourceType);
       const { total = 0n, holderCount = 0 } = view.usage.tally(account) ?? {};
-      const { amount: limit, grants } = view.limit(account);
+      const { amount: limit, grants } = view.quota.limit(account);
       t.equal(bucketName(account), metadata.name);
       t.strictSame(
         [total, limit, names(grants)],
@@ -29,7 +29,7 @@ for (const { commit, objects, workloads, hardware, resubmitted } of RELEASES) {
       );
       // A bucket with holds was written before their objects were.
       if (status.holds.length === 0) t.equal(holderCount, status.claimCount, metadata.name);
-      const unknown = Object.keys(status.watermarks).filter((kind) => !view.kinds.has(kind));
+      const unknown = Object.keys(status.watermarks).filter((kind) => !view.kinds.get(kind));
       t.strictSame(unknown, [], 'its watermarks name kinds that are followed');
     }
     const charged = [...view.usage.tallies.values()].map(({ account }) => bucketName(account));

@@ -29,7 +29,7 @@ function replica({ listed = true } = {}) {
   };
   const failures = new FailureLog(log, metrics, clock);
   const callers = new Callers(['proxies'], { view, client, metrics, log, failures });
-  const pods = view.addKind(POD);
+  const pods = view.kinds.add(POD);
   if (listed) pods.beginList().commit(pods.version);
   const webhook = createWebhook({
     admit: async (phase) => (admitted.push(phase), {}),

@@ -43,7 +43,7 @@ t.test(
       deadline(cluster) {
         cluster.store(trainer({}, { deletionTimestamp: '2030-01-01T00:00:30Z' }));
         cluster.clock.time += 30_000;
-        cluster.view.tick();
+        cluster.view.repricer.tick();
       },
       profile: (cluster) => cluster.remove(plainProfile()),
     })) {

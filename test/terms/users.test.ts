@@ -41,7 +41,7 @@ t.test("a pod's user is fixed when it is created", async (t) => {
   const { object } = await cluster.apply(podOf('ada', 'p'));
   await cluster.apply({ ...object, metadata: { ...object.metadata, annotations: { user: 'bob' } } });
   cluster.remove(USER_FROM_ANNOTATION);
-  t.equal(cluster.view.tally(accountOf({ kind: 'User', name: 'ada' }, 'gpu')).total, 2000n);
+  t.equal(cluster.view.quota.tally(accountOf({ kind: 'User', name: 'ada' }, 'gpu')).total, 2000n);
 });
 
 t.test('a user that cannot be worked out refuses the pod, and names the policy', async (t) => {
@@ -114,7 +114,7 @@ t.test("a group's claim and its pods count once for their user", async (t) => {
     [
       queue.waiting(),
       queue.claims(),
-      queue.view.tally(accountOf({ kind: 'User', name: 'ada' }, 'gpu')).total,
+      queue.view.quota.tally(accountOf({ kind: 'User', name: 'ada' }, 'gpu')).total,
     ],
     [['more'], [2], 2000n],
   );

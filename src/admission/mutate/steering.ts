@@ -36,7 +36,7 @@ export const steerDraClaim: Mutation = async (request, patch) => {
   const pods = group && canSteer ? await readGroupSize(request, request.review.namespace, group) : 1;
   const room: RoomByAccount = (account) =>
     demand.deferred
-      ? request.view.limit(account).amount / BigInt(pods)
+      ? request.view.quota.limit(account).amount / BigInt(pods)
       : request.ledger.room(account, chargeKey);
   let steered = steer(demand, request.context, room);
   // Under `Deny`, a pod is gated only to take back what is lent. It was admitted against the room that firm
@@ -45,7 +45,7 @@ export const steerDraClaim: Mutation = async (request, patch) => {
     steered = steer(
       steered,
       request.context,
-      (account) => request.view.room(account, chargeKey) + request.view.lent(account),
+      (account) => request.view.quota.room(account, chargeKey) + request.view.quota.lent(account),
     );
   if (steered !== demand) patch.set(['spec', 'devices', 'requests'], steered.draClaim?.requests);
 };

@@ -10,7 +10,7 @@ import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
 import { describeIgnored, grantFault, grantProblems } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
-import { INPUT_KINDS } from '../../state/view.ts';
+import { INPUT_KINDS } from '../../state/kind-caches.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
 import { effectsOfGrantEdit } from './grant-effects.ts';
@@ -26,7 +26,7 @@ function refuseOrWarn(
   warnings: () => (string | undefined)[],
 ): AdmissionResponse {
   if (problems.length > 0) return invalidFields(problems);
-  return kindsNotSynced(request.view, INPUT_KINDS)
+  return kindsNotSynced(request.view.kinds, INPUT_KINDS)
     ? allowed()
     : warned(...warnings().filter((text) => text !== undefined));
 }

@@ -56,7 +56,7 @@ export function barredNamespaces(view: View, next: PolicySet, owner: string): st
     const isGranted =
       !(accounts instanceof FieldError) &&
       accounts.length > 0 &&
-      accounts.every((one) => view.limit(one).amount > 0n);
+      accounts.every((one) => view.quota.limit(one).amount > 0n);
     return (
       isGranted ||
       view.usage

@@ -54,7 +54,7 @@ export const checkDraClaimTemplates: Rule = async (request) => {
     { kind: POD, demand: { pod: deviceRequests.extended, ...payer }, steerable: false },
     ...draClaims,
   ];
-  const { lacking, failures } = fit(candidates, context, (account) => view.room(account, chargeKey));
+  const { lacking, failures } = fit(candidates, context, (account) => view.quota.room(account, chargeKey));
   const failure = failures.find(isEnforced);
   if (failure) return refuseForFailure(failure);
 
@@ -65,6 +65,6 @@ export const checkDraClaimTemplates: Rule = async (request) => {
   if (short.enforced && request.mayBeOverpriced(short.account)) return awaitingSelectors(short.account);
   const shortage = { account: short.account, requested: short.amount };
   return short.enforced
-    ? exceeded('spec.resourceClaims', describeExhaustion(view, shortage, ref.namespace))
-    : warned(warningOf(describeShortage(view, shortage)));
+    ? exceeded('spec.resourceClaims', describeExhaustion(view.quota, shortage, ref.namespace))
+    : warned(warningOf(describeShortage(view.quota, shortage)));
 };

@@ -37,7 +37,7 @@ function loweredLimit(view: View, account: Account, edit: GrantEdit, time: numbe
     return losesAll
       ? [`${CUT_OFF} every ${account.consumer.kind} that has no grant of its own from ${account.type}`]
       : [];
-  const used = view.tally(account)?.total ?? 0n;
+  const used = view.quota.tally(account)?.total ?? 0n;
   return used > after.amount || losesAll
     ? [
         `${CUT_OFF} ${describeAccount(account)} from new work: it uses ${format(used)}, and its limit falls to ${format(after.amount)}`,
@@ -61,7 +61,7 @@ function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: Gra
   const after = (account: Account) =>
     isEdited(account) ? limitAt(grants.allowances(account, policies, edit), now) : before(account);
   const shortfalls = policies.chargingProfiles
-    .flatMap((policy) => (policy.sharing ? view.pools(policy) : []))
+    .flatMap((policy) => (policy.sharing ? view.pools.of(policy) : []))
     .filter(({ account, teams }) => isEdited(account) || teams.some(isEdited))
     // The pool's own grant may be the next thing to be applied.
     .filter(({ account }) => grants.allowances(account, policies, edit).length > 0)

@@ -50,7 +50,8 @@ function lostSteeringRace(request: AdmissionRequest, demand: Demand): boolean {
   const steerable = request.review.key === POD ? makesSchedulable(request) : !request.review.oldObject;
   const chargeKey = request.chargeKey(demand.countsWith);
   return (
-    steerable && steer(demand, request.context, (account) => request.view.room(account, chargeKey)) !== demand
+    steerable &&
+    steer(demand, request.context, (account) => request.view.quota.room(account, chargeKey)) !== demand
   );
 }
 
@@ -84,7 +85,7 @@ export async function takeHold(
   const { account } = verdict;
   const growth = charges.find((charge) => charge.account.key === account.key);
   // The ledger waits for every bucket before it answers, so the refusing bucket may have room again by now.
-  if (!growth || growth.amount <= view.room(account, request.chargeKey(demand.countsWith))) {
+  if (!growth || growth.amount <= view.quota.room(account, request.chargeKey(demand.countsWith))) {
     return retryLater(`${describeAccount(account)} was full a moment ago`);
   }
   if (request.mayBeOverpriced(account)) return awaitingSelectors(account);

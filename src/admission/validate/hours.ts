@@ -50,7 +50,13 @@ export async function judgeHours(
   const charging = new Set([...raised, ...(requests ? profilesCharging(requests, context) : [])]);
   // A DRA claim that the pod names is charged already, and could otherwise serve one new pod after another.
   const used = requests ? enforcingProfilesUsed(requests, context) : [];
-  const budgets = budgetsOf([...new Set([...charging, ...used])], context, demand, view, view.clock.now());
+  const budgets = budgetsOf(
+    [...new Set([...charging, ...used])],
+    context,
+    demand,
+    view.quota,
+    view.clock.now(),
+  );
 
   // A pod that only names a DRA claim is not given Berth's gate. If it has that anyway, the queue holds it.
   const mayWait = demand.deferred && !waitsUnderDeny(demand);

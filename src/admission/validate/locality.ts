@@ -2,7 +2,7 @@ import { checkPodAlignment } from '../../locality/pod-pairing.ts';
 import type { ActiveLocalityPolicy } from '../../locality/policy.ts';
 import { describePolicy, governs } from '../../quota/compiled-policy.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
-import { HARDWARE_KINDS } from '../../state/view.ts';
+import { HARDWARE_KINDS } from '../../state/kind-caches.ts';
 import { chargedField } from '../charged-field.ts';
 import { pairingContextOf, pairingOf } from '../dra-claim-locality.ts';
 import { localityOf } from '../pod-locality.ts';
@@ -18,7 +18,7 @@ import {
 function unmet(request: AdmissionRequest, policy: ActiveLocalityPolicy, cause: string): AdmissionResponse {
   const text = `${describePolicy(policy)}: ${cause}`;
   if (policy.spec.mode === 'Prefer') return warned(text);
-  const notSynced = kindsNotSynced(request.view, HARDWARE_KINDS);
+  const notSynced = kindsNotSynced(request.view.kinds, HARDWARE_KINDS);
   return notSynced ? notSyncedResponse(notSynced) : invalidUnderPolicy(chargedField(request), text);
 }
 

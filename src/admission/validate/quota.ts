@@ -55,8 +55,8 @@ function quotaWarnings(request: AdmissionRequest, { demand, growth, failures }: 
   const chargeKey = request.chargeKey(demand.countsWith);
   const over = growth
     .filter(({ enforced, account }) => !enforced && !typeNotSynced(request.view, account.type))
-    .filter(({ account, amount }) => amount > request.view.room(account, chargeKey))
-    .map((one) => describeShortage(request.view, shortageOf(request, one)));
+    .filter(({ account, amount }) => amount > request.view.quota.room(account, chargeKey))
+    .map((one) => describeShortage(request.view.quota, shortageOf(request, one)));
   const response = warned(
     ...failures.filter((failure) => !isEnforced(failure)).map(describeFailure),
     ...over.map(warningOf),

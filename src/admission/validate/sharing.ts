@@ -40,7 +40,7 @@ export const warnOfPreemptiblePod: Rule = async (request) => {
     { kind: POD, demand, steerable: true },
     ...unchargedDraClaims(requests, [], payerOf(demand)),
   ];
-  const overLimit = fit(candidates, context, (account) => view.limit(account).amount).lacking.find(
+  const overLimit = fit(candidates, context, (account) => view.quota.limit(account).amount).lacking.find(
     ({ enforced }) => enforced,
   );
   return warned(
@@ -53,7 +53,7 @@ export const warnOfPreemptiblePod: Rule = async (request) => {
     !typeNotSynced(view, overLimit.account.type) &&
     !request.mayBeOverpriced(overLimit.account)
       ? [
-          `it needs more than its limit, and waits until that is raised: ${describeShortage(view, { ...overLimit, requested: overLimit.amount })}`,
+          `it needs more than its limit, and waits until that is raised: ${describeShortage(view.quota, { ...overLimit, requested: overLimit.amount })}`,
         ]
       : []),
   );
@@ -76,7 +76,7 @@ function pendingCharges({ view }: AdmissionRequest): Amounts {
   const isPrepaid = (pod: UsageEntry) =>
     pod.demand.countsWith ?? view.quotaClaims.byTarget(pod).some(({ handWritten }) => handWritten);
   const lineItems = [...view.usage.sharing.queuedUnderDeny].flatMap((pod) => {
-    const context = view.context(pod.namespace);
+    const context = view.contexts.of(pod.namespace);
     if (!context || isPrepaid(pod)) return [];
     return [pod, ...view.usage.draClaimsOf(pod).filter(({ demand }) => demand.deferred)].flatMap(
       ({ kind, demand }) => priceOf(kind, { ...demand, deferred: undefined }, context).lineItems,
@@ -101,14 +101,17 @@ export const denyBeyondFirmRoom: Rule = async (request) => {
   if (!demand.queued || !waitsUnderDeny(demand)) return allowed();
 
   const waiting = pendingCharges(request);
-  const correction = (account: Account) => (waiting.get(account.key) ?? 0n) - view.lent(account);
+  const correction = (account: Account) => (waiting.get(account.key) ?? 0n) - view.quota.lent(account);
   const chargeKey = request.chargeKey(demand.countsWith);
   const candidates = [
     { kind: POD, demand: demand.queued.released, steerable: true },
     ...unchargedDraClaims(await request.deviceRequests(), [], payerOf(demand)),
   ];
   const short = fit(candidates, context, (account) =>
-    new TallyWithHolds(view.tally(account)).room(chargeKey, view.limit(account).amount - correction(account)),
+    new TallyWithHolds(view.quota.tally(account)).room(
+      chargeKey,
+      view.quota.limit(account).amount - correction(account),
+    ),
   ).lacking.find(({ enforced }) => enforced);
   if (!short) return allowed();
 
@@ -116,6 +119,6 @@ export const denyBeyondFirmRoom: Rule = async (request) => {
   const notSynced = typeNotSynced(view, account.type);
   if (notSynced) return notSyncedResponse(notSynced);
   if (request.mayBeOverpriced(account)) return awaitingSelectors(account);
-  const used = (view.tally(account)?.total ?? 0n) + correction(account);
+  const used = (view.quota.tally(account)?.total ?? 0n) + correction(account);
   return refuseForShortage(request, { account, requested, used });
 };

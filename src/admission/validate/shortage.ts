@@ -19,7 +19,7 @@ export function refuseForShortage(request: AdmissionRequest, shortage: Shortage)
   const { view, review } = request;
   const field = chargedField(request, shortage.account.type);
   return {
-    ...exceeded(field, describeExhaustion(view, shortage, review.namespace)),
-    audit: { exceeded: describeShortage(view, shortage) },
+    ...exceeded(field, describeExhaustion(view.quota, shortage, review.namespace)),
+    audit: { exceeded: describeShortage(view.quota, shortage) },
   };
 }

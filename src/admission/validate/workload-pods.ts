@@ -104,7 +104,7 @@ export async function podSetsOf(
             profilesCharging(requests, request.context),
             request.context,
             payer,
-            request.view,
+            request.view.quota,
             request.view.clock.now(),
           ),
         ),

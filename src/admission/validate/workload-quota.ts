@@ -29,7 +29,7 @@ export function worstCost({ view, context }: AdmissionRequest, podSets: readonly
   return sumAmounts(
     podSets.map(({ candidates, count }) => {
       const charges = totalsByAccount(
-        fit(candidates, context, (account) => view.limit(account).amount).lineItems,
+        fit(candidates, context, (account) => view.quota.limit(account).amount).lineItems,
       );
       return new Map([...charges].map(([key, { amount }]) => [key, amount * BigInt(count)]));
     }),
@@ -47,11 +47,11 @@ function firstShortage(
   // A firm pod takes back what was lent.
   const isFirm = podSets.every(({ preemptible }) => !preemptible);
   const usedIn = (account: Account) =>
-    (view.tally(account)?.total ?? 0n) - (isFirm ? view.lent(account) : 0n);
+    (view.quota.tally(account)?.total ?? 0n) - (isFirm ? view.quota.lent(account) : 0n);
   const room: RoomByAccount = (account) => {
     const used = usedIn(account);
-    const prepaid = view.tally(account)?.sums(objectKey(request.ref)) ?? { held: 0n, prepaid: 0n };
-    const free = view.limit(account).amount - used + larger(0n, prepaid.prepaid - prepaid.held);
+    const prepaid = view.quota.tally(account)?.sums(objectKey(request.ref)) ?? { held: 0n, prepaid: 0n };
+    const free = view.quota.limit(account).amount - used + larger(0n, prepaid.prepaid - prepaid.held);
     const freed = returned === 'all' ? used : smaller(used, returned.get(account.key) ?? 0n);
     return free + freed - (taken.get(account.key) ?? 0n);
   };
@@ -76,7 +76,7 @@ function firstShortage(
         return {
           fitting,
           consequence,
-          shortage: describeShortage(view, { account, requested, used: usedIn(account) }),
+          shortage: describeShortage(view.quota, { account, requested, used: usedIn(account) }),
         };
       }
       // Room only shrinks, so the pods that follow are steered as this one is for as long as they fit that way.

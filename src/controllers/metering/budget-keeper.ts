@@ -63,7 +63,7 @@ export class BudgetKeeper {
     const { view, meter } = this;
     if (view.policies.budgetingProfiles.length === 0) return [];
     return this.#isLoaded
-      ? this.#tally?.spentAt(meter.observedUntil, (account) => view.limit(account).amount)
+      ? this.#tally?.spentAt(meter.observedUntil, (account) => view.quota.limit(account).amount)
       : undefined;
   }
 
@@ -78,7 +78,7 @@ export class BudgetKeeper {
       [isNearlySpent, isSpent].filter((test) => test({ spent: BigInt(hours), limit })).length;
     const known = lazy(() => new Map(published.map((one) => [keyOf(one), one.hours])));
     return (this.spent() ?? []).some((one) => {
-      const { amount: limit } = this.view.limit(accountOf(one.consumer, one.resourceType));
+      const { amount: limit } = this.view.quota.limit(accountOf(one.consumer, one.resourceType));
       const stage = stageOf(one.hours, limit);
       return stage > 0 && stage !== stageOf(known().get(keyOf(one)) ?? 0, limit);
     });

@@ -49,7 +49,7 @@ export async function addFinishedPods(
     const end = finishedAtOf(object);
     const spot = missed.find(({ from, to }) => from < end && end <= to);
     if (!spot || journal.hasUseAfter(uid, spot.from)) return;
-    const demand = demandWhileRunning(object, view.context(namespace) ?? view);
+    const demand = demandWhileRunning(object, view.contexts.of(namespace) ?? view);
     if (!demand) return;
     const start = Math.max(demand.inUseSince ?? end, spot.from);
     if (start >= end) return;

@@ -6,7 +6,7 @@ import { sleep } from '../../kube/clock.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
-import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/view.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
 import { Attempts } from './attempts.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
@@ -72,7 +72,7 @@ export class QueueController implements Controller {
     return [
       view.usage.revision,
       view.inventory.revision,
-      view.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
+      view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
     ];
   }

@@ -15,7 +15,7 @@ import { closeGroupClaim, deleteGroupClaim } from './group-claims.ts';
 /** Eviction cannot be undone, and no ledger checks it. So it needs the Lease, and a view that is known to be current. */
 export function mayActOnView({ view, signal }: LeaderContext): boolean {
   const silence = view.clock.monotonic() - (view.kinds.get(POD)?.lastHeardAt ?? -Infinity);
-  return !signal.aborted && !kindsNotSynced(view, [POD, QUOTA_CLAIMS.key]) && silence < MAX_SILENCE;
+  return !signal.aborted && !kindsNotSynced(view.kinds, [POD, QUOTA_CLAIMS.key]) && silence < MAX_SILENCE;
 }
 
 /** Creates an Eviction. With `reclaim`, the pod's grace period is cut to the most that the profile allows. */

@@ -29,7 +29,7 @@ async function setGranted(
   condition: ConditionUpdate,
   ...others: ConditionUpdate[]
 ): Promise<ResourceVersion> {
-  const context = view.context(claim.metadata.namespace);
+  const context = view.contexts.of(claim.metadata.namespace);
   const lineItems =
     context && condition.status === 'True'
       ? priceOf(QUOTA_CLAIMS.key, reservationDemand(claim), context).lineItems

@@ -1,5 +1,5 @@
 import type { Consumer } from '../../api/fields.ts';
-import type { View } from '../../state/view.ts';
+import type { QuotaReader } from '../../quota/quota-reader.ts';
 import { type ApplyResult, refOf } from '../cluster.ts';
 
 export interface Result {
@@ -19,7 +19,7 @@ export interface Result {
 }
 
 /** `first` is the user's create. `then` is Berth's follow-up write, such as a release, and decides the verdict if there is one. */
-export function resultOf(view: View, source: string, first: ApplyResult, then?: ApplyResult): Result {
+export function resultOf(quota: QuotaReader, source: string, first: ApplyResult, then?: ApplyResult): Result {
   const { refusal, lineItems } = then ?? first;
   const { kind, namespace, name } = refOf(first.object);
   return {
@@ -34,12 +34,12 @@ export function resultOf(view: View, source: string, first: ApplyResult, then?: 
     charges: lineItems
       .flatMap(({ charges }) => charges)
       .map(({ account, amount }) => {
-        const limit = view.limit(account);
+        const limit = quota.limit(account);
         return {
           consumer: account.consumer,
           resourceType: account.type,
-          amount: view.policies.format(account.type, amount),
-          ...(limit.isDefault && { defaultLimit: view.policies.format(account.type, limit.amount) }),
+          amount: quota.policies.format(account.type, amount),
+          ...(limit.isDefault && { defaultLimit: quota.policies.format(account.type, limit.amount) }),
         };
       }),
     changes: refusal ? [] : [...first.patch, ...(then?.patch ?? [])],

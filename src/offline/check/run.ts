@@ -86,7 +86,7 @@ export class CheckRun {
     return this.#created.map(({ source, first, then }) => {
       const { uid } = metadataOf(first.object);
       const result = resultOf(
-        this.cluster.view,
+        this.cluster.view.quota,
         source,
         first,
         first.refusal ? undefined : (then ?? releases.get(uid)),
@@ -116,7 +116,7 @@ export class CheckRun {
   }
 
   #contextOf(object: JsonObject): PricingContext | undefined {
-    return this.cluster.view.context(metadataOf(object).namespace);
+    return this.cluster.view.contexts.of(metadataOf(object).namespace);
   }
 
   #storeEarnedGrants(): void {

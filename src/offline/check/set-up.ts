@@ -76,7 +76,7 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     for (const text of modelLabelWarnings(profile, view.inventory)) yield `${about(kind, name)}: ${text}`;
   const now = view.clock.now();
   for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing)) {
-    const shortfalls = view.shortfalls(policy, now);
+    const shortfalls = view.pools.shortfalls(policy, now);
     if (shortfalls.length > 0)
       yield `${about(policy.kind, policy.name)}: ${describeShortfalls(shortfalls, view.policies, now)}`;
   }

@@ -1,0 +1,21 @@
+import type { Namespace } from '../quota/namespace.ts';
+import type { PricingContext } from '../quota/price.ts';
+
+/** What `priceOf` needs for an object, by the object's namespace. */
+export class PricingContexts {
+  constructor(
+    private readonly namespaces: ReadonlyMap<string, Namespace>,
+    /** The part that every namespace has in common. */
+    readonly base: () => PricingContext,
+  ) {}
+
+  /** It is `undefined` if the namespace is not in the view yet. A cluster-scoped object's namespace is `''`. */
+  of(name: string): PricingContext | undefined {
+    const namespace = this.namespaces.get(name);
+    return namespace || name === '' ? { ...this.base(), namespace } : undefined;
+  }
+
+  all(): PricingContext[] {
+    return [...this.namespaces.values()].map((namespace) => ({ ...this.base(), namespace }));
+  }
+}
