@@ -3,12 +3,11 @@ import { alternativesOf, type DeviceRequest } from '../api/dra.ts';
 import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { pod as podSchema } from '../api/pod.ts';
-import { POD } from '../api/resource.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
 import { MAX_POD_SETS, totalCount, workloadKindOf } from '../api/workload-kinds.ts';
 import { draRequestsOf } from '../devices/pod-device-requests.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
-import { demandOf } from '../quota/object-demand.ts';
+import { podDemand } from '../quota/pod-demand.ts';
 import { podsOf } from '../quota/workload.ts';
 import { enforcingProfilesUsed } from '../terms/device-use.ts';
 import type { ApiReader } from './api-reader.ts';
@@ -64,7 +63,7 @@ export async function readWorkload(
         };
       all.push({
         count,
-        demand: demandOf(POD, ungated, context),
+        demand: podDemand(ungated, context),
         draClaims: requests.draClaims.flatMap(({ fromTemplate, devices }) =>
           fromTemplate && devices ? [devices] : [],
         ),

@@ -112,7 +112,7 @@ export const VALIDATING_CONFIGURATIONS = builtIn(
   'Cluster',
 );
 
-export const POD = kindKey(PODS);
+export const POD = 'Pod';
 export const NAMESPACE = kindKey(NAMESPACES);
-export const DRA_CLAIM = kindKey(DRA_CLAIMS);
+export const DRA_CLAIM = 'ResourceClaim.resource.k8s.io';
 export const DISRUPTION_BUDGET = kindKey(DISRUPTION_BUDGETS);

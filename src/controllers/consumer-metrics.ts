@@ -26,7 +26,7 @@ export function consumerMetricsController(
   function showWaiting() {
     const byAccount = new Map<string, { account: Account; pods: number; oldest: number }>();
     for (const { cost, pods } of queue.waiting ?? []) {
-      const created = Date.parse(pods[0]?.demand.queued?.created ?? '') || view.clock.now();
+      const created = Date.parse(pods[0]?.demand.queued.created ?? '') || view.clock.now();
       const payers = cost.flatMap(({ account }) => [account, teamOf(account) ?? []].flat());
       for (const [key, [account]] of groupBy(
         payers.filter(({ type }) => view.policies.profileOwning(type)?.name === type),

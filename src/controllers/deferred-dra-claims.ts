@@ -1,16 +1,16 @@
 import { DRA_CLAIM, POD } from '../api/resource.ts';
 import { fit } from '../quota/fitting.ts';
 import { chargeKeyOf } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { DraClaimEntry } from '../quota/usage-entry.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
 import type { View } from '../state/view.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { removeDeferred } from './queue/releasing.ts';
 
 /** Whether a deferred DRA claim's pod has lost its last gate, and the DRA claim now fits. */
-function isDue(view: View, draClaim: UsageEntry): boolean {
+function isDue(view: View, draClaim: DraClaimEntry): boolean {
   const { namespace, demand } = draClaim;
-  const owner = demand.ownerPod && view.usage.get({ kind: POD, namespace, name: demand.ownerPod.name });
+  const owner = demand.ownerPod && view.usage.pod({ namespace, name: demand.ownerPod.name });
   const context =
     owner?.uid === demand.ownerPod?.uid && owner && !owner.demand.deferred
       ? view.contexts.of(namespace)

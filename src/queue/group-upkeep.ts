@@ -10,7 +10,7 @@ import {
   type LineItem,
   type PricingContext,
 } from '../quota/price.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { PodEntry } from '../quota/usage-entry.ts';
 import { requestsFor } from './group-claim.ts';
 import { firstBoundAt, groupRefOf, isActive, podsOfRun, ungroupedPodsOf, wasSizedFor } from './groups.ts';
 import { awaitedTemplates, memberOf, missingPods, type Member, type MissingPods } from './member.ts';
@@ -61,7 +61,7 @@ function filled(vacancies: readonly Vacancy[], joined: Amounts): Vacancy[] {
 /** Notes who has joined and who has left since the last plan. */
 function remember(
   old: GroupMemory | undefined,
-  pods: readonly UsageEntry[],
+  pods: readonly PodEntry[],
   snapshot: QueueSnapshot,
   roomOf: (members: readonly SeenMember[]) => Amounts,
 ): GroupMemory {
@@ -123,7 +123,7 @@ function pendingCost(members: readonly Member[], key: string, context: PricingCo
 /** The pods that a staged workload still has room kept for, or `undefined` if that is not known yet. */
 function stillToCome(
   key: string,
-  active: UsageEntry[],
+  active: PodEntry[],
   memory: GroupMemory,
   snapshot: QueueSnapshot,
 ): MissingPods[] | undefined {

@@ -5,9 +5,16 @@ import { FieldError } from '../cel/fields.ts';
 import { payerOf } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles, type FitCandidate } from '../quota/fitting.ts';
+import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import {
+  isQueued,
+  type DraClaimEntry,
+  type PodEntry,
+  type QueuedPod,
+  type UsageEntry,
+} from '../quota/usage-entry.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
@@ -18,8 +25,8 @@ export interface MemberObject extends FitCandidate {
 /** A gated pod, or a pod that a workload has yet to make. */
 export interface Member {
   /** Absent for a pod that does not exist yet. */
-  pod?: UsageEntry;
-  deferredDraClaims: UsageEntry[];
+  pod?: QueuedPod;
+  deferredDraClaims: DraClaimEntry[];
   /** The DRA claims come first: they cannot be steered, so the pod is steered by the room that they leave. */
   objects: MemberObject[];
   /** Equal for members that ask for the same, so that they can share their pricing. */
@@ -29,7 +36,7 @@ export interface Member {
 const SIGNATURES = new WeakMap<Demand, string>();
 
 /** A result that failed, or that depends on the namespace, cannot be compared, so `holder` makes that signature unique. */
-function signatureOf(demand: Demand, holder: string): string {
+function signatureOf(demand: PodDemand, holder: string): string {
   return getOrCreate(SIGNATURES, demand, () => {
     const results = [...(demand.policyResults ?? [])].map(([revision, result]) =>
       typeof result === 'function' || result instanceof FieldError
@@ -40,7 +47,11 @@ function signatureOf(demand: Demand, holder: string): string {
   });
 }
 
-const memberWith = (objects: MemberObject[], deferredDraClaims: UsageEntry[], pod?: UsageEntry): Member => ({
+const memberWith = (
+  objects: MemberObject[],
+  deferredDraClaims: DraClaimEntry[],
+  pod?: QueuedPod,
+): Member => ({
   pod,
   deferredDraClaims,
   objects,
@@ -48,7 +59,7 @@ const memberWith = (objects: MemberObject[], deferredDraClaims: UsageEntry[], po
 });
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
-export function memberOf(pod: UsageEntry, snapshot: PodReader): Member {
+export function memberOf(pod: PodEntry, snapshot: PodReader): Member {
   const keyOf = (entry: UsageEntry) => chargeKeyOf(entry, entry.demand.countsWith, snapshot.installation);
   const deferred = pod.demand.unbound
     ? snapshot.draClaimsOf(pod).filter(({ demand }) => demand.deferred)
@@ -61,7 +72,7 @@ export function memberOf(pod: UsageEntry, snapshot: PodReader): Member {
   }));
   const released = pod.demand.queued?.released;
   if (released) objects.push({ kind: POD, demand: released, key: keyOf(pod), steerable: true });
-  return memberWith(objects, deferred, pod);
+  return memberWith(objects, deferred, isQueued(pod) ? pod : undefined);
 }
 
 /** The pods of one pod set that a workload has yet to make. */
@@ -74,7 +85,7 @@ export interface MissingPods {
 export function missingPods(
   group: string,
   podSets: readonly WorkloadPodSet[],
-  existing: readonly UsageEntry[],
+  existing: readonly PodEntry[],
 ): MissingPods[] {
   const left = podSets.map((podSet) => ({ ...podSet, requests: toSignature(podSet.demand.pod?.requests) }));
   for (const { demand } of existing) {
@@ -109,7 +120,7 @@ export function missingPods(
 }
 
 /** The templates from which Kubernetes has yet to make a pod's DRA claims. Until it has, the pod's cost is unknown. */
-export function awaitedTemplates(pod: UsageEntry, snapshot: PodReader, context: PricingContext): string[] {
+export function awaitedTemplates(pod: PodEntry, snapshot: PodReader, context: PricingContext): string[] {
   const { templates = [], podGroup } = pod.demand.queued ?? {};
   if (
     templates.length === 0 ||

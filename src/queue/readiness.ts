@@ -9,7 +9,7 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { budgetingProfilesOf, budgetsOf, describeBudgetState, isSpent } from '../quota/hours.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import {
   controllersOf,
   describeGroup,
@@ -26,7 +26,7 @@ import type { QueuedPods } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
-function agreedTerms(pod: UsageEntry, hasStarted: boolean): string {
+function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
   const { group, user, maxRunTime = 'none', maxPendingTime = 'none' } = pod.demand.withTerms?.terms ?? {};
   const size = group?.size === undefined ? [] : [`size ${group.size}`];
   return [
@@ -37,7 +37,7 @@ function agreedTerms(pod: UsageEntry, hasStarted: boolean): string {
 }
 
 /** A group is evicted whole, so a firm pod cannot run in a preemptible one. Nor can a claim that is priced as one prepay the other. */
-function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): Reason | undefined {
+function mixedPreemptibility(group: Group, pods: readonly PodEntry[]): Reason | undefined {
   const claim = ownClaimOf(group);
   const isPreemptible =
     claim && isGranted(claim)
@@ -49,9 +49,9 @@ function mixedPreemptibility(group: Group, pods: readonly UsageEntry[]): Reason 
 }
 
 /** Says so if queued pods differ in their terms from each other, or from the first of the group's released pods. */
-function disagreement([running]: readonly UsageEntry[], pods: readonly UsageEntry[]): Reason | undefined {
+function disagreement([running]: readonly PodEntry[], pods: readonly PodEntry[]): Reason | undefined {
   const first = running ?? pods[0];
-  const agreedTermsOf = (pod: UsageEntry) => agreedTerms(pod, running !== undefined);
+  const agreedTermsOf = (pod: PodEntry) => agreedTerms(pod, running !== undefined);
   const agreed = first && agreedTermsOf(first);
   const other = pods.find((pod) => agreedTermsOf(pod) !== agreed);
   if (!first || !other) return undefined;
@@ -98,9 +98,9 @@ function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot
 /** The pods that start a group, and stand-ins for any that a staged workload has yet to make. */
 export function lineUp(
   group: Group,
-  pods: UsageEntry[],
+  pods: QueuedPod[],
   snapshot: QueueSnapshot,
-): { pods: UsageEntry[]; missing: MissingPods[] } | Reason {
+): { pods: QueuedPod[]; missing: MissingPods[] } | Reason {
   const { key, ref, namespace, claim } = group;
   const name = groupClaimName({ ...ref, namespace });
   if (claim && !ownClaimOf(group)) return { code: 'EarlierRunActive', group: describeGroup(ref) };
@@ -126,7 +126,7 @@ export function lineUp(
 }
 
 export function awaitedDraClaims(
-  pods: readonly UsageEntry[],
+  pods: readonly PodEntry[],
   snapshot: QueueSnapshot,
   context: PricingContext,
 ): Reason | undefined {
@@ -135,9 +135,9 @@ export function awaitedDraClaims(
 }
 
 /** Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold. */
-export function otherGates(pods: readonly UsageEntry[]): Reason | undefined {
+export function otherGates(pods: readonly QueuedPod[]): Reason | undefined {
   const gates = new Set(
-    pods.flatMap(({ demand }) => demand.queued?.gates.filter((gate) => gate !== QUOTA_GATE) ?? []),
+    pods.flatMap(({ demand }) => demand.queued.gates.filter((gate) => gate !== QUOTA_GATE)),
   );
   return gates.size > 0 ? { code: 'OtherGates', gates: [...gates] } : undefined;
 }
@@ -145,8 +145,8 @@ export function otherGates(pods: readonly UsageEntry[]): Reason | undefined {
 export const awaitingSync = ({ type }: Account): Reason => ({ code: 'NotSynced', resourceType: type });
 
 /** What is charged already for the DRA claims that a pod names, or shares with its PodGroup. */
-function chargesOfSharedClaims({ namespace, demand }: UsageEntry, snapshot: QueueSnapshot): Charge[] {
-  const { namedClaims = [], templates = [], podGroup } = demand.queued ?? {};
+function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: QueueSnapshot): Charge[] {
+  const { namedClaims, templates, podGroup } = demand.queued;
   return [
     ...namedClaims.map((name) => snapshot.get({ kind: DRA_CLAIM, namespace, name })),
     ...templates.map(({ entry }) => snapshot.podGroupClaim(namespace, podGroup, entry)),

@@ -6,17 +6,17 @@ import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
-import type { Demand } from '../quota/demand.ts';
+import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { ReadonlyTally } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { DraClaimEntry, PodEntry, QueuedPod, UsageEntry } from '../quota/usage-entry.ts';
 import type { QueueAction } from './steps.ts';
 
 /** Identical pods of a workload, as the queue prices those that do not exist yet. */
 export interface WorkloadPodSet {
   count: number;
-  demand: Demand;
+  demand: PodDemand;
   /** The DRA claims that each pod will get from its templates. */
   draClaims: DeviceClaim[];
 }
@@ -27,10 +27,10 @@ export type WorkloadInfo = { podSets: WorkloadPodSet[]; isStaged: boolean } | { 
 /** The cluster's nodes, and what is running on them. */
 export interface NodeSnapshot {
   inventory: Inventory;
-  podsOn(node: string): readonly UsageEntry[];
-  allocatedDraClaims: Iterable<UsageEntry>;
+  podsOn(node: string): readonly PodEntry[];
+  allocatedDraClaims: Iterable<DraClaimEntry>;
   /** The DRA claims that the scheduler made for a pod's extended resources. */
-  servingClaimsOf(pod: UsageEntry): UsageEntry[];
+  servingClaimsOf(pod: PodEntry): DraClaimEntry[];
 }
 
 /** What the caller is already doing about earlier plans. Keys are those of units. */
@@ -54,27 +54,27 @@ export const NO_PROGRESS: QueueProgress = {
 
 export interface PodReader {
   installation: Installation;
-  queued: Iterable<UsageEntry>;
-  unbound: Iterable<UsageEntry>;
+  queued: Iterable<QueuedPod>;
+  unbound: Iterable<PodEntry>;
   /** The preemptible pods that have been released and have not finished, and their DRA claims. */
   preemptible: Iterable<UsageEntry>;
   /** The resourceVersion that the view of pods has reached. */
   podsVersion: ResourceVersion;
   get(ref: ObjectRef): UsageEntry | undefined;
-  draClaimsOf(pod: UsageEntry): UsageEntry[];
+  draClaimsOf(pod: PodEntry): DraClaimEntry[];
   /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
-  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): UsageEntry | undefined;
+  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined;
 }
 
 export interface GroupReader {
   installation: Installation;
   groupClaims: readonly QuotaClaim[];
   /** The pods of a group, of every instance. Groups are named by their object key. */
-  membersOf(group: string): UsageEntry[];
+  membersOf(group: string): PodEntry[];
   /** How many pods of a Kueue pod group are in no group of Berth's. */
   otherKueuePods(group: string): number;
   /** The live pods with devices that a controller made outside any group. */
-  ungroupedPodsOf(controllerUid: string): UsageEntry[];
+  ungroupedPodsOf(controllerUid: string): PodEntry[];
   /** `undefined` until the workload has been read. */
   workload(uid: string): WorkloadInfo | undefined;
   hasQuotaClaim(name: NamespacedName): boolean;

@@ -7,7 +7,7 @@ import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
 import type { Reason } from './reason.ts';
 
@@ -17,9 +17,9 @@ export interface PlannedCharge extends Charge {
 }
 
 export interface PodRelease {
-  pod: UsageEntry;
+  pod: QueuedPod;
   /** Its deferred DRA claims, which must be charged first. */
-  draClaims: UsageEntry[];
+  draClaims: DraClaimEntry[];
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
 }
@@ -31,7 +31,7 @@ export interface Place {
   /** The pod, or the group. */
   kind: string;
   name: string;
-  pods: readonly UsageEntry[];
+  pods: readonly QueuedPod[];
   /** The most that it will be charged. */
   cost: readonly Charge[];
   /** Its place, from 1, among the units that its first consumer other than a user will pay for. */
@@ -95,8 +95,8 @@ export interface Evict {
   key: string;
   namespace: string;
   /** The pod whose time is up. It goes last, so that a new leader would finish the job. */
-  overdue?: UsageEntry;
-  others: UsageEntry[];
+  overdue?: PodEntry;
+  others: PodEntry[];
   /** The group's claim, if it has yet to be closed. */
   openClaim?: QuotaClaim;
   /** The group's claim, if an earlier step closed it and did not evict every pod. */
@@ -112,7 +112,7 @@ export interface Reclaim {
   key: string;
   namespace: string;
   /** One of the unit's pods. */
-  claimant: UsageEntry;
+  claimant: PodEntry;
   victims: Evict[];
 }
 

@@ -5,7 +5,7 @@ import { groupStateOf, isClosed, isGranted, isReclaimed } from '../api/quota-cla
 import { conditionOf } from '../api/status.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { PodEntry } from '../quota/usage-entry.ts';
 import { describeGroup, isActive, ownClaimOf, podsOfRun, type Groups } from './groups.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Evict } from './steps.ts';
@@ -26,10 +26,10 @@ export function unboundSince(snapshot: QueueSnapshot, old: ReadonlyMap<string, n
 }
 
 /** Whether an unbound pod has waited `BINDING_TIME` for a node. `since` is the result of `unboundSince`. */
-export const isStuck = ({ uid }: UsageEntry, since: ReadonlyMap<string, number>, now: number): boolean =>
+export const isStuck = ({ uid }: PodEntry, since: ReadonlyMap<string, number>, now: number): boolean =>
   now - (since.get(uid) ?? now) >= BINDING_TIME;
 
-function isOverdue(pod: UsageEntry, since: number, snapshot: QueueSnapshot): boolean {
+function isOverdue(pod: PodEntry, since: number, snapshot: QueueSnapshot): boolean {
   const limit = parseDuration(pod.demand.withTerms?.terms.maxPendingTime ?? '');
   if (limit === undefined || !isActive(pod) || snapshot.now - since < limit) return false;
   return [pod, ...snapshot.draClaimsOf(pod)].some(({ price }) => price.lineItems.some(isEnforced));

@@ -7,7 +7,7 @@ import type { Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import type { PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import { groupRefOf, hasStarted, ownClaimOf, wasSizedFor, type Group, type Groups } from './groups.ts';
 import type { Member } from './member.ts';
 import type { Reason } from './reason.ts';
@@ -20,7 +20,7 @@ export interface QueuedPods {
   kind: string;
   name: string;
   /** Its queued pods, oldest first. */
-  pods: UsageEntry[];
+  pods: QueuedPod[];
   /** For a group that has yet to start. */
   group?: Group;
   /** For a pod of a group that has started. */
@@ -56,11 +56,11 @@ export interface Turn {
 type Ranked = QueuedPods & { priority: number };
 
 /** Creation times are whole seconds, so resourceVersions order the pods within one. */
-const oldestFirst = (a: UsageEntry | undefined, b: UsageEntry | undefined): number =>
+const oldestFirst = (a: PodEntry | undefined, b: PodEntry | undefined): number =>
   compareText(a?.demand.queued?.created ?? '', b?.demand.queued?.created ?? '') ||
   compareVersions(a?.version ?? 0n, b?.version ?? 0n);
 
-const priorityOf = (pod: UsageEntry) => pod.demand.queued?.priority ?? 0;
+const priorityOf = (pod: PodEntry) => pod.demand.queued?.priority ?? 0;
 
 /** Whether a pod has a node selector or required affinity, so that steering may be unable to move it off a model. */
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;

@@ -13,21 +13,71 @@ import {
   pod,
   requiredTermsOf,
   type Pod,
+  type Toleration,
 } from '../api/pod.ts';
 import type { Amounts } from '../api/quantity.ts';
 import { POD } from '../api/resource.ts';
-import { kueueGroupOf, termsOf } from '../api/terms.ts';
+import { kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
-import { EMPTY_DEMAND, type Demand, type NodeConstraints, type QueuedPod } from './demand.ts';
-import { evictableOf } from './evictable.ts';
+import { EMPTY_DEMAND, type Demand } from './demand.ts';
+import { evictableOf, type EvictablePod } from './evictable.ts';
 import { podRequests, summedExtendedRequests } from './pod-requests.ts';
 import type { PricingContext } from './price.ts';
+
+/** A pod's demand, and how far the pod has come. */
+export interface PodDemand extends Demand, Membership {
+  queued?: Queued;
+  /** Set for a pod that may use devices, and has no node yet. Its `requests` are of every resource. */
+  unbound?: NodeConstraints;
+  /** When a pod that may use devices was bound, in seconds since the epoch. */
+  inUseSince?: number;
+  /** Set for a preemptible pod. */
+  evictable?: EvictablePod;
+  /** Under a LocalityPolicy: the pod has yet to be bound, or its binding was not annotated with its devices. */
+  locality?: 'awaitsBinding' | 'lacksPlacement';
+}
+
+/** What the queue needs to count a pod towards a group. It outlasts the pod's charge. */
+interface Membership {
+  withTerms?: {
+    controllerUid?: string;
+    terms: Terms;
+    phase: 'active' | 'terminating' | 'succeeded' | 'failed';
+    created: string;
+  };
+  /** Set for a pod of a Kueue pod group that is in no group of Berth's. Kueue's size counts it, and Berth does not wait for it. */
+  kueueGroup?: string;
+  /** The uid of the controller of a live pod that may use devices and is in no group, such as one made before a WorkloadPolicy. */
+  ungroupedOf?: string;
+}
+
+/** What the queue needs of a pod that has Berth's gate. */
+export interface Queued {
+  priority: number;
+  created: string;
+  /** All its gates, in order. */
+  gates: string[];
+  /** The entries of its `resourceClaims` that are made from a template. */
+  templates: { entry: string; name: string }[];
+  /** The DRA claims that it names, which are charged by themselves. */
+  namedClaims: string[];
+  /** Its PodGroup, which may have one DRA claim for all its pods in place of some of those. */
+  podGroup?: string;
+  /** Its demand once it has no gate. */
+  released: PodDemand;
+}
+
+/** What decides which nodes an unbound pod can use. */
+export interface NodeConstraints extends ExtendedResourceRequests {
+  tolerations?: Toleration[];
+}
 
 const REQUESTS = new Interner<Amounts>();
 
 /** The view keeps a demand for each object. A spread here would give each its own hidden class, of 200 bytes. */
-const merged = (...parts: Demand[]): Demand => parts.reduce((all, part) => Object.assign(all, part), {});
+const merged = (...parts: PodDemand[]): PodDemand =>
+  parts.reduce((all, part) => Object.assign(all, part), {});
 
 /** Returns `undefined` for a pod that asks for no extended resource. */
 export function extendedRequestsOf(
@@ -44,7 +94,7 @@ export function extendedRequestsOf(
 }
 
 /** The part of a pod's demand that comes from its terms, and that outlasts its charge. */
-function termsDemand(parsed: Pod): Demand | undefined {
+function termsDemand(parsed: Pod): PodDemand | undefined {
   const { metadata, status } = parsed;
   const terms = termsOf(metadata);
   const failed = status?.phase === 'Failed';
@@ -69,7 +119,7 @@ function termsDemand(parsed: Pod): Demand | undefined {
   };
 }
 
-function queuedOf(parsed: Pod, released: () => Demand): QueuedPod | undefined {
+function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
   const gates = gatesOf(parsed);
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
   return {
@@ -101,7 +151,7 @@ export function podDemand(
   context: PricingContext,
   parsed = pod.parse(object),
   summed?: Amounts,
-): Demand {
+): PodDemand {
   const fromTerms = termsDemand(parsed);
   const fromPoliciesAndTerms = (of: JsonObject, requests?: Amounts) => {
     const demand = creationPolicyDemand(POD, of, context, requests) ?? EMPTY_DEMAND;
@@ -113,7 +163,7 @@ export function podDemand(
   const requests = summed ?? podRequests(parsed);
   const devices = extendedRequestsOf(parsed, requests);
   const mayUseDevices = devices !== undefined || Boolean(parsed.spec.resourceClaims?.length);
-  const own: Demand = { pod: devices };
+  const own: PodDemand = { pod: devices };
   const bound = mayUseDevices ? boundTimeOf(parsed) : undefined;
   if (bound !== undefined) own.inUseSince = secondsOf(bound);
   const controller = controllerOf(parsed.metadata);
@@ -121,11 +171,11 @@ export function podDemand(
     own.ungroupedOf = controller.uid;
   if (mayUseDevices && !parsed.spec.nodeName) {
     own.unbound = nodeConstraintsOf(parsed, requests);
-    if (parsed.metadata.annotations?.[ANNOTATIONS.locality]) own.hasLocality = true;
+    if (parsed.metadata.annotations?.[ANNOTATIONS.locality]) own.locality = 'awaitsBinding';
   }
   const { annotations } = parsed.metadata;
   if (parsed.spec.nodeName && annotations?.[ANNOTATIONS.locality] && !annotations[ANNOTATIONS.deviceLocality])
-    own.lacksPlacement = true;
+    own.locality = 'lacksPlacement';
   if (isGated(parsed)) {
     const released = () => ({
       ...fromPoliciesAndTerms(withValue(object, ['spec', 'schedulingGates'], undefined), requests),
@@ -136,9 +186,7 @@ export function podDemand(
 
   const base = fromPoliciesAndTerms(object, requests);
   const running =
-    devices || own.unbound || own.ungroupedOf || own.lacksPlacement || own.inUseSince
-      ? merged(base, own)
-      : base;
+    devices || own.unbound || own.ungroupedOf || own.locality || own.inUseSince ? merged(base, own) : base;
   const deadline = deletionDeadlineOf(parsed);
   return deadline !== undefined && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline, demand: withoutRequests() } }

@@ -1,9 +1,17 @@
 import { Index } from '../api/collections.ts';
-import { DRA_CLAIM, objectKey, POD, type ObjectRef } from '../api/resource.ts';
+import { objectKey, POD, type ObjectRef } from '../api/resource.ts';
 import { KUEUE_GROUP } from '../api/terms.ts';
 import { poolKey } from '../devices/inventory.ts';
 import { isEmptyDemand } from '../quota/demand.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import {
+  isDraClaim,
+  isPod,
+  isQueued,
+  type DraClaimEntry,
+  type PodEntry,
+  type QueuedPod,
+  type UsageEntry,
+} from '../quota/usage-entry.ts';
 import { SharingIndex } from './sharing.ts';
 
 /** Finds objects by what they ask for and where they run. An object with an empty demand is in no index. */
@@ -11,27 +19,27 @@ export class DemandIndex {
   /** Goes up whenever an object that has a demand comes, changes, goes or is priced again. */
   revision = 0;
   /** The pods that have Berth's scheduling gate. */
-  readonly queued = new Set<UsageEntry>();
+  readonly queued = new Set<QueuedPod>();
   /** The pods that may use devices, and that the scheduler has yet to bind. None has a gate. */
-  readonly unbound = new Set<UsageEntry>();
+  readonly unbound = new Set<PodEntry>();
   /** The pods under a LocalityPolicy that were bound without `berth.dev/device-locality`. */
-  readonly lackingPlacement = new Set<UsageEntry>();
-  readonly allocatedDraClaims = new Set<UsageEntry>();
+  readonly lackingPlacement = new Set<PodEntry>();
+  readonly allocatedDraClaims = new Set<DraClaimEntry>();
   /** The pods of each group, by the group's object key. */
-  readonly members = new Index<UsageEntry>();
+  readonly members = new Index<PodEntry>();
   /** The pods of each Kueue pod group that are not members, by that group's object key. */
-  readonly otherKueuePods = new Index<UsageEntry>();
+  readonly otherKueuePods = new Index<PodEntry>();
   /** The pods with devices that are in no group, by the uid of their controller. */
-  readonly ungroupedPods = new Index<UsageEntry>();
-  readonly deferredDraClaims = new Set<UsageEntry>();
+  readonly ungroupedPods = new Index<PodEntry>();
+  readonly deferredDraClaims = new Set<DraClaimEntry>();
   readonly sharing = new SharingIndex();
   protected readonly terminating = new Set<UsageEntry>();
 
   readonly #withDemand = new Index<UsageEntry>();
-  readonly #draClaimsByPod = new Index<UsageEntry>();
-  readonly #draClaimsByPodGroup = new Index<UsageEntry>();
-  readonly #byNode = new Index<UsageEntry>();
-  readonly #byPool = new Index<UsageEntry>();
+  readonly #draClaimsByPod = new Index<DraClaimEntry>();
+  readonly #draClaimsByPodGroup = new Index<DraClaimEntry>();
+  readonly #byNode = new Index<PodEntry>();
+  readonly #byPool = new Index<DraClaimEntry>();
 
   /** The objects that have a non-empty demand, in one namespace or in all. */
   withDemand(namespace?: string): UsageEntry[] {
@@ -41,58 +49,62 @@ export class DemandIndex {
   }
 
   /** The pods with extended resources that are bound to a node and have not finished. */
-  onNode(node: string): UsageEntry[] {
+  onNode(node: string): PodEntry[] {
     return this.#byNode.get(node);
   }
 
   /** The DRA claims that were allocated devices of a pool. */
-  allocatedFrom(pool: string): UsageEntry[] {
+  allocatedFrom(pool: string): DraClaimEntry[] {
     return this.#byPool.get(pool);
   }
 
   /** The DRA claims made from a pod's templates. */
-  draClaimsOf(pod: ObjectRef & { uid: string }): UsageEntry[] {
+  draClaimsOf(pod: ObjectRef & { uid: string }): DraClaimEntry[] {
     return this.#draClaimsByPod
       .get(objectKey(pod))
       .filter((draClaim) => draClaim.demand.ownerPod?.uid === pod.uid);
   }
 
   /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
-  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): UsageEntry | undefined {
+  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined {
     return podGroup === undefined
       ? undefined
       : this.#draClaimsByPodGroup.get(`${namespace}/${podGroup}/${entry}`)[0];
   }
 
   protected index(entry: UsageEntry, change: 'add' | 'delete'): void {
-    const { kind, namespace, demand } = entry;
-    if (isEmptyDemand(demand)) return;
+    if (isEmptyDemand(entry.demand)) return;
     this.revision++;
-    this.#withDemand[change](namespace, entry);
+    this.#withDemand[change](entry.namespace, entry);
     this.sharing.index(entry, change);
-    if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, entry);
-    if (demand.afterDeletion) this.terminating[change](entry);
-    if (demand.queued) this.queued[change](entry);
-    if (demand.lacksPlacement) this.lackingPlacement[change](entry);
-    if (kind === DRA_CLAIM && demand.deferred) this.deferredDraClaims[change](entry);
-    if (demand.unbound && !demand.deferred) this.unbound[change](entry);
-    if (demand.draClaim?.results) this.allocatedDraClaims[change](entry);
-    for (const pool of new Set(demand.draClaim?.results?.map((one) => poolKey(one.driver, one.pool))))
-      this.#byPool[change](pool, entry);
-    if (demand.ownerPod)
-      this.#draClaimsByPod[change](objectKey({ kind: POD, namespace, name: demand.ownerPod.name }), entry);
-    if (demand.ownerPodGroup)
-      this.#draClaimsByPodGroup[change](
-        `${namespace}/${demand.ownerPodGroup.name}/${demand.ownerPodGroup.entry}`,
-        entry,
-      );
+    if (entry.demand.afterDeletion) this.terminating[change](entry);
+    if (isPod(entry)) this.#indexPod(entry, change);
+    if (isDraClaim(entry)) this.#indexDraClaim(entry, change);
+  }
+
+  #indexPod(pod: PodEntry, change: 'add' | 'delete'): void {
+    const { namespace, demand } = pod;
+    if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, pod);
+    if (isQueued(pod)) this.queued[change](pod);
+    if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
+    if (demand.unbound && !demand.deferred) this.unbound[change](pod);
     const group = demand.withTerms?.terms.group;
-    if (group) this.members[change](objectKey({ ...group, namespace }), entry);
-    if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, entry);
+    if (group) this.members[change](objectKey({ ...group, namespace }), pod);
+    if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, pod);
     if (demand.kueueGroup !== undefined)
-      this.otherKueuePods[change](
-        objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }),
-        entry,
-      );
+      this.otherKueuePods[change](objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }), pod);
+  }
+
+  #indexDraClaim(claim: DraClaimEntry, change: 'add' | 'delete'): void {
+    const { namespace, demand } = claim;
+    const { ownerPod, ownerPodGroup } = demand;
+    if (demand.deferred) this.deferredDraClaims[change](claim);
+    if (demand.draClaim?.results) this.allocatedDraClaims[change](claim);
+    for (const pool of new Set(demand.draClaim?.results?.map((one) => poolKey(one.driver, one.pool))))
+      this.#byPool[change](pool, claim);
+    if (ownerPod)
+      this.#draClaimsByPod[change](objectKey({ kind: POD, namespace, name: ownerPod.name }), claim);
+    if (ownerPodGroup)
+      this.#draClaimsByPodGroup[change](`${namespace}/${ownerPodGroup.name}/${ownerPodGroup.entry}`, claim);
   }
 }

@@ -1,5 +1,4 @@
 import { DAY, secondsOf } from '../api/calendar.ts';
-import { POD } from '../api/resource.ts';
 import type { Gap } from '../api/usage-record.ts';
 import { withGap } from '../metering/gaps.ts';
 import { areSameUses, Journal } from '../metering/journal.ts';
@@ -7,7 +6,7 @@ import { MAX_SKEW, type BlindSpot, type Sight } from '../metering/progress.ts';
 import type { DeviceUse } from '../metering/usage-row.ts';
 import { demandAt } from '../quota/demand.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import { isDraClaim, isPod, type UsageEntry } from '../quota/usage-entry.ts';
 import { LastKnown } from './last-known.ts';
 import { Observation } from './observation.ts';
 import type { View } from './view.ts';
@@ -153,8 +152,10 @@ export class Meter implements Sight {
   }
 
   /** A DRA claim is allocated just before its pod is bound. */
-  #inUseSince({ namespace, demand: { inUseSince, ownerPod } }: UsageEntry): number | undefined {
-    const owner = ownerPod && this.view.usage.get({ kind: POD, namespace, name: ownerPod.name });
+  #inUseSince(entry: UsageEntry): number | undefined {
+    if (!isDraClaim(entry)) return isPod(entry) ? entry.demand.inUseSince : undefined;
+    const { inUseSince, ownerPod } = entry.demand;
+    const owner = ownerPod && this.view.usage.pod({ namespace: entry.namespace, name: ownerPod.name });
     return inUseSince ?? (owner?.uid === ownerPod?.uid ? owner?.demand.inUseSince : undefined);
   }
 

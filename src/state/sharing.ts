@@ -1,16 +1,23 @@
 import { Index } from '../api/collections.ts';
 import { teamOf, type Account } from '../quota/account.ts';
-import type { Demand } from '../quota/demand.ts';
+import type { PodDemand } from '../quota/pod-demand.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey, Tally } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import {
+  isDraClaim,
+  isPod,
+  isQueued,
+  type DraClaimEntry,
+  type QueuedPod,
+  type UsageEntry,
+} from '../quota/usage-entry.ts';
 import { setCharge, type Tallies } from './tallies.ts';
 
 /**
  * Whether a pod was admitted under `Deny`, and has only Berth's gate, which it got so that it can take back
  * what is lent.
  */
-export const waitsUnderDeny = ({ queued, withTerms }: Demand): boolean =>
+export const waitsUnderDeny = ({ queued, withTerms }: PodDemand): boolean =>
   queued?.gates.length === 1 && withTerms?.terms.whenExhausted === 'Deny';
 
 /** What the view keeps for profiles with `sharing`. No limit rests on it. */
@@ -20,9 +27,9 @@ export class SharingIndex {
   /** The preemptible pods that have left the queue and have not finished, and their DRA claims. */
   readonly preemptible = new Set<UsageEntry>();
   /** The firm pods that were admitted under `Deny`, and wait for nothing but Berth. */
-  readonly queuedUnderDeny = new Set<UsageEntry>();
+  readonly queuedUnderDeny = new Set<QueuedPod>();
   /** The DRA claims that serve a pod's extended resources, by its uid. */
-  readonly servingClaims = new Index<UsageEntry>();
+  readonly servingClaims = new Index<DraClaimEntry>();
   readonly #lent: Tallies = new Map();
 
   use(team: Account): Tally | undefined {
@@ -35,11 +42,13 @@ export class SharingIndex {
   }
 
   index(entry: UsageEntry, change: 'add' | 'delete'): void {
-    const { preemptible, deferred, withTerms, servesPod, reservation } = entry.demand;
-    const hasEnded = withTerms?.phase === 'succeeded' || withTerms?.phase === 'failed';
+    const { preemptible, deferred, reservation } = entry.demand;
+    const phase = isPod(entry) && entry.demand.withTerms?.phase;
+    const hasEnded = phase === 'succeeded' || phase === 'failed';
     if (preemptible && !deferred && !reservation && !hasEnded) this.preemptible[change](entry);
-    if (waitsUnderDeny(entry.demand)) this.queuedUnderDeny[change](entry);
-    if (servesPod !== undefined) this.servingClaims[change](servesPod, entry);
+    if (isQueued(entry) && waitsUnderDeny(entry.demand)) this.queuedUnderDeny[change](entry);
+    if (isDraClaim(entry) && entry.demand.servesPod !== undefined)
+      this.servingClaims[change](entry.demand.servesPod, entry);
   }
 
   /** Replaces an object's charges. Its team may have changed while its pool has not, so the old ones all go first. */

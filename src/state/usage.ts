@@ -1,7 +1,7 @@
 import { getOrCreate, groupBy, Index, Interner } from '../api/collections.ts';
 import { identityOf, type JsonObject, type ObjectIdentity } from '../api/object.ts';
 import { parseVersion, type ResourceVersion } from '../api/resource-version.ts';
-import type { NamespacedName, ObjectRef } from '../api/resource.ts';
+import { POD, type NamespacedName, type ObjectRef } from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import type { Account } from '../quota/account.ts';
 import { chargeChangeOf, type ChargeChange } from '../quota/charge-change.ts';
@@ -17,7 +17,7 @@ import {
   type Price,
 } from '../quota/price.ts';
 import { chargeKeyOf, type Tally } from '../quota/tally.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import { isPod, type PodEntry, type UsageEntry } from '../quota/usage-entry.ts';
 import { DemandIndex } from './demand-index.ts';
 import type { Indexer } from './indexer.ts';
 import type { PricingContexts } from './pricing-contexts.ts';
@@ -112,6 +112,11 @@ export class UsageIndex extends DemandIndex {
 
   get({ kind, namespace, name }: ObjectRef): UsageEntry | undefined {
     return this.#entries.get(kind)?.get(namespace)?.get(name);
+  }
+
+  pod({ namespace, name }: NamespacedName): PodEntry | undefined {
+    const entry = this.get({ kind: POD, namespace, name });
+    return isPod(entry) ? entry : undefined;
   }
 
   /** The last resourceVersion of an object, if this view saw it deleted recently. */

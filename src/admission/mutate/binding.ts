@@ -27,8 +27,8 @@ export const bind: Rule = async (request) => {
   };
   // This webhook sees every binding in the cluster, so pods without a LocalityPolicy are answered from the
   // view, with no API call.
-  const entry = view.usage.get(ref);
-  if (entry?.uid === request.meta.uid && !entry.demand.hasLocality) {
+  const entry = view.usage.pod(ref);
+  if (entry?.uid === request.meta.uid && entry.demand.locality !== 'awaitsBinding') {
     remember(entry.uid, entry.demand.pod?.requests);
     return allowed();
   }

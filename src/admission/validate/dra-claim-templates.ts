@@ -4,7 +4,7 @@ import type { PodDeviceRequests } from '../../devices/pod-device-requests.ts';
 import { payerOf, type Payer } from '../../quota/account.ts';
 import { fit, isEnforced, type FitCandidate } from '../../quota/fitting.ts';
 import { describeExhaustion, describeShortage, warningOf } from '../../quota/shortage.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { DraClaimEntry } from '../../quota/usage-entry.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
 import { refuseForFailure } from '../charged-field.ts';
 import { makesSchedulable } from '../governed.ts';
@@ -17,7 +17,7 @@ import { allowed, awaitingSelectors, exceeded, notSyncedResponse, warned } from 
  */
 export function unchargedDraClaims(
   { draClaims }: PodDeviceRequests,
-  made: readonly UsageEntry[],
+  made: readonly DraClaimEntry[],
   payer: Payer,
 ): FitCandidate[] {
   return draClaims.flatMap(({ entry, fromTemplate, devices }): FitCandidate[] => {

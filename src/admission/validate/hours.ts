@@ -1,5 +1,4 @@
 import { POD } from '../../api/resource.ts';
-import type { Demand } from '../../quota/demand.ts';
 import type { Growth } from '../../quota/growth.ts';
 import {
   budgetingProfilesOf,
@@ -9,6 +8,7 @@ import {
   isSpent,
   type BudgetState,
 } from '../../quota/hours.ts';
+import type { PodDemand } from '../../quota/pod-demand.ts';
 import { warningOf } from '../../quota/shortage.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
 import { waitsUnderDeny } from '../../state/sharing.ts';
@@ -35,7 +35,7 @@ export const hoursWarnings = (budgets: readonly BudgetState[]): string[] =>
  */
 export async function judgeHours(
   request: AdmissionRequest,
-  demand: Demand,
+  demand: PodDemand,
   growth: readonly Growth[],
 ): Promise<AdmissionResponse> {
   const { view, context, review } = request;

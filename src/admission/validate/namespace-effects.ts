@@ -5,6 +5,7 @@ import type { Profile } from '../../devices/profile.ts';
 import { describePolicy } from '../../quota/compiled-policy.ts';
 import { chargingProfilesIn } from '../../quota/fitting.ts';
 import { namespaceOf, type Namespace } from '../../quota/namespace.ts';
+import { isQueued } from '../../quota/usage-entry.ts';
 import type { View } from '../../state/view.ts';
 import type { Rule } from '../request.ts';
 import { allowed, warned } from '../response.ts';
@@ -42,7 +43,7 @@ export function effectsOfRelabelling(view: View, before: Namespace, after: Names
     if (!wasLimited) return [`${leaves} is no longer counted`];
     const queued = view.usage
       .withDemand(after.name)
-      .filter(({ demand }) => demand.queued)
+      .filter(isQueued)
       .filter((pod) =>
         [pod, ...view.usage.draClaimsOf(pod)].some((one) => usesProfile(one, left.profile, inventory)),
       );

@@ -4,8 +4,7 @@ import { identityOf, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { PODS } from '../../api/resource.ts';
 import type { BlindSpot } from '../../metering/progress.ts';
-import type { Demand } from '../../quota/demand.ts';
-import { podDemand } from '../../quota/pod-demand.ts';
+import { podDemand, type PodDemand } from '../../quota/pod-demand.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import type { Meter } from '../../state/meter.ts';
 import type { LeaderContext } from '../controller.ts';
@@ -30,7 +29,7 @@ function finishedAtOf(object: JsonObject): number {
 }
 
 /** Absent for a pod that cannot be read. The view leaves such a pod out, and it must not stop the others being counted. */
-function demandWhileRunning(object: JsonObject, context: PricingContext): Demand | undefined {
+function demandWhileRunning(object: JsonObject, context: PricingContext): PodDemand | undefined {
   try {
     return podDemand(withValue(object, ['status', 'phase'], 'Running'), context);
   } catch {

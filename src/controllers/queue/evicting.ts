@@ -7,7 +7,7 @@ import { MAX_SILENCE } from '../../kube/reflector.ts';
 import type { Evict } from '../../queue/steps.ts';
 import { teamOf } from '../../quota/account.ts';
 import type { LineItem } from '../../quota/price.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import type { LeaderContext } from '../controller.ts';
 import { closeGroupClaim, deleteGroupClaim } from './group-claims.ts';
@@ -21,7 +21,7 @@ export function mayActOnView({ view, signal }: LeaderContext): boolean {
 /** Creates an Eviction. With `reclaim`, the pod's grace period is cut to the most that the profile allows. */
 export function sendEviction(
   client: LeaderContext['client'],
-  { namespace, name, uid, demand }: UsageEntry,
+  { namespace, name, uid, demand }: PodEntry,
   {
     reclaim,
     preconditions,
@@ -45,11 +45,7 @@ export function sendEviction(
 }
 
 /** Counts how long a pod had run on each profile's devices. */
-function countLostWork(
-  { view, metrics }: LeaderContext,
-  pod: UsageEntry,
-  charged: readonly LineItem[],
-): void {
+function countLostWork({ view, metrics }: LeaderContext, pod: PodEntry, charged: readonly LineItem[]): void {
   const { boundAt = Infinity } = pod.demand.evictable ?? {};
   const seconds = Math.max(0, view.clock.now() - boundAt) / 1000;
   for (const { policy, charges } of charged) {
@@ -69,10 +65,10 @@ function countLostWork(
 export async function evict(leader: LeaderContext, step: Evict): Promise<boolean> {
   const { view, client, events, metrics } = leader;
   const { overdue, others, openClaim, closedClaim, reclaim, message } = step;
-  const send = (pod: UsageEntry, preconditions: JsonObject, dryRun: boolean) =>
+  const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
     sendEviction(client, pod, { reclaim, preconditions, dryRun });
   // With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound.
-  const unchanged = ({ version }: UsageEntry) => ({ resourceVersion: String(version) });
+  const unchanged = ({ version }: PodEntry) => ({ resourceVersion: String(version) });
   const isGroup = others.length > 0 || openClaim !== undefined;
   const isLoneLoan = reclaim && !openClaim && !closedClaim && others.length === 1;
   const isLoneAndUnbound = isLoneLoan ? others[0]?.demand.unbound !== undefined : !isGroup;

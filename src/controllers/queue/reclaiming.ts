@@ -6,7 +6,7 @@ import { DISRUPTION_BUDGETS, PODS } from '../../api/resource.ts';
 import { ApiError, hasCode } from '../../kube/api-error.ts';
 import { allowedBy, describeBudget, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import { evict, mayActOnView, sendEviction } from './evicting.ts';
 
@@ -72,7 +72,7 @@ export class ReclaimRunner {
   }
 
   /** A victim that has gone fails the reclaim too, since the others may no longer be needed. */
-  async #tryEviction({ key, reclaim }: Evict, pod: UsageEntry): Promise<void> {
+  async #tryEviction({ key, reclaim }: Evict, pod: PodEntry): Promise<void> {
     try {
       // A loan that was chosen while it had no node starts its `minRunTime` again if it has been bound since.
       const preconditions = pod.demand.unbound && { resourceVersion: String(pod.version) };

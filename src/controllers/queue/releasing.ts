@@ -6,7 +6,7 @@ import { withValue } from '../../api/patch.ts';
 import { DRA_CLAIMS, PODS } from '../../api/resource.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { PodRelease } from '../../queue/steps.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { DraClaimEntry } from '../../quota/usage-entry.ts';
 import { liftGate } from './gate.ts';
 
 const DRY_RUN = { query: { dryRun: 'All' } };
@@ -17,7 +17,7 @@ type Client = Pick<KubeClient, 'get' | 'patch' | 'create' | 'update' | 'delete'>
 /** Steering needs the whole pod. Otherwise the view has all that the patch needs, which saves a read. */
 async function podToPatch(client: Client, { pod, steering }: PodRelease): Promise<JsonObject> {
   const { namespace, name, version, demand } = pod;
-  const schedulingGates = demand.queued?.gates.map((gate) => ({ name: gate }));
+  const schedulingGates = demand.queued.gates.map((gate) => ({ name: gate }));
   const known = { metadata: { namespace, name }, spec: { schedulingGates } };
   const object = (steering && (await client.get(PODS, pod))) ?? known;
   return withValue(object, ['metadata', 'resourceVersion'], String(version));
@@ -28,7 +28,7 @@ export async function tryRelease(client: Client, release: PodRelease): Promise<v
   await liftGate(client, await podToPatch(client, release), release.steering?.terms, DRY_RUN);
 }
 
-export function removeDeferred(client: Client, draClaim: UsageEntry): Promise<unknown> {
+export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise<unknown> {
   return client.patch(DRA_CLAIMS, draClaim, {
     metadata: { uid: draClaim.uid, annotations: { [ANNOTATIONS.deferred]: null } },
   });

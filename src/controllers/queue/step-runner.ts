@@ -3,7 +3,7 @@ import { parseVersion, versionOf, type ResourceVersion } from '../../api/resourc
 import { PODS, typeMetaOf } from '../../api/resource.ts';
 import { isActive } from '../../queue/groups.ts';
 import type { Evict, PodRelease, QueueAction } from '../../queue/steps.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import type { Attempts } from './attempts.ts';
 import type { IsVisible } from './dispatcher.ts';
@@ -66,8 +66,8 @@ export class StepRunner {
   #showsEviction({ others, overdue, openClaim }: Evict): boolean {
     const { usage, quotaClaims } = this.leader.view;
     const isOpen = openClaim && quotaClaims.get(openClaim.metadata)?.version === versionOf(openClaim);
-    const hasChanged = (pod: UsageEntry) => {
-      const current = usage.get(pod);
+    const hasChanged = (pod: PodEntry) => {
+      const current = usage.pod(pod);
       return current?.uid !== pod.uid || (current !== pod && !isActive(current));
     };
     return !isOpen && [...others, ...(overdue ? [overdue] : [])].every(hasChanged);
@@ -78,9 +78,7 @@ export class StepRunner {
     const { pod, draClaims, steering } = release;
     const { namespace, name, uid, demand } = pod;
     await releasePod(client, release);
-    metrics.queueWait.observe(
-      Math.max(0, view.clock.now() - Date.parse(demand.queued?.created ?? '')) / 1000,
-    );
+    metrics.queueWait.observe(Math.max(0, view.clock.now() - Date.parse(demand.queued.created)) / 1000);
     if (steering?.note !== undefined)
       events.record({
         about: { ...typeMetaOf(PODS), namespace, name, uid },

@@ -10,6 +10,7 @@ import { readWorkloads } from '../../controllers/queue/workloads.ts';
 import { planAtOnce } from '../../queue/planner.ts';
 import { NO_PROGRESS } from '../../queue/snapshot.ts';
 import type { PodRelease, StartGroup, Wait } from '../../queue/steps.ts';
+import { isQueued } from '../../quota/usage-entry.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
 
@@ -43,8 +44,7 @@ export class OfflineQueue {
 
   /** Whether an object is a queued pod that no plan has seen. */
   isUnplanned(object: JsonObject): boolean {
-    const isQueued = this.cluster.view.usage.get(refOf(object))?.demand.queued !== undefined;
-    return isQueued && !this.waits.has(metadataOf(object).uid);
+    return isQueued(this.cluster.view.usage.get(refOf(object))) && !this.waits.has(metadataOf(object).uid);
   }
 
   async runIfDue(): Promise<void> {
@@ -96,7 +96,7 @@ export class OfflineQueue {
     const result = await this.#update(pod, (patch) => {
       patch.set(
         ['spec', 'schedulingGates'],
-        pod.demand.queued?.gates.filter((name) => name !== QUOTA_GATE).map((name) => ({ name })),
+        pod.demand.queued.gates.filter((name) => name !== QUOTA_GATE).map((name) => ({ name })),
       );
       if (steering) patch.set(REQUIRED_TERMS, steering.terms);
     });

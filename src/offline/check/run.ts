@@ -9,6 +9,7 @@ import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
+import { isQueued } from '../../quota/usage-entry.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
 import type { Input } from '../input/manifests.ts';
 import { claimFrom, creatorOfPods, draClaimOwner, MadeNames, POD_GROUP, podsMadeBy } from './made-objects.ts';
@@ -155,7 +156,7 @@ export class CheckRun {
               )?.name,
         }),
       );
-    if (view.usage.get(ref)?.demand.queued) this.#queue.noteArrival();
+    if (isQueued(view.usage.get(ref))) this.#queue.noteArrival();
     await this.#makeDraClaims(first, source);
   }
 

@@ -1,11 +1,10 @@
 import { getOrCreate } from '../../api/collections.ts';
 import { ONE_UNIT, sumAmounts } from '../../api/quantity.ts';
-import { POD } from '../../api/resource.ts';
 import { devicesByNode, type Device } from '../../devices/device.ts';
 import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { consumptionIn } from '../../devices/share.ts';
 import { toDeviceCounts } from '../../locality/numa-fit.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import { isPod, type UsageEntry } from '../../quota/usage-entry.ts';
 import { DraRoom, type DraAllocation } from './dra-room.ts';
 import type { DraNeed, NodeNeed } from './need.ts';
 import type { NodeSnapshot } from '../snapshot.ts';
@@ -37,7 +36,7 @@ export class NodeDevices {
   /** What a running pod, or an allocated DRA claim, has. A device that every node can reach has the node `''`. */
   allocationsOf(entry: UsageEntry): Allocation[] {
     const { nodeName: node, requests = new Map<string, bigint>() } = entry.demand.pod ?? {};
-    const claims = entry.kind === POD ? (this.running?.servingClaimsOf(entry) ?? []) : [entry];
+    const claims = isPod(entry) ? (this.running?.servingClaimsOf(entry) ?? []) : [entry];
     const offered = node === undefined ? undefined : this.inventory.nodes.get(node)?.allocatable;
     const extended = [...toDeviceCounts(requests)].filter(([resource]) => offered?.get(resource));
     return [

@@ -3,8 +3,8 @@ import { ONE_UNIT } from '../../api/quantity.ts';
 import { toSignature } from '../../api/text.ts';
 import { isCharged } from '../../devices/dra-claim-cost.ts';
 import { hasTooManyConstraints, requestsForProfile } from '../../devices/pod-cost.ts';
-import type { Demand, NodeConstraints } from '../../quota/demand.ts';
 import { enforcingProfiles } from '../../quota/fitting.ts';
+import type { NodeConstraints, PodDemand } from '../../quota/pod-demand.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import type { NodeShortage } from '../reason.ts';
 
@@ -38,7 +38,7 @@ const draNeedOf = (request: ExactRequest): DraNeed => ({
  * `demands` are those of a pod and its DRA claims. The result has one item, or none for a pod that needs no device of
  * a Fixed profile or has too many constraints to check.
  */
-export function nodeNeedOf(demands: readonly Demand[], context: PricingContext): NodeNeed[] {
+export function nodeNeedOf(demands: readonly PodDemand[], context: PricingContext): NodeNeed[] {
   const profiles = enforcingProfiles(context).flatMap(({ profile }) =>
     profile.spec.nodePool === 'Fixed' ? [profile] : [],
   );

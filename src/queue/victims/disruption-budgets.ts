@@ -2,7 +2,7 @@ import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import { nameKey } from '../../api/resource.ts';
 import { matchesSelector } from '../../api/selector.ts';
 import type { EvictablePod } from '../../quota/evictable.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
 
 const MORE_THAN_ANY_ALLOWS = 2 ** 31;
 
@@ -15,7 +15,7 @@ function disrupts({ health }: EvictablePod, { spec, status }: DisruptionBudget):
 
 /** How many disruptions evicting these pods takes from each budget. The API evicts no pod that has two budgets. */
 export function disruptionsOf(
-  pods: readonly UsageEntry[],
+  pods: readonly PodEntry[],
   budgets: readonly DisruptionBudget[],
 ): Map<DisruptionBudget, number> {
   const counts = new Map<DisruptionBudget, number>();

@@ -9,7 +9,7 @@ import { claimAccounts, type Charge, type PricingContext } from '../../quota/pri
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { chargeKeyOf } from '../../quota/tally.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Upkeep } from '../upkeep.ts';
@@ -22,7 +22,7 @@ export interface Loan {
   /** Its pods and their DRA claims. */
   entries: UsageEntry[];
   /** The pods that evicting it would have to end. */
-  pods: UsageEntry[];
+  pods: PodEntry[];
   /** Whether it is going anyway, within the grace that an eviction would give it. */
   isEnding: boolean;
   /** Whether it has yet to have its `minRunTime`. */
@@ -71,7 +71,7 @@ function freedIn(
 
 /** A claim outlasts its group's pods for a moment. It counts as a loan that is ending, or its team would seem to use more than it does. */
 function isAbandoned(key: string, claim: QuotaClaim, snapshot: QueueSnapshot): boolean {
-  const isInUse = (pod: UsageEntry) => isActive(pod) && (!pod.demand.queued || wasSizedFor(pod, claim));
+  const isInUse = (pod: PodEntry) => isActive(pod) && (!pod.demand.queued || wasSizedFor(pod, claim));
   return (
     isGranted(claim) &&
     groupStateOf(claim).podsVersion <= snapshot.podsVersion &&
@@ -108,7 +108,8 @@ export function* loansOf(
     const firmPods = snapshot.membersOf(key).filter(({ demand }) => !demand.queued && !demand.preemptible);
     // A run with a firm pod cannot be evicted whole. But another run of that name shields nothing, nor does a firm pod shield one that is being deleted.
     const firmRuns = new Set(firmPods.filter(isActive).map((pod) => groupRefOf(pod)?.instance));
-    if (!context || entries.some((pod) => isActive(pod) && firmRuns.has(groupRefOf(pod)?.instance))) continue;
+    const members = entries.filter(isPod);
+    if (!context || members.some((pod) => isActive(pod) && firmRuns.has(groupRefOf(pod)?.instance))) continue;
 
     const firm = firmPods.flatMap((pod) => [pod, ...snapshot.draClaimsOf(pod)]);
     const claim = named && (abandoned.has(key) || groupStateOf(named).preemptible) ? named : undefined;
@@ -121,7 +122,7 @@ export function* loansOf(
     const charging = all.filter(({ frees }) => frees.length > 0);
     const sharing = combinedSharing((charging.length > 0 ? charging : all).map(({ policy }) => policy));
     const latestEnd = snapshot.time + (sharing.maxGracePeriodSeconds + 1) * 1000;
-    const pods = entries.filter(
+    const pods = members.filter(
       ({ demand: { evictable } }) => evictable && (evictable.deadline ?? Infinity) > latestEnd,
     );
 

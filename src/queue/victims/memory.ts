@@ -1,6 +1,6 @@
 // What the planner remembers of reclaims. A new leader has none of it, and finds the victims that are ending anyway.
 import { getOrCreate } from '../../api/collections.ts';
-import type { UsageEntry } from '../../quota/usage-entry.ts';
+import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import type { NodeHold } from '../nodes/holds.ts';
 import type { Obstacle } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
@@ -16,7 +16,7 @@ const SEARCHES_PER_TEAM = 32;
 
 /** Room that is being made for one unit. */
 export interface Reclaiming {
-  pods: readonly UsageEntry[];
+  pods: readonly PodEntry[];
   /** The keys of its victims. */
   victims: ReadonlySet<string>;
   hold: NodeHold;
@@ -64,9 +64,9 @@ export function carriedOver(old: ReclaimMemory, loans: ReadonlyMap<string, Loan>
   const { now, progress } = snapshot;
   const stuck = new Set([...old.stuck].filter((key) => loans.get(key)?.isEnding));
   const barred = new Map([...old.barred].filter(([, until]) => until > now));
-  const lacksNode = (pod: UsageEntry) => {
+  const lacksNode = (pod: PodEntry) => {
     const current = snapshot.get(pod);
-    return current?.uid === pod.uid && current.demand.unbound !== undefined;
+    return isPod(current) && current.uid === pod.uid && current.demand.unbound !== undefined;
   };
   const claimants = [...old.claimants].flatMap(([key, one]): [string, Reclaiming][] => {
     const ending = [...one.victims].filter((victim) => loans.get(victim)?.isEnding && !stuck.has(victim));
