@@ -205,7 +205,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['controllers'],
     changedBy: ['controllers'],
     meaning:
-      "Which run of the workload a group's claim is for, the newest resourceVersion of its pods then, the uid of one of them, whether there were more than its size, whether they are preemptible, and their user.",
+      "Which run of the workload a group's claim is for, the newest resourceVersion of its pods then, the uid of one of them, whether there were more than its size, whether they are preemptible, their user, and the charges and node that each was assigned.",
   },
   {
     key: ANNOTATIONS.reason,

@@ -5,6 +5,8 @@ import { conditionColumns, defineKind } from './kind.ts';
 import { parseJson, type Metadata } from './object.ts';
 import { isVersion, type ResourceVersion } from './resource-version.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
+import { getOrCreate } from './collections.ts';
+import { packedAssignment } from './packed-assignment.ts';
 
 export const QUOTA_CLAIMS = defineKind({
   kind: 'ResourceClaim',
@@ -88,16 +90,23 @@ const storedGroupState = z.object({
   hasSurplus: z.literal(true).optional(),
   preemptible: z.literal(true).optional(),
   user: z.string().optional(),
+  /** Absent in what f309f1c wrote. */
+  assignment: packedAssignment.optional().catch(undefined),
 });
 export type GroupState = Omit<z.infer<typeof storedGroupState>, 'podsVersion' | 'podsResourceVersion'> & {
   podsVersion: ResourceVersion;
 };
 
+/** A plan asks once for each member, and the annotation grows with their number. */
+const GROUP_STATES = new WeakMap<Metadata, GroupState>();
+
 export function groupStateOf({ metadata }: QuotaClaim): GroupState {
-  const stored = parseJson(storedGroupState, metadata.annotations?.[ANNOTATIONS.groupState]);
-  if (!stored) return { podsVersion: 0n };
-  const { podsResourceVersion, podsVersion, ...state } = stored;
-  return { ...state, podsVersion: BigInt(podsResourceVersion ?? Math.trunc(podsVersion)) };
+  return getOrCreate(GROUP_STATES, metadata, () => {
+    const stored = parseJson(storedGroupState, metadata.annotations?.[ANNOTATIONS.groupState]);
+    if (!stored) return { podsVersion: 0n };
+    const { podsResourceVersion, podsVersion, ...state } = stored;
+    return { ...state, podsVersion: BigInt(podsResourceVersion ?? Math.trunc(podsVersion)) };
+  });
 }
 
 export const encodeGroupState = ({ podsVersion, ...state }: GroupState): string =>

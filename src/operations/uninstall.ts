@@ -16,7 +16,7 @@ import {
   type Resource,
 } from '../api/resource.ts';
 import { pluralize } from '../api/text.ts';
-import { liftGate } from '../controllers/queue/gate.ts';
+import { liftGate } from '../controllers/queue/releasing.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { sleep, systemClock as clock } from '../kube/clock.ts';

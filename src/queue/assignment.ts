@@ -1,4 +1,6 @@
+import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
+import { type Amounts, smaller } from '../api/quantity.ts';
 import { toSignature } from '../api/text.ts';
 import type { Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
@@ -13,8 +15,8 @@ import {
 import { describeSteering } from '../quota/steering-note.ts';
 import { type MemberObject, type Member } from './member.ts';
 import { nodeNeedOf, type NodeNeed } from './nodes/need.ts';
-import type { QuotaRoom, Supposition } from './quota-room.ts';
-import type { PlannedCharge, PodRelease } from './steps.ts';
+import { QuotaRoom, type PlannedCharge, type Supposition } from './quota-room.ts';
+import type { PodRelease } from './steps.ts';
 
 /** One object, steered and priced. */
 interface Priced {
@@ -25,10 +27,12 @@ interface Priced {
   steeringNote?: string;
 }
 
-interface PricedMember {
+export interface AssignedMember {
   member: Member;
   /** In the order of the member's objects. */
   priced: Priced[];
+  /** Its `node` is set once the assignment is taken. */
+  need?: NodeNeed;
 }
 
 export interface QuotaShortage {
@@ -38,9 +42,9 @@ export interface QuotaShortage {
   growth: bigint;
 }
 
-/** One way to run a unit: how each member is steered, what it is charged, and what it needs of a node. */
+/** One way to run a unit: how each member is steered, what it is charged, and its node. */
 export interface Assignment {
-  members: PricedMember[];
+  members: AssignedMember[];
   charges: PlannedCharge[];
   /** The sum of the charges in each account. */
   cost: Charge[];
@@ -66,8 +70,10 @@ function price(
   { kind, demand, key, steerable }: MemberObject,
   context: PricingContext,
   room: QuotaRoom,
+  within?: Amounts,
 ): Priced {
-  const roomOf: RoomByAccount = (account) => room.room(account, key);
+  const roomOf: RoomByAccount = (account) =>
+    within ? smaller(room.room(account, key), within.get(account.type) ?? 0n) : room.room(account, key);
   const due = { ...demand, deferred: undefined };
   const steered = steerable ? steer(due, context, roomOf) : due;
   const { lineItems, failures } = priceOf(kind, steered, context);
@@ -83,13 +89,17 @@ function price(
   };
 }
 
-/** Steers and prices a unit's members in order, each in the room that those before it leave. It leaves `quota` as it is. */
+/**
+ * Steers and prices a unit's members in order, each in the room that those before it leave. It leaves `quota` as it is.
+ * A pod that has a `stored` assignment is steered within those charges, and so as it was when its group started.
+ */
 export function* assign(
   { members, context }: { members: readonly Member[]; context: PricingContext },
   quota: QuotaRoom,
   supposition?: Supposition,
+  stored?: StoredMember,
 ): Pausable<Assignment> {
-  const room = quota.trial(supposition);
+  const room = new QuotaRoom(quota, supposition);
   const assignment: Assignment = { members: [], charges: [], cost: [], needs: [], lacking: [], after: room };
   const lacking = new Set<string>();
   for (const member of members) {
@@ -103,7 +113,9 @@ export function* assign(
       // Room only shrinks, so the last member's steering is right for an equal one for as long as it still fits.
       const same = last?.member.signature === member.signature ? last.priced[i] : undefined;
       const result =
-        same && (lacking.size > 0 || !same.charges.some(lacks)) ? same : price(object, context, room);
+        same && (lacking.size > 0 || !same.charges.some(lacks))
+          ? same
+          : price(object, context, room, stored?.charges);
       const charges = result.charges.map((charge) => ({ ...charge, key }));
       for (const { account } of charges.filter(lacks)) lacking.add(account.key);
       room.take(charges);
@@ -119,35 +131,24 @@ export function* assign(
   assignment.lacking = [...lacking]
     .flatMap((key) => cost.get(key) ?? [])
     .map((one) => shortageIn(one, quota, room));
-  if (lacking.size === 0) assignment.needs = yield* needsOf(assignment, context);
+  if (lacking.size > 0) return assignment;
+
+  for (const [i, one] of assignment.members.entries()) {
+    const last = assignment.members[i - 1];
+    const isSame =
+      last?.member.signature === one.member.signature && one.priced.every((its, j) => its === last.priced[j]);
+    const need = isSame ? last.need : nodeNeedOf(one.priced, context);
+    if (need) assignment.needs.push((one.need = { ...need, node: stored?.node }));
+    yield;
+  }
   return assignment;
 }
 
-export function releaseOf({ member, priced }: PricedMember): PodRelease[] {
+export function releaseOf({ member, priced }: AssignedMember): PodRelease[] {
   const { pod, deferredDraClaims: draClaims } = member;
   const { demand, steeringNote: note } = priced.at(-1) ?? {};
   const terms = demand?.pod?.terms;
   // An equal member's pricing may have been reused, so the terms are compared by value.
   const isSteered = terms && toSignature(terms) !== toSignature(pod?.demand.pod?.terms);
   return pod ? [{ pod, draClaims, steering: isSteered ? { terms, note } : undefined }] : [];
-}
-
-/** What each member needs of a node. Neighbours that share their pricing share the result. */
-function* needsOf({ members }: Assignment, context: PricingContext): Pausable<NodeNeed[]> {
-  const needs: NodeNeed[] = [];
-  let last: { priced: PricedMember['priced']; needs: NodeNeed[] } | undefined;
-  for (const { priced } of members) {
-    const isSame = last?.priced.length === priced.length && last.priced.every((one, i) => one === priced[i]);
-    if (!last || !isSame)
-      last = {
-        priced,
-        needs: nodeNeedOf(
-          priced.map(({ demand }) => demand),
-          context,
-        ),
-      };
-    needs.push(...last.needs);
-    yield;
-  }
-  return needs;
 }

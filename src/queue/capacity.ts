@@ -3,16 +3,17 @@ import type { Pausable } from '../api/pausable.ts';
 import { describeAccount, isShared, type Account } from '../quota/account.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
+import { storedMemberOf } from './group-claim.ts';
 import { eligibleNames } from './nodes/filters.ts';
 import { HeldNodes } from './nodes/holds.ts';
 import { nodeNeedOf, nodeShortageOf, type NodeNeed } from './nodes/need.ts';
 import { NodeRoom } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Obstacle, Reason, RoomReason } from './reason.ts';
-import type { QueueSnapshot } from './snapshot.ts';
-import { isStuck } from './unbound-pods.ts';
+import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import { UndoLog } from './undo-log.ts';
 import type { Turn } from './units.ts';
+import { type Upkeep, isStuck } from './upkeep.ts';
 
 /** An option that does not fit. It lacks the accounts that its assignment says, or a node for `unplaced`, or else victims. */
 export interface Lack {
@@ -39,9 +40,15 @@ export class Capacity {
 
   constructor(
     readonly snapshot: QueueSnapshot,
-    private readonly unboundSince: ReadonlyMap<string, number>,
+    private readonly upkeep: Upkeep,
   ) {
-    this.quota = QuotaRoom.of(snapshot, this.#kept);
+    const limits = new Map<string, bigint>();
+    this.quota = new QuotaRoom({
+      limit: (account) => getOrCreate(limits, account.key, () => snapshot.quota.limit(account).amount),
+      tally: (account) => snapshot.ledger.tallyWithHolds(account),
+      use: (team) => snapshot.quota.useOf(team),
+      isKept: (account) => this.#kept.has(account.key),
+    });
     this.holds = new HeldNodes(snapshot.nodes?.inventory);
     for (const step of snapshot.progress.inFlight.values())
       if ('charges' in step) this.quota.take(step.charges);
@@ -59,14 +66,12 @@ export class Capacity {
     const keptNodes = standing === 'borrower' ? [...this.#keptFrom(team).nodes] : [];
     if (keptNodes.some((node) => needs[0] && this.#nodesFor(needs[0]).has(node)))
       return { reason: { code: 'BehindForNodes' } };
-    const { unplaced, taken } = yield* this.#place(needs);
+    const unplaced = yield* this.#place(needs);
     // The nodes were checked when the group started. Holding one pod back now would leave the group in part.
     if (unplaced && !isPrepaid) return { unplaced };
     this.quota.take(charges);
     this.revision++;
-    return !isPrepaid && this.holds.areInTheWay(unit.key, needs, taken)
-      ? { reason: { code: 'NodesHeld' } }
-      : {};
+    return !isPrepaid && this.holds.areInTheWay(unit.key, needs) ? { reason: { code: 'NodesHeld' } } : {};
   }
 
   /** Keeps what a unit lacks from the units behind it, and says why it waits. `obstacle` is why nothing is evicted for it. */
@@ -102,7 +107,7 @@ export class Capacity {
     const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after));
     this.quota.take(charges);
     this.revision++;
-    const homeless = unplaced ?? (yield* this.#place(needs)).unplaced;
+    const homeless = unplaced ?? (yield* this.#place(needs));
     if (homeless && !isSelfInflicted(obstacle)) this.#nodes?.keepFor(needs);
     const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
     return { ...(inPool ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
@@ -121,21 +126,22 @@ export class Capacity {
     if (this.#nodes || !snapshot.nodes) return this.#nodes;
     const nodes = (this.#nodes = new NodeRoom(snapshot.nodes.inventory, snapshot.nodes, this.undoLog));
     const { inFlight } = snapshot.progress;
-    const needs = [...inFlight.values()].flatMap((step) => ('needs' in step ? step.needs : []));
-    for (const pod of [...snapshot.unbound]) {
+    const { groupOf, memory } = this.upkeep;
+    for (const step of inFlight.values())
+      for (const need of 'needs' in step ? step.needs : []) yield* nodes.place([need]);
+    for (const pod of [...snapshot.pods.unbound]) {
       const context = snapshot.context(pod.namespace);
-      const demands = () => [pod, ...snapshot.draClaimsOf(pod)].map(({ demand }) => demand);
-      if (context && !isStuck(pod, this.unboundSince, snapshot.now) && !inFlight.has(pod.uid))
-        needs.push(...nodeNeedOf(demands(), context));
+      const isOnItsWay = context && !isStuck(pod, memory, snapshot.now) && !inFlight.has(pod.uid);
+      const need = isOnItsWay && nodeNeedOf(withDraClaims(pod, snapshot.pods), context);
+      if (need) yield* nodes.place([{ ...need, node: storedMemberOf(pod, groupOf(pod), context)?.node }]);
       yield;
     }
-    for (const need of needs) yield* nodes.place([need]);
     return nodes;
   }
 
   *#place(needs: readonly NodeNeed[]): ReturnType<NodeRoom['place']> {
     const nodes = needs.length > 0 ? yield* this.nodes() : undefined;
-    return nodes ? yield* nodes.place(needs) : { taken: [] };
+    return nodes ? yield* nodes.place(needs) : undefined;
   }
 
   #nodesFor(need: NodeNeed): ReadonlySet<string> {
@@ -151,13 +157,15 @@ export class Capacity {
 
   #whyLacking({ account, requested, growth }: QuotaShortage): RoomReason {
     const { snapshot } = this;
-    const used = snapshot.tallyWithHolds(account)?.total ?? 0n;
+    const used = snapshot.ledger.tallyWithHolds(account).total;
     if (used + growth <= this.quota.limit(account))
       return { code: 'BehindForQuota', account: describeAccount(account), isPool: isShared(account) };
     return {
       code: 'LacksQuota',
-      ...figuresOf(snapshot, { account, requested: growth, used }),
-      ...(requested > growth && { alreadyHeld: snapshot.policies.format(account.type, requested - growth) }),
+      ...figuresOf(snapshot.quota, { account, requested: growth, used }),
+      ...(requested > growth && {
+        alreadyHeld: snapshot.quota.policies.format(account.type, requested - growth),
+      }),
     };
   }
 }

@@ -1,7 +1,7 @@
 // Makes each waiting pod or group a unit: what it costs, and whether it can be judged at all.
 import type { Pausable } from '../api/pausable.ts';
 import { totalCount } from '../api/workload-kinds.ts';
-import { describeFailure, type PricingContext } from '../quota/price.ts';
+import { describeFailure } from '../quota/price.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { assign } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
@@ -13,12 +13,12 @@ import {
   awaitingSync,
   lineUp,
   otherGates,
-  spentBudget,
+  spentHours,
   whyGroupWaits,
 } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import { inQueueOrder, isPinned, type QueuedPods, type Unit } from './units.ts';
+import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
 /**
@@ -29,10 +29,10 @@ const STAND_INS = { forNamespace: 20_000, alwaysForGroup: 64 };
 
 /** The pods to price for a unit. `standIns` has how many that do not exist yet have been priced, by namespace. */
 function podsOf(
-  { group, pods, namespace }: QueuedPods,
+  { group, pods, namespace }: UnpricedUnit,
   snapshot: QueueSnapshot,
   standIns: Map<string, number>,
-): Pick<QueuedPods, 'pods'> & { missing?: MissingPods[]; notReady?: Reason } {
+): Pick<UnpricedUnit, 'pods'> & { missing?: MissingPods[]; notReady?: Reason } {
   if (!group) return { pods };
   const lined = lineUp(group, pods, snapshot);
   if ('code' in lined) return { pods, notReady: lined };
@@ -50,7 +50,7 @@ function* membersOf(
   snapshot: QueueSnapshot,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  for (const pod of pods) if (members.push(memberOf(pod, snapshot)) > 1) yield;
+  for (const pod of pods) if (members.push(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) members.push(set.memberAt(i));
   const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
   return members.sort((a, b) => rankOf(b) - rankOf(a));
@@ -60,16 +60,13 @@ function* membersOf(
 type Outlook = Pick<Unit, 'cost'> & { never?: Reason };
 
 function* outlookOf(
-  members: Member[],
-  context: PricingContext,
+  unit: Pick<Unit, 'members' | 'context'>,
   { quota, snapshot }: Capacity,
 ): Pausable<Outlook> {
-  const { cost, needs, failure, lacking } = yield* assign({ members, context }, quota, {
-    isEmptied: () => true,
-  });
+  const { cost, needs, failure, lacking } = yield* assign(unit, quota, { isEmptied: () => true });
   if (failure) return { cost, never: { code: 'PolicyFailed', error: describeFailure(failure) } };
-  if (lacking[0]) return { cost, never: { code: 'ExceedsLimit', ...figuresOf(snapshot, lacking[0]) } };
-  const { unplaced } = snapshot.nodes ? yield* new NodeRoom(snapshot.nodes.inventory).place(needs) : {};
+  if (lacking[0]) return { cost, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
+  const unplaced = snapshot.nodes && (yield* new NodeRoom(snapshot.nodes.inventory).place(needs));
   return { cost, never: unplaced && { code: 'NoNodeFits', ...nodeShortageOf(unplaced, needs.length) } };
 }
 
@@ -81,42 +78,27 @@ export function* collect(
 ): Generator<Unit | undefined> {
   const standIns = new Map<string, number>();
   const outlooks = new Map<string, Outlook>();
-  for (const queued of yield* inQueueOrder(snapshot, upkeep.groups)) {
-    const { key, namespace, kind, name, pods, group, startedGroup } = queued;
-    const context = snapshot.context(namespace);
-    if (!context) continue;
+  for (const queued of yield* inQueueOrder(snapshot, upkeep.groupOf)) {
+    const { key, namespace, group, context } = queued;
     const lined = podsOf(queued, snapshot, standIns);
     const members = yield* membersOf(lined, snapshot);
     const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}`;
-    const outlook = outlooks.get(signature) ?? (yield* outlookOf(members, context, capacity));
+    const outlook = outlooks.get(signature) ?? (yield* outlookOf({ members, context }, capacity));
     outlooks.set(signature, outlook);
 
     const { cost, never } = outlook;
     const refusal = snapshot.progress.refusalOf(key);
-    const unsynced = cost.find(({ account }) => !snapshot.isSynced(account.type));
+    const unsynced = cost.find(({ account }) => !snapshot.ledger.isSynced(account.type));
     const notReady: Reason | undefined =
-      whyGroupWaits(queued, context, upkeep) ??
+      whyGroupWaits(queued, upkeep) ??
       lined.notReady ??
       awaitedDraClaims(lined.pods, snapshot, context) ??
       // A pod that costs nothing has no reason to keep Berth's gate.
       (cost.length > 0 || group ? otherGates(lined.pods) : undefined) ??
       (unsynced && awaitingSync(unsynced.account)) ??
       never ??
-      spentBudget(queued, cost, context, snapshot) ??
+      spentHours(queued, cost, snapshot) ??
       (refusal === undefined ? undefined : { code: 'ReleaseRefused', error: refusal });
-    yield {
-      key,
-      namespace,
-      kind,
-      name,
-      pods,
-      group,
-      startedGroup,
-      context,
-      members,
-      signature,
-      cost,
-      notReady,
-    };
+    yield Object.assign(queued, { members, signature, cost, notReady });
   }
 }

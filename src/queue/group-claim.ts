@@ -1,19 +1,47 @@
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
+import { type StoredMember, shortDigest, unpackMember, packAssignment } from '../api/packed-assignment.ts';
 import { amountToJson, larger, type Amounts } from '../api/quantity.ts';
-import { encodeGroupState, type GroupState, type QuotaClaim } from '../api/quota-claim.ts';
+import {
+  encodeGroupState,
+  groupStateOf,
+  isGranted,
+  type GroupState,
+  type QuotaClaim,
+} from '../api/quota-claim.ts';
 import { parseKindKey } from '../api/resource.ts';
+import type { HardwareCache } from '../devices/inventory.ts';
 import { payerOf } from '../quota/account.ts';
-import { claimAccounts, type PricingContext } from '../quota/price.ts';
+import { claimAccounts, type Charge, type PricingContext } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
-import type { Assignment } from './assignment.ts';
-import type { Group } from './groups.ts';
+import type { PodEntry } from '../quota/usage-entry.ts';
+import type { AssignedMember, Assignment } from './assignment.ts';
+import { ownClaimOf, type Group } from './groups.ts';
 import type { DesiredGroupClaim } from './steps.ts';
 
-/**
- * The claim that gets a group its quota. The claim covers whatever
- * the group will then hold that no reservation prepays, and is `undefined` if that is nothing.
- */
+/** Every consumer of a type is charged the same, so one amount stands for them all. */
+export const byType = (charges: Iterable<Charge>): Amounts =>
+  new Map([...charges].map(({ account, amount }) => [account.type, amount]));
+
+/** A pod is its member's last object, and the only one that can be steered. */
+const storedFormOf = ({ member: { pod }, priced, need }: AssignedMember) =>
+  pod ? [{ uid: pod.uid, charges: byType(priced.at(-1)?.charges ?? []), node: need?.node }] : [];
+
+const NODE_NAMES: HardwareCache<Map<string, string>> = new WeakMap();
+
+/** What a pod was assigned when its group started. A pod that was made since has nothing. */
+export function storedMemberOf(
+  { uid }: PodEntry,
+  group: Group | undefined,
+  { inventory }: PricingContext,
+): StoredMember | undefined {
+  const claim = group && ownClaimOf(group);
+  const packed = claim && isGranted(claim) ? groupStateOf(claim).assignment : undefined;
+  const index = () => new Map([...inventory.nodes.keys()].map((name) => [shortDigest(name), name]));
+  return packed && unpackMember(packed, uid, (node) => inventory.cached(NODE_NAMES, '', index).get(node));
+}
+
+/** The claim that gets a group whatever it will hold that no reservation prepays. It is `undefined` if that is nothing. */
 export function desiredGroupClaim(
   group: Group,
   { cost, members, after }: Assignment,
@@ -32,7 +60,6 @@ export function desiredGroupClaim(
     return held > prepaid ? accounts.map((account) => ({ account, amount: held - prepaid })) : [];
   });
   if (charges.length === 0) return undefined;
-  const amounts = new Map(charges.map(({ account, amount }) => [account.type, amount]));
   const { group: apiGroup, kind } = parseKindKey(ref.kind);
   const state: GroupState = {
     instance: ref.instance,
@@ -40,6 +67,7 @@ export function desiredGroupClaim(
     firstPod: queued[0]?.uid,
     ...(queued.length > members.length && { hasSurplus: true }),
     podsVersion: queued.reduce((newest, { version }) => larger(newest, version), 0n),
+    assignment: packAssignment(members.flatMap(storedFormOf)),
   };
   return {
     metadata: {
@@ -48,7 +76,7 @@ export function desiredGroupClaim(
       labels: { [LABELS.groupClaim]: 'true' },
       annotations: { [ANNOTATIONS.groupState]: encodeGroupState(state) },
     },
-    spec: { requests: requestsFor(amounts), resourceRef: { apiGroup, kind, name: ref.name } },
+    spec: { requests: requestsFor(byType(charges)), resourceRef: { apiGroup, kind, name: ref.name } },
   };
 }
 

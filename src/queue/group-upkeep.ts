@@ -11,10 +11,17 @@ import {
   type PricingContext,
 } from '../quota/price.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
-import { requestsFor } from './group-claim.ts';
+import { byType, requestsFor } from './group-claim.ts';
 import { firstBoundAt, groupRefOf, isActive, podsOfRun, ungroupedPodsOf, wasSizedFor } from './groups.ts';
-import { awaitedTemplates, memberOf, missingPods, type Member, type MissingPods } from './member.ts';
-import type { QueueSnapshot } from './snapshot.ts';
+import {
+  awaitedTemplates,
+  memberOf,
+  missingPods,
+  type Member,
+  type MemberObject,
+  type MissingPods,
+} from './member.ts';
+import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { QueueAction } from './steps.ts';
 
 /** How long the room of a member that failed, or was deleted, is kept for its replacement. */
@@ -44,16 +51,17 @@ export interface GroupMemory {
   firstBoundAt?: number;
 }
 
+const mapAmounts = (amounts: Amounts, change: (amount: bigint, type: string) => bigint): Amounts =>
+  new Map([...amounts].map(([type, amount]) => [type, change(amount, type)]));
+
+const less = (amounts: Amounts, taken: Amounts): Amounts =>
+  mapAmounts(amounts, (amount, type) => larger(0n, amount - (taken.get(type) ?? 0n)));
+
 /** Takes the room of new members out of the vacancies, oldest first. */
 function filled(vacancies: readonly Vacancy[], joined: Amounts): Vacancy[] {
-  const left = new Map(joined);
   return vacancies.map(({ amounts, until }) => {
-    const rest = new Map(amounts);
-    for (const [type, amount] of amounts) {
-      const taken = smaller(amount, left.get(type) ?? 0n);
-      left.set(type, (left.get(type) ?? 0n) - taken);
-      rest.set(type, amount - taken);
-    }
+    const rest = less(amounts, joined);
+    joined = less(joined, amounts);
     return { amounts: rest, until };
   });
 }
@@ -73,8 +81,8 @@ function remember(
       pod.uid,
       // A terminating pod's charge can end before the pod does.
       (isActive(pod) ? undefined : old?.members.get(pod.uid)) ?? {
-        charged: [pod, ...snapshot.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems),
-        pending: memberOf(pod, snapshot),
+        charged: withDraClaims(pod, snapshot.pods).flatMap(({ price }) => price.lineItems),
+        pending: memberOf(pod, snapshot.pods),
       },
     ]),
   );
@@ -98,26 +106,16 @@ function remember(
 /** How long a staged workload keeps room for the pods that it has yet to make, counted from its newest. */
 const STAGE_TIME = 600_000;
 
-/** Every consumer of a type is charged the same, so one amount stands for them all. */
-const byType = (lineItems: readonly LineItem[]): Amounts =>
-  new Map([...totalsByAccount(lineItems).values()].map(({ account, amount }) => [account.type, amount]));
+const amountsOf = (lineItems: readonly LineItem[]): Amounts => byType(totalsByAccount(lineItems).values());
 
 /** The most that these members have yet to be charged, however they are steered. */
 function pendingCost(members: readonly Member[], key: string, context: PricingContext): Amounts {
   const prices = new Map<string, Amounts>();
-  return sumAmounts(
-    members
-      .filter(({ objects }) => objects[0]?.key.target === key)
-      .map(({ objects, signature }) =>
-        getOrCreate(prices, signature, () =>
-          byType(
-            objects.flatMap(
-              ({ kind, demand }) => priceOf(kind, { ...demand, deferred: undefined }, context).lineItems,
-            ),
-          ),
-        ),
-      ),
-  );
+  const lineItemsOf = ({ kind, demand }: MemberObject) =>
+    priceOf(kind, { ...demand, deferred: undefined }, context).lineItems;
+  const costOf = ({ objects, signature }: Member) =>
+    getOrCreate(prices, signature, () => amountsOf(objects.flatMap(lineItemsOf)));
+  return sumAmounts(members.filter(({ objects }) => objects[0]?.key.target === key).map(costOf));
 }
 
 /** The pods that a staged workload still has room kept for, or `undefined` if that is not known yet. */
@@ -129,10 +127,10 @@ function stillToCome(
 ): MissingPods[] | undefined {
   const ref = active[0] && groupRefOf(active[0])?.workload;
   if (!ref || snapshot.now - memory.lastJoinedAt >= STAGE_TIME) return [];
-  const workload = snapshot.workload(ref.uid);
+  const workload = snapshot.groups.workload(ref.uid);
   if (!workload) return undefined;
   return 'podSets' in workload && workload.isStaged
-    ? missingPods(key, workload.podSets, [...active, ...ungroupedPodsOf(active, snapshot)])
+    ? missingPods(key, workload.podSets, [...active, ...ungroupedPodsOf(active, snapshot.groups)])
     : [];
 }
 
@@ -143,72 +141,53 @@ export function upkeepOf(
   old: GroupMemory | undefined,
   snapshot: QueueSnapshot,
 ): { action?: QueueAction; memory?: GroupMemory } {
-  const { namespace, deletionTimestamp } = claim.metadata;
+  const { namespace, name, deletionTimestamp } = claim.metadata;
   const { instance, podsVersion, preemptible } = groupStateOf(claim);
-  const context = snapshot.context(namespace);
-  if (!context || deletionTimestamp || podsVersion > snapshot.podsVersion) return { memory: old };
+  const [context, { version }] = [snapshot.context(namespace), snapshot.pods];
+  if (!context || deletionTimestamp || podsVersion > version) return { memory: old };
 
-  const pods = podsOfRun(snapshot, key, instance);
+  const pods = podsOfRun(snapshot.groups, key, instance);
   const active = pods.filter(isActive);
   const isRunning = active.some(({ uid, demand }) => !demand.queued || snapshot.progress.inFlight.has(uid));
   // A queued pod that is newer than the claim is a replacement. If there are only those, the group is restarting whole.
   const isStarting = !isClosed(claim) && active.some((pod) => wasSizedFor(pod, claim));
-  const remove: QueueAction = {
-    type: 'deleteGroupClaim',
-    key,
-    namespace,
-    claim,
-    podsVersion: snapshot.podsVersion,
-  };
+  const remove = { type: 'deleteGroupClaim', key, namespace, claim, podsVersion: version } as const;
   if (!isRunning && !isStarting) return { action: remove };
   if (!isGranted(claim)) return { action: isRunning && !isClosed(claim) ? remove : undefined };
 
+  const pendingOf = (members: readonly Member[]) => pendingCost(members, key, context);
   const roomOf = (seen: readonly SeenMember[]) =>
-    sumAmounts([
-      byType(seen.flatMap(({ charged }) => charged)),
-      pendingCost(
-        seen.map((one) => one.pending),
-        key,
-        context,
-      ),
-    ]);
-  let memory = remember(old, pods, snapshot, roomOf);
+    sumAmounts([amountsOf(seen.flatMap((one) => one.charged)), pendingOf(seen.map((one) => one.pending))]);
+  const memory = remember(old, pods, snapshot, roomOf);
   const missing = stillToCome(key, active, memory, snapshot);
   const current = reservationDemand(claim).reservation?.amounts ?? new Map<string, bigint>();
   const pending = sumAmounts([
-    pendingCost(
-      active.flatMap(({ uid }) => memory.members.get(uid)?.pending ?? []),
-      key,
-      context,
+    pendingOf(active.flatMap(({ uid }) => memory.members.get(uid)?.pending ?? [])),
+    ...(missing ?? []).map((set) =>
+      mapAmounts(pendingOf([set.memberAt(0)]), (each) => each * BigInt(set.count)),
     ),
-    ...(missing ?? []).map((pods) => {
-      const each = pendingCost([pods.memberAt(0)], key, context);
-      return new Map([...each].map(([type, amount]) => [type, amount * BigInt(pods.count)]));
-    }),
   ]);
   // What the claim must cover: the members' charges now and to come, and `kept`, less what reservations prepay.
   const neededWith = (kept: Amounts): Amounts =>
-    new Map(
-      [...current].map(([type, amount]) => {
-        const [account] = claimAccounts(type, context, { preemptible });
-        const { held = 0n, prepaid = amount } = (account && snapshot.tally(account)?.sums(key)) ?? {};
-        const needed = held + (pending.get(type) ?? 0n) + (kept.get(type) ?? 0n) - (prepaid - amount);
-        return [type, larger(0n, smaller(amount, needed))];
-      }),
-    );
-  if (!old) {
-    // A new leader cannot tell why the claim has spare room, so it keeps that as if members had just failed.
-    const needed = neededWith(new Map());
-    const amounts = new Map([...current].map(([type, amount]) => [type, amount - (needed.get(type) ?? 0n)]));
-    memory = { ...memory, vacancies: [{ amounts, until: snapshot.now + REPLACEMENT_TIME }] };
-  }
+    mapAmounts(current, (amount, type) => {
+      const [account] = claimAccounts(type, context, { preemptible });
+      const { held = 0n, prepaid = amount } = (account && snapshot.quota.tally(account)?.sums(key)) ?? {};
+      const needed = held + (pending.get(type) ?? 0n) + (kept.get(type) ?? 0n) - (prepaid - amount);
+      return larger(0n, smaller(amount, needed));
+    });
+  // A new leader cannot tell why the claim has spare room, so it keeps that as if members had just failed.
+  if (!old)
+    memory.vacancies = [
+      { amounts: less(current, neededWith(new Map())), until: snapshot.now + REPLACEMENT_TIME },
+    ];
   const needed = neededWith(sumAmounts(memory.vacancies.map(({ amounts }) => amounts)));
   const isKnown =
     missing &&
-    [...current.keys()].every((type) => snapshot.isSynced(type)) &&
-    active.every((pod) => awaitedTemplates(pod, snapshot, context).length === 0);
+    [...current.keys()].every((type) => snapshot.ledger.isSynced(type)) &&
+    active.every((pod) => awaitedTemplates(pod, snapshot.pods, context).length === 0);
   if (!isKnown || [...current].every(([type, amount]) => needed.get(type) === amount)) return { memory };
   const requests = requestsFor(needed);
   if (requests.length === 0) return { memory, action: isRunning ? remove : undefined };
-  return { memory, action: { type: 'shrinkGroupClaim', key, namespace, claim, requests } };
+  const shrunk = { metadata: { namespace, name }, spec: { ...claim.spec, requests } };
+  return { memory, action: { type: 'shrinkGroupClaim', key, namespace, claim, shrunk } };
 }

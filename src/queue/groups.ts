@@ -2,7 +2,6 @@ import { getOrCreate } from '../api/collections.ts';
 import { groupStateOf, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
 import { objectKey } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
-import { targetOf } from '../quota/quota-claim-name.ts';
 import { isQueued, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
 import type { GroupReader } from './snapshot.ts';
 
@@ -20,49 +19,41 @@ export interface Group {
 
 export const groupRefOf = (pod: PodEntry): GroupRef | undefined => pod.demand.withTerms?.terms.group;
 
-const groupKeyOf = (pod: PodEntry, ref: GroupRef): string => objectKey({ ...ref, namespace: pod.namespace });
-
 /** The pods of one run of a group, in whatever phase. */
-export const podsOfRun = (snapshot: GroupReader, key: string, instance: string | undefined): PodEntry[] =>
-  snapshot.membersOf(key).filter((pod) => groupRefOf(pod)?.instance === instance);
+export const podsOfRun = (groups: GroupReader, key: string, instance: string | undefined): PodEntry[] =>
+  groups.membersOf(key).filter((pod) => groupRefOf(pod)?.instance === instance);
 
 export const controllersOf = (pods: readonly PodEntry[]): Set<string> =>
   new Set(pods.flatMap(({ demand }) => demand.withTerms?.controllerUid ?? []));
 
 /** The pods that these members' controllers made before there was a group. Each stands in the place of a member. */
-export const ungroupedPodsOf = (members: readonly PodEntry[], snapshot: GroupReader): PodEntry[] =>
-  [...controllersOf(members)].flatMap((uid) => snapshot.ungroupedPodsOf(uid));
+export const ungroupedPodsOf = (members: readonly PodEntry[], groups: GroupReader): PodEntry[] =>
+  [...controllersOf(members)].flatMap((uid) => groups.ungroupedPodsOf(uid));
 
 export const isActive = (pod: PodEntry): boolean => pod.demand.withTerms?.phase === 'active';
 
-/** Finds groups, each once in a plan. */
-export class Groups {
-  readonly claims = new Map<string, QuotaClaim>();
-  readonly #found = new Map<string, Group>();
+export type GroupFinder = (pod: PodEntry) => Group | undefined;
 
-  constructor(private readonly snapshot: GroupReader) {
-    for (const claim of snapshot.groupClaims) {
-      const target = targetOf(claim, snapshot.installation);
-      if (target) this.claims.set(objectKey(target), claim);
-    }
-  }
-
-  of(pod: PodEntry): Group | undefined {
-    const ref = groupRefOf(pod);
+/** Finds each group once in a plan. */
+export function groupFinder(groups: GroupReader): GroupFinder {
+  const found = new Map<string, Group>();
+  return (pod) => {
+    const [ref, namespace] = [groupRefOf(pod), pod.namespace];
     if (!ref) return undefined;
-    const key = groupKeyOf(pod, ref);
-    return getOrCreate(this.#found, `${key} ${ref.instance ?? ''}`, () => {
-      const active = podsOfRun(this.snapshot, key, ref.instance).filter(isActive);
+    const key = objectKey({ ...ref, namespace });
+    return getOrCreate(found, `${key} ${ref.instance ?? ''}`, () => {
+      const active = podsOfRun(groups, key, ref.instance).filter(isActive);
+      const released = active.filter((one) => !one.demand.queued);
       return {
         key,
         ref,
-        namespace: pod.namespace,
+        namespace,
         queued: active.filter(isQueued),
-        released: active.filter(({ demand }) => !demand.queued),
-        claim: this.claims.get(key),
+        released,
+        claim: groups.claims.get(key),
       };
     });
-  }
+  };
 }
 
 /** The claim of this very run. */

@@ -7,7 +7,7 @@ import { desiredGroupClaim } from './group-claim.ts';
 import type { Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Place, Release, StartGroup, Wait } from './steps.ts';
+import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
@@ -16,13 +16,13 @@ export class Line {
   readonly #root = shareOf([]);
   /** By the key of the team's account in its profile's total. */
   readonly #teams = new Map<string, Share>();
-  readonly #teamOf = new Map<Unit, Share>();
+  /** The units that pay into a pool, by key. */
+  readonly #sharing = new Map<string, { unit: Unit; team: Share }>();
   /** How many units have been given a place, by the key of their first account. */
   readonly #lengths = new Map<string, number>();
   // Room only shrinks and use only grows during a plan, so these hold for every later unit of the same signature.
   readonly #notEntitled = new Set<string>();
   readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
-  #demoted?: Unit;
   /** The capacity's revision when the current turn began. */
   #revision = 0;
 
@@ -34,20 +34,20 @@ export class Line {
 
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then those with a
-   * reservation, those that room is being made for, the other entitled ones, and the borrowers.
+   * reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
+   * to wait gets no turn, and its `Wait` is yielded instead.
    */
-  *turns(units: Iterable<Unit | undefined>): Generator<Turn | undefined> {
+  *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
     const early = new Set<Unit>();
     for (const unit of units) {
       const isSent = unit && this.snapshot.progress.inFlight.has(unit.key);
-      if (isSent) this.#placeOf(unit);
+      if (isSent) this.#positionOf(unit);
       if (!unit || isSent || (yield* this.#joinsTeam(unit, early))) yield;
       else yield this.#turn(unit, 'inOrder');
     }
 
-    const byKey = new Map([...this.#teamOf.keys()].map((unit) => [unit.key, unit]));
     for (const key of this.reclaimer.memory.claimants.keys()) {
-      const claimant = byKey.get(key);
+      const claimant = this.#sharing.get(key)?.unit;
       if (claimant) early.add(claimant);
     }
     // A firm pod would only evict the preemptible ones of its own team that went before it.
@@ -62,42 +62,30 @@ export class Line {
   }
 
   /** For a unit that has no option as an entitled one. A preemptible one will borrow, and a firm one waits for its own limit. */
-  demote({ unit }: Turn): void {
-    this.#demoted = unit;
-    if (!this.#mayBePrepaid(unit)) this.#notEntitled.add(unit.signature);
+  demote(turn: Turn): void {
+    turn.standing = isPreemptible(turn.unit) ? 'borrower' : 'inOrder';
+    if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.add(turn.unit.signature);
   }
 
-  admit(turn: Turn, assignment: Assignment): Release | StartGroup | undefined {
-    const { group, context } = turn.unit;
-    const taking = {
-      ...this.#placeOf(turn.unit, turn),
-      charges: assignment.charges,
-      needs: assignment.needs,
-    };
+  admit({ unit, standing }: Turn, assignment: Assignment): Release | StartGroup | undefined {
+    const [{ group, context }, { charges, needs }] = [unit, assignment];
+    const taking = { ...this.#positionOf(unit, standing), charges, needs };
     const releases = assignment.members.flatMap(releaseOf);
     if (!group) return releases[0] && { ...taking, ...releases[0], type: 'release' };
-    const claim = desiredGroupClaim(group, assignment, context, this.snapshot);
-    return {
-      ...taking,
-      type: 'startGroup',
-      group: group.ref,
-      members: releases,
-      claim,
-      existingClaim: group.claim,
-    };
+    const claim = desiredGroupClaim(group, assignment, context, this.snapshot.quota);
+    return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
 
-  wait(turn: Turn, reason: Reason): Wait {
-    const { unit, standing, knownReason } = turn;
+  wait({ unit, standing }: Turn, reason: Reason): Wait {
     const isRepeatable = standing === 'borrower' || this.#revision === this.capacity.revision;
-    if (!knownReason && isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
-    return { ...this.#placeOf(unit, turn), type: 'wait', reason };
+    if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
+    return { ...this.#positionOf(unit, standing), type: 'wait', reason };
   }
 
   /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
   *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
     const team = sharingTeamOf(unit);
-    const policy = team && this.snapshot.policies.profileOwning(team.type);
+    const policy = team && this.snapshot.quota.policies.profileOwning(team.type);
     if (!policy) return false;
     const isPrepaid =
       this.#mayBePrepaid(unit) &&
@@ -108,31 +96,33 @@ export class Line {
       this.#root.children.push(made);
       return made;
     });
-    this.#teamOf.set(unit, share);
+    this.#sharing.set(unit.key, { unit, team: share });
     if (isPrepaid) early.add(unit);
     else share.units.push(unit);
     return true;
   }
 
-  *#turnIfEntitled(unit: Unit): Generator<Turn | undefined> {
+  *#turnIfEntitled(unit: Unit): Generator<Turn | Wait | undefined> {
     if (!unit.notReady && (!this.#notEntitled.has(unit.signature) || this.#mayBePrepaid(unit))) {
-      yield this.#turn(unit, 'entitled');
-      if (this.#demoted !== unit) return;
+      const turn = this.#turn(unit, 'entitled');
+      yield turn;
+      if ('reason' in turn || turn.standing === 'entitled') return;
     }
-    if (isPreemptible(unit)) this.#teamOf.get(unit)?.borrowers.push(unit);
+    if (isPreemptible(unit)) this.#sharing.get(unit.key)?.team.borrowers.push(unit);
     yield isPreemptible(unit) ? undefined : this.#turn(unit, 'inOrder');
   }
 
-  #turn(unit: Unit, standing: Turn['standing']): Turn {
+  #turn(unit: Unit, standing: Turn['standing']): Turn | Wait {
     this.#revision = this.capacity.revision;
-    const team = this.#teamOf.get(unit)?.accounts[0];
+    const team = this.#sharing.get(unit.key)?.team.accounts[0];
     const budget = team && this.reclaimer.blockingBudgetOf(team.consumer);
-    const knownReason: Reason | undefined =
+    const reason: Reason | undefined =
       unit.notReady ??
       (budget && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget } : undefined) ??
       this.#reasonsFor(unit, standing)?.get(unit.signature);
+    if (reason) return { ...this.#positionOf(unit, standing), type: 'wait', reason };
     const mayBorrow = isPreemptible(unit) && !budget && !this.reclaimer.memory.claimants.has(unit.key);
-    return { unit, standing, team, mayBorrow, knownReason };
+    return { unit, standing, team, mayBorrow };
   }
 
   #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Reason> | undefined {
@@ -143,18 +133,18 @@ export class Line {
   #mayBePrepaid({ startedGroup, members }: Unit): boolean {
     return (
       startedGroup !== undefined ||
-      members.some(({ objects }) => objects.some(({ key }) => this.snapshot.isReserved(key.target)))
+      members.some(({ objects }) => objects.some(({ key }) => this.snapshot.ledger.isReserved(key.target)))
     );
   }
 
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */
-  #placeOf(unit: Unit, turn?: Turn): Place {
+  #positionOf(unit: Unit, standing?: Turn['standing']): UnitInLine {
     const { key, namespace, kind, name, pods, cost } = unit;
     const line =
       (sharingTeamOf(unit) ?? cost.find(({ account }) => !account.ofUser)?.account)?.key ?? namespace;
     const position = (this.#lengths.get(line) ?? 0) + 1;
     this.#lengths.set(line, position);
-    return { key, namespace, kind, name, pods, cost, position, isEntitled: turn?.standing === 'entitled' };
+    return { key, namespace, kind, name, pods, cost, position, isEntitled: standing === 'entitled' };
   }
 }
 

@@ -7,14 +7,8 @@ import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles, type FitCandidate } from '../quota/fitting.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
-import { chargeKeyOf, type ChargeKey } from '../quota/tally.ts';
-import {
-  isQueued,
-  type DraClaimEntry,
-  type PodEntry,
-  type QueuedPod,
-  type UsageEntry,
-} from '../quota/usage-entry.ts';
+import { type ChargeKey } from '../quota/tally.ts';
+import { isQueued, type DraClaimEntry, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
@@ -59,19 +53,16 @@ const memberWith = (
 });
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
-export function memberOf(pod: PodEntry, snapshot: PodReader): Member {
-  const keyOf = (entry: UsageEntry) => chargeKeyOf(entry, entry.demand.countsWith, snapshot.installation);
-  const deferred = pod.demand.unbound
-    ? snapshot.draClaimsOf(pod).filter(({ demand }) => demand.deferred)
-    : [];
+export function memberOf(pod: PodEntry, pods: PodReader): Member {
+  const deferred = pod.demand.unbound ? pods.draClaimsOf(pod).filter(({ demand }) => demand.deferred) : [];
   const objects = deferred.map((entry): MemberObject => ({
     kind: DRA_CLAIM,
     demand: entry.demand,
-    key: keyOf(entry),
+    key: pods.chargeKeyOf(entry),
     steerable: false,
   }));
   const released = pod.demand.queued?.released;
-  if (released) objects.push({ kind: POD, demand: released, key: keyOf(pod), steerable: true });
+  if (released) objects.push({ kind: POD, demand: released, key: pods.chargeKeyOf(pod), steerable: true });
   return memberWith(objects, deferred, isQueued(pod) ? pod : undefined);
 }
 
@@ -120,15 +111,15 @@ export function missingPods(
 }
 
 /** The templates from which Kubernetes has yet to make a pod's DRA claims. Until it has, the pod's cost is unknown. */
-export function awaitedTemplates(pod: PodEntry, snapshot: PodReader, context: PricingContext): string[] {
+export function awaitedTemplates(pod: PodEntry, pods: PodReader, context: PricingContext): string[] {
   const { templates = [], podGroup } = pod.demand.queued ?? {};
   if (
     templates.length === 0 ||
     !enforcingProfiles(context).some(({ profile }) => profile.spec.deviceClasses?.length)
   )
     return [];
-  const made = new Set(snapshot.draClaimsOf(pod).map(({ demand }) => demand.ownerPod?.entry));
+  const made = new Set(pods.draClaimsOf(pod).map(({ demand }) => demand.ownerPod?.entry));
   return templates
-    .filter(({ entry }) => !made.has(entry) && !snapshot.podGroupClaim(pod.namespace, podGroup, entry))
+    .filter(({ entry }) => !made.has(entry) && !pods.podGroupClaim(pod.namespace, podGroup, entry))
     .map(({ name }) => name);
 }

@@ -26,8 +26,7 @@ const isOffItsNodes = ({ needs }: Assignment, { snapshot: { nodes } }: Capacity)
 
 function* inOrder({ unit }: Turn, capacity: Capacity): Options {
   const { quota } = capacity;
-  // A group's claim was sized for one way of steering its pods. Within that room alone, each is steered that way again.
-  const prepaid = unit.startedGroup && (yield* assign(unit, quota, { isKept: () => true }));
+  const prepaid = unit.startedGroup && (yield* assign(unit, quota, { isKept: () => true }, unit.stored));
   if (prepaid?.lacking.length === 0) {
     yield { assignment: prepaid, room: 'prepaid' };
     return;

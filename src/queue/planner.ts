@@ -26,13 +26,13 @@ export function* plan(
 ): Generator<Step | undefined, PlannerMemory> {
   // 1. Keep up groups and timers.
   const upkeep = yield* keepUp(snapshot, memory);
-  const capacity = new Capacity(snapshot, upkeep.memory.unboundSince);
+  const capacity = new Capacity(snapshot, upkeep);
   const reclaimer = yield* Reclaimer.resume(snapshot, upkeep, capacity, memory.reclaims);
   // 2. Collect the units. 3. Pick the next.
   const line = new Line(snapshot, capacity, reclaimer);
   for (const turn of line.turns(collect(snapshot, upkeep, capacity))) {
-    if (!turn || turn.knownReason) {
-      yield turn?.knownReason && line.wait(turn, turn.knownReason);
+    if (!turn || 'reason' in turn) {
+      yield turn;
       continue;
     }
     // 4. List its options. 5. Try each.

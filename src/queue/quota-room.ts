@@ -1,18 +1,21 @@
 import { getOrCreate } from '../api/collections.ts';
 import { larger, smaller } from '../api/quantity.ts';
 import { teamOf, type Account } from '../quota/account.ts';
+import type { Charge } from '../quota/price.ts';
 import { TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
-import type { AccountReader } from './snapshot.ts';
-import type { PlannedCharge } from './steps.ts';
+
+/** One charge that a release will bring. */
+export interface PlannedCharge extends Charge {
+  key: ChargeKey;
+}
 
 /** The limits and usage that a QuotaRoom adds its own charges to: the snapshot's, or for a trial another room's. */
 interface RoomBase {
   limit(account: Account): bigint;
-  tally(account: Account): ReadonlyTally | undefined;
+  tally(account: Account): ReadonlyTally;
   use(team: Account): ReadonlyTally | undefined;
   /** Whether only prepaid room may be used in an account. */
   isKept(account: Account): boolean;
-  withinShare?: boolean;
 }
 
 /** What to suppose of the room while a unit is tried. */
@@ -27,47 +30,26 @@ export interface Supposition {
   withinShare?: boolean;
 }
 
-/** The room in each account as a plan goes on: the ledger's, less what the plan has given away. */
+/** The room in each account as a plan goes on: the ledger's, less what the plan has given away. It never changes its base. */
 export class QuotaRoom {
   readonly #tallies = new Map<string, TallyWithHolds>();
   readonly #uses = new Map<string, TallyWithHolds>();
 
-  private constructor(private readonly base: RoomBase) {}
-
-  /** `kept` has the keys of the accounts whose free room is kept for a unit that waits. */
-  static of(snapshot: AccountReader, kept: ReadonlySet<string>): QuotaRoom {
-    const limits = new Map<string, bigint>();
-    return new QuotaRoom({
-      limit: (account) => getOrCreate(limits, account.key, () => snapshot.limit(account).amount),
-      tally: (account) => snapshot.tallyWithHolds(account),
-      use: (team) => snapshot.useOf(team),
-      isKept: (account) => kept.has(account.key),
-    });
-  }
-
-  /** A copy to try a unit in, which leaves this one as it is. */
-  trial({ isKept, isEmptied, leastRoom, withinShare }: Supposition = {}): QuotaRoom {
-    return new QuotaRoom({
-      limit: (account) => {
-        const [limit, least] = [this.limit(account), leastRoom?.(account)];
-        return least && least <= limit ? larger(limit, this.tally(account).total + least) : limit;
-      },
-      tally: (account) => (isEmptied?.(account) ? undefined : this.tally(account)),
-      use: (team) => this.use(team),
-      isKept: (account) => !isEmptied?.(account) && (this.base.isKept(account) || isKept?.(account) === true),
-      withinShare,
-    });
-  }
+  constructor(
+    private readonly base: RoomBase,
+    private readonly supposed: Supposition = {},
+  ) {}
 
   /** A copy with these charges taken. */
   after(charges: readonly PlannedCharge[]): QuotaRoom {
-    const after = this.trial();
+    const after = new QuotaRoom(this);
     after.take(charges);
     return after;
   }
 
   isKept(account: Account): boolean {
-    return this.base.isKept(account);
+    const { isEmptied, isKept } = this.supposed;
+    return !isEmptied?.(account) && (this.base.isKept(account) || isKept?.(account) === true);
   }
 
   /** How far an account is past its limit, or would be with `more`. It is negative if there is room. */
@@ -76,11 +58,13 @@ export class QuotaRoom {
   }
 
   limit(account: Account): bigint {
-    return this.base.limit(account);
+    const [limit, least] = [this.base.limit(account), this.supposed.leastRoom?.(account)];
+    return least && least <= limit ? larger(limit, this.base.tally(account).total + least) : limit;
   }
 
   tally(account: Account): TallyWithHolds {
-    return getOrCreate(this.#tallies, account.key, () => new TallyWithHolds(this.base.tally(account)));
+    const live = () => (this.supposed.isEmptied?.(account) ? undefined : this.base.tally(account));
+    return getOrCreate(this.#tallies, account.key, () => new TallyWithHolds(live()));
   }
 
   /** What a team's firm and preemptible pods hold together. */
@@ -95,14 +79,14 @@ export class QuotaRoom {
   room(account: Account, key: ChargeKey): bigint {
     const tally = this.tally(account);
     const limit = this.limit(account);
-    const room = tally.room(key, this.base.isKept(account) ? smaller(limit, tally.total) : limit);
-    const team = this.base.withinShare && teamOf(account);
+    const room = tally.room(key, this.isKept(account) ? smaller(limit, tally.total) : limit);
+    const team = this.supposed.withinShare && teamOf(account);
     return team ? smaller(room, this.use(team).room(key, this.limit(team))) : room;
   }
 
   /** What an object has in an account already. A hold is no part of its team's use, so it does not make a unit entitled. */
   heldBy(account: Account, key: ChargeKey): bigint {
-    const team = this.base.withinShare && teamOf(account);
+    const team = this.supposed.withinShare && teamOf(account);
     return (team ? this.use(team) : this.tally(account)).amountOf(key);
   }
 

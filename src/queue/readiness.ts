@@ -22,7 +22,7 @@ import {
 import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { QueuedPods } from './units.ts';
+import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
@@ -65,8 +65,7 @@ function disagreement([running]: readonly PodEntry[], pods: readonly PodEntry[])
 }
 
 export function whyGroupWaits(
-  { group, startedGroup, pods }: QueuedPods,
-  context: PricingContext,
+  { group, startedGroup, pods, context }: UnpricedUnit,
   { evictions, changing }: Upkeep,
 ): Reason | undefined {
   const own = group ?? startedGroup;
@@ -88,7 +87,7 @@ export function whyGroupWaits(
 function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot): number {
   const controllers = controllersOf(queued);
   if (ref.workload) controllers.delete(ref.workload.uid);
-  return podsOfRun(snapshot, key, ref.instance).filter(
+  return podsOfRun(snapshot.groups, key, ref.instance).filter(
     ({ demand: { withTerms } }) =>
       withTerms?.phase === 'succeeded' &&
       (ref.kind === KUEUE_GROUP || controllers.has(withTerms.controllerUid ?? '')),
@@ -98,23 +97,23 @@ function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot
 /** The pods that start a group, and stand-ins for any that a staged workload has yet to make. */
 export function lineUp(
   group: Group,
-  pods: QueuedPod[],
+  pods: readonly QueuedPod[],
   snapshot: QueueSnapshot,
-): { pods: QueuedPod[]; missing: MissingPods[] } | Reason {
+): { pods: readonly QueuedPod[]; missing: MissingPods[] } | Reason {
   const { key, ref, namespace, claim } = group;
   const name = groupClaimName({ ...ref, namespace });
   if (claim && !ownClaimOf(group)) return { code: 'EarlierRunActive', group: describeGroup(ref) };
-  if (!claim && snapshot.hasQuotaClaim({ namespace, name }))
+  if (!claim && snapshot.groups.hasQuotaClaim({ namespace, name }))
     return { code: 'GroupClaimNameTaken', claim: name };
 
-  const workload = ref.workload && snapshot.workload(ref.workload.uid);
+  const workload = ref.workload && snapshot.groups.workload(ref.workload.uid);
   if (ref.workload && !workload) return { code: 'ReadingWorkload', group: describeGroup(ref) };
   if (workload && 'error' in workload) return { code: 'WorkloadUnreadable', error: workload.error };
   const declared = workload ? totalCount(workload.podSets) : (ref.size ?? 1);
   if (declared === 0) return { code: 'NoPodsWanted', group: describeGroup(ref) };
-  const ungrouped = ungroupedPodsOf(pods, snapshot);
+  const ungrouped = ungroupedPodsOf(pods, snapshot.groups);
   const accountedFor =
-    ungrouped.length + snapshot.otherKueuePods(key) + (succeededUncounted(group, snapshot) % declared);
+    ungrouped.length + snapshot.groups.otherKueuePods(key) + (succeededUncounted(group, snapshot) % declared);
   const size = Math.max(1, declared - accountedFor);
   if (size > MAX_GROUP_SIZE)
     return { code: 'GroupTooLarge', group: describeGroup(ref), size, limit: MAX_GROUP_SIZE };
@@ -130,7 +129,7 @@ export function awaitedDraClaims(
   snapshot: QueueSnapshot,
   context: PricingContext,
 ): Reason | undefined {
-  const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot, context));
+  const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot.pods, context));
   return template === undefined ? undefined : { code: 'AwaitsDraClaim', template };
 }
 
@@ -148,8 +147,8 @@ export const awaitingSync = ({ type }: Account): Reason => ({ code: 'NotSynced',
 function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: QueueSnapshot): Charge[] {
   const { namedClaims, templates, podGroup } = demand.queued;
   return [
-    ...namedClaims.map((name) => snapshot.get({ kind: DRA_CLAIM, namespace, name })),
-    ...templates.map(({ entry }) => snapshot.podGroupClaim(namespace, podGroup, entry)),
+    ...namedClaims.map((name) => snapshot.pods.get({ kind: DRA_CLAIM, namespace, name })),
+    ...templates.map(({ entry }) => snapshot.pods.podGroupClaim(namespace, podGroup, entry)),
   ].flatMap((claim) => claim?.price.lineItems.flatMap(({ charges }) => charges) ?? []);
 }
 
@@ -158,27 +157,28 @@ function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: Queue
  * for still go, or it would be left in part. A group with more pods than its size gets no such pass, as the rest
  * could go on starting for as long as they last.
  */
-export function spentBudget(
-  { pods, startedGroup }: QueuedPods,
+export function spentHours(
+  { pods, startedGroup, context }: UnpricedUnit,
   cost: readonly Charge[],
-  context: PricingContext,
   snapshot: QueueSnapshot,
 ): Reason | undefined {
   const [pod] = pods;
-  if (!pod || snapshot.policies.budgetingProfiles.length === 0) return undefined;
+  if (!pod || snapshot.quota.policies.budgetingProfiles.length === 0) return undefined;
   const claim = startedGroup && ownClaimOf(startedGroup);
   if (claim && isGranted(claim) && wasSizedFor(pod, claim) && !groupStateOf(claim).hasSurplus)
     return undefined;
   // Its release adds no charge for such a claim, which could otherwise serve one new pod after another.
   const charges = [...cost, ...pods.flatMap((one) => chargesOfSharedClaims(one, snapshot))];
   const budgets = budgetsOf(
-    budgetingProfilesOf(charges, snapshot.policies).filter(({ whenExhausted }) => whenExhausted !== 'Warn'),
+    budgetingProfilesOf(charges, snapshot.quota.policies).filter(
+      ({ whenExhausted }) => whenExhausted !== 'Warn',
+    ),
     context,
     pod.demand,
-    snapshot,
+    snapshot.quota,
     snapshot.time,
   );
-  const unsynced = budgets.find(({ account }) => !snapshot.isSynced(account.type));
+  const unsynced = budgets.find(({ account }) => !snapshot.ledger.isSynced(account.type));
   if (unsynced) return awaitingSync(unsynced.account);
   const spent = budgets.find(isSpent);
   return (

@@ -1,6 +1,5 @@
 import type { DisruptionBudget } from '../api/disruption-budget.ts';
 import type { DeviceClaim } from '../api/dra.ts';
-import type { Installation } from '../api/names.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
@@ -9,7 +8,7 @@ import type { Account } from '../quota/account.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
-import type { ReadonlyTally } from '../quota/tally.ts';
+import type { ChargeKey, ReadonlyTally } from '../quota/tally.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod, UsageEntry } from '../quota/usage-entry.ts';
 import type { QueueAction } from './steps.ts';
 
@@ -24,8 +23,48 @@ export interface WorkloadPodSet {
 /** The pod sets of a workload that use devices, or why the workload cannot be read. */
 export type WorkloadInfo = { podSets: WorkloadPodSet[]; isStaged: boolean } | { error: string };
 
-/** The cluster's nodes, and what is running on them. */
-export interface NodeSnapshot {
+export interface PodReader {
+  queued: Iterable<QueuedPod>;
+  unbound: Iterable<PodEntry>;
+  /** The preemptible pods that have been released and have not finished, and their DRA claims. */
+  preemptible: Iterable<UsageEntry>;
+  /** The resourceVersion that the view of pods has reached. */
+  version: ResourceVersion;
+  get(ref: ObjectRef): UsageEntry | undefined;
+  chargeKeyOf(entry: UsageEntry): ChargeKey;
+  draClaimsOf(pod: PodEntry): DraClaimEntry[];
+  /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
+  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined;
+}
+
+export const withDraClaims = (pod: PodEntry, pods: PodReader): UsageEntry[] => [
+  pod,
+  ...pods.draClaimsOf(pod),
+];
+
+/** Groups are named by their object key. */
+export interface GroupReader {
+  claims: ReadonlyMap<string, QuotaClaim>;
+  /** The pods of a group, of every run. */
+  membersOf(group: string): PodEntry[];
+  /** How many pods of a Kueue pod group are in no group of Berth's. */
+  otherKueuePods(group: string): number;
+  /** The live pods with devices that a controller made outside any group. */
+  ungroupedPodsOf(controllerUid: string): PodEntry[];
+  /** `undefined` until the workload has been read. */
+  workload(uid: string): WorkloadInfo | undefined;
+  hasQuotaClaim(name: NamespacedName): boolean;
+}
+
+export interface LedgerReader {
+  isSynced(type: string): boolean;
+  /** An account's live usage and its holds. */
+  tallyWithHolds(account: Account): ReadonlyTally;
+  /** Whether a reservation prepays the object with this key. */
+  isReserved(target: string): boolean;
+}
+
+export interface NodeReader {
   inventory: Inventory;
   podsOn(node: string): readonly PodEntry[];
   allocatedDraClaims: Iterable<DraClaimEntry>;
@@ -45,63 +84,22 @@ export interface QueueProgress {
   isSpared(key: string): boolean;
 }
 
-export const NO_PROGRESS: QueueProgress = {
-  inFlight: new Map(),
-  refusalOf: () => undefined,
-  hasFailed: () => false,
-  isSpared: () => false,
-};
-
-export interface PodReader {
-  installation: Installation;
-  queued: Iterable<QueuedPod>;
-  unbound: Iterable<PodEntry>;
-  /** The preemptible pods that have been released and have not finished, and their DRA claims. */
-  preemptible: Iterable<UsageEntry>;
-  /** The resourceVersion that the view of pods has reached. */
-  podsVersion: ResourceVersion;
-  get(ref: ObjectRef): UsageEntry | undefined;
-  draClaimsOf(pod: PodEntry): DraClaimEntry[];
-  /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
-  podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined;
-}
-
-export interface GroupReader {
-  installation: Installation;
-  groupClaims: readonly QuotaClaim[];
-  /** The pods of a group, of every instance. Groups are named by their object key. */
-  membersOf(group: string): PodEntry[];
-  /** How many pods of a Kueue pod group are in no group of Berth's. */
-  otherKueuePods(group: string): number;
-  /** The live pods with devices that a controller made outside any group. */
-  ungroupedPodsOf(controllerUid: string): PodEntry[];
-  /** `undefined` until the workload has been read. */
-  workload(uid: string): WorkloadInfo | undefined;
-  hasQuotaClaim(name: NamespacedName): boolean;
-}
-
-export interface AccountReader extends QuotaReader {
-  context(namespace: string): PricingContext | undefined;
-  isSynced(type: string): boolean;
-  /** An account's live usage and its holds. */
-  tallyWithHolds(account: Account): ReadonlyTally | undefined;
-  /** What a team's firm and preemptible objects hold together. */
-  useOf(team: Account): ReadonlyTally | undefined;
-  /** Whether a reservation prepays the object with this key. */
-  isReserved(target: string): boolean;
-}
-
 /** Everything that the planner reads. */
-export interface QueueSnapshot extends PodReader, GroupReader, AccountReader {
+export interface QueueSnapshot {
   /** In milliseconds, on a monotonic clock. */
   now: number;
   /** In milliseconds since the epoch. */
   time: number;
+  context(namespace: string): PricingContext | undefined;
+  pods: PodReader;
+  groups: GroupReader;
+  quota: QuotaReader;
+  ledger: LedgerReader;
+  /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
+  nodes?: NodeReader;
   progress: QueueProgress;
   /** Absent until the leader has asked. */
   mayEvict?: boolean;
   /** Absent while PodDisruptionBudgets cannot be watched. */
   disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
-  /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
-  nodes?: NodeSnapshot;
 }

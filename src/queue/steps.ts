@@ -6,14 +6,14 @@ import type { NamespacedName } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { Charge } from '../quota/price.ts';
-import type { ChargeKey } from '../quota/tally.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
+import type { PlannedCharge } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 
-/** One charge that a release will bring. */
-export interface PlannedCharge extends Charge {
-  key: ChargeKey;
+interface Subject {
+  key: string;
+  namespace: string;
 }
 
 export interface PodRelease {
@@ -25,12 +25,11 @@ export interface PodRelease {
 }
 
 /** What is shown of a unit in the queue. */
-export interface Place {
-  key: string;
-  namespace: string;
+export interface UnitInLine extends Subject {
   /** The pod, or the group. */
   kind: string;
   name: string;
+  /** Its queued pods, oldest first. */
   pods: readonly QueuedPod[];
   /** The most that it will be charged. */
   cost: readonly Charge[];
@@ -40,13 +39,13 @@ export interface Place {
   isEntitled?: boolean;
 }
 
-export interface Wait extends Place {
+export interface Wait extends UnitInLine {
   type: 'wait';
   reason: Reason;
 }
 
 /** The room that a step takes until the view shows it. */
-interface Taking extends Place {
+interface Taking extends UnitInLine {
   charges: PlannedCharge[];
   needs: NodeNeed[];
 }
@@ -57,43 +56,36 @@ export interface Release extends Taking, PodRelease {
 }
 
 export interface DesiredGroupClaim {
-  metadata: NamespacedName & { labels: StringMap; annotations: StringMap };
+  metadata: NamespacedName & { labels?: StringMap; annotations?: StringMap };
   spec: QuotaClaim['spec'];
 }
 
 /** Get quota for a whole group. Once it has that, later plans release its pods. */
 export interface StartGroup extends Taking {
   type: 'startGroup';
-  group: GroupRef;
+  /** Its `claim` is an ungranted one that an earlier attempt left. */
+  group: { ref: GroupRef; claim?: QuotaClaim };
   members: PodRelease[];
   /** Absent where the group needs no claim of its own. Releasing any one member then starts it. */
   claim?: DesiredGroupClaim;
-  /** An ungranted claim that an earlier attempt left. */
-  existingClaim?: QuotaClaim;
 }
 
-export interface ShrinkGroupClaim {
+export interface ShrinkGroupClaim extends Subject {
   type: 'shrinkGroupClaim';
-  key: string;
-  namespace: string;
   claim: QuotaClaim;
-  requests: QuotaClaim['spec']['requests'];
+  shrunk: DesiredGroupClaim;
 }
 
-export interface DeleteGroupClaim {
+export interface DeleteGroupClaim extends Subject {
   type: 'deleteGroupClaim';
+  claim: QuotaClaim;
   /** How far the view of pods had come when this was planned. */
   podsVersion: ResourceVersion;
-  key: string;
-  namespace: string;
-  claim: QuotaClaim;
 }
 
 /** Evict a pod, or a group. */
-export interface Evict {
+export interface Evict extends Subject {
   type: 'evict';
-  key: string;
-  namespace: string;
   /** The pod whose time is up. It goes last, so that a new leader would finish the job. */
   overdue?: PodEntry;
   others: PodEntry[];
@@ -107,10 +99,8 @@ export interface Evict {
 }
 
 /** Evict all of these to make room for one unit. That unit still waits, so this step has a key of its own. */
-export interface Reclaim {
+export interface Reclaim extends Subject {
   type: 'reclaim';
-  key: string;
-  namespace: string;
   /** One of the unit's pods. */
   claimant: PodEntry;
   victims: Evict[];

@@ -1,9 +1,15 @@
 // The start of a plan: the time limits that have run out, and the claims of groups that have started.
+import { getOrCreate } from '../api/collections.ts';
+import { parseDuration } from '../api/duration.ts';
+import { isGranted, isClosed, isReclaimed, groupStateOf } from '../api/quota-claim.ts';
+import { conditionOf } from '../api/status.ts';
+import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
+import { combinedSharing } from '../quota/sharing.ts';
+import type { PodEntry } from '../quota/usage-entry.ts';
 import { upkeepOf, type GroupMemory } from './group-upkeep.ts';
-import { Groups } from './groups.ts';
-import type { QueueSnapshot } from './snapshot.ts';
+import { describeGroup, groupFinder, isActive, ownClaimOf, podsOfRun, type GroupFinder } from './groups.ts';
+import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, QueueAction } from './steps.ts';
-import { evictionsOf, unboundSince } from './unbound-pods.ts';
 
 export interface UpkeepMemory {
   /** When each pod without a node was first seen with no gate, by uid. */
@@ -14,11 +20,76 @@ export interface UpkeepMemory {
 
 export interface Upkeep {
   memory: UpkeepMemory;
-  groups: Groups;
+  groupOf: GroupFinder;
   /** The evictions that are due or under way, by the key of the pod or group. */
   evictions: ReadonlyMap<string, Evict>;
   /** The keys of the groups whose claim is being granted, deleted or closed. */
   changing: ReadonlySet<string>;
+}
+
+/** A released pod that has no node yet counts against the nodes for this long. After that it is taken to be stuck. */
+export const BINDING_TIME = 60_000;
+
+/** When each pod without a node was first seen holding quota. A new leader starts the count again. */
+function timeUnbound(snapshot: QueueSnapshot, old: ReadonlyMap<string, number>): Map<string, number> {
+  // A cluster can have thousands of Pending pods, and only a time limit, a check of the nodes or a reclaim needs to know.
+  const needsAll = snapshot.quota.policies.chargingProfiles.some(
+    ({ profile, sharing }) => profile.spec.nodePool === 'Fixed' || sharing,
+  );
+  const since = new Map<string, number>();
+  for (const { uid, demand } of snapshot.pods.unbound)
+    if (needsAll || demand.withTerms?.terms.maxPendingTime) since.set(uid, old.get(uid) ?? snapshot.now);
+  return since;
+}
+
+export const isStuck = ({ uid }: PodEntry, { unboundSince }: UpkeepMemory, now: number): boolean =>
+  now - (unboundSince.get(uid) ?? now) >= BINDING_TIME;
+
+function isOverdue(pod: PodEntry, since: number, snapshot: QueueSnapshot): boolean {
+  const limit = parseDuration(pod.demand.withTerms?.terms.maxPendingTime ?? '');
+  if (limit === undefined || !isActive(pod) || snapshot.now - since < limit) return false;
+  return withDraClaims(pod, snapshot.pods).some(({ price }) => price.lineItems.some(isEnforced));
+}
+
+/** The evictions that are due, by the key of the pod or group. They include the rest of any group whose claim is closed. */
+function evictionsOf(
+  snapshot: QueueSnapshot,
+  groupOf: GroupFinder,
+  since: ReadonlyMap<string, number>,
+): Map<string, Evict> {
+  const evictions = new Map<string, Evict>();
+  if (!snapshot.mayEvict) return evictions;
+  for (const overdue of since.size > 0 ? snapshot.pods.unbound : []) {
+    if (!isOverdue(overdue, since.get(overdue.uid) ?? snapshot.now, snapshot)) continue;
+    const { maxPendingTime = '', policy = '' } = overdue.demand.withTerms?.terms ?? {};
+    const group = groupOf(overdue);
+    const claim = group && ownClaimOf(group);
+    const key = group?.key ?? overdue.uid;
+    getOrCreate(evictions, key, (): Evict => ({
+      type: 'evict',
+      key,
+      namespace: overdue.namespace,
+      overdue,
+      others: group?.released.filter(({ uid }) => uid !== overdue.uid) ?? [],
+      openClaim: claim && isGranted(claim) ? claim : undefined,
+      message: `Pod ${overdue.name} held quota for ${maxPendingTime} without a node, which is the maxPendingTime of WorkloadPolicy ${policy}${group ? `; all of ${describeGroup(group.ref)} goes with it` : ''}`,
+    }));
+  }
+  for (const [key, claim] of snapshot.groups.claims) {
+    if (!isClosed(claim) || evictions.has(key)) continue;
+    const { namespace } = claim.metadata;
+    const context = snapshot.context(namespace);
+    const reclaim = isReclaimed(claim)
+      ? combinedSharing(context ? sharingProfilesIn(context) : [])
+      : undefined;
+    const others = podsOfRun(snapshot.groups, key, groupStateOf(claim).instance).filter(
+      (pod) => isActive(pod) && !pod.demand.queued && (!reclaim || pod.demand.preemptible),
+    );
+    const message = conditionOf(claim.status, 'Granted')?.message ?? '';
+    if (others.length > 0)
+      evictions.set(key, { type: 'evict', key, namespace, others, closedClaim: claim, reclaim, message });
+  }
+  return evictions;
 }
 
 export function* keepUp(
@@ -26,9 +97,9 @@ export function* keepUp(
   old: UpkeepMemory,
 ): Generator<QueueAction | undefined, Upkeep> {
   const { inFlight } = snapshot.progress;
-  const groups = new Groups(snapshot);
-  const since = unboundSince(snapshot, old.unboundSince);
-  const evictions = evictionsOf(snapshot, groups, since);
+  const groupOf = groupFinder(snapshot.groups);
+  const since = timeUnbound(snapshot, old.unboundSince);
+  const evictions = evictionsOf(snapshot, groupOf, since);
   for (const eviction of evictions.values()) if (!inFlight.has(eviction.key)) yield eviction;
 
   const sent = [...inFlight.values()];
@@ -36,12 +107,12 @@ export function* keepUp(
     if (step.type === 'reclaim') for (const victim of step.victims) evictions.set(victim.key, victim);
   const changing = new Set(sent.filter(({ type }) => type !== 'shrinkGroupClaim').map(({ key }) => key));
   const remembered = new Map<string, GroupMemory>();
-  for (const [key, claim] of groups.claims) {
+  for (const [key, claim] of snapshot.groups.claims) {
     const { action, memory } = upkeepOf(key, claim, old.groups.get(claim.metadata.uid), snapshot);
     if (memory) remembered.set(claim.metadata.uid, memory);
     // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
     if (action?.type === 'deleteGroupClaim') changing.add(key);
     yield inFlight.has(key) || evictions.has(key) ? undefined : action;
   }
-  return { memory: { unboundSince: since, groups: remembered }, groups, evictions, changing };
+  return { memory: { unboundSince: since, groups: remembered }, groupOf, evictions, changing };
 }

@@ -27,6 +27,8 @@ export interface QuotaReader {
   tally(account: Account): Tally | undefined;
   /** How much of an account's usage is that of preemptible objects. */
   lent(account: Account): bigint;
+  /** What a team's firm and preemptible objects use together, under sharing. */
+  useOf(team: Account): Tally | undefined;
   /** For a budget of hours: how many have been spent in this period, as last published. */
   hoursSpent(account: Account): bigint;
 }

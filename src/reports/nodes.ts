@@ -5,7 +5,7 @@ import { toUnits } from '../api/quantity.ts';
 import { nameKey } from '../api/resource.ts';
 import { modelLabelOf } from '../devices/pod-cost.ts';
 import { placementOf, type Placement } from '../locality/placement.ts';
-import { DraRoom } from '../queue/nodes/dra-room.ts';
+import { DraRoom } from '../devices/dra-room.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import type { Hardware, NodeTopology, TopologyDevice } from './topology.ts';
 

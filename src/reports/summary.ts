@@ -6,7 +6,6 @@ import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { canonicalJson, compareText, digest, printable } from '../api/text.ts';
 import { causeOf } from '../queue/reason.ts';
-import type { QueueSnapshot } from '../queue/snapshot.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import { budgetPeriodAt, haveHoursMoved, profileBudgeting } from '../quota/hours.ts';
@@ -22,7 +21,7 @@ const USERS_SHOWN = 50;
 export type Summary = Omit<SummaryStatus, 'asOf'>;
 
 interface SummaryInputs {
-  quota: QuotaReader & Pick<QueueSnapshot, 'useOf'>;
+  quota: QuotaReader;
   /** The namespace's objects that have a demand. */
   entries: readonly UsageEntry[];
   /** Its units that wait, in order. */

@@ -37,7 +37,6 @@ export class Quota implements QuotaReader {
     return this.sources.usage.sharing.lent(account);
   }
 
-  /** What a team's firm and preemptible objects use together, under sharing. */
   useOf(team: Account): Tally | undefined {
     return this.sources.usage.sharing.use(team);
   }

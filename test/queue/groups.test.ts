@@ -1,7 +1,7 @@
 // Rules that keep a group whole, in the narrow moments that a random run meets only now and then.
 import t from 'tap';
 import { grantedCondition, QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
-import { liftGate } from '../../src/controllers/queue/gate.ts';
+import { liftGate } from '../../src/controllers/queue/releasing.ts';
 import { gpuProfile, grant, ON_H100, reservation } from '../builders.ts';
 import { fleet } from '../cluster.ts';
 import { apiError } from '../in-memory-leader.ts';

@@ -24,10 +24,7 @@ t.test('a node is eligible if it passes every filter, and has the devices', asyn
       node,
       pod('a', 'p', { gpus: 1, ...podOptions }),
     );
-    const [need] = nodeNeedOf(
-      [...view.usage.unbound].map(({ demand }) => demand),
-      view.contexts.of('a'),
-    );
+    const need = nodeNeedOf([...view.usage.unbound], view.contexts.of('a'));
     t.equal(eligibleNodes(need, view.inventory).length > 0, expected, what);
   }
 });

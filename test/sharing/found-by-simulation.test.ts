@@ -55,9 +55,9 @@ t.test("the hold of a failed release does not make a pod entitled beyond its tea
   const pool = { ...own, shared: { team, pool: own.key } };
   const [key, withHold] = [{ target: 'Pod/a/p', holder: 'Pod/a/p' }, new Tally()];
   withHold.set(key, 2000n);
-  const room = QuotaRoom.of({ tallyWithHolds: () => withHold, useOf: () => undefined }, new Set());
+  const room = { tally: () => withHold, use: () => undefined };
   t.strictSame(
-    [false, true].map((withinShare) => room.trial({ withinShare }).heldBy(pool, key)),
+    [false, true].map((withinShare) => new QuotaRoom(room, { withinShare }).heldBy(pool, key)),
     [2000n, 0n],
   );
 });

@@ -14,7 +14,7 @@ interface Failures {
   /** Set once the unit has given up its room. */
   refusal?: string;
   /** The uids of the members whose dry run has passed. */
-  passed: Set<string>;
+  passed?: Set<string>;
 }
 
 /**
@@ -42,17 +42,14 @@ export class Attempts {
     return this.clock.monotonic() >= (this.#failures.get(key)?.retryAt ?? -Infinity);
   }
 
-  hasFailed(key: string): boolean {
-    return this.#failures.has(key);
-  }
+  readonly hasFailed = (key: string): boolean => this.#failures.has(key);
 
   wasRefused(key: string): boolean {
     return this.#failures.get(key)?.refusal !== undefined;
   }
 
-  refusalOf(key: string): string | undefined {
-    return this.isDue(key) ? undefined : this.#failures.get(key)?.refusal;
-  }
+  readonly refusalOf = (key: string): string | undefined =>
+    this.isDue(key) ? undefined : this.#failures.get(key)?.refusal;
 
   passedDryRuns(key: string): Set<string> {
     return this.#failures.get(key)?.passed ?? new Set();
@@ -61,24 +58,14 @@ export class Attempts {
   failed(key: string, error: unknown, passed: Set<string>): void {
     const now = this.clock.monotonic();
     const { since = now, count = 0 } = this.#failures.get(key) ?? {};
-    if (isTransient(error) && now - since < KEEP_ROOM_FOR) {
-      this.#failures.set(key, {
-        since,
-        count: count + 1,
-        passed,
-        retryAt: now + backoff(this.clock, count, MAX_RETRY_DELAY),
-      });
-      return;
-    }
-    const refusal = error instanceof ApiError && !error.unauthorized ? error.detail : messageOf(error);
-    // Four doublings from 100 ms, so that the units behind it have time to take the room.
-    this.#failures.set(key, {
-      since,
-      count: count + 1,
-      passed: new Set(),
-      refusal,
-      retryAt: now + backoff(this.clock, count + 4, MAX_BACKOFF),
-    });
+    const keepsRoom = isTransient(error) && now - since < KEEP_ROOM_FOR;
+    const cause = error instanceof ApiError && !error.unauthorized ? error.detail : messageOf(error);
+    // A refusal starts at four doublings from 100 ms, so that the units behind it have time to take the room.
+    const delay = keepsRoom
+      ? backoff(this.clock, count, MAX_RETRY_DELAY)
+      : backoff(this.clock, count + 4, MAX_BACKOFF);
+    const outcome = keepsRoom ? { passed } : { refusal: cause };
+    this.#failures.set(key, { since, count: count + 1, retryAt: now + delay, ...outcome });
   }
 
   succeeded(key: string): void {

@@ -88,21 +88,10 @@ export class QueueController implements Controller {
     const inFlight = this.#dispatcher.beginPlan();
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
     this.#workloads.refresh();
-    const progress = {
-      inFlight,
-      refusalOf: (key: string) => this.#attempts.refusalOf(key),
-      hasFailed: (key: string) => this.#attempts.hasFailed(key),
-      isSpared: this.#reclaims.isSpared,
-    };
-    const planning = plan(
-      queueSnapshotOf(view, {
-        workloads: this.#workloads,
-        ledger,
-        progress,
-        mayEvict: this.evictionRight.isGranted,
-      }),
-      this.#memory,
-    );
+    const { refusalOf, hasFailed } = this.#attempts;
+    const progress = { inFlight, refusalOf, hasFailed, isSpared: this.#reclaims.isSpared };
+    const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
+    const planning = plan(queueSnapshotOf(view, options), this.#memory);
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];

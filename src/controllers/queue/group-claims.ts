@@ -7,7 +7,7 @@ import { mergeConditions, type ConditionUpdate } from '../../api/status.ts';
 import { termsOf } from '../../api/terms.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
-import type { DeleteGroupClaim, DesiredGroupClaim, Evict, ShrinkGroupClaim } from '../../queue/steps.ts';
+import type { DeleteGroupClaim, DesiredGroupClaim, Evict } from '../../queue/steps.ts';
 import { reservationDemand } from '../../quota/object-demand.ts';
 import { priceOf, totalsByAccount } from '../../quota/price.ts';
 import type { LeaderContext } from '../controller.ts';
@@ -15,13 +15,10 @@ import { allocationsOf } from '../quota-claim-plan.ts';
 
 type Deps = Pick<LeaderContext, 'view' | 'client'>;
 
-const manifestOf = ({
-  metadata: { namespace, name, resourceVersion, labels, annotations, finalizers },
-  spec,
-}: QuotaClaim) => ({
-  metadata: { namespace, name, resourceVersion, labels, annotations, finalizers },
-  spec,
-});
+function manifestOf({ metadata, spec }: QuotaClaim) {
+  const { namespace, name, resourceVersion, labels, annotations, finalizers } = metadata;
+  return { metadata: { namespace, name, resourceVersion, labels, annotations, finalizers }, spec };
+}
 
 async function setGranted(
   { view, client }: Deps,
@@ -43,9 +40,7 @@ async function setGranted(
   );
 }
 
-const GRANTED = grantedCondition('held for the pods of this group');
-
-/** The grant passes through the webhook, where the ledger gives the group all of its quota or none. */
+/** Creates or updates a claim, and grants it. That passes through the webhook, where the ledger gives all of it or none. */
 export async function grantGroupClaim(
   deps: Deps,
   { metadata, spec }: DesiredGroupClaim,
@@ -55,18 +50,11 @@ export async function grantGroupClaim(
   const stored = existing
     ? await client.update(QUOTA_CLAIMS, { metadata: { ...manifestOf(existing).metadata, ...metadata }, spec })
     : await client.create(QUOTA_CLAIMS, { metadata, spec });
-  return setGranted(deps, QUOTA_CLAIMS.schema.parse(stored), GRANTED);
-}
-
-export async function shrinkGroupClaim(
-  deps: Deps,
-  { claim, requests }: ShrinkGroupClaim,
-): Promise<ResourceVersion> {
-  const stored = await deps.client.update(QUOTA_CLAIMS, {
-    ...manifestOf(claim),
-    spec: { ...claim.spec, requests },
-  });
-  return setGranted(deps, QUOTA_CLAIMS.schema.parse(stored), GRANTED);
+  return setGranted(
+    deps,
+    QUOTA_CLAIMS.schema.parse(stored),
+    grantedCondition('held for the pods of this group'),
+  );
 }
 
 export const closeGroupClaim = (

@@ -2,9 +2,9 @@ import pMap from 'p-map';
 import { groupBy } from '../../api/collections.ts';
 import { disruptionBudget } from '../../api/disruption-budget.ts';
 import { versionOf } from '../../api/resource-version.ts';
-import { DISRUPTION_BUDGETS, PODS } from '../../api/resource.ts';
+import { DISRUPTION_BUDGETS, nameKey, PODS } from '../../api/resource.ts';
 import { ApiError, hasCode } from '../../kube/api-error.ts';
-import { allowedBy, describeBudget, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
+import { allowedBy, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
@@ -55,19 +55,13 @@ export class ReclaimRunner {
   /** A dry run uses up none of a budget, so the victims are counted together, against budgets that are read now. */
   async #checkBudgets(victims: readonly Evict[]): Promise<void> {
     for (const [namespace, here] of groupBy(victims, (victim) => victim.namespace)) {
-      const budgets = (await this.leader.client.list(DISRUPTION_BUDGETS, { namespace })).map((one) =>
-        disruptionBudget.parse(one),
-      );
-      for (const [budget, count] of disruptionsOf(
-        here.flatMap(({ others }) => others),
-        budgets,
-      ))
-        if (count > allowedBy(budget))
-          throw new ApiError(
-            { verb: 'create', group: '', resource: 'pods/eviction' },
-            429,
-            `${describeBudget(budget)} does not allow it`,
-          );
+      const listed = await this.leader.client.list(DISRUPTION_BUDGETS, { namespace });
+      const pods = here.flatMap(({ others }) => others);
+      for (const [budget, count] of disruptionsOf(pods, disruptionBudget.array().parse(listed))) {
+        if (count <= allowedBy(budget)) continue;
+        const message = `PodDisruptionBudget ${nameKey(budget.metadata)} does not allow it`;
+        throw new ApiError({ verb: 'create', group: '', resource: 'pods/eviction' }, 429, message);
+      }
     }
   }
 

@@ -1,18 +1,57 @@
 // The writes that release a pod, or start a group.
 import pMap from 'p-map';
-import { ANNOTATIONS } from '../../api/keys.ts';
-import type { JsonObject } from '../../api/object.ts';
-import { withValue } from '../../api/patch.ts';
+import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
+import { valueAt, type JsonObject } from '../../api/object.ts';
+import { Patch, withValue } from '../../api/patch.ts';
 import { DRA_CLAIMS, PODS } from '../../api/resource.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import type { CallOptions, KubeClient } from '../../kube/client.ts';
 import type { PodRelease } from '../../queue/steps.ts';
 import type { DraClaimEntry } from '../../quota/usage-entry.ts';
-import { liftGate } from './gate.ts';
+import { recordSubmitted } from '../../admission/mutate/submitted-spec.ts';
+import { pod, gatesOf, REQUIRED_TERMS } from '../../api/pod.ts';
+import type { NodeSelectorTerm } from '../../api/selector.ts';
 
 const DRY_RUN = { query: { dryRun: 'All' } };
 const DRY_RUNS_AT_ONCE = 32;
 
 type Client = Pick<KubeClient, 'get' | 'patch' | 'create' | 'update' | 'delete'>;
+
+/**
+ * Removes Berth's scheduling gate, and no other, and throws a 409 if the pod has changed. Returns whether
+ * it had the gate.
+ */
+export async function liftGate(
+  client: Pick<KubeClient, 'patch'>,
+  object: JsonObject,
+  terms?: NodeSelectorTerm[],
+  options?: CallOptions,
+): Promise<boolean> {
+  const parsed = pod.parse(object);
+  const gates = gatesOf(parsed);
+  if (!gates.includes(QUOTA_GATE)) return false;
+  const others = gates.filter((gate) => gate !== QUOTA_GATE);
+  const patch = new Patch(object);
+  if (terms) patch.set(REQUIRED_TERMS, terms);
+  recordSubmitted(patch, object);
+  await client.patch(
+    PODS,
+    parsed.metadata,
+    [
+      // `replace` makes the API server answer 409 if the pod has changed. A `test` operation would fail with
+      // 422.
+      {
+        op: 'replace',
+        path: '/metadata/resourceVersion',
+        value: valueAt(object, ['metadata', 'resourceVersion']),
+      },
+      // The whole list is set, because a `remove` would also fail with 422 if the gate had gone already.
+      { op: 'add', path: '/spec/schedulingGates', value: others.map((name) => ({ name })) },
+      ...patch.operations,
+    ],
+    options,
+  );
+  return true;
+}
 
 /** Steering needs the whole pod. Otherwise the view has all that the patch needs, which saves a read. */
 async function podToPatch(client: Client, { pod, steering }: PodRelease): Promise<JsonObject> {

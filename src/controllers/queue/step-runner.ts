@@ -8,7 +8,7 @@ import type { LeaderContext } from '../controller.ts';
 import type { Attempts } from './attempts.ts';
 import type { IsVisible } from './dispatcher.ts';
 import { evict } from './evicting.ts';
-import { confirmMembers, deleteGroupClaim, grantGroupClaim, shrinkGroupClaim } from './group-claims.ts';
+import { confirmMembers, deleteGroupClaim, grantGroupClaim } from './group-claims.ts';
 import type { ReclaimRunner } from './reclaiming.ts';
 import { releasePod, tryRelease, tryReleases } from './releasing.ts';
 import type { WorkloadCache } from './workloads.ts';
@@ -39,15 +39,15 @@ export class StepRunner {
           await tryRelease(client, action);
         return this.#release(action);
       case 'startGroup': {
-        const { group, namespace, members, claim, existingClaim } = action;
-        if (group.workload && !(await this.workloads.isCurrent(namespace, group.workload)))
+        const { group, namespace, members, claim } = action;
+        if (group.ref.workload && !(await this.workloads.isCurrent(namespace, group.ref.workload)))
           return ALREADY_VISIBLE;
         await tryReleases(client, members, passed, signal);
-        if (claim) return claimsReach(await grantGroupClaim(leader, claim, existingClaim));
+        if (claim) return claimsReach(await grantGroupClaim(leader, claim, group.claim));
         return members[0] ? this.#release(members[0]) : ALREADY_VISIBLE;
       }
       case 'shrinkGroupClaim':
-        return claimsReach(await shrinkGroupClaim(leader, action));
+        return claimsReach(await grantGroupClaim(leader, action.shrunk, action.claim));
       case 'deleteGroupClaim': {
         const { metadata } = action.claim;
         if (isClosed(action.claim)) await confirmMembers(leader, action);

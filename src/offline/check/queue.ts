@@ -8,7 +8,6 @@ import { grantedCondition, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { type ObjectRef, typeMetaOf } from '../../api/resource.ts';
 import { readWorkloads } from '../../controllers/queue/workloads.ts';
 import { planAtOnce } from '../../queue/planner.ts';
-import { NO_PROGRESS } from '../../queue/snapshot.ts';
 import type { PodRelease, StartGroup, Wait } from '../../queue/steps.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
@@ -57,7 +56,7 @@ export class OfflineQueue {
     this.#arrivals.unplanned = 0;
     const { view, admissionDeps } = this.cluster;
     const workloads = await readWorkloads(admissionDeps);
-    const progress = { ...NO_PROGRESS, refusalOf: (key: string) => this.#refusals.get(key) };
+    const progress = { refusalOf: (key: string) => this.#refusals.get(key) };
     for (let acted = true; acted;) {
       const snapshot = queueSnapshotOf(view, { workloads, progress, mayEvict: true });
       // With no Node among the inputs, nothing is known of the nodes.

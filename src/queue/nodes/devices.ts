@@ -5,9 +5,9 @@ import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { consumptionIn } from '../../devices/share.ts';
 import { toDeviceCounts } from '../../locality/numa-fit.ts';
 import { isPod, type UsageEntry } from '../../quota/usage-entry.ts';
-import { DraRoom, type DraAllocation } from './dra-room.ts';
+import { DraRoom, type DraAllocation } from '../../devices/dra-room.ts';
 import type { DraNeed, NodeNeed } from './need.ts';
-import type { NodeSnapshot } from '../snapshot.ts';
+import type { NodeReader } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 
 /** What one pod would take on one node. */
@@ -25,7 +25,7 @@ export class NodeDevices {
 
   constructor(
     private readonly inventory: Inventory,
-    private readonly running?: NodeSnapshot,
+    private readonly running?: NodeReader,
     private readonly undoLog = new UndoLog(),
   ) {
     this.#dra = new DraRoom(inventory);
@@ -59,7 +59,7 @@ export class NodeDevices {
     const undo = this.undoLog.checkpoint();
     const areFree = allocations.every((one) => {
       if (!isFree(one)) return false;
-      this.take(one);
+      this.change(one, 1);
       return true;
     });
     undo();
@@ -97,17 +97,11 @@ export class NodeDevices {
     return counts.reduce((sum, count) => sum + count, 0);
   }
 
-  take(allocation: Allocation): void {
-    this.#count(allocation, 1);
+  /** `sign` is 1 to take devices, and -1 to give them back. */
+  change(allocation: Allocation, sign: 1 | -1): void {
+    this.#count(allocation, sign);
     this.undoLog.record(() => {
-      this.#count(allocation, -1);
-    });
-  }
-
-  giveBack(allocation: Allocation): void {
-    this.#count(allocation, -1);
-    this.undoLog.record(() => {
-      this.#count(allocation, 1);
+      this.#count(allocation, sign > 0 ? -1 : 1);
     });
   }
 

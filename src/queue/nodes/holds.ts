@@ -10,8 +10,11 @@ export interface NodeHold {
   signature?: string;
 }
 
-export const nodeHoldOf = (nodes: Iterable<string>, [first, ...rest]: readonly NodeNeed[]): NodeHold => ({
-  nodes: new Set(nodes),
+export const nodeHoldOf = (
+  taken: readonly Allocation[],
+  [first, ...rest]: readonly NodeNeed[],
+): NodeHold => ({
+  nodes: new Set(taken.map(({ node }) => node)),
   signature: rest.every(({ signature }) => signature === first?.signature) ? first?.signature : undefined,
 });
 
@@ -31,10 +34,10 @@ export class HeldNodes {
     this.#holds.set(key, hold);
   }
 
-  /** Whether a unit for which the plan has found these devices must still wait. */
-  areInTheWay(key: string, needs: readonly NodeNeed[], taken: readonly Allocation[]): boolean {
+  /** Whether a unit for which the plan has found these nodes must still wait. */
+  areInTheWay(key: string, needs: readonly NodeNeed[]): boolean {
     const { inventory } = this;
-    if (taken.some(({ node }) => this.vacating.has(node))) return true;
+    if (needs.some(({ node }) => node !== undefined && this.vacating.has(node))) return true;
     if (!inventory || this.#holds.size === 0) return false;
     const distinct = [...new Map(needs.map((need) => [need.signature, need])).values()];
     for (const [holder, { nodes, signature }] of this.#holds) {

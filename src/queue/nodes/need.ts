@@ -23,6 +23,8 @@ export interface NodeNeed {
   /** For each DRA request, its alternatives. Any one will do. */
   dra: DraNeed[][];
   signature: string;
+  /** The node that it has been assigned. Another is taken if that one has no room. */
+  node?: string;
 }
 
 const draNeedOf = (request: ExactRequest): DraNeed => ({
@@ -34,16 +36,16 @@ const draNeedOf = (request: ExactRequest): DraNeed => ({
   count: request.allocationMode === 'All' ? 1 : (request.count ?? 1),
 });
 
-/**
- * `demands` are those of a pod and its DRA claims. The result has one item, or none for a pod that needs no device of
- * a Fixed profile or has too many constraints to check.
- */
-export function nodeNeedOf(demands: readonly PodDemand[], context: PricingContext): NodeNeed[] {
+/** For a pod and its DRA claims. It is `undefined` if they need no device of a Fixed profile, or have too many constraints to check. */
+export function nodeNeedOf(
+  objects: readonly { demand: PodDemand }[],
+  context: PricingContext,
+): NodeNeed | undefined {
   const profiles = enforcingProfiles(context).flatMap(({ profile }) =>
     profile.spec.nodePool === 'Fixed' ? [profile] : [],
   );
-  const { unbound, pod } = demands.find((demand) => demand.unbound) ?? {};
-  if (profiles.length === 0 || !unbound) return [];
+  const { unbound, pod } = objects.find(({ demand }) => demand.unbound)?.demand ?? {};
+  if (profiles.length === 0 || !unbound) return undefined;
   const { inventory } = context;
   const extended = profiles.flatMap((profile) =>
     (pod ? requestsForProfile(profile, pod, inventory) : []).map(([resource, amount]) => ({
@@ -52,37 +54,34 @@ export function nodeNeedOf(demands: readonly PodDemand[], context: PricingContex
       classNames: inventory.classesBehind(profile, resource),
     })),
   );
-  const dra = demands
-    .flatMap(({ draClaim }) => (draClaim && !draClaim.results ? draClaim.requests : []))
+  const dra = objects
+    .flatMap(({ demand: { draClaim } }) => (draClaim && !draClaim.results ? draClaim.requests : []))
     .map(alternativesOf)
     .filter((alternatives) =>
       alternatives.every((one) => profiles.some((profile) => isCharged(profile, one))),
     )
     .map((alternatives) => alternatives.map(draNeedOf));
-  if (extended.length + dra.length === 0) return [];
+  if (extended.length + dra.length === 0) return undefined;
   // Two profiles may list one resource, which the pod still needs only once.
   const distinct = [...new Map(extended.map((one) => [one.resource, one])).values()];
   const need = { constraints: { ...unbound, terms: pod?.terms ?? unbound.terms }, extended: distinct, dra };
   if (hasTooManyConstraints(need.constraints, (unbound.tolerations?.length ?? 0) + dra.flat().length))
-    return [];
-  return [{ ...need, signature: toSignature(need) }];
+    return undefined;
+  return { ...need, signature: toSignature(need) };
 }
 
-export const deviceCountOf = ({ extended, dra }: NodeNeed): number =>
-  [...extended, ...dra.flatMap((alternatives) => alternatives.slice(0, 1))].reduce(
-    (sum, { count }) => sum + count,
-    0,
-  );
+/** Each request is taken as its first alternative. */
+const countsOf = ({ extended, dra }: NodeNeed): [count: number, what: string][] => [
+  ...extended.map(({ count, resource }): [number, string] => [count, resource]),
+  ...dra.map(([first]): [number, string] => [first?.count ?? 0, first?.className ?? '']),
+];
 
-const describeNodeNeed = ({ extended, dra }: NodeNeed): string =>
-  [
-    ...extended.map(({ count, resource }) => `${count} ${resource}`),
-    ...dra.flatMap((alternatives) =>
-      alternatives.slice(0, 1).map(({ count, className }) => `${count} ${className}`),
-    ),
-  ].join(' and ');
+export const deviceCountOf = (need: NodeNeed): number =>
+  countsOf(need).reduce((sum, [count]) => sum + count, 0);
 
 export const nodeShortageOf = (need: NodeNeed, pods: number): NodeShortage => ({
-  devices: describeNodeNeed(need),
+  devices: countsOf(need)
+    .map((one) => one.join(' '))
+    .join(' and '),
   pods,
 });

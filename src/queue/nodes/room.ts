@@ -3,7 +3,7 @@ import type { Pausable } from '../../api/pausable.ts';
 import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { NodeDevices, type Allocation } from './devices.ts';
 import { deviceCountOf, type NodeNeed } from './need.ts';
-import type { NodeSnapshot } from '../snapshot.ts';
+import type { NodeReader } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import { allowsNode, eligibleNodes } from './filters.ts';
 
@@ -11,12 +11,6 @@ import { allowsNode, eligibleNodes } from './filters.ts';
 interface Cursor {
   nodes: readonly NodeInfo[];
   next: number;
-}
-
-interface PlaceResult {
-  taken: Allocation[];
-  /** The first need that found no node. */
-  unplaced?: NodeNeed;
 }
 
 const largestFirst = (needs: readonly NodeNeed[]) =>
@@ -36,7 +30,7 @@ export class NodeRoom {
   /** Without `running`, every node is empty. */
   constructor(
     readonly inventory: Inventory,
-    running?: NodeSnapshot,
+    running?: NodeReader,
     private readonly undoLog = new UndoLog(),
   ) {
     this.devices = new NodeDevices(inventory, running, undoLog);
@@ -48,25 +42,26 @@ export class NodeRoom {
     return largestFirst(needs).sort((a, b) => choices(a) - choices(b));
   }
 
-  /** Takes devices for all of these pods, or for none. */
-  *place(needs: readonly NodeNeed[]): Pausable<PlaceResult> {
-    const taken: Allocation[] = [];
+  /** Takes devices for all of these pods and sets their `node`, or takes none and returns the first that found no node. */
+  *place(needs: readonly NodeNeed[]): Pausable<NodeNeed | undefined> {
+    const taken = new Map<NodeNeed, string>();
     const undo = this.undoLog.checkpoint();
     for (const need of this.hardestFirst(needs)) {
       const cursor = this.#openNodes(need);
       const { next } = cursor;
-      const allocation = this.#advance(cursor, need);
+      const allocation = this.#onAssignedNode(need) ?? this.#advance(cursor, need);
       // Nodes passed over before anything was taken are full whatever becomes of this unit.
-      if (taken.length > 0 && cursor.next !== next) this.undoLog.record(() => (cursor.next = next));
+      if (taken.size > 0 && cursor.next !== next) this.undoLog.record(() => (cursor.next = next));
       if (!allocation) {
         undo();
-        return { taken: [], unplaced: need };
+        return need;
       }
-      this.devices.take(allocation);
-      taken.push(allocation);
+      this.devices.change(allocation, 1);
+      taken.set(need, allocation.node);
       yield;
     }
-    return { taken };
+    for (const [need, node] of taken) need.node = node;
+    return undefined;
   }
 
   isKept(node: string): boolean {
@@ -86,7 +81,7 @@ export class NodeRoom {
       if (!node || !allowsNode(need, node, this.inventory) || !drained.find(need, node))
         node = this.#keepNext(need);
       const allocation = node && drained.find(need, node);
-      if (allocation) drained.take(allocation);
+      if (allocation) drained.change(allocation, 1);
     }
   }
 
@@ -95,6 +90,11 @@ export class NodeRoom {
       nodes: eligibleNodes(need, this.inventory),
       next: 0,
     }));
+  }
+
+  #onAssignedNode(need: NodeNeed): Allocation | undefined {
+    const node = need.node === undefined ? undefined : this.inventory.nodes.get(need.node);
+    return node && allowsNode(need, node, this.inventory) ? this.devices.find(need, node) : undefined;
   }
 
   #advance(cursor: Cursor, need: NodeNeed): Allocation | undefined {

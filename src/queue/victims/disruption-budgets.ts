@@ -1,5 +1,4 @@
 import type { DisruptionBudget } from '../../api/disruption-budget.ts';
-import { nameKey } from '../../api/resource.ts';
 import { matchesSelector } from '../../api/selector.ts';
 import type { EvictablePod } from '../../quota/evictable.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
@@ -35,6 +34,3 @@ export function disruptionsOf(
 /** How many disruptions a budget allows now. One whose status is out of date allows none. */
 export const allowedBy = ({ metadata, status }: DisruptionBudget): number =>
   status.observedGeneration < metadata.generation ? 0 : status.disruptionsAllowed;
-
-export const describeBudget = ({ metadata }: DisruptionBudget): string =>
-  `PodDisruptionBudget ${nameKey(metadata)}`;

@@ -8,10 +8,9 @@ import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
-import { chargeKeyOf } from '../../quota/tally.ts';
 import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import type { Upkeep } from '../upkeep.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
@@ -58,7 +57,7 @@ function freedIn(
   firm: readonly UsageEntry[],
   snapshot: QueueSnapshot,
 ): bigint {
-  const tally = snapshot.tally(account);
+  const tally = snapshot.quota.tally(account);
   const { held = 0n, prepaid = 0n } = tally?.sums(target) ?? {};
   const claimed =
     claim && tally?.amountOf({ target, holder: objectKey({ ...claim.metadata, kind: QUOTA_CLAIMS.key }) });
@@ -74,15 +73,15 @@ function isAbandoned(key: string, claim: QuotaClaim, snapshot: QueueSnapshot): b
   const isInUse = (pod: PodEntry) => isActive(pod) && (!pod.demand.queued || wasSizedFor(pod, claim));
   return (
     isGranted(claim) &&
-    groupStateOf(claim).podsVersion <= snapshot.podsVersion &&
-    !snapshot.membersOf(key).some(isInUse)
+    groupStateOf(claim).podsVersion <= snapshot.pods.version &&
+    !snapshot.groups.membersOf(key).some(isInUse)
   );
 }
 
 /** The loans that could be evicted. */
 export function* loansOf(
   snapshot: QueueSnapshot,
-  { groups, evictions, memory }: Upkeep,
+  { evictions, memory }: Upkeep,
 ): Pausable<Map<string, Loan>> {
   const beingEvicted = new Set(
     [...evictions.values()].map(({ key, overdue, others }) =>
@@ -91,27 +90,28 @@ export function* loansOf(
   );
   const loans = new Map<string, Loan>();
   const accounts = new Map<string, [CompiledProfile, Account[]][]>();
-  const targetOf = (entry: UsageEntry) =>
-    chargeKeyOf(entry, entry.demand.countsWith, snapshot.installation).target;
-  const byTarget = new Map<string, UsageEntry[]>(groupBy(snapshot.preemptible, targetOf));
+  const targetOf = (entry: UsageEntry) => snapshot.pods.chargeKeyOf(entry).target;
+  const byTarget = new Map<string, UsageEntry[]>(groupBy(snapshot.pods.preemptible, targetOf));
   const abandoned = new Set<string>();
-  for (const [key, claim] of groups.claims)
+  for (const [key, claim] of snapshot.groups.claims)
     if (!byTarget.has(key) && isAbandoned(key, claim, snapshot)) {
       abandoned.add(key);
       byTarget.set(key, []);
     }
   for (const [key, entries] of byTarget) {
     yield;
-    const named = groups.claims.get(key);
+    const named = snapshot.groups.claims.get(key);
     const { namespace = '' } = entries[0] ?? named?.metadata ?? {};
     const context = snapshot.context(namespace);
-    const firmPods = snapshot.membersOf(key).filter(({ demand }) => !demand.queued && !demand.preemptible);
+    const firmPods = snapshot.groups
+      .membersOf(key)
+      .filter(({ demand }) => !demand.queued && !demand.preemptible);
     // A run with a firm pod cannot be evicted whole. But another run of that name shields nothing, nor does a firm pod shield one that is being deleted.
     const firmRuns = new Set(firmPods.filter(isActive).map((pod) => groupRefOf(pod)?.instance));
     const members = entries.filter(isPod);
     if (!context || members.some((pod) => isActive(pod) && firmRuns.has(groupRefOf(pod)?.instance))) continue;
 
-    const firm = firmPods.flatMap((pod) => [pod, ...snapshot.draClaimsOf(pod)]);
+    const firm = firmPods.flatMap((pod) => withDraClaims(pod, snapshot.pods));
     const claim = named && (abandoned.has(key) || groupStateOf(named).preemptible) ? named : undefined;
     const all = getOrCreate(accounts, namespace, () => sharedAccountsIn(context)).map(([policy, shared]) => ({
       policy,

@@ -4,7 +4,7 @@ import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import type { NodeHold } from '../nodes/holds.ts';
 import type { Obstacle } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
-import { BINDING_TIME } from '../unbound-pods.ts';
+import { BINDING_TIME } from '../upkeep.ts';
 import type { Loan } from './loans.ts';
 
 /** How long the watches of DRA claims and of group claims are given to show what the last victim freed. */
@@ -65,7 +65,7 @@ export function carriedOver(old: ReclaimMemory, loans: ReadonlyMap<string, Loan>
   const stuck = new Set([...old.stuck].filter((key) => loans.get(key)?.isEnding));
   const barred = new Map([...old.barred].filter(([, until]) => until > now));
   const lacksNode = (pod: PodEntry) => {
-    const current = snapshot.get(pod);
+    const current = snapshot.pods.get(pod);
     return isPod(current) && current.uid === pod.uid && current.demand.unbound !== undefined;
   };
   const claimants = [...old.claimants].flatMap(([key, one]): [string, Reclaiming][] => {

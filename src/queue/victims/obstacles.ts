@@ -2,23 +2,20 @@
 import type { Pausable } from '../../api/pausable.ts';
 import { teamOf } from '../../quota/account.ts';
 import type { Obstacle } from '../reason.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
-import { BINDING_TIME, isStuck } from '../unbound-pods.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { type UpkeepMemory, isStuck, BINDING_TIME } from '../upkeep.ts';
 import type { Protection, Want } from './rules.ts';
 import { VictimSearch } from './search.ts';
 import type { VictimSet } from './set.ts';
 
 /** The keys of their accounts. Room that is made for such a team may well be wasted. Under `Autoscaled`, waiting for a node is normal. */
-export function teamsWithStuckPods(
-  snapshot: QueueSnapshot,
-  unboundSince: ReadonlyMap<string, number>,
-): Set<string> {
-  const keys = [...snapshot.unbound]
-    .filter((pod) => isStuck(pod, unboundSince, snapshot.now))
-    .flatMap((pod) => [pod, ...snapshot.draClaimsOf(pod)])
+export function teamsWithStuckPods(snapshot: QueueSnapshot, memory: UpkeepMemory): Set<string> {
+  const keys = [...snapshot.pods.unbound]
+    .filter((pod) => isStuck(pod, memory, snapshot.now))
+    .flatMap((pod) => withDraClaims(pod, snapshot.pods))
     .flatMap(({ price }) => price.lineItems.flatMap(({ charges }) => charges))
     .flatMap(({ account }) => teamOf(account) ?? [])
-    .filter(({ type }) => snapshot.policies.profileOwning(type)?.profile.spec.nodePool !== 'Autoscaled')
+    .filter(({ type }) => snapshot.quota.policies.profileOwning(type)?.profile.spec.nodePool !== 'Autoscaled')
     .map(({ key }) => key);
   return new Set(keys);
 }

@@ -12,9 +12,8 @@ import { deviceCountOf, type NodeNeed } from '../nodes/need.ts';
 import type { Obstacle, Reason } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Reclaim } from '../steps.ts';
-import { BINDING_TIME } from '../unbound-pods.ts';
 import type { Turn, Unit } from '../units.ts';
-import type { Upkeep } from '../upkeep.ts';
+import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
 import { awaitsVictims, carriedOver, SearchTurns, type ReclaimMemory } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
@@ -33,7 +32,6 @@ interface Outcome {
 export class Reclaimer {
   #victims?: VictimSet;
   #stuckTeams?: ReadonlySet<string>;
-  readonly #searches: SearchTurns;
   readonly #blockingBudgets = new Map<string, NamespacedName>();
   readonly #unsettledByAccount = new Map<string, bigint>();
 
@@ -42,10 +40,8 @@ export class Reclaimer {
     private readonly upkeep: Upkeep,
     private readonly capacity: Capacity,
     readonly memory: ReturnType<typeof carriedOver>,
-    old: ReclaimMemory,
-  ) {
-    this.#searches = new SearchTurns(old.searched, memory.searched);
-  }
+    private readonly searches: SearchTurns,
+  ) {}
 
   /** Takes up the reclaims of earlier plans. */
   static *resume(
@@ -55,15 +51,16 @@ export class Reclaimer {
     old: ReclaimMemory,
   ): Pausable<Reclaimer> {
     const loans = old.claimants.size + old.stuck.size > 0 ? yield* loansOf(snapshot, upkeep) : undefined;
+    const memory = carriedOver(old, loans ?? new Map(), snapshot);
     const reclaimer = new Reclaimer(
       snapshot,
       upkeep,
       capacity,
-      carriedOver(old, loans ?? new Map(), snapshot),
-      old,
+      memory,
+      new SearchTurns(old.searched, memory.searched),
     );
     if (loans) reclaimer.#victims = reclaimer.#victimSetOf(loans);
-    for (const [key, { hold }] of reclaimer.memory.claimants) capacity.holds.set(key, hold);
+    for (const [key, { hold }] of memory.claimants) capacity.holds.set(key, hold);
     return reclaimer;
   }
 
@@ -92,13 +89,13 @@ export class Reclaimer {
     const earlier = memory.claimants.get(unit.key);
     const isBarred = memory.barred.has(unit.key);
     const request = `${unit.signature} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
-    const known = earlier ? undefined : this.#searches.begin(team, request);
+    const known = earlier ? undefined : this.searches.begin(team, request);
     if (known) return { obstacle: known };
 
     const victims = (this.#victims ??= this.#victimSetOf(yield* loansOf(snapshot, this.upkeep)));
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
-    this.#stuckTeams ??= teamsWithStuckPods(snapshot, this.upkeep.memory.unboundSince);
+    this.#stuckTeams ??= teamsWithStuckPods(snapshot, this.upkeep.memory);
     const forbidden = whyNoEviction(snapshot, isBarred, this.#stuckTeams.has(team));
     const want = this.#wantOf(assignment);
     const undo = capacity.undoLog.checkpoint();
@@ -111,7 +108,7 @@ export class Reclaimer {
     undo();
     if (isAwaiting) return { obstacle: { code: 'AwaitsVictims' } };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
-    if (!isBarred) this.#searches.failed(team, request, obstacle);
+    if (!isBarred) this.searches.failed(team, request, obstacle);
     return { obstacle };
   }
 
@@ -144,8 +141,8 @@ export class Reclaimer {
   #unsettled(account: Account): bigint {
     return getOrCreate(this.#unsettledByAccount, account.key, () => {
       const { snapshot } = this;
-      const withHolds = new TallyWithHolds(snapshot.tallyWithHolds(account));
-      const live = new TallyWithHolds(snapshot.tally(account));
+      const withHolds = new TallyWithHolds(snapshot.ledger.tallyWithHolds(account));
+      const live = new TallyWithHolds(snapshot.quota.tally(account));
       for (const step of snapshot.progress.inFlight.values())
         for (const charge of 'charges' in step ? step.charges : [])
           if (charge.account.key === account.key)
@@ -173,10 +170,7 @@ export class Reclaimer {
     const earlier = this.memory.claimants.get(key);
     const isNew = victims.some(({ loan, cause }) => cause ?? !earlier?.victims.has(loan.key));
     const grace = Math.max(...victims.map(({ loan }) => loan.sharing.maxGracePeriodSeconds)) * 1000;
-    const hold = nodeHoldOf(
-      taken.map(({ node }) => node),
-      needs,
-    );
+    const hold = nodeHoldOf(taken, needs);
     this.memory.claimants.set(key, {
       pods,
       victims: new Set(victims.map(({ loan }) => loan.key)),

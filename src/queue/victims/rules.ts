@@ -105,11 +105,6 @@ export const rankOf = ({ loan, cause }: Victim): Rank =>
 export function rankOfAll(victims: readonly Victim[]): Rank {
   const evicted = victims.filter(({ cause }) => cause);
   const worst = (i: number) => Math.max(...evicted.map((victim) => rankOf(victim)[i] ?? 0));
-  return [
-    worst(0),
-    worst(1),
-    evicted.reduce((sum, { loan }) => sum + loan.size, 0),
-    worst(2),
-    victims.length,
-  ];
+  const devices = evicted.reduce((sum, { loan }) => sum + loan.size, 0);
+  return [worst(0), worst(1), devices, worst(2), victims.length];
 }

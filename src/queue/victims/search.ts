@@ -75,19 +75,16 @@ export class VictimSearch {
     let left = count;
     const fill = (node: NodeInfo) => {
       for (let found; left > 0 && (found = nodes.devices.find(need, node)); left--) {
-        nodes.devices.take(found);
+        nodes.devices.change(found, 1);
         this.taken.push(found);
       }
     };
-    const nodesOf = (victims: readonly Victim[]) => [
-      ...new Set(
-        victims.flatMap(({ loan }) =>
-          this.victimSet.allocationsOf(loan).flatMap(({ node }) => open.get(node) ?? []),
-        ),
-      ),
-    ];
+    const nodesOf = (victims: readonly Victim[]) =>
+      victims
+        .flatMap(({ loan }) => this.victimSet.allocationsOf(loan))
+        .flatMap(({ node }) => open.get(node) ?? []);
     // The nodes of the unit's earlier victims come first.
-    for (const node of [...nodesOf(this.victims), ...open.values()]) {
+    for (const node of new Set([...nodesOf(this.victims), ...open.values()])) {
       fill(node);
       if (left === 0) return true;
       yield;
@@ -153,14 +150,9 @@ export class VictimSearch {
       chosen = chooseInTurn(bySize, new Map(bySize.map((loan) => [teamKeyOf(loan), loan])));
     }
     // Drops each victim that the pod fits without, latest first.
-    const victims =
-      fits() &&
-      chosen
-        .reverse()
-        .filter(({ loan }) => !changeIf(loan, -1, fits))
-        .reverse();
+    const needed = fits() && chosen.toReversed().filter(({ loan }) => !changeIf(loan, -1, fits));
     undo();
-    return victims ? { node, victims, rank: rankOfAll(victims) } : undefined;
+    return needed ? { node, victims: needed.reverse(), rank: rankOfAll(needed) } : undefined;
   }
 
   *#freeQuota(): Pausable<boolean> {

@@ -72,19 +72,20 @@ export class VictimSet {
   /** A team's share, and its use once its victims have gone. `planned` replaces what it uses now. */
   useOf(team: Account, planned?: bigint): { use: bigint; share: bigint } {
     const { snapshot, quota } = this.capacity;
-    const use = planned ?? snapshot.useOf(team)?.total ?? 0n;
+    const use = planned ?? snapshot.quota.useOf(team)?.total ?? 0n;
     return { use: use - (this.#leaving.get(team.key) ?? 0n), share: quota.limit(team) };
   }
 
   /** `sign` is 1 to choose a loan as a victim, and -1 to spare it. With `node`, only that node's devices change, which is all that trying it needs. */
   change(loan: Loan, sign: 1 | -1, node?: string): void {
+    const opposite = sign > 0 ? -1 : 1;
     this.#count(loan, sign);
     this.capacity.undoLog.record(() => {
-      this.#count(loan, sign > 0 ? -1 : 1);
+      this.#count(loan, opposite);
     });
     for (const allocation of this.allocationsOf(loan))
       if (node === undefined || allocation.node === node || allocation.node === '')
-        this.nodes?.devices[sign > 0 ? 'giveBack' : 'take'](allocation);
+        this.nodes?.devices.change(allocation, opposite);
   }
 
   /** The budgets that could not bear this loan's eviction on top of the others. */

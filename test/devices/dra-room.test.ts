@@ -1,6 +1,6 @@
 // What `nodePool: Fixed` makes of shared, partitioned and tainted devices.
 import t from 'tap';
-import { DraRoom } from '../../src/queue/nodes/dra-room.ts';
+import { DraRoom } from '../../src/devices/dra-room.ts';
 import {
   deviceClasses,
   GPU_DRIVER,
@@ -13,7 +13,7 @@ import { draTemplate, gpus, grant, pod, range } from '../builders.ts';
 import { clusterWith } from '../cluster.ts';
 import { share, sharedGpu } from '../devices/shared-devices.ts';
 import { claimFor } from '../locality/generated-claims.ts';
-import { queueProfile, queueWith } from './in-memory-queue.ts';
+import { queueProfile, queueWith } from '../queue/in-memory-queue.ts';
 
 /** Queues one pod for each request, and gives the numbers of those that wait. */
 async function waitingOf(slice, ...requests) {

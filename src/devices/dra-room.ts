@@ -1,10 +1,10 @@
-import { getOrCreate } from '../../api/collections.ts';
-import type { ExactRequest } from '../../api/dra.ts';
-import { tolerates } from '../../api/pod.ts';
-import { parseAmount, sumAmounts, type Amounts } from '../../api/quantity.ts';
-import type { Device } from '../../devices/device.ts';
-import { poolKey, type Inventory } from '../../devices/inventory.ts';
-import { consumptionOf } from '../../devices/share.ts';
+import { getOrCreate } from '../api/collections.ts';
+import type { ExactRequest } from '../api/dra.ts';
+import { tolerates } from '../api/pod.ts';
+import { parseAmount, sumAmounts, type Amounts } from '../api/quantity.ts';
+import type { Device } from './device.ts';
+import { poolKey, type Inventory } from './inventory.ts';
+import { consumptionOf } from './share.ts';
 
 /** One allocation of a device. */
 export interface DraAllocation {

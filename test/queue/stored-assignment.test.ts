@@ -1,0 +1,103 @@
+// What a group's claim records of its members, and what later plans make of it.
+import t from 'tap';
+import { packAssignment, shortDigest, unpackMember } from '../../src/api/packed-assignment.ts';
+import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
+import { planAtOnce } from '../../src/queue/planner.ts';
+import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
+import { GPU, gpuProfile, grant, ON_H100, pod, range } from '../builders.ts';
+import { member, members, queueWith } from './in-memory-queue.ts';
+
+const STATE = 'berth.dev/group-state';
+const node = (name, card, count) => simulatedNode(name, labelsOf(card), { [GPU]: count });
+const FIXED = gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' });
+
+/** Plans once, so that the group has its claim and none of its pods has been released. Then the leader changes. */
+async function justStarted(objects, pods) {
+  const queue = queueWith(FIXED, ...objects);
+  await queue.add(...pods);
+  await queue.planOnce();
+  queue.changeLeader();
+  return queue;
+}
+
+const plannedNodes = ({ view }) =>
+  planAtOnce(queueSnapshotOf(view, { workloads: new Map() })).steps.map(
+    ({ name, needs, reason }) => `${name} ${reason?.code ?? needs[0].node}`,
+  );
+
+function changeState(queue, change) {
+  const [{ name }] = queue.view.quotaClaims.ofGroups;
+  const claim = queue.stored(QUOTA_CLAIMS, name, 'a');
+  const state = JSON.stringify(change(JSON.parse(claim.metadata.annotations[STATE])));
+  queue.cluster.store({ ...claim, metadata: { ...claim.metadata, annotations: { [STATE]: state } } });
+}
+
+t.test('a new leader steers each member as it was assigned, in whatever order they come', async (t) => {
+  // Only the older may have the one H100, though the younger has the higher priority and is released first.
+  const queue = await justStarted(
+    [grant('a', { gpu: 2, 'gpu/h100': 1 }), node('h', H100, 8), node('a', A100, 8)],
+    [member('g', 2, 'older'), member('g', 2, 'younger', { priority: 10 })],
+  );
+  await queue.settle();
+  t.strictSame(
+    ['older', 'younger'].map((name) => [
+      queue.get(name).spec.schedulingGates,
+      'affinity' in queue.get(name).spec,
+    ]),
+    [
+      [[], false],
+      [[], true],
+    ],
+  );
+});
+
+t.test('each member keeps its node, though one that is tried earlier has come free', async (t) => {
+  const holder = pod('a', 'holder', { gpus: 2, nodeName: 'first' });
+  const queue = await justStarted(
+    [grant('a', { gpu: 8 }), node('first', A100, 2), node('second', A100, 2), holder],
+    members('g', 2),
+  );
+  queue.cluster.remove(holder);
+  t.strictSame(plannedNodes(queue), ['g0 second', 'g1 second']);
+
+  await queue.settle();
+  await queue.add(pod('a', 'later', { gpus: 2 }));
+  t.strictSame(plannedNodes(queue), ['later first'], 'until it is bound');
+
+  queue.bind('g0', 'first');
+  t.strictSame(plannedNodes(queue), ['later LacksNodes'], 'and then the pod is right');
+});
+
+t.test('a member whose node has gone gets another', async (t) => {
+  const gone = node('first', A100, 2);
+  const queue = await justStarted([grant('a', { gpu: 8 }), gone, node('second', A100, 2)], members('g', 2));
+  queue.cluster.remove(gone);
+  t.strictSame(plannedNodes(queue), ['g0 second', 'g1 second']);
+});
+
+t.test('a group starts whole from a claim that has no assignment, or one that cannot be read', async (t) => {
+  for (const assignment of [undefined, 'of a later release']) {
+    const queue = await justStarted(
+      [grant('a', { gpu: 2, 'gpu/h100': 1 }), node('h', H100, 8), node('a', A100, 8)],
+      [member('g', 2, 'free', { priority: 10 }), member('g', 2, 'pinned', ON_H100)],
+    );
+    changeState(queue, (state) => ({ ...state, assignment }));
+    await queue.settle();
+    t.strictSame(queue.waiting(), [], String(assignment));
+  }
+});
+
+t.test('10,000 pods on as many nodes with the longest names fit in an annotation', async (t) => {
+  const charges = new Map([['gpu', 8000n]]);
+  const pods = range(10_000).map((i) => ({ uid: `uid-${i}`, charges, node: `${i}`.padEnd(253, 'n') }));
+  const packed = packAssignment(pods);
+  t.ok(JSON.stringify(packed).length < 190_000);
+  const names = new Map(pods.map((one) => [shortDigest(one.node), one.node]));
+  t.strictSame(
+    pods.filter(({ uid, node: name }) => unpackMember(packed, uid, (one) => names.get(one)).node !== name),
+    [],
+  );
+  const eachDifferent = pods.map((one, i) => ({ ...one, charges: new Map([['gpu', BigInt(i + 1)]]) }));
+  t.equal(packAssignment(eachDifferent), undefined, 'what would not fit is left out');
+});
