@@ -62,10 +62,10 @@ const MIN_TIMEOUT = 5000;
 const MAX_LOST_VERSIONS = 3;
 
 interface Attempt {
-  opened: boolean;
+  /** On the monotonic clock. A server can be slow to answer, so only the time since this shows that a watch stayed open. */
+  openedAt?: number;
   /** Whether the store has taken an event. */
   delivered: boolean;
-  at: number;
 }
 
 /**
@@ -107,6 +107,8 @@ export async function listAndWatch(
       store.setWatchError(error instanceof ApiError ? error : new ApiError(action, 0, messageOf(error)));
   };
 
+  const openFor = ({ openedAt }: Attempt) => (openedAt === undefined ? 0 : clock.monotonic() - openedAt);
+
   const watch = async (attempt: Attempt): Promise<void> => {
     const seconds = isOnTrial ? TRIAL_SECONDS : watchSeconds;
     const from = {
@@ -124,7 +126,7 @@ export async function listAndWatch(
       },
       {
         opened() {
-          attempt.opened = true;
+          attempt.openedAt = clock.monotonic();
           if (!isOnTrial) store.setWatchError(undefined);
         },
         event({ type, object }) {
@@ -139,13 +141,13 @@ export async function listAndWatch(
         },
       },
     );
-    if (!attempt.delivered && clock.monotonic() - attempt.at < (TRIAL_SECONDS * 1000) / 2)
+    if (!attempt.delivered && openFor(attempt) < (TRIAL_SECONDS * 1000) / 2)
       throw new Error('the watch was closed as soon as it had opened');
     if (isOnTrial && !attempt.delivered) store.setWatchError(undefined);
   };
 
   while (!signal.aborted) {
-    const attempt: Attempt = { opened: false, delivered: false, at: clock.monotonic() };
+    const attempt: Attempt = { delivered: false };
     let leastWait = 0;
     try {
       version ??= await list();
@@ -154,10 +156,11 @@ export async function listAndWatch(
       lostVersions = 0;
     } catch (error) {
       if (hasCode(error, 404)) return;
+      const opened = attempt.openedAt !== undefined;
       leastWait = requestedWait(error);
       // List again if the resourceVersion has been compacted (410), or a restarted API server has not reached
       // it (504).
-      if (hasCode(error, 410) || (attempt.opened && hasCode(error, 504))) {
+      if (hasCode(error, 410) || (opened && hasCode(error, 504))) {
         lostVersions = attempt.delivered ? 1 : lostVersions + 1;
         if (lostVersions >= MAX_LOST_VERSIONS) {
           report(error);
@@ -165,11 +168,11 @@ export async function listAndWatch(
         }
         version = undefined;
       } else {
-        if (!attempt.opened || (isOnTrial && !attempt.delivered)) report(error);
-        isOnTrial = attempt.opened;
+        if (!opened || (isOnTrial && !attempt.delivered)) report(error);
+        isOnTrial = opened;
       }
     }
-    if (attempt.opened && clock.monotonic() - attempt.at > 1000) failures = 0;
+    if (openFor(attempt) > 1000) failures = 0;
     else await sleep(clock, Math.max(leastWait, backoff(clock, failures++, 2000)), signal);
   }
 }

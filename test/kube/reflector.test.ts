@@ -145,6 +145,16 @@ t.test('a watch that opens and fails twice running is reported, until a short on
   }
 });
 
+t.test('a watch that is slow to open and then ends at once has not recovered', async (t) => {
+  const { end, open, wait } = await reflectorAt('watching');
+  for (const which of ['first', 'second']) {
+    await end();
+    await wait(5000);
+    t.strictSame(await open(), [], `after the ${which} failure`);
+  }
+  t.match(await end(), [/^error .* closed as soon as it had opened/]);
+});
+
 t.test('a handler that throws is given the event again, and is reported if it throws again', async (t) => {
   const { event, wait, open } = await reflectorAt('watching');
   const broken = {
