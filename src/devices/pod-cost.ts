@@ -117,6 +117,7 @@ function acceptsOther(requirements: readonly Requirement[], named: ReadonlySet<s
   return common.length > 0;
 }
 
+const NO_TERMS: readonly NodeSelectorTerm[] = [];
 const ACCEPTED = new WeakMap<readonly NodeSelectorTerm[], WeakMap<Profile, (string | undefined)[]>>();
 
 /**
@@ -143,9 +144,9 @@ export function acceptedValues(profile: Profile, pod: ExtendedResourceRequests):
     const candidates = selected === undefined ? [...named, OTHER_VALUE, undefined] : [selected];
     return candidates.filter((value) => terms?.some((term) => accepts(term, value)) ?? true);
   };
-  if (!pod.terms || selected !== undefined) return compute();
+  if (selected !== undefined) return compute();
   return getOrCreate(
-    getOrCreate(ACCEPTED, pod.terms, () => new WeakMap()),
+    getOrCreate(ACCEPTED, pod.terms ?? NO_TERMS, () => new WeakMap()),
     profile,
     compute,
   );

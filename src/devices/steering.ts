@@ -79,8 +79,10 @@ export function steerPod(
 
   const accepted = acceptedValues(profile, pod);
   const costOn = (value: string | undefined) => costOnLabel(profile, pod, inventory, value);
-  const hasRoom = fitsAmong(profile, accepted.map(costOn), room);
-  const fits = (value: string | undefined) => hasRoom(costOn(value));
+  const costs = accepted.map(costOn);
+  const hasRoom = fitsAmong(profile, costs, room);
+  const known = new Map(costs.map((cost, i) => [accepted[i], hasRoom(cost)]));
+  const fits = (value: string | undefined) => known.get(value) ?? hasRoom(costOn(value));
   if (accepted.every(fits)) return undefined;
   const values = accepted.filter((value) => value !== undefined);
   const kept = values.filter(fits);

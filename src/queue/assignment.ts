@@ -74,7 +74,7 @@ function price(
 ): Priced {
   const roomOf: RoomByAccount = (account) =>
     within ? smaller(room.room(account, key), within.get(account.type) ?? 0n) : room.room(account, key);
-  const due = { ...demand, deferred: undefined };
+  const due = demand.deferred ? { ...demand, deferred: undefined } : demand;
   const steered = steerable ? steer(due, context, roomOf) : due;
   const { lineItems, failures } = priceOf(kind, steered, context);
   const enforced = totalsByAccount(lineItems.filter(isEnforced));
@@ -116,7 +116,7 @@ export function* assign(
         same && (lacking.size > 0 || !same.charges.some(lacks))
           ? same
           : price(object, context, room, stored?.charges);
-      const charges = result.charges.map((charge) => ({ ...charge, key }));
+      const charges = result.charges.map(({ account, amount }) => ({ account, amount, key }));
       for (const { account } of charges.filter(lacks)) lacking.add(account.key);
       room.take(charges);
       assignment.charges.push(...charges);

@@ -69,9 +69,9 @@ export class Line {
 
   admit({ unit, standing }: Turn, assignment: Assignment): Release | StartGroup | undefined {
     const [{ group, context }, { charges, needs }] = [unit, assignment];
-    const taking = { ...this.#positionOf(unit, standing), charges, needs };
+    const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
     const releases = assignment.members.flatMap(releaseOf);
-    if (!group) return releases[0] && { ...taking, ...releases[0], type: 'release' };
+    if (!group) return releases[0] && Object.assign(taking, releases[0], { type: 'release' as const });
     const claim = desiredGroupClaim(group, assignment, context, this.snapshot.quota);
     return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
@@ -79,7 +79,7 @@ export class Line {
   wait({ unit, standing }: Turn, reason: Reason): Wait {
     const isRepeatable = standing === 'borrower' || this.#revision === this.capacity.revision;
     if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
-    return { ...this.#positionOf(unit, standing), type: 'wait', reason };
+    return this.#waitOf(unit, standing, reason);
   }
 
   /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
@@ -120,7 +120,7 @@ export class Line {
       unit.notReady ??
       (budget && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget } : undefined) ??
       this.#reasonsFor(unit, standing)?.get(unit.signature);
-    if (reason) return { ...this.#positionOf(unit, standing), type: 'wait', reason };
+    if (reason) return this.#waitOf(unit, standing, reason);
     const mayBorrow = isPreemptible(unit) && !budget && !this.reclaimer.memory.claimants.has(unit.key);
     return { unit, standing, team, mayBorrow };
   }
@@ -135,6 +135,11 @@ export class Line {
       startedGroup !== undefined ||
       members.some(({ objects }) => objects.some(({ key }) => this.snapshot.ledger.isReserved(key.target)))
     );
+  }
+
+  #waitOf(unit: Unit, standing: Turn['standing'], reason: Reason): Wait {
+    // A spread would give each step a hidden class of its own.
+    return Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
   }
 
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */

@@ -1,6 +1,5 @@
 import { alternativesOf, expressionsOf, type ExactRequest } from '../../api/dra.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
-import { toSignature } from '../../api/text.ts';
 import { isCharged } from '../../devices/dra-claim-cost.ts';
 import { hasTooManyConstraints, requestsForProfile } from '../../devices/pod-cost.ts';
 import { enforcingProfiles } from '../../quota/fitting.ts';
@@ -64,10 +63,11 @@ export function nodeNeedOf(
   if (extended.length + dra.length === 0) return undefined;
   // Two profiles may list one resource, which the pod still needs only once.
   const distinct = [...new Map(extended.map((one) => [one.resource, one])).values()];
-  const need = { constraints: { ...unbound, terms: pod?.terms ?? unbound.terms }, extended: distinct, dra };
-  if (hasTooManyConstraints(need.constraints, (unbound.tolerations?.length ?? 0) + dra.flat().length))
-    return undefined;
-  return { ...need, signature: toSignature(need) };
+  const { requests, nodeSelector, tolerations } = unbound;
+  const constraints = { requests, nodeSelector, tolerations, terms: pod?.terms ?? unbound.terms };
+  if (hasTooManyConstraints(constraints, (tolerations?.length ?? 0) + dra.flat().length)) return undefined;
+  const signature = JSON.stringify([[...requests].join(), constraints, distinct, dra]);
+  return { constraints, extended: distinct, dra, signature, node: undefined };
 }
 
 /** Each request is taken as its first alternative. */
