@@ -33,12 +33,20 @@ const OPTIONS = {
   plugins: [keepModuleUrls],
 };
 
+const scriptIn = (folder, file) => resolve(join(folder, file.replace(/\.ts$/, '.mjs')));
+
 /** Gives the path of each file's script, and of `berth`. `folder` must be one from which packages resolve. */
 export async function bundleTests(files, folder) {
   await Promise.all([
     build({ ...OPTIONS, entryPoints: files, outdir: folder, sourcemap: true, sourcesContent: false }),
     build({ ...OPTIONS, entryPoints: ['src/main.ts'], outdir: folder }),
   ]);
-  const scriptOf = (file) => resolve(join(folder, file.replace(/\.ts$/, '.mjs')));
+  const scriptOf = (file) => scriptIn(folder, file);
   return { scriptOf, berth: scriptOf('src/main.ts') };
+}
+
+/** Gives the path of the script. Keeping the names of functions has a cost each time that a closure is made. */
+export async function bundleForSpeed(file, folder) {
+  await build({ ...OPTIONS, entryPoints: [file], outdir: folder, sourcemap: true, keepNames: false });
+  return scriptIn(folder, file);
 }

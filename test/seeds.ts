@@ -1,13 +1,18 @@
+export const describeFailure = (name, seed, problem) =>
+  `seed ${seed} failed (npm run simulate -- ${name} 1 ${seed}): ${problem}`;
+
+export function countOutcomes(counts, outcomes) {
+  for (const outcome of outcomes) counts[outcome ?? 'crashed'] = (counts[outcome ?? 'crashed'] ?? 0) + 1;
+}
+
 /** Runs a simulation on a range of seeds, and counts the outcomes that the runs give. It stops at the first failure. */
-export async function runSeeds(name, randomRun, first, count, progress = () => {}) {
+export async function runSeeds(name, randomRun, first, count) {
   const counts = {};
   for (let seed = first; seed < first + count; seed++) {
     const outcomes = await randomRun(seed).catch((cause) => {
-      const command = `npm run simulate -- ${name} 1 ${seed}`;
-      throw new Error(`seed ${seed} failed (${command}): ${cause.message}`, { cause });
+      throw new Error(describeFailure(name, seed, cause.message), { cause });
     });
-    for (const outcome of outcomes) counts[outcome ?? 'crashed'] = (counts[outcome ?? 'crashed'] ?? 0) + 1;
-    progress(seed);
+    countOutcomes(counts, outcomes);
   }
   return counts;
 }

@@ -1,0 +1,14 @@
+// A process of `npm run simulate`. It runs each seed that it is sent, and answers with the outcomes or the failure.
+import { randomRun as ledger } from '../test/ledger/random-run.ts';
+import { randomRun as metering } from '../test/metering/random-run.ts';
+import { randomRun as queue } from '../test/queue/random-run.ts';
+import { randomRun as sharing } from '../test/sharing/random-run.ts';
+
+const SIMULATIONS = { ledger, queue, sharing, metering };
+
+process.on('message', ({ name, seed }) =>
+  SIMULATIONS[name](seed).then(
+    (outcomes) => process.send({ outcomes }),
+    (error) => process.send({ problem: error.message, stack: error.stack }),
+  ),
+);
