@@ -12,7 +12,7 @@ const WEBHOOK_TIMEOUT = 10_000;
 export class ModelApi extends Simulation {
   /** How long an admitted write takes to be stored. */
   lands = () => 1;
-  /** Told of each write of Berth's as it arrives. `asked` has those that are still open. */
+  /** Told of each write of Berth's as it arrives, but for dry runs, which take no room. `asked` has those that are still open. */
   onAsked = () => {};
   readonly asked = new Set();
   /** Told when Berth tries to evict a pod that is not there. */
@@ -78,8 +78,10 @@ export class ModelApi extends Simulation {
       return old;
     };
     const submit = async (object, options) => {
-      this.onAsked(object);
-      if (!options.dryRun) this.asked.add(object);
+      if (!options.dryRun) {
+        this.onAsked(object);
+        this.asked.add(object);
+      }
       try {
         return await this.submit(object, { username: BERTH_USER, ...options });
       } catch (error) {

@@ -102,6 +102,31 @@ function waitingUnits({ sim, limits, groups }) {
     .sort((a, b) => b.isLate - a.isLate || priorityOf(b) - priorityOf(a) || oldest(a) - oldest(b));
 }
 
+/** Without faults, a release that is stored this long after a pod was created was planned with that pod in view. */
+const TIME_TO_NOTICE = 5000;
+
+/**
+ * Judges a pod or a group that has just been given room, in a run with no faults and one limit. It must leave enough
+ * for each unit that is ahead of it in the queue.
+ */
+export function* overtaken(world, written) {
+  const { sim, limits, groups } = world;
+  const group = groups.get(targetOf(written));
+  const pods = group?.pods.filter(isLive) ?? [written];
+  if (pods.length === 0) return;
+  const createdAt = (some) => some.map(({ metadata }) => Date.parse(metadata.creationTimestamp));
+  const priorityOf = ([{ spec }]) => spec.priority ?? 0;
+  const isAhead = (others) =>
+    (priorityOf(others) - priorityOf(pods) || Math.min(...createdAt(pods)) - Math.min(...createdAt(others))) >
+    0;
+  const objects = podsAndClaims(sim);
+  for (const { isLate, pods: others } of waitingUnits(world)) {
+    const wasSeen = sim.time - Math.max(...createdAt(others)) > TIME_TO_NOTICE;
+    if (!isLate && wasSeen && isAhead(others) && usageWith(objects, others, 'gpu') > limits.gpu)
+      yield `out of order: ${namesOf(pods)} took the room that ${namesOf(others)} waited for`;
+  }
+}
+
 export const canStillRun = (world) => waitingUnits(world).length > 0;
 
 export function* unreleased(world) {

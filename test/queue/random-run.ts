@@ -4,8 +4,8 @@ import { GPU, gpuProfile, grant, namespace, plainProfile } from '../builders.ts'
 import { faultActions, isRunning, NAMESPACES, succeed, tenantActions } from './actions.ts';
 import { Leadership } from './leadership.ts';
 import { ModelApi } from './model-api.ts';
-import { brokenByRequest, brokenByWrite, canStillRun, leaks, unreleased } from './promises.ts';
-import { CLAIM, isGroupClaim, targetOf } from './true-usage.ts';
+import { brokenByRequest, brokenByWrite, canStillRun, leaks, overtaken, unreleased } from './promises.ts';
+import { CLAIM, isGranted, isGroupClaim, targetOf } from './true-usage.ts';
 
 /**
  * Runs take turns at these. An orderly run is slow but has no faults, and nothing but the queue takes room, so more can
@@ -42,7 +42,7 @@ function worldOf(seed) {
     if (failure) throw failure;
   };
   const leadership = new Leadership(sim, 2, fail);
-  return { sim, mode, limits, groups: new Map(), leadership, fail, run, checksUntil: 0 };
+  return { sim, mode, hasModels, limits, groups: new Map(), leadership, fail, run, checksUntil: 0 };
 }
 
 /** Lets time pass until `problems` gives none. */
@@ -66,7 +66,17 @@ export async function randomRun(seed) {
   const faults = faultActions(world);
   const calm = { latency: sim.latency, lag: sim.lag, mishap: sim.mishap, lands: sim.lands };
   let faultChance = mode.isOrderly ? 0 : 0.15;
+  const served = new Set();
+  // A group gets its room with its claim.
+  const hasRoom = (object) =>
+    object.kind === 'Pod'
+      ? isRunning(object) && !world.groups.has(targetOf(object))
+      : isGroupClaim(object) && isGranted(object);
   sim.afterWrite = (written) => {
+    if (mode.isOrderly && !world.hasModels && hasRoom(written) && !served.has(written.metadata.uid)) {
+      served.add(written.metadata.uid);
+      [...overtaken(world, written)].forEach(fail);
+    }
     for (const problem of brokenByWrite(world, written)) fail(problem);
     // A group is most at risk between the first write of its claim and the release of its last pod.
     if (isGroupClaim(written) && sim.random() < 2 * faultChance) sim.after(pick([0, 5, 300]), pick(faults));

@@ -5,7 +5,7 @@ import { claimFor } from '../locality/generated-claims.ts';
 import { asUser } from '../metering/builders.ts';
 import { isLive, targetOf } from '../queue/true-usage.ts';
 import { PREEMPTIBLE } from './builders.ts';
-import { DRA_CLAIM, draClaimOf, ownerUidOf } from './true-holdings.ts';
+import { DRA_CLAIM, draClaimOf, ofTarget, ownerUidOf } from './true-holdings.ts';
 
 // The controllers of a sharing simulation: of workloads, DRA claims and PodDisruptionBudgets, with kubelets and the Eviction API.
 
@@ -15,6 +15,7 @@ const IS_MODEL = { h100: IS_H100, a100: IS_A100 };
 /** Keeps a number of pods in being, and replaces each as soon as it starts to end. More than one are a group. */
 export class ModelWorkload {
   isStopped = false;
+  evictedAt = -Infinity;
   #making = 0;
   #made = 0;
 
@@ -30,7 +31,7 @@ export class ModelWorkload {
   }
 
   get pods() {
-    return this.sim.all('Pod').filter((one) => targetOf(one) === this.name);
+    return ofTarget(this.sim, 'Pod', this.name);
   }
 
   get draRequests() {

@@ -1,23 +1,42 @@
-import { isGated, isLive, sum } from '../queue/true-usage.ts';
-import { draClaimOf, H100S, heldWith, holdingsOf, isReleased, leastOf, mostOf } from './true-holdings.ts';
+import { CLAIM, isGated, isGranted, isLive, sum } from '../queue/true-usage.ts';
+import {
+  draClaimOf,
+  H100S,
+  heldWith,
+  holdingsOf,
+  isReleased,
+  leastOf,
+  mostOf,
+  ofTarget,
+  prepaidFor,
+} from './true-holdings.ts';
 
 // What must hold in a sharing simulation. It shares no code with Berth, and reads none of Berth's annotations.
 
 export const MIN_RUN_TIME = 4000;
+export const MAX_GRACE_PERIOD = 3000;
 /** Without faults, a release that is stored this long after a change was planned with that change in view. */
-const TIME_TO_NOTICE = 2000;
+export const TIME_TO_NOTICE = 2000;
 
-const ofTeam = ({ workloads }, team) => workloads.filter((one) => one.team === team);
+export const ofTeam = ({ workloads }, team) => workloads.filter((one) => one.team === team);
 const ofUser = ({ workloads }, user) => workloads.filter(({ options }) => options.user === user);
-const isFirm = ({ options }) => !options.isPreemptible;
+export const isFirm = ({ options }) => !options.isPreemptible;
 const isPreemptible = (workload) => !isFirm(workload);
 const isWaiting = (workload) => !workload.isStopped && workload.pods.filter(isLive).every(isGated);
+
+const boundAtOf = ({ status }) => Date.parse(status?.conditions?.[0].lastTransitionTime);
 
 const sawEviction = ({ victimsEndAt }, { metadata }) =>
   Date.parse(metadata.creationTimestamp) <= victimsEndAt;
 
+/** What workloads hold of a type, but for the pods that are ending or that Berth has decided to evict. */
+export function stayingIn({ doomed }, workloads, type) {
+  const isStaying = (pod) => isReleased(pod) && !doomed.has(pod.metadata.uid);
+  return sum(workloads, (one) => heldWith(one, one.pods.filter(isStaying), type));
+}
+
 /** Each limit, with the workloads that pay into it and the type that they are measured in. */
-export function* accountsOf(world) {
+function* listAccounts(world) {
   const { workloads, types, pool, teams, users } = world;
   function* before(kind, consumer, limits, payers) {
     for (const type of types)
@@ -33,8 +52,15 @@ export function* accountsOf(world) {
     yield { kind: 'Cluster', consumer: 'all', name: type, type, limit: pool[type], payers: workloads };
 }
 
-const accountsPaidBy = (world, workload) =>
-  [...accountsOf(world)].filter(({ payers }) => payers.includes(workload));
+/** Workloads are only ever added, so the list is made again only when their number changes. */
+export function accountsOf(world) {
+  const { length } = world.workloads;
+  if (world.accounts?.length !== length) world.accounts = { length, list: [...listAccounts(world)] };
+  return world.accounts.list;
+}
+
+export const accountsPaidBy = (world, workload) =>
+  accountsOf(world).filter(({ payers }) => payers.includes(workload));
 const isUsers = ({ kind }) => kind === 'User';
 const isTeams = ({ kind }) => kind === 'Team';
 
@@ -63,34 +89,43 @@ function keptFor(world, team, type, left) {
 }
 
 /**
- * Judges the decision to evict a workload's pods, just before the first write that shows it. The leader's view lags,
- * so what a tenant has lately stopped still counts. What Berth itself has evicted does not.
+ * The types that a victim holds and of which its team may be above its share. The leader's view lags, so what a tenant
+ * has lately stopped still counts. What Berth itself has evicted does not.
  */
-export function* wronglyEvicted(world, victim) {
+export function typesAboveShare(world, victim) {
   const { sim, types, teams, falls, lag } = world;
-  const { team, name } = victim;
-  if (isFirm(victim)) yield `firm: ${name} was evicted`;
-  const boundAt = victim.pods
-    .filter(isReleased)
-    .flatMap(({ status }) => status?.conditions?.[0].lastTransitionTime ?? [])
-    .map(Date.parse);
-  if (boundAt.length === victim.options.size && sim.time - Math.min(...boundAt) < MIN_RUN_TIME)
-    yield `too young: ${name} was evicted`;
-
-  const isStaying = (member) => isReleased(member) && !world.doomed.has(member.metadata.uid);
-  const stayingOf = (type) =>
-    sum(ofTeam(world, team), (one) => heldWith(one, one.pods.filter(isStaying), type));
+  const { team } = victim;
   const firmWaiting = ofTeam(world, team).filter((one) => isFirm(one) && isWaiting(one));
   const lately = falls.filter((fall) => fall.team === team && sim.time - fall.at < lag);
   const mayBeAboveShare = (type) => {
-    const [share, staying] = [teams[team][type], stayingOf(type)];
+    const [share, staying] = [teams[team][type], stayingIn(world, ofTeam(world, team), type)];
     const kept = firmWaiting.length > 0 ? keptFor(world, team, type, share - staying) : 0;
     const fallen = sum(lately, ({ amounts }) => amounts[type] ?? 0);
     return staying + sum(firmWaiting, (one) => mostOf(one, type)) + kept + fallen > share;
   };
   // To be above its share of H100s is no reason to lose an A100.
-  if (!types.some((type) => mostOf(victim, type) > 0 && mayBeAboveShare(type)))
+  return types.filter((type) => mostOf(victim, type) > 0 && mayBeAboveShare(type));
+}
+
+/** Judges the decision to evict a workload's pods, just before the first write that shows it. */
+export function* wronglyEvicted(world, victim) {
+  const { sim, types } = world;
+  const { team, name } = victim;
+  if (isFirm(victim)) yield `firm: ${name} was evicted`;
+  const boundAt = victim.pods.filter(isReleased).map(boundAtOf).filter(Number.isFinite);
+  if (boundAt.length === victim.options.size && sim.time - Math.min(...boundAt) < MIN_RUN_TIME)
+    yield `too young: ${name} was evicted`;
+
+  const stayingOf = (type) => stayingIn(world, ofTeam(world, team), type);
+  if (typesAboveShare(world, victim).length === 0)
     yield `within its share: ${name} was evicted, and ${team} held ${types.map((type) => `${stayingOf(type)} ${type}`).join(' and ')}`;
+}
+
+/** Judges any request to evict a workload, even a dry run. Berth must not choose more running pods than their budget ever allows. */
+export function* budgetIgnored({ sim, maxEnding = Infinity, doomed, lag }, { name, options, pods }) {
+  if (!options.isProtected || pods.some((pod) => isLive(pod) && doomed.has(pod.metadata.uid))) return;
+  const seenRunning = pods.filter(isLive).filter((pod) => sim.time - boundAtOf(pod) > lag);
+  if (seenRunning.length > maxEnding) yield `protected: ${name} was chosen as a victim`;
 }
 
 /** Whether all its pods exist, with their DRA claims. */
@@ -110,7 +145,7 @@ export function noteEntitled(world, held) {
         (one) => mostOf(one, type),
       ) <=
     limit;
-  const full = [...accountsOf(world)].filter((account) => isUsers(account) && !allFit(account));
+  const full = accountsOf(world).filter((account) => isUsers(account) && !allFit(account));
   const isEntitled = (one) => {
     const payers = ofTeam(world, one.team).filter((other) => isFirm(other) || isPreemptible(one));
     return (
@@ -140,6 +175,38 @@ export function* roomNotKept(world, held, taker) {
 export function* evictedInPart({ sim, doomed }) {
   for (const one of sim.all('Pod').filter(isReleased))
     if (doomed.has(one.metadata.uid)) yield `in part: ${one.metadata.name} outlived its group`;
+}
+
+/** Judges a group's pod that has just been released. It is steered so that the group takes no more than its claim was granted. */
+export function* beyondClaim({ sim, types }, workload) {
+  const { name, pods, options, evictedAt } = workload;
+  if (evictedAt > -Infinity || !ofTarget(sim, CLAIM, name).some(isGranted)) return;
+  for (const type of options.isDra ? [] : types)
+    if (heldWith(workload, pods.filter(isReleased), type) > prepaidFor(workload, type))
+      yield `beyond its claim: ${name} can get more ${type} than it was granted`;
+}
+
+/** Whether a PodDisruptionBudget may keep a team above its share. It cannot if the team's firm and protected pods fit that. */
+export const mayKeepLoans = (world) =>
+  world.maxEnding !== undefined &&
+  Object.entries(world.teams).some(([team, share]) => {
+    const kept = ofTeam(world, team).filter(
+      (one) => !one.isStopped && (isFirm(one) || one.options.isProtected),
+    );
+    return (
+      kept.some(isPreemptible) &&
+      world.types.some((type) => sum(kept, (one) => mostOf(one, type)) > share[type])
+    );
+  });
+
+/** A group that has its quota starts whole, however its pods are steered and whichever leader releases them. */
+export function* startedInPart({ workloads }) {
+  for (const { name, pods, evictedAt } of workloads) {
+    const live = pods.filter(isLive);
+    // A replacement may come after its room has lapsed.
+    if (live.some(isGated) && live.some(isReleased) && evictedAt === -Infinity)
+      yield `in part: ${name} has started without ${live.filter(isGated).map(({ metadata }) => metadata.name)}`;
+  }
 }
 
 /** A workload that takes any model can be steered off the H100s, and its DRA claims are if their limit is too small. */

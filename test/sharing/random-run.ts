@@ -1,17 +1,25 @@
 import { faultActions } from '../queue/actions.ts';
-import { isGranted, isGroupClaim, isLive, targetOf } from '../queue/true-usage.ts';
+import { isGated, isGranted, isGroupClaim, isLive, targetOf } from '../queue/true-usage.ts';
+import { Claimants } from './claimants.ts';
 import { evict, ModelWorkload, syncBudgets, syncDraClaims } from './model-cluster.ts';
 import { schedule, unboundPods } from './model-scheduler.ts';
 import { notable } from './notable.ts';
 import {
+  beyondClaim,
+  budgetIgnored,
   canEverRun,
   entitledAndWaiting,
   evictedInPart,
   limitsPassed,
+  mayKeepLoans,
+  MIN_RUN_TIME,
   noteEntitled,
   roomNotKept,
+  startedInPart,
+  typesAboveShare,
   wronglyEvicted,
 } from './promises.ts';
+import { scenesFor } from './scenes.ts';
 import { H100S, holdingsOf, isReleased, MODELS, mostOf } from './true-holdings.ts';
 import { TEAMS, worldOf } from './world.ts';
 
@@ -23,16 +31,43 @@ const QUIET = 14_000;
 /** The longest pause or stall, a late write, the expiry of its hold, a backoff, and the wait for a stuck victim. */
 const TIME_TO_REST = 400_000;
 
+/** Kills the leader between the grant of a group's claim and the release of its last pod, so the next has to steer the rest. */
+function startInterrupter(world) {
+  const { sim, leadership } = world;
+  const interrupted = new Map();
+  return (workload, written) => {
+    const { size, model, isDra } = workload.options;
+    if (size === 1 || model || isDra || !sim.get(written)) return;
+    const live = workload.pods.filter(isLive);
+    const isStarting = written.kind === 'Pod' ? isReleased(written) : isGranted(written);
+    if (isStarting && live.some(isGated) && leadership.term && !interrupted.has(workload)) {
+      if (sim.random() >= world.crashesAtStart) return;
+      const { term } = leadership;
+      interrupted.set(workload, term);
+      sim.after(0, () => leadership.crash(term.replica));
+    }
+    const isByNewLeader =
+      leadership.term && leadership.term !== (interrupted.get(workload) ?? leadership.term);
+    const isSplit = live.some(({ spec }) => spec.affinity) && live.some(({ spec }) => !spec.affinity);
+    if (isByNewLeader && isSplit && !written.spec.nodeName && live.filter(isReleased).length === size)
+      sim.outcomes.push('group split between models by a new leader');
+  };
+}
+
 function follow(world) {
-  const { sim, workloads, doomed, fail } = world;
+  const { sim, workloads, doomed, fail, isOrderly } = world;
   const workloadOf = (object) => workloads.find(({ name }) => name === targetOf(object));
-  const isOrderly = !world.hasFaults;
+  const claimants = new Claimants(world);
+  const interruptStart = startInterrupter(world);
   let hasCutGroup = false;
   const doom = (victim) => {
     const released = victim.pods.filter(isReleased);
     if (released.every(({ metadata }) => doomed.has(metadata.uid))) return;
-    if (!released.some(({ metadata }) => doomed.has(metadata.uid)))
+    if (!released.some(({ metadata }) => doomed.has(metadata.uid))) {
       [...wronglyEvicted(world, victim)].forEach(fail);
+      [...claimants.evicted(victim, typesAboveShare(world, victim), holdingsOf(world))].forEach(fail);
+    }
+    victim.evictedAt = sim.time;
     for (const { metadata } of released) doomed.add(metadata.uid);
     sim.outcomes.push(released.length > 1 ? 'group evicted' : 'pod evicted');
     sim.outcomes.push(`evicted under nodePool ${world.nodePool ?? 'unset'}`);
@@ -40,6 +75,7 @@ function follow(world) {
   };
   sim.evict = (one, options) => {
     const victim = workloadOf(one);
+    [...budgetIgnored(world, victim)].forEach(fail);
     if (!options.dryRun && isLive(one)) doom(victim);
     if (!evict(world, one, options)) return;
     world.lastEvictedAt = sim.time;
@@ -64,7 +100,7 @@ function follow(world) {
         : isGroupClaim(written) && isGranted(written);
     if (!hasRoom || served.has(written.metadata.uid)) return;
     served.add(written.metadata.uid);
-    [...roomNotKept(world, held, taker)].forEach(fail);
+    [...roomNotKept(world, held, taker), ...claimants.served(taker)].forEach(fail);
   };
   let before = holdingsOf(world);
   // Until a pod is bound, it holds H100s if it could get them.
@@ -85,7 +121,11 @@ function follow(world) {
     [...limitsPassed(world, held)].forEach(fail);
     noteNarrowed(workloadOf(written), held);
     sim.outcomes.push(...notable(world, held, written));
+    if (written.kind === 'Pod' && isReleased(written) && !written.spec.nodeName)
+      [...beyondClaim(world, workloadOf(written))].forEach(fail);
+    claimants.note();
     if (isOrderly) checkRoomKept(written, held);
+    else if (world.hasModels) interruptStart(workloadOf(written), written);
     if (written.status?.conditions?.[0].reason === 'Closed' && sim.get(written)) {
       doom(workloadOf(written));
       // A group is most at risk between the closing of its claim and the eviction of its last pod.
@@ -117,13 +157,27 @@ async function settle(world, quiet, problems) {
   }
 }
 
+function problemsAtRest(world) {
+  const { nodePool, doSharesFit } = world;
+  return [
+    ...evictedInPart(world),
+    ...startedInPart(world),
+    ...(nodePool === 'Fixed'
+      ? []
+      : unboundPods(world).map(({ metadata }) => `no node: ${metadata.name} has quota, and cannot run`)),
+    ...(nodePool !== 'Fixed' && doSharesFit && !mayKeepLoans(world) ? entitledAndWaiting(world) : []),
+  ];
+}
+
 /** Gives a word for each notable thing that happened. */
 export async function randomRun(seed) {
   const world = worldOf(seed);
   const { sim, random, pick, workloads, hasFaults, run } = world;
   follow(world);
-  const add = (team, isPreemptible) => {
-    const options = {
+  const addWith = (team, options) =>
+    workloads.push(new ModelWorkload(sim, team, `w${workloads.length}`, options));
+  const add = (team, isPreemptible) =>
+    addWith(team, {
       size: pick([1, 1, 2]),
       gpus: pick([1, 1, 2]),
       model: world.hasModels ? pick([undefined, undefined, ...MODELS]) : undefined,
@@ -132,9 +186,7 @@ export async function randomRun(seed) {
       isPreemptible,
       priority: pick([0, 0, 10]),
       isProtected: pick([true, false, false]),
-    };
-    workloads.push(new ModelWorkload(sim, team, `w${workloads.length}`, options));
-  };
+    });
   const stop = (workload) => {
     if (!workload || workload.isStopped) return;
     const amounts = Object.fromEntries(world.types.map((type) => [type, mostOf(workload, type)]));
@@ -162,13 +214,8 @@ export async function randomRun(seed) {
   }
   Object.assign(sim, calm);
   world.hasFaults = false;
-  await settle(world, QUIET, () => [
-    ...evictedInPart(world),
-    ...(world.nodePool === 'Fixed'
-      ? []
-      : unboundPods(world).map(({ metadata }) => `no node: ${metadata.name} has quota, and cannot run`)),
-    ...(world.honoursEveryShare ? entitledAndWaiting(world) : []),
-  ]);
+  world.crashesAtStart = 0;
+  await settle(world, QUIET, () => problemsAtRest(world));
 
   // Everything that runs now ends, again and again, until all that could ever run has.
   const left = () => workloads.filter((one) => !one.isStopped && canEverRun(world, one));
@@ -179,5 +226,14 @@ export async function randomRun(seed) {
       left().length > 0 && started().length === 0 ? [`never ran: ${left().map(({ name }) => name)}`] : [],
     );
   }
-  return sim.outcomes;
+
+  const scene = pick(scenesFor(world));
+  if (!scene) return sim.outcomes;
+  workloads.forEach(stop);
+  // What has just ended excuses a wrong eviction until the leader has surely seen that.
+  await run(world.isOrderly ? world.lag : 0);
+  const plain = { size: 1, gpus: 1, priority: 0, isProtected: false, isDra: world.hasDra && random() < 0.3 };
+  await scene(world, (team, options) => addWith(team, { ...plain, ...options }), stop);
+  await settle(world, MIN_RUN_TIME, () => problemsAtRest(world));
+  return [...sim.outcomes, `scene: ${scene.name}`];
 }

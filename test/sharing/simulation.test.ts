@@ -15,6 +15,7 @@ t.test(
       /^evicted under nodePool Autoscaled/,
       /^node added/,
       /^pod steered/,
+      /^group split between models by a new leader/,
       /^waited for gpu.h100/,
       /^DRA claim deferred/,
       /^DRA claim steered/,

@@ -8,6 +8,20 @@ export const H100S = 'gpu/h100';
 
 export const isReleased = (pod) => isLive(pod) && !isGated(pod);
 
+/** By a list that `sim.all` has given, which stays the same until its kind changes. */
+const indexes = new WeakMap();
+
+/** The objects of a kind that belong to a workload. */
+export function ofTarget(sim, kind, name) {
+  const all = sim.all(kind);
+  if (!indexes.has(all)) {
+    const index = new Map();
+    for (const object of all) index.set(targetOf(object), [...(index.get(targetOf(object)) ?? []), object]);
+    indexes.set(all, index);
+  }
+  return indexes.get(all).get(name) ?? [];
+}
+
 const modelIn = (text) => MODELS.find((model) => text.toLowerCase().includes(model));
 
 export const ownerUidOf = ({ metadata }) => metadata.ownerReferences[0].uid;
@@ -52,9 +66,8 @@ export function heldBy(workload, type) {
     workload.pods,
     (models) => (type === 'gpu' ? models.length > 0 : models.includes('h100')),
   ];
-  const orphans = sim
-    .all(DRA_CLAIM)
-    .filter((claim) => targetOf(claim) === name && claim.status?.allocation)
+  const orphans = ofTarget(sim, DRA_CLAIM, name)
+    .filter((claim) => claim.status?.allocation)
     .filter((claim) => !pods.some(({ metadata }) => metadata.uid === ownerUidOf(claim)));
   const holders = [
     ...pods.filter((pod) => !isGated(pod)).map((pod) => modelsOf(sim, pod)),
@@ -69,11 +82,8 @@ export function heldWith(workload, pods, type) {
   return Math.max(holders.length * workload.options.gpus, prepaidFor(workload, type));
 }
 
-const prepaidFor = ({ sim, name }, type) =>
-  sum(
-    sim.all(CLAIM).filter((claim) => isGranted(claim) && targetOf(claim) === name),
-    (claim) => amountOf(claim, type),
-  );
+export const prepaidFor = ({ sim, name }, type) =>
+  sum(ofTarget(sim, CLAIM, name).filter(isGranted), (claim) => amountOf(claim, type));
 
 /** Gives what any list of workloads holds now, and counts each only once. */
 export function holdingsOf({ workloads, types }) {

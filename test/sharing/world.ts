@@ -9,7 +9,7 @@ import { sum } from '../queue/true-usage.ts';
 import { generator } from '../random.ts';
 import { disruptionBudget, poolGrant, sharingSpec, TEAM_THEN_POOL } from './builders.ts';
 import { addNode } from './model-scheduler.ts';
-import { MIN_RUN_TIME } from './promises.ts';
+import { MAX_GRACE_PERIOD, MIN_RUN_TIME } from './promises.ts';
 import { H100S, MODELS } from './true-holdings.ts';
 
 export const TEAMS = ['a', 'b', 'c'];
@@ -82,7 +82,7 @@ export function worldOf(seed) {
     ...(hasModels && { models: gpuProfile().spec.models.filter(({ name }) => MODELS.includes(name)) }),
     ...(hasUsers && { consumers: [{ kind: 'User', name: '{{ user }}' }, ...TEAM_THEN_POOL] }),
   };
-  const sharing = { minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: '3s' };
+  const sharing = { minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: `${MAX_GRACE_PERIOD}ms` };
   const objects = [
     (hasModels ? gpuProfile : plainProfile)(sharingSpec(sharing, spec)),
     poolGrant(limits.pool),
@@ -108,8 +108,25 @@ export function worldOf(seed) {
     if (failure) throw failure;
   };
   const world = {
-    ...{ sim, random, pick, hasFaults, nodePool, hasModels, hasDra, maxEnding, ...limits, fail, run },
-    honoursEveryShare: nodePool !== 'Fixed' && maxEnding === undefined && doSharesFit,
+    ...{
+      sim,
+      random,
+      pick,
+      hasFaults,
+      nodePool,
+      hasModels,
+      hasDra,
+      hasUsers,
+      maxEnding,
+      ...limits,
+      fail,
+      run,
+    },
+    doSharesFit,
+    /** Unlike `hasFaults`, it stays as it is once the faults have ended. */
+    isOrderly: !hasFaults,
+    /** The chance that the leader dies while it starts a group that takes either model. */
+    crashesAtStart: hasFaults ? 0.3 : 0,
     /** How far behind the leader's decision may be when it is carried out. */
     lag: hasFaults ? 110_000 : 5000,
     nodes: [],
