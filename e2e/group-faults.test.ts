@@ -92,12 +92,9 @@ await t.test("the block of a killed replica delays no other team's releases", as
   follower.restarts = false;
   await follower.process.stop();
 
-  // The API server may still use an idle connection to the dead replica, and then refuses the pod.
-  const create = (object) =>
-    waitFor('a call to reach the live replica', () => world.mustCreate(object).then(() => true));
-  await create(sized(a, 'rest', LIMIT - made));
+  await world.mustCreate(sized(a, 'rest', LIMIT - made));
   for (const name of podsOf('p', 3)) {
-    await create(sized(b, name, 1));
+    await world.mustCreate(sized(b, name, 1));
     await expectReleased(t, b, name);
     await world.remove(sized(b, name, 1));
   }

@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { BUCKETS } from '../src/api/allowance-bucket.ts';
+import { getOrCreate } from '../src/api/collections.ts';
 import { QUOTA_CLAIMS } from '../src/api/quota-claim.ts';
 import { PODS, SERVICE_ACCOUNTS, typeMetaOf } from '../src/api/resource.ts';
 import { ApiError } from '../src/kube/api-error.ts';
@@ -85,6 +86,32 @@ async function retrying(send) {
   return result;
 }
 
+/** What an API server says when it calls a webhook on a connection whose other end has gone. */
+const LOST_CONNECTION =
+  /failed calling webhook.*(EOF|connection reset|broken pipe|closed (idle|network) connection|connection lost)/;
+/** By replica: its process when a test first wrote to the cluster. */
+const firstPids = new WeakMap();
+
+/**
+ * For a moment after a replica dies, an API server may still call it on an idle connection, and then refuses the write.
+ * This sends the write again, as a controller would, but only if a replica has died and another can answer.
+ */
+async function pastDeadReplicas({ replicas }, write) {
+  const hasDied = (one) =>
+    getOrCreate(firstPids, one, () => one.process.pid) !== one.process.pid || !one.process.running;
+  const canAnswer = ({ ready, process }) => ready && process.running;
+  replicas.forEach(hasDied);
+  for (const deadline = performance.now() + 30_000; ;) {
+    try {
+      return await write();
+    } catch (error) {
+      const isRace =
+        LOST_CONNECTION.test(error.message) && replicas.some(hasDied) && replicas.some(canAnswer);
+      if (!isRace || performance.now() > deadline) throw error;
+    }
+  }
+}
+
 export class World {
   constructor(
     readonly sandbox: Sandbox,
@@ -161,18 +188,23 @@ export class World {
   }
 
   resourceOf = (object) => this.sandbox.applier.resourceOf(object);
-  apply = (...objects) => this.sandbox.applier.apply(objects);
-  enforce = (...objects) => this.sandbox.enforce(objects);
+  apply = (...objects) => pastDeadReplicas(this.sandbox, () => this.sandbox.applier.apply(objects));
+  enforce = (...objects) => pastDeadReplicas(this.sandbox, () => this.sandbox.enforce(objects));
   get = async (object) => this.admin.get(await this.resourceOf(object), object.metadata);
   condition = async (object) => (await this.get(object))?.status?.conditions?.[0];
   reason = async (object) => (await this.condition(object))?.reason;
 
-  async createOnce(object, options = {}) {
-    const resource = await this.resourceOf(object);
-    return outcome((more) => this.admin.create(resource, object, { timeout: 60_000, ...options, ...more }));
-  }
+  #sendCreate = async (object, options) =>
+    this.admin.create(await this.resourceOf(object), object, { timeout: 60_000, ...options });
 
-  create = (object, options?) => retrying(() => this.createOnce(object, options));
+  /** The outcome of a write, past any 429 and any connection to a dead replica. */
+  #persist = (send) =>
+    retrying(() => outcome((options) => pastDeadReplicas(this.sandbox, () => send(options))));
+
+  /** Retries nothing, so a test sees every error. */
+  createOnce = (object, options?) => outcome((more) => this.#sendCreate(object, { ...options, ...more }));
+
+  create = (object, options?) => this.#persist((more) => this.#sendCreate(object, { ...options, ...more }));
 
   async mustCreate(...objects) {
     for (const object of objects) {
@@ -183,15 +215,17 @@ export class World {
 
   async patch(object, body, subresource?) {
     const resource = await this.resourceOf(object);
-    return retrying(() =>
-      outcome((options) => this.admin.patch(resource, { ...object.metadata, subresource }, body, options)),
+    return this.#persist((options) =>
+      this.admin.patch(resource, { ...object.metadata, subresource }, body, options),
     );
   }
 
   /** Deletes at once, with no grace. */
   async remove(...objects) {
     for (const object of objects)
-      await this.admin.delete(await this.resourceOf(object), object.metadata, { gracePeriodSeconds: 0 });
+      await pastDeadReplicas(this.sandbox, async () =>
+        this.admin.delete(await this.resourceOf(object), object.metadata, { gracePeriodSeconds: 0 }),
+      );
   }
 
   async namespace(name, labels?) {
