@@ -29,6 +29,9 @@ export const KINDS = [...ALWAYS_WATCHED, { group: '', version: 'v1', kind: 'Conf
  */
 const FIRST_VERSIONS = [1771433134872271011n, 2n ** 128n - 10n ** 9n, 10n ** 19n - 60n, 0n];
 
+/** Awaited from a promise, a tick comes once no other is ready to go on. That is quicker than a turn of the event loop. */
+const promisesSettled = () => new Promise((resolve) => process.nextTick(resolve));
+
 export class Simulation {
   time = 0;
   /** How many changes there have been. */
@@ -77,7 +80,7 @@ export class Simulation {
       this.time = at;
       if (!run) continue;
       run();
-      await flush();
+      await promisesSettled();
     }
     if (!done()) this.time = end;
   }

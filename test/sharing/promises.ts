@@ -200,12 +200,13 @@ export const mayKeepLoans = (world) =>
   });
 
 /** A group that has its quota starts whole, however its pods are steered and whichever leader releases them. */
-export function* startedInPart({ workloads }) {
+export function* startedInPart({ sim, workloads }) {
   for (const { name, pods, evictedAt } of workloads) {
     const live = pods.filter(isLive);
+    const hasQuota = live.some(isReleased) || ofTarget(sim, CLAIM, name).some(isGranted);
     // A replacement may come after its room has lapsed.
-    if (live.some(isGated) && live.some(isReleased) && evictedAt === -Infinity)
-      yield `in part: ${name} has started without ${live.filter(isGated).map(({ metadata }) => metadata.name)}`;
+    if (hasQuota && live.some(isGated) && evictedAt === -Infinity)
+      yield `in part: ${name} has quota, and has yet to start ${live.filter(isGated).map(({ metadata }) => metadata.name)}`;
   }
 }
 
