@@ -32,10 +32,10 @@ export interface Expression {
 }
 
 /**
- * The step budget of one expression. It matches the API server's CEL cost limit, and a step is about one unit
+ * The step limit of one expression. It matches the API server's CEL cost limit, and a step is about one unit
  * of that cost.
  */
-const DEFAULT_BUDGET = 1_000_000;
+const DEFAULT_STEP_LIMIT = 1_000_000;
 
 function toCelError(error: unknown): CelError {
   if (error instanceof CelError) return error;
@@ -45,7 +45,7 @@ function toCelError(error: unknown): CelError {
 }
 
 interface CompilerOptions {
-  budget?: number;
+  stepLimit?: number;
   extraFunctions?: string[];
   /** If set, the patterns of `matches` must be literals, of at most this size in all. */
   maxPatternSize?: number;
@@ -55,16 +55,16 @@ interface CompilerOptions {
 export class Compiler {
   readonly #environment: Environment;
   readonly #functions: ReadonlySet<string>;
-  readonly #budget: number;
+  readonly #stepLimit: number;
   readonly #maxPatternSize?: number;
 
   constructor(
     readonly variables: readonly string[],
-    { budget = DEFAULT_BUDGET, extraFunctions = [], maxPatternSize }: CompilerOptions = {},
+    { stepLimit = DEFAULT_STEP_LIMIT, extraFunctions = [], maxPatternSize }: CompilerOptions = {},
   ) {
     this.#environment = createEnvironment(variables);
     this.#functions = new Set([...Object.values(FUNCTIONS).flat(), ...extraFunctions]);
-    this.#budget = budget;
+    this.#stepLimit = stepLimit;
     this.#maxPatternSize = maxPatternSize;
   }
 
@@ -98,18 +98,18 @@ export class Compiler {
     if (error) throw error;
 
     let left = 0;
-    const overBudget = new CelError(`the expression took more than ${this.#budget} steps`);
+    const overLimit = new CelError(`the expression took more than ${this.#stepLimit} steps`);
     const spend = (steps: number) => {
-      if ((left -= steps) < 0) throw overBudget;
+      if ((left -= steps) < 0) throw overLimit;
     };
     for (const node of nodes) countSteps(node, spend);
 
     const names = freeNamesOf(program.ast);
     const evaluate = (variables: Variables): unknown => {
-      left = this.#budget;
+      left = this.#stepLimit;
       try {
         const result: unknown = program(variables);
-        // `||` and `exists` swallow errors, including the one for an exhausted budget, so check the budget
+        // `||` and `exists` swallow errors, including the one for too many steps, so check the count
         // again.
         spend(0);
         return result;

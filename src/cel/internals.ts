@@ -69,7 +69,7 @@ const lengthOf = (value: unknown): number =>
   typeof value === 'string' || Array.isArray(value) ? value.length : 0;
 
 /**
- * Spends steps in proportion to a value's size. It throws as soon as the budget runs out, without walking the
+ * Spends steps in proportion to a value's size. It throws as soon as the step limit is passed, without walking the
  * rest.
  */
 function spendOnValue(value: unknown, spend: Spend): void {
@@ -90,7 +90,7 @@ function spendOnCall(name: string, operands: unknown[], spend: Spend): void {
 }
 
 /**
- * Makes a node spend from the step budget before each loop iteration, and before each operation whose cost
+ * Makes a node count its steps before each loop iteration, and before each operation whose cost
  * grows with its operands. Call it after type checking.
  */
 export function countSteps(node: ASTNode, spend: Spend): void {

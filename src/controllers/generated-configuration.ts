@@ -3,7 +3,7 @@ import { generatedName } from '../api/permissions.ts';
 import type { Resource } from '../api/resource.ts';
 import { digest } from '../api/text.ts';
 import { CONTESTED, describeEditors, editorsOf, ENFORCER_OPT_OUT } from '../registration/contest.ts';
-import { RepairBudget } from '../registration/repair-budget.ts';
+import { RepairLimit } from '../registration/repair-limit.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
 import { ContestLog } from '../telemetry/contest-log.ts';
 import type { LeaderContext } from './controller.ts';
@@ -40,10 +40,10 @@ function hasAll(live: JsonObject | undefined, { webhooks }: WantedConfiguration)
   return webhooks.every(({ name }) => names.has(name));
 }
 
-/** Writes one generated webhook configuration: always when Berth wants a change, and within a budget to undo an edit. */
+/** Writes one generated webhook configuration: always when Berth wants a change, and within a limit to undo an edit. */
 export class GeneratedConfiguration {
   readonly name: string;
-  readonly #budget = new RepairBudget(QUIET_PERIOD);
+  readonly #repairs = new RepairLimit(QUIET_PERIOD);
   readonly #contests: ContestLog;
   #applied?: { label: string; content: string };
   /** What this leader last wrote to the fixed configuration, so that it does not fight over that annotation too. */
@@ -64,7 +64,7 @@ export class GeneratedConfiguration {
 
   /** Whether there is nothing more to do until something changes. */
   get isSettled(): boolean {
-    return !this.#budget.isInSeries && !this.#isReportOwed;
+    return !this.#repairs.isInSeries && !this.#isReportOwed;
   }
 
   async sync(wanted: WantedConfiguration, fixed: JsonObject | undefined): Promise<SyncOutcome> {
@@ -72,7 +72,7 @@ export class GeneratedConfiguration {
     const live = await client.get(this.kind, { name: this.name });
     if (signal.aborted) return 'intact';
     const outcome = await this.#converge(wanted, live);
-    this.#editors = this.#budget.isContested ? (this.#editors ?? describeEditors(live)) : undefined;
+    this.#editors = this.#repairs.isContested ? (this.#editors ?? describeEditors(live)) : undefined;
     if (!this.leader.signal.aborted) await this.#report(fixed);
     return outcome;
   }
@@ -81,12 +81,12 @@ export class GeneratedConfiguration {
     const { clock } = this.leader.view;
     if (this.#applied?.label !== wanted.label) return this.#write(wanted);
     if (live && contentOf(live) === this.#applied.content) {
-      this.#budget.foundIntact(clock.monotonic());
+      this.#repairs.foundIntact(clock.monotonic());
       return 'intact';
     }
-    if (!this.#budget.foundEdited(clock.monotonic())) return hasAll(live, wanted) ? 'edited' : 'incomplete';
+    if (!this.#repairs.foundEdited(clock.monotonic())) return hasAll(live, wanted) ? 'edited' : 'incomplete';
     await this.#write(wanted);
-    this.#budget.repaired(clock.monotonic());
+    this.#repairs.repaired(clock.monotonic());
     this.leader.log.info(
       { configuration: `${this.kind.kind}/${this.name}`, editors: describeEditors(live) },
       'undid an edit of a webhook configuration',

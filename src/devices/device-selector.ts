@@ -7,10 +7,10 @@ import { Quantity, toCel } from '../cel/values.ts';
 import { attributeText, type AttributeValue, type Device } from './device.ts';
 
 /**
- * The CEL step budget of a DRA selector. Tenants write these, and each may run on every device in the
+ * The CEL step limit of a DRA selector. Tenants write these, and each may run on every device in the
  * cluster. Real ones take under 100 steps.
  */
-const BUDGET = 1000;
+const STEP_LIMIT = 1000;
 /** Compiling a regular expression cannot be paused, and takes time in proportion to its size with its repeats written out. */
 const MAX_PATTERN_SIZE = 5000;
 /** A cluster has few kinds of device. A selector with more verdicts tells each device apart, so caching them is no use. */
@@ -115,7 +115,7 @@ class Selector {
     } catch (error) {
       if (!(error instanceof CelError)) throw error;
       // An error with an offset, such as a missing attribute, concerns only this device. One without is an
-      // exhausted budget, which would recur on every device, so stop evaluating this selector.
+      // exceeded step limit, which would recur on every device, so stop evaluating this selector.
       if (error.offset === undefined) this.#expression = undefined;
     }
   }
@@ -127,7 +127,7 @@ class Selector {
  */
 export class DeviceSelectors {
   readonly #compiler = new Compiler(['device'], {
-    budget: BUDGET,
+    stepLimit: STEP_LIMIT,
     extraFunctions: ['bind'],
     maxPatternSize: MAX_PATTERN_SIZE,
   });

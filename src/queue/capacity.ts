@@ -5,7 +5,7 @@ import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
 import { storedMemberOf } from './group-claim.ts';
 import { eligibleNames } from './nodes/filters.ts';
-import { HeldNodes } from './nodes/holds.ts';
+import { type FreedNodes, couldTakeFreedNodes } from './nodes/freed.ts';
 import { nodeNeedOf, nodeShortageOf, type NodeNeed } from './nodes/need.ts';
 import { NodeRoom } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
@@ -19,6 +19,10 @@ import { type Upkeep, isStuck } from './upkeep.ts';
 export interface Lack {
   assignment: Assignment;
   unplaced?: NodeNeed;
+  /** Why nothing is evicted for it. */
+  obstacle?: Obstacle;
+  /** Set if its room is on its way: from its own victims, which are `vacating` some nodes, or else from others'. */
+  coming?: { freed?: FreedNodes; vacating: readonly string[] };
 }
 
 /** Whether it is the unit, or its own team, that keeps anything from being evicted for it. */
@@ -28,19 +32,23 @@ const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
 /** The quota, teams' use and nodes that a plan has yet to give away. */
 export class Capacity {
   readonly quota: QuotaRoom;
-  readonly holds: HeldNodes;
   readonly undoLog = new UndoLog();
   /** Goes up whenever something is taken, or newly kept. */
   revision = 0;
   #nodes?: NodeRoom;
   /** The keys of the accounts whose free room is kept for a unit that waits. */
   readonly #kept = new Set<string>();
+  /** By the key of the unit that they are for, in the order in which those are served. */
+  readonly #freed: Map<string, FreedNodes>;
+  /** The nodes whose victims are still ending. The plan counts their devices as free, but no pod can have them yet. */
+  readonly #vacating = new Set<string>();
   /** A borrower holds up only the later borrowers of its own team. This has the accounts and nodes that they must leave, by team. */
   readonly #keptFromBorrowers = new Map<Account | undefined, { accounts: Set<string>; nodes: Set<string> }>();
 
   constructor(
     readonly snapshot: QueueSnapshot,
-    private readonly upkeep: Upkeep,
+    readonly upkeep: Upkeep,
+    claimants: ReadonlyMap<string, { freed: FreedNodes }>,
   ) {
     const limits = new Map<string, bigint>();
     this.quota = new QuotaRoom({
@@ -49,7 +57,7 @@ export class Capacity {
       use: (team) => snapshot.quota.useOf(team),
       isKept: (account) => this.#kept.has(account.key),
     });
-    this.holds = new HeldNodes(snapshot.nodes?.inventory);
+    this.#freed = new Map([...claimants].map(([key, { freed }]) => [key, freed]));
     for (const step of snapshot.progress.inFlight.values())
       if ('charges' in step) this.quota.take(step.charges);
   }
@@ -71,12 +79,23 @@ export class Capacity {
     if (unplaced && !isPrepaid) return { unplaced };
     this.quota.take(charges);
     this.revision++;
-    return !isPrepaid && this.holds.areInTheWay(unit.key, needs) ? { reason: { code: 'NodesHeld' } } : {};
+    if (isPrepaid || !this.#nodes) return {};
+    const mustWait =
+      needs.some(({ node }) => node !== undefined && this.#vacating.has(node)) ||
+      couldTakeFreedNodes(unit.key, needs, this.#freed, this.#nodes.inventory);
+    return mustWait ? { reason: { code: 'NodesHeld' } } : {};
   }
 
-  /** Keeps what a unit lacks from the units behind it, and says why it waits. `obstacle` is why nothing is evicted for it. */
-  *keep({ standing, team }: Turn, { assignment, unplaced }: Lack, obstacle?: Obstacle): Pausable<Reason> {
+  /** Keeps what a unit lacks from the units behind it, and says why it waits. */
+  *keep({ unit, standing, team }: Turn, { assignment, unplaced, obstacle, coming }: Lack): Pausable<Reason> {
     const { cost, charges, needs, lacking } = assignment;
+    if (coming) {
+      this.quota.take(charges);
+      this.#nodes?.reopen();
+      for (const node of coming.vacating) this.#vacating.add(node);
+      if (coming.freed) this.#freed.set(unit.key, coming.freed);
+      return { code: coming.freed ? 'Reclaiming' : 'RoomBeingFreed' };
+    }
     const ofTeam = standing === 'borrower' ? this.#keptFrom(team) : undefined;
     const beyondShareOf = ofTeam && team?.consumer;
     // A limit of the unit's own comes first, since no room in the pool would end that wait.

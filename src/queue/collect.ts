@@ -19,7 +19,6 @@ import {
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
-import type { Upkeep } from './upkeep.ts';
 
 /**
  * Limits on stand-ins, the pods that a staged workload has yet to make. One small object can stand for thousands, so
@@ -71,11 +70,8 @@ function* outlookOf(
 }
 
 /** Yields the units in queue order, and `undefined` wherever its caller may pause. */
-export function* collect(
-  snapshot: QueueSnapshot,
-  upkeep: Upkeep,
-  capacity: Capacity,
-): Generator<Unit | undefined> {
+export function* collect(capacity: Capacity): Generator<Unit | undefined> {
+  const { snapshot, upkeep } = capacity;
   const standIns = new Map<string, number>();
   const outlooks = new Map<string, Outlook>();
   for (const queued of yield* inQueueOrder(snapshot, upkeep.groupOf)) {

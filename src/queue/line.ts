@@ -6,7 +6,6 @@ import type { Capacity } from './capacity.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import type { Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
-import type { QueueSnapshot } from './snapshot.ts';
 import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
@@ -27,7 +26,6 @@ export class Line {
   #revision = 0;
 
   constructor(
-    private readonly snapshot: QueueSnapshot,
     private readonly capacity: Capacity,
     private readonly reclaimer: Reclaimer,
   ) {}
@@ -40,13 +38,13 @@ export class Line {
   *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
     const early = new Set<Unit>();
     for (const unit of units) {
-      const isSent = unit && this.snapshot.progress.inFlight.has(unit.key);
+      const isSent = unit && this.capacity.snapshot.progress.inFlight.has(unit.key);
       if (isSent) this.#positionOf(unit);
       if (!unit || isSent || (yield* this.#joinsTeam(unit, early))) yield;
       else yield this.#turn(unit, 'inOrder');
     }
 
-    for (const key of this.reclaimer.memory.claimants.keys()) {
+    for (const key of this.reclaimer.claimants.keys()) {
       const claimant = this.#sharing.get(key)?.unit;
       if (claimant) early.add(claimant);
     }
@@ -72,7 +70,7 @@ export class Line {
     const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
     const releases = assignment.members.flatMap(releaseOf);
     if (!group) return releases[0] && Object.assign(taking, releases[0], { type: 'release' as const });
-    const claim = desiredGroupClaim(group, assignment, context, this.snapshot.quota);
+    const claim = desiredGroupClaim(group, assignment, context, this.capacity.snapshot.quota);
     return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
 
@@ -85,7 +83,7 @@ export class Line {
   /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
   *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
     const team = sharingTeamOf(unit);
-    const policy = team && this.snapshot.quota.policies.profileOwning(team.type);
+    const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
     if (!policy) return false;
     const isPrepaid =
       this.#mayBePrepaid(unit) &&
@@ -115,13 +113,13 @@ export class Line {
   #turn(unit: Unit, standing: Turn['standing']): Turn | Wait {
     this.#revision = this.capacity.revision;
     const team = this.#sharing.get(unit.key)?.team.accounts[0];
-    const budget = team && this.reclaimer.blockingBudgetOf(team.consumer);
+    const pdb = team && this.reclaimer.blockingPdbOf(team.consumer);
     const reason: Reason | undefined =
       unit.notReady ??
-      (budget && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget } : undefined) ??
+      (pdb && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget: pdb } : undefined) ??
       this.#reasonsFor(unit, standing)?.get(unit.signature);
     if (reason) return this.#waitOf(unit, standing, reason);
-    const mayBorrow = isPreemptible(unit) && !budget && !this.reclaimer.memory.claimants.has(unit.key);
+    const mayBorrow = isPreemptible(unit) && !pdb && !this.reclaimer.claimants.has(unit.key);
     return { unit, standing, team, mayBorrow };
   }
 
@@ -133,7 +131,9 @@ export class Line {
   #mayBePrepaid({ startedGroup, members }: Unit): boolean {
     return (
       startedGroup !== undefined ||
-      members.some(({ objects }) => objects.some(({ key }) => this.snapshot.ledger.isReserved(key.target)))
+      members.some(({ objects }) =>
+        objects.some(({ key }) => this.capacity.snapshot.ledger.isReserved(key.target)),
+      )
     );
   }
 

@@ -5,7 +5,7 @@ import { firstFit, optionsFor } from './options.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Step } from './steps.ts';
 import { keepUp, type UpkeepMemory } from './upkeep.ts';
-import { NO_RECLAIMS, type ReclaimMemory } from './victims/memory.ts';
+import { NO_RECLAIMS, resumeReclaims, type ReclaimMemory } from './victims/memory.ts';
 import { Reclaimer } from './victims/reclaimer.ts';
 
 /** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
@@ -26,28 +26,31 @@ export function* plan(
 ): Generator<Step | undefined, PlannerMemory> {
   // 1. Keep up groups and timers.
   const upkeep = yield* keepUp(snapshot, memory);
-  const capacity = new Capacity(snapshot, upkeep);
-  const reclaimer = yield* Reclaimer.resume(snapshot, upkeep, capacity, memory.reclaims);
+  const reclaims = yield* resumeReclaims(snapshot, upkeep, memory.reclaims);
+  const capacity = new Capacity(snapshot, upkeep, reclaims.memory.claimants);
+  const reclaimer = new Reclaimer(capacity, reclaims);
+  const line = new Line(capacity, reclaimer);
   // 2. Collect the units. 3. Pick the next.
-  const line = new Line(snapshot, capacity, reclaimer);
-  for (const turn of line.turns(collect(snapshot, upkeep, capacity))) {
+  for (const turn of line.turns(collect(capacity))) {
     if (!turn || 'reason' in turn) {
       yield turn;
       continue;
     }
     // 4. List its options. 5. Try each.
     const { assignment, reason, lacks } = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
+    const [first, ...others] = lacks;
     if (assignment) yield line.admit(turn, assignment);
     else if (reason) yield line.wait(turn, reason);
-    else if (!lacks[0]) line.demote(turn);
+    else if (!first) line.demote(turn);
     else {
-      // 6. Look for victims. 7. Wait for them, or keep what it lacks.
-      const reclaim = turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, lacks) : {};
-      if (reclaim.step) yield reclaim.step;
-      yield line.wait(turn, reclaim.reason ?? (yield* capacity.keep(turn, lacks[0], reclaim.obstacle)));
+      // 6. Look for victims. 7. Wait, and keep what it lacks.
+      const { lack, step } =
+        turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, first, others) : { lack: first };
+      yield step;
+      yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
-  return { ...upkeep.memory, reclaims: reclaimer.memory };
+  return { ...upkeep.memory, reclaims: reclaims.memory };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

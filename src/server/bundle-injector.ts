@@ -3,7 +3,7 @@ import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Clock } from '../kube/clock.ts';
 import { describeEditors } from '../registration/contest.ts';
-import { RepairBudget } from '../registration/repair-budget.ts';
+import { RepairLimit } from '../registration/repair-limit.ts';
 import { configuration } from '../registration/webhook-configuration.ts';
 import type { ContestLog } from '../telemetry/contest-log.ts';
 
@@ -12,7 +12,7 @@ const QUIET_PERIOD = 60_000;
 
 interface Target {
   kind: Resource;
-  budget: RepairBudget;
+  repairs: RepairLimit;
   /** The configuration's uid and the caBundle that it was last seen to have. To write the same again is a repair. */
   published?: string;
 }
@@ -21,7 +21,7 @@ interface Target {
 export class BundleInjector {
   readonly #targets: Target[] = [MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS].map((kind) => ({
     kind,
-    budget: new RepairBudget(QUIET_PERIOD),
+    repairs: new RepairLimit(QUIET_PERIOD),
   }));
 
   constructor(
@@ -39,7 +39,7 @@ export class BundleInjector {
   async #injectInto(target: Target, caBundle: string): Promise<boolean> {
     const { client, clock, contests } = this.deps;
     const { name } = this;
-    const { kind, budget } = target;
+    const { kind, repairs } = target;
     const found = await client.get(kind, { name });
     if (!found) return false;
     const { webhooks, metadata } = configuration.parse(found);
@@ -50,18 +50,18 @@ export class BundleInjector {
     );
     const wanted = `${metadata.uid}/${caBundle}`;
     const isRepair = target.published === wanted;
-    if (changes.length === 0) budget.foundIntact(clock.monotonic());
-    else if (!isRepair || budget.foundEdited(clock.monotonic())) {
+    if (changes.length === 0) repairs.foundIntact(clock.monotonic());
+    else if (!isRepair || repairs.foundEdited(clock.monotonic())) {
       const precondition = {
         op: 'replace',
         path: '/metadata/resourceVersion',
         value: metadata.resourceVersion,
       };
       if (!(await ignoreCodes(client.patch(kind, { name }, [precondition, ...changes]), 409))) return false;
-      if (isRepair) budget.repaired(clock.monotonic());
+      if (isRepair) repairs.repaired(clock.monotonic());
     }
     target.published = wanted;
-    contests.observe(`${kind.kind}/${name}`, budget.isContested ? describeEditors(found) : undefined);
+    contests.observe(`${kind.kind}/${name}`, repairs.isContested ? describeEditors(found) : undefined);
     return true;
   }
 }

@@ -57,7 +57,7 @@ t.test('an expression cannot run or grow without bound', async (t) => {
   t.equal(
     evaluate('trigger.list.all(a, a < size(trigger.list))', big),
     true,
-    'ordinary work is within the budget',
+    'ordinary work is within the step limit',
   );
   // A backtracking engine would not finish this.
   t.equal(evaluate(`'${'a'.repeat(80)}!'.matches('^(a+)+$')`), false);

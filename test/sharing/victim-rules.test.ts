@@ -10,7 +10,7 @@ function verdict({ loan = {}, want = {}, use = 6n, budgets = [], isChosen = fals
   const victim = victimOf(
     { frees: [{ account: pool, amount: 1n }], ...loan },
     { pools: new Set([pool.key]), ownUse: new Map(), mayEvict: true, ...want },
-    { has: () => isChosen, useOf: () => ({ use, share: 4n }), exceededBudgets: () => budgets },
+    { has: () => isChosen, useOf: () => ({ use, share: 4n }), exceededPdbs: () => budgets },
   );
   return victim && (victim.cause ? `${victim.cause.code} ${victim.cause.ratio}` : 'ending');
 }

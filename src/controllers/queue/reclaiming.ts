@@ -38,7 +38,7 @@ export class ReclaimRunner {
     const { leader } = this;
     for (const key of this.#sparedUntil.keys()) if (!this.isSpared(key)) this.#sparedUntil.delete(key);
     if (!mayActOnView(leader)) return false;
-    await this.#checkBudgets(victims);
+    await this.#checkPdbs(victims);
     const pods = victims.flatMap((victim) => victim.others.map((pod) => ({ victim, pod })));
     await pMap(pods, ({ victim, pod }) => this.#tryEviction(victim, pod), { concurrency: DRY_RUNS_AT_ONCE });
 
@@ -53,7 +53,7 @@ export class ReclaimRunner {
   }
 
   /** A dry run uses up none of a budget, so the victims are counted together, against budgets that are read now. */
-  async #checkBudgets(victims: readonly Evict[]): Promise<void> {
+  async #checkPdbs(victims: readonly Evict[]): Promise<void> {
     for (const [namespace, here] of groupBy(victims, (victim) => victim.namespace)) {
       const listed = await this.leader.client.list(DISRUPTION_BUDGETS, { namespace });
       const pods = here.flatMap(({ others }) => others);

@@ -1,11 +1,12 @@
 // What the planner remembers of reclaims. A new leader has none of it, and finds the victims that are ending anyway.
 import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
-import type { NodeHold } from '../nodes/holds.ts';
+import type { FreedNodes } from '../nodes/freed.ts';
 import type { Obstacle } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
-import { BINDING_TIME } from '../upkeep.ts';
-import type { Loan } from './loans.ts';
+import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
+import { loansOf, type Loan } from './loans.ts';
 
 /** How long the watches of DRA claims and of group claims are given to show what the last victim freed. */
 const SETTLING_TIME = 5000;
@@ -19,7 +20,7 @@ export interface Reclaiming {
   pods: readonly PodEntry[];
   /** The keys of its victims. */
   victims: ReadonlySet<string>;
-  hold: NodeHold;
+  freed: FreedNodes;
   /** How many devices its largest pod needs. */
   podSize: number;
   /** When Berth stops waiting for the victims to end. */
@@ -42,6 +43,13 @@ export interface ReclaimMemory {
   searched: ReadonlyMap<string, Failures>;
 }
 
+/** What a plan knows of reclaims when it begins. It adds its own to `memory`. */
+export interface Reclaims {
+  memory: ReclaimMemory & { claimants: Map<string, Reclaiming> };
+  searches: SearchTurns;
+  loans?: Map<string, Loan>;
+}
+
 export const NO_RECLAIMS: ReclaimMemory = {
   claimants: new Map(),
   stuck: new Set(),
@@ -60,16 +68,21 @@ export function awaitsVictims(
 }
 
 /** Brings the memory up to date at the start of a plan. */
-export function carriedOver(old: ReclaimMemory, loans: ReadonlyMap<string, Loan>, snapshot: QueueSnapshot) {
+export function* resumeReclaims(
+  snapshot: QueueSnapshot,
+  upkeep: Upkeep,
+  old: ReclaimMemory,
+): Pausable<Reclaims> {
+  const loans = old.claimants.size + old.stuck.size > 0 ? yield* loansOf(snapshot, upkeep) : undefined;
   const { now, progress } = snapshot;
-  const stuck = new Set([...old.stuck].filter((key) => loans.get(key)?.isEnding));
+  const stuck = new Set([...old.stuck].filter((key) => loans?.get(key)?.isEnding));
   const barred = new Map([...old.barred].filter(([, until]) => until > now));
   const lacksNode = (pod: PodEntry) => {
     const current = snapshot.pods.get(pod);
     return isPod(current) && current.uid === pod.uid && current.demand.unbound !== undefined;
   };
   const claimants = [...old.claimants].flatMap(([key, one]): [string, Reclaiming][] => {
-    const ending = [...one.victims].filter((victim) => loans.get(victim)?.isEnding && !stuck.has(victim));
+    const ending = [...one.victims].filter((victim) => loans?.get(victim)?.isEnding && !stuck.has(victim));
     if (now > one.overdueAt) for (const victim of ending.splice(0)) stuck.add(victim);
     const freedAt = ending.length > 0 ? undefined : (one.freedAt ?? now);
     if (progress.refusalOf(key) !== undefined) barred.set(key, now + BAR_TIME);
@@ -79,12 +92,9 @@ export function carriedOver(old: ReclaimMemory, loans: ReadonlyMap<string, Loan>
     return isOver ? [] : [[key, { ...one, freedAt }]];
   });
   // A small pod could take the node that was emptied for a large one, and not the other way round.
-  return {
-    claimants: new Map(claimants.sort(([, a], [, b]) => b.podSize - a.podSize)),
-    stuck,
-    barred,
-    searched: new Map<string, Failures>(),
-  };
+  claimants.sort(([, a], [, b]) => b.podSize - a.podSize);
+  const memory = { claimants: new Map(claimants), stuck, barred, searched: new Map<string, Failures>() };
+  return { memory, loans, searches: new SearchTurns(old.searched, memory.searched) };
 }
 
 /** Bounds each team's searches in one plan. The next plan takes up where a team ran out, so every unit has its turn. */

@@ -41,15 +41,15 @@ export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
       (yield* search.run([])) &&
       search.victims.flatMap(({ loan, cause }) => {
         const team = cause && teamOf(cause.account)?.consumer;
-        return team ? victims.exceededBudgets(loan).map((budget) => [budget, team] as const) : [];
+        return team ? victims.exceededPdbs(loan).map((budget) => [budget, team] as const) : [];
       });
     undo();
     return exceeded ? new Map(exceeded) : undefined;
   }
 
   const loans = [...victims.loans.values()];
-  const hasBudgets = loans.some(({ namespace }) => snapshot.disruptionBudgets?.(namespace).length);
-  const exceeded = hasBudgets ? yield* without('disruptionBudget') : undefined;
+  const hasPdbs = loans.some(({ namespace }) => snapshot.disruptionBudgets?.(namespace).length);
+  const exceeded = hasPdbs ? yield* without('disruptionBudget') : undefined;
   if (exceeded?.size) {
     const budgets = [...exceeded].map(([{ metadata }, team]) => ({
       namespace: metadata.namespace,

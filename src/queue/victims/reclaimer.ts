@@ -7,117 +7,94 @@ import { consumerKey, isShared, teamOf, type Account } from '../../quota/account
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
-import { nodeHoldOf } from '../nodes/holds.ts';
-import { deviceCountOf, type NodeNeed } from '../nodes/need.ts';
-import type { Obstacle, Reason } from '../reason.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
+import { freedNodesOf } from '../nodes/freed.ts';
+import { deviceCountOf } from '../nodes/need.ts';
+import type { Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
 import type { Turn, Unit } from '../units.ts';
-import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
-import { loansOf, type Loan } from './loans.ts';
-import { awaitsVictims, carriedOver, SearchTurns, type ReclaimMemory } from './memory.ts';
+import { BINDING_TIME } from '../upkeep.ts';
+import { loansOf } from './loans.ts';
+import { awaitsVictims, type Reclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { evictionOf, type Want } from './rules.ts';
 import { VictimSearch } from './search.ts';
 import { VictimSet } from './set.ts';
 
-/** The unit waits in any case: with `reason` if room is on its way, and with `obstacle` if none could be made. */
+/** The unit waits in any case. Its `lack` says whether room is on its way, or why none could be made. */
 interface Outcome {
-  reason?: Reason;
+  lack: Lack;
   step?: Reclaim;
-  obstacle?: Obstacle;
 }
 
 /** Makes room by eviction for the entitled units of one plan. */
 export class Reclaimer {
   #victims?: VictimSet;
   #stuckTeams?: ReadonlySet<string>;
-  readonly #blockingBudgets = new Map<string, NamespacedName>();
+  readonly #blockingPdbs = new Map<string, NamespacedName>();
   readonly #unsettledByAccount = new Map<string, bigint>();
 
-  private constructor(
-    private readonly snapshot: QueueSnapshot,
-    private readonly upkeep: Upkeep,
+  constructor(
     private readonly capacity: Capacity,
-    readonly memory: ReturnType<typeof carriedOver>,
-    private readonly searches: SearchTurns,
+    private readonly reclaims: Reclaims,
   ) {}
 
-  /** Takes up the reclaims of earlier plans. */
-  static *resume(
-    snapshot: QueueSnapshot,
-    upkeep: Upkeep,
-    capacity: Capacity,
-    old: ReclaimMemory,
-  ): Pausable<Reclaimer> {
-    const loans = old.claimants.size + old.stuck.size > 0 ? yield* loansOf(snapshot, upkeep) : undefined;
-    const memory = carriedOver(old, loans ?? new Map(), snapshot);
-    const reclaimer = new Reclaimer(
-      snapshot,
-      upkeep,
-      capacity,
-      memory,
-      new SearchTurns(old.searched, memory.searched),
-    );
-    if (loans) reclaimer.#victims = reclaimer.#victimSetOf(loans);
-    for (const [key, { hold }] of memory.claimants) capacity.holds.set(key, hold);
-    return reclaimer;
+  /** The units that room is being made for, by key. */
+  get claimants(): ReadonlyMap<string, unknown> {
+    return this.reclaims.memory.claimants;
   }
 
   /** One of a team's PodDisruptionBudgets that this plan has found to block a reclaim. */
-  blockingBudgetOf(team: Consumer): NamespacedName | undefined {
-    return this.#blockingBudgets.size > 0 ? this.#blockingBudgets.get(consumerKey(team)) : undefined;
+  blockingPdbOf(team: Consumer): NamespacedName | undefined {
+    return this.#blockingPdbs.size > 0 ? this.#blockingPdbs.get(consumerKey(team)) : undefined;
   }
 
-  /** Tries each option in turn. If room can be made for one, its quota and nodes are taken. */
-  *makeRoom({ unit, team }: Turn, lacks: readonly Lack[]): Pausable<Outcome> {
+  /** Tries each option in turn, until room can be made for one. */
+  *makeRoom({ unit, team }: Turn, first: Lack, others: readonly Lack[]): Pausable<Outcome> {
     let obstacle: Obstacle | undefined;
-    for (const { assignment } of lacks) {
+    for (const { assignment } of [first, ...others]) {
       const outcome = yield* this.#search(unit, team?.key ?? '', assignment);
-      if (!outcome.obstacle) return outcome;
-      if (outcome.obstacle.code === 'DisruptionBudgets')
-        for (const { team: holder, ...budget } of outcome.obstacle.budgets)
-          this.#blockingBudgets.set(consumerKey(holder), budget);
-      if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome.obstacle;
+      if ('lack' in outcome) return outcome;
+      if (outcome.code === 'DisruptionBudgets')
+        for (const { team: holder, ...pdb } of outcome.budgets)
+          this.#blockingPdbs.set(consumerKey(holder), pdb);
+      if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome;
     }
-    if (lacks[0]) this.#writeOff(lacks[0].assignment);
-    return { obstacle };
+    this.#writeOff(first.assignment, yield* this.#victimSet());
+    return { lack: { ...first, obstacle } };
   }
 
-  *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome> {
-    const { snapshot, capacity, memory } = this;
+  *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome | Obstacle> {
+    const [{ snapshot, upkeep, undoLog }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
     const isBarred = memory.barred.has(unit.key);
     const request = `${unit.signature} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
-    const known = earlier ? undefined : this.searches.begin(team, request);
-    if (known) return { obstacle: known };
+    const known = earlier ? undefined : searches.begin(team, request);
+    if (known) return known;
 
-    const victims = (this.#victims ??= this.#victimSetOf(yield* loansOf(snapshot, this.upkeep)));
+    const victims = yield* this.#victimSet();
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
-    this.#stuckTeams ??= teamsWithStuckPods(snapshot, this.upkeep.memory);
+    this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
     const forbidden = whyNoEviction(snapshot, isBarred, this.#stuckTeams.has(team));
     const want = this.#wantOf(assignment);
-    const undo = capacity.undoLog.checkpoint();
+    const undo = undoLog.checkpoint();
     const search = new VictimSearch({ ...want, mayEvict: !isAwaiting && !forbidden }, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
-    if (yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan)))) {
-      capacity.quota.take(assignment.charges);
-      return this.#begin(unit, search, want.needs, victims);
-    }
+    if (yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan))))
+      return this.#begin(unit, assignment, search, victims);
     undo();
-    if (isAwaiting) return { obstacle: { code: 'AwaitsVictims' } };
+    if (isAwaiting) return { code: 'AwaitsVictims' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
-    if (!isBarred) this.searches.failed(team, request, obstacle);
-    return { obstacle };
+    if (!isBarred) searches.failed(team, request, obstacle);
+    return obstacle;
   }
 
   /** A unit for which no room could be made keeps its quota. Later units must not evict for that part of their overdraft. */
-  #writeOff(assignment: Assignment): void {
+  #writeOff(assignment: Assignment, victims: VictimSet): void {
     for (const { account, amount } of this.#wantOf(assignment).overdrafts) {
       const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
-      const unmet = amount - (this.#victims?.coming(account) ?? 0n);
-      this.#victims?.writeOff(account, larger(0n, smaller(growth, unmet)));
+      const unmet = amount - victims.coming(account);
+      victims.writeOff(account, larger(0n, smaller(growth, unmet)));
     }
   }
 
@@ -140,7 +117,7 @@ export class Reclaimer {
   /** The holds of writes that are not the queue's own. Most have failed, so nothing is evicted to make up for them. */
   #unsettled(account: Account): bigint {
     return getOrCreate(this.#unsettledByAccount, account.key, () => {
-      const { snapshot } = this;
+      const { snapshot } = this.capacity;
       const withHolds = new TallyWithHolds(snapshot.ledger.tallyWithHolds(account));
       const live = new TallyWithHolds(snapshot.quota.tally(account));
       for (const step of snapshot.progress.inFlight.values())
@@ -151,42 +128,41 @@ export class Reclaimer {
     });
   }
 
-  /** Remembers a successful search, holds its nodes, and makes the step for the victims that are not ending yet. */
+  /** Remembers a successful search, and makes the step for the victims that are not ending yet. */
   #begin(
-    { key, namespace, pods, cost }: Unit,
+    unit: Unit,
+    assignment: Assignment,
     { victims, taken }: VictimSearch,
-    needs: readonly NodeNeed[],
     victimSet: VictimSet,
   ): Outcome {
-    const { now, progress } = this.snapshot;
-    const { holds } = this.capacity;
-    for (const { loan } of victims)
-      for (const { node } of victimSet.allocationsOf(loan)) holds.vacating.add(node);
-    victimSet.nodes?.reopen();
+    const [{ key, namespace, pods, cost }, { now, progress }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
-    if (victims.length === 0 || !claimant) return { reason: { code: 'RoomBeingFreed' } };
+    if (victims.length === 0 || !claimant) return { lack: { assignment, coming: { vacating: [] } } };
 
-    const earlier = this.memory.claimants.get(key);
+    const { claimants } = this.reclaims.memory;
+    const earlier = claimants.get(key);
     const isNew = victims.some(({ loan, cause }) => cause ?? !earlier?.victims.has(loan.key));
     const grace = Math.max(...victims.map(({ loan }) => loan.sharing.maxGracePeriodSeconds)) * 1000;
-    const hold = nodeHoldOf(taken, needs);
-    this.memory.claimants.set(key, {
+    const freed = freedNodesOf(taken, assignment.needs);
+    claimants.set(key, {
       pods,
       victims: new Set(victims.map(({ loan }) => loan.key)),
-      hold,
-      podSize: needs.reduce((most, need) => Math.max(most, deviceCountOf(need)), 0),
+      freed,
+      podSize: assignment.needs.reduce((most, need) => Math.max(most, deviceCountOf(need)), 0),
       overdueAt: earlier && !isNew ? earlier.overdueAt : now + grace + BINDING_TIME,
     });
-    holds.set(key, hold);
+    const vacating = victims.flatMap(({ loan }) => victimSet.allocationsOf(loan)).map(({ node }) => node);
     const evictions = victims.flatMap((victim) => evictionOf(victim, cost));
     const step: Reclaim = { type: 'reclaim', key: `reclaim/${key}`, namespace, claimant, victims: evictions };
     const isDue = evictions.length > 0 && !progress.inFlight.has(step.key);
-    return { reason: { code: 'Reclaiming' }, step: isDue ? step : undefined };
+    return { lack: { assignment, coming: { freed, vacating } }, step: isDue ? step : undefined };
   }
 
-  #victimSetOf(loans: Map<string, Loan>): VictimSet {
-    for (const key of this.memory.stuck) loans.delete(key);
-    return new VictimSet(loans, this.capacity);
+  *#victimSet(): Pausable<VictimSet> {
+    if (this.#victims) return this.#victims;
+    const loans = this.reclaims.loans ?? (yield* loansOf(this.capacity.snapshot, this.capacity.upkeep));
+    for (const key of this.reclaims.memory.stuck) loans.delete(key);
+    return (this.#victims = new VictimSet(loans, this.capacity));
   }
 }

@@ -58,7 +58,7 @@ export type Protection = 'minRunTime' | 'refusedLately' | 'disruptionBudget';
 const PROTECTIONS: [Protection, Rule<boolean>][] = [
   ['minRunTime', ({ isYoung }) => isYoung],
   ['refusedLately', ({ isSpared }) => isSpared],
-  ['disruptionBudget', (loan, _, victims) => victims.exceededBudgets(loan).length > 0],
+  ['disruptionBudget', (loan, _, victims) => victims.exceededPdbs(loan).length > 0],
 ];
 
 /** Returns `undefined` if a loan is a victim already, or may not be evicted. */

@@ -89,7 +89,7 @@ export class VictimSet {
   }
 
   /** The budgets that could not bear this loan's eviction on top of the others. */
-  exceededBudgets(loan: Loan): DisruptionBudget[] {
+  exceededPdbs(loan: Loan): DisruptionBudget[] {
     // A loan that is already a victim is counted in `#spent`.
     const isCounted = this.#chosen.has(loan);
     return [...this.#disruptionsOf(loan)]

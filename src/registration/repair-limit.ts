@@ -7,7 +7,7 @@ const PAUSES = [0, 0, 0, MINUTE, 5 * MINUTE, 30 * MINUTE];
  * Decides when Berth undoes somebody else's edit. Two controllers that each undo the other's writes would go on for
  * ever, and every write makes the API servers rebuild their webhooks. Times are monotonic, in milliseconds.
  */
-export class RepairBudget {
+export class RepairLimit {
   /** Whether a repair has been held back, and the object has not been left alone since. */
   isContested = false;
   #repairs = 0;
