@@ -8,16 +8,6 @@ import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import type { View } from '../state/view.ts';
 
-/** When a grant next starts or ends, or `Infinity`. */
-export function nextGrantDate({ grants, clock }: View): number {
-  const now = clock.now();
-  return grants
-    .all()
-    .flatMap(({ spec }) => [spec.notBefore ?? [], spec.notAfter ?? []].flat())
-    .map((date) => Date.parse(date))
-    .reduce((next, date) => (date > now ? Math.min(next, date) : next), Infinity);
-}
-
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
   const now = view.clock.now();
   const shortfalls = view.pools.shortfalls(policy, now);
@@ -48,7 +38,7 @@ export function sharesFit(view: View): (compiled: CompiledPolicy, object: BerthO
     )
       return [];
     // The sum walks every team, so it is made again only after a change, or as a grant starts or ends.
-    const inputs = [nextGrantDate(view), view.kinds.versionsOf(INPUT_KINDS)].join();
+    const inputs = [view.grants.nextDate(view.clock.now()), view.kinds.versionsOf(INPUT_KINDS)].join();
     const old = known.get(policy);
     const condition = old?.inputs === inputs ? old.condition : conditionFor(view, policy);
     known.set(policy, { inputs, condition });

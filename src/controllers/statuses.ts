@@ -10,7 +10,7 @@ import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { modelsListed } from './models-listed.ts';
 import { readyCondition } from './ready-condition.ts';
-import { nextGrantDate, sharesFit } from './shares-fit.ts';
+import { sharesFit } from './shares-fit.ts';
 import type { UngovernedCounter } from './ungoverned.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
 import { writeStatus } from './write-status.ts';
@@ -101,7 +101,7 @@ export function statusController(
     inputs: anyChange,
     follows: [webhooks, evictionRight, counter],
     async reconcile() {
-      const [date, graceEnd] = [nextGrantDate(view), startedAt + STARTUP_GRACE];
+      const [date, graceEnd] = [view.grants.nextDate(view.clock.now()), startedAt + STARTUP_GRACE];
       const isInGrace = view.clock.monotonic() < graceEnd;
       await Promise.all([reconcilePolicies(), reconcileGrants()]);
       return {

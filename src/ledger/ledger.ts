@@ -36,7 +36,7 @@ const WRITES_AT_ONCE = 16;
 
 /** Admits writes against buckets, on any number of replicas. docs/ledger.md explains each rule. */
 export class Ledger {
-  /** Called when the watch of buckets brings one that is new or has changed. */
+  /** Called when the watch of buckets shows that one is new, has changed or has gone. */
   readonly bucketListeners = new Set<() => void>();
   readonly #writers = new Map<string, BucketWriter>();
   readonly #busy = new Set<BucketWriter>();
@@ -114,9 +114,10 @@ export class Ledger {
 
   /**
    * Clears settled holds and expired blocks from idle buckets. On the leader it also creates and deletes
-   * buckets, and keeps their usage current. Call it a few times a second.
+   * buckets, and keeps their usage current. Returns true if no bucket needs another round until
+   * something changes.
    */
-  async maintain(leading: boolean): Promise<void> {
+  async maintain(leading: boolean): Promise<boolean> {
     if (leading) {
       for (const account of this.#view.grants.accounts())
         if (!isDefaultAccount(account)) this.#writer(account);
@@ -132,12 +133,16 @@ export class Ledger {
       bucketsWithBlocks: writers.filter(({ cached }) => cached.blocks.length > 0).length,
     };
     let started = 0;
+    let isAtRest = true;
     for (const writer of writers) {
-      const unneeded = await maintainBucket(writer, deps);
-      if (unneeded && writer.idle && !writer.cached.stored) this.#writers.delete(writer.account.key);
+      const outcome = await maintainBucket(writer, deps);
+      if (outcome === 'pending' || !writer.idle) isAtRest = false;
+      if (outcome === 'unneeded' && writer.idle && !writer.cached.stored)
+        this.#writers.delete(writer.account.key);
       if (!writer.idle && !this.#busy.has(writer) && ++started % WRITES_AT_ONCE === 0)
         await sleep(this.#view.clock, 100);
     }
+    return isAtRest;
   }
 
   /**
@@ -153,11 +158,15 @@ export class Ledger {
         commit: (version) => {
           for (const writer of this.#writers.values())
             if (!found.has(writer)) writer.observeDeletion(version);
+          this.#announceBuckets();
         },
       };
     },
     upsert: (object) => this.#observe(object),
-    remove: (object) => this.#writerOf(object)?.writer.observeDeletion(versionOf(object)),
+    remove: (object) => {
+      this.#writerOf(object)?.writer.observeDeletion(versionOf(object));
+      this.#announceBuckets();
+    },
     bookmark: () => undefined,
     setWatchError: () => undefined,
   };
@@ -165,8 +174,12 @@ export class Ledger {
   #observe(object: JsonObject): BucketWriter | undefined {
     const found = this.#writerOf(object);
     found?.writer.observe(found.bucket);
-    for (const listener of this.bucketListeners) listener();
+    this.#announceBuckets();
     return found?.writer;
+  }
+
+  #announceBuckets(): void {
+    for (const listener of this.bucketListeners) listener();
   }
 
   /**

@@ -76,8 +76,15 @@ function needsWrite(
   return age >= QUIET_PERIOD[role] && (drops || (leading && !isDeepStrictEqual(visible(next), visible(old))));
 }
 
-/** One round of maintenance for one bucket. Returns true if this replica no longer needs a writer for it. */
-export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps): Promise<boolean> {
+/**
+ * - `unneeded`: this replica has nothing to do for the bucket, and needs no writer for it.
+ * - `current`: it has no hold or block, and shows the right figures.
+ * - `pending`: it needs another round.
+ */
+type Outcome = 'unneeded' | 'current' | 'pending';
+
+/** One round of maintenance for one bucket. */
+export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps): Promise<Outcome> {
   const { view, store, role } = deps;
   const { account } = writer;
   // Even with no grant of its own, an account keeps its bucket while its team has use to show, or while it
@@ -86,10 +93,10 @@ export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps
     ? view.policies.types.has(account.type)
     : view.usage.sharing.uses.has(account.key) || view.quota.hoursSpent(account) > 0n;
   if (hasNoHoldsOrBlocks(writer)) {
-    if (role !== 'leader') return true;
+    if (role !== 'leader') return 'unneeded';
     const isInUse = view.quota.tally(account) !== undefined;
     if ((isKept || isInUse) && isUsageStatusCurrent(view, account, writer.cached.stored?.status))
-      return false;
+      return 'current';
   }
   try {
     await readOverdueHolds(writer, deps);
@@ -97,19 +104,20 @@ export async function maintainBucket(writer: BucketWriter, deps: MaintenanceDeps
     const { stored, at, blocks } = writer.cached;
     const age = hasNoHoldsOrBlocks(writer) ? Infinity : view.clock.monotonic() - at;
     const spacing = blocks.length > 0 ? Math.min(deps.bucketsWithBlocks * REFRESH_SPACING, BLOCK_TIME) : 0;
-    if (!writer.idle || age < Math.max(SETTLED_HOLD_RETENTION, spacing) || writer.notSynced()) return false;
+    if (!writer.idle || age < Math.max(SETTLED_HOLD_RETENTION, spacing) || writer.notSynced())
+      return 'pending';
 
     const draft = writer.draft();
     if (role === 'leader' && draft.empty && !isKept && !writer.blocks.current) {
       if (stored) await store.delete(stored);
-      return true;
+      return writer.cached.stored ? 'pending' : 'unneeded';
     }
     if (needsWrite(stored?.status, draft.status(writer.blocks.kept), age, role)) writer.write();
   } catch (error) {
     // The next round tries again.
     deps.onWrite('failed', error);
   }
-  return false;
+  return 'pending';
 }
 
 const hasNoHoldsOrBlocks = ({ cached }: BucketWriter): boolean =>

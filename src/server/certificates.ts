@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Installation } from '../api/names.ts';
 import { metadata, stringMap, type JsonObject } from '../api/object.ts';
@@ -29,12 +30,14 @@ export interface CertificateSource {
  */
 export function fromDirectory(directory: string): CertificateSource {
   const read = (name: string) => readFile(join(directory, name), 'utf8');
+  let usable: KeyPair | undefined;
   return {
     period: 1000,
     async load() {
       const pair = { cert: await read('tls.crt'), key: await read('tls.key') };
+      if (pair.cert === usable?.cert && pair.key === usable.key) return usable;
       createSecureContext(pair);
-      return pair;
+      return (usable = pair);
     },
     publish: () => Promise.resolve(true),
   };
@@ -42,6 +45,9 @@ export function fromDirectory(directory: string): CertificateSource {
 
 /** One load may renew the authority, then the serving certificate, then the bundle, and lose a race for each. */
 const MAX_WRITES = 6;
+
+/** Checking keys and signatures takes milliseconds, so an unchanged Secret is checked no more often than this. */
+const LONGEST_UNCHECKED = 600_000;
 
 const secret = z.object({ metadata, data: stringMap.default({}) });
 const encode = (text: string) => Buffer.from(text).toString('base64');
@@ -68,14 +74,23 @@ export function selfManaged(
   inject: (bundle: string) => Promise<boolean>,
 ): CertificateSource {
   const target = { namespace: installation.namespace, name: certificateSecretName(installation.name) };
-  let bundle = '';
+  // Each step of a rotation has a sixth of the lifetime or more in which to happen.
+  const checkPeriod = Math.min(options.lifetime / 60, LONGEST_UNCHECKED);
+  let checked: { credentials: Credentials; at: number } | undefined;
 
   const load = async (writes = 0): Promise<KeyPair> => {
     const stored = await client.get(SECRETS, target);
     const current = stored && readSecret(stored);
-    const next = await renew(current, options, clock.now());
+    const now = clock.now();
+    if (
+      checked &&
+      isDeepStrictEqual(current, checked.credentials) &&
+      Math.abs(now - checked.at) < checkPeriod
+    )
+      return checked.credentials.serving;
+    const next = await renew(current, options, now);
     if (!next && current) {
-      bundle = current.bundle;
+      checked = { credentials: current, at: now };
       return current.serving;
     }
     if (writes === MAX_WRITES)
@@ -95,8 +110,8 @@ export function selfManaged(
     return load(writes + 1);
   };
   return {
-    period: Math.min(options.lifetime / 60, 5000),
+    period: Math.min(checkPeriod, 5000),
     load: () => load(),
-    publish: () => inject(bundle),
+    publish: () => inject(checked?.credentials.bundle ?? ''),
   };
 }

@@ -15,6 +15,7 @@ import { LeaderElector } from '../kube/leader-election.ts';
 import { apiStore } from '../ledger/api-store.ts';
 import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
+import { MaintenanceLoop } from '../ledger/maintenance-loop.ts';
 import { whyUnregistrable } from '../registration/size-limits.ts';
 import { Meter } from '../state/meter.ts';
 import { QUIET_WATCH_TASK } from '../state/quiet-watches.ts';
@@ -79,9 +80,9 @@ export class Replica {
   readonly #callers: Callers;
   readonly #watches: Watches;
   readonly #ledger: Ledger;
+  readonly #maintenance: MaintenanceLoop;
   readonly #bucketWatch: BucketWatch;
   readonly #meter: Meter;
-  #leadership?: AbortSignal;
   #controllers?: Promise<void>;
   #started = false;
 
@@ -122,6 +123,7 @@ export class Replica {
         this.#metrics.bucketWrites.inc({ result });
       },
     });
+    this.#maintenance = new MaintenanceLoop(this.#ledger, this.#view);
     this.#bucketWatch = new BucketWatch(this.#client, clock, this.#ledger.bucketStore);
   }
 
@@ -252,7 +254,7 @@ export class Replica {
       every(clock, 250, signal, () => {
         this.#meter.tick();
       }),
-      every(clock, 250, signal, () => this.#ledger.maintain(this.#leadership?.aborted === false)),
+      this.#maintenance.run(signal),
       // The Lease is given up at once on termination, while the webhook is still draining.
       elector.run(terminating),
     ]);
@@ -261,7 +263,7 @@ export class Replica {
   #lead(signal: AbortSignal): void {
     const { log } = this.deps;
     const metrics = this.#metrics;
-    this.#leadership = signal;
+    this.#maintenance.lead(signal);
     setMaxListeners(0, signal);
     log.info('leading');
     metrics.leader.set(1);

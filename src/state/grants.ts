@@ -60,6 +60,14 @@ export class GrantIndex {
     return [...this.#byName.values()].flatMap(({ allowances }) => allowances.map(({ account }) => account));
   }
 
+  /** When a grant first starts or ends after this time, or `Infinity`. */
+  nextDate(after: number): number {
+    return this.all()
+      .flatMap(({ spec }) => [spec.notBefore ?? [], spec.notAfter ?? []].flat())
+      .map((date) => Date.parse(date))
+      .reduce((next, date) => (date > after ? Math.min(next, date) : next), Infinity);
+  }
+
   /** Whether any grant of its own names the account, active or not. */
   hasGrantFor(account: Account): boolean {
     return this.#byAccount.has(account.key) && !isDefaultAccount(account);

@@ -55,7 +55,7 @@ export class Repricer {
     this.finishChange();
   }
 
-  /** Applies the changes that come from time alone. Call it a few times a second. */
+  /** Applies the changes that come from time alone. Call it a few times a second while the usage index has deadlines. */
   tick(): void {
     if (this.deps.usage.tick()) this.finishChange();
   }

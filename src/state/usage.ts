@@ -156,6 +156,11 @@ export class UsageIndex extends DemandIndex {
     }
   }
 
+  /** Whether time alone may give `tick` something to do. */
+  get hasDeadlines(): boolean {
+    return this.terminating.size + this.#deleted.size > 0;
+  }
+
   /** Stops charging the pods whose deletion deadline has passed, and returns whether there were any. */
   tick(): boolean {
     for (const [uid, { at }] of this.#deleted) {

@@ -83,11 +83,11 @@ export class Watches {
     };
     this.view.changes.listeners.add(sync);
     sync();
-    const tick = () => {
-      this.view.repricer.tick();
-    };
     await Promise.all([
-      every(this.view.clock, TICK, signal, tick),
+      every(this.view.clock, TICK, signal, async () => {
+        await this.view.changes.until(() => this.view.usage.hasDeadlines || undefined, signal);
+        this.view.repricer.tick();
+      }),
       this.#pollFeatures(signal),
       checkQuietWatches(this.view, this.client, this.failures, signal),
       every(this.view.clock, TICK, signal, async () => {

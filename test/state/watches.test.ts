@@ -9,6 +9,7 @@ import { ALWAYS_WATCHED, Watches } from '../../src/state/watches.ts';
 import { FailureLog } from '../../src/telemetry/failure-log.ts';
 import { createMetrics } from '../../src/telemetry/metrics.ts';
 import { describeProblem } from '../../src/telemetry/sync-log.ts';
+import { pod } from '../builders.ts';
 import { strictLog } from '../cluster.ts';
 import { apiError, manualClock } from '../in-memory-leader.ts';
 
@@ -31,17 +32,19 @@ async function watching(faults, unserved = () => false) {
     create: () => answer('dry run', async () => ({})),
   };
   const failures = new FailureLog(strictLog, createMetrics(), clock);
-  const watches = new Watches(new View(DEFAULT_INSTALLATION, clock, strictLog), client, strictLog, failures);
+  const view = new View(DEFAULT_INSTALLATION, clock, strictLog);
+  const watches = new Watches(view, client, strictLog, failures);
   const buckets = new BucketWatch(
     client,
     clock,
     eventHandlerStore(() => {}),
   );
   for (const one of [watches, buckets]) void one.run(new AbortController().signal);
-  return async (delay) => {
+  const after = async (delay) => {
     await clock.advance(delay);
     return [watches.started, ...[...watches.problems, ...buckets.problems].map(describeProblem)];
   };
+  return Object.assign(after, { view });
 }
 
 t.test('each thing that keeps a kind from syncing is named, with the kind', async (t) => {
@@ -111,4 +114,15 @@ t.test('a problem goes when its cause does', async (t) => {
   t.equal((await after(3000)).length, 3);
   for (const request of Object.keys(faults)) delete faults[request];
   t.strictSame(await after(3000), [true]);
+});
+
+t.test('the view is ticked only while a deadline is pending', async (t) => {
+  const after = await watching({});
+  const { usage, kinds } = after.view;
+  const ticks = t.capture(usage, 'tick', usage.tick);
+  const ticksIn = async (delay) => (await after(delay), ticks().length);
+  t.equal(await ticksIn(10_000), 0);
+  const metadata = { uid: 'p', resourceVersion: '2', deletionTimestamp: '2030-01-01T00:00:11Z' };
+  kinds.get('Pod').upsert(pod('a', 'p', { gpus: 1, metadata }));
+  t.strictSame([await ticksIn(1000), await ticksIn(10_000)], [5, 0]);
 });
