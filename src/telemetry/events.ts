@@ -29,11 +29,16 @@ const DEFAULT_RATE = { burst: 25, perSecond: 5 };
 /** This many namespaces can write at their full rate before they take from one another. */
 const NAMESPACES_AT_FULL_RATE = 3;
 
+/** Each write in flight takes a connection, and opening hundreds at once would stall the event loop. */
+const WRITES_AT_ONCE = 16;
+
 /** Writes Events: one a minute for each object and reason, and a few a second for each namespace. */
 export class EventRecorder {
   readonly #sent = new LRUCache<string, number>({ max: 4096 });
   readonly #byNamespace = new LRUCache<string, TokenBucket>({ max: 1024 });
   readonly #inAll: TokenBucket;
+  readonly #backlog: (() => Promise<unknown>)[] = [];
+  #writers = 0;
 
   constructor(
     private readonly client: Pick<KubeClient, 'create'>,
@@ -56,8 +61,9 @@ export class EventRecorder {
     return [this.#inAll, getOrCreate(this.#byNamespace, namespace, () => new TokenBucket(this.rate))];
   }
 
-  /** Whether the rate limits allow an Event now. */
+  /** Whether the rate limits allow an Event now, and the API server is keeping up. */
   hasRoomIn(namespace: string | undefined): boolean {
+    if (this.#backlog.length >= this.rate.burst * NAMESPACES_AT_FULL_RATE) return false;
     const now = this.clock.monotonic();
     return this.#bucketsOf(namespace).every((bucket) => bucket.hasToken(now));
   }
@@ -80,30 +86,38 @@ export class EventRecorder {
 
     const time = new Date(this.clock.now()).toISOString();
     const name = hashedName(`berth-${about.name}`, [key, time, reportingInstance ?? '']);
-    this.client
-      .create(EVENTS, {
-        // Kubernetes keeps Events about cluster-scoped objects in `default`.
-        metadata: {
-          name,
-          namespace: about.namespace === undefined || about.namespace === '' ? 'default' : about.namespace,
-          annotations,
-        },
-        involvedObject: about,
-        source: { component: 'berth' },
-        reportingInstance,
-        firstTimestamp: time,
-        lastTimestamp: time,
-        count: 1,
-        type,
-        reason,
-        message: message.slice(0, 1024),
-      })
-      .catch((error: unknown) => {
+    const event = {
+      // Kubernetes keeps Events about cluster-scoped objects in `default`.
+      metadata: {
+        name,
+        namespace: about.namespace === undefined || about.namespace === '' ? 'default' : about.namespace,
+        annotations,
+      },
+      involvedObject: about,
+      source: { component: 'berth' },
+      reportingInstance,
+      firstTimestamp: time,
+      lastTimestamp: time,
+      count: 1,
+      type,
+      reason,
+      message: message.slice(0, 1024),
+    };
+    this.#backlog.push(() =>
+      this.client.create(EVENTS, event).catch((error: unknown) => {
         // A tenant's own object can cause these: its namespace may be ending, or its name not valid.
         if (hasCode(error, 403, 404, 409, 422) && !error.unauthorized) return;
         this.failures.report('events', error);
         onLost?.();
-      });
+      }),
+    );
+    if (this.#writers < WRITES_AT_ONCE) void this.#writeBacklog();
     return true;
+  }
+
+  async #writeBacklog(): Promise<void> {
+    this.#writers++;
+    for (let write = this.#backlog.shift(); write; write = this.#backlog.shift()) await write();
+    this.#writers--;
   }
 }

@@ -39,6 +39,7 @@ function setUp() {
     await clock.advance(delay);
     for (const one of waits) waiting.note(one);
     waiting.endPlan(() => false);
+    await clock.advance();
     return server.events.splice(0);
   }
   return { server, waiting, planAfter };
