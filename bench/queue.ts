@@ -108,7 +108,9 @@ export async function turns(scope) {
   console.log(table(["From a group's last pod to the release of all the next, ms"], [[spread(times)]]));
 }
 
-const [NODES, RELEASES, IDLE] = [1000, 30, 20_000];
+const [NODES, RELEASES] = [1000, 30];
+/** The first holds what is left of the burst, such as V8's collection of its garbage. The second spans two renewals of each watch. */
+const IDLE_WINDOWS = [20_000, 60_000];
 
 export async function queue(scope) {
   const world = await World.start(scope, { replicas: 2, fleet: false });
@@ -128,12 +130,14 @@ export async function queue(scope) {
     await createAll(world, created - first, (i) => gpuPod(ns, `p${first + i}`));
     await untilQuiet(world);
 
-    const [writes, before] = [await apiWrites(world), processorTimes(world).berth];
-    await delay(IDLE);
-    const idle = [
-      `${((100 * (processorTimes(world).berth - before)) / IDLE).toFixed(1)}%`,
-      (await apiWrites(world)) - writes,
-    ];
+    const writes = await apiWrites(world);
+    const idle = [];
+    for (const window of IDLE_WINDOWS) {
+      const before = processorTimes(world).berth;
+      await delay(window);
+      idle.push(`${((100 * (processorTimes(world).berth - before)) / window).toFixed(1)}%`);
+    }
+    idle.push((await apiWrites(world)) - writes);
 
     await longestStall(world);
     const times = [];
@@ -154,7 +158,15 @@ export async function queue(scope) {
   }
   console.log(
     table(
-      ['Waiting', 'Idle CPU, of one core', 'Idle writes', 'To release, p50', 'Slowest', 'Longest stall'],
+      [
+        'Waiting',
+        'Idle CPU, of one core: first 20 s',
+        'Next 60 s',
+        'Idle writes',
+        'To release, p50',
+        'Slowest',
+        'Longest stall',
+      ],
       rows,
     ),
   );
