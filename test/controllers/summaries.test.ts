@@ -185,3 +185,15 @@ t.test("what waits shows in its user's queue too, for someone who reads only the
     ['t0 1', '* 0', 'ada 1'],
   );
 });
+
+t.test('while pods wait and nothing changes, summaries are worked out every 5 s', async (t) => {
+  const { cluster, clock, start, writer, queue } = await setUp(grant('t0', { gpu: 8 }));
+  queue.waiting = [{ namespace: 'elsewhere' }];
+  start(writer);
+  await clock.advance(2000);
+  const passes = t.capture(writer, 'reconcile', writer.reconcile);
+  const passesIn = async (delay) => (await clock.advance(delay), passes().length);
+  t.equal(await passesIn(60_000), 12);
+  cluster.store(namespace('new'));
+  t.equal(await passesIn(2000), 2, 'a change brings one at once, and one after the plan that follows');
+});
