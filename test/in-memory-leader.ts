@@ -124,8 +124,11 @@ function clientOf(cluster) {
       return find(resource, target);
     },
     /** Only PodDisruptionBudgets and pods are listed. The view here never lags, so pods would show nothing new. */
-    list: async ({ kind }, { namespace }) =>
-      kind === 'Pod' ? [] : cluster.view.disruptionBudgets.in(namespace),
+    async list({ kind }, { namespace }) {
+      if (kind === 'ResourceClaim')
+        return [...cluster.view.quotaClaims.ofGroups].map(({ ofGroup }) => ofGroup);
+      return kind === 'Pod' ? [] : cluster.view.disruptionBudgets.in(namespace);
+    },
     async create(resource, object, options) {
       if (options?.subresource === 'eviction') return evict(resource, object);
       send('create', resource, object.metadata, options);

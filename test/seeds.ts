@@ -16,3 +16,16 @@ export async function runSeeds(name, randomRun, first, count) {
   }
   return counts;
 }
+
+/**
+ * Runs `least` seeds, and then more until each pattern has matched an outcome, since any change to the code moves what
+ * a seed does. Gives the patterns that 300 seeds did not reach.
+ */
+export async function unreachedBy(name, randomRun, least, patterns) {
+  let unreached = patterns;
+  for (let seed = 1; seed <= least || (unreached.length > 0 && seed <= 300); seed++) {
+    const outcomes = Object.keys(await runSeeds(name, randomRun, seed, 1));
+    unreached = unreached.filter((pattern) => !outcomes.some((outcome) => pattern.test(outcome)));
+  }
+  return unreached;
+}

@@ -45,6 +45,8 @@ export const withDraClaims = (pod: PodEntry, pods: PodReader): UsageEntry[] => [
 /** Groups are named by their object key. */
 export interface GroupReader {
   claims: ReadonlyMap<string, QuotaClaim>;
+  /** The resourceVersion that the view of claims had reached. */
+  version: ResourceVersion;
   /** The pods of a group, of every run. */
   membersOf(group: string): PodEntry[];
   /** How many pods of a Kueue pod group are in no group of Berth's. */
@@ -67,6 +69,8 @@ export interface LedgerReader {
 export interface NodeReader {
   inventory: Inventory;
   podsOn(node: string): readonly PodEntry[];
+  /** The nodes that are not in the inventory, and have pods that pay into a pool. Those are charged for the worst case. */
+  unseen(): string[];
   allocatedDraClaims: Iterable<DraClaimEntry>;
   /** The DRA claims that the scheduler made for a pod's extended resources. */
   servingClaimsOf(pod: PodEntry): DraClaimEntry[];

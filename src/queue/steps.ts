@@ -104,6 +104,8 @@ export interface Reclaim extends Subject {
   /** One of the unit's pods. */
   claimant: PodEntry;
   victims: Evict[];
+  /** Where the plan's view may have lagged, so that a team seemed to use more than it does. */
+  view: { claimsVersion: ResourceVersion; unseenNodes: readonly string[] };
 }
 
 export type QueueAction = Release | StartGroup | ShrinkGroupClaim | DeleteGroupClaim | Evict | Reclaim;

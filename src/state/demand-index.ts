@@ -53,6 +53,10 @@ export class DemandIndex {
     return this.#byNode.get(node);
   }
 
+  nodesInUse(): string[] {
+    return this.#byNode.keys();
+  }
+
   /** The DRA claims that were allocated devices of a pool. */
   allocatedFrom(pool: string): DraClaimEntry[] {
     return this.#byPool.get(pool);

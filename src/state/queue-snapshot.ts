@@ -1,8 +1,10 @@
 import { getOrCreate, lazy } from '../api/collections.ts';
+import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DISRUPTION_BUDGET, objectKey, POD } from '../api/resource.ts';
 import { type QueueProgress, type QueueSnapshot, type WorkloadInfo } from '../queue/snapshot.ts';
-import type { Account } from '../quota/account.ts';
+import { isShared, type Account } from '../quota/account.ts';
 import { chargeKeyOf, TallyWithHolds, type ReadonlyTally } from '../quota/tally.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
 import { kindsNotSynced, typeNotSynced } from './not-synced.ts';
 import type { View } from './view.ts';
 
@@ -21,6 +23,9 @@ const NO_PROGRESS: QueueProgress = {
   hasFailed: () => false,
   isSpared: () => false,
 };
+
+const paysIntoPool = ({ price }: UsageEntry) =>
+  price.lineItems.some(({ charges }) => charges.some(({ account }) => isShared(account)));
 
 /** A view as one plan reads it. */
 export function queueSnapshotOf(
@@ -52,6 +57,7 @@ export function queueSnapshotOf(
     },
     groups: {
       claims: new Map(groupClaims),
+      version: view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0n,
       membersOf: (group) => usage.members.get(group),
       otherKueuePods: (group) => usage.otherKueuePods.get(group).length,
       ungroupedPodsOf: (uid) => usage.ungroupedPods.get(uid),
@@ -72,6 +78,10 @@ export function queueSnapshotOf(
     nodes: {
       inventory,
       podsOn: (node) => usage.onNode(node),
+      unseen: () =>
+        usage
+          .nodesInUse()
+          .filter((node) => !inventory.nodes.has(node) && usage.onNode(node).some(paysIntoPool)),
       allocatedDraClaims: usage.allocatedDraClaims,
       servingClaimsOf: ({ uid }) => usage.sharing.servingClaims.get(uid),
     },

@@ -94,7 +94,11 @@ export class ModelApi extends Simulation {
     return {
       get: (resource, target) => call(() => find(resource, target)),
       list: (resource, { namespace }) =>
-        call(() => this.all(kindKey(resource)).filter(({ metadata }) => metadata.namespace === namespace)),
+        call(() =>
+          this.all(kindKey(resource)).filter(
+            ({ metadata }) => !namespace || metadata.namespace === namespace,
+          ),
+        ),
       create: (resource, object, { subresource } = {}) =>
         call(() => {
           if (subresource !== 'eviction') return submit(plain(resource, object), {});

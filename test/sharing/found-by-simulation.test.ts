@@ -1,5 +1,7 @@
 // Faults that the sharing simulation found, each cut down to one case.
 import t from 'tap';
+import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
+import { typeMetaOf } from '../../src/api/resource.ts';
 import { confirmMembers } from '../../src/controllers/queue/group-claims.ts';
 import { QuotaRoom } from '../../src/queue/quota-room.ts';
 import { accountOf } from '../../src/quota/account.ts';
@@ -125,3 +127,38 @@ t.test('a claim that has outlasted its pods does not put its team above its shar
   pool.client.fault = () => undefined;
   t.strictSame(await pool.outcomeAfter(5000), { evicted: [], released: ['owner'] });
 });
+
+t.test('a new leader evicts nothing until it has seen the claims that the last one closed', async (t) => {
+  const pool = poolWith({ shares: [2, 2], pool: 4 });
+  await pool.run(loans('b', 2, { metadata: inGroup('g', 2) }, 'g'));
+  await pool.run(loans('b', 2));
+  await pool.age();
+  const [{ ofGroup: claim }] = pool.view.quotaClaims.ofGroups;
+  const closed = {
+    ...typeMetaOf(QUOTA_CLAIMS),
+    ...claim,
+    metadata: { ...claim.metadata, resourceVersion: `${BigInt(claim.metadata.resourceVersion) + 1n}` },
+    status: { conditions: [{ type: 'Granted', status: 'False', reason: 'Closed' }] },
+  };
+  const { list } = pool.client;
+  pool.client.list = async (resource, options) =>
+    resource === QUOTA_CLAIMS ? [closed] : list(resource, options);
+  t.strictSame(await pool.submit(firm('a', 'owner', 2)), NOTHING);
+  pool.cluster.store(closed);
+  t.strictSame((await pool.outcomeAfter(5000)).evicted, ['g0', 'g1']);
+});
+
+t.test(
+  'nothing is evicted while pods are priced without their node, unless that node has gone',
+  async (t) => {
+    const pool = poolWith({ shares: [1, 1], pool: 2 });
+    await pool.run(loans('b', 2), 'new');
+    await pool.age();
+    const { get } = pool.client;
+    pool.client.get = async (resource, target) =>
+      target.name === 'new' ? { metadata: target } : get(resource, target);
+    t.strictSame(await pool.submit(firm('a', 'owner')), NOTHING);
+    pool.client.get = get;
+    t.equal((await pool.outcomeAfter(5000)).evicted.length, 1);
+  },
+);

@@ -1,12 +1,11 @@
 import t from 'tap';
-import { runSeeds } from '../seeds.ts';
+import { unreachedBy } from '../seeds.ts';
 import { randomRun } from './random-run.ts';
 
 t.test(
-  '12 random schedules pass no limit, evict only what is borrowed, whole and for a while, and run every unit',
+  'random schedules pass no limit, evict only what is borrowed, whole and for a while, and run every unit',
   async (t) => {
-    const outcomes = Object.keys(await runSeeds('sharing', randomRun, 1, 12));
-    for (const wanted of [
+    const wanted = [
       /^pod evicted/,
       /^group evicted/,
       /^new leader/,
@@ -23,10 +22,7 @@ t.test(
       /^evicted with its DRA claim/,
       /^waited for .* of a User$/,
       /^waited for .* of a User with the default/,
-    ])
-      t.ok(
-        outcomes.some((outcome) => wanted.test(outcome)),
-        `the runs reach: ${wanted.source}`,
-      );
+    ];
+    t.strictSame(await unreachedBy('sharing', randomRun, 12, wanted), []);
   },
 );

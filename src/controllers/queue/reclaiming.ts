@@ -1,24 +1,29 @@
 import pMap from 'p-map';
 import { groupBy } from '../../api/collections.ts';
 import { disruptionBudget } from '../../api/disruption-budget.ts';
-import { versionOf } from '../../api/resource-version.ts';
-import { DISRUPTION_BUDGETS, nameKey, PODS } from '../../api/resource.ts';
+import { versionOf, type ResourceVersion } from '../../api/resource-version.ts';
+import { DISRUPTION_BUDGETS, nameKey, NODES, PODS } from '../../api/resource.ts';
 import { ApiError, hasCode } from '../../kube/api-error.ts';
 import { allowedBy, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import { evict, mayActOnView, sendEviction } from './evicting.ts';
+import { LABELS } from '../../api/keys.ts';
+import { larger } from '../../api/quantity.ts';
+import { QUOTA_CLAIMS, isClosed } from '../../api/quota-claim.ts';
 
 /** How long other victims are tried in place of one that the API server refused to evict. */
 const SPARED_FOR = 30_000;
-const DRY_RUNS_AT_ONCE = 16;
+const REQUESTS_AT_ONCE = 16;
 /** In milliseconds. A leader that was paused for longer may have been replaced, and its successor may have chosen other victims. */
 const PLAN_LIFETIME = { least: 10_000, perPod: 20 };
 
 /** Carries out reclaims, one at a time, so that two cannot each count on the same allowed disruptions. */
 export class ReclaimRunner {
   readonly #sparedUntil = new Map<string, number>();
+  /** The newest resourceVersion of a claim that an earlier leader closed. This leader's own closings are in flight until seen. */
+  #closedUpTo?: ResourceVersion;
   #last: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly leader: LeaderContext) {}
@@ -34,22 +39,41 @@ export class ReclaimRunner {
     return result;
   }
 
-  async #reclaim({ claimant, victims }: Reclaim, plannedAt: number): Promise<boolean> {
-    const { leader } = this;
+  async #reclaim(step: Reclaim, plannedAt: number): Promise<boolean> {
+    const [{ leader }, { victims }] = [this, step];
     for (const key of this.#sparedUntil.keys()) if (!this.isSpared(key)) this.#sparedUntil.delete(key);
     if (!mayActOnView(leader)) return false;
     await this.#checkPdbs(victims);
     const pods = victims.flatMap((victim) => victim.others.map((pod) => ({ victim, pod })));
-    await pMap(pods, ({ victim, pod }) => this.#tryEviction(victim, pod), { concurrency: DRY_RUNS_AT_ONCE });
+    await pMap(pods, ({ victim, pod }) => this.#tryEviction(victim, pod), { concurrency: REQUESTS_AT_ONCE });
 
-    // The view may lag, as a new leader's can, behind the very release that this room is for.
-    const live = await leader.client.get(PODS, claimant);
-    if (!live || versionOf(live) !== claimant.version)
-      throw new ApiError({ verb: 'get', group: '', resource: 'pods' }, 409, `${claimant.name} has changed`);
+    await this.#confirmView(step);
     const deadline = plannedAt + PLAN_LIFETIME.least + PLAN_LIFETIME.perPod * pods.length;
     for (const victim of victims)
       if (leader.view.clock.monotonic() > deadline || !(await evict(leader, victim))) return false;
     return true;
+  }
+
+  /** Throws a 409 if the plan's view lagged behind the release that this room is for, a group's eviction, or a new node. */
+  async #confirmView({ claimant, view }: Reclaim): Promise<void> {
+    const { client } = this.leader;
+    const behind = (what: string) =>
+      new ApiError(
+        { verb: 'create', group: '', resource: 'pods/eviction' },
+        409,
+        `the plan had not seen ${what}`,
+      );
+    this.#closedUpTo ??= (await client.list(QUOTA_CLAIMS, { query: { labelSelector: LABELS.groupClaim } }))
+      .filter((claim) => isClosed(QUOTA_CLAIMS.schema.parse(claim)))
+      .map(versionOf)
+      .reduce(larger, 0n);
+    if (view.claimsVersion < this.#closedUpTo) throw behind('that a group is being evicted');
+    const confirmMissing = async (name: string) => {
+      if (await client.get(NODES, { name })) throw behind(`the node ${name}`);
+    };
+    await pMap(view.unseenNodes, confirmMissing, { concurrency: REQUESTS_AT_ONCE });
+    const live = await client.get(PODS, claimant);
+    if (!live || versionOf(live) !== claimant.version) throw behind(`a change to ${claimant.name}`);
   }
 
   /** A dry run uses up none of a budget, so the victims are counted together, against budgets that are read now. */

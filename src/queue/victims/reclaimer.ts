@@ -135,7 +135,7 @@ export class Reclaimer {
     { victims, taken }: VictimSearch,
     victimSet: VictimSet,
   ): Outcome {
-    const [{ key, namespace, pods, cost }, { now, progress }] = [unit, this.capacity.snapshot];
+    const [{ key, namespace, pods, cost }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
     if (victims.length === 0 || !claimant) return { lack: { assignment, coming: { vacating: [] } } };
@@ -154,7 +154,15 @@ export class Reclaimer {
     });
     const vacating = victims.flatMap(({ loan }) => victimSet.allocationsOf(loan)).map(({ node }) => node);
     const evictions = victims.flatMap((victim) => evictionOf(victim, cost));
-    const step: Reclaim = { type: 'reclaim', key: `reclaim/${key}`, namespace, claimant, victims: evictions };
+    const view = { claimsVersion: groups.version, unseenNodes: nodes?.unseen() ?? [] };
+    const step: Reclaim = {
+      type: 'reclaim',
+      key: `reclaim/${key}`,
+      namespace,
+      claimant,
+      victims: evictions,
+      view,
+    };
     const isDue = evictions.length > 0 && !progress.inFlight.has(step.key);
     return { lack: { assignment, coming: { freed, vacating } }, step: isDue ? step : undefined };
   }
