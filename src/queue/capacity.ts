@@ -150,7 +150,7 @@ export class Capacity {
       for (const need of 'needs' in step ? step.needs : []) yield* nodes.place([need]);
     for (const pod of [...snapshot.pods.unbound]) {
       const context = snapshot.context(pod.namespace);
-      const isOnItsWay = context && !isStuck(pod, memory, snapshot.now) && !inFlight.has(pod.uid);
+      const isOnItsWay = context && !isStuck(pod, memory, snapshot) && !inFlight.has(pod.uid);
       const need = isOnItsWay && nodeNeedOf(withDraClaims(pod, snapshot.pods), context);
       if (need) yield* nodes.place([{ ...need, node: storedMemberOf(pod, groupOf(pod), context)?.node }]);
       yield;

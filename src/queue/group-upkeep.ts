@@ -126,7 +126,7 @@ function stillToCome(
   snapshot: QueueSnapshot,
 ): MissingPods[] | undefined {
   const ref = active[0] && groupRefOf(active[0])?.workload;
-  if (!ref || snapshot.now - memory.lastJoinedAt >= STAGE_TIME) return [];
+  if (!ref || snapshot.hasPassed(memory.lastJoinedAt + STAGE_TIME)) return [];
   const workload = snapshot.groups.workload(ref.uid);
   if (!workload) return undefined;
   return 'podSets' in workload && workload.isStaged
@@ -176,11 +176,10 @@ export function upkeepOf(
       return larger(0n, smaller(amount, needed));
     });
   // A new leader cannot tell why the claim has spare room, so it keeps that as if members had just failed.
-  if (!old)
-    memory.vacancies = [
-      { amounts: less(current, neededWith(new Map())), until: snapshot.now + REPLACEMENT_TIME },
-    ];
-  const needed = neededWith(sumAmounts(memory.vacancies.map(({ amounts }) => amounts)));
+  const until = snapshot.now + REPLACEMENT_TIME;
+  if (!old) memory.vacancies = [{ amounts: less(current, neededWith(new Map())), until }];
+  const open = memory.vacancies.filter((one) => !snapshot.hasPassed(one.until));
+  const needed = neededWith(sumAmounts(open.map(({ amounts }) => amounts)));
   const isKnown =
     missing &&
     [...current.keys()].every((type) => snapshot.ledger.isSynced(type)) &&

@@ -92,6 +92,8 @@ export interface QueueProgress {
 export interface QueueSnapshot {
   /** In milliseconds, on a monotonic clock. */
   now: number;
+  /** Ask this of every deadline on that clock: the caller plans again by the earliest that has not passed. */
+  hasPassed(deadline: number): boolean;
   /** In milliseconds since the epoch. */
   time: number;
   context(namespace: string): PricingContext | undefined;

@@ -42,12 +42,15 @@ function timeUnbound(snapshot: QueueSnapshot, old: ReadonlyMap<string, number>):
   return since;
 }
 
-export const isStuck = ({ uid }: PodEntry, { unboundSince }: UpkeepMemory, now: number): boolean =>
-  now - (unboundSince.get(uid) ?? now) >= BINDING_TIME;
+export const isStuck = (
+  { uid }: PodEntry,
+  { unboundSince }: UpkeepMemory,
+  snapshot: QueueSnapshot,
+): boolean => snapshot.hasPassed((unboundSince.get(uid) ?? Infinity) + BINDING_TIME);
 
 function isOverdue(pod: PodEntry, since: number, snapshot: QueueSnapshot): boolean {
   const limit = parseDuration(pod.demand.withTerms?.terms.maxPendingTime ?? '');
-  if (limit === undefined || !isActive(pod) || snapshot.now - since < limit) return false;
+  if (limit === undefined || !isActive(pod) || !snapshot.hasPassed(since + limit)) return false;
   return withDraClaims(pod, snapshot.pods).some(({ price }) => price.lineItems.some(isEnforced));
 }
 

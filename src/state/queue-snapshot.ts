@@ -15,6 +15,8 @@ export interface SnapshotOptions {
   ledger?: { tallyWithHolds(account: Account): ReadonlyTally };
   progress?: Partial<QueueProgress>;
   mayEvict?: boolean;
+  /** Hears of each later time, on the monotonic clock, at which the plan might differ though the view does not. */
+  onDeadline?: (deadline: number) => void;
 }
 
 const NO_PROGRESS: QueueProgress = {
@@ -24,13 +26,16 @@ const NO_PROGRESS: QueueProgress = {
   isSpared: () => false,
 };
 
+/** A hold can expire with no change to the view. In milliseconds. */
+const HOLDS_RECHECKED_AFTER = 5000;
+
 const paysIntoPool = ({ price }: UsageEntry) =>
   price.lineItems.some(({ charges }) => charges.some(({ account }) => isShared(account)));
 
 /** A view as one plan reads it. */
 export function queueSnapshotOf(
   view: View,
-  { workloads, ledger, progress, mayEvict }: SnapshotOptions,
+  { workloads, ledger, progress, mayEvict, onDeadline }: SnapshotOptions,
 ): QueueSnapshot {
   const { usage, quotaClaims, inventory } = view;
   const synced = new Map<string, boolean>();
@@ -41,8 +46,19 @@ export function queueSnapshotOf(
   const groupClaims = [...quotaClaims.ofGroups].flatMap(({ target, ofGroup }) =>
     target && ofGroup ? [[objectKey(target), ofGroup] as const] : [],
   );
+  const now = view.clock.monotonic();
+  const withHolds = (account: Account) => {
+    const live = view.quota.tally(account);
+    const tally = ledger?.tallyWithHolds(account) ?? new TallyWithHolds(live);
+    if (tally.total > (live?.total ?? 0n)) onDeadline?.(now + HOLDS_RECHECKED_AFTER);
+    return tally;
+  };
   return {
-    now: view.clock.monotonic(),
+    now,
+    hasPassed(deadline) {
+      if (deadline > now) onDeadline?.(deadline);
+      return deadline <= now;
+    },
     time: view.clock.now(),
     context: (namespace) => view.contexts.of(namespace),
     pods: {
@@ -67,12 +83,7 @@ export function queueSnapshotOf(
     quota: view.quota,
     ledger: {
       isSynced: (type) => getOrCreate(synced, type, () => !typeNotSynced(view, type)),
-      tallyWithHolds: (account) =>
-        getOrCreate(
-          tallies,
-          account.key,
-          () => ledger?.tallyWithHolds(account) ?? new TallyWithHolds(view.quota.tally(account)),
-        ),
+      tallyWithHolds: (account) => getOrCreate(tallies, account.key, () => withHolds(account)),
       isReserved: (target) => reserved().has(target),
     },
     nodes: {

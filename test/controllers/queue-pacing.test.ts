@@ -1,8 +1,10 @@
 import t from 'tap';
 import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { grant, plainProfile, pod } from '../builders.ts';
+import { grant, plainProfile, pod, workloadPolicy } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
+import { members, queueWith, single, teamWith } from '../queue/in-memory-queue.ts';
+import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
 
 /** Runs the queue until its first plan is over. `plans` has the time of each later one. */
 async function running(...objects) {
@@ -37,4 +39,34 @@ t.test('with no change the queue is planned twice a second, until the last pod h
   cluster.remove(only);
   await clock.advance(60_000);
   t.strictSame(plans, [500, 1000, 1200]);
+});
+
+t.test('a costly plan may be put off until its next deadline, and for a minute if it has none', async (t) => {
+  const latestOf = async ({ controller }) => (await controller().reconcile()).atLatest;
+
+  const waiting = queueWith(...teamWith(1, simulatedNode('n')));
+  await waiting.add(single('first'), single('second'));
+  await waiting.settle();
+  t.equal(await latestOf(waiting), 60_000, 'a pod waits for quota');
+
+  const limited = queueWith(...teamWith(1, workloadPolicy('limits', { maxPendingTime: '45s' })));
+  await limited.add(single('unbound'));
+  await limited.settle();
+  await limited.after(5000);
+  t.equal(await latestOf(limited), 40_000, 'maxPendingTime');
+
+  const failed = queueWith(...teamWith(2));
+  await failed.add(...members('g', 2));
+  await failed.settle();
+  await failed.after(61_000);
+  failed.end('g0', 'Failed');
+  await failed.after(0);
+  await failed.after(35_000);
+  t.equal(await latestOf(failed), 25_000, "the room for a member's replacement");
+
+  const pool = poolWith({ shares: [1, 0], pool: 1 });
+  await pool.run(loans('b', 1));
+  await pool.submit(firm('a', 'owner'));
+  await pool.after(29_000);
+  t.equal(await latestOf(pool), 30_000, 'minRunTime');
 });

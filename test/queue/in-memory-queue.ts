@@ -36,6 +36,7 @@ export function queueWith(...objects) {
     evictionRight,
     get,
     settle,
+    controller: () => controller,
     /** Starts the steps of one plan, and does not wait for them. */
     planOnce: () => controller.reconcile().then(() => clock.advance()),
     changeLeader: () => (controller = new QueueController(leader, evictionRight)),

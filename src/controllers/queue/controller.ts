@@ -20,8 +20,13 @@ import { WorkloadCache } from './workloads.ts';
 const EVENT_RATE = { burst: 200, perSecond: 100 };
 /** While a long queue drains, a new plan would mostly repeat the last one, and take the processor from its releases. */
 const MIN_INTERVAL = { usual: 50, withBacklog: 1000 };
-/** No watch tells of a time limit. One is noticed this soon if a plan is cheap, and at the latest however long the queue is. */
-const TIME_LIMITS = { requeueAfter: 500, atLatest: 10_000 };
+/**
+ * No watch tells of a deadline or a workload's size, so a cheap plan is soon made again. A costly one waits for its
+ * next deadline, but for no longer than `busy` while steps or reclaims are under way, or `idle` otherwise.
+ */
+const NEXT_PLAN = { soonest: 500, busy: 10_000, idle: 60_000 };
+/** Deadlines may come close together, as when many loans reach their minRunTime. They then take about 5% of a core. */
+const REST_FACTOR = 20;
 
 /** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
 export class QueueController implements Controller {
@@ -90,8 +95,10 @@ export class QueueController implements Controller {
     this.#workloads.refresh();
     const { refusalOf, hasFailed } = this.#attempts;
     const progress = { inFlight, refusalOf, hasFailed, isSpared: this.#reclaims.isSpared };
+    let deadline = Infinity;
+    const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
-    const planning = plan(queueSnapshotOf(view, options), this.#memory);
+    const planning = plan(queueSnapshotOf(view, { ...options, onDeadline }), this.#memory);
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
@@ -117,11 +124,16 @@ export class QueueController implements Controller {
     this.#sharingMetrics.endPlan((key) => inFlight.has(key));
     const work = busyFor + view.clock.monotonic() - sliceStart;
     if (this.#attempts.isRetrying || this.#waitingEvents.isBehind)
-      return { work, requeueAfter: TIME_LIMITS.requeueAfter };
+      return { work, requeueAfter: NEXT_PLAN.soonest };
     const isEmpty =
       waiting.length + attempted.size + view.quotaClaims.ofGroups.size === 0 &&
       view.usage.withDemand().length === 0;
-    return isEmpty ? { work } : { work, ...TIME_LIMITS };
+    if (isEmpty) return { work };
+    const { reclaims } = this.#memory;
+    const isBusy = attempted.size > 0 || reclaims.claimants.size + reclaims.searched.size > 0;
+    const untilDeadline = Math.max(deadline - view.clock.monotonic(), work * REST_FACTOR);
+    const atLatest = Math.min(untilDeadline, isBusy ? NEXT_PLAN.busy : NEXT_PLAN.idle);
+    return { work, requeueAfter: NEXT_PLAN.soonest, atLatest };
   }
 
   /** Resolves once every step that has begun has ended. */

@@ -141,7 +141,9 @@ export function* loansOf(
       pods,
       isEnding: pods.length === 0 || beingEvicted.has(key),
       isSpared: snapshot.progress.isSpared(key),
-      isYoung: sharing.minRunTime > 0 && snapshot.time - startedAt < sharing.minRunTime,
+      isYoung:
+        sharing.minRunTime > 0 &&
+        !snapshot.hasPassed(startedAt + sharing.minRunTime - snapshot.time + snapshot.now),
       priority: pods.reduce((most, { demand }) => Math.max(most, demand.evictable?.priority ?? 0), -Infinity),
       startedAt,
       frees: charging.flatMap(({ frees }) => frees),

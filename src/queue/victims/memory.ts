@@ -76,7 +76,7 @@ export function* resumeReclaims(
   const loans = old.claimants.size + old.stuck.size > 0 ? yield* loansOf(snapshot, upkeep) : undefined;
   const { now, progress } = snapshot;
   const stuck = new Set([...old.stuck].filter((key) => loans?.get(key)?.isEnding));
-  const barred = new Map([...old.barred].filter(([, until]) => until > now));
+  const barred = new Map([...old.barred].filter(([, until]) => !snapshot.hasPassed(until)));
   const lacksNode = (pod: PodEntry) => {
     const current = snapshot.pods.get(pod);
     return isPod(current) && current.uid === pod.uid && current.demand.unbound !== undefined;

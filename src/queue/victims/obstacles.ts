@@ -11,7 +11,7 @@ import type { VictimSet } from './set.ts';
 /** The keys of their accounts. Room that is made for such a team may well be wasted. Under `Autoscaled`, waiting for a node is normal. */
 export function teamsWithStuckPods(snapshot: QueueSnapshot, memory: UpkeepMemory): Set<string> {
   const keys = [...snapshot.pods.unbound]
-    .filter((pod) => isStuck(pod, memory, snapshot.now))
+    .filter((pod) => isStuck(pod, memory, snapshot))
     .flatMap((pod) => withDraClaims(pod, snapshot.pods))
     .flatMap(({ price }) => price.lineItems.flatMap(({ charges }) => charges))
     .flatMap(({ account }) => teamOf(account) ?? [])
