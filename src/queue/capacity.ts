@@ -15,13 +15,14 @@ import { UndoLog } from './undo-log.ts';
 import type { Turn } from './units.ts';
 import { type Upkeep, isStuck } from './upkeep.ts';
 
-/** An option that does not fit. It lacks the accounts that its assignment says, or a node for `unplaced`, or else victims. */
+/** An option that does not fit. Its assignment lists the quota that it lacks, if any. */
 export interface Lack {
   assignment: Assignment;
+  /** A pod that found no node. */
   unplaced?: NodeNeed;
   /** Why nothing is evicted for it. */
   obstacle?: Obstacle;
-  /** Set if its room is on its way: from its own victims, which are `vacating` some nodes, or else from others'. */
+  /** Set if its room is on its way. `freed` is absent if it has no victims of its own. Those are still on the `vacating` nodes. */
   coming?: { freed?: FreedNodes; vacating: readonly string[] };
 }
 
@@ -29,7 +30,10 @@ export interface Lack {
 const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
   obstacle?.code === 'TeamHasStuckPod' || obstacle?.code === 'ReleaseWasRefused';
 
-/** The quota, teams' use and nodes that a plan has yet to give away. */
+/**
+ * The quota, teams' use and nodes that a plan has yet to give away. What is taken or kept stays so. Quota is tried
+ * first in a QuotaRoom of its own, and nodes and victims are tried behind a checkpoint of `undoLog`.
+ */
 export class Capacity {
   readonly quota: QuotaRoom;
   readonly undoLog = new UndoLog();
@@ -83,44 +87,54 @@ export class Capacity {
     const mustWait =
       needs.some(({ node }) => node !== undefined && this.#vacating.has(node)) ||
       couldTakeFreedNodes(unit.key, needs, this.#freed, this.#nodes.inventory);
-    return mustWait ? { reason: { code: 'NodesHeld' } } : {};
+    return mustWait ? { reason: { code: 'NodesFreedForAnother' } } : {};
   }
 
   /** Keeps what a unit lacks from the units behind it, and says why it waits. */
-  *keep({ unit, standing, team }: Turn, { assignment, unplaced, obstacle, coming }: Lack): Pausable<Reason> {
-    const { cost, charges, needs, lacking } = assignment;
-    if (coming) {
-      this.quota.take(charges);
-      this.#nodes?.reopen();
-      for (const node of coming.vacating) this.#vacating.add(node);
-      if (coming.freed) this.#freed.set(unit.key, coming.freed);
-      return { code: coming.freed ? 'Reclaiming' : 'RoomBeingFreed' };
-    }
-    const ofTeam = standing === 'borrower' ? this.#keptFrom(team) : undefined;
-    const beyondShareOf = ofTeam && team?.consumer;
+  *keep(turn: Turn, lack: Lack): Pausable<Reason> {
+    const [{ assignment, unplaced, coming }, { unit, standing, team }] = [lack, turn];
+    if (coming) return this.#keepComingRoom(unit.key, assignment, coming);
     // A limit of the unit's own comes first, since no room in the pool would end that wait.
-    const shortage = lacking.find(({ account }) => !isShared(account)) ?? lacking[0];
-    if (shortage) {
-      // Room in the team's account is of no use to a user at their own limit.
-      const ofUser = lacking.filter(({ account }) => account.ofUser);
-      for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
-        ofTeam?.accounts.add(account.key);
-        // Who gets a pool's room is for the fair order to say.
-        if (isShared(account) || this.#kept.has(account.key)) continue;
-        this.#kept.add(account.key);
-        this.revision++;
-      }
-      return {
-        ...this.#whyLacking(shortage),
-        ...(beyondShareOf && isShared(shortage.account) && { beyondShareOf }),
-      };
-    }
-    if (ofTeam && unplaced) {
-      for (const node of this.#nodesFor(unplaced)) ofTeam.nodes.add(node);
-      return { code: 'LacksNodes', ...nodeShortageOf(unplaced, needs.length), beyondShareOf };
-    }
+    const shortage = assignment.lacking.find(({ account }) => !isShared(account)) ?? assignment.lacking[0];
+    if (shortage) return this.#keepAccounts(turn, assignment, shortage);
+    if (standing !== 'borrower' || !unplaced) return yield* this.#keepQuotaAndNodes(turn, lack);
+    for (const node of this.#nodesFor(unplaced)) this.#keptFrom(team).nodes.add(node);
+    return {
+      code: 'LacksNodes',
+      ...nodeShortageOf(unplaced, assignment.needs.length),
+      beyondShareOf: team?.consumer,
+    };
+  }
 
-    // It keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile.
+  #keepComingRoom(
+    key: string,
+    { charges }: Assignment,
+    { freed, vacating }: Required<Lack>['coming'],
+  ): Reason {
+    this.quota.take(charges);
+    this.#nodes?.reopen();
+    for (const node of vacating) this.#vacating.add(node);
+    if (freed) this.#freed.set(key, freed);
+    return { code: freed ? 'Reclaiming' : 'RoomBeingFreed' };
+  }
+
+  #keepAccounts({ standing, team }: Turn, { lacking }: Assignment, shortage: QuotaShortage): Reason {
+    // Room in the team's account is of no use to a user at their own limit.
+    const ofUser = lacking.filter(({ account }) => account.ofUser);
+    for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
+      if (standing === 'borrower') this.#keptFrom(team).accounts.add(account.key);
+      // Who gets a pool's room is for the fair order to say.
+      if (isShared(account) || this.#kept.has(account.key)) continue;
+      this.#kept.add(account.key);
+      this.revision++;
+    }
+    const beyondShareOf = standing === 'borrower' && isShared(shortage.account) ? team?.consumer : undefined;
+    return { ...this.#whyLacking(shortage), ...(beyondShareOf && { beyondShareOf }) };
+  }
+
+  /** A unit keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile. */
+  *#keepQuotaAndNodes({ standing }: Turn, { assignment, unplaced, obstacle }: Lack): Pausable<Reason> {
+    const { cost, charges, needs } = assignment;
     const after = standing === 'entitled' ? this.quota.after(charges) : undefined;
     const over = after && cost.find(({ account }) => isShared(account) && after.overdraft(account) > 0n);
     const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after));
@@ -183,7 +197,7 @@ export class Capacity {
       code: 'LacksQuota',
       ...figuresOf(snapshot.quota, { account, requested: growth, used }),
       ...(requested > growth && {
-        alreadyHeld: snapshot.quota.policies.format(account.type, requested - growth),
+        prepaid: snapshot.quota.policies.format(account.type, requested - growth),
       }),
     };
   }

@@ -59,7 +59,7 @@ export class Line {
     for (const unit of inFairOrder(this.#root, 'borrowers', quota)) yield this.#turn(unit, 'borrower');
   }
 
-  /** For a unit that has no option as an entitled one. A preemptible one will borrow, and a firm one waits for its own limit. */
+  /** For a unit that has no option as an entitled one. `turns` sees its new standing, and gives it another turn. */
   demote(turn: Turn): void {
     turn.standing = isPreemptible(turn.unit) ? 'borrower' : 'inOrder';
     if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.add(turn.unit.signature);
@@ -116,7 +116,7 @@ export class Line {
     const pdb = team && this.reclaimer.blockingPdbOf(team.consumer);
     const reason: Reason | undefined =
       unit.notReady ??
-      (pdb && standing === 'borrower' ? { code: 'OwnDisruptionBudget', budget: pdb } : undefined) ??
+      (pdb && standing === 'borrower' ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
       this.#reasonsFor(unit, standing)?.get(unit.signature);
     if (reason) return this.#waitOf(unit, standing, reason);
     const mayBorrow = isPreemptible(unit) && !pdb && !this.reclaimer.claimants.has(unit.key);

@@ -109,14 +109,13 @@ const BY_STANDING = { inOrder, entitled, borrower };
 export const optionsFor = (turn: Turn, capacity: Capacity): Options =>
   BY_STANDING[turn.standing](turn, capacity);
 
-interface Fit {
-  /** The option that has been taken. */
-  assignment?: Assignment;
-  /** Why the unit must wait, though it lacks nothing. */
-  reason?: Reason;
-  /** Otherwise, what each option lacks. */
-  lacks: Lack[];
-}
+type Fit =
+  | { result: 'taken'; assignment: Assignment }
+  /** It lacks nothing, and must still wait. */
+  | { result: 'blocked'; reason: Reason }
+  | { result: 'notEntitled' }
+  /** What each option lacks, best first. */
+  | { result: 'lacks'; lacks: [Lack, ...Lack[]] };
 
 export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pausable<Fit> {
   const lacks: Lack[] = [];
@@ -128,8 +127,10 @@ export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pau
     const { assignment, room } = option;
     const hasQuota = room !== 'evicted' && assignment.lacking.length === 0;
     const { reason, unplaced } = hasQuota ? yield* capacity.take(turn, assignment, room === 'prepaid') : {};
-    if (hasQuota && !unplaced) return reason ? { reason, lacks } : { assignment, lacks };
+    if (hasQuota && !unplaced)
+      return reason ? { result: 'blocked', reason } : { result: 'taken', assignment };
     if (room !== 'idle') lacks.push({ assignment, unplaced });
   }
-  return { lacks };
+  const [first, ...others] = lacks;
+  return first ? { result: 'lacks', lacks: [first, ...others] } : { result: 'notEntitled' };
 }

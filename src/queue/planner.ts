@@ -37,15 +37,14 @@ export function* plan(
       continue;
     }
     // 4. List its options. 5. Try each.
-    const { assignment, reason, lacks } = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
-    const [first, ...others] = lacks;
-    if (assignment) yield line.admit(turn, assignment);
-    else if (reason) yield line.wait(turn, reason);
-    else if (!first) line.demote(turn);
+    const fit = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
+    if (fit.result === 'taken') yield line.admit(turn, fit.assignment);
+    else if (fit.result === 'blocked') yield line.wait(turn, fit.reason);
+    else if (fit.result === 'notEntitled') line.demote(turn);
     else {
       // 6. Look for victims. 7. Wait, and keep what it lacks.
       const { lack, step } =
-        turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, first, others) : { lack: first };
+        turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, fit.lacks) : { lack: fit.lacks[0] };
       yield step;
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }

@@ -7,10 +7,18 @@ import { describeFigures, type ShortageFigures } from '../quota/shortage.ts';
 
 /** Why nothing is evicted for a unit that is entitled to room. */
 export type Obstacle =
-  | { code: 'NoVictims' | 'MinRunTime' | 'AwaitsVictims' | 'AwaitsTurn' | 'ReleaseWasRefused' }
+  | {
+      code:
+        | 'NoVictims'
+        | 'MinRunTime'
+        | 'EvictionRefused'
+        | 'AwaitsVictims'
+        | 'AwaitsSearch'
+        | 'ReleaseWasRefused';
+    }
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
-  | { code: 'DisruptionBudgets'; budgets: (NamespacedName & { team: Consumer })[] };
+  | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
 
 /** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
 interface UnderSharing {
@@ -45,16 +53,16 @@ export type Reason =
   | ({ code: 'ExceedsLimit' } & ShortageFigures)
   | ({ code: 'NoNodeFits' } & NodeShortage)
   // It waits for room.
-  | ({ code: 'LacksQuota'; alreadyHeld?: string } & ShortageFigures & UnderSharing)
+  | ({ code: 'LacksQuota'; prepaid?: string } & ShortageFigures & UnderSharing)
   | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
   | ({ code: 'LacksNodes' } & NodeShortage & UnderSharing)
-  | { code: 'BehindForNodes' | 'NodesHeld' | 'Reclaiming' | 'RoomBeingFreed' }
-  | { code: 'OwnDisruptionBudget'; budget: NamespacedName };
+  | { code: 'BehindForNodes' | 'NodesFreedForAnother' | 'Reclaiming' | 'RoomBeingFreed' }
+  | { code: 'OwnDisruptionBudget'; disruptionBudget: NamespacedName };
 
 /** The reasons that can go on to say how things stand under `sharing`. */
 export type RoomReason = Extract<Reason, { code: 'LacksQuota' | 'BehindForQuota' | 'LacksNodes' }>;
 
-const describeBudget = (budget: NamespacedName, viewer = budget.namespace): string =>
+const describePdb = (budget: NamespacedName, viewer = budget.namespace): string =>
   viewer === budget.namespace
     ? `PodDisruptionBudget ${nameKey(budget)}`
     : "another namespace's PodDisruptionBudget";
@@ -68,9 +76,11 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
       return 'evicting what other teams have borrowed would not make enough room';
     case 'MinRunTime':
       return 'the pods that borrow its room are evicted once they have had their minRunTime';
+    case 'EvictionRefused':
+      return 'the API server refused to evict the pods that borrow its room, which will be tried again';
     case 'AwaitsVictims':
       return 'it is taking back borrowed room';
-    case 'AwaitsTurn':
+    case 'AwaitsSearch':
       return "its team's earlier pods take back their room first";
     case 'ReleaseWasRefused':
       return 'room was made for it once, and its release was refused, so nothing more is evicted for it within the hour';
@@ -83,7 +93,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'TeamHasStuckPod':
       return `its team has a released pod that has had no node for ${obstacle.seconds} s, so nothing is evicted for it; bind or delete that pod`;
     case 'DisruptionBudgets': {
-      const names = new Set(obstacle.budgets.map((budget) => describeBudget(budget, viewer)));
+      const names = new Set(obstacle.disruptionBudgets.map((budget) => describePdb(budget, viewer)));
       return `the pods that borrow its room are protected by ${listSome([...names])}`;
     }
   }
@@ -131,7 +141,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'NoNodeFits':
       return `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNodeShortage(reason)})`;
     case 'LacksQuota':
-      return `waiting for room: ${describeFigures(reason)}${reason.alreadyHeld ? `; its other ${reason.alreadyHeld} is already held for it` : ''}`;
+      return `waiting for room: ${describeFigures(reason)}${reason.prepaid ? `; its other ${reason.prepaid} is already held for it` : ''}`;
     case 'BehindForQuota':
       return reason.account === undefined
         ? 'waiting for room'
@@ -140,14 +150,14 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
     case 'BehindForNodes':
       return 'waiting behind an earlier or higher-priority pod of its team for nodes';
-    case 'NodesHeld':
-      return 'waiting for another pod to be bound to the nodes that evictions have freed for it';
+    case 'NodesFreedForAnother':
+      return 'waiting for another pod to take the nodes that evictions are freeing for it';
     case 'Reclaiming':
       return 'waiting for preemptible pods to end, which are making room for it';
     case 'RoomBeingFreed':
       return 'waiting for room that is being freed';
     case 'OwnDisruptionBudget':
-      return `waiting to borrow: its team borrows no more while ${describeBudget(reason.budget, viewer)} keeps it from returning what it has`;
+      return `waiting to borrow: its team borrows no more while ${describePdb(reason.disruptionBudget, viewer)} keeps it from returning what it has`;
   }
 }
 
@@ -165,8 +175,8 @@ export function describeReason(reason: Reason, viewer?: string): string {
   ].join('; ');
 }
 
-/** Changes when the cause does, and not when only its figures do. */
-export function causeOf(reason: Reason): string {
+/** A reason without its figures, which change too often to be news. */
+export function gistOf(reason: Reason): string {
   const subject =
     reason.code === 'LacksQuota'
       ? [reason.consumer.kind, reason.consumer.name, reason.resourceType]
@@ -191,9 +201,10 @@ const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
   // Each time that room for one pod appears, these are true for a moment of all those behind it.
   'BehindForQuota',
   'BehindForNodes',
-  'NodesHeld',
+  'NodesFreedForAnother',
   'RoomBeingFreed',
   // These are true for a moment when a leader starts.
+  'AwaitsSearch',
   'CheckingRight',
   'DisruptionBudgetsUnread',
 ]);

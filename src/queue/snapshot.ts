@@ -85,7 +85,7 @@ export interface QueueProgress {
   /** Whether a unit's release has failed, and has yet to succeed. */
   hasFailed(key: string): boolean;
   /** Whether the API server lately refused to evict this pod or group, so that other victims should be tried. */
-  isSpared(key: string): boolean;
+  wasEvictionRefused(key: string): boolean;
 }
 
 /** Everything that the planner reads. */

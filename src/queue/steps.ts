@@ -33,7 +33,7 @@ export interface UnitInLine extends Subject {
   pods: readonly QueuedPod[];
   /** The most that it will be charged. */
   cost: readonly Charge[];
-  /** Its place, from 1, among the units that its first consumer other than a user will pay for. */
+  /** Its place, from 1, in the line of its team under `sharing`, and else of its first consumer that is not a user. */
   position: number;
   /** Under `sharing`: whether it fits its team's own limits or share, and so may take back what was lent. */
   isEntitled?: boolean;

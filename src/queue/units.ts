@@ -1,5 +1,6 @@
 import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
+import { groupStateOf } from '../api/quota-claim.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import { POD } from '../api/resource.ts';
 import { compareText } from '../api/text.ts';
@@ -9,7 +10,7 @@ import { enforcingProfiles } from '../quota/fitting.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
 import type { QueuedPod } from '../quota/usage-entry.ts';
 import { storedMemberOf } from './group-claim.ts';
-import { groupRefOf, hasStarted, type Group, type GroupFinder } from './groups.ts';
+import { groupRefOf, hasStarted, ownClaimOf, wasSizedFor, type Group, type GroupFinder } from './groups.ts';
 import type { Member } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -23,6 +24,8 @@ export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'is
   group?: Group;
   /** For a pod of a group that has started. */
   startedGroup?: Group;
+  /** For a pod that its group's claim was sized for. */
+  isPrepaid?: boolean;
   stored?: StoredMember;
 }
 
@@ -58,14 +61,19 @@ const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined): number
 /** Whether a pod has a node selector or required affinity, so that steering may be unable to move it off a model. */
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;
 
-/** First come the pods that a group's claim was sized for, and then the other pods of started groups. */
-function stageOf({ stored, startedGroup, pods }: UnpricedUnit): number {
-  if (!startedGroup) return 3;
-  // A pod that can be steered must not take the prepaid room of the only model that another can use.
-  return stored ? 0 : pods.some(({ demand }) => isPinned(demand)) ? 1 : 2;
+/** For a pod that its group's claim prepays: how it goes first. A claim with no assignment has such pods priced again, in the same order. */
+function prepaidPod(pod: QueuedPod, group: Group | undefined, context: PricingContext) {
+  const [claim, stored] = [group && ownClaimOf(group), storedMemberOf(pod, group, context)];
+  if (!claim || groupStateOf(claim).assignment) return stored && { stored, isPrepaid: true, priority: 0 };
+  const isOldEnough = pod.demand.queued.created <= (claim.metadata.creationTimestamp ?? '');
+  return wasSizedFor(pod, claim) || isOldEnough
+    ? { isPrepaid: true, priority: Number(isPinned(pod.demand)) }
+    : undefined;
 }
 
-/** The units in queue order: by stage, then by priority, and then by age. */
+const stageOf = ({ isPrepaid, startedGroup }: UnpricedUnit): number => (isPrepaid ? 0 : startedGroup ? 1 : 2);
+
+/** First come the pods that a claim was sized for, then the later pods of started groups, and then the rest, each by priority and age. */
 export function* inQueueOrder(snapshot: QueueSnapshot, groupOf: GroupFinder): Pausable<UnpricedUnit[]> {
   const units: UnpricedUnit[] = [];
   const seen = new Set<Group>();
@@ -77,18 +85,9 @@ export function* inQueueOrder(snapshot: QueueSnapshot, groupOf: GroupFinder): Pa
     // Once no profile enforces anything here, there is nothing for a group to wait for.
     const group = groupRefOf(pod) && enforcingProfiles(context).length > 0 ? groupOf(pod) : undefined;
     if (!group || hasStarted(group)) {
-      const [stored, { priority }] = [storedMemberOf(pod, group, context), pod.demand.queued];
-      units.push({
-        key,
-        namespace,
-        kind: POD,
-        name,
-        pods: [pod],
-        context,
-        priority,
-        startedGroup: group,
-        stored,
-      });
+      const { priority } = pod.demand.queued;
+      const unit = { key, namespace, kind: POD, name, pods: [pod], context, priority, startedGroup: group };
+      units.push(Object.assign(unit, prepaidPod(pod, group, context)));
     } else if (!seen.has(group) && group.queued.length > 0) {
       seen.add(group);
       const [{ kind, name }, pods] = [group.ref, group.queued.toSorted(oldestFirst)];

@@ -5,7 +5,7 @@ import { amountToJson, parseAmount, toUnits } from '../api/quantity.ts';
 import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { canonicalJson, compareText, digest, printable } from '../api/text.ts';
-import { causeOf } from '../queue/reason.ts';
+import { gistOf } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import { budgetPeriodAt, haveHoursMoved, profileBudgeting } from '../quota/hours.ts';
@@ -135,7 +135,7 @@ export function summaryOf(
         amount: amountToJson(cost.find(({ account }) => account.type === policy.name)?.amount ?? 0n),
         ...(users.length > 0 && { users }),
         code: reason.code,
-        cause: digest(causeOf(reason), 8),
+        cause: digest(gistOf(reason), 8),
         reason: publishedMessageOf(unit),
       };
     }),

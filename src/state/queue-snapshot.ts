@@ -23,7 +23,7 @@ const NO_PROGRESS: QueueProgress = {
   inFlight: new Map(),
   refusalOf: () => undefined,
   hasFailed: () => false,
-  isSpared: () => false,
+  wasEvictionRefused: () => false,
 };
 
 /** A hold can expire with no change to the view. In milliseconds. */

@@ -104,7 +104,7 @@ t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudg
     pods: [{}],
     position: i + 1,
     cost,
-    reason: { code: 'BehindForQuota', obstacle: { code: 'DisruptionBudgets', budgets } },
+    reason: { code: 'BehindForQuota', obstacle: { code: 'DisruptionBudgets', disruptionBudgets: budgets } },
   }));
   await after(10_000);
   const { waiting, waitingCount } = statusIn('t0');

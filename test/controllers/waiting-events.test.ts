@@ -69,12 +69,12 @@ t.test('an Event names nothing of another namespace, and stays small', async (t)
   const secret = { namespace: 'secret', name: 'secret', team: { kind: 'Team', name: 'secret' } };
   const obstacle = {
     code: 'DisruptionBudgets',
-    budgets: [secret, { namespace: 'a', name: 'own', team: TEAM }],
+    disruptionBudgets: [secret, { namespace: 'a', name: 'own', team: TEAM }],
   };
   const events = await setUp().planAfter(
     0,
     wait('p', { reason: { code: 'BehindForQuota', obstacle } }),
-    wait('q', { reason: { code: 'OwnDisruptionBudget', budget: secret } }),
+    wait('q', { reason: { code: 'OwnDisruptionBudget', disruptionBudget: secret } }),
     wait('r', { reason: { code: 'OtherGates', gates: Array(50_000).fill('example.com/gate') } }),
     wait('s', { reason: { code: 'ReleaseRefused', error: 'x'.repeat(500_000) } }),
   );
@@ -83,7 +83,7 @@ t.test('an Event names nothing of another namespace, and stays small', async (t)
     [true, true, true, true],
   );
   t.notMatch(JSON.stringify(events), 'secret');
-  t.match(annotation(events[0], 'reason').obstacle.budgets, [{ name: 'own' }]);
+  t.match(annotation(events[0], 'reason').obstacle.disruptionBudgets, [{ name: 'own' }]);
 });
 
 t.test('what brings a new Event', async (t) => {

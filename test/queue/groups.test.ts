@@ -142,3 +142,18 @@ t.test('a group that is partly prepaid is told what it still lacks', async (t) =
   await queue.settle();
   t.match(queue.newEvents().join(), /requested 1, used 4, limited 4; its other 2 is already held for it$/);
 });
+
+t.test('the later pods of started groups go by priority, whether or not they can be steered', async (t) => {
+  const queue = queueWith(
+    gpuProfile({ whenExhausted: 'Queue' }),
+    grant('a', { gpu: 5, 'gpu/h100': 8 }),
+    ...fleet(),
+  );
+  await queue.add(...members('x', 2), ...members('y', 2), single('holder'));
+  await queue.settle();
+  await queue.after(5000);
+  await queue.add(member('x', 2, 'urgent', { priority: 1000 }), member('y', 2, 'pinned', ON_H100));
+  queue.end('holder', 'Succeeded');
+  await queue.after(1000);
+  t.strictSame(queue.waiting(), ['pinned']);
+});

@@ -1,5 +1,5 @@
 import t from 'tap';
-import { causeOf, describeReason, isOftenBrief } from '../../src/queue/reason.ts';
+import { gistOf, describeReason, isOftenBrief } from '../../src/queue/reason.ts';
 
 const TEAM = { kind: 'Team', name: 'a' };
 const lacking = (more = {}) => ({
@@ -8,14 +8,14 @@ const lacking = (more = {}) => ({
 });
 const LACKING = 'waiting for room: Team a, gpu: requested 2, used 7, limited 8';
 const protectedBy = (namespace) => ({
-  obstacle: { code: 'DisruptionBudgets', budgets: [{ namespace, name: 'keep', team: TEAM }] },
+  obstacle: { code: 'DisruptionBudgets', disruptionBudgets: [{ namespace, name: 'keep', team: TEAM }] },
 });
 
 t.test('a reason is worded from its facts, for the namespace that reads it', async (t) => {
   const PROTECTED = `${LACKING}; the pods that borrow its room are protected by`;
   for (const [reason, viewer, expected] of [
     [lacking(), undefined, LACKING],
-    [lacking({ alreadyHeld: '1' }), undefined, `${LACKING}; its other 1 is already held for it`],
+    [lacking({ prepaid: '1' }), undefined, `${LACKING}; its other 1 is already held for it`],
     [
       lacking({ beyondShareOf: TEAM }),
       'a',
@@ -29,9 +29,9 @@ t.test('a reason is worded from its facts, for the namespace that reads it', asy
 });
 
 t.test('the cause changes with the account or the obstacle, and not with the figures', async (t) => {
-  const isSameCause = (more) => causeOf(lacking(more)) === causeOf(lacking());
+  const isSameGist = (more) => gistOf(lacking(more)) === gistOf(lacking());
   t.strictSame(
-    [{ used: '8', requested: '1' }, { resourceType: 'gpu/h100' }, protectedBy('b')].map(isSameCause),
+    [{ used: '8', requested: '1' }, { resourceType: 'gpu/h100' }, protectedBy('b')].map(isSameGist),
     [true, false, false],
   );
 });

@@ -5,8 +5,8 @@ import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
 import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { GPU, gpuProfile, grant, ON_H100, pod, range } from '../builders.ts';
-import { member, members, queueWith } from './in-memory-queue.ts';
+import { GPU, gpuProfile, grant, inGroup, ON_H100, pod, range } from '../builders.ts';
+import { member, members, queueWith, single } from './in-memory-queue.ts';
 
 const STATE = 'berth.dev/group-state';
 const node = (name, card, count) => simulatedNode(name, labelsOf(card), { [GPU]: count });
@@ -77,15 +77,42 @@ t.test('a member whose node has gone gets another', async (t) => {
 });
 
 t.test('a group starts whole from a claim that has no assignment, or one that cannot be read', async (t) => {
-  for (const assignment of [undefined, 'of a later release']) {
-    const queue = await justStarted(
-      [grant('a', { gpu: 2, 'gpu/h100': 1 }), node('h', H100, 8), node('a', A100, 8)],
-      [member('g', 2, 'free', { priority: 10 }), member('g', 2, 'pinned', ON_H100)],
-    );
-    changeState(queue, (state) => ({ ...state, assignment }));
-    await queue.settle();
-    t.strictSame(queue.waiting(), [], String(assignment));
-  }
+  const sized = (name, gpus, priority = 0) => single(name, gpus, { metadata: inGroup('g', 2), priority });
+  const models = FIXED.spec.models.map((model) => ({ ...model, limited: true }));
+  for (const [what, limits, pods, waiting] of [
+    [
+      'one is pinned',
+      { gpu: 2, 'gpu/h100': 1, 'gpu/a100': 1 },
+      [sized('free', 1, 10), member('g', 2, 'pinned', ON_H100)],
+      [],
+    ],
+    [
+      'priorities differ',
+      { gpu: 5, 'gpu/h100': 3, 'gpu/a100': 2 },
+      [sized('big', 3), sized('small', 2, 10)],
+      [],
+    ],
+    [
+      'a surplus pod',
+      { gpu: 2, 'gpu/h100': 2 },
+      [sized('m0', 1), sized('m1', 1), sized('surplus', 2, 10)],
+      ['surplus'],
+    ],
+  ])
+    for (const assignment of [undefined, 'of a later release']) {
+      const queue = await justStarted(
+        [
+          { ...FIXED, spec: { ...FIXED.spec, models } },
+          grant('a', limits),
+          node('h', H100, 8),
+          node('a', A100, 8),
+        ],
+        pods,
+      );
+      changeState(queue, (state) => ({ ...state, assignment }));
+      await queue.settle();
+      t.strictSame(queue.waiting(), waiting, `${what}, with ${assignment}`);
+    }
 });
 
 t.test('10,000 pods on as many nodes with the longest names fit in an annotation', async (t) => {

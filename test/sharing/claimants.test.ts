@@ -1,7 +1,6 @@
 // What becomes of a unit that room is being made for, or cannot be.
 import t from 'tap';
-import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { GPU, inGroup, range } from '../builders.ts';
+import { inGroup, range } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { preemptible } from './builders.ts';
 import { firm, loans, poolWith } from './in-memory-pool.ts';
@@ -22,33 +21,6 @@ for (const code of [403, 500])
     }
     t.strictSame(evicted, ['loan0']);
   });
-
-for (const [state, limit] of [
-  ['has room', 200],
-  ['is full', 41],
-])
-  t.test(
-    `a unit that evictions can help is served, behind more that they cannot than a plan searches for, when the pool ${state}`,
-    async (t) => {
-      const on = (name) => ({ nodeSelector: { 'kubernetes.io/hostname': name } });
-      const hosts = range(40).map((i) => `n${i}`);
-      const pool = poolWith({
-        shares: [100, 0, 100],
-        pool: limit,
-        nodePool: 'Fixed',
-        objects: [...hosts, 'lent'].map((name) => simulatedNode(name, {}, { [GPU]: 1 })),
-      });
-      for (const name of hosts) pool.cluster.store(firm('c', name, 1, { nodeName: name }));
-      await pool.run(loans('b', 1), 'lent');
-      await pool.age();
-      const waiting = [...hosts, 'lent'].map((name) => firm('a', `on-${name}`, 1, on(name)));
-      const outcomes = [await pool.submit(...waiting), await pool.outcomeAfter(10_000)];
-      t.strictSame(
-        outcomes.flatMap(({ evicted }) => evicted),
-        ['b0'],
-      );
-    },
-  );
 
 t.test('a new leader that has yet to learn whether it may evict does not say that it may not', async (t) => {
   const pool = poolWith({ shares: [1, 0], pool: 1 });

@@ -8,7 +8,7 @@ import { accountOf } from '../../src/quota/account.ts';
 import { Tally } from '../../src/quota/tally.ts';
 import { inGroup } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
-import { preemptible, runningOn } from './builders.ts';
+import { disruptionBudget, preemptible, runningOn } from './builders.ts';
 import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
 
 t.test(
@@ -160,5 +160,24 @@ t.test(
     t.strictSame(await pool.submit(firm('a', 'owner')), NOTHING);
     pool.client.get = get;
     t.equal((await pool.outcomeAfter(5000)).evicted.length, 1);
+  },
+);
+
+t.test(
+  'a group that is still being released is no victim if a disruption budget could not bear all of it',
+  async (t) => {
+    const labels = { keep: 'true' };
+    const pool = poolWith({
+      shares: [2, 0],
+      pool: 2,
+      objects: [disruptionBudget('b', 'keep', labels, { allowed: 1 })],
+    });
+    const metadata = { ...inGroup('g', 2), labels: { ...inGroup('g', 2).labels, ...labels } };
+    const group = loans('b', 2, { metadata }, 'g');
+    pool.client.fault = (line) => line === 'patch pods g1' && apiError(500);
+    await pool.submit(...group);
+    pool.start(pool.stored(group[0]));
+    await pool.age();
+    t.strictSame((await pool.submit(firm('a', 'owner', 2))).evicted, []);
   },
 );

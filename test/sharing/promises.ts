@@ -113,7 +113,11 @@ export function* wronglyEvicted(world, victim) {
   const { team, name } = victim;
   if (isFirm(victim)) yield `firm: ${name} was evicted`;
   const boundAt = victim.pods.filter(isReleased).map(boundAtOf).filter(Number.isFinite);
-  if (boundAt.length === victim.options.size && sim.time - Math.min(...boundAt) < MIN_RUN_TIME)
+  const ranFor = sim.time - Math.min(...boundAt);
+  // A group that had its minRunTime without a node can be bound between the dry run and the closing of its claim.
+  const wasBoundMeanwhile =
+    victim.options.size > 1 && ranFor < TIME_TO_NOTICE && sim.time - victim.releasedAt >= MIN_RUN_TIME;
+  if (boundAt.length === victim.options.size && ranFor < MIN_RUN_TIME && !wasBoundMeanwhile)
     yield `too young: ${name} was evicted`;
 
   const stayingOf = (type) => stayingIn(world, ofTeam(world, team), type);

@@ -121,8 +121,11 @@ function follow(world) {
     [...limitsPassed(world, held)].forEach(fail);
     noteNarrowed(workloadOf(written), held);
     sim.outcomes.push(...notable(world, held, written));
-    if (written.kind === 'Pod' && isReleased(written) && !written.spec.nodeName)
-      [...beyondClaim(world, workloadOf(written))].forEach(fail);
+    if (written.kind === 'Pod' && isReleased(written) && !written.spec.nodeName) {
+      const workload = workloadOf(written);
+      if (workload.pods.filter(isReleased).length === 1) workload.releasedAt = sim.time;
+      [...beyondClaim(world, workload)].forEach(fail);
+    }
     claimants.note();
     if (isOrderly) checkRoomKept(written, held);
     else if (world.hasModels) interruptStart(workloadOf(written), written);

@@ -26,10 +26,10 @@ t.test('a loan is a victim if it is ending, or has a cause and no protection', a
     ['young', { loan: { isYoung: true } }, undefined],
     [
       'young, with that waived',
-      { loan: { isYoung: true }, want: { waived: ['minRunTime'] } },
+      { loan: { isYoung: true }, want: { waived: ['MinRunTime'] } },
       'AboveShare 1.5',
     ],
-    ['its eviction was refused', { loan: { isSpared: true } }, undefined],
+    ['its eviction was refused', { loan: { wasEvictionRefused: true } }, undefined],
     ['under a disruption budget', { budgets: [{}] }, undefined],
   ])
     t.equal(verdict(given), expected, what);

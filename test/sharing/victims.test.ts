@@ -204,3 +204,13 @@ t.test('a pod is told that nothing is evicted for it while its team has a stuck 
     /again: waiting for room: .*; its team has a released pod that has had no node/,
   );
 });
+
+t.test('a unit is told if the API server refuses to evict its only victim', async (t) => {
+  const pool = poolWith({ shares: [1, 0], pool: 1 });
+  await pool.run(loans('b', 1));
+  await pool.age();
+  pool.client.fault = (line) => line.startsWith('create pods/eviction') && apiError(403);
+  await pool.submit(firm('a', 'owner'));
+  await pool.after(6000);
+  t.match(pool.newEvents().at(-1), /owner: waiting for room: .*; the API server refused to evict/);
+});

@@ -94,7 +94,12 @@ export class QueueController implements Controller {
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
     this.#workloads.refresh();
     const { refusalOf, hasFailed } = this.#attempts;
-    const progress = { inFlight, refusalOf, hasFailed, isSpared: this.#reclaims.isSpared };
+    const progress = {
+      inFlight,
+      refusalOf,
+      hasFailed,
+      wasEvictionRefused: this.#reclaims.wasEvictionRefused,
+    };
     let deadline = Infinity;
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };

@@ -14,22 +14,26 @@ import { larger } from '../../api/quantity.ts';
 import { QUOTA_CLAIMS, isClosed } from '../../api/quota-claim.ts';
 
 /** How long other victims are tried in place of one that the API server refused to evict. */
-const SPARED_FOR = 30_000;
+const REFUSAL_TIME = 30_000;
 const REQUESTS_AT_ONCE = 16;
 /** In milliseconds. A leader that was paused for longer may have been replaced, and its successor may have chosen other victims. */
 const PLAN_LIFETIME = { least: 10_000, perPod: 20 };
 
+const refusal = (code: number, message: string) =>
+  new ApiError({ verb: 'create', group: '', resource: 'pods/eviction' }, code, message);
+const viewLagged = (what: string) => refusal(409, `the plan had not seen ${what}`);
+
 /** Carries out reclaims, one at a time, so that two cannot each count on the same allowed disruptions. */
 export class ReclaimRunner {
-  readonly #sparedUntil = new Map<string, number>();
+  readonly #refusedUntil = new Map<string, number>();
   /** The newest resourceVersion of a claim that an earlier leader closed. This leader's own closings are in flight until seen. */
   #closedUpTo?: ResourceVersion;
   #last: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly leader: LeaderContext) {}
 
-  readonly isSpared = (key: string): boolean =>
-    (this.#sparedUntil.get(key) ?? -Infinity) > this.leader.view.clock.monotonic();
+  readonly wasEvictionRefused = (key: string): boolean =>
+    (this.#refusedUntil.get(key) ?? -Infinity) > this.leader.view.clock.monotonic();
 
   /** Evicts nothing unless every victim can go. Returns false if it stopped because the plan may be out of date. */
   run(step: Reclaim): Promise<boolean> {
@@ -40,40 +44,36 @@ export class ReclaimRunner {
   }
 
   async #reclaim(step: Reclaim, plannedAt: number): Promise<boolean> {
-    const [{ leader }, { victims }] = [this, step];
-    for (const key of this.#sparedUntil.keys()) if (!this.isSpared(key)) this.#sparedUntil.delete(key);
+    const [{ leader }, { claimant, victims }] = [this, step];
+    for (const key of this.#refusedUntil.keys())
+      if (!this.wasEvictionRefused(key)) this.#refusedUntil.delete(key);
     if (!mayActOnView(leader)) return false;
+    await this.#confirmView(step);
     await this.#checkPdbs(victims);
     const pods = victims.flatMap((victim) => victim.others.map((pod) => ({ victim, pod })));
     await pMap(pods, ({ victim, pod }) => this.#tryEviction(victim, pod), { concurrency: REQUESTS_AT_ONCE });
 
-    await this.#confirmView(step);
+    // The view may lag, as a new leader's can, behind the very release that this room is for.
+    const live = await leader.client.get(PODS, claimant);
+    if (!live || versionOf(live) !== claimant.version) throw viewLagged(`a change to ${claimant.name}`);
     const deadline = plannedAt + PLAN_LIFETIME.least + PLAN_LIFETIME.perPod * pods.length;
     for (const victim of victims)
       if (leader.view.clock.monotonic() > deadline || !(await evict(leader, victim))) return false;
     return true;
   }
 
-  /** Throws a 409 if the plan's view lagged behind the release that this room is for, a group's eviction, or a new node. */
-  async #confirmView({ claimant, view }: Reclaim): Promise<void> {
+  /** Throws a 409 if the plan's view lagged behind a group's eviction, or a new node. */
+  async #confirmView({ view }: Reclaim): Promise<void> {
     const { client } = this.leader;
-    const behind = (what: string) =>
-      new ApiError(
-        { verb: 'create', group: '', resource: 'pods/eviction' },
-        409,
-        `the plan had not seen ${what}`,
-      );
     this.#closedUpTo ??= (await client.list(QUOTA_CLAIMS, { query: { labelSelector: LABELS.groupClaim } }))
       .filter((claim) => isClosed(QUOTA_CLAIMS.schema.parse(claim)))
       .map(versionOf)
       .reduce(larger, 0n);
-    if (view.claimsVersion < this.#closedUpTo) throw behind('that a group is being evicted');
+    if (view.claimsVersion < this.#closedUpTo) throw viewLagged('that a group is being evicted');
     const confirmMissing = async (name: string) => {
-      if (await client.get(NODES, { name })) throw behind(`the node ${name}`);
+      if (await client.get(NODES, { name })) throw viewLagged(`the node ${name}`);
     };
     await pMap(view.unseenNodes, confirmMissing, { concurrency: REQUESTS_AT_ONCE });
-    const live = await client.get(PODS, claimant);
-    if (!live || versionOf(live) !== claimant.version) throw behind(`a change to ${claimant.name}`);
   }
 
   /** A dry run uses up none of a budget, so the victims are counted together, against budgets that are read now. */
@@ -83,8 +83,7 @@ export class ReclaimRunner {
       const pods = here.flatMap(({ others }) => others);
       for (const [budget, count] of disruptionsOf(pods, disruptionBudget.array().parse(listed))) {
         if (count <= allowedBy(budget)) continue;
-        const message = `PodDisruptionBudget ${nameKey(budget.metadata)} does not allow it`;
-        throw new ApiError({ verb: 'create', group: '', resource: 'pods/eviction' }, 429, message);
+        throw refusal(429, `PodDisruptionBudget ${nameKey(budget.metadata)} does not allow it`);
       }
     }
   }
@@ -97,7 +96,7 @@ export class ReclaimRunner {
       await sendEviction(this.leader.client, pod, { reclaim, preconditions, dryRun: true });
     } catch (error) {
       if (hasCode(error, 400, 403, 422, 429, 500))
-        this.#sparedUntil.set(key, this.leader.view.clock.monotonic() + SPARED_FOR);
+        this.#refusedUntil.set(key, this.leader.view.clock.monotonic() + REFUSAL_TIME);
       throw error;
     }
   }

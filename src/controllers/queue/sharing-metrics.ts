@@ -24,7 +24,7 @@ export class SharingMetrics {
     this.#next.set(step.key, this.#since.get(step.key) ?? this.clock.monotonic());
     const obstacle = step.type === 'wait' ? obstacleOf(step.reason) : undefined;
     if (obstacle?.code === 'DisruptionBudgets')
-      this.#blocking.push(...obstacle.budgets.map(({ team }) => team));
+      this.#blocking.push(...obstacle.disruptionBudgets.map(({ team }) => team));
   }
 
   /** Call this once a unit has its quota. */

@@ -1,7 +1,7 @@
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
 import type { Clock } from '../../kube/clock.ts';
 import { groupRefOf } from '../../queue/groups.ts';
-import { causeOf, isOftenBrief } from '../../queue/reason.ts';
+import { gistOf, isOftenBrief } from '../../queue/reason.ts';
 import type { Wait } from '../../queue/steps.ts';
 import {
   eventAnnotationsOf,
@@ -26,7 +26,7 @@ interface WaitingState {
 
 /** Readers find a unit's Event by its oldest pod, and add up what is queued from its cost. */
 const topicOf = ({ pods, reason, cost }: Wait): string =>
-  [pods[0]?.uid, causeOf(reason), ...cost.map(({ account, amount }) => `${account.key}${amount}`)].join();
+  [pods[0]?.uid, gistOf(reason), ...cost.map(({ account, amount }) => `${account.key}${amount}`)].join();
 
 /** Records an Event for each waiting unit, another whenever its cause or cost changes, and another before that one expires. */
 export class WaitingEvents {

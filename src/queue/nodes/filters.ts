@@ -7,7 +7,7 @@ import { mayRunOn } from '../../devices/pod-cost.ts';
 import { NodeDevices } from './devices.ts';
 import type { NodeNeed } from './need.ts';
 
-/** Says whether a pod may run on a node at all. Its answers are cached until the hardware changes, so it may read nothing else. */
+/** Says whether a pod may run on a node at all. Its answers are cached until the hardware changes, so it may read nothing else. What depends on a node's pods belongs in `NodeDevices.find`. */
 type NodeFilter = (need: NodeNeed, node: NodeInfo, inventory: Inventory) => boolean;
 
 const matchesSelectorAndAffinity: NodeFilter = ({ constraints }, node) => mayRunOn(constraints, node);

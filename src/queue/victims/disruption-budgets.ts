@@ -12,14 +12,17 @@ function disrupts({ health }: EvictablePod, { spec, status }: DisruptionBudget):
   return spec.unhealthyPodEvictionPolicy !== 'AlwaysAllow' && !isHealthy;
 }
 
-/** How many disruptions evicting these pods takes from each budget. The API evicts no pod that has two budgets. */
+/**
+ * How many disruptions evicting these pods takes from each budget. The API evicts no pod that has two budgets. One that
+ * is about to be released may be running by the time that its turn comes.
+ */
 export function disruptionsOf(
   pods: readonly PodEntry[],
   budgets: readonly DisruptionBudget[],
 ): Map<DisruptionBudget, number> {
   const counts = new Map<DisruptionBudget, number>();
-  for (const { evictable } of budgets.length > 0 ? pods.map(({ demand }) => demand) : []) {
-    if (!evictable || evictable.health === 'exempt') continue;
+  for (const { evictable, queued } of budgets.length > 0 ? pods.map(({ demand }) => demand) : []) {
+    if (!evictable || (evictable.health === 'exempt' && !queued)) continue;
     const covering = budgets.filter(
       ({ spec }) => spec.selector && matchesSelector(spec.selector, evictable.labels),
     );

@@ -8,7 +8,7 @@ import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
-import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
+import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import type { Upkeep } from '../upkeep.ts';
@@ -22,12 +22,14 @@ export interface Loan {
   entries: UsageEntry[];
   /** The pods that evicting it would have to end. */
   pods: PodEntry[];
+  /** The members that its claim was sized for, and that have yet to be released. */
+  starting: PodEntry[];
   /** Whether it is going anyway, within the grace that an eviction would give it. */
   isEnding: boolean;
   /** Whether it has yet to have its `minRunTime`. */
   isYoung: boolean;
   /** Whether the API server lately refused to evict it. */
-  isSpared: boolean;
+  wasEvictionRefused: boolean;
   priority: number;
   /** When its first pod was bound, in milliseconds since the epoch. */
   startedAt: number;
@@ -139,8 +141,11 @@ export function* loansOf(
       namespace,
       entries,
       pods,
+      starting: claim
+        ? snapshot.groups.membersOf(key).filter((pod) => isQueued(pod) && wasSizedFor(pod, claim))
+        : [],
       isEnding: pods.length === 0 || beingEvicted.has(key),
-      isSpared: snapshot.progress.isSpared(key),
+      wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
       isYoung:
         sharing.minRunTime > 0 &&
         !snapshot.hasPassed(startedAt + sharing.minRunTime - snapshot.time + snapshot.now),

@@ -4,7 +4,7 @@ import { teamOf } from '../../quota/account.ts';
 import type { Obstacle } from '../reason.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { type UpkeepMemory, isStuck, BINDING_TIME } from '../upkeep.ts';
-import type { Protection, Want } from './rules.ts';
+import { PROTECTIONS, type Want } from './rules.ts';
 import { VictimSearch } from './search.ts';
 import type { VictimSet } from './set.ts';
 
@@ -35,7 +35,7 @@ export function whyNoEviction(
 export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
   const { snapshot, undoLog } = victims.capacity;
   /** The budgets that the victims would exceed, or `undefined` if there is still too little room. */
-  function* without(...waived: Protection[]) {
+  function* without(...waived: Obstacle['code'][]) {
     const [undo, search] = [undoLog.checkpoint(), new VictimSearch({ ...want, waived }, victims)];
     const exceeded =
       (yield* search.run([])) &&
@@ -49,15 +49,20 @@ export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
 
   const loans = [...victims.loans.values()];
   const hasPdbs = loans.some(({ namespace }) => snapshot.disruptionBudgets?.(namespace).length);
-  const exceeded = hasPdbs ? yield* without('disruptionBudget') : undefined;
+  const exceeded = hasPdbs ? yield* without('DisruptionBudgets') : undefined;
   if (exceeded?.size) {
-    const budgets = [...exceeded].map(([{ metadata }, team]) => ({
+    const disruptionBudgets = [...exceeded].map(([{ metadata }, team]) => ({
       namespace: metadata.namespace,
       name: metadata.name,
       team,
     }));
-    return { code: 'DisruptionBudgets', budgets };
+    return { code: 'DisruptionBudgets', disruptionBudgets };
   }
-  const wouldDo = loans.some(({ isYoung }) => isYoung) && (yield* without('minRunTime', 'disruptionBudget'));
-  return { code: wouldDo ? 'MinRunTime' : 'NoVictims' };
+  const waived: Obstacle['code'][] = ['DisruptionBudgets'];
+  for (const [code, protects] of PROTECTIONS) {
+    if (code === 'DisruptionBudgets' || !loans.some((loan) => protects(loan, want, victims))) continue;
+    waived.push(code);
+    if (yield* without(...waived)) return { code };
+  }
+  return { code: 'NoVictims' };
 }

@@ -14,7 +14,7 @@ import type { Reclaim } from '../steps.ts';
 import type { Turn, Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf } from './loans.ts';
-import { awaitsVictims, type Reclaims } from './memory.ts';
+import { awaitsVictims, type ResumedReclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { evictionOf, type Want } from './rules.ts';
 import { VictimSearch } from './search.ts';
@@ -35,7 +35,7 @@ export class Reclaimer {
 
   constructor(
     private readonly capacity: Capacity,
-    private readonly reclaims: Reclaims,
+    private readonly reclaims: ResumedReclaims,
   ) {}
 
   /** The units that room is being made for, by key. */
@@ -49,25 +49,25 @@ export class Reclaimer {
   }
 
   /** Tries each option in turn, until room can be made for one. */
-  *makeRoom({ unit, team }: Turn, first: Lack, others: readonly Lack[]): Pausable<Outcome> {
+  *makeRoom({ unit, team }: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
     let obstacle: Obstacle | undefined;
-    for (const { assignment } of [first, ...others]) {
+    for (const { assignment } of lacks) {
       const outcome = yield* this.#search(unit, team?.key ?? '', assignment);
       if ('lack' in outcome) return outcome;
       if (outcome.code === 'DisruptionBudgets')
-        for (const { team: holder, ...pdb } of outcome.budgets)
+        for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
       if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome;
     }
-    this.#writeOff(first.assignment, yield* this.#victimSet());
-    return { lack: { ...first, obstacle } };
+    this.#writeOff(lacks[0].assignment, yield* this.#victimSet());
+    return { lack: { ...lacks[0], obstacle } };
   }
 
   *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome | Obstacle> {
     const [{ snapshot, upkeep, undoLog }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
     const isBarred = memory.barred.has(unit.key);
-    const request = `${unit.signature} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
+    const request = `${unit.signature} ${String(isBarred)} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
     const known = earlier ? undefined : searches.begin(team, request);
     if (known) return known;
 
@@ -85,7 +85,7 @@ export class Reclaimer {
     undo();
     if (isAwaiting) return { code: 'AwaitsVictims' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
-    if (!isBarred) searches.failed(team, request, obstacle);
+    searches.failed(team, request, obstacle);
     return obstacle;
   }
 
@@ -170,7 +170,7 @@ export class Reclaimer {
   *#victimSet(): Pausable<VictimSet> {
     if (this.#victims) return this.#victims;
     const loans = this.reclaims.loans ?? (yield* loansOf(this.capacity.snapshot, this.capacity.upkeep));
-    for (const key of this.reclaims.memory.stuck) loans.delete(key);
+    for (const key of this.reclaims.memory.lingering) loans.delete(key);
     return (this.#victims = new VictimSet(loans, this.capacity));
   }
 }

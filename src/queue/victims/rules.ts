@@ -3,6 +3,7 @@ import { teamOf, type Account } from '../../quota/account.ts';
 import type { Charge } from '../../quota/price.ts';
 import { describeGroup, groupRefOf } from '../groups.ts';
 import type { NodeNeed } from '../nodes/need.ts';
+import type { Obstacle } from '../reason.ts';
 import { ratioOf } from '../shares.ts';
 import type { Evict } from '../steps.ts';
 import type { Loan } from './loans.ts';
@@ -20,7 +21,7 @@ export interface Want {
   /** If false, only loans that are already ending can make room for it. */
   mayEvict: boolean;
   /** The protections to ignore, so as to learn which one is in the way. */
-  waived?: readonly Protection[];
+  waived?: readonly Obstacle['code'][];
 }
 
 /** Why a loan may be evicted. `account` is the pool's, in the type where its team is furthest above its share, by `ratio`. */
@@ -53,12 +54,19 @@ const aboveShare: Rule<Cause | undefined> = ({ frees }, { pools, ownUse }, victi
 /** The first that gives a cause makes a loan a victim, unless something protects it. */
 const CAUSES = [aboveShare];
 
-export type Protection = 'minRunTime' | 'refusedLately' | 'disruptionBudget';
+/** What a victim is told. `isOwnTeam` is set if the room is for a unit of the victim's team. */
+const EXPLANATIONS: Record<Cause['code'], (team: string, isOwnTeam: boolean) => string> = {
+  AboveShare: (team, isOwnTeam) =>
+    isOwnTeam
+      ? `a firm pod of ${team} itself needs the room`
+      : `${team} was using more than its share, and another team needs the room`,
+};
 
-const PROTECTIONS: [Protection, Rule<boolean>][] = [
-  ['minRunTime', ({ isYoung }) => isYoung],
-  ['refusedLately', ({ isSpared }) => isSpared],
-  ['disruptionBudget', (loan, _, victims) => victims.exceededPdbs(loan).length > 0],
+/** Each is named for the obstacle that a unit is told of, if that protection is all that is in its way. */
+export const PROTECTIONS: ['MinRunTime' | 'EvictionRefused' | 'DisruptionBudgets', Rule<boolean>][] = [
+  ['MinRunTime', ({ isYoung }) => isYoung],
+  ['EvictionRefused', ({ wasEvictionRefused }) => wasEvictionRefused],
+  ['DisruptionBudgets', (loan, _, victims) => victims.exceededPdbs(loan).length > 0],
 ];
 
 /** Returns `undefined` if a loan is a victim already, or may not be evicted. */
@@ -80,10 +88,8 @@ export function evictionOf({ loan, cause }: Victim, cost: readonly Charge[]): Ev
   const { key, namespace, pods, openClaim, sharing } = loan;
   const { type, consumer: pool } = cause.account;
   const team = teamOf(cause.account) ?? cause.account;
-  const { kind, name } = team.consumer;
-  const why = cost.some(({ account }) => teamOf(account)?.key === team.key)
-    ? `a firm pod of ${kind} ${name} itself needs the room`
-    : `${kind} ${name} was using more than its share, and another team needs the room`;
+  const isOwnTeam = cost.some(({ account }) => teamOf(account)?.key === team.key);
+  const why = EXPLANATIONS[cause.code](`${team.consumer.kind} ${team.consumer.name}`, isOwnTeam);
   const group = pods[0] && groupRefOf(pods[0]);
   const message = `evicted to return borrowed ${type} to ${pool.kind} ${pool.name}: ${why}${group ? `; all of ${describeGroup(group)} goes together` : ''}`;
   return [{ type: 'evict', key, namespace, others: pods, openClaim, reclaim: sharing, message }];

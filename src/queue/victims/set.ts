@@ -117,7 +117,10 @@ export class VictimSet {
 
   #disruptionsOf(loan: Loan): Map<DisruptionBudget, number> {
     return getOrCreate(this.#disruptions, loan, () =>
-      disruptionsOf(loan.pods, this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? []),
+      disruptionsOf(
+        [...loan.pods, ...loan.starting],
+        this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? [],
+      ),
     );
   }
 }
