@@ -205,7 +205,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['controllers'],
     changedBy: ['controllers'],
     meaning:
-      "Which run of the workload a group's claim is for, the newest resourceVersion of its pods then, the uid of one of them, whether there were more than its size, whether they are preemptible, their user, and the charges and node that each was assigned.",
+      "Which run of the workload a group's claim is for, the newest resourceVersion of its pods then (also as a number, for f309f1c), the uid of one of them, whether there were more than its size, whether they are preemptible, their user, and the charges and node that each was assigned. There, pods and nodes are 8-digit hashes of their uids and names.",
   },
   {
     key: ANNOTATIONS.reason,

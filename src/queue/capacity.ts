@@ -141,7 +141,9 @@ export class Capacity {
     this.quota.take(charges);
     this.revision++;
     const homeless = unplaced ?? (yield* this.#place(needs));
+    const isBehind = homeless && !obstacle && needs.length === 1 && this.#nodes?.fitsKeptNode(homeless);
     if (homeless && !isSelfInflicted(obstacle)) this.#nodes?.keepFor(needs);
+    if (isBehind) return { code: 'BehindForNodes' };
     const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
     return { ...(inPool ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
   }

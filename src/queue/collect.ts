@@ -8,14 +8,7 @@ import type { Capacity } from './capacity.ts';
 import { memberOf, type Member, type MissingPods } from './member.ts';
 import { nodeShortageOf } from './nodes/need.ts';
 import { NodeRoom } from './nodes/room.ts';
-import {
-  awaitedDraClaims,
-  awaitingSync,
-  lineUp,
-  otherGates,
-  spentHours,
-  whyGroupWaits,
-} from './readiness.ts';
+import { lineUp, whyGroupWaits, whyNotReady, type Outlook } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
@@ -55,9 +48,6 @@ function* membersOf(
   return members.sort((a, b) => rankOf(b) - rankOf(a));
 }
 
-/** What a unit would cost with nothing else running, and why it could not run even then. */
-type Outlook = Pick<Unit, 'cost'> & { never?: Reason };
-
 function* outlookOf(
   unit: Pick<Unit, 'members' | 'context'>,
   { quota, snapshot }: Capacity,
@@ -75,26 +65,15 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
   const standIns = new Map<string, number>();
   const outlooks = new Map<string, Outlook>();
   for (const queued of yield* inQueueOrder(snapshot, upkeep.groupOf)) {
-    const { key, namespace, group, context } = queued;
+    const { namespace, context } = queued;
     const lined = podsOf(queued, snapshot, standIns);
     const members = yield* membersOf(lined, snapshot);
     const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}`;
     const outlook = outlooks.get(signature) ?? (yield* outlookOf({ members, context }, capacity));
     outlooks.set(signature, outlook);
 
-    const { cost, never } = outlook;
-    const refusal = snapshot.progress.refusalOf(key);
-    const unsynced = cost.find(({ account }) => !snapshot.ledger.isSynced(account.type));
-    const notReady: Reason | undefined =
-      whyGroupWaits(queued, upkeep) ??
-      lined.notReady ??
-      awaitedDraClaims(lined.pods, snapshot, context) ??
-      // A pod that costs nothing has no reason to keep Berth's gate.
-      (cost.length > 0 || group ? otherGates(lined.pods) : undefined) ??
-      (unsynced && awaitingSync(unsynced.account)) ??
-      never ??
-      spentHours(queued, cost, snapshot) ??
-      (refusal === undefined ? undefined : { code: 'ReleaseRefused', error: refusal });
-    yield Object.assign(queued, { members, signature, cost, notReady });
+    const notReady =
+      whyGroupWaits(queued, upkeep) ?? lined.notReady ?? whyNotReady(queued, lined.pods, outlook, snapshot);
+    yield Object.assign(queued, { members, signature, cost: outlook.cost, notReady });
   }
 }

@@ -134,6 +134,10 @@ function stillToCome(
     : [];
 }
 
+/** A bound pod's DRA claims are allocated. If one still seems deferred, the view of those lags, and lacks its charge. */
+const isAheadOfItsClaims = (pod: PodEntry, { pods }: QueueSnapshot): boolean =>
+  !pod.demand.unbound && pods.draClaimsOf(pod).some(({ demand }) => demand.deferred);
+
 /** What, if anything, to do about one group's claim, and what to remember of the group. */
 export function upkeepOf(
   key: string,
@@ -183,7 +187,10 @@ export function upkeepOf(
   const isKnown =
     missing &&
     [...current.keys()].every((type) => snapshot.ledger.isSynced(type)) &&
-    active.every((pod) => awaitedTemplates(pod, snapshot.pods, context).length === 0);
+    active.every(
+      (pod) =>
+        awaitedTemplates(pod, snapshot.pods, context).length === 0 && !isAheadOfItsClaims(pod, snapshot),
+    );
   if (!isKnown || [...current].every(([type, amount]) => needed.get(type) === amount)) return { memory };
   const requests = requestsFor(needed);
   if (requests.length === 0) return { memory, action: isRunning ? remove : undefined };

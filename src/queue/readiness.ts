@@ -7,7 +7,7 @@ import { totalCount } from '../api/workload-kinds.ts';
 import type { Account } from '../quota/account.ts';
 import { sharingProfilesIn } from '../quota/fitting.ts';
 import { budgetingProfilesOf, budgetsOf, describeBudgetState, isSpent } from '../quota/hours.ts';
-import type { Charge, PricingContext } from '../quota/price.ts';
+import type { Charge } from '../quota/price.ts';
 import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import {
@@ -22,8 +22,11 @@ import {
 import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { UnpricedUnit } from './units.ts';
+import type { Unit, UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
+
+/** What a unit would cost with nothing else running, and why it could not run even then. */
+export type Outlook = Pick<Unit, 'cost'> & { never?: Reason };
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
 function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
@@ -124,24 +127,29 @@ export function lineUp(
   return { code: 'MembersMissing', present: pods.length, size, hasSeveralTemplates };
 }
 
-export function awaitedDraClaims(
-  pods: readonly PodEntry[],
+/** The first cause that is not its group's. `pods` are those that would start, and `never` is why no room would do. */
+export function whyNotReady(
+  unit: UnpricedUnit,
+  pods: readonly QueuedPod[],
+  { cost, never }: Outlook,
   snapshot: QueueSnapshot,
-  context: PricingContext,
 ): Reason | undefined {
-  const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot.pods, context));
-  return template === undefined ? undefined : { code: 'AwaitsDraClaim', template };
-}
-
-/** Berth's gate goes last. Lifted earlier, it would promise room that the pod does not hold. */
-export function otherGates(pods: readonly QueuedPod[]): Reason | undefined {
-  const gates = new Set(
-    pods.flatMap(({ demand }) => demand.queued.gates.filter((gate) => gate !== QUOTA_GATE)),
+  const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot.pods, unit.context));
+  if (template !== undefined) return { code: 'AwaitsDraClaim', template };
+  // Berth's gate goes last, or it would promise room that the pod does not hold. A pod that costs nothing need not keep it.
+  const gates = [...new Set(pods.flatMap(({ demand }) => demand.queued.gates))].filter(
+    (gate) => gate !== QUOTA_GATE,
   );
-  return gates.size > 0 ? { code: 'OtherGates', gates: [...gates] } : undefined;
+  if (gates.length > 0 && (cost.length > 0 || unit.group)) return { code: 'OtherGates', gates };
+  const error = snapshot.progress.refusalOf(unit.key);
+  const refused = error === undefined ? undefined : ({ code: 'ReleaseRefused', error } as const);
+  return notSynced(cost, snapshot) ?? never ?? spentHours(unit, cost, snapshot) ?? refused;
 }
 
-export const awaitingSync = ({ type }: Account): Reason => ({ code: 'NotSynced', resourceType: type });
+function notSynced(all: readonly { account: Account }[], { ledger }: QueueSnapshot): Reason | undefined {
+  const resourceType = all.find(({ account }) => !ledger.isSynced(account.type))?.account.type;
+  return resourceType === undefined ? undefined : { code: 'NotSynced', resourceType };
+}
 
 /** What is charged already for the DRA claims that a pod names, or shares with its PodGroup. */
 function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: QueueSnapshot): Charge[] {
@@ -157,7 +165,7 @@ function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: Queue
  * for still go, or it would be left in part. A group with more pods than its size gets no such pass, as the rest
  * could go on starting for as long as they last.
  */
-export function spentHours(
+function spentHours(
   { pods, startedGroup, context }: UnpricedUnit,
   cost: readonly Charge[],
   snapshot: QueueSnapshot,
@@ -178,14 +186,9 @@ export function spentHours(
     snapshot.quota,
     snapshot.time,
   );
-  const unsynced = budgets.find(({ account }) => !snapshot.ledger.isSynced(account.type));
-  if (unsynced) return awaitingSync(unsynced.account);
   const spent = budgets.find(isSpent);
   return (
-    spent && {
-      code: 'HoursSpent',
-      budget: describeBudgetState(spent),
-      periodStart: spent.period.start,
-    }
+    notSynced(budgets, snapshot) ??
+    (spent && { code: 'HoursSpent', budget: describeBudgetState(spent), periodStart: spent.period.start })
   );
 }

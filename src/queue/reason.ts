@@ -7,15 +7,8 @@ import { describeFigures, type ShortageFigures } from '../quota/shortage.ts';
 
 /** Why nothing is evicted for a unit that is entitled to room. */
 export type Obstacle =
-  | {
-      code:
-        | 'NoVictims'
-        | 'MinRunTime'
-        | 'EvictionRefused'
-        | 'AwaitsVictims'
-        | 'AwaitsSearch'
-        | 'ReleaseWasRefused';
-    }
+  | { code: 'NoVictims' | 'AwaitsVictims' | 'AwaitsSearch' | 'ReleaseWasRefused' }
+  | { code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true }
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
   | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
@@ -75,7 +68,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'NoVictims':
       return 'evicting what other teams have borrowed would not make enough room';
     case 'MinRunTime':
-      return 'the pods that borrow its room are evicted once they have had their minRunTime';
+      return `the pods that borrow its room are evicted once they have had their minRunTime${obstacle.alsoProtected ? ', unless their PodDisruptionBudget still forbids that' : ''}`;
     case 'EvictionRefused':
       return 'the API server refused to evict the pods that borrow its room, which will be tried again';
     case 'AwaitsVictims':
@@ -149,7 +142,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'LacksNodes':
       return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
     case 'BehindForNodes':
-      return 'waiting behind an earlier or higher-priority pod of its team for nodes';
+      return 'waiting behind an earlier or higher-priority pod for nodes';
     case 'NodesFreedForAnother':
       return 'waiting for another pod to take the nodes that evictions are freeing for it';
     case 'Reclaiming':

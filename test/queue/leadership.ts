@@ -2,6 +2,7 @@
 import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { reservationController } from '../../src/controllers/reservations.ts';
 import { runControllers } from '../../src/controllers/runner.ts';
+import { every } from '../../src/kube/clock.ts';
 import { createMetrics } from '../../src/telemetry/metrics.ts';
 import { strictLog } from '../cluster.ts';
 import { Replica } from '../ledger/simulation.ts';
@@ -45,7 +46,7 @@ export class Leadership {
     const { sim } = this;
     const term = (this.term = { replica, abort: new AbortController() });
     const note = ({ cause }) => /^cannot |aborted/.test(cause) || this.onBug(cause);
-    const log = { ...strictLog, debug: note, info: note, warn: note };
+    const log = { ...strictLog, debug: note, info: note, warn: (fields) => fields.cause && note(fields) };
     const { view, ledger } = replica.admissionDeps;
     const client = sim.clientOf(replica);
     const failures = { report: (task, error) => note({ cause: error.message }) };
@@ -54,6 +55,9 @@ export class Leadership {
       slowed(new QueueController(leader, { isGranted: true }), 250, 4000),
       slowed(reservationController(leader), 2000, 8000),
     ];
+    // A healthy watch is opened again every 30 s, however quiet it is.
+    const hear = () => void (replica.stalled.has('Pod') || view.kinds.get('Pod').setWatchError(undefined));
+    void every(replica.clock, 30_000, term.abort.signal, hear);
     term.replica.clock.after(0, () => void runControllers(controllers, leader));
   }
 

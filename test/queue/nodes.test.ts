@@ -1,6 +1,8 @@
 // Under `nodePool: Fixed`: where steering, taints and the order of the pods meet the check for nodes.
 import t from 'tap';
 import { claimFrom } from '../../src/offline/check/made-objects.ts';
+import { planAtOnce } from '../../src/queue/planner.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import {
   A100,
   deviceClasses,
@@ -113,3 +115,17 @@ t.test("a pod that only one model's nodes can hold waits for that model's quota,
     'large: waiting for room: Team a, gpu/h100: requested 8, used 1, limited 8',
   );
 });
+
+t.test(
+  'a pod that would fit on a kept node is told that it is behind, and not that no node has room',
+  async (t) => {
+    const busy = pod('a', 'busy', { gpus: 2, nodeName: 'n' });
+    const queue = queueWith(fixed(), grant('a', { gpu: 32 }), node('n', A100, 8), busy);
+    await queue.add(single('whole', 8), single('small', 1), single('large', 7));
+    const { steps } = planAtOnce(queueSnapshotOf(queue.view, {}));
+    t.strictSame(
+      steps.map(({ reason }) => reason.code),
+      ['LacksNodes', 'BehindForNodes', 'LacksNodes'],
+    );
+  },
+);

@@ -1,7 +1,20 @@
 // A pod that comes after the rest of its group must not wait for pods that will never come.
 import t from 'tap';
 import { WORKLOADS } from '../../src/api/workload-kinds.ts';
-import { inGroup, job, range, reservation, workloadPolicy } from '../builders.ts';
+import { claimFrom } from '../../src/offline/check/made-objects.ts';
+import {
+  draTemplate,
+  gpuProfile,
+  gpus,
+  grant,
+  inGroup,
+  job,
+  pod,
+  range,
+  reservation,
+  workloadPolicy,
+} from '../builders.ts';
+import { fleet } from '../cluster.ts';
 import { member, members, queueWith, single, teamWith } from './in-memory-queue.ts';
 
 const ofJob = {
@@ -89,3 +102,28 @@ t.test('a JobSet does not count the Jobs that wait for another to complete', asy
     ],
   );
 });
+
+t.test(
+  'a group keeps its claim while the view has its pods bound, and their DRA claims still deferred',
+  async (t) => {
+    const template = draTemplate('a', 'one', [gpus(1)]);
+    const queue = queueWith(
+      gpuProfile({ whenExhausted: 'Queue' }),
+      grant('a', { gpu: 2, 'gpu/h100': 2 }),
+      ...fleet(),
+      template,
+    );
+    await queue.add(
+      ...['g0', 'g1'].map((name) => pod('a', name, { templates: ['one'], metadata: inGroup('g', 2) })),
+    );
+    const deferred = [];
+    for (const name of ['g0', 'g1'])
+      deferred.push((await queue.cluster.apply(claimFrom(template, queue.get(name), 'one'))).object);
+    await queue.settle();
+    await queue.after(61_000);
+    for (const name of ['g0', 'g1']) queue.bind(name);
+    for (const claim of deferred) queue.cluster.store(claim);
+    await queue.settle();
+    t.strictSame([queue.waiting(), queue.claims()], [[], [2]]);
+  },
+);

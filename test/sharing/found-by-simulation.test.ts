@@ -181,3 +181,14 @@ t.test(
     t.strictSame((await pool.submit(firm('a', 'owner', 2))).evicted, []);
   },
 );
+
+t.test('a group with no nodes yet is a victim under a disruption budget only once it is stuck', async (t) => {
+  const labels = { keep: 'true' };
+  const objects = [disruptionBudget('b', 'keep', labels, { allowed: 0 })];
+  const pool = poolWith({ shares: [2, 0], pool: 2, sharing: { minRunTime: '1s' }, objects });
+  const metadata = { ...inGroup('g', 2), labels: { ...inGroup('g', 2).labels, ...labels } };
+  await pool.submit(...loans('b', 2, { metadata }, 'g'));
+  await pool.after(5000);
+  t.strictSame(await pool.submit(firm('a', 'owner', 2)), NOTHING);
+  t.strictSame((await pool.outcomeAfter(60_000)).evicted, ['g0', 'g1']);
+});

@@ -214,3 +214,21 @@ t.test('a unit is told if the API server refuses to evict its only victim', asyn
   await pool.after(6000);
   t.match(pool.newEvents().at(-1), /owner: waiting for room: .*; the API server refused to evict/);
 });
+
+t.test('a unit that waits for a minRunTime is told if a disruption budget is in the way too', async (t) => {
+  const labels = { keep: 'true' };
+  const pool = poolWith({
+    shares: [1, 0],
+    pool: 1,
+    objects: [disruptionBudget('b', 'keep', labels, { allowed: 0 })],
+  });
+  await pool.run(loans('b', 1, { metadata: { labels } }));
+  await pool.submit(firm('a', 'owner'));
+  t.match(pool.reasonOf('owner'), /minRunTime, unless their PodDisruptionBudget still forbids that$/);
+  await pool.age();
+  t.strictSame(
+    pool.warnings.map(({ message, name }) => `${message}: ${name}`),
+    ['a PodDisruptionBudget blocks a reclaim: b/keep'],
+    'the log then names it, once',
+  );
+});

@@ -61,7 +61,7 @@ export class QueueController implements Controller {
     this.#waitingEvents = new WaitingEvents(this.#leader.events, view.clock);
     this.#reclaims = new ReclaimRunner(this.#leader);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
-    this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock);
+    this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
     leader.signal.addEventListener('abort', () => {
       leader.metrics.reclaimBlocked.reset();
     });
@@ -126,7 +126,7 @@ export class QueueController implements Controller {
     this.waiting = waiting;
     this.#attempts.keepOnly((key) => attempted.has(key));
     this.#waitingEvents.endPlan((key) => attempted.has(key));
-    this.#sharingMetrics.endPlan((key) => inFlight.has(key));
+    this.#sharingMetrics.endPlan(new Set([...attempted, ...waiting.map(({ key }) => key)]));
     const work = busyFor + view.clock.monotonic() - sliceStart;
     if (this.#attempts.isRetrying || this.#waitingEvents.isBehind)
       return { work, requeueAfter: NEXT_PLAN.soonest };

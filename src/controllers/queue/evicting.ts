@@ -2,7 +2,7 @@ import type { JsonObject } from '../../api/object.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
-import { hasCode, ignoreCodes, type ApiError } from '../../kube/api-error.ts';
+import { hasCode, ignoreCodes, ApiError } from '../../kube/api-error.ts';
 import { MAX_SILENCE } from '../../kube/reflector.ts';
 import type { Evict } from '../../queue/steps.ts';
 import { teamOf } from '../../quota/account.ts';
@@ -12,10 +12,15 @@ import { kindsNotSynced } from '../../state/not-synced.ts';
 import type { LeaderContext } from '../controller.ts';
 import { closeGroupClaim, deleteGroupClaim } from './group-claims.ts';
 
+/** A failure of Berth's own, which is retried like the API server's with that code. */
+export const cannotEvict = (code: 409 | 429, why: string): ApiError =>
+  new ApiError({ verb: 'create', group: '', resource: 'pods/eviction' }, code, why);
+
 /** Eviction cannot be undone, and no ledger checks it. So it needs the Lease, and a view that is known to be current. */
-export function mayActOnView({ view, signal }: LeaderContext): boolean {
+export function requireCurrentView({ view, signal }: LeaderContext): void {
   const silence = view.clock.monotonic() - (view.kinds.get(POD)?.lastHeardAt ?? -Infinity);
-  return !signal.aborted && !kindsNotSynced(view.kinds, [POD, QUOTA_CLAIMS.key]) && silence < MAX_SILENCE;
+  if (signal.aborted || kindsNotSynced(view.kinds, [POD, QUOTA_CLAIMS.key]) || silence >= MAX_SILENCE)
+    throw cannotEvict(409, 'this replica has lost the Lease, or its view is stale');
 }
 
 /** Creates an Eviction. With `reclaim`, the pod's grace period is cut to the most that the profile allows. */
@@ -39,7 +44,7 @@ export function sendEviction(
   return client.create(
     PODS,
     { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions },
-    // After a wait, `mayActOnView` might no longer hold.
+    // After a wait, the view might no longer be current.
     { subresource: 'eviction', resend: false },
   );
 }
@@ -58,11 +63,8 @@ function countLostWork({ view, metrics }: LeaderContext, pod: PodEntry, charged:
   }
 }
 
-/**
- * Evicts a pod or a group. Returns false if it stopped because this replica has lost the Lease, or its view
- * is stale.
- */
-export async function evict(leader: LeaderContext, step: Evict): Promise<boolean> {
+/** Evicts a pod or a group. */
+export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
   const { view, client, events, metrics } = leader;
   const { overdue, others, openClaim, closedClaim, reclaim, message } = step;
   const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
@@ -73,17 +75,17 @@ export async function evict(leader: LeaderContext, step: Evict): Promise<boolean
   const isLoneLoan = reclaim && !openClaim && !closedClaim && others.length === 1;
   const isLoneAndUnbound = isLoneLoan ? others[0]?.demand.unbound !== undefined : !isGroup;
 
-  if (!mayActOnView(leader)) return false;
+  requireCurrentView(leader);
   if (overdue && isGroup) {
     // Nothing is evicted if a PodDisruptionBudget protects any member.
     for (const pod of others) await ignoreCodes(send(pod, {}, true), 404);
     await send(overdue, unchanged(overdue), true);
   }
-  if (!mayActOnView(leader)) return false;
+  requireCurrentView(leader);
   if (openClaim) await closeGroupClaim(leader, openClaim, step);
   let refusal: ApiError | undefined;
   for (const pod of [...others, ...(overdue ? [overdue] : [])]) {
-    if (!mayActOnView(leader)) return false;
+    requireCurrentView(leader);
     const charged = [pod, ...view.usage.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems);
     try {
       // Without a version, a 409 means that another pod has taken the name.
@@ -106,7 +108,7 @@ export async function evict(leader: LeaderContext, step: Evict): Promise<boolean
       message,
     });
   }
-  if (!refusal) return true;
+  if (!refusal) return;
   // A PodDisruptionBudget that allowed only some evictions recovers only if replacements run, which a closed claim prevents.
   if (closedClaim) await deleteGroupClaim(leader, closedClaim);
   throw refusal;

@@ -3,12 +3,12 @@ import { groupBy } from '../../api/collections.ts';
 import { disruptionBudget } from '../../api/disruption-budget.ts';
 import { versionOf, type ResourceVersion } from '../../api/resource-version.ts';
 import { DISRUPTION_BUDGETS, nameKey, NODES, PODS } from '../../api/resource.ts';
-import { ApiError, hasCode } from '../../kube/api-error.ts';
+import { hasCode } from '../../kube/api-error.ts';
 import { allowedBy, disruptionsOf } from '../../queue/victims/disruption-budgets.ts';
 import type { Evict, Reclaim } from '../../queue/steps.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
-import { evict, mayActOnView, sendEviction } from './evicting.ts';
+import { cannotEvict, evict, requireCurrentView, sendEviction } from './evicting.ts';
 import { LABELS } from '../../api/keys.ts';
 import { larger } from '../../api/quantity.ts';
 import { QUOTA_CLAIMS, isClosed } from '../../api/quota-claim.ts';
@@ -19,9 +19,7 @@ const REQUESTS_AT_ONCE = 16;
 /** In milliseconds. A leader that was paused for longer may have been replaced, and its successor may have chosen other victims. */
 const PLAN_LIFETIME = { least: 10_000, perPod: 20 };
 
-const refusal = (code: number, message: string) =>
-  new ApiError({ verb: 'create', group: '', resource: 'pods/eviction' }, code, message);
-const viewLagged = (what: string) => refusal(409, `the plan had not seen ${what}`);
+const viewLagged = (what: string) => cannotEvict(409, `the plan had not seen ${what}`);
 
 /** Carries out reclaims, one at a time, so that two cannot each count on the same allowed disruptions. */
 export class ReclaimRunner {
@@ -35,19 +33,19 @@ export class ReclaimRunner {
   readonly wasEvictionRefused = (key: string): boolean =>
     (this.#refusedUntil.get(key) ?? -Infinity) > this.leader.view.clock.monotonic();
 
-  /** Evicts nothing unless every victim can go. Returns false if it stopped because the plan may be out of date. */
-  run(step: Reclaim): Promise<boolean> {
+  /** Evicts nothing unless every victim can go. */
+  run(step: Reclaim): Promise<void> {
     const plannedAt = this.leader.view.clock.monotonic();
     const result = this.#last.then(() => this.#reclaim(step, plannedAt));
     this.#last = result.catch(() => undefined);
     return result;
   }
 
-  async #reclaim(step: Reclaim, plannedAt: number): Promise<boolean> {
+  async #reclaim(step: Reclaim, plannedAt: number): Promise<void> {
     const [{ leader }, { claimant, victims }] = [this, step];
     for (const key of this.#refusedUntil.keys())
       if (!this.wasEvictionRefused(key)) this.#refusedUntil.delete(key);
-    if (!mayActOnView(leader)) return false;
+    requireCurrentView(leader);
     await this.#confirmView(step);
     await this.#checkPdbs(victims);
     const pods = victims.flatMap((victim) => victim.others.map((pod) => ({ victim, pod })));
@@ -57,9 +55,10 @@ export class ReclaimRunner {
     const live = await leader.client.get(PODS, claimant);
     if (!live || versionOf(live) !== claimant.version) throw viewLagged(`a change to ${claimant.name}`);
     const deadline = plannedAt + PLAN_LIFETIME.least + PLAN_LIFETIME.perPod * pods.length;
-    for (const victim of victims)
-      if (leader.view.clock.monotonic() > deadline || !(await evict(leader, victim))) return false;
-    return true;
+    for (const victim of victims) {
+      if (leader.view.clock.monotonic() > deadline) throw cannotEvict(409, 'the plan is too old');
+      await evict(leader, victim);
+    }
   }
 
   /** Throws a 409 if the plan's view lagged behind a group's eviction, or a new node. */
@@ -80,10 +79,10 @@ export class ReclaimRunner {
   async #checkPdbs(victims: readonly Evict[]): Promise<void> {
     for (const [namespace, here] of groupBy(victims, (victim) => victim.namespace)) {
       const listed = await this.leader.client.list(DISRUPTION_BUDGETS, { namespace });
-      const pods = here.flatMap(({ others }) => others);
+      const pods = here.flatMap(({ others }) => others).flatMap(({ demand }) => demand.evictable ?? []);
       for (const [budget, count] of disruptionsOf(pods, disruptionBudget.array().parse(listed))) {
         if (count <= allowedBy(budget)) continue;
-        throw refusal(429, `PodDisruptionBudget ${nameKey(budget.metadata)} does not allow it`);
+        throw cannotEvict(429, `PodDisruptionBudget ${nameKey(budget.metadata)} does not allow it`);
       }
     }
   }

@@ -55,11 +55,11 @@ export class StepRunner {
         return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }
       case 'evict':
-        return (await evict(leader, action)) ? () => this.#showsEviction(action) : ALREADY_VISIBLE;
+        await evict(leader, action);
+        return () => this.#showsEviction(action);
       case 'reclaim':
-        return (await this.reclaims.run(action))
-          ? () => action.victims.every((victim) => this.#showsEviction(victim))
-          : ALREADY_VISIBLE;
+        await this.reclaims.run(action);
+        return () => action.victims.every((victim) => this.#showsEviction(victim));
     }
   }
 

@@ -24,6 +24,8 @@ export class NodeRoom {
   readonly devices: NodeDevices;
   /** The nodes that are being left to drain for a unit that waits. */
   readonly #kept = new Set<string>();
+  readonly #keptInOrder: NodeInfo[] = [];
+  readonly #keptTried = new Map<string, Cursor>();
   readonly #open = new Map<string, Cursor>();
   readonly #emptiestFirst = new Map<string, Cursor>();
 
@@ -62,6 +64,17 @@ export class NodeRoom {
     }
     for (const [need, node] of taken) need.node = node;
     return undefined;
+  }
+
+  /** Whether a pod would fit on a node that is kept for another. */
+  fitsKeptNode(need: NodeNeed): boolean {
+    const cursor = getOrCreate(this.#keptTried, need.signature, () => ({
+      nodes: this.#keptInOrder,
+      next: 0,
+    }));
+    for (let node; (node = cursor.nodes[cursor.next]); cursor.next++)
+      if (allowsNode(need, node, this.inventory) && this.devices.find(need, node)) return true;
+    return false;
   }
 
   isKept(node: string): boolean {
@@ -116,6 +129,7 @@ export class NodeRoom {
     for (let node; (node = cursor.nodes[cursor.next]); cursor.next++) {
       if (this.#kept.has(node.name)) continue;
       this.#kept.add(node.name);
+      this.#keptInOrder.push(node);
       return node;
     }
     return undefined;

@@ -1,7 +1,6 @@
 import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import { matchesSelector } from '../../api/selector.ts';
 import type { EvictablePod } from '../../quota/evictable.ts';
-import type { PodEntry } from '../../quota/usage-entry.ts';
 
 const MORE_THAN_ANY_ALLOWS = 2 ** 31;
 
@@ -12,17 +11,14 @@ function disrupts({ health }: EvictablePod, { spec, status }: DisruptionBudget):
   return spec.unhealthyPodEvictionPolicy !== 'AlwaysAllow' && !isHealthy;
 }
 
-/**
- * How many disruptions evicting these pods takes from each budget. The API evicts no pod that has two budgets. One that
- * is about to be released may be running by the time that its turn comes.
- */
+/** How many disruptions evicting these pods takes from each budget. The API evicts no pod that has two budgets. */
 export function disruptionsOf(
-  pods: readonly PodEntry[],
+  pods: readonly EvictablePod[],
   budgets: readonly DisruptionBudget[],
 ): Map<DisruptionBudget, number> {
   const counts = new Map<DisruptionBudget, number>();
-  for (const { evictable, queued } of budgets.length > 0 ? pods.map(({ demand }) => demand) : []) {
-    if (!evictable || (evictable.health === 'exempt' && !queued)) continue;
+  for (const evictable of pods) {
+    if (evictable.health === 'exempt') continue;
     const covering = budgets.filter(
       ({ spec }) => spec.selector && matchesSelector(spec.selector, evictable.labels),
     );

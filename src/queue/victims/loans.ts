@@ -4,6 +4,7 @@ import { larger } from '../../api/quantity.ts';
 import { groupStateOf, isGranted, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
 import { objectKey } from '../../api/resource.ts';
 import { type Account } from '../../quota/account.ts';
+import type { EvictablePod } from '../../quota/evictable.ts';
 import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
@@ -11,7 +12,7 @@ import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
-import type { Upkeep } from '../upkeep.ts';
+import { isStuck, type Upkeep } from '../upkeep.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
 export interface Loan {
@@ -22,8 +23,8 @@ export interface Loan {
   entries: UsageEntry[];
   /** The pods that evicting it would have to end. */
   pods: PodEntry[];
-  /** The members that its claim was sized for, and that have yet to be released. */
-  starting: PodEntry[];
+  /** Its pods as a disruption budget may find them. A member that is about to start could be running by its turn. */
+  disrupted: EvictablePod[];
   /** Whether it is going anyway, within the grace that an eviction would give it. */
   isEnding: boolean;
   /** Whether it has yet to have its `minRunTime`. */
@@ -79,6 +80,9 @@ function isAbandoned(key: string, claim: QuotaClaim, snapshot: QueueSnapshot): b
     !snapshot.groups.membersOf(key).some(isInUse)
   );
 }
+
+const asDisrupted = ({ demand: { evictable, unbound } }: PodEntry, mayStart: boolean): EvictablePod[] =>
+  evictable ? [unbound && mayStart ? { ...evictable, health: 'ready' } : evictable] : [];
 
 /** The loans that could be evicted. */
 export function* loansOf(
@@ -136,14 +140,18 @@ export function* loansOf(
     const startedAt =
       firstBoundAt(pods, claim && memory.groups.get(claim.metadata.uid)?.firstBoundAt) ??
       snapshot.time - (snapshot.now - releasedAt);
+    const queued = snapshot.groups
+      .membersOf(key)
+      .filter((pod) => isQueued(pod) && claim && wasSizedFor(pod, claim));
+    const isGroup = pods.length + queued.length > 1;
     loans.set(key, {
       key,
       namespace,
       entries,
       pods,
-      starting: claim
-        ? snapshot.groups.membersOf(key).filter((pod) => isQueued(pod) && wasSizedFor(pod, claim))
-        : [],
+      disrupted: [...pods, ...queued].flatMap((pod) =>
+        asDisrupted(pod, isGroup && !isStuck(pod, memory, snapshot)),
+      ),
       isEnding: pods.length === 0 || beingEvicted.has(key),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
       isYoung:

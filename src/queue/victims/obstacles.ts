@@ -62,7 +62,8 @@ export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
   for (const [code, protects] of PROTECTIONS) {
     if (code === 'DisruptionBudgets' || !loans.some((loan) => protects(loan, want, victims))) continue;
     waived.push(code);
-    if (yield* without(...waived)) return { code };
+    const pdbs = yield* without(...waived);
+    if (pdbs) return { code, ...(pdbs.size > 0 && { alsoProtected: true }) };
   }
   return { code: 'NoVictims' };
 }

@@ -117,10 +117,7 @@ export class VictimSet {
 
   #disruptionsOf(loan: Loan): Map<DisruptionBudget, number> {
     return getOrCreate(this.#disruptions, loan, () =>
-      disruptionsOf(
-        [...loan.pods, ...loan.starting],
-        this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? [],
-      ),
+      disruptionsOf(loan.disrupted, this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? []),
     );
   }
 }
