@@ -12,7 +12,7 @@ import { METADATA_LIST, type KubeClient } from './client.ts';
 export async function forEachRecordOf(
   client: Pick<KubeClient, 'forEach'>,
   month: Period,
-  visit: (record: Totals) => void,
+  visit: (record: Totals, name: string) => void,
 ): Promise<{ names: Set<string>; hasDamage: boolean }> {
   const read = { names: new Set<string>(), hasDamage: false };
   await client.forEach(
@@ -20,7 +20,7 @@ export async function forEachRecordOf(
     (object) => {
       const totals = totalsOf(object);
       read.names.add(metadataOf(object).name);
-      if (totals) visit(totals);
+      if (totals) visit(totals, metadataOf(object).name);
       else read.hasDamage = true;
     },
     { query: { labelSelector: `${LABELS.month}=${monthNameOf(month)}` }, pageSize: 2 },

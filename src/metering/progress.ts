@@ -89,10 +89,14 @@ const after = (time: number, spots: readonly BlindSpot[]): BlindSpot[] =>
 const withUnwatched = (gaps: Gap[], spots: readonly BlindSpot[]): Gap[] =>
   spots.reduce((all, { from, to }) => withGap(all, from, to, 'NotWatching'), gaps);
 
+/** A new leader stores its gaps first, and moves `countedUntil` past them only once it has written every record. */
+export const hasUnfinishedTakeover = ({ gaps, countedUntil }: Progress): boolean =>
+  gaps.some(({ reason, to }) => reason === 'NotWatching' && secondsOf(to) > countedUntil);
+
 /** The progress that a new leader starts from, with the gaps that it cannot fill, and its blind spots among those. */
 export function resumed(
   stored: Progress | undefined,
-  { blindSpots, startedAt, meteredSince, lostUntil }: Sight,
+  { blindSpots, startedAt, meteredSince, stoppedAt, lostUntil }: Sight,
 ): { progress?: Progress; missed: BlindSpot[] } {
   if (stored && stored.profiles.length > 0) {
     const { countedUntil } = stored;
@@ -103,7 +107,12 @@ export function resumed(
     const from = Math.max(countedUntil, startedAt);
     for (const { name } of stored.profiles)
       gaps = withGap(gaps, from, meteredSince.get(name) ?? from, 'MeteringOff', name);
-    return { progress: { ...stored, gaps }, missed };
+    // It may be metered again before the next write, and its gap must not be forgotten then.
+    const off = stored.profiles
+      .filter(({ name }) => !meteredSince.has(name) && !stored.stopped?.some((one) => one.name === name))
+      .map(({ name }) => ({ name, since: timeOf(stoppedAt.get(name) ?? countedUntil) }));
+    const stopped = off.length > 0 && { stopped: [...(stored.stopped ?? []), ...off] };
+    return { progress: { ...stored, gaps, ...stopped }, missed };
   }
   if (meteredSince.size === 0) return { progress: stored, missed: [] };
   const since = Math.min(...meteredSince.values());

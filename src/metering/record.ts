@@ -41,6 +41,8 @@ export const recordName = (month: Period, part: number): string =>
 export const monthOfRecord = (name: string): Period =>
   utcMonthAt(secondsOf(`${name.slice(0, 7)}-01T00:00:00Z`));
 
+export const partOfRecord = (name: string): number => Number(name.slice(-2));
+
 export const emptyTotals = (month: Period): Totals => ({ month, countedUntil: month.start, rows: [] });
 
 /** Gives `undefined` for a record that is damaged. */

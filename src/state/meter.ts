@@ -113,6 +113,8 @@ export class Meter implements Sight {
       if (metered.has(name)) continue;
       meteredSince.delete(name);
       stoppedAt.set(name, now);
+      // A change that the watches are yet to bring will no longer show as one.
+      this.#observation.noteLateChange();
     }
     for (const name of metered) {
       if (meteredSince.has(name)) continue;

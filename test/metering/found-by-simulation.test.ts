@@ -3,7 +3,7 @@ import t from 'tap';
 import { PROGRESS_RECORD } from '../../src/api/usage-record.ts';
 import { totalsOf } from '../../src/metering/record.ts';
 import { namespace } from '../builders.ts';
-import { meteredProfile, runningPod } from './builders.ts';
+import { meteredProfile, runningPod, secondProfile } from './builders.ts';
 import { metering } from './model-cluster.ts';
 
 const secondsBilled = async (api) =>
@@ -86,3 +86,34 @@ t.test(
     t.equal(await secondsBilled(api), 16, 'once it has passed the last second that it had shown');
   },
 );
+
+t.test(
+  'a pod that starts while the watch is silent is in a gap, though its profile stops being metered meanwhile',
+  async (t) => {
+    const { api, gaps } = await metering(meteredProfile(), secondProfile({}));
+    api.replicas[0].watchSilentUntil = api.steps + 30;
+    await api.run(10);
+    api.store(runningPod('a', 'p', api.now, { profile: 'tpu' }));
+    await api.run(10);
+    api.store(secondProfile(undefined));
+    await api.run(20);
+    t.match(await gaps(), [/^[45] 25 NotWatching/, /^25 \d+ MeteringOff tpu/]);
+  },
+);
+
+t.test('a profile that is metered again just after a new leader has found it off has its gap', async (t) => {
+  const { api, gaps } = await metering(meteredProfile(), secondProfile({}));
+  api.kill(api.replicas[0]);
+  api.store(secondProfile(undefined));
+  await api.run(10);
+  api.writes.length = 0;
+  // It takes over, and then cannot write its records, so it does not move on.
+  api.mishap = () => (api.writes.length > 0 ? 'lost request' : undefined);
+  api.start().lead();
+  await api.run(10);
+  api.store(secondProfile({}));
+  await api.run(1);
+  api.mishap = () => undefined;
+  await api.run(10);
+  t.match((await gaps()).join(), /\d+ 25 MeteringOff tpu/);
+});

@@ -100,7 +100,7 @@ export class RecordStore {
   }
 
   /** Leaves out those that are damaged. */
-  async forEachOf(month: Period, visit: (record: Totals) => void): Promise<void> {
+  async forEachOf(month: Period, visit: (record: Totals, name: string) => void): Promise<void> {
     await forEachRecordOf(this.client, month, visit);
   }
 

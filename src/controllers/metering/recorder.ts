@@ -5,8 +5,8 @@ import { TokenBucket } from '../../kube/token-bucket.ts';
 import { Disputes } from '../../metering/disputes.ts';
 import { withGap } from '../../metering/gaps.ts';
 import { ALL_PARTS } from '../../metering/journal.ts';
-import { resumed, stoppedProfiles, type Progress } from '../../metering/progress.ts';
-import { accrued, recordOf } from '../../metering/record.ts';
+import { hasUnfinishedTakeover, resumed, stoppedProfiles, type Progress } from '../../metering/progress.ts';
+import { accrued, partOfRecord, recordOf } from '../../metering/record.ts';
 import type { DeviceUse } from '../../metering/usage-row.ts';
 import type { Meter } from '../../state/meter.ts';
 import type { Controller, LeaderContext, Result } from '../controller.ts';
@@ -182,29 +182,31 @@ export class UsageRecorder implements Controller {
   async #takeOver(): Promise<void> {
     const { meter } = this;
     const state = this.#meterState;
-    const { progress, missed } = resumed(await this.#store.readProgress(), meter);
+    const stored = await this.#store.readProgress();
+    const { progress, missed } = resumed(stored, meter);
     this.#progress = undefined;
     this.#budgets.forget();
     if (progress && (progress.profiles.length > 0 || meter.meteredSince.size > 0)) {
       await this.#writeProgress(progress);
       await addFinishedPods(this.leader, meter, missed);
-      await this.#leaveOutDisputed(progress);
+      await this.#leaveOutDisputed(progress, stored !== undefined && hasUnfinishedTakeover(stored));
       this.#markChanged(ALL_PARTS, progress.countedUntil);
     } else this.#progress = progress;
     this.#readFor = state;
     this.#isNew = true;
   }
 
-  async #leaveOutDisputed(progress: Progress): Promise<void> {
-    const disputes = new Disputes(this.meter.journal, progress.countedUntil);
+  async #leaveOutDisputed(progress: Progress, wasInterrupted: boolean): Promise<void> {
+    const disputes = new Disputes(this.meter.journal, progress.countedUntil, wasInterrupted);
     for (const month of utcMonths(progress.countedUntil, this.meter.observedUntil))
-      await this.#store.forEachOf(month, (record) => {
-        disputes.addRecord(record);
+      await this.#store.forEachOf(month, (record, name) => {
+        disputes.addRecord(record, partOfRecord(name));
       });
     const disputed = disputes.find();
     let { gaps } = progress;
-    for (const { from, to } of disputed.values()) gaps = withGap(gaps, from, to, 'NotWatching');
-    if (disputed.size > 0) await this.#writeProgress({ ...progress, gaps });
+    const uncounted = [...disputed.values(), ...disputes.skipped()];
+    for (const { from, to } of uncounted) gaps = withGap(gaps, from, to, 'NotWatching');
+    if (uncounted.length > 0) await this.#writeProgress({ ...progress, gaps });
     this.#disputed = disputed;
     this.#staleParts = [...disputes.staleParts];
   }
