@@ -113,6 +113,7 @@ export function tenantActions(world) {
     withGroup((group) => group.stop()),
     withGroup((group) => {
       for (const member of group.pods.filter(isLive)) sim.remove(member);
+      group.restartedAt = sim.time;
       group.reconcile(() => pick([0, 0, 1000]));
     }),
     ...(mode.hasRivals ? [reserve, withSome(looseReservations, (claim) => sim.remove(claim))] : []),

@@ -6,6 +6,7 @@ export class ModelGroup {
   /** A run lasts for as long as the group has a live member. */
   run;
   isStopped = false;
+  restartedAt = -Infinity;
   /** A leader that has yet to see a reservation go still counts on it, so its group may then start in part. */
   hasLostReservation = false;
   readonly #succeeded = new Set();

@@ -113,7 +113,8 @@ export function* overtaken(world, written) {
   const { sim, limits, groups } = world;
   const group = groups.get(targetOf(written));
   const pods = group?.pods.filter(isLive) ?? [written];
-  if (pods.length === 0) return;
+  // A grant that is on its way was planned for the members that have just been deleted, which were older.
+  if (pods.length === 0 || sim.time - group?.restartedAt <= TIME_TO_NOTICE) return;
   const createdAt = (some) => some.map(({ metadata }) => Date.parse(metadata.creationTimestamp));
   const priorityOf = ([{ spec }]) => spec.priority ?? 0;
   const isAhead = (others) =>
