@@ -74,7 +74,7 @@ export async function untilQuiet(world, quietFor = 2500) {
   for (let before = -1, now; (now = await apiWrites(world)) !== before; before = now) await delay(quietFor);
 }
 
-/** The longest stall of any replica's event loop since its last scrape, in milliseconds. */
+/** The longest stall of any replica's event loop since its last scrape, in milliseconds. It includes up to 40 between two samples. */
 export async function longestStall(world) {
   const texts = await Promise.all(
     world.sandbox.replicas.map(async ({ metricsUrl }) => (await fetch(metricsUrl)).text()),

@@ -50,7 +50,7 @@ export function consumerMetricsController(
     inputs: () => [
       view.usage.revision,
       view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
-      queue.waiting?.length,
+      queue.waiting,
     ],
     follows: [queue],
     reconcile() {
@@ -76,7 +76,7 @@ export function consumerMetricsController(
       // The longest wait and the lag of metering grow with time.
       const isGrowing = Boolean(queue.waiting?.length) || meteringProfiles.length > 0;
       const work = view.clock.monotonic() - began;
-      return Promise.resolve(isGrowing ? { work, requeueAfter: 0, atLatest: 30_000 } : {});
+      return Promise.resolve(isGrowing ? { work, requeueAfter: 10_000, atLatest: 30_000 } : {});
     },
   };
 }

@@ -51,7 +51,6 @@ export class SummaryWriter implements Controller {
   #changed = new Set<string>();
   /** Whether this pass has left a change for a later one to write. */
   #isBehind = false;
-  #lastInputs?: string;
   #wake: () => void = () => undefined;
 
   constructor(
@@ -90,7 +89,7 @@ export class SummaryWriter implements Controller {
     return [
       view.usage.revision,
       view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
-      this.queue.waiting?.length,
+      this.queue.waiting,
     ];
   }
 
@@ -108,9 +107,6 @@ export class SummaryWriter implements Controller {
 
   async #pass(): Promise<Result> {
     const { view } = this.leader;
-    const inputs = this.inputs().join();
-    const isRepeat = inputs === this.#lastInputs;
-    this.#lastInputs = inputs;
     const changed = this.#changed;
     this.#changed = new Set();
     const stored = groupBy(this.#stored.values(), ({ namespace }) => namespace);
@@ -133,10 +129,7 @@ export class SummaryWriter implements Controller {
         if (!wanted.has(old.name)) await this.#send(() => this.leader.client.delete(QUOTA_SUMMARIES, old));
     });
     if (this.#changed.size > 0) return { work, requeueAfter: 0 };
-    if (!this.#isBehind && !this.queue.waiting?.length) return { work };
-    // The plan that follows a change may have yet to end. After that, only time can change the reason for a wait.
-    const requeueAfter = this.#isBehind || !isRepeat ? 0 : MIN_AGE.major;
-    return { work, requeueAfter, atLatest: Infinity };
+    return this.#isBehind ? { work, requeueAfter: 0, atLatest: Infinity } : { work };
   }
 
   #summariesIn(namespace: string, waiting: readonly Wait[]): Map<string, Summary> {

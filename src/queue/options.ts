@@ -72,7 +72,7 @@ const shortfallOf = ({ cost }: Assignment, quota: QuotaRoom): number =>
     )
     .reduce((sum, fraction) => sum + fraction, 0);
 
-const isSameCost = ({ cost: a }: Assignment, { cost: b }: Assignment): boolean =>
+export const isSameCost = ({ cost: a }: Pick<Unit, 'cost'>, { cost: b }: Pick<Unit, 'cost'>): boolean =>
   a.length === b.length &&
   a.every(({ account, amount }, i) => account.key === b[i]?.account.key && amount === b[i].amount);
 

@@ -22,7 +22,7 @@ import { QUIET_WATCH_TASK } from '../state/quiet-watches.ts';
 import { Turns } from '../state/turns.ts';
 import { View } from '../state/view.ts';
 import { Watches } from '../state/watches.ts';
-import { followEventLoop, RESOLUTION } from '../telemetry/event-loop.ts';
+import { followEventLoop, NODE_METRICS_RESOLUTION } from '../telemetry/event-loop.ts';
 import { EventRecorder } from '../telemetry/events.ts';
 import { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
@@ -91,7 +91,10 @@ export class Replica {
     private readonly deps: ReplicaDeps,
   ) {
     const { config, installation, clock, log, terminating } = deps;
-    collectDefaultMetrics({ register: this.#metrics.registry, eventLoopMonitoringPrecision: RESOLUTION });
+    collectDefaultMetrics({
+      register: this.#metrics.registry,
+      eventLoopMonitoringPrecision: NODE_METRICS_RESOLUTION,
+    });
     const permissions = (this.#permissions = new PermissionLog(log));
     const failures = (this.#failures = new FailureLog(log, this.#metrics, clock));
     const connect = (component: Component) =>

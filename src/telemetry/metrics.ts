@@ -70,7 +70,7 @@ export function createMetrics(registry = new Registry()) {
     ]),
     eventLoopLag: histogram(
       'event_loop_lag_seconds',
-      'The longest stall of the event loop in each second.',
+      'The longest stall of the event loop in each second. It can be up to 100 ms too low.',
       [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10],
     ),
     failures: counter(

@@ -1,7 +1,7 @@
 import t from 'tap';
 import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { grant, plainProfile, pod, workloadPolicy } from '../builders.ts';
+import { grant, plainProfile, pod, range, workloadPolicy } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
 import { members, queueWith, single, teamWith } from '../queue/in-memory-queue.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
@@ -70,3 +70,20 @@ t.test('a costly plan may be put off until its next deadline, and for a minute i
   await pool.after(29_000);
   t.equal(await latestOf(pool), 30_000, 'minRunTime');
 });
+
+t.test(
+  'a long queue rests while nothing changes, and its readers hear only of a plan that differs',
+  async (t) => {
+    const queue = queueWith(...teamWith(1));
+    await queue.add(...range(101).map((i) => single(`p${i}`)));
+    await queue.settle();
+    await queue.after(5000);
+    const controller = queue.controller();
+    const { waiting } = controller;
+    t.equal((await controller.reconcile()).requeueAfter, 60_000);
+    t.equal(controller.waiting, waiting);
+    queue.cluster.store(grant('a', { gpu: 0 }));
+    await controller.reconcile();
+    t.strictSame([controller.waiting.length, controller.waiting[0].reason.code], [100, 'ExceedsLimit']);
+  },
+);

@@ -186,14 +186,14 @@ t.test("what waits shows in its user's queue too, for someone who reads only the
   );
 });
 
-t.test('while pods wait and nothing changes, summaries are worked out every 5 s', async (t) => {
+t.test('while pods wait and nothing changes, summaries are not worked out again', async (t) => {
   const { cluster, clock, start, writer, queue } = await setUp(grant('t0', { gpu: 8 }));
   queue.waiting = [{ namespace: 'elsewhere' }];
   start(writer);
   await clock.advance(2000);
   const passes = t.capture(writer, 'reconcile', writer.reconcile);
   const passesIn = async (delay) => (await clock.advance(delay), passes().length);
-  t.equal(await passesIn(60_000), 12);
+  t.equal(await passesIn(60_000), 0);
   cluster.store(namespace('new'));
-  t.equal(await passesIn(2000), 2, 'a change brings one at once, and one after the plan that follows');
+  t.equal(await passesIn(2000), 2, 'a change brings one pass, and its write another');
 });

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { DISRUPTION_BUDGET, DRA_CLAIM, POD } from '../../api/resource.ts';
 import { USAGE_RECORDS } from '../../api/usage-record.ts';
 import { sleep } from '../../kube/clock.ts';
+import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
@@ -27,6 +29,15 @@ const MIN_INTERVAL = { usual: 50, withBacklog: 1000 };
 const NEXT_PLAN = { soonest: 500, busy: 10_000, idle: 60_000 };
 /** Deadlines may come close together, as when many loans reach their minRunTime. They then take about 5% of a core. */
 const REST_FACTOR = 20;
+/** With this many units, a plan counts as costly however fast the last one was. */
+const LONG_QUEUE = 100;
+
+const isSameWait = (a: Wait, b: Wait | undefined): boolean =>
+  a.position === b?.position &&
+  a.pods.length === b.pods.length &&
+  a.pods.every((pod, i) => pod === b.pods[i]) &&
+  isSameCost(a, b) &&
+  isDeepStrictEqual(a.reason, b.reason);
 
 /** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
 export class QueueController implements Controller {
@@ -42,7 +53,7 @@ export class QueueController implements Controller {
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
   #memory = NO_MEMORY;
-  /** The units that the last plan left waiting, in order. Absent until there has been one. */
+  /** The units that wait, in order. Absent until there has been a plan, and replaced only by one that differs. */
   waiting?: readonly Wait[];
   #wake: () => void = () => undefined;
 
@@ -107,12 +118,14 @@ export class QueueController implements Controller {
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
+    let isAsBefore = true;
     let next = planning.next();
     for (; !next.done; next = planning.next()) {
       const step = next.value;
       if (step && (step.type !== 'wait' || step.reason.code === 'ReleaseRefused')) attempted.add(step.key);
       if (step) this.#sharingMetrics.note(step);
       if (step?.type === 'wait') {
+        isAsBefore &&= isSameWait(step, this.waiting?.[waiting.length]);
         waiting.push(step);
         this.#waitingEvents.note(step);
       } else if (step && this.#attempts.isDue(step.key)) this.#dispatcher.add(step);
@@ -123,7 +136,7 @@ export class QueueController implements Controller {
       sliceStart = view.clock.monotonic();
     }
     this.#memory = next.value;
-    this.waiting = waiting;
+    if (!isAsBefore || waiting.length !== this.waiting?.length) this.waiting = waiting;
     this.#attempts.keepOnly((key) => attempted.has(key));
     this.#waitingEvents.endPlan((key) => attempted.has(key));
     this.#sharingMetrics.endPlan(new Set([...attempted, ...waiting.map(({ key }) => key)]));
@@ -138,7 +151,8 @@ export class QueueController implements Controller {
     const isBusy = attempted.size > 0 || reclaims.claimants.size + reclaims.searched.size > 0;
     const untilDeadline = Math.max(deadline - view.clock.monotonic(), work * REST_FACTOR);
     const atLatest = Math.min(untilDeadline, isBusy ? NEXT_PLAN.busy : NEXT_PLAN.idle);
-    return { work, requeueAfter: NEXT_PLAN.soonest, atLatest };
+    const rests = waiting.length >= LONG_QUEUE && !isBusy;
+    return { work, requeueAfter: Math.max(NEXT_PLAN.soonest, rests ? atLatest : 0), atLatest };
   }
 
   /** Resolves once every step that has begun has ended. */
