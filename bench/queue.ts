@@ -109,8 +109,8 @@ export async function turns(scope) {
 }
 
 const [NODES, RELEASES] = [1000, 30];
-/** The first holds what is left of the burst, such as V8's collection of its garbage. The second spans two renewals of each watch. */
-const IDLE_WINDOWS = [20_000, 60_000];
+/** The first holds what is left of the burst, such as V8's collection of its garbage. The second spans three renewals of each watch. */
+const IDLE_WINDOWS = [80_000, 90_000];
 
 export async function queue(scope) {
   const world = await World.start(scope, { replicas: 2, fleet: false });
@@ -160,8 +160,8 @@ export async function queue(scope) {
     table(
       [
         'Waiting',
-        'Idle CPU, of one core: first 20 s',
-        'Next 60 s',
+        'Idle CPU, of one core: first 80 s',
+        'Next 90 s',
         'Idle writes',
         'To release, p50',
         'Slowest',
