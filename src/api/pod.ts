@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { metadata, stringMap } from './object.ts';
-import { nodeSelectorTerm } from './selector.ts';
+import { nodeSelectorTerm, podLabelSelector } from './selector.ts';
 
 export const resourceList = z.record(z.string(), z.union([z.string(), z.number()]));
 export type ResourceList = z.infer<typeof resourceList>;
@@ -15,6 +15,16 @@ const container = z.object({
   name: z.string().default(''),
   restartPolicy: z.string().optional(),
   resources: resources.optional(),
+  ports: z
+    .array(
+      z.object({
+        containerPort: z.number().optional(),
+        hostPort: z.number().optional(),
+        hostIP: z.string().optional(),
+        protocol: z.string().optional(),
+      }),
+    )
+    .nullish(),
 });
 export type Container = z.infer<typeof container>;
 
@@ -36,6 +46,22 @@ export const podToleration = z.looseObject({
   effect: z.string().optional(),
 });
 export type Toleration = z.infer<typeof podToleration>;
+
+const names = z.array(z.string()).nullish();
+
+const podAffinityTerm = z.object({
+  topologyKey: z.string().default(''),
+  labelSelector: podLabelSelector.nullish(),
+  namespaces: names,
+  namespaceSelector: podLabelSelector.nullish(),
+  matchLabelKeys: names,
+  mismatchLabelKeys: names,
+});
+export type PodAffinityTerm = z.infer<typeof podAffinityTerm>;
+
+const podAffinity = z
+  .object({ requiredDuringSchedulingIgnoredDuringExecution: z.array(podAffinityTerm).nullish() })
+  .nullish();
 
 /**
  * The fields of a pod that Berth reads. Patches are made against the raw object, so other fields are never
@@ -59,8 +85,11 @@ export const pod = z.object({
               .optional(),
           })
           .optional(),
+        podAffinity,
+        podAntiAffinity: podAffinity,
       })
       .optional(),
+    hostNetwork: z.boolean().nullish(),
     tolerations: z.array(podToleration).optional(),
     priority: z.number().optional(),
     terminationGracePeriodSeconds: z.number().optional(),

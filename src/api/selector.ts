@@ -24,6 +24,12 @@ export const requirement = z.looseObject({
 });
 export type Requirement = z.infer<typeof requirement>;
 
+/** A label selector in a pod, which Berth must be able to read whatever the API server has let in. */
+export const podLabelSelector = z.object({
+  matchLabels: stringMap.nullish(),
+  matchExpressions: z.array(requirement).nullish(),
+});
+
 export const nodeSelectorTerm = z.looseObject({
   matchExpressions: z.array(requirement).optional(),
   matchFields: z.array(requirement).optional(),
@@ -98,11 +104,11 @@ export const isLabelKey = (key: string): boolean => key.indexOf('/') <= 253 && L
 
 /** A selector's `matchLabels` and `matchExpressions`, as one list. */
 export const requirementsOf = ({
-  matchLabels = {},
-  matchExpressions = [],
-}: LabelSelector = {}): Requirement[] => [
-  ...Object.entries(matchLabels).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
-  ...matchExpressions,
+  matchLabels,
+  matchExpressions,
+}: z.infer<typeof podLabelSelector> = {}): Requirement[] => [
+  ...Object.entries(matchLabels ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
+  ...(matchExpressions ?? []),
 ];
 
 /**

@@ -56,6 +56,8 @@ export class Inventory {
   readonly reports = new Map<string, NumaReport>();
   /** Goes up with every change, except to `reports`. */
   revision = 0;
+  /** Whether Berth has looked for a node autoscaler, and found none. */
+  showsNoAutoscaler = false;
   readonly classes = new Map<string, DeviceClass['spec']>();
   readonly #slices = new Map<string, Slice>();
   readonly #slicesByPool = new Index<Slice>();

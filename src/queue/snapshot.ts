@@ -3,6 +3,8 @@ import type { DeviceClaim } from '../api/dra.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
+import type { NodeSelectorTerm } from '../api/selector.ts';
+import type { Occupant } from '../devices/footprint.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
@@ -66,8 +68,20 @@ export interface LedgerReader {
   isReserved(target: string): boolean;
 }
 
+/**
+ * What a PersistentVolumeClaim means for a pod's node. `missing` is also one that is being deleted. `bound` has the
+ * required node affinity of its volume, if any. With `unjudged`, the scheduler goes by more than that.
+ */
+export type VolumeClaim = { state: 'missing' | 'unjudged' } | { state: 'bound'; terms?: NodeSelectorTerm[] };
+
 export interface NodeReader {
   inventory: Inventory;
+  /** It gives the same array until the node's pods change. */
+  occupantsOf(node: string): readonly Occupant[];
+  withAntiAffinity: Iterable<Occupant>;
+  /** Absent while volumes cannot be watched. */
+  volumeClaim?: (name: NamespacedName) => VolumeClaim;
+  /** The pods with extended resources. */
   podsOn(node: string): readonly PodEntry[];
   /** The nodes that are not in the inventory, and have pods that pay into a pool. Those are charged for the worst case. */
   unseen(): string[];

@@ -88,6 +88,8 @@ export function queueSnapshotOf(
     },
     nodes: {
       inventory,
+      occupantsOf: (node) => view.occupants.on(node),
+      withAntiAffinity: view.occupants.withAntiAffinity,
       podsOn: (node) => usage.onNode(node),
       unseen: () =>
         usage

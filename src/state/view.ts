@@ -2,7 +2,7 @@ import type { Installation } from '../api/names.ts';
 import { withoutPausing } from '../api/pausable.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
-import { DISRUPTION_BUDGET, NAMESPACE } from '../api/resource.ts';
+import { DISRUPTION_BUDGET, NAMESPACE, POD } from '../api/resource.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { Inventory } from '../devices/inventory.ts';
 import type { Clock } from '../kube/clock.ts';
@@ -17,6 +17,7 @@ import { hardwareIndexers } from './hardware.ts';
 import { HoursIndex } from './hours.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 import { KindCaches } from './kind-caches.ts';
+import { Occupants } from './occupants.ts';
 import { PolicyCache } from './policy-cache.ts';
 import { Pools } from './pools.ts';
 import { PricingContexts } from './pricing-contexts.ts';
@@ -49,6 +50,7 @@ export class View {
   readonly namespaces = new Map<string, Namespace>();
   readonly quotaClaims: QuotaClaimIndex;
   readonly usage: UsageIndex;
+  readonly occupants = new Occupants();
   readonly unallocated: UnallocatedDraClaims;
   readonly bindings: BindingTracker;
   /** Feature gates of the cluster. Each is absent until it has been detected. */
@@ -122,6 +124,7 @@ export class View {
     };
     return new Map([
       ...this.policyCache.stores.map((store) => [store.kind.key, store.indexer(notePolicies)] as const),
+      [POD, this.occupants],
       [GRANTS.key, this.grants.indexer],
       [USAGE_RECORDS.key, this.hours.indexer],
       [DISRUPTION_BUDGET, this.disruptionBudgets.indexer],
