@@ -1,22 +1,28 @@
-// The cluster of a replay: the real view, with the trace's jobs as pods, and a scheduler that packs best-fit.
+// The cluster of a replay: the real view, with the trace's jobs as pods, and a model of the stock scheduler.
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { OfflineCluster } from '../../src/offline/cluster.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
 import { berth, GPU, grant, namespace, pod, range } from '../../test/builders.ts';
 import { strictLog } from '../../test/cluster.ts';
+import { generator } from '../../test/random.ts';
+import { StockScheduler } from '../../test/stock-scheduler.ts';
 import { NODE_SIZE } from './jobs.ts';
 
 export const MIN_RUN_TIME = 600;
 const CLAIM = { apiVersion: 'berth.dev/v1alpha1', kind: 'ResourceClaim' };
+/** A pod of eight GPUs asks for seven eighths of its node. The scheduler spreads by these, and not by GPUs. */
+const requestsFor = (gpus) => ({ cpu: String(28 * gpus), memory: `${224 * gpus}Gi` });
 const sizesOf = (gpus) =>
   range(Math.ceil(gpus / NODE_SIZE)).map((i) => Math.min(NODE_SIZE, gpus - i * NODE_SIZE));
 
 export class ModelCluster {
   /** In seconds. */
   time = 0;
-  /** What is known of each pod, by name: its attempt, its size, its object and its node. */
+  /** What is known of each pod, by name: its attempt, its size and its object. */
   readonly pods = new Map();
-  readonly #free;
+  /** How many GPUs are in use. */
+  busy = 0;
+  readonly #scheduler = new StockScheduler(generator(1));
   readonly #store;
   #attempts = 0;
 
@@ -32,7 +38,6 @@ export class ModelCluster {
     ));
     this.view = store.view;
     this.size = teams.reduce((sum, team) => sum + team.grant, 0);
-    this.#free = range(this.size / NODE_SIZE).map(() => NODE_SIZE);
     const consumers = [
       { kind: 'Team', name: '{{ namespaceObject.metadata.labels.team }}' },
       { kind: 'Cluster', name: 'all' },
@@ -48,7 +53,8 @@ export class ModelCluster {
       }),
     );
     store.store(grant('all', { gpu: this.size }, { kind: 'Cluster' }));
-    for (const i of this.#free.keys()) store.store(simulatedNode(`n${i}`, {}, { [GPU]: NODE_SIZE }));
+    for (const i of range(this.size / NODE_SIZE))
+      this.#scheduler.setNode(store.store(simulatedNode(`n${i}`, {}, { [GPU]: NODE_SIZE })));
     for (const [i, team] of teams.entries()) {
       store.store(namespace(`t${i}`));
       store.store(grant(`t${i}`, { gpu: team.grant, 'gpu/preemptible': this.size }));
@@ -68,7 +74,12 @@ export class ModelCluster {
     this.#attempts++;
     for (const [i, name] of attempt.names.entries()) {
       const object = this.#store.store(
-        pod(`t${job.team}`, name, { gpus: sizes[i], gates: ['berth.dev/quota'], metadata }),
+        pod(`t${job.team}`, name, {
+          gpus: sizes[i],
+          requests: requestsFor(sizes[i]),
+          gates: ['berth.dev/quota'],
+          metadata,
+        }),
       );
       this.pods.set(name, { attempt, gpus: sizes[i], object });
     }
@@ -78,27 +89,20 @@ export class ModelCluster {
   /** Lifts a pod's gate if it has one, and returns whether it has got a node. */
   schedule(name) {
     const one = this.pods.get(name);
-    const free = this.#free;
-    const best = free.reduce(
-      (found, gpus, i) => (gpus >= one.gpus && gpus < (free[found] ?? Infinity) ? i : found),
-      -1,
-    );
-    if (best < 0 && !one.object.spec.schedulingGates) return false;
-    const spec = {
-      ...one.object.spec,
-      schedulingGates: undefined,
-      nodeName: best < 0 ? undefined : `n${best}`,
-    };
+    const node = this.#scheduler.choose(one.object);
+    if (!node && !one.object.spec.schedulingGates) return false;
+    const spec = { ...one.object.spec, schedulingGates: undefined, nodeName: node };
     const conditions = [
       { type: 'PodScheduled', status: 'True', lastTransitionTime: new Date(this.time * 1000).toISOString() },
     ];
     one.object = this.#store.store({
       ...one.object,
       spec,
-      status: best < 0 ? undefined : { phase: 'Running', conditions },
+      status: node && { phase: 'Running', conditions },
     });
-    if (best < 0) return false;
-    free[(one.node = best)] -= one.gpus;
+    if (!node) return false;
+    this.#scheduler.addPod(one.object, node);
+    this.busy += one.gpus;
     return true;
   }
 
@@ -109,8 +113,9 @@ export class ModelCluster {
   }
 
   remove(name) {
-    const { node, gpus, object } = this.pods.get(name);
-    if (node !== undefined) this.#free[node] += gpus;
+    const { gpus, object } = this.pods.get(name);
+    if (object.spec.nodeName) this.busy -= gpus;
+    this.#scheduler.removePod(object);
     this.pods.delete(name);
     this.#store.remove(object);
   }
@@ -126,9 +131,5 @@ export class ModelCluster {
 
   removeClaim({ metadata }) {
     this.#store.remove({ ...CLAIM, metadata });
-  }
-
-  get busy() {
-    return this.#free.reduce((sum, free) => sum + NODE_SIZE - free, 0);
   }
 }

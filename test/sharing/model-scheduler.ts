@@ -9,25 +9,24 @@ import {
   sliceOf,
 } from '../../src/sandbox/fleet.ts';
 import { GPU, range } from '../builders.ts';
-import { sum } from '../queue/true-usage.ts';
 import { runningOn } from './builders.ts';
 import { DRA_CLAIM, draClaimOf, isReleased, modelsOf } from './true-holdings.ts';
 
 const CARDS = { h100: H100, a100: A100 };
+export const CPUS_PER_GPU = 4;
 const AUTOSCALED_SIZE = 2;
 const SCHEDULER = 'system:kube-scheduler';
 
 /** A node has its GPUs by a device plugin or by DRA. Its name begins with its model. */
-export function addNode({ sim, nodes }, { model, size, isDra }) {
+export function addNode({ sim, nodes, scheduler }, { model, size, isDra }) {
   const name = `${model}-${nodes.length}`;
   const devices = isDra ? range(size).map((i) => `gpu-${i}`) : [];
   nodes.push({ name, model, size, isDra, devices });
-  sim.write(simulatedNode(name, labelsOf(CARDS[model]), isDra ? {} : { [GPU]: size }));
+  const resources = { cpu: CPUS_PER_GPU * size, ...(!isDra && { [GPU]: size }) };
+  scheduler.setNode(sim.write(simulatedNode(name, labelsOf(CARDS[model]), resources)));
   const published = devices.map((device) => gpuDevice(device, CARDS[model]));
   if (isDra) sim.write(sliceOf(name, GPU_DRIVER, published));
 }
-
-const pluginGpusOf = ({ spec }) => Number(spec.containers[0].resources.requests[GPU] ?? 0);
 
 function freeDevicesOn({ sim, allocating }, { name, devices }) {
   const taken = [...sim.all(DRA_CLAIM), ...allocating]
@@ -36,29 +35,28 @@ function freeDevicesOn({ sim, allocating }, { name, devices }) {
   return devices.filter((device) => !taken.some((result) => result.device === device));
 }
 
-function freeOn(world, node) {
-  if (node.isDra) return freeDevicesOn(world, node).length;
-  const bound = world.sim.all('Pod').filter(({ spec }) => spec.nodeName === node.name);
-  return node.size - sum(bound, pluginGpusOf);
+export function bind({ sim, scheduler }, pod, node) {
+  scheduler.addPod(pod, node);
+  sim.write(runningOn(pod, node, sim.time - (sim.time % 1000)));
 }
-
-const bind = ({ sim }, pod, node) => sim.write(runningOn(pod, node, sim.time - (sim.time % 1000)));
 
 /** An allocation passes through Berth's webhook. One that is refused is tried again, so a run cannot come to rest without it. */
 async function allocate(world, pod, claim, node) {
-  const { sim, allocating, busyWith, fail } = world;
+  const { sim, scheduler, allocating, busyWith, fail } = world;
   const results = freeDevicesOn(world, node)
     .slice(0, claim.spec.devices.requests[0].exactly.count)
     .map((device) => ({ request: 'gpu', driver: GPU_DRIVER, pool: node.name, device }));
   const allocated = { ...claim, status: { allocation: { devices: { results } } } };
   busyWith.add(pod.metadata.uid);
   allocating.add(allocated);
+  scheduler.addPod(pod, node.name);
   try {
     await sim.submit(allocated, { update: true, subResource: 'status', username: SCHEDULER });
     sim.outcomes.push('DRA claim allocated');
   } catch (error) {
     if (error.code === undefined) fail(error.stack);
     await sim.wait(1000);
+    scheduler.removePod(pod);
   }
   allocating.delete(allocated);
   busyWith.delete(pod.metadata.uid);
@@ -77,9 +75,9 @@ async function scaleUp(world, pod, model, isDra) {
 
 export const unboundPods = ({ sim }) => sim.all('Pod').filter((pod) => isReleased(pod) && !pod.spec.nodeName);
 
-/** Gives each released pod the emptiest node that has room, as the stock scheduler tends to. */
+/** Gives each released pod the node that the stock scheduler would. */
 export function schedule(world) {
-  const { sim, nodes, nodePool, busyWith } = world;
+  const { sim, scheduler, nodes, nodePool, busyWith } = world;
   for (const pod of unboundPods(world).filter(({ metadata }) => !busyWith.has(metadata.uid))) {
     const [claim, models] = [draClaimOf(sim, pod), modelsOf(sim, pod)];
     if (claim?.status?.allocation) {
@@ -87,12 +85,13 @@ export function schedule(world) {
       continue;
     }
     const isDra = pod.spec.resourceClaims !== undefined;
-    const gpus = claim?.spec.devices.requests[0].exactly.count ?? pluginGpusOf(pod);
-    const [node] = nodes
-      .filter((one) => one.isDra === isDra && models.includes(one.model) && freeOn(world, one) >= gpus)
-      .sort((a, b) => freeOn(world, b) - freeOn(world, a));
-    if (node && claim) void allocate(world, pod, claim, node);
-    else if (node) bind(world, pod, node.name);
+    const nodeNamed = (name) => nodes.find((one) => one.name === name);
+    const hasDevices = (node) =>
+      models.includes(node.model) &&
+      freeDevicesOn(world, node).length >= claim.spec.devices.requests[0].exactly.count;
+    const chosen = scheduler.choose(pod, (name) => !isDra || hasDevices(nodeNamed(name)));
+    if (chosen && claim) void allocate(world, pod, claim, nodeNamed(chosen));
+    else if (chosen) bind(world, pod, chosen);
     else if (nodePool === 'Autoscaled' && models.length > 0)
       void scaleUp(world, pod, sim.pick(models), isDra);
   }

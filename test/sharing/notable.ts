@@ -1,7 +1,7 @@
 // What a sharing simulation has reached, for a check that its runs meet the cases that they are meant to.
 import { isGated, isLive } from '../queue/true-usage.ts';
 import { accountsOf } from './promises.ts';
-import { isReleased, leastOf } from './true-holdings.ts';
+import { isReleased, isSteered, leastOf } from './true-holdings.ts';
 import { USER_WITH_GRANT } from './world.ts';
 
 const describe = ({ kind, consumer }) =>
@@ -9,7 +9,7 @@ const describe = ({ kind, consumer }) =>
 
 /** Gives a word for each notable thing about a write, and about the cluster just after it. */
 export function* notable(world, held, { kind, metadata, spec }) {
-  if (kind === 'Pod' && spec.affinity && isReleased({ metadata, spec })) yield 'pod steered';
+  if (kind === 'Pod' && isSteered({ spec }) && isReleased({ metadata, spec })) yield 'pod steered';
   if (metadata.annotations?.['berth.dev/deferred']) yield 'DRA claim deferred';
   if (spec.devices?.requests[0].exactly.selectors?.some(({ cel }) => cel.expression.startsWith('!')))
     yield 'DRA claim steered';

@@ -20,7 +20,7 @@ import {
   wronglyEvicted,
 } from './promises.ts';
 import { scenesFor } from './scenes.ts';
-import { H100S, holdingsOf, isReleased, MODELS, mostOf } from './true-holdings.ts';
+import { H100S, holdingsOf, isReleased, isSteered, MODELS, mostOf } from './true-holdings.ts';
 import { TEAMS, worldOf } from './world.ts';
 
 // One seeded run of three teams that borrow from each other, with the real queue and faults. It throws if a promise is broken.
@@ -48,7 +48,7 @@ function startInterrupter(world) {
     }
     const isByNewLeader =
       leadership.term && leadership.term !== (interrupted.get(workload) ?? leadership.term);
-    const isSplit = live.some(({ spec }) => spec.affinity) && live.some(({ spec }) => !spec.affinity);
+    const isSplit = live.some(isSteered) && !live.every(isSteered);
     if (isByNewLeader && isSplit && !written.spec.nodeName && live.filter(isReleased).length === size)
       sim.outcomes.push('group split between models by a new leader');
   };
@@ -117,6 +117,7 @@ function follow(world) {
   let isDue = false;
   sim.afterWrite = (written) => {
     if (!['Pod', 'ResourceClaim'].includes(written.kind)) return;
+    if (written.kind === 'Pod' && !sim.get(written)) world.scheduler.removePod(written);
     const held = holdingsOf(world);
     [...limitsPassed(world, held)].forEach(fail);
     noteNarrowed(workloadOf(written), held);

@@ -1,4 +1,5 @@
 // What the workloads of a sharing simulation hold and need. It shares no code with Berth, and reads none of Berth's annotations.
+import { MODEL_LABEL } from '../builders.ts';
 import { amountOf, CLAIM, isGated, isGranted, isLive, sum, targetOf } from '../queue/true-usage.ts';
 
 export const DRA_CLAIM = 'ResourceClaim.resource.k8s.io';
@@ -37,15 +38,27 @@ function modelsOfClaim({ spec, status }) {
   );
 }
 
+export const requiredTermsOf = (affinity) =>
+  affinity?.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+
+/** Whether Berth has limited the models that a pod can get. Tenants use only `nodeSelector`. */
+export const isSteered = ({ spec }) =>
+  requiredTermsOf(spec.affinity)?.some(({ matchExpressions = [] }) =>
+    matchExpressions.some(({ key }) => key === MODEL_LABEL),
+  ) ?? false;
+
 function modelsOfPod({ spec: { nodeName, nodeSelector = {}, affinity } }) {
   if (nodeName) return [modelIn(nodeName)];
-  const terms = affinity?.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
-  const allows = ({ operator, values }, model) =>
-    operator === 'Exists' || values.map(modelIn).includes(model) === (operator === 'In');
+  const terms = requiredTermsOf(affinity);
+  const allows = ({ key, operator, values }, model) =>
+    key !== MODEL_LABEL ||
+    operator === 'Exists' ||
+    values.map(modelIn).includes(model) === (operator === 'In');
   return MODELS.filter(
     (model) =>
       Object.values(nodeSelector).every((value) => modelIn(value) === model) &&
-      (terms?.some(({ matchExpressions }) => matchExpressions.every((one) => allows(one, model))) ?? true),
+      (terms?.some(({ matchExpressions = [] }) => matchExpressions.every((one) => allows(one, model))) ??
+        true),
   );
 }
 

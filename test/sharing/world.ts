@@ -7,6 +7,7 @@ import { Leadership } from '../queue/leadership.ts';
 import { ModelApi } from '../queue/model-api.ts';
 import { sum } from '../queue/true-usage.ts';
 import { generator } from '../random.ts';
+import { StockScheduler } from '../stock-scheduler.ts';
 import { disruptionBudget, poolGrant, sharingSpec, TEAM_THEN_POOL } from './builders.ts';
 import { addNode } from './model-scheduler.ts';
 import { MAX_GRACE_PERIOD, MIN_RUN_TIME } from './promises.ts';
@@ -130,6 +131,7 @@ export function worldOf(seed) {
     /** How far behind the leader's decision may be when it is carried out. */
     lag: hasFaults ? 110_000 : 5000,
     nodes: [],
+    scheduler: new StockScheduler(sim.random),
     /** By uid, the pods that the scheduler, the autoscaler or the controller of DRA claims is at work on. */
     busyWith: new Set(),
     /** The DRA claims whose allocation is on its way to the API server. */
