@@ -183,8 +183,12 @@ await t.test(
     await sandbox.untilBerthAnswers();
     await world.enforce(plainProfile());
     await world.team('team', { gpu: 1 });
+    await waitFor('its node pool', async () => (await world.get(plainProfile())).status.nodePool);
     const { code, stdout } = await world.berth(['doctor']);
     t.equal(code, 0, stdout);
+    t.match(stdout, /nodes: DeviceProfile gpu takes its node pool as Fixed/, 'it can look for an autoscaler');
+    const asBerth = ['get', 'configmaps', '-A', '--as=system:serviceaccount:berth-system:berth'];
+    t.match((await world.kubectl(asBerth)).stderr, /cannot list resource/, 'and can list no other ConfigMap');
     t.equal((await world.pods('berth-system')).length, 2, 'its pods meet the restricted level');
     t.notMatch(
       serving()

@@ -1,9 +1,9 @@
-// Namespaces outside a profile, and grants with dates: what an admin is told, and what a tenant is not.
+// Namespaces outside a profile, grants with dates, and autoscalers: what an admin is told, and what a tenant is not.
 import t from 'tap';
-import { draTemplate, gpus, grant, namespace, plainProfile, pod } from '../test/builders.ts';
+import { configMap, draTemplate, gpus, grant, namespace, plainProfile, pod } from '../test/builders.ts';
 import { poolGrant, sharingSpec } from '../test/sharing/builders.ts';
 import { CHROMIUM, launchBrowser, openPage, startDashboard } from './browser.ts';
-import { BERTH, eventually, run, World } from './world.ts';
+import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const world = await World.start(t);
 await world.namespace('lab', {});
@@ -52,6 +52,42 @@ await t.test('so does the dashboard', { skip: !CHROMIUM && 'there is no chromium
   ]);
   const { rowsOf } = await openPage(browser, address);
   await eventually(t, async () => (await rowsOf('Nobody pays for')).join(), /^lab\|gpu\|5\|/, 'the row');
+});
+
+await t.test("a profile's status and doctor say what an unset nodePool means, and why", async (t) => {
+  const taken = async () =>
+    Object.values((await world.get(profile)).status.nodePool ?? {})
+      .sort()
+      .join(' ');
+  /** Berth looks again at once when a profile comes to depend on the answer. */
+  const lookAgain = async () => {
+    await world.patch(profile, { spec: { nodePool: 'Autoscaled' } });
+    await eventually(t, taken, /^Autoscaled Stated /, 'stated');
+    await world.patch(profile, { spec: { nodePool: null } });
+  };
+  await eventually(t, taken, /^Fixed NoAutoscalerSeen /, 'no autoscaler');
+  t.match(await doctor(), /ok +nodes: DeviceProfile gpu takes its node pool as Fixed: .* no node autoscaler/);
+
+  await world.mustCreate(configMap('lab', 'cluster-autoscaler-status'));
+  await lookAgain();
+  await eventually(t, taken, /^AutoscalerSeen Unknown .* lab\/cluster-autoscaler-status/, 'its ConfigMap');
+
+  await world.apply({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'nodepools.karpenter.sh' },
+    spec: {
+      group: 'karpenter.sh',
+      scope: 'Cluster',
+      names: { kind: 'NodePool', plural: 'nodepools' },
+      versions: [
+        { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } },
+      ],
+    },
+  });
+  await waitFor('its API', () => world.admin.getPath('/apis/karpenter.sh'));
+  await lookAgain();
+  await eventually(t, taken, /^AutoscalerSeen Unknown .* Karpenter's API/, 'Karpenter');
 });
 
 await t.test('Berth is called when the labels of a namespace change, and only then', async (t) => {

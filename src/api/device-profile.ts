@@ -95,7 +95,17 @@ const ungoverned = z.object({
 });
 export type Ungoverned = z.infer<typeof ungoverned>;
 
+const nodePoolStatus = z.object({
+  inEffect: z
+    .enum(['Fixed', 'Autoscaled', 'Unknown'])
+    .describe('Under Unknown, as under Autoscaled, the queue does not wait for nodes.'),
+  reason: z.enum(['Stated', 'NoAutoscalerSeen', 'AutoscalerSeen', 'CannotLook']),
+  message: z.string(),
+});
+export type NodePoolStatus = z.infer<typeof nodePoolStatus>;
+
 export const profileStatus = policyStatus.extend({
+  nodePool: nodePoolStatus.optional().describe('What an enforcing profile takes its nodes to be, and why.'),
   ungoverned: ungoverned
     .optional()
     .describe(
@@ -133,7 +143,7 @@ export const DEVICE_PROFILES = defineKind({
       .enum(['Fixed', 'Autoscaled'])
       .optional()
       .describe(
-        "Fixed: the queue releases a pod only when nodes have its devices free. Autoscaled: nothing is concluded from today's nodes.",
+        "Fixed: the queue releases a pod only when a node can take it. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one.",
       ),
     sharing: sharing
       .optional()

@@ -1,7 +1,13 @@
+import { AUTOSCALER_STATUS, OPENSHIFT_AUTOSCALER } from './autoscalers.ts';
 import { groupBy } from './collections.ts';
 import { KINDS } from './kinds.ts';
 import { GROUP } from './names.ts';
-import { MUTATING_CONFIGURATIONS, VALIDATING_CONFIGURATIONS, type Resource } from './resource.ts';
+import {
+  CLUSTER_AUTOSCALERS,
+  MUTATING_CONFIGURATIONS,
+  VALIDATING_CONFIGURATIONS,
+  type Resource,
+} from './resource.ts';
 import { WORKLOADS } from './workload-kinds.ts';
 
 export interface PolicyRule {
@@ -57,6 +63,9 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       rule('', ['events'], ['create']),
       // A reclaim passes over the pods that a PodDisruptionBudget protects.
       rule('policy', ['poddisruptionbudgets'], READ),
+      // To look for a node autoscaler. The list is allowed only if it selects this name.
+      rule('', ['configmaps'], ['list'], [AUTOSCALER_STATUS]),
+      rule(CLUSTER_AUTOSCALERS.group, [CLUSTER_AUTOSCALERS.plural], ['get'], [OPENSHIFT_AUTOSCALER]),
       // A group's size is read from its workload.
       ...[...groupBy(WORKLOADS.values(), ({ group }) => group)].map(([group, kinds]) =>
         rule(

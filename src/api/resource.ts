@@ -72,6 +72,7 @@ export const NODES = builtIn('v1', 'Node', 'nodes', 'Cluster');
 export const NAMESPACES = builtIn('v1', 'Namespace', 'namespaces', 'Cluster');
 export const EVENTS = builtIn('v1', 'Event', 'events', 'Namespaced');
 export const SECRETS = builtIn('v1', 'Secret', 'secrets', 'Namespaced');
+export const CONFIG_MAPS = builtIn('v1', 'ConfigMap', 'configmaps', 'Namespaced');
 export const SERVICE_ACCOUNTS = builtIn('v1', 'ServiceAccount', 'serviceaccounts', 'Namespaced');
 export const DEPLOYMENTS = builtIn('apps/v1', 'Deployment', 'deployments', 'Namespaced');
 export const DAEMON_SETS = builtIn('apps/v1', 'DaemonSet', 'daemonsets', 'Namespaced');
@@ -109,6 +110,12 @@ export const VALIDATING_CONFIGURATIONS = builtIn(
   ADMISSION_REGISTRATION,
   'ValidatingWebhookConfiguration',
   'validatingwebhookconfigurations',
+  'Cluster',
+);
+export const CLUSTER_AUTOSCALERS = builtIn(
+  'autoscaling.openshift.io/v1',
+  'ClusterAutoscaler',
+  'clusterautoscalers',
   'Cluster',
 );
 

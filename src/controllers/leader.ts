@@ -5,6 +5,7 @@ import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
 import { UsageRecorder } from './metering/recorder.ts';
+import { NodePools } from './node-pools.ts';
 import { overLimitController } from './over-limit.ts';
 import { placementController } from './placements.ts';
 import { QueueController } from './queue/controller.ts';
@@ -24,13 +25,15 @@ export async function lead(leader: LeaderContext, meter: Meter, monthsKept: numb
   const recorder = new UsageRecorder(leader, meter, monthsKept);
   const webhooks = new WebhookConfigurationController(leader);
   const evictionRight = new EvictionRight(leader);
-  const queue = new QueueController(leader, evictionRight);
+  const nodePools = new NodePools(leader);
+  const queue = new QueueController(leader, evictionRight, nodePools);
   const ungoverned = new UngovernedCounter(leader);
   const controllers = [
     evictionRight,
+    nodePools,
     webhooks,
     ungoverned,
-    statusController(leader, webhooks, evictionRight, ungoverned),
+    statusController(leader, webhooks, evictionRight, ungoverned, nodePools),
     generatedGrantController(leader),
     reservationController(leader),
     queue,

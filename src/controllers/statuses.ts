@@ -9,6 +9,7 @@ import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 import { modelsListed } from './models-listed.ts';
+import type { NodePools } from './node-pools.ts';
 import { readyCondition } from './ready-condition.ts';
 import { sharesFit } from './shares-fit.ts';
 import type { UngovernedCounter } from './ungoverned.ts';
@@ -26,10 +27,18 @@ export function statusController(
   webhooks: WebhookConfigurationController,
   evictionRight: { isGranted?: boolean },
   counter: Pick<UngovernedCounter, 'statusOf'>,
+  nodePools: Pick<NodePools, 'statusOf'>,
 ): Controller {
   const { view } = leader;
   const startedAt = view.clock.monotonic();
   const sharesFitOf = sharesFit(view);
+
+  const profileFields = (name: string, status: unknown) => {
+    const stored = profileStatus.safeParse(status).data;
+    const ungoverned = counter.statusOf(name, stored?.ungoverned);
+    const nodePool = nodePools.statusOf(name, stored?.nodePool);
+    return { ...(ungoverned && { ungoverned }), ...(nodePool && { nodePool }) };
+  };
 
   const reconcilePolicies = () => {
     const failures = summarizeFailures(view.usage.failing, view.usage.earnedGrants);
@@ -59,17 +68,13 @@ export function statusController(
               ...(failed?.unattributed[0] && { unattributed: failed.unattributed }),
             }
           : {};
-      const ungoverned =
-        kind.key === DEVICE_PROFILES.key
-          ? counter.statusOf(compiled.name, profileStatus.safeParse(object.status).data?.ungoverned)
-          : undefined;
 
       await writeStatus(
         leader,
         kind,
         object,
         [ready, ...modelsListed(view, compiled, object), ...sharesFitOf(compiled, object)],
-        { ...counts, ...(ungoverned && { ungoverned }) },
+        { ...counts, ...(kind.key === DEVICE_PROFILES.key && profileFields(compiled.name, object.status)) },
       );
     });
   };
@@ -99,7 +104,7 @@ export function statusController(
     name: 'statuses',
     minInterval: 250,
     inputs: anyChange,
-    follows: [webhooks, evictionRight, counter],
+    follows: [webhooks, evictionRight, counter, nodePools],
     async reconcile() {
       const [date, graceEnd] = [view.grants.nextDate(view.clock.now()), startedAt + STARTUP_GRACE];
       const isInGrace = view.clock.monotonic() < graceEnd;

@@ -56,8 +56,6 @@ export class Inventory {
   readonly reports = new Map<string, NumaReport>();
   /** Goes up with every change, except to `reports`. */
   revision = 0;
-  /** Whether Berth has looked for a node autoscaler, and found none. */
-  showsNoAutoscaler = false;
   readonly classes = new Map<string, DeviceClass['spec']>();
   readonly #slices = new Map<string, Slice>();
   readonly #slicesByPool = new Index<Slice>();
@@ -66,12 +64,23 @@ export class Inventory {
   readonly #reader = new DeviceReader();
   /** Replaced on every change, which drops whatever was cached under it. */
   #epoch = {};
+  #showsNoAutoscaler = false;
 
   /**
    * With `defersSelectors`, the selectors of DRA claims are evaluated only by `evaluate`, which can pause. Tenants
    * write those, so a replica must not run them in the middle of other work.
    */
   constructor(private readonly options: { defersSelectors?: boolean } = {}) {}
+
+  /** Whether Berth has looked for a node autoscaler, and found none. Only the leader looks, so no charge may depend on it. */
+  get showsNoAutoscaler(): boolean {
+    return this.#showsNoAutoscaler;
+  }
+
+  set showsNoAutoscaler(value: boolean) {
+    if (value !== this.#showsNoAutoscaler) this.#changed();
+    this.#showsNoAutoscaler = value;
+  }
 
   setNode(name: string, node: Node | undefined): boolean {
     const report = node && numaReportOf(node.metadata);

@@ -29,7 +29,14 @@ const SELF_REVIEWS = {
 export const actionsOf = (rules: readonly PolicyRule[], namespace?: string): NamedAction[] =>
   rules.flatMap(({ apiGroups: [group = ''], resources, verbs, resourceNames }) =>
     resources.flatMap((resource) =>
-      verbs.map((verb) => ({ verb, group, resource, namespace, name: resourceNames?.at(-1) })),
+      verbs.map((verb) => ({
+        verb,
+        group,
+        resource,
+        namespace,
+        name: resourceNames?.at(-1),
+        ...(verb === 'list' && resourceNames?.length === 1 && { onlyNamed: resourceNames[0] }),
+      })),
     ),
   );
 
@@ -40,11 +47,12 @@ export async function isAllowed(
   who?: UserInfo,
   options?: CallOptions,
 ): Promise<boolean> {
+  const { verb, group, namespace, name } = action;
   const [resource, subresource] = action.resource.split('/');
   const { username: user, ...identity } = who ?? {};
   const attributes = action.resource.startsWith('/')
-    ? { nonResourceAttributes: { verb: action.verb, path: action.resource } }
-    : { resourceAttributes: { ...action, resource, subresource } };
+    ? { nonResourceAttributes: { verb, path: action.resource } }
+    : { resourceAttributes: { verb, group, namespace, name, resource, subresource } };
   const spec = { user, ...identity, ...attributes };
   const review = await client.create(who ? ACCESS_REVIEWS : SELF_REVIEWS, { metadata: {}, spec }, options);
   return valueAt(review, ['status', 'allowed']) === true;

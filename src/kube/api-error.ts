@@ -7,23 +7,28 @@ export interface Action {
   /** With its subresource: `allowancebuckets/status`. For a request outside any resource, its path. */
   resource: string;
   namespace?: string;
+  /** For a list that selects one name, which needs less permission than a list of all. */
+  onlyNamed?: string;
 }
 
 const status = z.object({ code: z.number().optional(), reason: z.string().optional(), message: z.string() });
 
-export function describeAction({ verb, group, resource }: Action): string {
+export function describeAction({ verb, group, resource, onlyNamed }: Action): string {
   const [plural, ...subresource] = resource.split('/');
-  return `${verb} ${[group ? `${plural ?? ''}.${group}` : plural, ...subresource].join('/')}`;
+  return `${verb} ${[group ? `${plural ?? ''}.${group}` : plural, ...subresource].join('/')}${onlyNamed ? ` named ${onlyNamed}` : ''}`;
 }
 
 /**
- * The RBAC rule that allows an action, as YAML. For `list` it adds `get` and `watch`, which Berth will need
+ * The RBAC rule that allows an action, as YAML. For a `list` of all it adds `get` and `watch`, which Berth will need
  * next.
  */
-export const ruleFor = ({ verb, group, resource }: Action): string =>
-  resource.startsWith('/')
-    ? `{nonResourceURLs: [${resource}], verbs: [${verb}]}`
-    : `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb === 'list' ? 'get, list, watch' : verb}]}`;
+export function ruleFor({ verb, group, resource, onlyNamed }: Action): string {
+  if (resource.startsWith('/')) return `{nonResourceURLs: [${resource}], verbs: [${verb}]}`;
+  const on = `apiGroups: ["${group}"], resources: [${resource}]`;
+  return onlyNamed
+    ? `{${on}, resourceNames: [${onlyNamed}], verbs: [${verb}]}`
+    : `{${on}, verbs: [${verb === 'list' ? 'get, list, watch' : verb}]}`;
+}
 
 /** A failed API request. `code` is 0 if no response arrived, so a write may or may not have been stored. */
 export class ApiError extends Error {

@@ -25,6 +25,12 @@ export interface CallOptions {
   onWarning?: (text: string) => void;
 }
 
+interface ListOptions extends CallOptions, RequestTarget {
+  pageSize?: number;
+  /** Selects the objects of this name, in place of any other field selector. */
+  onlyNamed?: string;
+}
+
 interface HttpCall extends CallOptions {
   method: string;
   body?: unknown;
@@ -160,12 +166,14 @@ export class KubeClient {
   async forEach(
     resource: Resource,
     visit: (item: JsonObject) => void,
-    options: CallOptions & RequestTarget & { pageSize?: number } = {},
+    options: ListOptions = {},
   ): Promise<string> {
-    const { pageSize = PAGE_SIZE } = options;
+    const { pageSize = PAGE_SIZE, onlyNamed } = options;
     const where = actionAndPath('list', resource, options);
+    if (onlyNamed) where[0].onlyNamed = onlyNamed;
+    const selection = { ...options.query, ...(onlyNamed && { fieldSelector: `metadata.name=${onlyNamed}` }) };
     for (let next = '', limit = pageSize; ;) {
-      const query = { ...options.query, limit: String(limit), ...(next && { continue: next }) };
+      const query = { ...selection, limit: String(limit), ...(next && { continue: next }) };
       const call = { timeout: 60_000, ...options, method: 'GET', query };
       const maxLength = limit > MIN_PAGE_SIZE ? MAX_PAGE_LENGTH : Infinity;
       const body = await this.#call(where, call, (response) => readJson(response, maxLength));
@@ -181,7 +189,7 @@ export class KubeClient {
     }
   }
 
-  async list(resource: Resource, options?: CallOptions & RequestTarget): Promise<JsonObject[]> {
+  async list(resource: Resource, options?: ListOptions): Promise<JsonObject[]> {
     const items: JsonObject[] = [];
     await this.forEach(resource, (item) => items.push(item), options);
     return items;

@@ -11,7 +11,7 @@ import {
   checkVersion,
   checkWebhookOrder,
 } from './installation-checks.ts';
-import { checkGrants, checkPolicies, checkUngoverned } from './policy-checks.ts';
+import { checkGrants, checkNodePools, checkPolicies, checkUngoverned } from './policy-checks.ts';
 import { checkWebhook } from './webhook-check.ts';
 
 const CHECKS: Record<string, Check> = {
@@ -26,6 +26,7 @@ const CHECKS: Record<string, Check> = {
   policies: checkPolicies,
   grants: checkGrants,
   namespaces: checkUngoverned,
+  nodes: checkNodePools,
 };
 
 /** Runs every check. It throws only if the cluster cannot be reached at all. */

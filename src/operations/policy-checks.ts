@@ -18,7 +18,7 @@ import { listIfServed } from '../kube/list.ts';
 import { whyNotInForceByStatus } from '../quota/not-in-force.ts';
 import { humanAmount } from '../reports/amounts.ts';
 import { PolicyCache } from '../state/policy-cache.ts';
-import { fail, orOk, type Check, type Finding } from './finding.ts';
+import { fail, ok, orOk, type Check, type Finding } from './finding.ts';
 
 const withStatus = z.object({ metadata, status: baseStatus.optional() });
 
@@ -91,6 +91,21 @@ export const checkUngoverned: Check = async (client, installation) => {
     ];
   });
   return orOk(findings, 'no profile reports devices in a namespace that it does not govern');
+};
+
+export const checkNodePools: Check = async (client) => {
+  const profiles = await listIfServed(client, DEVICE_PROFILES, withProfileStatus);
+  const findings = profiles.flatMap(({ metadata: { name }, status }): Finding[] => {
+    if (!status?.nodePool) return [];
+    const { inEffect, reason, message } = status.nodePool;
+    const taken = `${DEVICE_PROFILES.kind} ${name} takes its node pool as ${inEffect}`;
+    return [
+      reason === 'CannotLook'
+        ? { status: 'warn', message: taken, remedy: message }
+        : ok(`${taken}: ${message}`),
+    ];
+  });
+  return orOk(findings, 'no profile reports a node pool');
 };
 
 export const checkGrants = async (client: KubeClient): Promise<Finding[]> =>

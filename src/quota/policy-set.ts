@@ -32,6 +32,8 @@ export class PolicySet {
   /** Every valid profile, with or without quota. */
   readonly profiles: readonly CompiledProfile[];
   readonly chargingProfiles: readonly CompiledProfile[];
+  /** Those that are not in `Warn`. Any of them can have pods in the queue, if only those of a group. */
+  readonly enforcingProfiles: readonly CompiledProfile[];
   readonly meteringProfiles: readonly CompiledProfile[];
   readonly budgetingProfiles: readonly CompiledProfile[];
   /** Whether any profile lends. */
@@ -56,11 +58,10 @@ export class PolicySet {
     }
     this.profiles = compiledPolicies.profiles.filter((profile) => this.#inForce(profile)).sort(oldestFirst);
     this.chargingProfiles = this.profiles.filter((profile) => profile.types.length > 0);
+    this.enforcingProfiles = this.chargingProfiles.filter(({ whenExhausted }) => whenExhausted !== 'Warn');
     this.meteringProfiles = this.chargingProfiles.filter(({ profile }) => profile.spec.metering);
     this.budgetingProfiles = this.meteringProfiles.filter(({ profile }) => profile.spec.metering?.budget);
-    this.hasSharing = this.chargingProfiles.some(
-      ({ sharing, whenExhausted }) => sharing && whenExhausted !== 'Warn',
-    );
+    this.hasSharing = this.enforcingProfiles.some(({ sharing }) => sharing);
 
     const enabled = [...compiledPolicies.claimPolicies, ...compiledPolicies.grantPolicies].filter(
       (policy) => !policy.disabled,

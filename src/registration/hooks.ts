@@ -148,8 +148,7 @@ function workloadPolicyHooks(
   { inventory }: HookSources,
   { policies, workloadPolicies }: PoliciesInForce,
 ): Hook[] {
-  const enforcing = policies.chargingProfiles.filter(({ whenExhausted }) => whenExhausted !== 'Warn');
-  const devices = unionOf(enforcing.map(({ profile }) => profile.spec));
+  const devices = unionOf(policies.enforcingProfiles.map(({ profile }) => profile.spec));
   const condition = (all: DeviceNames) => allOf([IS_CREATE, when.podUses('object.spec', all, inventory)]);
   return workloadPolicies.map((policy) => ({
     phase: 'mutate',

@@ -15,7 +15,7 @@ const FROM_CHART = KINDS.map((kind) => ({
 const NOTHING_METERED = { isCurrent: true, meteredSince: new Map(), journal: { listeners: new Set() } };
 
 t.test('a leader with nothing to do holds no timer, and a pod sets it to work again', async (t) => {
-  const leader = leaderWith(...FROM_CHART, plainProfile(), grant('a', { gpu: 2 }));
+  const leader = leaderWith(...FROM_CHART, plainProfile({ nodePool: 'Autoscaled' }), grant('a', { gpu: 2 }));
   const { client, clock, cluster, view, stored, warnings } = leader;
   Object.assign(client, {
     warnings: KINDS.map(({ plural }) => probeWarning(plural)),

@@ -19,7 +19,7 @@ const CALLED = { inForce: { has: () => true } };
 const NOT_CALLED = { inForce: new Set(), waitingFor: 'a probe' };
 const policy = (spec?, maps = 1) => claimPolicy('maps', 'v1 ConfigMap', { maps }, spec);
 const statuses = (leader, webhooks, evictionRight) =>
-  statusController(leader, webhooks, evictionRight, new UngovernedCounter(leader));
+  statusController(leader, webhooks, evictionRight, new UngovernedCounter(leader), { statusOf() {} });
 
 function setUp(...objects) {
   const leader = leaderWith(registration('maps'), ...objects);

@@ -42,7 +42,7 @@ function allocated(count, { metadata = {}, ...more } = {}) {
 function start(leader) {
   const counter = new UngovernedCounter(leader);
   const term = new AbortController();
-  void runControllers([counter, statusController(leader, CALLED, {}, counter)], {
+  void runControllers([counter, statusController(leader, CALLED, {}, counter, { statusOf() {} })], {
     ...leader,
     signal: term.signal,
   });

@@ -81,7 +81,9 @@ t.test('a profile with models and no model label has the condition ModelsListed 
   const models = [{ name: 'h100', attributes: { 'gpu.nvidia.com/productName': 'H100' } }];
   const profile = plainProfile({ models });
   const leader = leaderWith(profile, newCard);
-  await leader.reconcile(statusController(leader, { inForce: { has: () => true } }, {}, { statusOf() {} }));
+  await leader.reconcile(
+    statusController(leader, { inForce: { has: () => true } }, {}, { statusOf() {} }, { statusOf() {} }),
+  );
   const { conditions } = leader.cluster.get(refOf(profile)).status;
   t.match(
     conditions.find(({ type }) => type === 'ModelsListed'),

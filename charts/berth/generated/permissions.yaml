@@ -125,6 +125,22 @@ cluster:
       - list
       - watch
   - apiGroups:
+      - ""
+    resources:
+      - configmaps
+    verbs:
+      - list
+    resourceNames:
+      - cluster-autoscaler-status
+  - apiGroups:
+      - autoscaling.openshift.io
+    resources:
+      - clusterautoscalers
+    verbs:
+      - get
+    resourceNames:
+      - default
+  - apiGroups:
       - apps
     resources:
       - deployments

@@ -60,10 +60,11 @@ export class QueueController implements Controller {
   constructor(
     leader: LeaderContext,
     private readonly evictionRight: { isGranted?: boolean },
+    private readonly nodePools: { isPending?: boolean } = {},
   ) {
     const { view, client, events } = leader;
     this.#leader = { ...leader, events: events.withRate(EVENT_RATE) };
-    this.follows = [evictionRight];
+    this.follows = [evictionRight, nodePools];
     this.#workloads = new WorkloadCache({ view, apiReader: client }, () => {
       this.#wake();
     });
@@ -90,6 +91,7 @@ export class QueueController implements Controller {
       view.inventory.revision,
       view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
+      this.nodePools.isPending,
     ];
   }
 
@@ -100,6 +102,7 @@ export class QueueController implements Controller {
 
   /** Plans, and starts each step as it is decided. It does not wait for them: one slow release must hold up no other. */
   async reconcile(): Promise<Result> {
+    if (this.nodePools.isPending) return {};
     const { view, ledger, signal } = this.#leader;
     const inFlight = this.#dispatcher.beginPlan();
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];

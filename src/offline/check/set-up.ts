@@ -1,5 +1,6 @@
 // Stores what describes the cluster, and warns of what is not in force in it.
 import { effectsOfRelabelling } from '../../admission/validate/namespace-effects.ts';
+import { showsAutoscaler } from '../../api/autoscalers.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { metadataOf, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
@@ -31,6 +32,9 @@ export async function setUp(
   mistakes: Mistakes,
 ): Promise<void> {
   for (const { value } of inputs.filter(({ kind }) => CLUSTER_SETUP.has(kind))) cluster.store(value);
+  const { inventory } = cluster.view;
+  inventory.showsNoAutoscaler =
+    inventory.nodes.size > 0 && !inputs.some(({ value }) => showsAutoscaler(value));
   for (const { value, where } of inputs.filter(isPolicyOrGrant)) {
     const status = (await cluster.apply(value)).refusal?.status;
     const causes = status?.details.causes ?? [];

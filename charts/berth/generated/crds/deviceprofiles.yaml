@@ -143,7 +143,7 @@ spec:
                     - Queue
                     - Warn
                 nodePool:
-                  description: "Fixed: the queue releases a pod only when nodes have its devices free. Autoscaled: nothing is concluded from today's nodes."
+                  description: "Fixed: the queue releases a pod only when a node can take it. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one."
                   type: string
                   enum:
                     - Fixed
@@ -374,6 +374,30 @@ spec:
                       - resourceType
                       - amount
                       - message
+                nodePool:
+                  description: What an enforcing profile takes its nodes to be, and why.
+                  type: object
+                  properties:
+                    inEffect:
+                      type: string
+                      enum:
+                        - Fixed
+                        - Autoscaled
+                        - Unknown
+                      description: Under Unknown, as under Autoscaled, the queue does not wait for nodes.
+                    reason:
+                      type: string
+                      enum:
+                        - Stated
+                        - NoAutoscalerSeen
+                        - AutoscalerSeen
+                        - CannotLook
+                    message:
+                      type: string
+                  required:
+                    - inEffect
+                    - reason
+                    - message
                 ungoverned:
                   description: The namespaces that hold its devices and that it does not govern, so that nobody pays. Amounts can be a minute old.
                   type: object

@@ -1,0 +1,38 @@
+import t from 'tap';
+import { stringify } from 'yaml';
+import { setUp } from '../../../src/offline/check/set-up.ts';
+import { Mistakes } from '../../../src/offline/input/input-error.ts';
+import { parseInputs } from '../../../src/offline/input/manifests.ts';
+import { simulatedNode } from '../../../src/sandbox/fleet.ts';
+import { configMap, plainProfile } from '../../builders.ts';
+import { clusterWith } from '../../cluster.ts';
+
+async function viewOf(...objects) {
+  const text = [plainProfile(), ...objects].map((one) => stringify(one, { version: '1.1' })).join('---\n');
+  const cluster = clusterWith();
+  await setUp(
+    cluster,
+    parseInputs(text, 'f', () => {}),
+    new Mistakes(),
+  );
+  return cluster.view;
+}
+
+t.test('check takes the nodes as fixed if it has some, and no object of an autoscaler', async (t) => {
+  const node = simulatedNode('n');
+  const object = (apiVersion, kind, spec = {}) => ({ apiVersion, kind, metadata: { name: 'default' }, spec });
+  const cases = [
+    ['no node', [], false],
+    ['a node', [node, configMap('a', 'other')], true],
+    ["Karpenter's NodePool", [node, object('karpenter.sh/v1', 'NodePool')], false],
+    [
+      'its CRD',
+      [node, object('apiextensions.k8s.io/v1', 'CustomResourceDefinition', { group: 'karpenter.sh' })],
+      false,
+    ],
+    ["cluster-autoscaler's status", [node, configMap('a', 'cluster-autoscaler-status')], false],
+    ["OpenShift's", [node, object('autoscaling.openshift.io/v1', 'ClusterAutoscaler')], false],
+  ];
+  for (const [what, objects, expected] of cases)
+    t.equal((await viewOf(...objects)).inventory.showsNoAutoscaler, expected, what);
+});
