@@ -1,5 +1,6 @@
 // whenExhausted: Queue.
 import t from 'tap';
+import { VOLCANO_GATE } from '../src/api/pod.ts';
 import { DRA_CLAIMS } from '../src/api/resource.ts';
 import {
   claimPolicy,
@@ -115,6 +116,20 @@ t.test("Berth's gate waits for another tool's, and never touches it", async (t) 
   ]);
   await world.patch(both, [{ op: 'remove', path: '/spec/schedulingGates/0' }]);
   await expectReleased(t, ns, 'p');
+});
+
+t.test("Berth's gate goes before Volcano's, and whoever leaves only that one is charged", async (t) => {
+  const ns = await world.team('volcano', { gpu: 1, 'gpu/h100': 1 });
+  const onlyVolcanos = [{ name: VOLCANO_GATE }];
+  const [first, second] = ['first', 'second'].map((name) =>
+    pod(ns, name, { gpus: 1, schedulerName: 'volcano', gates: [VOLCANO_GATE] }),
+  );
+  await world.mustCreate(first);
+  await eventually(t, async () => (await world.get(first)).spec.schedulingGates, onlyVolcanos, 'released');
+  await world.mustCreate(second);
+  await told(t, ns, 'second', /^waiting for room: Team volcano, gpu: requested 1, used 1, limited 1$/);
+  t.equal((await world.patch(second, { spec: { schedulingGates: onlyVolcanos } })).code, 403);
+  t.equal((await world.patch(first, { spec: { schedulingGates: null } })).code, 200);
 });
 
 t.test('gates lift when the profile stops enforcing; under Deny they stay until the pod fits', async (t) => {

@@ -36,7 +36,7 @@ export function usesDevices(request: AdmissionRequest): boolean {
 
 /**
  * Whether this write lets the scheduler see the pod: a create without scheduling gates, or an update that
- * removes the last gate.
+ * removes the last gate. Volcano's gate does not count.
  */
 export function makesSchedulable(request: AdmissionRequest): boolean {
   const old = request.oldPod();

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { QUOTA_GATE } from './keys.ts';
 import { metadata, stringMap } from './object.ts';
 import { nodeSelectorTerm, podLabelSelector } from './selector.ts';
 
@@ -160,7 +161,18 @@ export function boundTimeOf({ metadata, spec, status }: Pod): string | undefined
 }
 
 export const gatesOf = ({ spec }: Pod): string[] => spec.schedulingGates?.map((gate) => gate.name) ?? [];
-export const isGated = ({ spec }: Pod): boolean => (spec.schedulingGates?.length ?? 0) > 0;
+
+/** Volcano lifts this gate only when it is a pod's last. So Berth goes before it, and takes it as part of scheduling. */
+export const VOLCANO_GATE = 'scheduling.volcano.sh/queue-allocation-gate';
+
+/** Whether a gate keeps a pod from its scheduler, so that it costs nothing yet. Volcano's does not count. */
+export const isGated = ({ spec }: Pod): boolean =>
+  spec.schedulingGates?.some(({ name }) => name !== VOLCANO_GATE) ?? false;
+
+/** The gates that must go before Berth lifts its own. */
+export const gatesBeforeBerths = (gates: readonly string[]): string[] =>
+  gates.filter((gate) => gate !== QUOTA_GATE && gate !== VOLCANO_GATE);
+
 export const hasFinished = ({ status }: Pod): boolean =>
   status?.phase === 'Succeeded' || status?.phase === 'Failed';
 

@@ -1,5 +1,5 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
-import { QUOTA_GATE } from '../api/keys.ts';
+import { gatesBeforeBerths } from '../api/pod.ts';
 import { groupStateOf, isClosed, isGranted } from '../api/quota-claim.ts';
 import { DRA_CLAIM } from '../api/resource.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
@@ -137,9 +137,7 @@ export function whyNotReady(
   const [template] = pods.flatMap((pod) => awaitedTemplates(pod, snapshot.pods, unit.context));
   if (template !== undefined) return { code: 'AwaitsDraClaim', template };
   // Berth's gate goes last, or it would promise room that the pod does not hold. A pod that costs nothing need not keep it.
-  const gates = [...new Set(pods.flatMap(({ demand }) => demand.queued.gates))].filter(
-    (gate) => gate !== QUOTA_GATE,
-  );
+  const gates = gatesBeforeBerths([...new Set(pods.flatMap(({ demand }) => demand.queued.gates))]);
   if (gates.length > 0 && (cost.length > 0 || unit.group)) return { code: 'OtherGates', gates };
   const error = snapshot.progress.refusalOf(unit.key);
   const refused = error === undefined ? undefined : ({ code: 'ReleaseRefused', error } as const);

@@ -3,6 +3,7 @@
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
 import { ANNOTATIONS, PREFIX, QUOTA_GATE } from '../api/keys.ts';
 import { agentOf, usernameOf, type Installation } from '../api/names.ts';
+import { VOLCANO_GATE } from '../api/pod.ts';
 import { quote } from '../cel/compiler.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
@@ -55,7 +56,11 @@ export function podUses(spec: string, devices: DeviceNames, inventory: Inventory
   ]);
 }
 
-export const LIFTS_LAST_GATE = 'has(oldObject.spec.schedulingGates) && !has(object.spec.schedulingGates)';
+/** As `isGated` in api/pod.ts. */
+const isGated = (side: string) =>
+  `${side}.spec.?schedulingGates.orValue([]).exists(g, g.name != ${quote(VOLCANO_GATE)})`;
+
+export const LIFTS_LAST_GATE = `${isGated('oldObject')} && !${isGated('object')}`;
 
 const hasOurGate = (side: string) =>
   `${side}.spec.?schedulingGates.orValue([]).exists(g, g.name == ${quote(QUOTA_GATE)})`;

@@ -1,4 +1,5 @@
 import { Index } from '../api/collections.ts';
+import { gatesBeforeBerths } from '../api/pod.ts';
 import { teamOf, type Account } from '../quota/account.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
 import type { Charge } from '../quota/price.ts';
@@ -18,7 +19,9 @@ import { setCharge, type Tallies } from './tallies.ts';
  * what is lent.
  */
 export const waitsUnderDeny = ({ queued, withTerms }: PodDemand): boolean =>
-  queued?.gates.length === 1 && withTerms?.terms.whenExhausted === 'Deny';
+  queued !== undefined &&
+  withTerms?.terms.whenExhausted === 'Deny' &&
+  gatesBeforeBerths(queued.gates).length === 0;
 
 /** What the view keeps for profiles with `sharing`. No limit rests on it. */
 export class SharingIndex {

@@ -11,7 +11,7 @@ import type { Mutation } from './mutation.ts';
 
 /**
  * Adds node affinity that avoids models without quota. It runs on the write that makes the pod schedulable,
- * after which affinity is immutable.
+ * after which it is charged, and its affinity is as a rule immutable.
  */
 export const steerPod: Mutation = (request, patch) => {
   const current = pod.parse(patch.object);

@@ -2,7 +2,7 @@
 import { distance } from 'fastest-levenshtein';
 import { alternativesOf, draClaim } from '../../api/dra.ts';
 import { QUOTA_GATE } from '../../api/keys.ts';
-import { type Pod, pod as podSchema } from '../../api/pod.ts';
+import { gatesBeforeBerths, gatesOf, isGated, type Pod, pod as podSchema } from '../../api/pod.ts';
 import { formatPath, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { objectKey, parseKindKey, POD } from '../../api/resource.ts';
@@ -157,9 +157,9 @@ export function* unjudgedInPod(
   const mention = firstMention(object, context);
   if (!mention) return;
   const missing = (what: string, effect: string) => `the ${what} is not among the inputs, so ${effect}`;
-  const gates = (pod.spec.schedulingGates ?? []).map(({ name }) => name);
-  if (gates.length > 0 && !gates.includes(QUOTA_GATE))
-    yield `it was not checked against any limit, as it is charged only once ${listSome(gates)} is lifted`;
+  const gates = gatesOf(pod);
+  if (isGated(pod) && !gates.includes(QUOTA_GATE))
+    yield `it was not checked against any limit, as it is charged only once ${listSome(gatesBeforeBerths(gates))} is lifted`;
   for (const { resourceClaimName: name } of pod.spec.resourceClaims ?? [])
     if (name !== undefined && !hasDraClaim(name))
       yield missing(`ResourceClaim ${name}`, 'it was not charged');
