@@ -125,7 +125,7 @@ t.test('a Deployment whose pods are refused after Berth admits them holds room f
   );
   await world.apply(noGpus(failing));
   await waitFor('the native quota', async () => (await world.get(noGpus(failing))).status.hard);
-  await world.mustCreate(deployment(failing, 'd', 1, { gpus: 8, ...ON_A100 }));
+  await world.mustCreate(deployment(failing, 'd', 1, { gpus: 8, schedulerName: 'none', ...ON_A100 }));
   const retries = () => world.metric('berth_admission_verdicts_total{phase="validate",reason="retry"}');
   const before = await retries();
   await waitFor('the ReplicaSet to try again and again', async () => (await retries()) >= before + 3);

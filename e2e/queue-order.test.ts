@@ -29,7 +29,7 @@ for (const [name, model, devices] of [
   ['fast-1', 'fast', { 'example.com/card': 4 }],
   ['slow-1', 'slow', { 'example.com/card': 1 }],
   ['small-1', 'other', { 'example.com/fixed': 4, 'example.com/scaled': 4 }],
-  ['small-2', 'other', { 'example.com/fixed': 4 }],
+  ['small-2', 'other', { 'example.com/fixed': 4, 'example.com/denied': 4 }],
 ])
   await addNode(world.admin, simulatedNode(name, { model }, devices));
 await world.priorityClass('urgent', 1000);
@@ -37,6 +37,7 @@ await world.enforce(
   gpuProfile({ whenExhausted: 'Queue' }),
   exampleProfile('card', { whenExhausted: 'Queue', nodePool: 'Fixed', modelLabel: 'model', models }),
   exampleProfile('fixed', { whenExhausted: 'Queue', nodePool: 'Fixed' }),
+  exampleProfile('denied', { nodePool: 'Fixed' }),
   exampleProfile('scaled', { whenExhausted: 'Queue', nodePool: 'Autoscaled' }),
   workloadPolicy('deny', { whenExhausted: 'Deny', namespaceSelector: { matchLabels: { mode: 'Deny' } } }),
   registration('cpu'),
@@ -107,6 +108,22 @@ t.test('on fixed nodes a pod that no node could hold says so, and holds up no ot
   await expectReleased(t, ns, 'small');
   await addNode(world.admin, simulatedNode('new', { zone: 'none' }, { 'example.com/fixed': 4 }));
   t.equal(await world.nodeOf(fixed(ns, 'nowhere', 4)), 'new');
+});
+
+t.test('on fixed nodes under Deny a pod waits for a node, and counts against later ones', async (t) => {
+  const ns = await world.team('denied', { denied: 6 });
+  const denied = using('denied');
+  await world.mustCreate(denied(ns, 'first', 3));
+  await world.nodeOf(denied(ns, 'first', 3));
+  await world.mustCreate(denied(ns, 'second', 2));
+  await told(t, ns, 'second', /^waiting for .*node/);
+  for (const more of [{}, { schedulerName: 'other' }])
+    t.match(await world.create(denied(ns, 'third', 2, more)), {
+      code: 403,
+      message: /requested 2, used 5, limited 6; 2 of that is for pods that wait in the queue/,
+    });
+  await world.remove(denied(ns, 'first', 3));
+  t.equal(await world.nodeOf(denied(ns, 'second', 2)), 'small-2');
 });
 
 t.test('on autoscaled nodes a pod that fits no node is released, as that brings one', async (t) => {

@@ -209,6 +209,8 @@ test(
     await world.mustCreate(draTemplate(ns, 't', [gpus(1), nics(1)]), user(ns, 'first'));
     await world.nodeOf(user(ns, 'first'));
     await world.mustCreate(user(ns, 'second'));
+    // The queue would keep it from the scheduler, whose answer is the subject here.
+    await world.patch(user(ns, 'second'), { spec: { schedulingGates: null } });
     await eventually(
       t,
       async () => (await world.condition(user(ns, 'second')))?.message,

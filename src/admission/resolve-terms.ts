@@ -114,6 +114,7 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
     preemptible: preemptible && group && joinsFirmGroup(request, group) ? undefined : preemptible,
     chargedBy: {
       sharing: charging.some(({ sharing }) => sharing),
+      fixed: charging.some(({ profile }) => profile.spec.nodePool === 'Fixed'),
       enforcing: charging.length > 0,
       queueing: charging.some(({ whenExhausted }) => whenExhausted === 'Queue'),
     },

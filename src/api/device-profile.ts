@@ -143,7 +143,7 @@ export const DEVICE_PROFILES = defineKind({
       .enum(['Fixed', 'Autoscaled'])
       .optional()
       .describe(
-        "Fixed: the queue releases a pod only when a node can take it. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one.",
+        "Fixed: the queue releases a pod only when a node can take it, and pods pass through it even under Deny. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one.",
       ),
     sharing: sharing
       .optional()

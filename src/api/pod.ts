@@ -76,6 +76,7 @@ export const pod = z.object({
     resources: resources.optional(),
     overhead: resourceList.optional(),
     nodeName: z.string().optional(),
+    schedulerName: z.string().nullish(),
     nodeSelector: stringMap.optional(),
     affinity: z
       .object({
@@ -172,6 +173,18 @@ export const isGated = ({ spec }: Pod): boolean =>
 /** The gates that must go before Berth lifts its own. */
 export const gatesBeforeBerths = (gates: readonly string[]): string[] =>
   gates.filter((gate) => gate !== QUOTA_GATE && gate !== VOLCANO_GATE);
+
+/** Kueue lifts its topology gate before Berth lifts its own, so its label and annotations must tell too. */
+const isPlacedByKueue = (parsed: Pod): boolean =>
+  gatesOf(parsed).includes('kueue.x-k8s.io/topology') ||
+  parsed.metadata.labels?.['kueue.x-k8s.io/tas'] === 'true' ||
+  Object.keys(parsed.metadata.annotations ?? {}).some((key) =>
+    /^kueue\.x-k8s\.io\/podset-[a-z-]+-topology$/.test(key),
+  );
+
+/** Whether something other than the stock scheduler chooses a pod's node, so that Berth stands aside. */
+export const isPlacedByOther = (parsed: Pod): boolean =>
+  !['', 'default-scheduler'].includes(parsed.spec.schedulerName ?? '') || isPlacedByKueue(parsed);
 
 export const hasFinished = ({ status }: Pod): boolean =>
   status?.phase === 'Succeeded' || status?.phase === 'Failed';

@@ -29,7 +29,7 @@ const terms = z.object({
   prepaidAs: target.optional(),
   preemptible: z.literal(true).optional(),
   user: z.string().optional(),
-  /** For a pod that `Deny` applies to, and that is gated only so that it can take back what `sharing` has lent. */
+  /** For a pod that `Deny` applies to, and that is gated only to take back what `sharing` has lent, or to be placed under `nodePool: Fixed`. */
   whenExhausted: z.literal('Deny').optional(),
   /** The WorkloadPolicy that the time limits came from. */
   policy: z.string().optional(),

@@ -35,7 +35,7 @@ function describeTerms({
     group ? `starts with all of ${describeGroup(group)}` : prepaid,
     user && `user ${user}`,
     preemptible && 'preemptible',
-    whenExhausted && 'gated only to take back what is lent',
+    whenExhausted && 'gated only to be placed, or to take back what is lent',
     maxRunTime && `maxRunTime ${maxRunTime}`,
     maxPendingTime && `maxPendingTime ${maxPendingTime}`,
   ]

@@ -102,3 +102,12 @@ export function fit(
     .map((charge) => ({ ...charge, enforced: enforced.has(charge.account.key) }));
   return result;
 }
+
+const AMPLE_ROOM = 2n ** 128n;
+
+/** What some objects will be charged in each account even if they are steered away from it, as far as they can be. */
+export function leastCharges(candidates: readonly FitCandidate[], context: PricingContext): Charge[] {
+  const totalsAvoiding = (avoided?: string) =>
+    totalsByAccount(fit(candidates, context, ({ key }) => (key === avoided ? 0n : AMPLE_ROOM)).lineItems);
+  return [...totalsAvoiding().keys()].flatMap((key) => totalsAvoiding(key).get(key) ?? []);
+}

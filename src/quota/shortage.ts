@@ -8,6 +8,8 @@ export interface Shortage {
   requested: bigint;
   /** By default, what live objects hold. */
   used?: bigint;
+  /** The part of `used` that is for pods which were admitted under `Deny`, and are still gated. */
+  waiting?: bigint;
 }
 
 /** The amounts are as people write them, such as `80Gi`. */
@@ -66,7 +68,10 @@ export function describeExhaustion(quota: QuotaReader, shortage: Shortage, names
     lent > 0n
       ? `; preemptible pods hold ${quota.policies.format(account.type, lent)} of that, which only a pod that waits in the queue can take back`
       : '';
-  return `exceeded quota: ${describeShortage(quota, shortage)}${loans}${hint}`;
+  const waiting = shortage.waiting
+    ? `; ${quota.policies.format(account.type, shortage.waiting)} of that is for pods that wait in the queue`
+    : '';
+  return `exceeded quota: ${describeShortage(quota, shortage)}${loans}${waiting}${hint}`;
 }
 
 export const warningOf = (shortage: string): string =>

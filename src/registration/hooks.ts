@@ -175,6 +175,7 @@ export function hooksOf(view: HookSources, inForce = view.policyCache.inForce): 
         phase === 'validate' &&
         (policy.profile.costsDifferByModel ||
           policy.whenExhausted === 'Queue' ||
+          policy.profile.spec.nodePool === 'Fixed' ||
           policy.sharing !== undefined);
       const changesPods = steersOrQueues || Boolean(policy.profile.spec.tolerations?.length);
       return [...deviceHooks(view, policy, [policy.profile], phase, { changesPods, prepays }), ...workloads];

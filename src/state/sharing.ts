@@ -1,27 +1,9 @@
 import { Index } from '../api/collections.ts';
-import { gatesBeforeBerths } from '../api/pod.ts';
 import { teamOf, type Account } from '../quota/account.ts';
-import type { PodDemand } from '../quota/pod-demand.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey, Tally } from '../quota/tally.ts';
-import {
-  isDraClaim,
-  isPod,
-  isQueued,
-  type DraClaimEntry,
-  type QueuedPod,
-  type UsageEntry,
-} from '../quota/usage-entry.ts';
+import { isDraClaim, isPod, type DraClaimEntry, type UsageEntry } from '../quota/usage-entry.ts';
 import { setCharge, type Tallies } from './tallies.ts';
-
-/**
- * Whether a pod was admitted under `Deny`, and has only Berth's gate, which it got so that it can take back
- * what is lent.
- */
-export const waitsUnderDeny = ({ queued, withTerms }: PodDemand): boolean =>
-  queued !== undefined &&
-  withTerms?.terms.whenExhausted === 'Deny' &&
-  gatesBeforeBerths(queued.gates).length === 0;
 
 /** What the view keeps for profiles with `sharing`. No limit rests on it. */
 export class SharingIndex {
@@ -29,8 +11,6 @@ export class SharingIndex {
   readonly uses: Tallies = new Map();
   /** The preemptible pods that have left the queue and have not finished, and their DRA claims. */
   readonly preemptible = new Set<UsageEntry>();
-  /** The firm pods that were admitted under `Deny`, and wait for nothing but Berth. */
-  readonly queuedUnderDeny = new Set<QueuedPod>();
   /** The DRA claims that serve a pod's extended resources, by its uid. */
   readonly servingClaims = new Index<DraClaimEntry>();
   readonly #lent: Tallies = new Map();
@@ -49,7 +29,6 @@ export class SharingIndex {
     const phase = isPod(entry) && entry.demand.withTerms?.phase;
     const hasEnded = phase === 'succeeded' || phase === 'failed';
     if (preemptible && !deferred && !reservation && !hasEnded) this.preemptible[change](entry);
-    if (isQueued(entry) && waitsUnderDeny(entry.demand)) this.queuedUnderDeny[change](entry);
     if (isDraClaim(entry) && entry.demand.servesPod !== undefined)
       this.servingClaims[change](entry.demand.servesPod, entry);
   }

@@ -27,6 +27,7 @@ import { Repricer } from './repricer.ts';
 import type { Turns } from './turns.ts';
 import { UnallocatedDraClaims } from './unallocated-dra-claims.ts';
 import { UsageIndex } from './usage.ts';
+import { WaitingUnderDeny } from './waiting-under-deny.ts';
 
 /** Of Berth's own kinds, only a quota claim is ever charged. */
 const isGovernable = (kind: string) => kind === QUOTA_CLAIMS.key || !kind.endsWith(`.${QUOTA_CLAIMS.group}`);
@@ -60,6 +61,7 @@ export class View {
   readonly contexts: PricingContexts;
   readonly quota: Quota;
   readonly pools: Pools;
+  readonly waitingUnderDeny: WaitingUnderDeny;
 
   constructor(
     readonly installation: Installation,
@@ -92,6 +94,7 @@ export class View {
     this.bindings = new BindingTracker(inventory, usage, clock);
     this.quota = new Quota({ clock, policyCache, grants, usage, hours });
     this.pools = new Pools({ kinds, contexts, policyCache, grants });
+    this.waitingUnderDeny = new WaitingUnderDeny(usage, contexts, this.quotaClaims);
     for (const [kind, indexer] of this.#createIndexers()) kinds.addIndexer(kind, indexer);
   }
 

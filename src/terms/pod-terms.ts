@@ -1,6 +1,6 @@
 import { parseDuration } from '../api/duration.ts';
 import { controllerOf } from '../api/object.ts';
-import type { Pod } from '../api/pod.ts';
+import { isPlacedByOther, type Pod } from '../api/pod.ts';
 import { kindKey, parseTypeMeta, POD } from '../api/resource.ts';
 import type { GroupRef, Terms } from '../api/terms.ts';
 import { chosenName } from './policy-subject.ts';
@@ -17,8 +17,8 @@ export interface PodTerms {
 
 interface TermsInputs {
   pod: Pod;
-  /** Whether it will be charged by a profile with `whenExhausted: Queue`, by one with `sharing`, and by any that enforces. */
-  chargedBy: { queueing: boolean; sharing: boolean; enforcing: boolean };
+  /** Whether it will be charged by a profile with `whenExhausted: Queue`, by one with `sharing`, by one that states `nodePool: Fixed`, and by any that enforces. */
+  chargedBy: { queueing: boolean; sharing: boolean; fixed: boolean; enforcing: boolean };
   preemptible?: true;
   user?: string;
   policy?: CompiledWorkloadPolicy;
@@ -50,9 +50,9 @@ function prepaymentOf({
 const isDenied = ({ chargedBy, policy }: TermsInputs): boolean =>
   (policy?.spec.whenExhausted ?? (chargedBy.queueing ? 'Queue' : 'Deny')) === 'Deny';
 
-/** Under `sharing`, a firm pod is gated even where `Deny` applies, since only the queue can take back what was lent. */
-const isGatedToReclaim = (inputs: TermsInputs): boolean =>
-  inputs.chargedBy.sharing &&
+/** Only the queue can take back what was lent, or choose a node. So for those a firm pod is gated even where `Deny` applies. */
+const isGatedUnderDeny = (inputs: TermsInputs): boolean =>
+  (inputs.chargedBy.sharing || (inputs.chargedBy.fixed && !isPlacedByOther(inputs.pod))) &&
   !(inputs.group ?? inputs.preemptible ?? inputs.pod.spec.nodeName) &&
   isDenied(inputs);
 
@@ -61,7 +61,7 @@ function gateOf(inputs: TermsInputs): PodTerms['gate'] {
   if (group ?? preemptible) return 'required';
   if (pod.spec.nodeName || !chargedBy.enforcing) return 'none';
   if (chargedBy.sharing || policy?.spec.whenExhausted === 'Queue') return 'required';
-  return isDenied(inputs) ? 'none' : 'wanted';
+  return isDenied(inputs) && !isGatedUnderDeny(inputs) ? 'none' : 'wanted';
 }
 
 export function podTermsOf(inputs: TermsInputs): PodTerms {
@@ -73,7 +73,7 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       prepaidAs: prepaymentOf(inputs),
       preemptible: inputs.preemptible,
       user: inputs.user,
-      whenExhausted: isGatedToReclaim(inputs) ? 'Deny' : undefined,
+      whenExhausted: isGatedUnderDeny(inputs) ? 'Deny' : undefined,
       policy: (maxRunTime ?? maxPendingTime) === undefined ? undefined : inputs.policy?.name,
       maxRunTime,
       maxPendingTime,

@@ -39,7 +39,7 @@ export const steerDraClaim: Mutation = async (request, patch) => {
       ? request.view.quota.limit(account).amount / BigInt(pods)
       : request.ledger.room(account, chargeKey);
   let steered = steer(demand, request.context, room);
-  // Under `Deny`, a pod is gated only to take back what is lent. It was admitted against the room that firm
+  // Under `Deny`, a pod is gated only to be placed, or to take back what is lent. It was admitted against the room that firm
   // pods leave, so its DRA claim is steered by that room too.
   if (demand.deferred && whenExhausted === 'Deny')
     steered = steer(

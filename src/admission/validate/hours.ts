@@ -11,7 +11,7 @@ import {
 import type { PodDemand } from '../../quota/pod-demand.ts';
 import { warningOf } from '../../quota/shortage.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
-import { waitsUnderDeny } from '../../state/sharing.ts';
+import { waitsUnderDeny } from '../../state/waiting-under-deny.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
 import { profilesCharging } from '../../terms/preemptible.ts';
 import { chargedField } from '../charged-field.ts';

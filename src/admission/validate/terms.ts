@@ -17,7 +17,10 @@ export const checkPodTerms: Rule = async (request) => {
   const { terms, gate, deadlineSeconds = Infinity } = resolved;
   const pod = request.pod();
   const queued = gatesOf(pod).includes(QUOTA_GATE);
-  if (pod.metadata.annotations?.[ANNOTATIONS.workload] !== encodeTerms(terms))
+  // A pod that goes without the gate is charged at once, and so needs no note that `Deny` applies to it. That also
+  // keeps creates working while an earlier release leads, and has not registered `/mutate` for them.
+  const accepted = [terms, ...(gate === 'wanted' && !queued ? [{ ...terms, whenExhausted: undefined }] : [])];
+  if (!accepted.map(encodeTerms).includes(pod.metadata.annotations?.[ANNOTATIONS.workload]))
     return notMutated(`the annotation ${ANNOTATIONS.workload}`);
   if (gate === 'required' && !queued) return notMutated(`the scheduling gate ${QUOTA_GATE}`);
   if ((pod.spec.activeDeadlineSeconds ?? Infinity) > deadlineSeconds)

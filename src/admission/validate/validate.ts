@@ -10,18 +10,14 @@ import { keepAllocatedDraClaim } from './allocated-dra-claim.ts';
 import { checkGrant, checkPolicy, checkQuotaClaim, guardAutoCreated } from './berth-objects.ts';
 import { checkDraClaimTemplates } from './dra-claim-templates.ts';
 import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from './extended-resource-claim.ts';
+import { denyBeyondFirmRoom } from './gated-under-deny.ts';
 import { guardGroupClaim } from './group-claim.ts';
 import { refuseTooManyDraClaims, warnOfNodeConstraints } from './limits.ts';
 import { checkDraClaimLocality, checkPodLocality, refuseUnknownDraClaims } from './locality.ts';
 import { warnOfRelabelling } from './namespace-effects.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
-import {
-  denyBeyondFirmRoom,
-  keepPreemptibleOwner,
-  warnOfIdlePreemptibleLabel,
-  warnOfPreemptiblePod,
-} from './sharing.ts';
+import { keepPreemptibleOwner, warnOfIdlePreemptibleLabel, warnOfPreemptiblePod } from './sharing.ts';
 import { noteSteering } from './steering-note.ts';
 import { checkDraClaimTerms, checkPodTerms, keepGate, refuseSharedLimitedDraClaim } from './terms.ts';
 import { warnOfWorkload } from './workload.ts';
@@ -65,7 +61,13 @@ function checksFor(request: AdmissionRequest): Rule[] {
     guardExtendedResourceClaim,
     keepAllocatedDraClaim,
     ...(usesDevices(request)
-      ? [keepReservedKeys, checkDraClaimTerms, keepPreemptibleOwner, checkDraClaimLocality]
+      ? [
+          keepReservedKeys,
+          checkDraClaimTerms,
+          keepPreemptibleOwner,
+          checkDraClaimLocality,
+          denyBeyondFirmRoom,
+        ]
       : []),
   ];
 }

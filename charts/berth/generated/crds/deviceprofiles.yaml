@@ -143,7 +143,7 @@ spec:
                     - Queue
                     - Warn
                 nodePool:
-                  description: "Fixed: the queue releases a pod only when a node can take it. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one."
+                  description: "Fixed: the queue releases a pod only when a node can take it, and pods pass through it even under Deny. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one."
                   type: string
                   enum:
                     - Fixed

@@ -1,0 +1,76 @@
+import { larger, smaller } from '../../api/quantity.ts';
+import { DRA_CLAIM, POD } from '../../api/resource.ts';
+import { termsOf } from '../../api/terms.ts';
+import { payerOf, type Account } from '../../quota/account.ts';
+import type { Demand } from '../../quota/demand.ts';
+import { fit, type FitCandidate } from '../../quota/fitting.ts';
+import { demandOf } from '../../quota/object-demand.ts';
+import { podDemand } from '../../quota/pod-demand.ts';
+import { TallyWithHolds } from '../../quota/tally.ts';
+import { typeNotSynced } from '../../state/not-synced.ts';
+import { waitsUnderDeny } from '../../state/waiting-under-deny.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
+import { allowed, awaitingSelectors, notSyncedResponse } from '../response.ts';
+import { unchargedDraClaims } from './dra-claim-templates.ts';
+import { refuseForShortage } from './shortage.ts';
+
+interface Arrival {
+  candidates: FitCandidate[];
+  countsWith: Demand['countsWith'];
+  /** Whether it will wait under `Deny` itself. If not, the ledger judges it too. */
+  waits: boolean;
+}
+
+async function arrivalOf(request: AdmissionRequest): Promise<Arrival | undefined> {
+  const { view, review, context } = request;
+  if (review.key === DRA_CLAIM) {
+    // One that is made for a pod was judged with that pod.
+    if (view.waitingUnderDeny.isEmpty || (await request.ownerPod())) return undefined;
+    const demand = demandOf(DRA_CLAIM, review.object, context);
+    const candidates = [{ kind: DRA_CLAIM, demand, steerable: true }];
+    return { candidates, countsWith: demand.countsWith, waits: false };
+  }
+  if (view.waitingUnderDeny.isEmpty && !termsOf(request.meta)?.whenExhausted) return undefined;
+  const demand = podDemand(review.object, context, request.pod(), request.podRequests());
+  const waits = waitsUnderDeny(demand);
+  if (demand.deferred && !waits) return undefined;
+  const candidates = [
+    { kind: POD, demand: demand.queued?.released ?? demand, steerable: true },
+    ...unchargedDraClaims(await request.deviceRequests(), [], payerOf(demand)),
+  ];
+  return { candidates, countsWith: demand.countsWith, waits };
+}
+
+/**
+ * With `sharing` or `nodePool: Fixed`, a pod is gated even under `Deny`, and the ledger then charges it nothing. This
+ * refuses it if firm pods, running or gated like it, leave it no room; and it keeps their room from a create that
+ * has no gate. It takes no hold: of two that race, one may wait in the queue instead.
+ */
+export const denyBeyondFirmRoom: Rule = async (request) => {
+  const { view, review, context, ref } = request;
+  const { quota, waitingUnderDeny } = view;
+  const arrival = review.oldObject || view.usage.get(ref) ? undefined : await arrivalOf(request);
+  if (!arrival) return allowed();
+  const { candidates, countsWith, waits } = arrival;
+
+  const reclaimable = (account: Account) => (waits ? quota.lent(account) : 0n);
+  const held = (account: Account) => (quota.tally(account)?.total ?? 0n) - reclaimable(account);
+  const chargeKey = request.chargeKey(countsWith);
+  const roomOf = (account: Account) => {
+    const limit = quota.limit(account).amount;
+    // The pods that wait can take only what is free, and so nothing that a reservation has prepaid.
+    const kept = smaller(waitingUnderDeny.amountIn(account), larger(0n, limit - held(account)));
+    return new TallyWithHolds(quota.tally(account)).room(chargeKey, limit + reclaimable(account) - kept);
+  };
+  const short = fit(candidates, context, roomOf).lacking.find(
+    ({ enforced, account }) => enforced && (waits || waitingUnderDeny.amountIn(account) > 0n),
+  );
+  if (!short) return allowed();
+
+  const { account, amount: requested } = short;
+  const notSynced = typeNotSynced(view, account.type);
+  if (notSynced) return notSyncedResponse(notSynced);
+  if (request.mayBeOverpriced(account)) return awaitingSelectors(account);
+  const waiting = waitingUnderDeny.amountIn(account);
+  return refuseForShortage(request, { account, requested, used: held(account) + waiting, waiting });
+};
