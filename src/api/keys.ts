@@ -29,6 +29,7 @@ export const ANNOTATIONS = {
   contested: 'berth.dev/contested',
   reason: 'berth.dev/reason',
   place: 'berth.dev/place',
+  placement: 'berth.dev/placement',
 } as const;
 
 export const QUOTA_GATE = 'berth.dev/quota';
@@ -129,6 +130,15 @@ export const KEYS: readonly KeyDefinition[] = [
     changedBy: ['controllers', 'agent'],
     meaning:
       'The devices that it got. The webhook puts it on the Binding, so it appears as the pod is bound; if that call fails, the leader adds it afterwards.',
+  },
+  {
+    key: ANNOTATIONS.placement,
+    field: 'annotations',
+    on: [POD],
+    setBy: [],
+    changedBy: ['controllers'],
+    meaning:
+      'Written as the gate is lifted: the `node` that Berth chose, whether the pod is `unjudged`, and how many requirements Berth `added` to each term of its node affinity.',
   },
   {
     key: ANNOTATIONS.submittedSpec,

@@ -151,6 +151,11 @@ export const REQUIRED_TERMS = [
   'nodeSelectorTerms',
 ] as const;
 
+export const PREFERRED_TERMS = [
+  ...REQUIRED_TERMS.slice(0, 3),
+  'preferredDuringSchedulingIgnoredDuringExecution',
+];
+
 export const requiredTermsOf = ({ spec }: Pod) =>
   spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? undefined;
 
@@ -220,6 +225,12 @@ export const tolerates = ({ key, operator, value = '', effect }: Toleration, tai
 export const node = z.object({
   metadata,
   spec: z.object({ unschedulable: z.boolean().optional(), taints: z.array(taint).optional() }).optional(),
-  status: z.object({ capacity: resourceList.optional(), allocatable: resourceList.optional() }).optional(),
+  status: z
+    .object({
+      capacity: resourceList.optional(),
+      allocatable: resourceList.optional(),
+      conditions: z.array(z.object({ type: z.string(), status: z.string() })).nullish(),
+    })
+    .optional(),
 });
 export type Node = z.infer<typeof node>;

@@ -36,6 +36,9 @@ export const nodeSelectorTerm = z.looseObject({
 });
 export type NodeSelectorTerm = z.infer<typeof nodeSelectorTerm>;
 
+export const preferredTerm = z.object({ weight: z.number(), preference: nodeSelectorTerm.prefault({}) });
+export type PreferredTerm = z.infer<typeof preferredTerm>;
+
 /** For each long list: how often it has been searched, or after `LOOKUPS_BEFORE_SET` searches, a Set of its values. */
 const LOOKUPS = new WeakMap<readonly string[], number | Set<string>>();
 const LOOKUPS_BEFORE_SET = 32;
@@ -84,6 +87,21 @@ export const matchesSelector = (
 /** An empty term matches no node, so adding an expression to one would widen it. */
 export const isEmptyTerm = (term: NodeSelectorTerm): boolean =>
   !term.matchExpressions?.length && !term.matchFields?.length;
+
+/** Terms are alternatives, so what every node must meet is added to each. */
+export function requireInEveryTerm(
+  terms: NodeSelectorTerm[] | undefined,
+  { matchExpressions = [], matchFields = [] }: NodeSelectorTerm,
+): NodeSelectorTerm[] {
+  const addTo = (term: NodeSelectorTerm): NodeSelectorTerm => ({
+    ...term,
+    ...(matchExpressions.length > 0 && {
+      matchExpressions: [...(term.matchExpressions ?? []), ...matchExpressions],
+    }),
+    ...(matchFields.length > 0 && { matchFields: [...(term.matchFields ?? []), ...matchFields] }),
+  });
+  return terms ? terms.map((term) => (isEmptyTerm(term) ? term : addTo(term))) : [addTo({})];
+}
 
 export const matchesNodeTerm = (
   term: NodeSelectorTerm,

@@ -7,7 +7,7 @@ import { anyChange, type Controller, type LeaderContext, type Result } from './c
 const RECHECK = 10_000;
 const UNASKED_INTERVAL = 250;
 
-/** Finds out whether Berth may evict, which the chart can withhold. It asks only while something has `sharing` or a `maxPendingTime`. */
+/** Finds out whether Berth may evict, which the chart can withhold. It asks only while something might have to be evicted. */
 export class EvictionRight implements Controller {
   readonly name = 'eviction-right';
   readonly inputs = anyChange;
@@ -23,7 +23,9 @@ export class EvictionRight implements Controller {
     const matters =
       view.policies.hasSharing ||
       view.policyCache.activeWorkloadPolicies.some(({ spec }) => spec.maxPendingTime) ||
-      [...view.usage.unbound].some(({ demand }) => demand.withTerms?.terms.maxPendingTime) ||
+      [...view.usage.unbound].some(
+        ({ demand }) => demand.withTerms?.terms.maxPendingTime ?? demand.unbound?.narrowedTerms,
+      ) ||
       [...view.quotaClaims.ofGroups].some(({ ofGroup }) => ofGroup && isClosed(ofGroup));
     if (!matters) return {};
     this.isGranted = (await deniedActions(client, actionsOf([EVICTION_RULE]))).length === 0;

@@ -5,6 +5,7 @@ import {
   expressionsOf,
   IMPLICIT_RESOURCE_PREFIX,
   type AllocationResult,
+  type DeviceClaim,
   type DeviceRequest,
   type ExactRequest,
 } from '../api/dra.ts';
@@ -19,6 +20,8 @@ import { consumptionIn, consumptionOf, shareOf } from './share.ts';
 /** A DRA claim's requests, and what it was given once it is allocated. */
 export interface DraClaimDevices {
   requests: DeviceRequest[];
+  /** Kept only until it is allocated. */
+  constraints?: DeviceClaim['constraints'];
   results?: AllocationResult[];
   /** Made by the scheduler for a pod's extended resources. */
   forExtendedResources?: true;

@@ -17,13 +17,16 @@ export interface NodeInfo {
   /** The extended resources that the node has any of, healthy or not. */
   resources: string[];
   allocatable: Amounts;
-  /** The taints that keep pods off it. A cordon counts as the taint that Kubernetes gives it. */
+  /** The taints that keep pods off it. A cordon, and not being ready, count as the taints that Kubernetes gives for them. */
   taints: Taint[];
+  /** Those that only make the scheduler prefer other nodes. */
+  softTaints: Taint[];
 }
 
 /** The size of each HardwareCache: at most 2048 results, and fewer if tenants have made their keys long. */
 const MAX_CACHED_TEXT = 2 ** 21;
 
+const NOT_READY = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
 interface Slice {
@@ -42,11 +45,14 @@ function nodeInfoOf(name: string, { metadata, spec, status }: Node): NodeInfo {
   const resources = Object.entries({ ...status?.allocatable, ...status?.capacity })
     .filter(([resource, count]) => isExtendedResource(resource) && parseAmount(count) > 0n)
     .map(([resource]) => resource);
+  const isSoft = ({ effect }: Taint) => effect === 'PreferNoSchedule';
   const taints = [
-    ...(spec?.taints ?? []).filter(({ effect }) => effect !== 'PreferNoSchedule'),
+    ...(spec?.taints ?? []).filter((one) => !isSoft(one)),
     ...(spec?.unschedulable ? [CORDON] : []),
+    ...(status?.conditions?.some((one) => one.type === 'Ready' && one.status !== 'True') ? [NOT_READY] : []),
   ];
-  return { name, labels: metadata.labels, resources, allocatable: parseAmounts(status?.allocatable), taints };
+  const [allocatable, softTaints] = [parseAmounts(status?.allocatable), spec?.taints?.filter(isSoft) ?? []];
+  return { name, labels: metadata.labels, resources, allocatable, taints, softTaints };
 }
 
 /** The nodes, devices and DeviceClasses of the cluster. `setNode` and `setClass` return whether a charge may have changed. */

@@ -1,6 +1,6 @@
 import { alternativesOf, DRA_LIMIT, type DeviceRequest, type ExactRequest } from '../api/dra.ts';
 import { maxAmounts, minAmounts, sumAmounts, type Amounts } from '../api/quantity.ts';
-import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from '../api/selector.ts';
+import { requireInEveryTerm, type NodeSelectorTerm } from '../api/selector.ts';
 import { isCharged, modelOptionsOf, type ModelOptions } from './dra-claim-cost.ts';
 import { exclusionSelector } from './exclusion-selector.ts';
 import type { HardwareCache, Inventory } from './inventory.ts';
@@ -55,13 +55,6 @@ function reachableLabels(profile: Profile, pod: ExtendedResourceRequests, invent
   );
 }
 
-function requireInEveryTerm(terms: NodeSelectorTerm[] | undefined, added: Requirement[]): NodeSelectorTerm[] {
-  if (!terms) return [{ matchExpressions: added }];
-  return terms.map((term) =>
-    isEmptyTerm(term) ? term : { ...term, matchExpressions: [...(term.matchExpressions ?? []), ...added] },
-  );
-}
-
 /**
  * Returns required node affinity terms that keep a pod off the models without room. Returns `undefined` if
  * every model fits, or if none does, in which case the ledger refuses the pod.
@@ -94,11 +87,11 @@ export function steerPod(
   // If unlisted models do not fit, only `In` will do: `NotIn` cannot exclude label values that are not known
   // yet.
   if (values.includes(OTHER_VALUE) && !kept.includes(OTHER_VALUE)) {
-    return requireInEveryTerm(pod.terms, [{ key, operator: 'In', values: kept }]);
+    return requireInEveryTerm(pod.terms, { matchExpressions: [{ key, operator: 'In', values: kept }] });
   }
   const excluded = values.filter((value) => !fits(value));
   const notIn = excluded.length > 0 ? [{ key, operator: 'NotIn', values: excluded }] : [];
-  return requireInEveryTerm(pod.terms, [...notIn, { key, operator: 'Exists' }]);
+  return requireInEveryTerm(pod.terms, { matchExpressions: [...notIn, { key, operator: 'Exists' }] });
 }
 
 interface RequestOptions {

@@ -1,10 +1,11 @@
 import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
 import { type Amounts, smaller } from '../api/quantity.ts';
+import { requireInEveryTerm, type NodeSelectorTerm, type Requirement } from '../api/selector.ts';
 import { toSignature } from '../api/text.ts';
 import type { Account } from '../quota/account.ts';
-import type { Demand } from '../quota/demand.ts';
 import { isEnforced, steer, type RoomByAccount } from '../quota/fitting.ts';
+import type { PodDemand } from '../quota/pod-demand.ts';
 import {
   priceOf,
   totalsByAccount,
@@ -14,13 +15,32 @@ import {
 } from '../quota/price.ts';
 import { describeSteering } from '../quota/steering-note.ts';
 import { type MemberObject, type Member } from './member.ts';
-import { nodeNeedOf, type NodeNeed } from './nodes/need.ts';
+import { nodeNeedOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
+import type { Placement } from './nodes/placement.ts';
 import { QuotaRoom, type PlannedCharge, type Supposition } from './quota-room.ts';
 import type { PodRelease } from './steps.ts';
 
+/** A model that a pod set is held to, and the node affinity that asks for it, if a label tells it. */
+export interface Model {
+  name: string;
+  requirement?: Requirement;
+}
+
+/** A unit, with what has been settled for it before it is steered. */
+export interface Variant {
+  members: readonly Member[];
+  context: PricingContext;
+  /** By pod set. */
+  models?: ReadonlyMap<string, Model>;
+  /** Set if Berth is to leave its nodes to the scheduler. */
+  isLeftAlone?: boolean;
+}
+
 /** One object, steered and priced. */
 interface Priced {
-  demand: Demand;
+  demand: PodDemand;
+  /** Its required node affinity, once it is steered. */
+  terms?: NodeSelectorTerm[];
   /** Only those that a `Deny` or `Queue` policy is behind. */
   charges: Charge[];
   failure?: PolicyFailure;
@@ -33,6 +53,8 @@ export interface AssignedMember {
   priced: Priced[];
   /** Its `node` is set once the assignment is taken. */
   need?: NodeNeed;
+  /** Set once the assignment is taken. */
+  placement?: Placement;
 }
 
 export interface QuotaShortage {
@@ -48,7 +70,7 @@ export interface Assignment {
   charges: PlannedCharge[];
   /** The sum of the charges in each account. */
   cost: Charge[];
-  /** Empty if it lacks quota. */
+  /** Those of the members that wait for a node. Empty if it lacks quota. */
   needs: NodeNeed[];
   lacking: QuotaShortage[];
   failure?: PolicyFailure;
@@ -70,16 +92,24 @@ function price(
   { kind, demand, key, steerable }: MemberObject,
   context: PricingContext,
   room: QuotaRoom,
-  within?: Amounts,
+  within: Amounts | undefined,
+  model: Model | undefined,
 ): Priced {
   const roomOf: RoomByAccount = (account) =>
     within ? smaller(room.room(account, key), within.get(account.type) ?? 0n) : room.room(account, key);
-  const due = demand.deferred ? { ...demand, deferred: undefined } : demand;
+  const own = demand.unbound?.constraints.terms;
+  const pinned =
+    demand.unbound && model?.requirement
+      ? requireInEveryTerm(own, { matchExpressions: [model.requirement] })
+      : own;
+  const pod = demand.pod && pinned !== own ? { ...demand.pod, terms: pinned } : demand.pod;
+  const due = demand.deferred || pod !== demand.pod ? { ...demand, pod, deferred: undefined } : demand;
   const steered = steerable ? steer(due, context, roomOf) : due;
   const { lineItems, failures } = priceOf(kind, steered, context);
   const enforced = totalsByAccount(lineItems.filter(isEnforced));
   return {
     demand: steered,
+    terms: steered.pod?.terms ?? pinned,
     charges: [...totalsByAccount(lineItems).values()].filter(({ account }) => enforced.has(account.key)),
     failure: failures.find(isEnforced),
     steeringNote:
@@ -94,7 +124,7 @@ function price(
  * A pod that has a `stored` assignment is steered within those charges, and so as it was when its group started.
  */
 export function* assign(
-  { members, context }: { members: readonly Member[]; context: PricingContext },
+  { members, context, models, isLeftAlone }: Variant,
   quota: QuotaRoom,
   supposition?: Supposition,
   stored?: StoredMember,
@@ -115,7 +145,7 @@ export function* assign(
       const result =
         same && (lacking.size > 0 || !same.charges.some(lacks))
           ? same
-          : price(object, context, room, stored?.charges);
+          : price(object, context, room, stored?.charges, models?.get(member.podSet));
       const charges = result.charges.map(({ account, amount }) => ({ account, amount, key }));
       for (const { account } of charges.filter(lacks)) lacking.add(account.key);
       room.take(charges);
@@ -137,18 +167,21 @@ export function* assign(
     const last = assignment.members[i - 1];
     const isSame =
       last?.member.signature === one.member.signature && one.priced.every((its, j) => its === last.priced[j]);
-    const need = isSame ? last.need : nodeNeedOf(one.priced, context);
-    if (need) assignment.needs.push((one.need = { ...need, node: stored?.node }));
+    const { pod, surroundings, podSet } = one.member;
+    const options = { terms: one.priced.at(-1)?.terms, model: models?.get(podSet)?.name, isLeftAlone };
+    const demands = one.priced.map(({ demand }) => demand);
+    const need = isSame ? last.need : surroundings && nodeNeedOf(demands, surroundings, context, options);
+    one.need = need && { ...need, pod, node: stored?.node };
+    if (one.need && waitsForNode(one.need)) assignment.needs.push(one.need);
     yield;
   }
   return assignment;
 }
 
-export function releaseOf({ member, priced }: AssignedMember): PodRelease[] {
+export function releaseOf({ member, priced, placement }: AssignedMember): PodRelease[] {
   const { pod, deferredDraClaims: draClaims } = member;
-  const { demand, steeringNote: note } = priced.at(-1) ?? {};
-  const terms = demand?.pod?.terms;
+  const { terms, steeringNote: note } = priced.at(-1) ?? {};
   // An equal member's pricing may have been reused, so the terms are compared by value.
-  const isSteered = terms && toSignature(terms) !== toSignature(pod?.demand.pod?.terms);
-  return pod ? [{ pod, draClaims, steering: isSteered ? { terms, note } : undefined }] : [];
+  const isSteered = terms && toSignature(terms) !== toSignature(pod?.demand.unbound?.constraints.terms);
+  return pod ? [{ pod, draClaims, steering: isSteered ? { terms, note } : undefined, placement }] : [];
 }

@@ -1,14 +1,10 @@
 // Makes each waiting pod or group a unit: what it costs, and whether it can be judged at all.
 import type { Pausable } from '../api/pausable.ts';
 import { totalCount } from '../api/workload-kinds.ts';
-import { describeFailure } from '../quota/price.ts';
-import { figuresOf } from '../quota/shortage.ts';
-import { assign } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { memberOf, type Member, type MissingPods } from './member.ts';
-import { nodeShortageOf } from './nodes/need.ts';
-import { NodeRoom } from './nodes/room.ts';
-import { lineUp, whyGroupWaits, whyNotReady, type Outlook } from './readiness.ts';
+import { Outlooks } from './outlook.ts';
+import { lineUp, whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
@@ -39,41 +35,41 @@ function podsOf(
 /** Members that cannot be steered go first, so that those that can do not take the models which they need. */
 function* membersOf(
   { pods, missing = [] }: ReturnType<typeof podsOf>,
-  snapshot: QueueSnapshot,
+  namespace: string,
+  { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  for (const pod of pods) if (members.push(memberOf(pod, snapshot.pods)) > 1) yield;
-  for (const set of missing) for (let i = 0; i < set.count; i++, yield) members.push(set.memberAt(i));
+  const add = (member: Member) => {
+    const unbound = member.objects.at(-1)?.demand.unbound;
+    member.surroundings = unbound && nodes.surroundingsOf({ namespace, unbound, pod: member.pod });
+    member.signature += member.surroundings?.signature ?? '';
+    return members.push(member);
+  };
+  for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
+  for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
   const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
   return members.sort((a, b) => rankOf(b) - rankOf(a));
-}
-
-function* outlookOf(
-  unit: Pick<Unit, 'members' | 'context'>,
-  { quota, snapshot }: Capacity,
-): Pausable<Outlook> {
-  const { cost, needs, failure, lacking } = yield* assign(unit, quota, { isEmptied: () => true });
-  if (failure) return { cost, never: { code: 'PolicyFailed', error: describeFailure(failure) } };
-  if (lacking[0]) return { cost, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
-  const unplaced = snapshot.nodes && (yield* new NodeRoom(snapshot.nodes.inventory).place(needs));
-  return { cost, never: unplaced && { code: 'NoNodeFits', ...nodeShortageOf(unplaced, needs.length) } };
 }
 
 /** Yields the units in queue order, and `undefined` wherever its caller may pause. */
 export function* collect(capacity: Capacity): Generator<Unit | undefined> {
   const { snapshot, upkeep } = capacity;
   const standIns = new Map<string, number>();
-  const outlooks = new Map<string, Outlook>();
+  const outlooks = new Outlooks(capacity);
   for (const queued of yield* inQueueOrder(snapshot, upkeep.groupOf)) {
-    const { namespace, context } = queued;
+    const { namespace } = queued;
     const lined = podsOf(queued, snapshot, standIns);
-    const members = yield* membersOf(lined, snapshot);
+    const members = yield* membersOf(lined, namespace, capacity);
     const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}`;
-    const outlook = outlooks.get(signature) ?? (yield* outlookOf({ members, context }, capacity));
-    outlooks.set(signature, outlook);
-
+    const outlook = yield* outlooks.of(queued, members, signature);
     const notReady =
       whyGroupWaits(queued, upkeep) ?? lined.notReady ?? whyNotReady(queued, lined.pods, outlook, snapshot);
-    yield Object.assign(queued, { members, signature, cost: outlook.cost, notReady });
+    yield Object.assign(queued, {
+      members,
+      signature: signature + outlook.signature,
+      variants: outlook.variants,
+      cost: outlook.cost,
+      notReady,
+    });
   }
 }

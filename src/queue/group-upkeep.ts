@@ -47,6 +47,8 @@ export interface GroupMemory {
   vacancies: readonly Vacancy[];
   /** When a plan last saw a new member, on the snapshot's monotonic clock. */
   lastJoinedAt: number;
+  /** When a plan first saw its claim granted, on the same clock. */
+  firstSeenAt: number;
   /** For a preemptible group: when its first pod was bound, though that pod may have gone since. */
   firstBoundAt?: number;
 }
@@ -99,6 +101,7 @@ function remember(
     vacancies: vacancies.length > 0 ? filled(vacancies, roomOf(joined)) : [],
     // A pod that is ending or has ended may be from before the group was evicted, and says nothing of its age now.
     firstBoundAt: firstBoundAt(pods.filter(isActive), old?.firstBoundAt),
+    firstSeenAt: old?.firstSeenAt ?? now,
     lastJoinedAt: joined.length > 0 || !old ? now : old.lastJoinedAt,
   };
 }

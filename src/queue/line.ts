@@ -32,7 +32,7 @@ export class Line {
 
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then those with a
-   * reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
+   * reservation, those that room is being made for, those that nodes are kept for, the other entitled ones, and the borrowers. A unit that is known
    * to wait gets no turn, and its `Wait` is yielded instead.
    */
   *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
@@ -51,6 +51,12 @@ export class Line {
     // A firm pod would only evict the preemptible ones of its own team that went before it.
     const rankOf = (unit: Unit) => 2 * Number(!unit.startedGroup) + Number(isPreemptible(unit));
     for (const team of this.#teams.values()) team.units.sort((a, b) => rankOf(a) - rankOf(b));
+    // Otherwise a team that comes first in the fair order could take each device as it frees. Its own team still can.
+    for (const key of this.capacity.nodes.wereKeptFor()) {
+      const { unit, team } = this.#sharing.get(key) ?? {};
+      const [first] = team?.units ?? [];
+      if (unit && first && rankOf(first) === rankOf(unit) && first.priority <= unit.priority) early.add(unit);
+    }
 
     const { quota } = this.capacity;
     for (const unit of early) yield* this.#turnIfEntitled(unit);
@@ -66,9 +72,10 @@ export class Line {
   }
 
   admit({ unit, standing }: Turn, assignment: Assignment): Release | StartGroup | undefined {
-    const [{ group, context }, { charges, needs }] = [unit, assignment];
+    const [{ group, context }, { charges, members }] = [unit, assignment];
+    const needs = members.flatMap(({ need }) => need ?? []);
     const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
-    const releases = assignment.members.flatMap(releaseOf);
+    const releases = members.flatMap(releaseOf);
     if (!group) return releases[0] && Object.assign(taking, releases[0], { type: 'release' as const });
     const claim = desiredGroupClaim(group, assignment, context, this.capacity.snapshot.quota);
     return { ...taking, type: 'startGroup', group, members: releases, claim };

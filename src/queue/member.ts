@@ -9,10 +9,12 @@ import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { type ChargeKey } from '../quota/tally.ts';
 import { isQueued, type DraClaimEntry, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
+import type { Surroundings } from './nodes/surroundings.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
 export interface MemberObject extends FitCandidate {
+  demand: PodDemand;
   key: ChargeKey;
 }
 
@@ -25,6 +27,10 @@ export interface Member {
   objects: MemberObject[];
   /** Equal for members that ask for the same, so that they can share their pricing. */
   signature: string;
+  /** Absent where nothing is known of the nodes. */
+  surroundings?: Surroundings;
+  /** Equal for the members of one pod set. */
+  podSet: string;
 }
 
 const SIGNATURES = new WeakMap<Demand, string>();
@@ -37,20 +43,17 @@ function signatureOf(demand: PodDemand, holder: string): string {
         ? holder
         : [revision, result?.amounts, result?.consumer],
     );
-    return digest(toSignature([demand.pod, demand.unbound, demand.draClaim, payerOf(demand), results]), 24);
+    return digest(
+      toSignature([demand.pod, demand.unbound?.constraints, demand.draClaim, payerOf(demand), results]),
+      24,
+    );
   });
 }
 
-const memberWith = (
-  objects: MemberObject[],
-  deferredDraClaims: DraClaimEntry[],
-  pod?: QueuedPod,
-): Member => ({
-  pod,
-  deferredDraClaims,
-  objects,
-  signature: objects.map(({ demand, key }) => signatureOf(demand, key.holder)).join(),
-});
+function memberWith(objects: MemberObject[], deferredDraClaims: DraClaimEntry[], pod?: QueuedPod): Member {
+  const signature = objects.map(({ demand, key }) => signatureOf(demand, key.holder)).join();
+  return { pod, deferredDraClaims, objects, signature, surroundings: undefined, podSet: signature };
+}
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
 export function memberOf(pod: PodEntry, pods: PodReader): Member {
@@ -87,11 +90,13 @@ export function missingPods(
   }
   // A template lacks the tolerations that Berth and other webhooks add to its pods.
   const payer = payerOf(existing.find(({ demand }) => demand.countsWith)?.demand);
-  const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.tolerations ?? [];
+  const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.constraints.tolerations ?? [];
   return left.map(({ count, demand: template, draClaims }, set) => {
     const { unbound } = template;
-    const tolerations = [...(unbound?.tolerations ?? []), ...added];
-    const demand = unbound ? { ...template, unbound: { ...unbound, tolerations } } : template;
+    const tolerations = [...(unbound?.constraints.tolerations ?? []), ...added];
+    const demand = unbound
+      ? { ...template, unbound: { ...unbound, constraints: { ...unbound.constraints, tolerations } } }
+      : template;
     const demands = [
       ...draClaims.map((draClaim): [string, Demand] => [DRA_CLAIM, { draClaim }]),
       [POD, demand] satisfies [string, Demand],

@@ -4,46 +4,50 @@ import { larger, sumAmounts } from '../api/quantity.ts';
 import { acceptedValues, costOnLabel } from '../devices/pod-cost.ts';
 import { isShared, type Account } from '../quota/account.ts';
 import { sharingProfilesIn } from '../quota/fitting.ts';
-import { assign, type Assignment } from './assignment.ts';
+import { assign, type Assignment, type Variant } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
-import { eligibleNodes } from './nodes/filters.ts';
 import type { QuotaRoom, Supposition } from './quota-room.ts';
-import type { Reason } from './reason.ts';
 import { isPreemptible, type Turn, type Unit } from './units.ts';
 
 export interface Option {
   assignment: Assignment;
-  /** The room that it counts on: its group's claim, what is free, an idle model beyond its share, or what evictions would free. */
-  room: 'prepaid' | 'free' | 'idle' | 'evicted';
+  /** The room that it counts on: what is free or prepaid, an idle model beyond its share, or what evictions would free. */
+  room: 'free' | 'idle' | 'evicted';
 }
 
 /** It yields `undefined` wherever its caller may pause. */
 type Options = Generator<Option | undefined, void>;
 
 /** Whether a unit fits only by being steered off every node that could hold it. */
-const isOffItsNodes = ({ needs }: Assignment, { snapshot: { nodes } }: Capacity): boolean =>
-  nodes !== undefined && needs.some((need) => eligibleNodes(need, nodes.inventory).length === 0);
+function* isOffItsNodes({ needs }: Assignment, capacity: Capacity): Pausable<boolean> {
+  for (const need of needs) if (!(yield* capacity.nodes.couldEverHold(need))) return true;
+  return false;
+}
 
 function* inOrder({ unit }: Turn, capacity: Capacity): Options {
   const { quota } = capacity;
-  const prepaid = unit.startedGroup && (yield* assign(unit, quota, { isKept: () => true }, unit.stored));
-  if (prepaid?.lacking.length === 0) {
-    yield { assignment: prepaid, room: 'prepaid' };
+  for (const variant of unit.startedGroup ? unit.variants : []) {
+    const prepaid = yield* assign(variant, quota, { isKept: () => true }, unit.stored);
+    if (prepaid.lacking.length > 0) continue;
+    yield { assignment: prepaid, room: 'free' };
     return;
   }
-  const assignment = yield* assign(unit, quota);
-  if (isOffItsNodes(assignment, capacity)) {
-    // What it really waits for is the room that it would take were nothing else running.
-    assignment.lacking = unit.cost
-      .filter(({ account, amount }) => quota.isKept(account) || quota.overdraft(account, amount) > 0n)
-      .map(({ account, amount }) => ({ account, requested: amount, growth: amount }));
+  for (const variant of unit.variants) {
+    const assignment = yield* assign(variant, quota);
+    if (yield* isOffItsNodes(assignment, capacity)) {
+      // What it really waits for is the room that it would take were nothing else running.
+      assignment.lacking = unit.cost
+        .filter(({ account, amount }) => quota.isKept(account) || quota.overdraft(account, amount) > 0n)
+        .map(({ account, amount }) => ({ account, requested: amount, growth: amount }));
+    }
+    yield { assignment, room: 'free' };
   }
-  yield { assignment, room: 'free' };
 }
 
 function* borrower({ unit, team }: Turn, capacity: Capacity): Options {
   const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
-  yield { assignment: yield* assign(unit, capacity.quota, { isKept }), room: 'free' };
+  for (const variant of unit.variants)
+    yield { assignment: yield* assign(variant, capacity.quota, { isKept }), room: 'free' };
 }
 
 /** A pod that may land on any model is charged for each, so it is also steered as if room were made on only one. */
@@ -79,28 +83,42 @@ export const isSameCost = ({ cost: a }: Pick<Unit, 'cost'>, { cost: b }: Pick<Un
 /** It yields no option for a unit that does not fit its team's own limits or, if it is preemptible, its share. */
 function* entitled({ unit, mayBorrow }: Turn, capacity: Capacity): Options {
   const { quota } = capacity;
-  function* fitting(supposition: Supposition): Pausable<Assignment | undefined> {
-    const assignment = yield* assign(unit, quota, supposition);
-    return assignment.lacking[0] || isOffItsNodes(assignment, capacity) ? undefined : assignment;
+  function* fitting(variant: Variant, supposition: Supposition): Pausable<Assignment | undefined> {
+    const assignment = yield* assign(variant, quota, supposition);
+    return assignment.lacking[0] || (yield* isOffItsNodes(assignment, capacity)) ? undefined : assignment;
   }
   const withinShare = isPreemptible(unit);
-  const free = yield* fitting({ withinShare });
-  if (free) yield { assignment: free, room: 'free' };
+  const free = new Map<Variant, Assignment>();
+  for (const variant of unit.variants) {
+    const assignment = yield* fitting(variant, { withinShare });
+    if (!assignment) continue;
+    free.set(variant, assignment);
+    yield { assignment, room: 'free' };
+  }
 
   const costsDiffer = sharingProfilesIn(unit.context).some(({ profile }) => profile.costsDifferByModel);
-  if (free && !costsDiffer) return;
-  const ways = free ? [free] : [];
-  for (const supposition of [...(costsDiffer ? roomOnEachModel(unit) : []), { isEmptied: isShared }]) {
-    const way = yield* fitting({ ...supposition, withinShare });
-    if (way && !ways.some((other) => isSameCost(other, way))) ways.push(way);
+  const evicting: Assignment[] = [];
+  for (const variant of unit.variants) {
+    if (free.has(variant) && !costsDiffer) continue;
+    const isPinned =
+      variant.models !== undefined && [...variant.models.values()].every((one) => one.requirement);
+    const ways = [free.get(variant) ?? []].flat();
+    for (const supposition of [
+      ...(costsDiffer && !isPinned ? roomOnEachModel(unit) : []),
+      { isEmptied: isShared },
+    ]) {
+      const way = yield* fitting(variant, { ...supposition, withinShare });
+      if (way && !ways.some((other) => isSameCost(other, way))) ways.push(way);
+    }
+    evicting.push(...ways.filter((way) => way !== free.get(variant)));
   }
   // Nothing is evicted while a model beyond its share stands idle.
-  const idle = ways.length > 0 && mayBorrow && costsDiffer && (yield* fitting({}));
-  if (idle) yield { assignment: idle, room: 'idle' };
+  for (const variant of free.size + evicting.length > 0 && mayBorrow && costsDiffer ? unit.variants : []) {
+    const idle = yield* fitting(variant, {});
+    if (idle) yield { assignment: idle, room: 'idle' };
+  }
   // The way that lacks the least takes the fewest evictions.
-  const evicting = ways
-    .filter((way) => way !== free)
-    .sort((a, b) => shortfallOf(a, quota) - shortfallOf(b, quota));
+  evicting.sort((a, b) => shortfallOf(a, quota) - shortfallOf(b, quota));
   for (const assignment of evicting) yield { assignment, room: 'evicted' };
 }
 
@@ -111,8 +129,6 @@ export const optionsFor = (turn: Turn, capacity: Capacity): Options =>
 
 type Fit =
   | { result: 'taken'; assignment: Assignment }
-  /** It lacks nothing, and must still wait. */
-  | { result: 'blocked'; reason: Reason }
   | { result: 'notEntitled' }
   /** What each option lacks, best first. */
   | { result: 'lacks'; lacks: [Lack, ...Lack[]] };
@@ -126,11 +142,11 @@ export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pau
     }
     const { assignment, room } = option;
     const hasQuota = room !== 'evicted' && assignment.lacking.length === 0;
-    const { reason, unplaced } = hasQuota ? yield* capacity.take(turn, assignment, room === 'prepaid') : {};
-    if (hasQuota && !unplaced)
-      return reason ? { result: 'blocked', reason } : { result: 'taken', assignment };
-    if (room !== 'idle') lacks.push({ assignment, unplaced });
+    const lack = hasQuota ? yield* capacity.take(turn, assignment) : { assignment };
+    if (!lack) return { result: 'taken', assignment };
+    if (room !== 'idle') lacks.push(lack);
   }
-  const [first, ...others] = lacks;
+  // An option that lacks only nodes is nearer to a start than one that lacks quota.
+  const [first, ...others] = lacks.sort((a, b) => Number(!a.unplaced) - Number(!b.unplaced));
   return first ? { result: 'lacks', lacks: [first, ...others] } : { result: 'notEntitled' };
 }

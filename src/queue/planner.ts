@@ -1,6 +1,8 @@
 import { Capacity } from './capacity.ts';
 import { collect } from './collect.ts';
 import { Line } from './line.ts';
+import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
+import { takeBackStranded } from './nodes/stranded.ts';
 import { firstFit, optionsFor } from './options.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Step } from './steps.ts';
@@ -11,9 +13,15 @@ import { Reclaimer } from './victims/reclaimer.ts';
 /** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
+  nodes: NodeMemory;
 }
 
-export const NO_MEMORY: PlannerMemory = { unboundSince: new Map(), groups: new Map(), reclaims: NO_RECLAIMS };
+export const NO_MEMORY: PlannerMemory = {
+  unboundSince: new Map(),
+  groups: new Map(),
+  reclaims: NO_RECLAIMS,
+  nodes: NO_NODE_MEMORY,
+};
 
 /**
  * The queue's planner. It yields what to do, and why each other unit waits, and returns what the next plan must
@@ -27,7 +35,9 @@ export function* plan(
   // 1. Keep up groups and timers.
   const upkeep = yield* keepUp(snapshot, memory);
   const reclaims = yield* resumeReclaims(snapshot, upkeep, memory.reclaims);
-  const capacity = new Capacity(snapshot, upkeep, reclaims.memory.claimants);
+  const nodes = yield* NodePlan.begin(snapshot, upkeep, memory.nodes, reclaims.memory.claimants);
+  yield* takeBackStranded(nodes, snapshot, upkeep);
+  const capacity = new Capacity(snapshot, upkeep, nodes);
   const reclaimer = new Reclaimer(capacity, reclaims);
   const line = new Line(capacity, reclaimer);
   // 2. Collect the units. 3. Pick the next.
@@ -37,9 +47,9 @@ export function* plan(
       continue;
     }
     // 4. List its options. 5. Try each.
+    yield* nodes.beginTurn(turn);
     const fit = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
     if (fit.result === 'taken') yield line.admit(turn, fit.assignment);
-    else if (fit.result === 'blocked') yield line.wait(turn, fit.reason);
     else if (fit.result === 'notEntitled') line.demote(turn);
     else {
       // 6. Look for victims. 7. Wait, and keep what it lacks.
@@ -49,7 +59,7 @@ export function* plan(
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
-  return { ...upkeep.memory, reclaims: reclaims.memory };
+  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

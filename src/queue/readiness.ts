@@ -20,13 +20,11 @@ import {
   type Group,
 } from './groups.ts';
 import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
+import type { Outlook } from './outlook.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Unit, UnpricedUnit } from './units.ts';
+import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
-
-/** What a unit would cost with nothing else running, and why it could not run even then. */
-export type Outlook = Pick<Unit, 'cost'> & { never?: Reason };
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
 function agreedTerms(pod: PodEntry, hasStarted: boolean): string {

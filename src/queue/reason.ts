@@ -11,6 +11,8 @@ export type Obstacle =
   | { code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true }
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
+  | { code: 'ReclaimStartedNothing'; until: number }
+  | { code: 'UnjudgedReclaimedOnce' }
   | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
 
 /** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
@@ -23,6 +25,10 @@ interface UnderSharing {
 export interface NodeShortage {
   devices: string;
   pods: number;
+  /** What else a node that has those devices is short of, such as `cpu`. */
+  lacks?: string;
+  /** The DeviceProfile whose unset `nodePool` was taken as `Fixed`. */
+  assumedBy?: string;
 }
 
 /** `group` is as in `Job train`. */
@@ -39,6 +45,8 @@ export type Reason =
   | { code: 'TooManyPodsToCome'; limit: number }
   // It cannot be judged against the room, or could never fit.
   | { code: 'AwaitsDraClaim'; template: string }
+  | { code: 'AwaitsNamedClaim'; kind: 'PersistentVolumeClaim' | 'ResourceClaim'; name: string }
+  | { code: 'AwaitsOwnRollout'; deployment: string }
   | { code: 'OtherGates'; gates: string[] }
   | { code: 'NotSynced'; resourceType: string }
   | { code: 'PolicyFailed' | 'ReleaseRefused'; error: string }
@@ -49,11 +57,25 @@ export type Reason =
   | ({ code: 'LacksQuota'; prepaid?: string } & ShortageFigures & UnderSharing)
   | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
   | ({ code: 'LacksNodes' } & NodeShortage & UnderSharing)
-  | { code: 'BehindForNodes' | 'NodesFreedForAnother' | 'Reclaiming' | 'RoomBeingFreed' }
+  | ({ code: 'BehindForNodes' } & Pick<NodeShortage, 'assumedBy'>)
+  | { code: 'Reclaiming' | 'RoomBeingFreed' }
   | { code: 'OwnDisruptionBudget'; disruptionBudget: NamespacedName };
 
 /** The reasons that can go on to say how things stand under `sharing`. */
 export type RoomReason = Extract<Reason, { code: 'LacksQuota' | 'BehindForQuota' | 'LacksNodes' }>;
+
+/** What a node can be short of, besides a resource. */
+export const LACKS = {
+  hostPort: 'hostPort',
+  antiAffinity: 'podAntiAffinity',
+  draConstraints: 'draConstraints',
+};
+
+const OTHER_LACKS = new Map([
+  [LACKS.hostPort, 'has one of its host ports in use'],
+  [LACKS.antiAffinity, 'is ruled out by pod anti-affinity'],
+  [LACKS.draConstraints, 'cannot pair them as its DRA claim requires'],
+]);
 
 const describePdb = (budget: NamespacedName, viewer = budget.namespace): string =>
   viewer === budget.namespace
@@ -62,6 +84,9 @@ const describePdb = (budget: NamespacedName, viewer = budget.namespace): string 
 
 const describeNodeShortage = ({ devices, pods }: NodeShortage): string =>
   pods > 1 ? `${pods} pods, one of which needs ${devices}` : devices;
+
+const describeLack = ({ lacks }: NodeShortage): string =>
+  lacks === undefined ? '' : `; a node that has those devices ${OTHER_LACKS.get(lacks) ?? `lacks ${lacks}`}`;
 
 function describeObstacle(obstacle: Obstacle, viewer?: string): string {
   switch (obstacle.code) {
@@ -85,6 +110,10 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
       return 'Berth evicts nothing until it can read PodDisruptionBudgets';
     case 'TeamHasStuckPod':
       return `its team has a released pod that has had no node for ${obstacle.seconds} s, so nothing is evicted for it; bind or delete that pod`;
+    case 'ReclaimStartedNothing':
+      return `the last room that was made for its team started nothing, so nothing is evicted for that team until ${new Date(obstacle.until).toISOString().replace(/\.\d+/, '')}`;
+    case 'UnjudgedReclaimedOnce':
+      return 'Berth cannot judge all that it needs of a node, and has made room for it once, so nothing more is evicted for it until it has had a node';
     case 'DisruptionBudgets': {
       const names = new Set(obstacle.disruptionBudgets.map((budget) => describePdb(budget, viewer)));
       return `the pods that borrow its room are protected by ${listSome([...names])}`;
@@ -121,6 +150,10 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return `waiting behind other groups of this namespace: Berth plans for at most ${reason.limit} of its pods that do not exist yet`;
     case 'AwaitsDraClaim':
       return `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${reason.template}, which it cannot do unless that exists`;
+    case 'AwaitsNamedClaim':
+      return `waiting for the ${reason.kind} ${reason.name}, which does not exist or is being deleted`;
+    case 'AwaitsOwnRollout':
+      return `waiting for an old pod of Deployment ${reason.deployment} to end, since there is no room for both, and holds up no other pod; if the rollout is stuck, its strategy lets no old pod go first, so set its maxUnavailable to at least 1`;
     case 'OtherGates':
       return `waiting for other scheduling gates first: ${reason.gates.join(', ')}`;
     case 'NotSynced':
@@ -132,7 +165,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'ExceedsLimit':
       return `needs more than its limit, and holds up no other pod: ${describeFigures(reason)}`;
     case 'NoNodeFits':
-      return `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNodeShortage(reason)})`;
+      return `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNodeShortage(reason)})${describeLack(reason)}`;
     case 'LacksQuota':
       return `waiting for room: ${describeFigures(reason)}${reason.prepaid ? `; its other ${reason.prepaid} is already held for it` : ''}`;
     case 'BehindForQuota':
@@ -140,11 +173,9 @@ function headlineOf(reason: Reason, viewer?: string): string {
         ? 'waiting for room'
         : `waiting behind ${reason.isPool ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${reason.account}`;
     case 'LacksNodes':
-      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
+      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}${describeLack(reason)}`;
     case 'BehindForNodes':
       return 'waiting behind an earlier or higher-priority pod for nodes';
-    case 'NodesFreedForAnother':
-      return 'waiting for another pod to take the nodes that evictions are freeing for it';
     case 'Reclaiming':
       return 'waiting for preemptible pods to end, which are making room for it';
     case 'RoomBeingFreed':
@@ -161,10 +192,16 @@ export const obstacleOf = (reason: Reason): Obstacle | undefined =>
 export function describeReason(reason: Reason, viewer?: string): string {
   const obstacle = obstacleOf(reason);
   const team = 'beyondShareOf' in reason ? reason.beyondShareOf : undefined;
+  const profile = 'assumedBy' in reason ? reason.assumedBy : undefined;
   return [
     headlineOf(reason, viewer),
     ...(obstacle ? [describeObstacle(obstacle, viewer)] : []),
     ...(team ? [`it is beyond the share of ${team.kind} ${team.name}, so it gets only idle devices`] : []),
+    ...(profile === undefined
+      ? []
+      : [
+          `Berth takes the nodes as fixed, since it sees no autoscaler and DeviceProfile ${profile} has no nodePool`,
+        ]),
   ].join('; ');
 }
 
@@ -177,7 +214,9 @@ export function gistOf(reason: Reason): string {
         ? reason.present
         : reason.code === 'AwaitsDraClaim'
           ? reason.template
-          : reason.code === 'HoursSpent' && reason.periodStart;
+          : reason.code === 'AwaitsNamedClaim'
+            ? reason.name
+            : reason.code === 'HoursSpent' && reason.periodStart;
   return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code]);
 }
 
@@ -190,14 +229,15 @@ const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
   'WorkloadUnreadable',
   'MembersMissing',
   'AwaitsDraClaim',
+  'AwaitsNamedClaim',
+  'AwaitsOwnRollout',
   'NotSynced',
   // Each time that room for one pod appears, these are true for a moment of all those behind it.
   'BehindForQuota',
   'BehindForNodes',
-  'NodesFreedForAnother',
   'RoomBeingFreed',
-  // These are true for a moment when a leader starts.
   'AwaitsSearch',
+  // These are true for a moment when a leader starts.
   'CheckingRight',
   'DisruptionBudgetsUnread',
 ]);

@@ -35,6 +35,8 @@ export interface PodReader {
   get(ref: ObjectRef): UsageEntry | undefined;
   chargeKeyOf(entry: UsageEntry): ChargeKey;
   draClaimsOf(pod: PodEntry): DraClaimEntry[];
+  /** The released pods of a Deployment or StatefulSet that are not being deleted. */
+  replicasOf(key: string): PodEntry[];
   /** The DRA claim that the pods of a PodGroup share for one entry of their `resourceClaims`. */
   podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined;
 }
@@ -81,8 +83,7 @@ export interface NodeReader {
   withAntiAffinity: Iterable<Occupant>;
   /** Absent while volumes cannot be watched. */
   volumeClaim?: (name: NamespacedName) => VolumeClaim;
-  /** The pods with extended resources. */
-  podsOn(node: string): readonly PodEntry[];
+  devicePodsOn(node: string): readonly PodEntry[];
   /** The nodes that are not in the inventory, and have pods that pay into a pool. Those are charged for the worst case. */
   unseen(): string[];
   allocatedDraClaims: Iterable<DraClaimEntry>;

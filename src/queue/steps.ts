@@ -8,6 +8,7 @@ import type { GroupRef } from '../api/terms.ts';
 import type { Charge } from '../quota/price.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
+import type { Placement } from './nodes/placement.ts';
 import type { PlannedCharge } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 
@@ -22,6 +23,7 @@ export interface PodRelease {
   draClaims: DraClaimEntry[];
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
+  placement?: Placement;
 }
 
 /** What is shown of a unit in the queue. */
@@ -93,8 +95,17 @@ export interface Evict extends Subject {
   openClaim?: QuotaClaim;
   /** The group's claim, if an earlier step closed it and did not evict every pod. */
   closedClaim?: QuotaClaim;
-  /** Set if it is evicted to return what it borrowed, and not for `maxPendingTime`. */
+  /** Set if it is evicted to return what it borrowed, and not for having no node. */
   reclaim?: { maxGracePeriodSeconds: number };
+  /** Set if it has no node because of Berth's own terms, and not for `maxPendingTime`. */
+  isStranded?: true;
+  message: string;
+}
+
+/** Say that Berth's own terms leave a pod without a node, and that it will not be evicted. */
+export interface ReportStranded extends Subject {
+  type: 'reportStranded';
+  pod: PodEntry;
   message: string;
 }
 
@@ -108,5 +119,6 @@ export interface Reclaim extends Subject {
   view: { claimsVersion: ResourceVersion; unseenNodes: readonly string[] };
 }
 
-export type QueueAction = Release | StartGroup | ShrinkGroupClaim | DeleteGroupClaim | Evict | Reclaim;
+export type QueueAction =
+  Release | StartGroup | ShrinkGroupClaim | DeleteGroupClaim | Evict | Reclaim | ReportStranded;
 export type Step = QueueAction | Wait;

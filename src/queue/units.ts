@@ -9,6 +9,7 @@ import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
 import type { QueuedPod } from '../quota/usage-entry.ts';
+import type { Variant } from './assignment.ts';
 import { storedMemberOf } from './group-claim.ts';
 import { groupRefOf, hasStarted, ownClaimOf, wasSizedFor, type Group, type GroupFinder } from './groups.ts';
 import type { Member } from './member.ts';
@@ -31,6 +32,8 @@ export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'is
 
 export interface Unit extends UnpricedUnit {
   members: readonly Member[];
+  /** The ways to give each of its pod sets one model. There is always at least one. */
+  variants: readonly Variant[];
   /** Equal for units of one namespace that ask for the same. */
   signature: string;
   /** The most that it will be charged. */

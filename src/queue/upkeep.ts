@@ -3,6 +3,7 @@ import { getOrCreate } from '../api/collections.ts';
 import { parseDuration } from '../api/duration.ts';
 import { isGranted, isClosed, isReclaimed, groupStateOf } from '../api/quota-claim.ts';
 import { conditionOf } from '../api/status.ts';
+import { nodePoolOf } from '../devices/node-pool.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
@@ -34,7 +35,7 @@ export const BINDING_TIME = 60_000;
 function timeUnbound(snapshot: QueueSnapshot, old: ReadonlyMap<string, number>): Map<string, number> {
   // A cluster can have thousands of Pending pods, and only a time limit, a check of the nodes or a reclaim needs to know.
   const needsAll = snapshot.quota.policies.chargingProfiles.some(
-    ({ profile, sharing }) => profile.spec.nodePool === 'Fixed' || sharing,
+    ({ profile, sharing }) => sharing ?? (snapshot.nodes && nodePoolOf(profile, snapshot.nodes.inventory)),
   );
   const since = new Map<string, number>();
   for (const { uid, demand } of snapshot.pods.unbound)

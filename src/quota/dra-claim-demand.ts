@@ -29,6 +29,7 @@ export function draClaimDemand(object: JsonObject): DraClaimDemand | undefined {
           servesPod: controllerOf(claim.metadata)?.uid,
         }
       : undefined;
+  const { requests, constraints } = claim.spec.devices;
   const owner = ownerPodOf(claim.metadata);
   const allocatedAt = claim.status?.allocation?.allocationTimestamp;
   const ownerPodGroup = ownerPodGroupOf(claim.metadata);
@@ -36,7 +37,7 @@ export function draClaimDemand(object: JsonObject): DraClaimDemand | undefined {
   // A claim that is being deleted can never be allocated, and its finalizer must not keep a loan from being returned.
   if (preemptible && !results && claim.metadata.deletionTimestamp) return undefined;
   return {
-    draClaim: { requests: claim.spec.devices.requests, results },
+    draClaim: results ? { requests, results } : { requests, constraints },
     ...(!results && claim.metadata.annotations?.[ANNOTATIONS.deferred] !== undefined && { deferred: true }),
     ...(owner && { countsWith: { kind: POD, name: owner.name }, ownerPod: owner }),
     ...(ownerPodGroup && { ownerPodGroup }),

@@ -1,7 +1,7 @@
 import { secondsOf } from '../api/calendar.ts';
 import { Interner } from '../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
-import { controllerOf, type JsonObject } from '../api/object.ts';
+import { controllerOf, type JsonObject, type Metadata, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import {
   boundTimeOf,
@@ -13,10 +13,9 @@ import {
   pod,
   requiredTermsOf,
   type Pod,
-  type Toleration,
 } from '../api/pod.ts';
 import type { Amounts } from '../api/quantity.ts';
-import { POD } from '../api/resource.ts';
+import { objectKey, POD } from '../api/resource.ts';
 import { kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
@@ -24,12 +23,19 @@ import { EMPTY_DEMAND, type Demand } from './demand.ts';
 import { evictableOf, type EvictablePod } from './evictable.ts';
 import { podRequests, summedExtendedRequests } from './pod-requests.ts';
 import type { PricingContext } from './price.ts';
+import { unboundPodOf, type UnboundPod } from './unbound-pod.ts';
 
 /** A pod's demand, and how far the pod has come. */
 export interface PodDemand extends Demand, Membership {
   queued?: Queued;
-  /** Set for a pod that may use devices, and has no node yet. Its `requests` are of every resource. */
-  unbound?: NodeConstraints;
+  /** Set for a pod that may use devices, and has no node yet. */
+  unbound?: UnboundPod;
+  /** The node of a pod whose devices are all in DRA claims. */
+  draNode?: string;
+  /** For a bound pod that may use devices, and has a time limit: when that runs out, in seconds since the epoch. */
+  endsAt?: number;
+  /** For a live pod that may use devices: its Deployment or StatefulSet, as an object key. */
+  replicaOf?: string;
   /** When a pod that may use devices was bound, in seconds since the epoch. */
   inUseSince?: number;
   /** Set for a preemptible pod. */
@@ -64,15 +70,17 @@ export interface Queued {
   namedClaims: string[];
   /** Its PodGroup, which may have one DRA claim for all its pods in place of some of those. */
   podGroup?: string;
+  /** All that its release must know of the stored pod, unless it has affinity of its own, which takes a read. */
+  stored?: { annotations?: StringMap };
   /** Its demand once it has no gate. */
   released: PodDemand;
 }
 
-/** What decides which nodes an unbound pod can use. */
-export interface NodeConstraints extends ExtendedResourceRequests {
-  tolerations?: Toleration[];
-}
+export const nodeOf = ({ pod: devices, draNode }: PodDemand): string | undefined =>
+  devices?.nodeName ?? draNode;
 
+const NONE: StringMap = {};
+const REPLICA_KEYS = new Interner<string>();
 const REQUESTS = new Interner<Amounts>();
 
 /** The view keeps a demand for each object. A spread here would give each its own hidden class, of 200 bytes. */
@@ -122,6 +130,8 @@ function termsDemand(parsed: Pod): PodDemand | undefined {
 function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
   const gates = gatesOf(parsed);
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
+  const [{ annotations }, { spec }] = [parsed.metadata, parsed];
+  const submitted = annotations?.[ANNOTATIONS.submittedSpec];
   return {
     priority: parsed.spec.priority ?? 0,
     created: parsed.metadata.creationTimestamp ?? '',
@@ -133,13 +143,25 @@ function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
       ({ resourceClaimName }) => resourceClaimName ?? [],
     ),
     podGroup: parsed.spec.schedulingGroup?.podGroupName,
+    stored: spec.affinity
+      ? undefined
+      : {
+          annotations:
+            annotations && (submitted === undefined ? NONE : { [ANNOTATIONS.submittedSpec]: submitted }),
+        },
     released: released(),
   };
 }
 
-function nodeConstraintsOf(parsed: Pod, requests: Amounts): NodeConstraints {
-  const { nodeSelector, tolerations } = parsed.spec;
-  return { requests, nodeSelector, terms: requiredTermsOf(parsed), tolerations };
+/** A Deployment names each of its ReplicaSets after itself and the hash of the template. */
+function replicaKeyOf(metadata: Metadata): string | undefined {
+  const { namespace, labels, deletionTimestamp } = metadata;
+  const { kind, name = '' } = (deletionTimestamp ? undefined : controllerOf(metadata)) ?? {};
+  if (kind === 'StatefulSet') return objectKey({ kind, namespace, name });
+  const suffix = `-${labels?.['pod-template-hash'] ?? ''}`;
+  return kind === 'ReplicaSet' && name.endsWith(suffix)
+    ? objectKey({ kind: 'Deployment', namespace, name: name.slice(0, -suffix.length) })
+    : undefined;
 }
 
 /**
@@ -166,11 +188,16 @@ export function podDemand(
   const own: PodDemand = { pod: devices };
   const bound = mayUseDevices ? boundTimeOf(parsed) : undefined;
   if (bound !== undefined) own.inUseSince = secondsOf(bound);
+  const { nodeName, activeDeadlineSeconds } = parsed.spec;
+  if (mayUseDevices && !devices && nodeName) own.draNode = nodeName;
+  if (own.inUseSince && activeDeadlineSeconds) own.endsAt = own.inUseSince + activeDeadlineSeconds;
+  const replicaOf = mayUseDevices ? replicaKeyOf(parsed.metadata) : undefined;
+  if (replicaOf !== undefined) own.replicaOf = REPLICA_KEYS.share(replicaOf);
   const controller = controllerOf(parsed.metadata);
   if (mayUseDevices && controller && !fromTerms?.withTerms?.terms.group && !parsed.metadata.deletionTimestamp)
     own.ungroupedOf = controller.uid;
   if (mayUseDevices && !parsed.spec.nodeName) {
-    own.unbound = nodeConstraintsOf(parsed, requests);
+    own.unbound = unboundPodOf(object, parsed, requests, devices);
     if (parsed.metadata.annotations?.[ANNOTATIONS.locality]) own.locality = 'awaitsBinding';
   }
   const { annotations } = parsed.metadata;
@@ -185,8 +212,7 @@ export function podDemand(
   }
 
   const base = fromPoliciesAndTerms(object, requests);
-  const running =
-    devices || own.unbound || own.ungroupedOf || own.locality || own.inUseSince ? merged(base, own) : base;
+  const running = mayUseDevices || own.locality ? merged(base, own) : base;
   const deadline = deletionDeadlineOf(parsed);
   return deadline !== undefined && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline, demand: withoutRequests() } }

@@ -31,6 +31,8 @@ export class DemandIndex {
   readonly otherKueuePods = new Index<PodEntry>();
   /** The pods with devices that are in no group, by the uid of their controller. */
   readonly ungroupedPods = new Index<PodEntry>();
+  /** The released pods with devices of each Deployment and StatefulSet, by its object key. */
+  readonly replicas = new Index<PodEntry>();
   readonly deferredDraClaims = new Set<DraClaimEntry>();
   readonly sharing = new SharingIndex();
   protected readonly terminating = new Set<UsageEntry>();
@@ -39,6 +41,7 @@ export class DemandIndex {
   readonly #draClaimsByPod = new Index<DraClaimEntry>();
   readonly #draClaimsByPodGroup = new Index<DraClaimEntry>();
   readonly #byNode = new Index<PodEntry>();
+  readonly #byDraNode = new Index<PodEntry>();
   readonly #byPool = new Index<DraClaimEntry>();
 
   /** The objects that have a non-empty demand, in one namespace or in all. */
@@ -51,6 +54,11 @@ export class DemandIndex {
   /** The pods with extended resources that are bound to a node and have not finished. */
   onNode(node: string): PodEntry[] {
     return this.#byNode.get(node);
+  }
+
+  /** Those, and the pods there that have only DRA claims. */
+  devicePodsOn(node: string): PodEntry[] {
+    return [...this.onNode(node), ...this.#byDraNode.get(node)];
   }
 
   nodesInUse(): string[] {
@@ -89,6 +97,8 @@ export class DemandIndex {
   #indexPod(pod: PodEntry, change: 'add' | 'delete'): void {
     const { namespace, demand } = pod;
     if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, pod);
+    if (demand.draNode !== undefined) this.#byDraNode[change](demand.draNode, pod);
+    if (demand.replicaOf !== undefined && !demand.deferred) this.replicas[change](demand.replicaOf, pod);
     if (isQueued(pod)) this.queued[change](pod);
     if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
     if (demand.unbound && !demand.deferred) this.unbound[change](pod);

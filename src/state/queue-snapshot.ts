@@ -69,6 +69,7 @@ export function queueSnapshotOf(
       get: (ref) => usage.get(ref),
       chargeKeyOf: (entry) => chargeKeyOf(entry, entry.demand.countsWith, view.installation),
       draClaimsOf: (pod) => usage.draClaimsOf(pod),
+      replicasOf: (key) => usage.replicas.get(key),
       podGroupClaim: (namespace, podGroup, entry) => usage.podGroupClaim(namespace, podGroup, entry),
     },
     groups: {
@@ -90,7 +91,7 @@ export function queueSnapshotOf(
       inventory,
       occupantsOf: (node) => view.occupants.on(node),
       withAntiAffinity: view.occupants.withAntiAffinity,
-      podsOn: (node) => usage.onNode(node),
+      devicePodsOn: (node) => usage.devicePodsOn(node),
       unseen: () =>
         usage
           .nodesInUse()

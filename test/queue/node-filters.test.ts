@@ -1,8 +1,8 @@
 import t from 'tap';
-import { eligibleNodes } from '../../src/queue/nodes/filters.ts';
-import { nodeNeedOf } from '../../src/queue/nodes/need.ts';
+import { planAtOnce } from '../../src/queue/planner.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
-import { GPU, plainProfile, pod } from '../builders.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
+import { GPU, grant, plainProfile, pod } from '../builders.ts';
 import { clusterWith } from '../cluster.ts';
 
 const TAINT = { key: 'example.com/drain', effect: 'NoSchedule' };
@@ -21,10 +21,11 @@ t.test('a node is eligible if it passes every filter, and has the devices', asyn
     const node = { ...simulatedNode('n', { zone: 'a' }, { [GPU]: 8 }), spec: nodeSpec };
     const { view } = clusterWith(
       plainProfile({ nodePool: 'Fixed' }),
+      grant('a', { gpu: 16 }),
       node,
-      pod('a', 'p', { gpus: 1, ...podOptions }),
+      pod('a', 'p', { gpus: 1, gates: ['berth.dev/quota'], ...podOptions }),
     );
-    const need = nodeNeedOf([...view.usage.unbound], view.contexts.of('a'));
-    t.equal(eligibleNodes(need, view.inventory).length > 0, expected, what);
+    const [{ type, reason }] = planAtOnce(queueSnapshotOf(view, {})).steps;
+    t.equal(reason?.code ?? type, expected ? 'release' : 'NoNodeFits', what);
   }
 });

@@ -143,7 +143,13 @@ t.test('the nodes that a pod could use follow the result of its selectors', asyn
   const cluster = replicaWith(simulatedNode('many-20'), claim);
   const expressions = expressionsOf(claim.spec.devices.requests[0].exactly);
   const dra = [[{ className: GPU_DRIVER, expressions, count: 1 }]];
-  const need = { constraints: { requests: new Map() }, extended: [], dra, signature: 'pinned' };
+  const need = {
+    constraints: { requests: new Map() },
+    extended: [],
+    dra,
+    ties: [],
+    keys: { eligibility: 'pinned' },
+  };
   const eligible = () => eligibleNodes(need, cluster.view.inventory).length;
   cluster.work();
   t.equal(eligible(), 0);

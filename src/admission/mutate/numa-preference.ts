@@ -1,10 +1,9 @@
 import { FREE_LABEL_PREFIX } from '../../api/keys.ts';
 import { valueAt } from '../../api/object.ts';
+import { PREFERRED_TERMS } from '../../api/pod.ts';
 import { deviceCountsOf, preferredTerms } from '../../locality/numa-fit.ts';
 import { localityOf } from '../pod-locality.ts';
 import type { Mutation } from './mutation.ts';
-
-const PREFERRED = ['spec', 'affinity', 'nodeAffinity', 'preferredDuringSchedulingIgnoredDuringExecution'];
 
 /**
  * Adds preferred node affinity for nodes that have the pod's devices free on one NUMA node. It is never
@@ -18,7 +17,7 @@ export const preferAlignedNodes: Mutation = async (request, patch) => {
   const locality =
     deviceRequests.extended && localityOf(request, request.review.object, request.pod(), deviceRequests);
   if (!deviceRequests.extended || !locality?.policy.spec.align.includes('NUMA')) return;
-  const stored = valueAt(patch.object, PREFERRED);
+  const stored = valueAt(patch.object, PREFERRED_TERMS);
   const own: unknown[] = Array.isArray(stored)
     ? stored.filter((term) => !JSON.stringify(term).includes(FREE_LABEL_PREFIX))
     : [];
@@ -26,5 +25,5 @@ export const preferAlignedNodes: Mutation = async (request, patch) => {
     deviceCountsOf(deviceRequests.extended, locality.policy.profiles, inventory),
     inventory,
   );
-  if (terms.length > 0) patch.set(PREFERRED, [...own, ...terms]);
+  if (terms.length > 0) patch.set(PREFERRED_TERMS, [...own, ...terms]);
 };

@@ -3,6 +3,7 @@ import { messageOf } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { DISRUPTION_BUDGET, DRA_CLAIM, POD } from '../../api/resource.ts';
 import { USAGE_RECORDS } from '../../api/usage-record.ts';
+import { devicesByNode } from '../../devices/device.ts';
 import { sleep } from '../../kube/clock.ts';
 import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
@@ -53,6 +54,7 @@ export class QueueController implements Controller {
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
   #memory = NO_MEMORY;
+  #lacksMoreThanDevices = false;
   /** The units that wait, in order. Absent until there has been a plan, and replaced only by one that differs. */
   waiting?: readonly Wait[];
   #wake: () => void = () => undefined;
@@ -74,10 +76,20 @@ export class QueueController implements Controller {
     this.#reclaims = new ReclaimRunner(this.#leader);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
+    view.occupants.listeners.add(this.#noteRoomOn);
     leader.signal.addEventListener('abort', () => {
+      view.occupants.listeners.delete(this.#noteRoomOn);
       leader.metrics.reclaimBlocked.reset();
     });
   }
+
+  /** A pod without devices matters only to a unit that lacks more of a node than those. */
+  readonly #noteRoomOn = (name: string): void => {
+    const { inventory } = this.#leader.view;
+    if (!this.#lacksMoreThanDevices) return;
+    if (inventory.nodes.get(name)?.resources.length || devicesByNode(inventory.matching([])).has(name))
+      this.#wake();
+  };
 
   get minInterval(): number {
     return this.#dispatcher.hasBacklog ? MIN_INTERVAL.withBacklog : MIN_INTERVAL.usual;
@@ -139,6 +151,7 @@ export class QueueController implements Controller {
       sliceStart = view.clock.monotonic();
     }
     this.#memory = next.value;
+    this.#lacksMoreThanDevices = waiting.some(({ reason }) => 'lacks' in reason);
     if (!isAsBefore || waiting.length !== this.waiting?.length) this.waiting = waiting;
     this.#attempts.keepOnly((key) => attempted.has(key));
     this.#waitingEvents.endPlan((key) => attempted.has(key));

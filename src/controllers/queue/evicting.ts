@@ -63,10 +63,15 @@ function countLostWork({ view, metrics }: LeaderContext, pod: PodEntry, charged:
   }
 }
 
+const RECLAIMED = { event: 'QuotaReclaimed', metric: 'reclaim' };
+const PENDING_TOO_LONG = { event: 'PendingTooLong', metric: 'max_pending_time' };
+export const STRANDED = { event: 'PlacementFailed', metric: 'placement' };
+
 /** Evicts a pod or a group. */
 export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
   const { view, client, events, metrics } = leader;
   const { overdue, others, openClaim, closedClaim, reclaim, message } = step;
+  const cause = reclaim ? RECLAIMED : step.isStranded ? STRANDED : PENDING_TOO_LONG;
   const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
     sendEviction(client, pod, { reclaim, preconditions, dryRun });
   // With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound.
@@ -98,13 +103,13 @@ export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
       refusal = error;
       continue;
     }
-    metrics.evictions.inc({ reason: reclaim ? 'reclaim' : 'max_pending_time' });
+    metrics.evictions.inc({ reason: cause.metric });
     if (reclaim) countLostWork(leader, pod, charged);
     const { namespace, name, uid } = pod;
     events.record({
       about: { ...typeMetaOf(PODS), namespace, name, uid },
       type: 'Warning',
-      reason: reclaim ? 'QuotaReclaimed' : 'PendingTooLong',
+      reason: cause.event,
       message,
     });
   }

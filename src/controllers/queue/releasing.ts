@@ -8,8 +8,8 @@ import type { CallOptions, KubeClient } from '../../kube/client.ts';
 import type { PodRelease } from '../../queue/steps.ts';
 import type { DraClaimEntry } from '../../quota/usage-entry.ts';
 import { recordSubmitted } from '../../admission/mutate/submitted-spec.ts';
-import { pod, gatesOf, REQUIRED_TERMS } from '../../api/pod.ts';
-import type { NodeSelectorTerm } from '../../api/selector.ts';
+import { pod, gatesOf } from '../../api/pod.ts';
+import { addAffinity } from '../../queue/release-patch.ts';
 
 const DRY_RUN = { query: { dryRun: 'All' } };
 const DRY_RUNS_AT_ONCE = 32;
@@ -23,7 +23,7 @@ type Client = Pick<KubeClient, 'get' | 'patch' | 'create' | 'update' | 'delete'>
 export async function liftGate(
   client: Pick<KubeClient, 'patch'>,
   object: JsonObject,
-  terms?: NodeSelectorTerm[],
+  release?: PodRelease,
   options?: CallOptions,
 ): Promise<boolean> {
   const parsed = pod.parse(object);
@@ -31,7 +31,7 @@ export async function liftGate(
   if (!gates.includes(QUOTA_GATE)) return false;
   const others = gates.filter((gate) => gate !== QUOTA_GATE);
   const patch = new Patch(object);
-  if (terms) patch.set(REQUIRED_TERMS, terms);
+  if (release) addAffinity(patch, release);
   recordSubmitted(patch, object);
   await client.patch(
     PODS,
@@ -53,18 +53,19 @@ export async function liftGate(
   return true;
 }
 
-/** Steering needs the whole pod. Otherwise the view has all that the patch needs, which saves a read. */
-async function podToPatch(client: Client, { pod, steering }: PodRelease): Promise<JsonObject> {
+/** Adding to a pod's own affinity needs the whole of that. Otherwise the view has all that the patch needs, which saves a read. */
+async function podToPatch(client: Client, { pod, steering, placement }: PodRelease): Promise<JsonObject> {
   const { namespace, name, version, demand } = pod;
   const schedulingGates = demand.queued.gates.map((gate) => ({ name: gate }));
-  const known = { metadata: { namespace, name }, spec: { schedulingGates } };
-  const object = (steering && (await client.get(PODS, pod))) ?? known;
+  const { stored } = demand.queued;
+  const known = { metadata: { namespace, name, ...stored }, spec: { schedulingGates } };
+  const object = (!stored && (steering ?? placement) ? await client.get(PODS, pod) : undefined) ?? known;
   return withValue(object, ['metadata', 'resourceVersion'], String(version));
 }
 
 /** Asks the other webhooks whether they will let a pod's gate go. */
 export async function tryRelease(client: Client, release: PodRelease): Promise<void> {
-  await liftGate(client, await podToPatch(client, release), release.steering?.terms, DRY_RUN);
+  await liftGate(client, await podToPatch(client, release), release, DRY_RUN);
 }
 
 export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise<unknown> {
@@ -75,7 +76,7 @@ export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise
 
 export async function releasePod(client: Client, release: PodRelease): Promise<void> {
   for (const draClaim of release.draClaims) await removeDeferred(client, draClaim);
-  await liftGate(client, await podToPatch(client, release), release.steering?.terms);
+  await liftGate(client, await podToPatch(client, release), release);
 }
 
 /** Tries every member's release, except those in `passed`, to which it adds. A retry then need not repeat them. */

@@ -8,6 +8,7 @@ import { grantedCondition, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { type ObjectRef, typeMetaOf } from '../../api/resource.ts';
 import { readWorkloads } from '../../controllers/queue/workloads.ts';
 import { planAtOnce } from '../../queue/planner.ts';
+import { addAffinity } from '../../queue/release-patch.ts';
 import type { PodRelease, StartGroup, Wait } from '../../queue/steps.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
@@ -85,7 +86,8 @@ export class OfflineQueue {
     return grantOffline(this.cluster, object);
   }
 
-  async #release({ pod, draClaims, steering }: PodRelease): Promise<AdmissionResponse> {
+  async #release(release: PodRelease): Promise<AdmissionResponse> {
+    const { pod, draClaims, steering } = release;
     for (const draClaim of draClaims) {
       const result = await this.#update(draClaim, (patch) => {
         patch.annotate(ANNOTATIONS.deferred, undefined);
@@ -97,7 +99,7 @@ export class OfflineQueue {
         ['spec', 'schedulingGates'],
         pod.demand.queued.gates.filter((name) => name !== QUOTA_GATE).map((name) => ({ name })),
       );
-      if (steering) patch.set(REQUIRED_TERMS, steering.terms);
+      addAffinity(patch, release);
     });
     if (steering)
       result.patch.push({ op: 'add', path: `/${REQUIRED_TERMS.join('/')}`, value: steering.terms });

@@ -1,49 +1,88 @@
-// Which nodes could hold a pod if they were empty.
+// Which nodes a pod may use at all, whatever runs on them.
 import { getOrCreate } from '../../api/collections.ts';
-import { IMPLICIT_RESOURCE_PREFIX } from '../../api/dra.ts';
-import { tolerates } from '../../api/pod.ts';
+import { ownValue } from '../../api/object.ts';
+import { tolerates, type Taint } from '../../api/pod.ts';
+import { ONE_UNIT } from '../../api/quantity.ts';
+import { matchesNodeTerm, type Requirement } from '../../api/selector.ts';
+import { DraRoom } from '../../devices/dra-room.ts';
 import type { HardwareCache, Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { mayRunOn } from '../../devices/pod-cost.ts';
-import { NodeDevices } from './devices.ts';
-import type { NodeNeed } from './need.ts';
+import { choicesFor } from './dra-search.ts';
+import { candidatesOn, draRequestsOn } from './free-room.ts';
+import { deviceCountOf, type NodeNeed } from './need.ts';
 
-/** Says whether a pod may run on a node at all. Its answers are cached until the hardware changes, so it may read nothing else. What depends on a node's pods belongs in `NodeDevices.find`. */
+/**
+ * Says whether a pod may run on a node. Its answers are cached until the hardware changes, so it may read nothing else,
+ * and of the pod only what `keys.eligibility` has. What depends on a node's pods belongs in `FreeRoom.lackOn`.
+ */
 type NodeFilter = (need: NodeNeed, node: NodeInfo, inventory: Inventory) => boolean;
+
+export const isTolerated = (taint: Taint, { constraints }: NodeNeed): boolean =>
+  constraints.tolerations?.some((toleration) => tolerates(toleration, taint)) ?? false;
+
+const BY_LABEL = 'label:';
+
+/** A node's model for a pod: the value of the profile's label, or else the model of the DRA devices that it could get. */
+export function modelOn(node: NodeInfo, need: NodeNeed, inventory: Inventory): string {
+  const { profile } = need;
+  const value = profile.spec.modelLabel && ownValue(node.labels, profile.spec.modelLabel);
+  if (value !== undefined) return BY_LABEL + value;
+  const [device] = draRequestsOn(node, need)
+    .flat()
+    .filter(({ className }) => profile.listsClass(className))
+    .flatMap((one) => candidatesOn(node, one, inventory));
+  return `device:${(device && profile.modelOfDevice(device)?.name) ?? ''}`;
+}
+
+/** The node affinity that asks for a model, if a label tells it. */
+export const requirementFor = (
+  model: string,
+  { spec: { modelLabel } }: NodeNeed['profile'],
+): Requirement | undefined =>
+  modelLabel !== undefined && model.startsWith(BY_LABEL)
+    ? { key: modelLabel, operator: 'In', values: [model.slice(BY_LABEL.length)] }
+    : undefined;
+
+const hasItsDevices: NodeFilter = (need, node, inventory) => {
+  const hasTooFew = ({ resource, count }: NodeNeed['extended'][number]) => {
+    const allocatable = node.allocatable.get(resource) ?? 0n;
+    return allocatable > 0n && allocatable < BigInt(count) * ONE_UNIT;
+  };
+  if (need.extended.some(hasTooFew)) return false;
+  const requests = draRequestsOn(node, need);
+  return (
+    requests.length === 0 ||
+    choicesFor(requests, (one) => candidatesOn(node, one, inventory), new DraRoom(inventory)) !== undefined
+  );
+};
 
 const matchesSelectorAndAffinity: NodeFilter = ({ constraints }, node) => mayRunOn(constraints, node);
 
-const toleratesTaints: NodeFilter = ({ constraints: { tolerations } }, { taints }) =>
-  taints.every((taint) => tolerations?.some((toleration) => tolerates(toleration, taint)));
+const toleratesTaints: NodeFilter = (need, { taints }) => taints.every((taint) => isTolerated(taint, need));
 
-/** Devices are counted apart, since DRA may serve them. */
-const isLargeEnough: NodeFilter = ({ constraints, extended }, { allocatable }, { classes }) =>
-  [...constraints.requests].every(
-    ([resource, amount]) =>
-      amount <= (allocatable.get(resource) ?? 0n) ||
-      extended.some((one) => one.resource === resource) ||
-      resource.startsWith(IMPLICIT_RESOURCE_PREFIX) ||
-      [...classes.values()].some(({ extendedResourceName }) => extendedResourceName === resource),
-  );
+const reachesItsClaims: NodeFilter = ({ ties }, node) =>
+  ties.every((terms) => terms.some((term) => matchesNodeTerm(term, node)));
 
-const FILTERS = [matchesSelectorAndAffinity, toleratesTaints, isLargeEnough];
+const hasItsModel: NodeFilter = (need, node, inventory) =>
+  need.model === undefined || need.model === modelOn(node, need, inventory);
+
+const FILTERS = [toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
 
 export const allowsNode: NodeFilter = (need, node, inventory) =>
   FILTERS.every((filter) => filter(need, node, inventory));
 
 const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
 
-/** The nodes that pass every filter, and have enough devices. */
-export function eligibleNodes(need: NodeNeed, inventory: Inventory): NodeInfo[] {
+/** The nodes that pass every filter. */
+export function eligibleNodes(need: NodeNeed, inventory: Inventory): readonly NodeInfo[] {
   // DRA selectors are evaluated some time after the hardware changes, so their revisions are part of the key.
   const results = need.dra
     .flat()
     .map(({ className, expressions }) => inventory.selection(className, expressions)?.revision);
-  return inventory.cached(ELIGIBLE, `${results.join()} ${need.signature}`, () => {
-    const empty = new NodeDevices(inventory);
-    return [...inventory.nodes.values()].filter(
-      (node) => empty.find(need, node) && allowsNode(need, node, inventory),
-    );
-  });
+  const key = results.length > 0 ? `${results.join()} ${need.keys.eligibility}` : need.keys.eligibility;
+  return inventory.cached(ELIGIBLE, key, () =>
+    [...inventory.nodes.values()].filter((node) => allowsNode(need, node, inventory)),
+  );
 }
 
 const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
@@ -51,4 +90,15 @@ const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
 export function eligibleNames(need: NodeNeed, inventory: Inventory): ReadonlySet<string> {
   const eligible = eligibleNodes(need, inventory);
   return getOrCreate(NAMES, eligible, () => new Set(eligible.map(({ name }) => name)));
+}
+
+/** A pod with a choice of nodes must not take the only one that another could use, nor a small one a large one's. */
+export function hardestFirst(needs: readonly NodeNeed[], inventory: Inventory): readonly NodeNeed[] {
+  if (needs.every(({ keys }) => keys.whole === needs[0]?.keys.whole)) return needs;
+  const ranked = needs.map((need) => ({
+    need,
+    choices: eligibleNodes(need, inventory).length,
+    size: deviceCountOf(need),
+  }));
+  return ranked.sort((a, b) => a.choices - b.choices || b.size - a.size).map(({ need }) => need);
 }

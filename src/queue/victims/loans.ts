@@ -12,7 +12,7 @@ import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
-import { isStuck, type Upkeep } from '../upkeep.ts';
+import { BINDING_TIME, isStuck, type Upkeep } from '../upkeep.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
 export interface Loan {
@@ -109,9 +109,8 @@ export function* loansOf(
     const named = snapshot.groups.claims.get(key);
     const { namespace = '' } = entries[0] ?? named?.metadata ?? {};
     const context = snapshot.context(namespace);
-    const firmPods = snapshot.groups
-      .membersOf(key)
-      .filter(({ demand }) => !demand.queued && !demand.preemptible);
+    const ofGroup = snapshot.groups.membersOf(key);
+    const firmPods = ofGroup.filter(({ demand }) => !demand.queued && !demand.preemptible);
     // A run with a firm pod cannot be evicted whole. But another run of that name shields nothing, nor does a firm pod shield one that is being deleted.
     const firmRuns = new Set(firmPods.filter(isActive).map((pod) => groupRefOf(pod)?.instance));
     const members = entries.filter(isPod);
@@ -132,17 +131,17 @@ export function* loansOf(
       ({ demand: { evictable } }) => evictable && (evictable.deadline ?? Infinity) > latestEnd,
     );
 
-    // A pod that holds quota and has no node has its `minRunTime` too, from when the leader first saw it so.
+    // One that has no node yet has nothing to lose, and is protected only for as long as binding may take.
+    const remembered = claim && memory.groups.get(claim.metadata.uid);
     const releasedAt = pods.reduce(
       (first, { uid }) => Math.min(first, memory.unboundSince.get(uid) ?? first),
-      snapshot.now,
+      remembered?.firstSeenAt ?? snapshot.now,
     );
-    const startedAt =
-      firstBoundAt(pods, claim && memory.groups.get(claim.metadata.uid)?.firstBoundAt) ??
-      snapshot.time - (snapshot.now - releasedAt);
-    const queued = snapshot.groups
-      .membersOf(key)
-      .filter((pod) => isQueued(pod) && claim && wasSizedFor(pod, claim));
+    const boundAt = firstBoundAt(pods, remembered?.firstBoundAt);
+    const startedAt = boundAt ?? snapshot.time - (snapshot.now - releasedAt);
+    const protectedFor =
+      boundAt === undefined ? Math.min(sharing.minRunTime, BINDING_TIME) : sharing.minRunTime;
+    const queued = ofGroup.filter((pod) => isQueued(pod) && claim && wasSizedFor(pod, claim));
     const isGroup = pods.length + queued.length > 1;
     loans.set(key, {
       key,
@@ -155,8 +154,7 @@ export function* loansOf(
       isEnding: pods.length === 0 || beingEvicted.has(key),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
       isYoung:
-        sharing.minRunTime > 0 &&
-        !snapshot.hasPassed(startedAt + sharing.minRunTime - snapshot.time + snapshot.now),
+        protectedFor > 0 && !snapshot.hasPassed(startedAt + protectedFor - snapshot.time + snapshot.now),
       priority: pods.reduce((most, { demand }) => Math.max(most, demand.evictable?.priority ?? 0), -Infinity),
       startedAt,
       frees: charging.flatMap(({ frees }) => frees),

@@ -1,7 +1,8 @@
 // What the planner remembers of reclaims. A new leader has none of it, and finds the victims that are ending anyway.
 import type { Pausable } from '../../api/pausable.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
-import type { FreedNodes } from '../nodes/freed.ts';
+import type { Obstacle } from '../reason.ts';
+import type { Unit } from '../units.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
@@ -11,15 +12,23 @@ import { SearchLimit, type FailedSearches } from './search-limit.ts';
 const SETTLING_TIME = 5000;
 /** How long a unit evicts nothing more after room was made for it, and its release was refused or kept failing. */
 const BAR_TIME = 3_600_000;
+/** How long a team evicts nothing after a reclaim that started nothing. It doubles each time, until one starts its unit. */
+const PAUSE = { first: 120_000, longest: 3_600_000 };
+/** How long such a reclaim is remembered. */
+const REMEMBERED = 24 * 3_600_000;
 
 /** Room that is being made for one unit. */
 export interface PendingRoom {
   pods: readonly PodEntry[];
   /** The keys of its victims. */
   victims: ReadonlySet<string>;
-  freed: FreedNodes;
-  /** How many devices its largest pod needs. */
-  podSize: number;
+  /** The key of its team's account. */
+  team: string;
+  /** The keys of the victims that were not ending anyway, and whether any of those has been seen to end. */
+  evicting: ReadonlySet<string>;
+  hasEvicted: boolean;
+  /** For a unit that Berth cannot judge: what makes its pods. */
+  unjudged?: string;
   /** When Berth stops waiting for the victims to end. */
   overdueAt: number;
   /** When the last of them was seen to have gone. */
@@ -33,6 +42,10 @@ export interface ReclaimMemory {
   lingering: ReadonlySet<string>;
   /** The units that may not reclaim, and until when. */
   barred: ReadonlyMap<string, number>;
+  /** By team: how many reclaims in a row have started nothing, and when it may reclaim again, on either clock. */
+  pauses: ReadonlyMap<string, { count: number; until: number; untilTime: number }>;
+  /** When a reclaim for an unjudged unit ended with no node for it, in milliseconds since the epoch, by what makes its pods. */
+  unjudged: ReadonlyMap<string, number>;
   /** By team, for those that have more failing searches than a plan makes. */
   searched: ReadonlyMap<string, FailedSearches>;
 }
@@ -48,6 +61,8 @@ export const NO_RECLAIMS: ReclaimMemory = {
   claimants: new Map(),
   lingering: new Set(),
   barred: new Map(),
+  pauses: new Map(),
+  unjudged: new Map(),
   searched: new Map(),
 };
 
@@ -61,6 +76,31 @@ export function awaitsVictims(
   return now - freedAt < SETTLING_TIME && ![...victims].some((key) => loans.get(key)?.isEnding === false);
 }
 
+/** A controller makes new pods, so what was tried for one counts for the next. */
+export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
+  startedGroup?.key ?? pod?.demand.ungroupedOf ?? key;
+
+/** Why what came of its earlier reclaims, or of its team's, keeps a unit from another. */
+export function barOf(
+  unit: Unit,
+  team: string,
+  memory: ReclaimMemory,
+  snapshot: QueueSnapshot,
+): Obstacle | undefined {
+  if (memory.barred.has(unit.key)) return { code: 'ReleaseWasRefused' };
+  const pause = memory.pauses.get(team);
+  if (pause && !snapshot.hasPassed(pause.until))
+    return { code: 'ReclaimStartedNothing', until: pause.untilTime };
+  const own = memory.claimants.get(unit.key);
+  const hasHadItsOne = own?.unjudged !== undefined && own.hasEvicted && own.freedAt !== undefined;
+  return hasHadItsOne || memory.unjudged.has(ownerOf(unit)) ? { code: 'UnjudgedReclaimedOnce' } : undefined;
+}
+
+function hasBeenBoundSince(owner: string, time: number, { groups }: QueueSnapshot): boolean {
+  const pods = [...groups.membersOf(owner), ...groups.ungroupedPodsOf(owner)];
+  return pods.some(({ demand }) => (demand.inUseSince ?? 0) * 1000 >= time);
+}
+
 /** Brings the memory up to date at the start of a plan. */
 export function* resumeReclaims(
   snapshot: QueueSnapshot,
@@ -68,12 +108,27 @@ export function* resumeReclaims(
   old: ReclaimMemory,
 ): Pausable<ResumedReclaims> {
   const loans = old.claimants.size + old.lingering.size > 0 ? yield* loansOf(snapshot, upkeep) : undefined;
-  const { now, progress } = snapshot;
+  const { now, time, progress } = snapshot;
   const lingering = new Set([...old.lingering].filter((key) => loans?.get(key)?.isEnding));
   const barred = new Map([...old.barred].filter(([, until]) => !snapshot.hasPassed(until)));
-  const lacksNode = (pod: PodEntry) => {
+  const pauses = new Map([...old.pauses].filter(([, { until }]) => now < until + REMEMBERED));
+  const unjudged = new Map(
+    [...old.unjudged].filter(
+      ([owner, at]) => time < at + REMEMBERED && !hasBeenBoundSince(owner, at, snapshot),
+    ),
+  );
+  const stateOf = (pod: PodEntry) => {
     const current = snapshot.pods.get(pod);
-    return isPod(current) && current.uid === pod.uid && current.demand.unbound !== undefined;
+    if (!isPod(current) || current.uid !== pod.uid) return 'gone';
+    return current.demand.unbound ? 'lacksNode' : 'bound';
+  };
+  const noteFutile = (one: PendingRoom) => {
+    if (one.unjudged !== undefined) unjudged.set(one.unjudged, time);
+    const { count = 0, until = 0 } = pauses.get(one.team) ?? {};
+    const length = Math.min(PAUSE.first * 2 ** count, PAUSE.longest);
+    // The reclaims that a team had under way together count as one.
+    if (count === 0 || now >= until)
+      pauses.set(one.team, { count: count + 1, until: now + length, untilTime: time + length });
   };
   const claimants = [...old.claimants].flatMap(([key, one]): [string, PendingRoom][] => {
     const ending = [...one.victims].filter(
@@ -84,12 +139,23 @@ export function* resumeReclaims(
     if (progress.refusalOf(key) !== undefined) barred.set(key, now + BAR_TIME);
     // While its release is being retried it stays a claimant, so that it is barred if that is given up.
     const hasLapsed = now - (freedAt ?? now) >= BINDING_TIME && !progress.hasFailed(key);
-    const isOver = barred.has(key) || hasLapsed || !one.pods.some(lacksNode);
-    return isOver ? [] : [[key, { ...one, freedAt }]];
+    const hasEvicted =
+      one.hasEvicted || [...one.evicting].some((victim) => loans?.get(victim)?.isEnding !== false);
+    const states = new Set(one.pods.map(stateOf));
+    if (!barred.has(key) && !hasLapsed && states.has('lacksNode'))
+      return [[key, { ...one, freedAt, hasEvicted }]];
+    if (states.has('bound') && !states.has('lacksNode')) pauses.delete(one.team);
+    else if (hasEvicted) noteFutile(one);
+    return [];
   });
-  // A small pod could take the node that was emptied for a large one, and not the other way round.
-  claimants.sort(([, a], [, b]) => b.podSize - a.podSize);
   const searches = new SearchLimit(old.searched);
-  const memory = { claimants: new Map(claimants), lingering, barred, searched: searches.overflowing };
+  const memory = {
+    claimants: new Map(claimants),
+    lingering,
+    barred,
+    pauses,
+    unjudged,
+    searched: searches.overflowing,
+  };
   return { memory, loans, searches };
 }

@@ -22,18 +22,17 @@ export function teamsWithStuckPods(snapshot: QueueSnapshot, memory: UpkeepMemory
 
 export function whyNoEviction(
   { mayEvict, disruptionBudgets }: QueueSnapshot,
-  isBarred: boolean,
+  bar: Obstacle | undefined,
   hasStuckPod: boolean,
 ): Obstacle | undefined {
   if (!mayEvict) return { code: mayEvict === undefined ? 'CheckingRight' : 'MayNotEvict' };
   if (!disruptionBudgets) return { code: 'DisruptionBudgetsUnread' };
-  if (isBarred) return { code: 'ReleaseWasRefused' };
-  return hasStuckPod ? { code: 'TeamHasStuckPod', seconds: BINDING_TIME / 1000 } : undefined;
+  return hasStuckPod ? { code: 'TeamHasStuckPod', seconds: BINDING_TIME / 1000 } : bar;
 }
 
 /** Finds what protects the victims, by searching again without each protection. */
 export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
-  const { snapshot, undoLog } = victims.capacity;
+  const [{ snapshot }, { undoLog }] = [victims.capacity, victims.capacity.nodes];
   /** The budgets that the victims would exceed, or `undefined` if there is still too little room. */
   function* without(...waived: Obstacle['code'][]) {
     const [undo, search] = [undoLog.checkpoint(), new VictimSearch({ ...want, waived }, victims)];

@@ -7,14 +7,12 @@ import { consumerKey, isShared, teamOf, type Account } from '../../quota/account
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
-import { freedNodesOf } from '../nodes/freed.ts';
-import { deviceCountOf } from '../nodes/need.ts';
 import type { Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
 import type { Turn, Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf } from './loans.ts';
-import { awaitsVictims, type ResumedReclaims } from './memory.ts';
+import { awaitsVictims, barOf, ownerOf, type ResumedReclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { evictionOf, type Want } from './rules.ts';
 import { VictimSearch } from './search.ts';
@@ -64,10 +62,11 @@ export class Reclaimer {
   }
 
   *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome | Obstacle> {
-    const [{ snapshot, upkeep, undoLog }, { memory, searches }] = [this.capacity, this.reclaims];
+    const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
-    const isBarred = memory.barred.has(unit.key);
-    const request = `${unit.signature} ${String(isBarred)} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
+    const bar = barOf(unit, team, memory, snapshot);
+    const models = assignment.needs.map(({ model }) => model).filter(Boolean);
+    const request = `${unit.signature} ${bar?.code ?? ''} ${[...new Set(models)].join()} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
     const known = earlier ? undefined : searches.begin(team, request);
     if (known) return known;
 
@@ -75,13 +74,14 @@ export class Reclaimer {
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
-    const forbidden = whyNoEviction(snapshot, isBarred, this.#stuckTeams.has(team));
+    const forbidden = whyNoEviction(snapshot, bar, this.#stuckTeams.has(team));
     const want = this.#wantOf(assignment);
-    const undo = undoLog.checkpoint();
+    nodes.suggestKept(unit.key, assignment);
+    const undo = nodes.undoLog.checkpoint();
     const search = new VictimSearch({ ...want, mayEvict: !isAwaiting && !forbidden }, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
     if (yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan))))
-      return this.#begin(unit, assignment, search, victims);
+      return this.#begin(unit, team, assignment, search);
     undo();
     if (isAwaiting) return { code: 'AwaitsVictims' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
@@ -129,42 +129,37 @@ export class Reclaimer {
   }
 
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */
-  #begin(
-    unit: Unit,
-    assignment: Assignment,
-    { victims, taken }: VictimSearch,
-    victimSet: VictimSet,
-  ): Outcome {
+  #begin(unit: Unit, team: string, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
     const [{ key, namespace, pods, cost }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
-    if (victims.length === 0 || !claimant) return { lack: { assignment, coming: { vacating: [] } } };
+    if (victims.length === 0 || !claimant)
+      return { lack: { assignment, coming: { seats, hasVictims: false } } };
 
     const { claimants } = this.reclaims.memory;
     const earlier = claimants.get(key);
     const isNew = victims.some(({ loan, cause }) => cause ?? !earlier?.victims.has(loan.key));
     const grace = Math.max(...victims.map(({ loan }) => loan.sharing.maxGracePeriodSeconds)) * 1000;
-    const freed = freedNodesOf(taken, assignment.needs);
     claimants.set(key, {
       pods,
       victims: new Set(victims.map(({ loan }) => loan.key)),
-      freed,
-      podSize: assignment.needs.reduce((most, need) => Math.max(most, deviceCountOf(need)), 0),
+      team,
+      evicting: new Set([
+        ...(earlier?.evicting ?? []),
+        ...victims.flatMap(({ loan, cause }) => (cause ? loan.key : [])),
+      ]),
+      hasEvicted: earlier?.hasEvicted ?? false,
+      unjudged: assignment.members.some(({ need }) => need?.isJudged === false) ? ownerOf(unit) : undefined,
       overdueAt: earlier && !isNew ? earlier.overdueAt : now + grace + BINDING_TIME,
     });
-    const vacating = victims.flatMap(({ loan }) => victimSet.allocationsOf(loan)).map(({ node }) => node);
     const evictions = victims.flatMap((victim) => evictionOf(victim, cost));
+    const lack = { assignment, coming: { seats, hasVictims: true } };
+    if (evictions.length === 0 || progress.inFlight.has(`reclaim/${key}`)) return { lack };
     const view = { claimsVersion: groups.version, unseenNodes: nodes?.unseen() ?? [] };
-    const step: Reclaim = {
-      type: 'reclaim',
-      key: `reclaim/${key}`,
-      namespace,
-      claimant,
-      victims: evictions,
-      view,
+    return {
+      lack,
+      step: { type: 'reclaim', key: `reclaim/${key}`, namespace, claimant, victims: evictions, view },
     };
-    const isDue = evictions.length > 0 && !progress.inFlight.has(step.key);
-    return { lack: { assignment, coming: { freed, vacating } }, step: isDue ? step : undefined };
   }
 
   *#victimSet(): Pausable<VictimSet> {

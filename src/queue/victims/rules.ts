@@ -3,6 +3,7 @@ import { teamOf, type Account } from '../../quota/account.ts';
 import type { Charge } from '../../quota/price.ts';
 import { describeGroup, groupRefOf } from '../groups.ts';
 import type { NodeNeed } from '../nodes/need.ts';
+import type { Rank } from '../rank.ts';
 import type { Obstacle } from '../reason.ts';
 import { ratioOf } from '../shares.ts';
 import type { Evict } from '../steps.ts';
@@ -93,14 +94,6 @@ export function evictionOf({ loan, cause }: Victim, cost: readonly Charge[]): Ev
   const group = pods[0] && groupRefOf(pods[0]);
   const message = `evicted to return borrowed ${type} to ${pool.kind} ${pool.name}: ${why}${group ? `; all of ${describeGroup(group)} goes together` : ''}`;
   return [{ type: 'evict', key, namespace, others: pods, openClaim, reclaim: sharing, message }];
-}
-
-/** Lower is better, by the first number that differs. */
-export type Rank = number[];
-
-export function compareRanks(a: Rank, b: Rank): number {
-  const at = a.findIndex((value, i) => value !== b[i]);
-  return at < 0 ? 0 : (a[at] ?? 0) < (b[at] ?? 0) ? -1 : 1;
 }
 
 /** What is ending comes first. Then the team furthest above its share, the lowest priority, and the newest. */

@@ -3,12 +3,13 @@ import { groupBy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { Account } from '../../quota/account.ts';
-import type { Allocation } from '../nodes/devices.ts';
-import { eligibleNodes } from '../nodes/filters.ts';
+import { eligibleNodes, hardestFirst } from '../nodes/filters.ts';
+import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeNeed } from '../nodes/need.ts';
-import type { NodeRoom } from '../nodes/room.ts';
+import type { NodeRoom, Seat } from '../nodes/room.ts';
+import { compareRanks, type Rank } from '../rank.ts';
 import type { Loan } from './loans.ts';
-import { compareRanks, rankOf, rankOfAll, victimOf, type Rank, type Victim, type Want } from './rules.ts';
+import { rankOf, rankOfAll, victimOf, type Victim, type Want } from './rules.ts';
 import type { VictimSet } from './set.ts';
 
 /** Loans that are ending are grouped apart from any team's. */
@@ -23,7 +24,9 @@ interface NodeOption {
 /** Finds the victims for one unit. It frees their room in the plan as it goes, so its caller makes a checkpoint first. */
 export class VictimSearch {
   victims: Victim[] = [];
-  readonly taken: Allocation[] = [];
+  readonly seats: Seat[] = [];
+
+  readonly #usedNodes = new Set<string>();
 
   constructor(
     private readonly want: Want,
@@ -50,7 +53,7 @@ export class VictimSearch {
   }
 
   #checkpoint(): () => void {
-    return this.victimSet.capacity.undoLog.checkpoint();
+    return this.victimSet.capacity.nodes.undoLog.checkpoint();
   }
 
   #choose(victim: Victim): void {
@@ -61,34 +64,50 @@ export class VictimSearch {
   *#freeNodes(): Pausable<boolean> {
     const { nodes } = this.victimSet;
     if (!nodes) return true;
-    for (const alike of groupBy(nodes.hardestFirst(this.want.needs), ({ signature }) => signature).values())
-      if (!(yield* this.#freeNodesFor(alike[0], alike.length, nodes))) return false;
+    const needs = hardestFirst(this.want.needs, nodes.occupancy.inventory);
+    for (const alike of groupBy(needs, ({ keys }) => keys.whole).values())
+      if (!(yield* this.#freeNodesFor(alike, nodes))) return false;
     return true;
   }
 
-  *#freeNodesFor(need: NodeNeed, count: number, nodes: NodeRoom): Pausable<boolean> {
-    const open = new Map(
-      eligibleNodes(need, nodes.inventory)
-        .filter(({ name }) => !nodes.isKept(name))
-        .map((node) => [node.name, node]),
-    );
-    let left = count;
+  *#freeNodesFor(alike: readonly [NodeNeed, ...NodeNeed[]], nodes: NodeRoom): Pausable<boolean> {
+    const [need] = alike;
+    const open = new Map(eligibleNodes(need, nodes.occupancy.inventory).map((node) => [node.name, node]));
+    let left = alike.length;
     const fill = (node: NodeInfo) => {
-      for (let found; left > 0 && (found = nodes.devices.find(need, node)); left--) {
-        nodes.devices.change(found, 1);
-        this.taken.push(found);
+      for (
+        let next, found;
+        (next = alike.at(-left)) && left > 0 && (found = nodes.later.find(need, node));
+        left--
+      ) {
+        nodes.later.change(found, 1);
+        this.seats.push([next, found]);
+        this.#usedNodes.add(node.name);
       }
     };
     const nodesOf = (victims: readonly Victim[]) =>
       victims
         .flatMap(({ loan }) => this.victimSet.allocationsOf(loan))
         .flatMap(({ node }) => open.get(node) ?? []);
-    // The nodes of the unit's earlier victims come first.
-    for (const node of new Set([...nodesOf(this.victims), ...open.values()])) {
+    // The nodes that the last plan kept for the unit come first, then those of its victims, and then the fullest.
+    for (const node of new Set([
+      ...alike.flatMap((one) => open.get(one.node ?? '') ?? []),
+      ...nodesOf(this.victims),
+    ])) {
       fill(node);
-      if (left === 0) return true;
       yield;
     }
+    const withRoom: [NodeInfo, number][] = [];
+    for (const node of left > 0 ? open.values() : []) {
+      if (nodes.later.find(need, node)) withRoom.push([node, nodes.later.freeDevices(need, node)]);
+      yield;
+    }
+    for (const [node] of withRoom.sort(([, a], [, b]) => a - b)) {
+      if (left === 0) break;
+      fill(node);
+      yield;
+    }
+    if (left === 0) return true;
 
     const options = new TinyQueue<NodeOption>([], (a, b) => compareRanks(a.rank, b.rank));
     const weigh = (node: NodeInfo) => {
@@ -119,8 +138,10 @@ export class VictimSearch {
   /** The victims that would make room for one more pod on a node. It leaves the node as it was. */
   #optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): NodeOption | undefined {
     const { want, victimSet } = this;
-    const fits = () => nodes.devices.find(need, node) !== undefined;
-    const candidates = victimSet.on(node.name).flatMap((loan) => victimOf(loan, want, victimSet) ?? []);
+    const fits = () => nodes.later.find(need, node) !== undefined;
+    const candidates = (nodes.isWaitedFor(node) ? [] : victimSet.on(node.name)).flatMap(
+      (loan) => victimOf(loan, want, victimSet) ?? [],
+    );
     if (candidates.length === 0) return undefined;
     const changeIf = (loan: Loan, sign: 1 | -1, isGood: () => unknown): boolean => {
       const undo = this.#checkpoint();
@@ -183,7 +204,9 @@ export class VictimSearch {
 
   #spareIfNeedless(loan: Loan): boolean {
     const { victimSet } = this;
-    if (victimSet.nodes?.devices.areFree(victimSet.allocationsOf(loan)) === false) return false;
+    const isUsed = ({ node, load }: Allocation) =>
+      node === '' || load.antiAffinity !== undefined || this.#usedNodes.has(node);
+    if (victimSet.nodes?.later.areFree(victimSet.allocationsOf(loan).filter(isUsed)) === false) return false;
     const undo = this.#checkpoint();
     victimSet.change(loan, -1);
     if (this.#lacking.length === 0) return true;

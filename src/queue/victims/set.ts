@@ -3,7 +3,7 @@ import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { teamOf, type Account } from '../../quota/account.ts';
 import type { Capacity } from '../capacity.ts';
-import type { Allocation } from '../nodes/devices.ts';
+import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { allowedBy, disruptionsOf } from './disruption-budgets.ts';
 import type { Loan } from './loans.ts';
@@ -32,14 +32,15 @@ export class VictimSet {
     for (const loan of loans.values()) if (loan.isEnding) this.#noteLeaving(loan, 1);
   }
 
-  /** Finds each loan's devices. Only a search for a unit that needs nodes has to know them. */
+  /** Finds what each loan has on the nodes. Only a search for a unit that needs nodes has to know that. */
   *findOnNodes(): Pausable<void> {
-    const nodes = this.nodes ? undefined : (this.nodes = yield* this.capacity.nodes());
+    const nodes = this.nodes ? undefined : (this.nodes = yield* this.capacity.nodes.room());
     if (!nodes) return;
+    nodes.beginEvicting();
     for (const loan of this.loans.values()) {
       const allocations = this.has(loan)
         ? []
-        : loan.entries.flatMap((entry) => nodes.devices.allocationsOf(entry));
+        : loan.entries.flatMap((entry) => nodes.occupancy.allocationsOf(entry));
       this.#allocations.set(loan, allocations);
       for (const node of new Set(allocations.map((one) => one.node)))
         getOrCreate(this.#byNode, node, (): Loan[] => []).push(loan);
@@ -51,7 +52,7 @@ export class VictimSet {
     return this.#allocations.get(loan) ?? [];
   }
 
-  /** The loans with devices on a node, including devices that every node can reach. */
+  /** The loans on a node, and those with devices that every node can reach. */
   on(node: string): Loan[] {
     return [...(this.#byNode.get(node) ?? []), ...(this.#byNode.get('') ?? [])];
   }
@@ -80,12 +81,12 @@ export class VictimSet {
   change(loan: Loan, sign: 1 | -1, node?: string): void {
     const opposite = sign > 0 ? -1 : 1;
     this.#count(loan, sign);
-    this.capacity.undoLog.record(() => {
+    this.capacity.nodes.undoLog.record(() => {
       this.#count(loan, opposite);
     });
     for (const allocation of this.allocationsOf(loan))
       if (node === undefined || allocation.node === node || allocation.node === '')
-        this.nodes?.devices.change(allocation, opposite);
+        this.nodes?.later.change(allocation, opposite);
   }
 
   /** The budgets that could not bear this loan's eviction on top of the others. */

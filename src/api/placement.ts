@@ -1,0 +1,41 @@
+// What Berth adds to a pod as it lifts its gate, so that the scheduler puts it where the plan did.
+import { z } from 'zod';
+import { ANNOTATIONS } from './keys.ts';
+import { parseJson, type Metadata } from './object.ts';
+import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from './selector.ts';
+
+export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
+export const NAME_FIELD = 'metadata.name';
+
+/** The value of `berth.dev/placement`. */
+const placementNote = z.object({
+  node: z.string().optional(),
+  unjudged: z.literal(true).optional(),
+  /** How many requirements on the names of nodes Berth added to each required term. */
+  added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
+});
+export type PlacementNote = z.infer<typeof placementNote>;
+
+export const placementNoteOf = ({ annotations }: Metadata): PlacementNote | undefined =>
+  parseJson(placementNote, annotations?.[ANNOTATIONS.placement]);
+
+/** Steering may have appended to a list since, so Berth's requirements are the last with their key. */
+function withoutLast(count: number, key: string, requirements: readonly Requirement[] = []): Requirement[] {
+  const added = new Set(count > 0 ? requirements.filter((one) => one.key === key).slice(-count) : []);
+  return requirements.filter((one) => !added.has(one));
+}
+
+/** A released pod's required terms, as they were before Berth named any node in them. */
+export function ownTermsOf(
+  terms: NodeSelectorTerm[] | undefined,
+  { added }: PlacementNote,
+): NodeSelectorTerm[] | undefined {
+  if (!added) return terms;
+  const own = terms
+    ?.map((term) => ({
+      matchExpressions: withoutLast(added.matchExpressions, HOSTNAME_LABEL, term.matchExpressions),
+      matchFields: withoutLast(added.matchFields, NAME_FIELD, term.matchFields),
+    }))
+    .filter((term) => !isEmptyTerm(term));
+  return own?.length ? own : undefined;
+}

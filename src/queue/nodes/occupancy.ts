@@ -1,0 +1,169 @@
+import { getOrCreate, lazy } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import { ONE_UNIT, type Amounts } from '../../api/quantity.ts';
+import { POD } from '../../api/resource.ts';
+import type { DraAllocation } from '../../devices/dra-room.ts';
+import type { Occupant } from '../../devices/footprint.ts';
+import type { Inventory } from '../../devices/inventory.ts';
+import { consumptionIn } from '../../devices/share.ts';
+import { isEnforced } from '../../quota/fitting.ts';
+import { nodeOf } from '../../quota/pod-demand.ts';
+import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
+import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
+import type { UndoLog } from '../undo-log.ts';
+import type { AntiAffinityTerms } from './anti-affinity.ts';
+import { LACKS } from '../reason.ts';
+import { eligibleNodes, hardestFirst } from './filters.ts';
+import { FreeRoom, type Allocation } from './free-room.ts';
+import type { NodeNeed, Unplaced } from './need.ts';
+import type { Population } from './neighbours.ts';
+
+/** A pod that holds devices on a node. `endsAt` is in seconds since the epoch, and infinite without a time limit. */
+export interface Holder {
+  devices: number;
+  isPreemptible: boolean;
+  endsAt: number;
+}
+
+const NO_REQUESTS: Amounts = new Map();
+const NOBODY: readonly Occupant[] = [];
+const PERMANENT = new WeakMap<readonly Occupant[], readonly Occupant[]>();
+
+/** What runs on the nodes. A node is read once, so it stays the same to every part of a plan while the view moves on. */
+export class Occupancy {
+  readonly inventory: Inventory;
+  readonly #occupants = new Map<string, readonly Occupant[]>();
+  readonly #holders = new Map<string, Holder[]>();
+  readonly #withAntiAffinity = lazy(() => [...this.nodes.withAntiAffinity]);
+  readonly #allocated = lazy(() =>
+    [...this.nodes.allocatedDraClaims].flatMap((claim) => this.#usesOf(claim)),
+  );
+
+  constructor(
+    private readonly nodes: NodeReader,
+    private readonly pods: PodReader,
+    readonly antiAffinity: AntiAffinityTerms,
+  ) {
+    this.inventory = nodes.inventory;
+  }
+
+  readonly on = (node: string): readonly Occupant[] =>
+    getOrCreate(this.#occupants, node, () => this.nodes.occupantsOf(node));
+
+  /** The nodes as they are. */
+  asItIs(undoLog: UndoLog): FreeRoom {
+    return new FreeRoom(
+      this.#population(this.on, () => true),
+      this.#allocated(),
+      undoLog,
+    );
+  }
+
+  /** The nodes once every pod has ended that holds devices. */
+  drained(undoLog: UndoLog): FreeRoom {
+    const stays = (occupant: Occupant) =>
+      occupant.footprint.isPermanent ?? !this.#entryOf(occupant)?.demand.inUseSince;
+    const known = new Map<string, readonly Occupant[]>();
+    const on = (node: string) => getOrCreate(known, node, () => this.on(node).filter(stays));
+    return new FreeRoom(this.#population(on, stays), [], undoLog);
+  }
+
+  /** The nodes once every pod has ended that ever will, apart from those that are `staying`. */
+  emptied(undoLog?: UndoLog, staying: readonly PodEntry[] = []): FreeRoom {
+    const isPermanent = ({ footprint }: Occupant) => footprint.isPermanent === true;
+    const on = (node: string) => {
+      const all = this.on(node);
+      return all.length === 0 ? NOBODY : getOrCreate(PERMANENT, all, () => all.filter(isPermanent));
+    };
+    const room = new FreeRoom(this.#population(on, isPermanent), [], undoLog);
+    for (const entry of staying.flatMap((pod) => withDraClaims(pod, this.pods)))
+      for (const allocation of this.allocationsOf(entry)) room.change(allocation, 1);
+    return room;
+  }
+
+  /** What a running pod, or an allocated DRA claim, has. */
+  allocationsOf(entry: UsageEntry): Allocation[] {
+    const node = isPod(entry) ? nodeOf(entry.demand) : undefined;
+    const occupant =
+      node === undefined
+        ? undefined
+        : this.on(node).find((one) => one.name === entry.name && one.namespace === entry.namespace);
+    const claims = isPod(entry) ? this.nodes.servingClaimsOf(entry) : [entry];
+    return [
+      ...(occupant ? [this.allocationOf(occupant)] : []),
+      ...claims
+        .flatMap((claim) => this.#usesOf(claim))
+        .map((use) => ({ node: use.device.node ?? '', load: { requests: NO_REQUESTS }, devices: [use] })),
+    ];
+  }
+
+  /** What a pod has, apart from DRA devices. */
+  allocationOf({ node, namespace, footprint }: Occupant): Allocation {
+    const { requests, hostPorts } = footprint;
+    return {
+      node,
+      load: { requests, hostPorts, antiAffinity: this.antiAffinity.of(namespace, footprint) },
+      devices: [],
+    };
+  }
+
+  /** Whether a limit that Berth enforces counts a pod, or one of its DRA claims. */
+  isGoverned(occupant: Occupant): boolean {
+    const pod = this.#entryOf(occupant);
+    return (
+      pod !== undefined && withDraClaims(pod, this.pods).some(({ price }) => price.lineItems.some(isEnforced))
+    );
+  }
+
+  holdersOn(node: string): readonly Holder[] {
+    return getOrCreate(this.#holders, node, () =>
+      this.nodes.devicePodsOn(node).map((pod) => {
+        const { pod: extended, draNode, preemptible = false, endsAt = Infinity } = pod.demand;
+        let devices = 0;
+        for (const amount of extended?.requests.values() ?? []) devices += Number(amount / ONE_UNIT);
+        if (draNode !== undefined)
+          for (const { demand } of this.pods.draClaimsOf(pod))
+            devices += demand.draClaim?.results?.length ?? 0;
+        return { devices, isPreemptible: preemptible, endsAt };
+      }),
+    );
+  }
+
+  /** The first of these pods for which no node would have room even if it were `emptied`. */
+  *neverFits(
+    needs: readonly NodeNeed[],
+    staying?: readonly PodEntry[],
+  ): Pausable<(Unplaced & { isSure: boolean }) | undefined> {
+    const room = this.emptied(undefined, staying);
+    /** For each sort of pod, how many of its nodes are full. */
+    const passed = new Map<string, number>();
+    for (const need of hardestFirst(needs, this.inventory)) {
+      const nodes = eligibleNodes(need, this.inventory);
+      let [next, found, lacks]: [number, Allocation?, string?] = [passed.get(need.keys.whole) ?? 0];
+      for (let node; (node = nodes[next]) && !(found = room.find(need, node)); next++, yield)
+        if (room.hasEnoughDevices(need, node)) lacks ??= room.lackOn(need, node) ?? LACKS.draConstraints;
+      if (!found) return { need, lacks, isSure: !room.gaveUp };
+      passed.set(need.keys.whole, next);
+      room.change(found, 1);
+      yield;
+    }
+    return undefined;
+  }
+
+  #population(on: Population['on'], stays: (occupant: Occupant) => boolean): Population {
+    const { inventory, antiAffinity } = this;
+    return { inventory, antiAffinity, on, withAntiAffinity: () => this.#withAntiAffinity().filter(stays) };
+  }
+
+  #entryOf({ namespace, name }: Occupant): PodEntry | undefined {
+    const entry = this.pods.get({ kind: POD, namespace, name });
+    return isPod(entry) ? entry : undefined;
+  }
+
+  #usesOf({ demand }: UsageEntry): DraAllocation[] {
+    return (demand.draClaim?.results ?? []).flatMap((result) => {
+      const device = result.adminAccess ? undefined : this.inventory.device(result);
+      return device ? [{ device, consumed: consumptionIn(result, device) }] : [];
+    });
+  }
+}

@@ -1,0 +1,214 @@
+// Chooses among the nodes that have room for a pod, so that whole nodes stay free, and come free.
+import { LRUCache } from 'lru-cache';
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import { ONE_UNIT } from '../../api/quantity.ts';
+import { matchesNodeTerm } from '../../api/selector.ts';
+import type { NodeInfo } from '../../devices/inventory.ts';
+import { nodeOf } from '../../quota/pod-demand.ts';
+import { compareRanks, type Rank } from '../rank.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import { LACKS } from '../reason.ts';
+import { eligibleNodes, isTolerated } from './filters.ts';
+import { candidatesOn, draRequestsOn, type Allocation, type FreeRoom } from './free-room.ts';
+import { deviceCountOf, type NodeNeed, type Unplaced } from './need.ts';
+import type { Holder, Occupancy } from './occupancy.ts';
+
+/** Of the nodes with equally many free devices, this many are compared. */
+const COMPARED = 16;
+/** A device is taken to be of no use with less than this part of its even share of the node's CPU. */
+const LEAST_CPU_SHARE = 4n;
+const RANKINGS_KEPT = 256;
+
+/** Lower is better. It follows the pod's own preferences, since the scheduler would weigh those against Berth's. */
+function tierOf(need: NodeNeed, node: NodeInfo): number {
+  let tier = 0;
+  for (const taint of node.softTaints) if (!isTolerated(taint, need)) tier += 2 ** 16;
+  for (const { weight, preference } of need.constraints.preferred ?? [])
+    if (matchesNodeTerm(preference, node)) tier -= weight;
+  return tier;
+}
+
+/** Nodes that are equal in their tier, and in their free devices. */
+interface Bucket {
+  tier: number;
+  free: number;
+  nodes: Set<NodeInfo>;
+}
+
+/** The nodes that have enough free devices for one sort of pod, the fewest first. */
+class Ranking {
+  readonly buckets: Bucket[] = [];
+  /** How many of the plan's changes it has seen. */
+  seen = 0;
+  readonly #entries = new Map<string, { node: NodeInfo; bucket?: Bucket }>();
+
+  constructor(
+    private readonly need: NodeNeed,
+    private readonly room: FreeRoom,
+  ) {}
+
+  add(node: NodeInfo): void {
+    this.#entries.set(node.name, { node, bucket: this.#file(node) });
+  }
+
+  update(name: string): void {
+    const entry = this.#entries.get(name);
+    entry?.bucket?.nodes.delete(entry.node);
+    if (entry) entry.bucket = this.#file(entry.node);
+  }
+
+  #file(node: NodeInfo): Bucket | undefined {
+    const { need, room, buckets } = this;
+    if (!room.hasEnoughDevices(need, node)) return undefined;
+    const [tier, free] = [tierOf(need, node), room.freeDevices(need, node)];
+    let bucket = buckets.find((one) => one.tier === tier && one.free === free);
+    if (!bucket) {
+      buckets.push((bucket = { tier, free, nodes: new Set() }));
+      buckets.sort((a, b) => a.tier - b.tier || a.free - b.free);
+    }
+    bucket.nodes.add(node);
+    return bucket;
+  }
+}
+
+/** The difference between two end times. A pod with no limit is as far from any that has one as can be. */
+const gapBetween = (a: number, b: number): number => (a === b ? 0 : Math.abs(a - b));
+
+export class Packing {
+  readonly #rankings = new LRUCache<string, Ranking>({ max: RANKINGS_KEPT });
+  /** The nodes whose room has changed, in order. */
+  readonly #changed: string[] = [];
+  /** The pods that the plan has put on each node. */
+  readonly #added = new Map<string, Holder[]>();
+  /** The nodes that have a replica, by its Deployment or StatefulSet. */
+  readonly #replicas = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly room: FreeRoom,
+    private readonly occupancy: Occupancy,
+    private readonly snapshot: Pick<QueueSnapshot, 'time' | 'pods'>,
+    /** Whether a node is to be used only if no other will do. */
+    private readonly isSpared: (node: string) => boolean,
+  ) {}
+
+  noteChange(node: string): void {
+    this.#changed.push(node);
+  }
+
+  noteArrival(need: NodeNeed, node: string): void {
+    const holder = {
+      devices: deviceCountOf(need),
+      isPreemptible: need.isPreemptible,
+      endsAt: this.#endOf(need),
+    };
+    getOrCreate(this.#added, node, (): Holder[] => []).push(holder);
+    this.#replicasOf(need)?.add(node);
+  }
+
+  /** The best room for a pod, or why there is none. */
+  *choose(need: NodeNeed): Pausable<Allocation | Unplaced> {
+    let best: { allocation: Allocation; rank: Rank } | undefined;
+    let lacks: string | undefined;
+    for (const { tier, free, nodes } of yield* this.#bucketsFor(need)) {
+      let compared = 0;
+      for (const node of nodes) {
+        const allocation = this.room.find(need, node);
+        if (!allocation) {
+          const lack = this.room.lackOn(need, node);
+          lacks ??= lack ?? LACKS.draConstraints;
+          // That holds for every pod of this ranking, until the node changes.
+          if (lack === undefined) nodes.delete(node);
+          yield;
+          continue;
+        }
+        const [harm, company] = [this.#harmOn(node, need, free), this.#companyOn(node, need)];
+        const rank = [Number(this.isSpared(node.name)), tier, harm, free, ...company];
+        if (!best || compareRanks(rank, best.rank) < 0) best = { allocation, rank };
+        if (rank[0] === 0 && harm === 0 && company.every((one) => one === 0)) break;
+        if (rank[0] === 0 && ++compared >= COMPARED) break;
+      }
+      if (best?.rank[0] === 0 && best.rank[2] === 0) break;
+    }
+    return best?.allocation ?? { need, lacks };
+  }
+
+  /** The nodes that have room for a pod, the fullest first. It yields `undefined` wherever its caller may pause. */
+  *fitting(need: NodeNeed): Generator<NodeInfo | undefined> {
+    for (const { nodes } of yield* this.#bucketsFor(need))
+      for (const node of nodes) yield this.room.find(need, node) && node;
+  }
+
+  /** Whether a node has pods with devices, and is not one that this pod should rather avoid. */
+  isGoodCompany(node: NodeInfo, need: NodeNeed): boolean {
+    const isUsed = this.#added.has(node.name) || this.occupancy.holdersOn(node.name).length > 0;
+    return isUsed && !this.isSpared(node.name) && !this.#hasAllReplicas(node, need);
+  }
+
+  *#bucketsFor(need: NodeNeed): Pausable<Bucket[]> {
+    let ranking = this.#rankings.get(need.keys.eligibility);
+    if (!ranking) {
+      ranking = new Ranking(need, this.room);
+      for (const [i, node] of eligibleNodes(need, this.occupancy.inventory).entries()) {
+        ranking.add(node);
+        if (i % 64 === 0) yield;
+      }
+      this.#rankings.set(need.keys.eligibility, ranking);
+    } else for (const node of new Set(this.#changed.slice(ranking.seen))) ranking.update(node);
+    ranking.seen = this.#changed.length;
+    return ranking.buckets;
+  }
+
+  #harmOn(node: NodeInfo, need: NodeNeed, free: number): number {
+    return Number(this.#hasAllReplicas(node, need)) + Number(this.#strandsDevices(node, need, free));
+  }
+
+  #hasAllReplicas({ name }: NodeInfo, need: NodeNeed): boolean {
+    const nodes = this.#replicasOf(need);
+    return nodes?.size === 1 && nodes.has(name);
+  }
+
+  /** Whether a pod would leave more of a node's free devices without CPU than are so now. */
+  #strandsDevices(node: NodeInfo, need: NodeNeed, free: number): boolean {
+    const [cpu, left] = [need.load.requests.get('cpu'), free - deviceCountOf(need)];
+    if (!cpu || left <= 0) return false;
+    const { inventory } = this.occupancy;
+    const all =
+      need.extended.reduce(
+        (sum, { resource }) => sum + (node.allocatable.get(resource) ?? 0n) / ONE_UNIT,
+        0n,
+      ) +
+      BigInt(
+        new Set(
+          draRequestsOn(node, need)
+            .flat()
+            .flatMap((one) => candidatesOn(node, one, inventory)),
+        ).size,
+      );
+    const least = (node.allocatable.get('cpu') ?? 0n) / (all * LEAST_CPU_SHARE);
+    if (least === 0n) return false;
+    const freeCpu = this.room.free('cpu', node);
+    const stranded = (devices: number, amount: bigint) => Math.max(0, devices - Number(amount / least));
+    return stranded(left, freeCpu - cpu) > stranded(free, freeCpu);
+  }
+
+  /** Whether a pod would mix firm and preemptible on a node, and how far its end would be from that of the node's last pod. */
+  #companyOn({ name }: NodeInfo, need: NodeNeed): Rank {
+    const holders = [...this.occupancy.holdersOn(name), ...(this.#added.get(name) ?? [])];
+    if (holders.length === 0) return [0, 0];
+    const lastEnd = holders.reduce((last, { endsAt }) => Math.max(last, endsAt), 0);
+    const isMixed = holders.some(({ isPreemptible }) => isPreemptible !== need.isPreemptible);
+    return [Number(isMixed), gapBetween(lastEnd, this.#endOf(need))];
+  }
+
+  #endOf({ pod }: NodeNeed): number {
+    return this.snapshot.time / 1000 + (pod?.demand.unbound?.timeLimit ?? Infinity);
+  }
+
+  #replicasOf({ pod }: NodeNeed): Set<string> | undefined {
+    const key = pod?.demand.replicaOf;
+    const running = (of: string) =>
+      this.snapshot.pods.replicasOf(of).flatMap(({ demand }) => nodeOf(demand) ?? []);
+    return key === undefined ? undefined : getOrCreate(this.#replicas, key, () => new Set(running(key)));
+  }
+}

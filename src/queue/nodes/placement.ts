@@ -1,0 +1,134 @@
+// Which nodes a pod's release names, so that the scheduler puts it where the plan did, and takes nothing that is for another.
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { NodeInfo } from '../../devices/inventory.ts';
+import { eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
+import { waitsForNode, type NodeNeed } from './need.ts';
+import type { NodeRoom } from './room.ts';
+
+/** The most nodes that one required term names, and that all of a pod's do together. */
+export const NAMED_NODES = { inTerm: 100, inAllTerms: 1000 };
+/** With more nodes than this to choose from, the scheduler scores only some of them, and may miss the chosen one. */
+const SCORED_NODES = 100;
+/** How many nodes with room a pod is given besides its own, where it is held to a few so that all are scored. */
+const SPARES = 31;
+const OTHERS_PREFERRED = 16;
+
+export interface Placement {
+  /** Absent where Berth leaves the choice to the scheduler. */
+  node?: string;
+  isJudged: boolean;
+  /** The other partly used nodes that have room for it. */
+  others: readonly NodeInfo[];
+  /** The nodes that it must avoid, or the only ones that it may use. */
+  required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
+}
+
+/** The nodes that have room for one sort of pod, and that are promised to none. */
+interface Spares {
+  nodes: NodeInfo[];
+  /** They are taken from the end of its eligible nodes, which packing fills last. This many have yet to be looked at. */
+  left: number;
+}
+
+export class Placements {
+  readonly #spares = new Map<string, Spares>();
+
+  constructor(private readonly room: NodeRoom) {}
+
+  /** Whether a pod that is left alone could land nowhere but on room that is kept for others. */
+  hasOnlyKeptNodes(need: NodeNeed): boolean {
+    const { promises, occupancy } = this.room;
+    if (need.nodePool === 'Autoscaled' || promises.keptNodes.length === 0) return false;
+    const eligible = eligibleNodes(need, occupancy.inventory);
+    return (
+      eligible.length > 0 &&
+      eligible.every((node) => promises.isKept(node.name) && this.#isBarred(node, need))
+    );
+  }
+
+  /** Call this once all the pods of its unit have been placed. `terms` is how many required terms it has. */
+  *of(need: NodeNeed, terms: number): Pausable<Placement> {
+    const isChosen = need.node !== undefined && !need.isLeftAlone && need.preempts !== 'any';
+    const others = isChosen ? yield* this.#othersFor(need) : [];
+    const placement = { node: isChosen ? need.node : undefined, isJudged: need.isJudged, others };
+    const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
+    const required =
+      need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);
+    return Object.assign(placement, { required });
+  }
+
+  *#requiredFor(need: NodeNeed, others: readonly NodeInfo[], most: number): Pausable<Placement['required']> {
+    const { promises, occupancy, preemption } = this.room;
+    const { inventory } = occupancy;
+    const own = need.node === undefined ? undefined : inventory.nodes.get(need.node);
+    const fitting = [...(own ? [own] : []), ...others];
+    const mayBeHeld = waitsForNode(need) && need.isJudged && !need.preempts;
+    if (mayBeHeld && most > SPARES + OTHERS_PREFERRED && inventory.nodes.size > SCORED_NODES) {
+      const spares = yield* this.#sparesFor(need);
+      if (spares.length >= SPARES && spares.length + promises.size > SCORED_NODES)
+        return { operator: 'In', nodes: [...new Set([...fitting, ...spares.slice(0, SPARES)])] };
+    }
+
+    const endangered = new Set(need.preempts === 'ungoverned' ? preemption.endangeredBy(need) : []);
+    const isBarred = (node: NodeInfo) =>
+      node.name !== need.node && (endangered.has(node.name) || this.#isBarred(node, need));
+    const [barred, eligible] = [new Set<NodeInfo>(), eligibleNames(need, inventory)];
+    for (const names of [endangered, promises.atRiskFrom(need)])
+      for (const name of names) {
+        const node = eligible.has(name) ? inventory.nodes.get(name) : undefined;
+        if (node && isBarred(node) && barred.add(node).size > most) break;
+      }
+    const isModelUnnamed = need.model !== undefined && !requirementFor(need.model, need.profile);
+    if (barred.size > most || isModelUnnamed) {
+      const sample = new Set([...fitting, ...(yield* this.#sparesFor(need))].slice(0, most));
+      for (const node of eligibleNodes(need, inventory)) {
+        if (sample.size >= most) break;
+        if (!isBarred(node)) sample.add(node);
+      }
+      // A required term cannot be undone, and a node can fail.
+      if (sample.size > 1) return { operator: 'In', nodes: [...sample] };
+    }
+    const nodes = [...barred].slice(0, most);
+    return nodes.length > 0 ? { operator: 'NotIn', nodes } : undefined;
+  }
+
+  /** Whether a pod would leave too little on a node for what is kept, or on its way, there. */
+  #isBarred(node: NodeInfo, need: NodeNeed): boolean {
+    const { promises, now } = this.room;
+    if (promises.wasKept(node.name)) return true;
+    // Another scheduler may put a pod anywhere, so it is kept off only what a pod waits for.
+    const matters = need.isLeftAlone
+      ? promises.isKept(node.name)
+      : promises.has(node.name) && !promises.isForAlike(node.name, need);
+    return matters && !now.find(need, node);
+  }
+
+  /** The fullest nodes come first, so after a few that are no good company, the rest are empty. */
+  *#othersFor(need: NodeNeed): Pausable<NodeInfo[]> {
+    const { packing } = this.room;
+    const others: NodeInfo[] = [];
+    let passed = 0;
+    for (const node of packing.fitting(need)) {
+      if (!node) yield;
+      else if (node.name !== need.node && packing.isGoodCompany(node, need)) others.push(node);
+      else passed++;
+      if (others.length >= OTHERS_PREFERRED || passed > 3) break;
+    }
+    return others;
+  }
+
+  *#sparesFor(need: NodeNeed): Pausable<readonly NodeInfo[]> {
+    const { promises, now, occupancy } = this.room;
+    const eligible = eligibleNodes(need, occupancy.inventory);
+    const spares = getOrCreate(this.#spares, need.keys.whole, () => ({ nodes: [], left: eligible.length }));
+    if (spares.nodes.some(({ name }) => promises.has(name)))
+      spares.nodes = spares.nodes.filter(({ name }) => !promises.has(name));
+    for (let node; spares.nodes.length <= SCORED_NODES && spares.left > 0;) {
+      node = eligible[--spares.left];
+      if (node && !promises.has(node.name) && now.find(need, node)) spares.nodes.push(node);
+      if (spares.left % 64 === 0) yield;
+    }
+    return spares.nodes;
+  }
+}

@@ -1,0 +1,202 @@
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { Account } from '../../quota/account.ts';
+import { isPod, isQueued, type PodEntry } from '../../quota/usage-entry.ts';
+import type { Assignment } from '../assignment.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import { UndoLog } from '../undo-log.ts';
+import type { Turn } from '../units.ts';
+import { isStuck, type Upkeep } from '../upkeep.ts';
+import { AntiAffinityTerms } from './anti-affinity.ts';
+import { eligibleNames } from './filters.ts';
+import { nodeNeedOf, waitsForNode, type NodeNeed, type Unplaced } from './need.ts';
+import { Occupancy } from './occupancy.ts';
+import { Placements } from './placement.ts';
+import { NodeRoom, type Seat } from './room.ts';
+import { surroundingsOf, type Surroundings } from './surroundings.ts';
+
+export interface NodeMemory {
+  /** What was kept for each unit that waits, by its key, in the order in which they were served. */
+  kept: ReadonlyMap<string, readonly NodeNeed[]>;
+  /** The uids of the stranded pods that have been reported. */
+  reported: ReadonlySet<string>;
+}
+
+export const NO_NODE_MEMORY: NodeMemory = { kept: new Map(), reported: new Set() };
+
+const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
+  for (const name of a) if (b.has(name)) return true;
+  return false;
+};
+
+/** The nodes' part of one plan. Where nothing is known of the nodes, no member has a need, and it does nothing. */
+export class NodePlan {
+  readonly undoLog = new UndoLog();
+  /** What the next plan must know. */
+  readonly memory = { kept: new Map<string, readonly NodeNeed[]>(), reported: new Set<string>() };
+  #built?: { room: NodeRoom; placements: Placements };
+  readonly #couldHold = new Map<string, boolean>();
+  /** By team: the nodes of its borrowers that wait, which its later ones must leave. */
+  readonly #keptFromBorrowers = new Map<Account | undefined, Set<ReadonlySet<string>>>();
+
+  private constructor(
+    private readonly snapshot: QueueSnapshot,
+    private readonly upkeep: Upkeep,
+    readonly old: NodeMemory,
+    private readonly claimants: ReadonlyMap<string, unknown>,
+    readonly occupancy?: Occupancy,
+  ) {}
+
+  static *begin(
+    snapshot: QueueSnapshot,
+    upkeep: Upkeep,
+    old: NodeMemory,
+    claimants: ReadonlyMap<string, unknown>,
+  ): Pausable<NodePlan> {
+    const occupancy =
+      snapshot.nodes && new Occupancy(snapshot.nodes, snapshot.pods, yield* AntiAffinityTerms.of(snapshot));
+    const stillWaits = ({ pod }: NodeNeed) => pod !== undefined && isQueued(currentOf(pod, snapshot));
+    const kept = new Map(
+      [...old.kept].filter(([key, needs]) => !snapshot.progress.inFlight.has(key) && needs.some(stillWaits)),
+    );
+    return new NodePlan(snapshot, upkeep, { ...old, kept }, new Map(claimants), occupancy);
+  }
+
+  /** The keys of the units that the last plan kept nodes for. */
+  wereKeptFor(): Iterable<string> {
+    return this.old.kept.keys();
+  }
+
+  surroundingsOf(subject: Parameters<typeof surroundingsOf>[0]): Surroundings | undefined {
+    return this.occupancy && surroundingsOf(subject, this.occupancy.antiAffinity, this.snapshot);
+  }
+
+  /** The need of a pod that has been released, and has no node yet. */
+  needOf(pod: PodEntry): NodeNeed | undefined {
+    const [{ namespace, demand }, { unbound }] = [pod, pod.demand];
+    const context = this.snapshot.context(namespace);
+    const surroundings = unbound && this.surroundingsOf({ namespace, unbound, pod });
+    const need = context && surroundings && nodeNeedOf([demand], surroundings, context);
+    return need && Object.assign(need, { pod, node: unbound?.node });
+  }
+
+  /** Whether any node could hold a pod once what runs has ended. */
+  *couldEverHold(need: NodeNeed): Pausable<boolean> {
+    const known =
+      this.#couldHold.get(need.keys.whole) ?? !(this.occupancy && (yield* this.occupancy.neverFits([need])));
+    this.#couldHold.set(need.keys.whole, known);
+    return known;
+  }
+
+  /** The nodes, less the room of the pods on their way to one: released lately, or being released. Call it before a checkpoint. */
+  *room(): Pausable<NodeRoom | undefined> {
+    return (yield* this.#build())?.room;
+  }
+
+  *beginTurn({ unit }: Turn): Pausable<void> {
+    if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
+  }
+
+  /** Has a unit's pods try the nodes first that the last plan kept for them. */
+  suggestKept(key: string, { needs }: Assignment): void {
+    for (const [i, { node }] of this.old.kept.get(key)?.entries() ?? []) {
+      const need = needs[i];
+      if (need) need.node ??= node;
+    }
+  }
+
+  /** Takes the nodes of an assignment and works out each member's placement, or takes none. */
+  *take(
+    { unit, standing, team }: Turn,
+    assignment: Assignment,
+  ): Pausable<(Unplaced & { isBehind?: true }) | undefined> {
+    const all = assignment.members.flatMap(({ need }) => need ?? []);
+    const built = all.length > 0 ? yield* this.#build() : undefined;
+    if (!built) return undefined;
+    const { room, placements } = built;
+    const [first] = assignment.needs;
+    const keptFromIt = standing === 'borrower' && first ? this.#keptFromBorrowers.get(team) : undefined;
+    if (
+      first &&
+      [...(keptFromIt ?? [])].some((names) =>
+        sharesAny(names, eligibleNames(first, room.occupancy.inventory)),
+      )
+    )
+      return { need: first, isBehind: true };
+    const loose = all.filter((need) => !waitsForNode(need));
+    const shutOut = loose.find((need) => placements.hasOnlyKeptNodes(need));
+    if (shutOut) return { need: shutOut, isBehind: true };
+
+    this.suggestKept(unit.key, assignment);
+    const unplaced = yield* room.place(assignment.needs);
+    if (unplaced) return unplaced;
+    for (const need of loose) yield* room.place([need]);
+    for (const member of assignment.members) {
+      const terms = member.priced.at(-1)?.terms?.length ?? 0;
+      member.placement = member.need && (yield* placements.of(member.need, terms));
+    }
+    return undefined;
+  }
+
+  /** Keeps nodes for a unit that waits, and returns the first of its pods that has no room now. */
+  *keep({ unit }: Turn, assignment: Assignment): Pausable<Unplaced | undefined> {
+    const { needs } = assignment;
+    const room = needs.length > 0 ? yield* this.room() : undefined;
+    this.suggestKept(unit.key, assignment);
+    const unplaced = room && (yield* room.keep(needs));
+    if (needs[0]?.node !== undefined) this.memory.kept.set(unit.key, needs);
+    return unplaced;
+  }
+
+  /** Keeps the room that evictions are making for a unit. */
+  *keepComing({ unit }: Turn, { needs }: Assignment, seats: readonly Seat[]): Pausable<void> {
+    if (seats.length === 0) return;
+    (yield* this.room())?.keepComing(seats);
+    this.memory.kept.set(unit.key, needs);
+  }
+
+  keepFromBorrowers(team: Account | undefined, need: NodeNeed): void {
+    const sets = getOrCreate(this.#keptFromBorrowers, team, () => new Set<ReadonlySet<string>>());
+    if (this.occupancy) sets.add(eligibleNames(need, this.occupancy.inventory));
+  }
+
+  *fitsKeptRoom(need: NodeNeed): Pausable<boolean> {
+    return (yield* this.room())?.fitsKeptRoom(need) ?? false;
+  }
+
+  *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {
+    const { snapshot, occupancy } = this;
+    if (this.#built || !occupancy) return this.#built;
+    const room = new NodeRoom(occupancy, snapshot, this.undoLog);
+    this.#built = { room, placements: new Placements(room) };
+    // A pod that has been bound since the plan began is among its node's occupants.
+    const hasNoNode = (pod: PodEntry | undefined) =>
+      !pod || currentOf(pod, snapshot)?.demand.unbound !== undefined;
+    const { inFlight } = snapshot.progress;
+    for (const step of inFlight.values())
+      for (const need of 'needs' in step ? step.needs : [])
+        if (hasNoNode(need.pod)) yield* room.place([need]);
+    for (const pod of [...snapshot.pods.unbound]) {
+      const isOnItsWay =
+        !isStuck(pod, this.upkeep.memory, snapshot) && !inFlight.has(pod.uid) && hasNoNode(pod);
+      const need = isOnItsWay ? this.needOf(pod) : undefined;
+      if (need) yield* room.place([need]);
+      yield;
+    }
+    for (const [key, needs] of this.old.kept) {
+      if (this.claimants.has(key)) room.hold(key, needs);
+      else
+        room.promises.rememberKept(
+          key,
+          needs.flatMap(({ node }) => node ?? []),
+        );
+      yield;
+    }
+    return this.#built;
+  }
+}
+
+function currentOf(pod: PodEntry, { pods }: QueueSnapshot): PodEntry | undefined {
+  const current = pods.get(pod);
+  return isPod(current) && current.uid === pod.uid ? current : undefined;
+}

@@ -1,0 +1,88 @@
+// What a pod's node depends on besides its own spec: its volumes, its DRA claims, and other pods' anti-affinity.
+import { NAME_FIELD } from '../../api/placement.ts';
+import { DRA_CLAIM } from '../../api/resource.ts';
+import type { NodeSelectorTerm } from '../../api/selector.ts';
+import { digest } from '../../api/text.ts';
+import type { DraClaimDevices } from '../../devices/dra-claim-cost.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
+import type { UnboundPod } from '../../quota/unbound-pod.ts';
+import type { Reason } from '../reason.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { AntiAffinity, AntiAffinityTerms } from './anti-affinity.ts';
+
+export interface Surroundings {
+  /** The node affinity of each of its volumes and allocated DRA claims. */
+  ties: NodeSelectorTerm[][];
+  /** Its own DRA claims that have yet to be allocated. Absent for a pod that does not exist yet. */
+  draClaims?: DraClaimDevices[];
+  antiAffinity?: AntiAffinity;
+  isJudged: boolean;
+  /** A claim that it names, and that does not exist. */
+  missing?: Extract<Reason, { code: 'AwaitsNamedClaim' }>;
+  /** Equal for the pods of one template whose surroundings are the same. */
+  signature: string;
+}
+
+const onNode = (name: string): NodeSelectorTerm[] => [
+  { matchFields: [{ key: NAME_FIELD, operator: 'In', values: [name] }] },
+];
+
+function addVolumes(to: Surroundings, namespace: string, names: readonly string[], { nodes }: QueueSnapshot) {
+  for (const name of names) {
+    const claim = nodes?.volumeClaim?.({ namespace, name });
+    if (claim?.state === 'missing')
+      to.missing ??= { code: 'AwaitsNamedClaim', kind: 'PersistentVolumeClaim', name };
+    if (claim?.state !== 'bound') to.isJudged = false;
+    else if (claim.terms) to.ties.push(claim.terms);
+  }
+}
+
+function addDraClaims(
+  to: Surroundings,
+  pod: PodEntry,
+  { draClaims }: UnboundPod,
+  { pods, nodes }: QueueSnapshot,
+) {
+  const made = draClaims.length > 0 ? pods.draClaimsOf(pod) : [];
+  to.draClaims = [];
+  for (const { name: entry, resourceClaimName: name } of draClaims) {
+    const claim =
+      name === undefined
+        ? made.find(({ demand }) => demand.ownerPod?.entry === entry)
+        : pods.get({ kind: DRA_CLAIM, namespace: pod.namespace, name });
+    const devices = claim?.demand.draClaim;
+    if (!claim && name !== undefined)
+      to.missing ??= { code: 'AwaitsNamedClaim', kind: 'ResourceClaim', name };
+    // Whichever pod is scheduled first decides where a claim that several may name is allocated.
+    if (!devices || (name !== undefined && !devices.results)) to.isJudged = false;
+    else if (!devices.results) to.draClaims.push(devices);
+    for (const node of new Set(devices?.results?.map((result) => nodes?.inventory.device(result)?.node))) {
+      if (node === undefined) to.isJudged = false;
+      else to.ties.push(onNode(node));
+    }
+  }
+}
+
+/** `pod` is absent for one that a workload has yet to make, whose claims need not exist yet. */
+export function surroundingsOf(
+  { namespace, unbound, pod }: { namespace: string; unbound: UnboundPod; pod?: PodEntry },
+  terms: AntiAffinityTerms,
+  snapshot: QueueSnapshot,
+): Surroundings {
+  const antiAffinity = terms.of(namespace, unbound.footprint);
+  const found: Surroundings = {
+    ties: [],
+    antiAffinity,
+    isJudged: antiAffinity?.isJudged ?? true,
+    signature: '',
+  };
+  addVolumes(found, namespace, unbound.volumeClaims, snapshot);
+  if (pod) addDraClaims(found, pod, unbound, snapshot);
+  else found.missing = undefined;
+  const { ties, draClaims = [], isJudged } = found;
+  const ids =
+    antiAffinity && [antiAffinity.holds, antiAffinity.selectedBy].map((all) => all.map(({ id }) => id));
+  if (ids ?? (!isJudged || ties.length + draClaims.length > 0))
+    found.signature = digest([ties, draClaims, ids, isJudged], 16);
+  return found;
+}
