@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { JsonObject } from '../api/object.ts';
 import { ownTermsOf, placementNoteOf } from '../api/placement.ts';
-import { gatesOf, requiredTermsOf, type Pod, type Toleration } from '../api/pod.ts';
+import { isPlacedByOther, requiredTermsOf, type Pod, type Toleration } from '../api/pod.ts';
 import type { Amounts } from '../api/quantity.ts';
 import { preferredTerm, type NodeSelectorTerm, type PreferredTerm } from '../api/selector.ts';
 import { footprintOf, type Footprint, type HostPort } from '../devices/footprint.ts';
@@ -45,7 +45,6 @@ const EXCLUSIVE_VOLUMES = ['gcePersistentDisk', 'awsElasticBlockStore', 'rbd', '
 /** Few pods in a cluster are unbound, so these fields are read apart from the others. */
 const schedulingFields = z.object({
   spec: z.object({
-    schedulerName: z.string().nullish(),
     priorityClassName: z.string().nullish(),
     preemptionPolicy: z.string().nullish(),
     affinity: z
@@ -67,14 +66,6 @@ const schedulingFields = z.object({
   }),
 });
 type SchedulingFields = z.infer<typeof schedulingFields>['spec'];
-
-/** Kueue lifts its topology gate before Berth lifts its own, so its label and annotations must tell too. */
-const isPlacedByKueue = (parsed: Pod): boolean =>
-  gatesOf(parsed).includes('kueue.x-k8s.io/topology') ||
-  parsed.metadata.labels?.['kueue.x-k8s.io/tas'] === 'true' ||
-  Object.keys(parsed.metadata.annotations ?? {}).some((key) =>
-    /^kueue\.x-k8s\.io\/podset-[a-z-]+-topology$/.test(key),
-  );
 
 function hasUnjudgedFields({ metadata, spec }: Pod, fields: SchedulingFields): boolean {
   const usesDevicePlugins = !spec.resourceClaims?.length;
@@ -109,7 +100,6 @@ export function unboundPodOf(
   const [note, terms] = [placementNoteOf(metadata), requiredTermsOf(parsed)];
   const preferred = fields.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
   const isSystem = fields.priorityClassName?.startsWith('system-');
-  const hasOtherScheduler = !['', 'default-scheduler'].includes(fields.schedulerName ?? '');
   return {
     constraints: {
       requests: footprint.requests,
@@ -122,7 +112,7 @@ export function unboundPodOf(
       priority: footprint.priority,
       preemption: fields.preemptionPolicy === 'Never' ? 'never' : isSystem ? 'system' : undefined,
       isUnjudged: !read || hasUnjudgedFields(parsed, read) || undefined,
-      isPlacedByOther: hasOtherScheduler || isPlacedByKueue(parsed) || undefined,
+      isPlacedByOther: isPlacedByOther(parsed) || undefined,
     },
     footprint,
     volumeClaims: volumeClaimsOf(metadata.name, fields),

@@ -23,7 +23,11 @@ t.test(
       else pauses++;
     }
     t.strictSame(steps, { release: 1000, wait: 1000 });
-    t.equal(walks().length, 2, 'once to steer, and once to find the nodes that could hold such a pod');
+    t.equal(
+      walks().length,
+      3,
+      'to steer, to learn their resources, and to find those that such a pod may use',
+    );
     t.ok(pauses >= 2000, 'the caller can pause after each pod');
   },
 );

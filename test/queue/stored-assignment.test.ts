@@ -1,6 +1,7 @@
 // What a group's claim records of its members, and what later plans make of it.
 import t from 'tap';
 import { packAssignment, shortDigest, unpackMember } from '../../src/api/packed-assignment.ts';
+import { withValue } from '../../src/api/patch.ts';
 import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
 import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
@@ -13,8 +14,8 @@ const node = (name, card, count) => simulatedNode(name, labelsOf(card), { [GPU]:
 const FIXED = gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' });
 
 /** Plans once, so that the group has its claim and none of its pods has been released. Then the leader changes. */
-async function justStarted(objects, pods) {
-  const queue = queueWith(FIXED, ...objects);
+async function justStarted(objects, pods, profile = FIXED) {
+  const queue = queueWith(profile, ...objects);
   await queue.add(...pods);
   await queue.planOnce();
   queue.changeLeader();
@@ -34,12 +35,14 @@ function changeState(queue, change) {
 }
 
 t.test('a new leader steers each member as it was assigned, in whatever order they come', async (t) => {
-  // Only the older may have the one H100, though the younger has the higher priority and is released first.
+  // Only the older may have the one H100, though an edit puts it behind the younger.
   const queue = await justStarted(
     [grant('a', { gpu: 2, 'gpu/h100': 1 }), node('h', H100, 8), node('a', A100, 8)],
-    [member('g', 2, 'older'), member('g', 2, 'younger', { priority: 10 })],
+    [member('g', 2, 'older'), member('g', 2, 'younger')],
+    gpuProfile({ whenExhausted: 'Queue' }),
   );
-  await queue.settle();
+  queue.cluster.store(withValue(queue.get('older'), ['metadata', 'labels', 'edited'], 'true'));
+  t.strictSame((await queue.settle()).slice(-2), ['patch pods younger', 'patch pods older']);
   t.strictSame(
     ['older', 'younger'].map((name) => [
       queue.get(name).spec.schedulingGates,

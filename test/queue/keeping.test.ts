@@ -1,0 +1,98 @@
+// What a unit that waits for nodes keeps from those behind it.
+import t from 'tap';
+import { grant, inGroup, range } from '../builders.ts';
+import { single } from './in-memory-queue.ts';
+import { HOSTNAME, node, nodes, placingOn, replicaOf, requiredOf, running, ungoverned } from './placing.ts';
+
+const avoids = (...values) => [{ matchExpressions: [{ key: HOSTNAME, operator: 'NotIn', values }] }];
+const smalls = (on, count) => range(count).map((i) => running(`${on}-${i}`, on, 1));
+const cpu = (count) => ({ requests: { cpu: String(count) } });
+
+t.test('small pods are kept off the node that a large one waits for, which then starts', async (t) => {
+  const queue = placingOn(...nodes(2), ...smalls('n0', 6), ...smalls('n1', 2));
+  t.strictSame(await queue.submit(single('large', 8), ...range(3).map((i) => single(`s${i}`))), [
+    'LacksNodes',
+    'n0',
+    'n0',
+    'BehindForNodes',
+  ]);
+  t.strictSame(requiredOf(queue.get('s0')), avoids('n1'));
+  for (const one of smalls('n1', 2)) queue.cluster.remove(one);
+  await queue.settle();
+  t.strictSame(['large', 's2'].map(queue.outcomeOf), ['n1', 'LacksNodes']);
+});
+
+t.test('a unit keeps only what it needs of a node', async (t) => {
+  const [busy, hog] = [running('x', 'n', 1, cpu(90)), { ...cpu(20), metadata: inGroup('g', 4) }];
+  const queue = placingOn(node('n'), busy);
+  await queue.submit(...range(4).map((i) => single(`g${i}`, 1, hog)));
+  t.strictSame(await queue.submit(single('three', 3), single('one')), ['n', 'BehindForNodes']);
+});
+
+t.test('the kept node stays the same, unless another would free sooner', async (t) => {
+  const queue = placingOn(...nodes(3), ...smalls('n0', 4), ...smalls('n1', 3), ...smalls('n2', 5));
+  await queue.submit(single('large', 8));
+  const keptAfter = async (ended, probe) => {
+    queue.cluster.remove(queue.get(ended));
+    await queue.submit(single(probe));
+    const [
+      {
+        matchExpressions: [{ values }],
+      },
+    ] = requiredOf(queue.get(probe));
+    queue.cluster.remove(queue.get(probe));
+    return values;
+  };
+  t.strictSame([await keptAfter('n0-0', 'p'), await keptAfter('n0-1', 'q')], [['n1'], ['n0']]);
+});
+
+t.test('a node where a pod without devices is in the way is kept only if there is no other', async (t) => {
+  const queue = placingOn(...nodes(2), ungoverned('hog', 'n0', cpu(60)), ...smalls('n1', 3));
+  t.strictSame(await queue.submit(single('large', 8, cpu(64)), single('small')), ['LacksNodes', 'n0']);
+});
+
+t.test('a pod of a higher priority takes a kept node only if no other has room', async (t) => {
+  const queue = placingOn(...nodes(2), running('x', 'n0', 6), running('y', 'n1', 2), running('z', 'n1', 2));
+  await queue.submit(single('large', 8));
+  const urgent = (name, gpus) => single(name, gpus, { priority: 5, preemptionPolicy: 'Never' });
+  t.strictSame(await queue.submit(urgent('p', 2)), ['n1']);
+  t.strictSame(requiredOf(queue.get('p')), avoids('n0'));
+  t.strictSame(await queue.submit(urgent('q', 2), urgent('r', 2)), ['n1', 'n0']);
+});
+
+t.test('a pod of another scheduler needs only quota, and is kept off kept nodes', async (t) => {
+  const theirs = (name, spec = {}) => single(name, 8, { schedulerName: 'other', ...spec });
+  const queue = placingOn(...nodes(2), ...smalls('n0', 6), ...smalls('n1', 2));
+  const outcomes = await queue.submit(
+    single('large', 8),
+    theirs('p'),
+    theirs('q', { nodeSelector: { [HOSTNAME]: 'n1' } }),
+  );
+  t.strictSame(
+    [outcomes, requiredOf(queue.get('p'))],
+    [['LacksNodes', 'released', 'BehindForNodes'], avoids('n1')],
+  );
+});
+
+t.test("a Deployment's surge pod keeps nothing that only its own rollout can free", async (t) => {
+  const old = range(2).map((i) => running(`old${i}`, 'n', 2, { metadata: replicaOf('web', 'old') }));
+  const pods = [single('surge', 2, { metadata: replicaOf('web', 'new') }), single('other')];
+  for (const [what, objects, expected] of [
+    ['quota', [grant('a', { gpu: 5 }), node('n')], ['AwaitsOwnRollout', 'n']],
+    ['a node', [node('n', { gpus: 5 })], ['AwaitsOwnRollout', 'n']],
+    [
+      'what another can free',
+      [grant('a', { gpu: 8 }), node('n'), running('job', 'n', 3)],
+      ['LacksQuota', 'BehindForQuota'],
+    ],
+  ])
+    t.strictSame(await placingOn(...objects, ...old).submit(...pods), expected, what);
+
+  const ending = { ...old[0], metadata: { ...old[0].metadata, deletionTimestamp: '2099-01-01T00:00:00Z' } };
+  const queue = placingOn(grant('a', { gpu: 5 }), node('n'), ending, old[1]);
+  t.strictSame(
+    await queue.submit(...pods),
+    ['LacksQuota', 'BehindForQuota'],
+    'once an old pod is ending, its room is kept',
+  );
+});

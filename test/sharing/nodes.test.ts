@@ -1,0 +1,95 @@
+// Reclaims where Berth chooses the nodes.
+import t from 'tap';
+import { inGroup, range } from '../builders.ts';
+import { HOSTNAME, node, nodes, ownedBy, placementOf, requiredOf, ungoverned } from '../queue/placing.ts';
+import { preemptible } from './builders.ts';
+import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
+
+const cpu = (count) => ({ requests: { cpu: String(count) } });
+const fixedPool = (shares, pool, ...objects) => poolWith({ shares, pool, nodePool: 'Fixed', objects });
+const SLOW = { terminationGracePeriodSeconds: 30 };
+const evicted = (...names) => ({ evicted: names, released: [] });
+
+t.test('a borrower that holds the CPU which an owner needs is evicted, and no other', async (t) => {
+  const pool = fixedPool([8, 0], 8, node('n'));
+  await pool.run([preemptible('b', 'hog', { ...cpu(80), ...SLOW }), preemptible('b', 'light', cpu(1))]);
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'p', 1, cpu(40))), evicted('hog'));
+});
+
+t.test('nothing is evicted for a pod that would still lack CPU', async (t) => {
+  const pool = fixedPool([8, 0], 8, node('n'), ungoverned('hog', 'n', cpu(80)));
+  await pool.run(loans('b', 8));
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'p', 8, cpu(40))), NOTHING);
+});
+
+t.test('while its victims end, a claimant holds up no other release, and then gets their node', async (t) => {
+  const pool = fixedPool([8, 0, 4], 16, ...nodes(2));
+  await pool.run([preemptible('b', 'loan', { gpus: 2, ...SLOW })], 'n0');
+  await pool.run([firm('c', 'stays')], 'n1');
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'large', 8)), evicted('loan'));
+  const [small, large] = [firm('c', 'small'), firm('a', 'large', 8)];
+  t.strictSame((await pool.submit(small)).released.at(-1), 'small');
+  t.strictSame(requiredOf(pool.stored(small)), [
+    { matchExpressions: [{ key: HOSTNAME, operator: 'NotIn', values: ['n0'] }] },
+  ]);
+  pool.cluster.remove(preemptible('b', 'loan'));
+  await pool.settle();
+  t.equal(placementOf(pool.stored(large)).node, 'n0');
+});
+
+/** Team b borrows the only node, team a takes it back for a pod that is then deleted unbound, and b borrows it again. */
+function futileReclaims(spec = {}) {
+  const pool = fixedPool([8, 0], 8, node('n'));
+  let round = 0;
+  async function lend() {
+    await pool.run([preemptible('b', `loan${++round}`, { gpus: 8, ...SLOW })]);
+    await pool.age();
+  }
+  /** Gives how many whole minutes passed before the loan was evicted, up to 30. */
+  async function reclaim({ binds = false } = {}) {
+    await lend();
+    const one = firm('a', `p${round}`, 8, { metadata: ownedBy('Job', 'j'), ...spec });
+    let [minutes, outcome] = [0, await pool.submit(one)];
+    for (; outcome.evicted.length === 0 && minutes < 30; minutes++) outcome = await pool.outcomeAfter(60_000);
+    const reason = pool.controller().waiting[0].reason.obstacle?.code;
+    pool.cluster.remove(preemptible('b', `loan${round}`));
+    await pool.settle();
+    if (binds) pool.start(pool.stored(one));
+    await pool.settle();
+    pool.cluster.remove(one);
+    await pool.settle();
+    return reason ?? minutes;
+  }
+  return reclaim;
+}
+
+t.test("a team's reclaims that start nothing come ever further apart, until one does", async (t) => {
+  const reclaim = futileReclaims();
+  const waits = [];
+  for (const binds of [false, false, false, true, false]) waits.push(await reclaim({ binds }));
+  // Each loan has had its minute before the next pod comes.
+  t.strictSame(waits, [0, 1, 3, 7, 0]);
+});
+
+t.test('room is made once for a pod that Berth cannot judge, until it has had a node', async (t) => {
+  const reclaim = futileReclaims({ requests: { 'example.com/unknown': '1' } });
+  t.strictSame(
+    [await reclaim(), await reclaim({ binds: true }), await reclaim()],
+    [0, 'UnjudgedReclaimedOnce', 0],
+  );
+});
+
+t.test('a group that is never bound has no minRunTime, however often its pods are replaced', async (t) => {
+  const pool = poolWith({ shares: [8, 0], pool: 8, sharing: { minRunTime: '1h' } });
+  const member = (i) => preemptible('b', `g${i}`, { gpus: 4, metadata: inGroup('g', 2) });
+  await pool.submit(member(0), member(1));
+  for (const i of range(4)) {
+    await pool.after(20_000);
+    pool.cluster.remove(member(i));
+    await pool.submit(member(i + 2));
+  }
+  t.strictSame((await pool.submit(firm('a', 'p', 8))).evicted, ['g4', 'g5']);
+});
