@@ -34,8 +34,53 @@ export const uid = (i) => `00000000-0000-4000-8000-${String(i).padStart(12, '0')
 const env = range(40).map((i) => ({ name: `VARIABLE_${i}`, value: `value-of-variable-${i}` }));
 const nodeLabels = Object.fromEntries(range(30).map((i) => [`feature.example.com/label-${i}`, 'true']));
 
-/** For each list: how many objects, and how to make one. The first `gpuPods` have a GPU, and a claim. */
-export function generated({ pods, gpuPods, nodes, teams, users = 0 }) {
+const REPLICAS = 10;
+
+/** The labels that a controller of each kind adds to a pod. The last two give every pod a label of its own. */
+const CONTROLLER_LABELS = {
+  ReplicaSet: ({ hash }) => ({ 'pod-template-hash': hash }),
+  StatefulSet: ({ name, hash }, index) => ({
+    'apps.kubernetes.io/pod-index': String(index),
+    'controller-revision-hash': `${name}-${hash}`,
+    'statefulset.kubernetes.io/pod-name': `${name}-${index}`,
+  }),
+  Job: ({ name, uid }, index) => ({
+    'batch.kubernetes.io/controller-uid': uid,
+    'batch.kubernetes.io/job-completion-index': String(index),
+    'batch.kubernetes.io/job-name': name,
+    'controller-uid': uid,
+    'job-name': name,
+  }),
+};
+
+/** The owner and labels of one pod of a workload that a Helm chart made. */
+function workloadMetadata(kind, workload, index) {
+  const owner = { name: `workload-${workload}`, uid: uid(workload), hash: (36 ** 9 + workload).toString(36) };
+  const apiVersion = kind === 'Job' ? 'batch/v1' : 'apps/v1';
+  return {
+    ownerReferences: [{ apiVersion, kind, name: owner.name, uid: owner.uid, controller: true }],
+    labels: {
+      'app.kubernetes.io/component': 'worker',
+      'app.kubernetes.io/instance': owner.name,
+      'app.kubernetes.io/managed-by': 'Helm',
+      'app.kubernetes.io/name': `application-${workload % 500}`,
+      'app.kubernetes.io/version': `1.${workload % 30}.0`,
+      'helm.sh/chart': `application-${workload % 500}-1.${workload % 30}.0`,
+      ...CONTROLLER_LABELS[kind](owner, index),
+    },
+  };
+}
+
+/**
+ * For each list: how many objects, and how to make one. The first `gpuPods` have a GPU, and a claim. With `owners`,
+ * pods are in workloads of those kinds in turn, and have their labels.
+ */
+export function generated({ pods, gpuPods, nodes, teams, users = 0, owners = [] }) {
+  const inWorkload = (i) => {
+    const inTeam = Math.floor(i / teams);
+    const workload = Math.floor(inTeam / REPLICAS) * teams + (i % teams);
+    return workloadMetadata(owners[workload % owners.length], workload, inTeam % REPLICAS);
+  };
   const user = (i) => ({ kind: 'User', name: `user-${i % users}@example.org` });
   const team = (i) => `team-${i % teams}`;
   const podName = (i) => `workload-7d9f8c6b5d-${i}`;
@@ -90,9 +135,10 @@ export function generated({ pods, gpuPods, nodes, teams, users = 0 }) {
       (i) => ({
         ...pod(team(i), podName(i), {
           nodeName: `node-${i % nodes}`,
-          metadata: users
-            ? { annotations: { 'berth.dev/workload': JSON.stringify({ user: user(i).name }) } }
-            : {},
+          metadata: {
+            ...(users && { annotations: { 'berth.dev/workload': JSON.stringify({ user: user(i).name }) } }),
+            ...(owners.length > 0 && inWorkload(i)),
+          },
           containers: [
             container('main', { cpu: '1', memory: '1Gi', ...(i < gpuPods && { [GPU]: '1' }) }, { env }),
           ],

@@ -4,9 +4,9 @@ import { serveAgainst } from './generated-replica.ts';
 import { megabytes } from './load.ts';
 import { table } from './report.ts';
 
-async function measure(scope, share) {
+async function measure(scope, share, owners = []) {
   const [pods, nodes, teams] = [150_000, 5000, 1000].map((count) => count * share);
-  const cluster = new GeneratedCluster(generated({ pods, gpuPods: pods / 5, nodes, teams }));
+  const cluster = new GeneratedCluster(generated({ pods, gpuPods: pods / 5, nodes, teams, owners }));
   const { replica, seconds } = await serveAgainst(scope, cluster);
   await replica.until(
     'lead, and write every bucket',
@@ -18,6 +18,7 @@ async function measure(scope, share) {
   if (replica.log.includes('"level":"error"')) throw new Error(replica.log.slice(0, 2000));
   const row = [
     ...[150_000, 5000, 40_000, 2000].map((count) => (count * share).toLocaleString('en')),
+    owners.length > 0 ? 'Yes' : 'No',
     `${seconds.toFixed(1)} s`,
     `${peak} MB`,
     `${megabytes(replica.pid, 'VmHWM')} MB`,
@@ -30,6 +31,7 @@ async function measure(scope, share) {
 export async function scale(scope) {
   const rows = [];
   for (const share of [0.01, 0.1, 0.5, 1]) rows.push(await measure(scope, share));
+  rows.push(await measure(scope, 1, ['ReplicaSet', 'StatefulSet', 'Job']));
   console.log(
     table(
       [
@@ -37,6 +39,7 @@ export async function scale(scope) {
         'Nodes',
         'Devices',
         'Buckets',
+        'Labels',
         'Ready in',
         'Peak resident',
         'After a second list',

@@ -63,11 +63,28 @@ export class Index<V extends object> {
   }
 }
 
+/** How many characters of keys an Interner holds. A tenant can make a value large, and it must not outlast its object by much. */
+const MAX_INTERNED_LENGTH = 2 ** 21;
+
 /** Deduplicates values that many objects repeat, to save memory. Callers must not modify a shared value. */
 export class Interner<V extends object | string> {
-  readonly #known = new LRUCache<string, V>({ max: 1024 });
+  readonly #known: LRUCache<string, V>;
+
+  /** It remembers the `max` values that were last used. */
+  constructor(max = 1024) {
+    this.#known = new LRUCache({
+      max,
+      maxSize: MAX_INTERNED_LENGTH,
+      sizeCalculation: (_, key) => key.length + 1,
+    });
+  }
 
   share(value: V, key = typeof value === 'string' ? value : JSON.stringify(value)): V {
-    return getOrCreate(this.#known, key, () => value);
+    return this.shareLazily(key, () => value);
+  }
+
+  /** For a value that takes more work to make than its key. */
+  shareLazily(key: string, make: () => V): V {
+    return getOrCreate(this.#known, key, make);
   }
 }

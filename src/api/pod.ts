@@ -25,7 +25,9 @@ const container = z.object({
         protocol: z.string().optional(),
       }),
     )
-    .nullish(),
+    .nullish()
+    // Nothing has validated the template in a custom resource, and a mistake here must not hide what it costs.
+    .catch(undefined),
 });
 export type Container = z.infer<typeof container>;
 
@@ -50,7 +52,7 @@ export type Toleration = z.infer<typeof podToleration>;
 
 const names = z.array(z.string()).nullish();
 
-const podAffinityTerm = z.object({
+export const podAffinityTerm = z.object({
   topologyKey: z.string().default(''),
   labelSelector: podLabelSelector.nullish(),
   namespaces: names,
@@ -60,9 +62,11 @@ const podAffinityTerm = z.object({
 });
 export type PodAffinityTerm = z.infer<typeof podAffinityTerm>;
 
+/** A pod can have thousands of terms, so they are left for a reader to parse, if they are few enough. */
 const podAffinity = z
-  .object({ requiredDuringSchedulingIgnoredDuringExecution: z.array(podAffinityTerm).nullish() })
-  .nullish();
+  .object({ requiredDuringSchedulingIgnoredDuringExecution: z.custom<unknown[]>(Array.isArray).nullish() })
+  .nullish()
+  .catch(undefined);
 
 /**
  * The fields of a pod that Berth reads. Patches are made against the raw object, so other fields are never
@@ -91,7 +95,8 @@ export const pod = z.object({
         podAntiAffinity: podAffinity,
       })
       .optional(),
-    hostNetwork: z.boolean().nullish(),
+    hostNetwork: z.boolean().nullish().catch(undefined),
+    serviceAccountName: z.string().optional().catch(undefined),
     tolerations: z.array(podToleration).optional(),
     priority: z.number().optional(),
     terminationGracePeriodSeconds: z.number().optional(),
@@ -112,6 +117,10 @@ export const pod = z.object({
     .object({
       phase: z.string().optional(),
       startTime: z.string().optional(),
+      podIPs: z
+        .array(z.object({ ip: z.string() }))
+        .optional()
+        .catch(undefined),
       resources: resources.optional(),
       allocatedResources: resourceList.optional(),
       extendedResourceClaimStatus: z

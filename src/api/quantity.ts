@@ -4,7 +4,14 @@ export const ONE_UNIT = 1000n;
 export const NANOS_PER_UNIT = 1_000_000_000n;
 const NANOS_PER_MILLI = 1_000_000n;
 const QUANTITY = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+)|([KMGTPE])i|([numkMGTPE]))?$/;
-const SHORT_INTEGER = /^\d{1,15}$/;
+/** Nearly every request of a pod has this form, which is quick to read. */
+const COMMON_QUANTITY = /^(\d{1,15})(m|Mi|Gi|)$/;
+const COMMON_UNITS = new Map([
+  ['', ONE_UNIT],
+  ['m', 1n],
+  ['Mi', 2n ** 20n * ONE_UNIT],
+  ['Gi', 2n ** 30n * ONE_UNIT],
+]);
 const POWERS_OF_TEN = new Map(Object.entries({ n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 }));
 const BINARY_PREFIXES = 'KMGTPE';
 /**
@@ -47,8 +54,11 @@ export const nanosToAmount = (nanos: bigint): bigint => divideAwayFromZero(nanos
 export const amountToNanos = (amount: bigint): bigint => amount * NANOS_PER_MILLI;
 
 /** Reads a quantity in thousandths, rounding up as a resource list does. */
-export const parseAmount = (value: string | number): bigint =>
-  SHORT_INTEGER.test(String(value)) ? BigInt(value) * ONE_UNIT : nanosToAmount(parseNanos(value));
+export function parseAmount(value: string | number): bigint {
+  const [, digits, suffix = ''] = COMMON_QUANTITY.exec(String(value)) ?? [];
+  const unit = COMMON_UNITS.get(suffix);
+  return digits && unit ? BigInt(digits) * unit : nanosToAmount(parseNanos(value));
+}
 
 export type DisplayUnit = 'Count' | 'Bytes';
 
@@ -88,8 +98,11 @@ export const smaller = (a: bigint, b: bigint): bigint => (a < b ? a : b);
 export type Amounts = ReadonlyMap<string, bigint>;
 
 /** Reads a resource list, such as a container's requests. */
-export const parseAmounts = (list: Readonly<Record<string, string | number>> = {}): Amounts =>
-  new Map(Object.entries(list).map(([name, quantity]) => [name, parseAmount(quantity)]));
+export function parseAmounts(list: Readonly<Record<string, string | number>> = {}): Amounts {
+  const amounts = new Map<string, bigint>();
+  for (const [name, quantity] of Object.entries(list)) amounts.set(name, parseAmount(quantity));
+  return amounts;
+}
 
 function combine(all: Iterable<Amounts>, merge: (a: bigint, b: bigint) => bigint): Map<string, bigint> {
   const result = new Map<string, bigint>();

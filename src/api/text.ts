@@ -17,8 +17,11 @@ const plain = (_: string, value: unknown): unknown =>
 /** JSON for comparing values, which may have bigints and Maps in them. */
 export const toSignature = (value: unknown): string => JSON.stringify(value, plain);
 
-export const digest = (value: unknown, length: number): string =>
-  createHash('sha256').update(canonicalJson(value)).digest('hex').slice(0, length);
+export function digest(value: unknown, length: number): string {
+  const hash = createHash('sha256').update(canonicalJson(value)).digest();
+  // A slice of the whole hash's text would keep all of that text in memory.
+  return hash.toString('hex', 0, Math.ceil(length / 2)).slice(0, length);
+}
 
 /** A valid object name: as much of `readable` as fits, then a hash of `identity` to keep it unique. */
 export function hashedName(readable: string, identity: readonly string[]): string {

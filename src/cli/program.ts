@@ -77,6 +77,9 @@ export function createProgram(): Command {
     .action(async (options: ServeOptions) => {
       // Left to itself, V8 lets a heap grow to as much as four times what is live before it collects.
       setFlagsFromString('--heap-growing-percent=15');
+      // Much of what a list allocates is kept. V8 would conclude that the same code always makes long-lived objects,
+      // and put its later garbage where only a full collection frees it.
+      setFlagsFromString('--no-allocation-site-pretenuring');
       await (await import('./serve.ts')).serve(options);
     });
 

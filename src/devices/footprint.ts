@@ -1,6 +1,7 @@
 // What a pod takes of whichever node it runs on, and which other pods it keeps away, as the scheduler reads them.
-import { controllerOf, ownValue, type StringMap } from '../api/object.ts';
-import type { Pod, PodAffinityTerm } from '../api/pod.ts';
+import { Interner } from '../api/collections.ts';
+import { controllerOf, isObject, ownValue, valueAt, type StringMap } from '../api/object.ts';
+import { podAffinityTerm, type Pod, type PodAffinityTerm } from '../api/pod.ts';
 import { divideAwayFromZero, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import type { NamespacedName } from '../api/resource.ts';
 import { requirementsOf, type Requirement } from '../api/selector.ts';
@@ -11,6 +12,9 @@ export const ANY_ADDRESS = '0.0.0.0';
 
 /** The most that Berth reads of one pod. `values` counts those of all the selectors of a term. */
 export const FOOTPRINT_LIMITS = { labels: 64, terms: 8, requirements: 16, values: 64 };
+
+/** A term with more JSON values than this is not parsed. One that is within the limits has under 200. */
+const MAX_TERM_SIZE = 512;
 
 export interface HostPort {
   /** As in `TCP/8080`. */
@@ -26,6 +30,7 @@ export interface AntiAffinityTerm {
   namespaceSelector?: Requirement[];
 }
 
+/** Pods that take the same mostly share one of these, so it must not be modified. */
 export interface Footprint {
   /** Of every resource, with its pod slot. */
   requests: Amounts;
@@ -40,7 +45,10 @@ export interface Footprint {
   isPermanent?: true;
 }
 
-/** A pod that is bound to a node and has not finished, whether or not Berth governs it. */
+/**
+ * A pod that is bound to a node and has not finished, whether or not Berth governs it. Each version of a pod is
+ * another object, so tell pods apart by namespace and name.
+ */
 export interface Occupant extends NamespacedName {
   node: string;
   footprint: Footprint;
@@ -48,6 +56,17 @@ export interface Occupant extends NamespacedName {
 
 export const reachesOtherNamespaces = ({ namespaces, namespaceSelector }: AntiAffinityTerm): boolean =>
   (namespaces ?? namespaceSelector) !== undefined;
+
+// A pod with a label of its own, as in a StatefulSet, cannot share a footprint, but still shares the parts.
+const REQUESTS = new Interner<Amounts>();
+const LABEL_VALUES = new Interner<string>(8192);
+const FOOTPRINTS = new Interner<Footprint>();
+
+function amountsKey(amounts: Amounts): string {
+  let key = '';
+  for (const [name, amount] of amounts) key += `${name}=${amount},`;
+  return key;
+}
 
 /** The scheduler counts CPU in thousandths, and everything else in whole units. */
 const asScheduled = (requests: Amounts): Amounts =>
@@ -61,22 +80,25 @@ const asScheduled = (requests: Amounts): Amounts =>
     [POD_SLOTS, ONE_UNIT],
   ]);
 
+const withSharedValues = (labels: StringMap): StringMap =>
+  Object.fromEntries(Object.entries(labels).map(([key, value]) => [key, LABEL_VALUES.share(value)]));
+
 function hostPortsOf({ spec: { containers, initContainers = [], hostNetwork } }: Pod): HostPort[] {
   const sidecars = initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always');
-  return [...sidecars, ...containers]
-    .flatMap(({ ports }) => ports ?? [])
-    .flatMap(({ containerPort, hostPort = 0, hostIP = '', protocol = 'TCP' }) => {
+  const hostPorts: HostPort[] = [];
+  for (const { ports } of [...sidecars, ...containers]) {
+    for (const { containerPort, hostPort = 0, hostIP = '', protocol = 'TCP' } of ports ?? []) {
       // The API server does this for a pod, and not for a template.
       const port = hostPort === 0 && hostNetwork ? containerPort : hostPort;
-      return port ? [{ port: `${protocol}/${port}`, address: hostIP || ANY_ADDRESS }] : [];
-    });
+      if (port) hostPorts.push({ port: `${protocol}/${port}`, address: hostIP || ANY_ADDRESS });
+    }
+  }
+  return hostPorts;
 }
 
-/** A term without a label selector selects no pod. */
-function antiAffinityTermOf(term: PodAffinityTerm, labels: StringMap | undefined): AntiAffinityTerm[] {
+function antiAffinityTermOf(term: PodAffinityTerm, labels: StringMap | undefined): AntiAffinityTerm {
   const { topologyKey, labelSelector, namespaces, namespaceSelector } = term;
-  if (!labelSelector) return [];
-  const selector = requirementsOf(labelSelector);
+  const selector = requirementsOf(labelSelector ?? {});
   // The API server merges these keys into a pod's selector, and not into a template's.
   const merged = new Set(selector.map(({ key }) => key));
   const fromOwnLabels = (keys: string[] | null | undefined, operator: string) =>
@@ -84,18 +106,16 @@ function antiAffinityTermOf(term: PodAffinityTerm, labels: StringMap | undefined
       const value = ownValue(labels, key);
       return value === undefined || merged.has(key) ? [] : [{ key, operator, values: [value] }];
     });
-  return [
-    {
-      topologyKey,
-      selector: [
-        ...selector,
-        ...fromOwnLabels(term.matchLabelKeys, 'In'),
-        ...fromOwnLabels(term.mismatchLabelKeys, 'NotIn'),
-      ],
-      ...(namespaces?.length && { namespaces }),
-      ...(namespaceSelector && { namespaceSelector: requirementsOf(namespaceSelector) }),
-    },
-  ];
+  return {
+    topologyKey,
+    selector: [
+      ...selector,
+      ...fromOwnLabels(term.matchLabelKeys, 'In'),
+      ...fromOwnLabels(term.mismatchLabelKeys, 'NotIn'),
+    ],
+    ...(namespaces?.length && { namespaces }),
+    ...(namespaceSelector && { namespaceSelector: requirementsOf(namespaceSelector) }),
+  };
 }
 
 function isWithinLimits({ selector, namespaceSelector = [], namespaces = [] }: AntiAffinityTerm): boolean {
@@ -104,24 +124,57 @@ function isWithinLimits({ selector, namespaceSelector = [], namespaces = [] }: A
   return requirements.length <= FOOTPRINT_LIMITS.requirements && values <= FOOTPRINT_LIMITS.values;
 }
 
+/** How many values some JSON has, itself included. It stops counting once past `limit`. */
+function sizeOf(json: unknown, limit: number): number {
+  let size = 1;
+  const parts: unknown[] = Array.isArray(json) ? json : isObject(json) ? Object.values(json) : [];
+  for (const part of parts) {
+    if (size > limit) break;
+    size += sizeOf(part, limit - size);
+  }
+  return size;
+}
+
+/** Returns `undefined` for a term that is past the limits, or malformed. */
+function readTerm(json: unknown, labels: StringMap | undefined): AntiAffinityTerm | undefined {
+  if (sizeOf(json, MAX_TERM_SIZE) > MAX_TERM_SIZE) return undefined;
+  const parsed = podAffinityTerm.safeParse(json).data;
+  const term = parsed && antiAffinityTermOf(parsed, labels);
+  return term && isWithinLimits(term) ? term : undefined;
+}
+
+const namesNamespaces = (term: unknown): boolean =>
+  isObject(term) && (isObject(term.namespaceSelector) || valueAt(term.namespaces, [0]) !== undefined);
+
+function antiAffinityOf({ metadata, spec }: Pod): Pick<Footprint, 'antiAffinity' | 'unreadAntiAffinity'> {
+  const required = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  // A term without a label selector selects no pod.
+  const selecting = required.filter((term) => isObject(term) && term.labelSelector);
+  if (selecting.length === 0) return {};
+  const terms = selecting
+    .slice(0, FOOTPRINT_LIMITS.terms)
+    .flatMap((term) => readTerm(term, metadata.labels) ?? []);
+  return terms.length === selecting.length
+    ? { antiAffinity: terms }
+    : { unreadAntiAffinity: selecting.some(namesNamespaces) ? 'anyNamespace' : 'ownNamespace' };
+}
+
 /** `requests` are those of the whole pod. */
 export function footprintOf(parsed: Pod, requests: Amounts): Footprint {
-  const { metadata, spec } = parsed;
-  const { labels } = metadata;
-  const footprint: Footprint = {
-    requests: asScheduled(requests),
-    priority: spec.priority ?? 0,
-    labels: labels && Object.keys(labels).length > FOOTPRINT_LIMITS.labels ? 'tooMany' : labels,
-  };
+  const { labels } = parsed.metadata;
   const hostPorts = hostPortsOf(parsed);
-  if (hostPorts.length > 0) footprint.hostPorts = hostPorts;
-  const terms = (
-    spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? []
-  ).flatMap((term) => antiAffinityTermOf(term, labels));
-  if (terms.length > FOOTPRINT_LIMITS.terms || !terms.every(isWithinLimits))
-    footprint.unreadAntiAffinity = terms.some(reachesOtherNamespaces) ? 'anyNamespace' : 'ownNamespace';
-  else if (terms.length > 0) footprint.antiAffinity = terms;
-  const owner = controllerOf(metadata)?.kind;
-  if (owner === 'DaemonSet' || owner === 'Node') footprint.isPermanent = true;
-  return footprint;
+  const owner = controllerOf(parsed.metadata)?.kind;
+  const own: Omit<Footprint, 'requests'> = {
+    priority: parsed.spec.priority ?? 0,
+    labels: labels && Object.keys(labels).length > FOOTPRINT_LIMITS.labels ? 'tooMany' : labels,
+    ...antiAffinityOf(parsed),
+  };
+  if (hostPorts.length > 0) own.hostPorts = hostPorts;
+  if (owner === 'DaemonSet' || owner === 'Node') own.isPermanent = true;
+  const requestsKey = amountsKey(requests);
+  return FOOTPRINTS.shareLazily(requestsKey + JSON.stringify(own), () => {
+    const footprint = { requests: REQUESTS.shareLazily(requestsKey, () => asScheduled(requests)), ...own };
+    if (typeof own.labels === 'object') footprint.labels = withSharedValues(own.labels);
+    return footprint;
+  });
 }

@@ -52,7 +52,9 @@ function nodeInfoOf(name: string, { metadata, spec, status }: Node): NodeInfo {
     ...(status?.conditions?.some((one) => one.type === 'Ready' && one.status !== 'True') ? [NOT_READY] : []),
   ];
   const [allocatable, softTaints] = [parseAmounts(status?.allocatable), spec?.taints?.filter(isSoft) ?? []];
-  return { name, labels: metadata.labels, resources, allocatable, taints, softTaints };
+  // The parser adds labels one by one, which leaves them in a hash table. A copy takes a fifth of the memory.
+  const labels = metadata.labels && { ...metadata.labels };
+  return { name, labels, resources, allocatable, taints, softTaints };
 }
 
 /** The nodes, devices and DeviceClasses of the cluster. `setNode` and `setClass` return whether a charge may have changed. */

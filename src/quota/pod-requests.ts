@@ -46,7 +46,7 @@ export function podRequests(pod: Pod): Amounts {
     new Map([...amounts].map(([name, amount]) => [name, amount + (running.get(name) ?? 0n)]));
   const start = (container: Container) => {
     const own = containerRequests(container, statuses.get(container.name), infeasible);
-    for (const [name, amount] of withRunning(own)) running.set(name, amount);
+    for (const [name, amount] of own) running.set(name, amount + (running.get(name) ?? 0n));
   };
   const peaks: Amounts[] = [];
   for (const container of initContainers) {

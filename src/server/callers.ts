@@ -4,7 +4,7 @@ import { nameKey, POD } from '../api/resource.ts';
 import { isAllowed, serviceAccountUser } from '../kube/access.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { kindsNotSynced, type NotSynced } from '../state/not-synced.ts';
-import { PodAddresses, type AddressedPod } from '../state/pod-addresses.ts';
+import type { AddressedPod } from '../state/pod-addresses.ts';
 import type { View } from '../state/view.ts';
 import type { FailureLog } from '../telemetry/failure-log.ts';
 import type { Logger } from '../telemetry/logger.ts';
@@ -38,18 +38,15 @@ const NO_ADDRESS = 'the connection is closed';
  * sends credentials, so this goes by the address that a request comes from. SECURITY.md says what that cannot prove.
  */
 export class Callers {
-  readonly #addresses = new PodAddresses();
   readonly #trusted: ReadonlySet<string>;
   readonly #access = new LRUCache<string, { askedAt: number; allowed: Promise<boolean> }>({ max: 1024 });
   readonly #loggedAt = new LRUCache<string, number>({ max: 1024 });
 
-  /** Make it before the view's watches start. */
   constructor(
     trustedNamespaces: readonly string[],
     private readonly deps: CallersDeps,
   ) {
     this.#trusted = new Set([...exemptNamespaces(deps.view.installation), ...trustedNamespaces]);
-    deps.view.kinds.addIndexer(POD, this.#addresses);
     for (const port of ['webhook', 'metrics']) deps.metrics.refusedCallers.inc({ port }, 0);
   }
 
@@ -84,7 +81,7 @@ export class Callers {
   }
 
   #tenantPodsAt(address: string): TenantPod[] {
-    return this.#addresses
+    return this.deps.view.addresses
       .at(address)
       .filter(
         (pod): pod is TenantPod => pod.serviceAccount !== undefined && !this.#trusted.has(pod.namespace),

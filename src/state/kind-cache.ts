@@ -1,3 +1,4 @@
+import { groupBy } from '../api/collections.ts';
 import { identityOf, type JsonObject } from '../api/object.ts';
 import { larger } from '../api/quantity.ts';
 import { versionOf, type ResourceVersion } from '../api/resource-version.ts';
@@ -19,19 +20,14 @@ export interface KindCacheDeps {
   onWatchError(error: ApiError | undefined): void;
 }
 
-/**
- * The held objects that a new list lacks. An indexer may reuse the record of an unchanged object, so those
- * are matched by identity first, which saves building a key for each.
- */
-function missingFrom(
-  listed: readonly NamespacedName[],
-  held: readonly NamespacedName[],
-): Iterable<NamespacedName> {
+/** The held objects that a new list lacks. It compares one namespace at a time, which takes little memory. */
+function missingFrom(listed: readonly NamespacedName[], held: readonly NamespacedName[]): NamespacedName[] {
   if (held.length === 0) return [];
-  const unchanged = new Set(listed);
-  const missing = new Map(held.filter((one) => !unchanged.has(one)).map((one) => [nameKey(one), one]));
-  for (const one of listed) missing.delete(nameKey(one));
-  return missing.values();
+  const listedIn = groupBy(listed, ({ namespace }) => namespace);
+  return [...groupBy(held, ({ namespace }) => namespace)].flatMap(([namespace, objects]) => {
+    const names = new Set(listedIn.get(namespace)?.map(({ name }) => name));
+    return objects.filter(({ name }) => !names.has(name));
+  });
 }
 
 /**
@@ -113,7 +109,8 @@ export class KindCache implements ReflectorStore {
 
   upsert(object: JsonObject): void {
     for (const { indexer, record } of this.#read(object, this.unreadable)) indexer.store(record);
-    this.#advance(versionOf(object), versionOf(object));
+    const version = versionOf(object);
+    this.#advance(version, version);
   }
 
   remove(object: JsonObject): void {

@@ -20,6 +20,7 @@ import { chargeKeyOf, type Tally } from '../quota/tally.ts';
 import { isPod, type PodEntry, type UsageEntry } from '../quota/usage-entry.ts';
 import { DemandIndex } from './demand-index.ts';
 import type { Indexer } from './indexer.ts';
+import { asPodRecord, PodReader, type PodIndex } from './pod-record.ts';
 import type { PricingContexts } from './pricing-contexts.ts';
 import { setCharge, type Tallies } from './tallies.ts';
 import type { UnallocatedDraClaims } from './unallocated-dra-claims.ts';
@@ -57,6 +58,7 @@ export class UsageIndex extends DemandIndex {
    */
   readonly #entries = new Map<string, Map<string, Map<string, UsageEntry>>>();
   readonly #namespaces = new Interner<string>();
+  readonly #podReader = new PodReader();
   readonly #deleted = new Map<string, { version: ResourceVersion; at: number }>();
 
   constructor(
@@ -64,6 +66,8 @@ export class UsageIndex extends DemandIndex {
     /** The objects of a namespace that is not in the view yet are priced when it arrives. */
     private readonly contexts: PricingContexts,
     private readonly unallocated: Pick<UnallocatedDraClaims, 'notePrice' | 'forget'>,
+    /** These find pods in other ways, and hold the same entries. */
+    private readonly podIndexes: readonly PodIndex[],
   ) {
     super();
   }
@@ -85,6 +89,7 @@ export class UsageIndex extends DemandIndex {
       if (!old) return;
       const before = old.price;
       forget(old);
+      this.#replacePod(old, undefined);
       this.#noteDeletion(old, version);
       this.#notifyOfCharge(old, before);
       if (!isEmptyDemand(old.demand)) this.#notifyOfEntry(old, true);
@@ -99,6 +104,7 @@ export class UsageIndex extends DemandIndex {
         if (old) forget(old);
         getOrCreate(byNamespace, entry.namespace, () => new Map<string, UsageEntry>()).set(entry.name, entry);
         this.index(entry, 'add');
+        this.#replacePod(old, entry);
         if (this.#isUncounted(entry)) this.uncounted.add(entry.namespace, entry);
         this.#price(entry);
         this.#notifyOfCharge(entry, before);
@@ -188,17 +194,15 @@ export class UsageIndex extends DemandIndex {
     // causes a relist, and that policy has yet to see the object.
     if (old?.uid === uid && old.version === version && !policies.creationPolicies.has(kind)) return old;
     const readIn = this.contexts.of(namespace)?.namespace;
-    const demand = demandOf(kind, object, { ...context, namespace: readIn });
-    return {
-      kind,
-      namespace: this.#namespaces.share(namespace),
-      name,
-      uid,
-      version,
-      demand,
-      price: FREE,
-      readIn,
-    };
+    const inNamespace = { ...context, namespace: readIn };
+    const identity = { namespace: this.#namespaces.share(namespace), name, uid, version };
+    if (kind === POD) return this.#podReader.read(object, identity, inNamespace, asPodRecord(old));
+    const demand = demandOf(kind, object, inNamespace);
+    return { kind, namespace: identity.namespace, name, uid, version, demand, price: FREE, readIn };
+  }
+
+  #replacePod(old: UsageEntry | undefined, next: UsageEntry | undefined): void {
+    for (const index of this.podIndexes) index.replace(asPodRecord(old), asPodRecord(next));
   }
 
   /** Whether a creation policy governs the namespace now, and did not when the object was read. */

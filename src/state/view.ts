@@ -2,7 +2,7 @@ import type { Installation } from '../api/names.ts';
 import { withoutPausing } from '../api/pausable.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
-import { DISRUPTION_BUDGET, NAMESPACE, POD } from '../api/resource.ts';
+import { DISRUPTION_BUDGET, NAMESPACE } from '../api/resource.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { Inventory } from '../devices/inventory.ts';
 import type { Clock } from '../kube/clock.ts';
@@ -18,6 +18,7 @@ import { HoursIndex } from './hours.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 import { KindCaches } from './kind-caches.ts';
 import { Occupants } from './occupants.ts';
+import { PodAddresses } from './pod-addresses.ts';
 import { PolicyCache } from './policy-cache.ts';
 import { Pools } from './pools.ts';
 import { PricingContexts } from './pricing-contexts.ts';
@@ -52,6 +53,7 @@ export class View {
   readonly quotaClaims: QuotaClaimIndex;
   readonly usage: UsageIndex;
   readonly occupants = new Occupants();
+  readonly addresses = new PodAddresses();
   readonly unallocated: UnallocatedDraClaims;
   readonly bindings: BindingTracker;
   /** Feature gates of the cluster. Each is absent until it has been detected. */
@@ -78,7 +80,10 @@ export class View {
       installation,
     })));
     const unallocated = (this.unallocated = this.#createUnallocated(log));
-    const usage = (this.usage = new UsageIndex(clock, contexts, unallocated));
+    const usage = (this.usage = new UsageIndex(clock, contexts, unallocated, [
+      this.occupants,
+      this.addresses,
+    ]));
     const changes = (this.changes = new Changes(clock));
     const kinds = (this.kinds = new KindCaches({
       clock,
@@ -127,7 +132,6 @@ export class View {
     };
     return new Map([
       ...this.policyCache.stores.map((store) => [store.kind.key, store.indexer(notePolicies)] as const),
-      [POD, this.occupants],
       [GRANTS.key, this.grants.indexer],
       [USAGE_RECORDS.key, this.hours.indexer],
       [DISRUPTION_BUDGET, this.disruptionBudgets.indexer],

@@ -27,6 +27,12 @@ t.test('quantities are read exactly, in thousandths', async (t) => {
     t.throws(() => parseAmount(text), /is not a quantity/, text);
 });
 
+t.test('the quick way of reading a common quantity agrees with the general one', async (t) => {
+  for (const digits of ['0', '007', '1536', '9'.repeat(15), '9'.repeat(16)])
+    for (const suffix of ['', 'm', 'Mi', 'Gi', 'M'])
+      t.equal(parseAmount(digits + suffix), parseAmount(`${digits}.0${suffix}`), digits + suffix);
+});
+
 t.test('an amount is an integer in status wherever JSON can hold one', async (t) => {
   t.strictSame([0n, 1500n, 9_007_199_254_740_991_000n, 9_007_199_254_740_992_000n].map(amountToJson), [
     0,

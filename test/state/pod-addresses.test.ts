@@ -1,26 +1,10 @@
 import t from 'tap';
-import { systemClock } from '../../src/kube/clock.ts';
-import { KindCache } from '../../src/state/kind-cache.ts';
-import { PodAddresses } from '../../src/state/pod-addresses.ts';
 import { podAt } from '../server/pods.ts';
+import { viewOfPods } from './pods.ts';
 
 function indexOf(...pods) {
-  const addresses = new PodAddresses();
-  const cache = new KindCache([addresses], {
-    clock: systemClock,
-    revisions: () => [],
-    afterChange() {},
-    onUnreadable(_, error) {
-      throw error;
-    },
-  });
-  const list = (...items) => {
-    const listing = cache.beginList();
-    for (const item of items) listing.add(item);
-    listing.commit(cache.version);
-  };
-  list(...pods);
-  return { addresses, cache, list, at: (address) => addresses.at(address).map(({ name }) => name) };
+  const { view, ...changes } = viewOfPods(...pods);
+  return { ...changes, at: (address) => view.addresses.at(address).map(({ name }) => name) };
 }
 
 t.test('an address is found however the pod and the socket spell it', async (t) => {
@@ -48,14 +32,14 @@ t.test('a pod keeps its address until it has finished, is gone or shows another'
   const inPhase = (phase) => ({ ...running, status: { ...running.status, phase } });
   const deleting = { ...running.metadata, deletionTimestamp: '2020-01-01T00:00:00Z' };
   const cases = [
-    ['running its init containers', ({ cache }) => cache.upsert(inPhase('Pending')), ['p']],
-    ['terminating', ({ cache }) => cache.upsert({ ...running, metadata: deleting }), ['p']],
+    ['running its init containers', ({ upsert }) => upsert(inPhase('Pending')), ['p']],
+    ['terminating', ({ upsert }) => upsert({ ...running, metadata: deleting }), ['p']],
     ['listed again', ({ list }) => list(running), ['p']],
-    ['succeeded', ({ cache }) => cache.upsert(inPhase('Succeeded')), []],
-    ['failed', ({ cache }) => cache.upsert(inPhase('Failed')), []],
-    ['deleted', ({ cache }) => cache.remove(running), []],
+    ['succeeded', ({ upsert }) => upsert(inPhase('Succeeded')), []],
+    ['failed', ({ upsert }) => upsert(inPhase('Failed')), []],
+    ['deleted', ({ remove }) => remove(running), []],
     ['missing from a new list', ({ list }) => list(), []],
-    ['given another address', ({ cache }) => cache.upsert(podAt('a', 'p', ['10.0.0.8'])), []],
+    ['given another address', ({ upsert }) => upsert(podAt('a', 'p', ['10.0.0.8'])), []],
     ['replaced by a pod of its name', ({ list }) => list({ ...running, status: { phase: 'Pending' } }), []],
   ];
   for (const [what, change, expected] of cases) {
@@ -68,24 +52,28 @@ t.test('a pod keeps its address until it has finished, is gone or shows another'
 t.test('of two pods that show one address, it belongs to the last to get it', async (t) => {
   const created = (name, day) => podAt('a', name, ['10.0.0.7'], { created: `2030-01-0${day}T00:00:00Z` });
   const [old, young] = [created('old', 1), created('young', 2)];
-  const { at, cache } = indexOf(young, old);
+  const { at, upsert, remove } = indexOf(young, old);
   t.strictSame(at('10.0.0.7'), ['young']);
 
   const conditions = [
     { type: 'PodReadyToStartContainers', status: 'True', lastTransitionTime: '2030-01-03T00:00:00Z' },
   ];
-  cache.upsert({ ...old, status: { ...old.status, conditions } });
+  upsert({ ...old, status: { ...old.status, conditions } });
   t.strictSame(at('10.0.0.7'), ['old'], 'its sandbox was made again');
-  cache.remove(old);
+  remove(old);
   t.strictSame(at('10.0.0.7'), ['young'], 'the deletion of one does not free the address');
-  cache.upsert(created('twin', 2));
+  upsert(created('twin', 2));
   t.strictSame(at('10.0.0.7'), ['young', 'twin']);
 });
 
-t.test('nothing is kept of a pod without an address, whatever its status holds', async (t) => {
+t.test('a pod without an address is still read, whatever its status holds', async (t) => {
   const pods = [undefined, {}, { podIPs: [] }, { podIPs: 7 }].map((status, i) => ({
     ...podAt('a', `p${i}`, []),
     status,
   }));
-  t.strictSame(indexOf(...pods).addresses.listKeys(), []);
+  const { usage } = viewOfPods(...pods).view;
+  t.strictSame(
+    pods.map(({ metadata }) => usage.pod(metadata)).map(({ name, address }) => [name, address]),
+    pods.map(({ metadata }) => [metadata.name, undefined]),
+  );
 });
