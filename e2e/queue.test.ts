@@ -1,7 +1,11 @@
 // whenExhausted: Queue.
 import t from 'tap';
+import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
 import { VOLCANO_GATE } from '../src/api/pod.ts';
 import { DRA_CLAIMS } from '../src/api/resource.ts';
+import { systemClock } from '../src/kube/clock.ts';
+import { View } from '../src/state/view.ts';
+import { Watches } from '../src/state/watches.ts';
 import {
   claimPolicy,
   draTemplate,
@@ -14,6 +18,8 @@ import {
   registration,
   reservation,
 } from '../test/builders.ts';
+import { strictLog } from '../test/cluster.ts';
+import { inZone, volume, volumeClaim } from '../test/volume-builders.ts';
 import { eventually, World } from './world.ts';
 
 const world = await World.start(t);
@@ -130,6 +136,26 @@ t.test("Berth's gate goes before Volcano's, and whoever leaves only that one is 
   await told(t, ns, 'second', /^waiting for room: Team volcano, gpu: requested 1, used 1, limited 1$/);
   t.equal((await world.patch(second, { spec: { schedulingGates: onlyVolcanos } })).code, 403);
   t.equal((await world.patch(first, { spec: { schedulingGates: null } })).code, 200);
+});
+
+t.test("with Berth's rights, a view follows a volume claim as Kubernetes binds and deletes it", async (t) => {
+  const ns = await world.namespace('volumes');
+  const { admin: client } = await world.as(t, DEFAULT_INSTALLATION);
+  const view = new View(DEFAULT_INSTALLATION, systemClock, strictLog);
+  const watching = new AbortController();
+  const watches = new Watches(view, client, strictLog, { report() {} }).run(watching.signal);
+  t.teardown(() => (watching.abort(), watches));
+  const expectAnswer = (expected, what) =>
+    eventually(t, () => view.volumes.reader?.({ namespace: ns, name: 'data' }), expected, what);
+
+  const claim = volumeClaim(ns, 'data', undefined, { finalizers: ['example.com/kept'] });
+  await expectAnswer({ state: 'missing' }, 'before it exists');
+  await world.mustCreate(volume('disk', inZone('x')), claim);
+  await expectAnswer({ state: 'bound', terms: inZone('x') }, 'once it is bound');
+  await world.patch(volume('disk'), { metadata: { labels: { 'topology.kubernetes.io/zone': 'x' } } });
+  await expectAnswer({ state: 'unjudged' }, 'with a zone label');
+  await world.remove(claim);
+  await expectAnswer({ state: 'missing' }, 'while it is being deleted');
 });
 
 t.test('gates lift when the profile stops enforcing; under Deny they stay until the pod fits', async (t) => {

@@ -63,6 +63,8 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       rule('', ['events'], ['create']),
       // A reclaim passes over the pods that a PodDisruptionBudget protects.
       rule('policy', ['poddisruptionbudgets'], READ),
+      // A pod can run only on a node that reaches its volumes.
+      rule('', ['persistentvolumeclaims', 'persistentvolumes'], ['list', 'watch']),
       // To look for a node autoscaler. The list is allowed only if it selects this name.
       rule('', ['configmaps'], ['list'], [AUTOSCALER_STATUS]),
       rule(CLUSTER_AUTOSCALERS.group, [CLUSTER_AUTOSCALERS.plural], ['get'], [OPENSHIFT_AUTOSCALER]),

@@ -6,15 +6,24 @@ import { getOrCreate } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
 import { isObject, type JsonObject, metadataOf } from '../api/object.ts';
 import { type Operation, Patch } from '../api/patch.ts';
-import { kindKey, nameKey, parseTypeMeta, type ObjectRef, type Resource } from '../api/resource.ts';
+import {
+  kindKey,
+  nameKey,
+  parseTypeMeta,
+  type GroupVersionKind,
+  type ObjectRef,
+  type Resource,
+} from '../api/resource.ts';
 import type { Clock } from '../kube/clock.ts';
 import { exceeds } from '../ledger/draft.ts';
 import { FITS } from '../ledger/verdict.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import type { LineItem } from '../quota/price.ts';
 import { whyUnregistrable } from '../registration/size-limits.ts';
+import type { KindCache } from '../state/kind-cache.ts';
 import type { Turns } from '../state/turns.ts';
 import { View } from '../state/view.ts';
+import { needsVolumes, VOLUME_KINDS } from '../state/volumes.ts';
 import { watchedKinds } from '../state/watches.ts';
 import type { Logger } from '../telemetry/logger.ts';
 
@@ -79,7 +88,7 @@ export class OfflineCluster {
     const { kind, ...named } = refOf(given);
     const object = this.#withServerFields(given);
     getOrCreate(this.#objects, kind, () => new Map<string, JsonObject>()).set(nameKey(named), object);
-    this.view.kinds.get(kind)?.upsert(object);
+    for (const cache of this.#cachesOf(kind)) cache.upsert(object);
     this.#watch();
     return object;
   }
@@ -87,7 +96,7 @@ export class OfflineCluster {
   remove(object: JsonObject): void {
     const { kind, ...named } = refOf(object);
     this.#objects.get(kind)?.delete(nameKey(named));
-    this.view.kinds.get(kind)?.remove(this.#withServerFields(object));
+    for (const cache of this.#cachesOf(kind)) cache.remove(this.#withServerFields(object));
     this.#watch();
   }
 
@@ -125,6 +134,10 @@ export class OfflineCluster {
     return { ...response, warnings: [...new Set(response.warnings)], object, patch, lineItems };
   }
 
+  #cachesOf(kind: string): KindCache[] {
+    return [this.view.kinds, this.view.volumes.kinds].flatMap((caches) => caches.get(kind) ?? []);
+  }
+
   #withServerFields(object: JsonObject): JsonObject {
     const old = this.get(refOf(object));
     const version = ++this.#version;
@@ -152,11 +165,19 @@ export class OfflineCluster {
       const cache = view.kinds.add(key);
       const policies = view.policies.creationPolicies.get(key) ?? [];
       if (cache.hasSynced && policies.every(({ revision }) => cache.hasCounted(revision))) continue;
-      cache.setServed({ ...guessResource(kind), subresources: [] });
-      const list = cache.beginList();
-      for (const object of this.#objects.get(key)?.values() ?? []) list.add(object);
-      list.commit(BigInt(++this.#version));
+      this.#list(kind, cache, ++this.#version);
     }
+    for (const kind of needsVolumes(view.policies) ? VOLUME_KINDS : []) {
+      const cache = view.volumes.kinds.add(kindKey(kind));
+      if (!cache.hasSynced) this.#list(kind, cache, this.#version);
+    }
+  }
+
+  #list(kind: GroupVersionKind, cache: KindCache, version: number): void {
+    cache.setServed({ ...guessResource(kind), subresources: [] });
+    const list = cache.beginList();
+    for (const object of this.#objects.get(kindKey(kind))?.values() ?? []) list.add(object);
+    list.commit(BigInt(version));
   }
 }
 

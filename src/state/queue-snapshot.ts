@@ -92,6 +92,7 @@ export function queueSnapshotOf(
       occupantsOf: (node) => view.occupants.on(node),
       withAntiAffinity: view.occupants.withAntiAffinity,
       devicePodsOn: (node) => usage.devicePodsOn(node),
+      volumeClaim: view.volumes.reader,
       unseen: () =>
         usage
           .nodesInUse()

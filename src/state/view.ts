@@ -28,6 +28,7 @@ import { Repricer } from './repricer.ts';
 import type { Turns } from './turns.ts';
 import { UnallocatedDraClaims } from './unallocated-dra-claims.ts';
 import { UsageIndex } from './usage.ts';
+import { VolumeIndex } from './volumes.ts';
 import { WaitingUnderDeny } from './waiting-under-deny.ts';
 
 /** Of Berth's own kinds, only a quota claim is ever charged. */
@@ -54,6 +55,7 @@ export class View {
   readonly usage: UsageIndex;
   readonly occupants = new Occupants();
   readonly addresses = new PodAddresses();
+  readonly volumes: VolumeIndex;
   readonly unallocated: UnallocatedDraClaims;
   readonly bindings: BindingTracker;
   /** Feature gates of the cluster. Each is absent until it has been detected. */
@@ -95,6 +97,7 @@ export class View {
       },
     }));
     this.repricer = new Repricer({ kinds, policyCache, usage, unallocated, changes });
+    this.volumes = new VolumeIndex(clock, log, changes);
     this.quotaClaims = new QuotaClaimIndex(installation);
     this.bindings = new BindingTracker(inventory, usage, clock);
     this.quota = new Quota({ clock, policyCache, grants, usage, hours });

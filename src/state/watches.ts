@@ -29,6 +29,7 @@ import type { SyncProblem } from '../telemetry/sync-log.ts';
 import { checkQuietWatches } from './quiet-watches.ts';
 import { recountNamespaces } from './recounting.ts';
 import type { View } from './view.ts';
+import { needsVolumes, VOLUME_KINDS } from './volumes.ts';
 import { whyKindLags } from './watch-lag.ts';
 
 /** The kinds that every view watches, whatever the policies say. */
@@ -67,6 +68,7 @@ interface Watch {
 /** Keeps one list-and-watch running for each kind that the view needs, as policies and CRDs come and go. */
 export class Watches {
   readonly #running = new Map<string, Watch>();
+  #volumeWatches?: AbortController;
   #watchedFor?: PolicySet;
   #probed = false;
 
@@ -97,6 +99,7 @@ export class Watches {
     ]);
     this.view.changes.listeners.delete(sync);
     for (const { controller } of this.#running.values()) controller.abort();
+    this.#volumeWatches?.abort();
   }
 
   /**
@@ -169,11 +172,23 @@ export class Watches {
       old?.controller.abort();
       void this.#watch(kind, controller.signal);
     }
+    this.#syncVolumeWatches(needsVolumes(policies));
   }
 
-  async #watch(kind: GroupVersionKind, signal: AbortSignal): Promise<void> {
+  #syncVolumeWatches(areWanted: boolean): void {
+    if (areWanted === (this.#volumeWatches !== undefined)) return;
+    const { kinds } = this.view.volumes;
+    this.#volumeWatches?.abort();
+    const watches = (this.#volumeWatches = areWanted ? new AbortController() : undefined);
+    for (const kind of VOLUME_KINDS) {
+      if (watches) void this.#watch(kind, watches.signal, kinds);
+      else kinds.remove(kindKey(kind));
+    }
+  }
+
+  async #watch(kind: GroupVersionKind, signal: AbortSignal, caches = this.view.kinds): Promise<void> {
     const { clock } = this.view;
-    const cache = this.view.kinds.add(kindKey(kind));
+    const cache = caches.add(kindKey(kind));
     let wasNotFound = false;
     while (!signal.aborted) {
       try {

@@ -5,11 +5,12 @@ import { groupPath } from '../../src/kube/paths.ts';
 import { BucketWatch } from '../../src/server/bucket-watch.ts';
 import { eventHandlerStore } from '../../src/kube/reflector.ts';
 import { View } from '../../src/state/view.ts';
+import { VOLUME_KINDS } from '../../src/state/volumes.ts';
 import { ALWAYS_WATCHED, Watches } from '../../src/state/watches.ts';
 import { FailureLog } from '../../src/telemetry/failure-log.ts';
 import { createMetrics } from '../../src/telemetry/metrics.ts';
 import { describeProblem } from '../../src/telemetry/sync-log.ts';
-import { pod } from '../builders.ts';
+import { plainProfile, pod } from '../builders.ts';
 import { strictLog } from '../cluster.ts';
 import { apiError, manualClock } from '../in-memory-leader.ts';
 
@@ -20,7 +21,8 @@ const failWith = (code) => () => Promise.reject(apiError(code, 'injected', 'list
 async function watching(faults, unserved = () => false) {
   const clock = manualClock();
   const answer = (request, usual) => (faults[request] ?? usual)();
-  const served = (path) => ALWAYS_WATCHED.filter((kind) => groupPath(kind) === path && !unserved(kind));
+  const served = (path) =>
+    [...ALWAYS_WATCHED, ...VOLUME_KINDS].filter((kind) => groupPath(kind) === path && !unserved(kind));
   const client = {
     getPath: (path) =>
       answer(`get ${path}`, async () => ({
@@ -80,6 +82,31 @@ t.test('each thing that keeps a kind from syncing is named, with the kind', asyn
   for (const [faults, ...expected] of cases)
     t.strictSame(await (await watching(faults))(3000), expected, Object.keys(faults).join() || 'no fault');
 });
+
+t.test(
+  'volumes are watched only while a profile may place pods, and readiness never waits for them',
+  async (t) => {
+    const faults = { 'list PersistentVolume': hang };
+    const after = await watching(faults);
+    const { kinds, volumes } = after.view;
+    let version = 1;
+    const withProfile = async (spec) => {
+      const { metadata, ...rest } = plainProfile(spec);
+      const stored = { ...metadata, generation: ++version, resourceVersion: String(version) };
+      kinds.get('DeviceProfile.berth.dev').upsert({ ...rest, metadata: stored });
+      return [await after(3000), [...volumes.kinds].length, volumes.reader !== undefined];
+    };
+    await after(3000);
+    t.strictSame(await withProfile({ whenExhausted: 'Warn' }), [[true], 0, false]);
+    t.strictSame(await withProfile({}), [[true], 2, false], 'a list that hangs');
+    t.strictSame(await withProfile({ nodePool: 'Autoscaled' }), [[true], 0, false]);
+    faults['list PersistentVolume'] = failWith(403);
+    t.strictSame(await withProfile({ nodePool: 'Fixed' }), [[true], 2, false], 'a list that is refused');
+    delete faults['list PersistentVolume'];
+    t.strictSame(await withProfile({ nodePool: 'Fixed' }), [[true], 2, true]);
+    t.strictSame(await withProfile({ nodePool: 'Autoscaled' }), [[true], 0, false]);
+  },
+);
 
 t.test('a resourceVersion that is no number is named', async (t) => {
   const after = await watching({ 'list Pod': async () => 'opaque' });

@@ -127,6 +127,14 @@ cluster:
   - apiGroups:
       - ""
     resources:
+      - persistentvolumeclaims
+      - persistentvolumes
+    verbs:
+      - list
+      - watch
+  - apiGroups:
+      - ""
+    resources:
       - configmaps
     verbs:
       - list

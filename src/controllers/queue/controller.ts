@@ -101,6 +101,7 @@ export class QueueController implements Controller {
     return [
       view.usage.revision,
       view.inventory.revision,
+      view.volumes.revision,
       view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
       this.nodePools.isPending,

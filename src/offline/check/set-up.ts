@@ -43,6 +43,10 @@ export async function setUp(
         mistakes.add(where(pathIn(field)), `${field ?? ''}: ${message}`);
     else if (status) mistakes.add(where(pathIn(causes[0]?.field)), status.message);
   }
+  // A pod may come before its claims. They are still created in their turn, since a policy may charge them.
+  const { volumes } = cluster.view;
+  volumes.hasEveryClaim = false;
+  for (const { kind, value } of inputs) volumes.kinds.get(kind)?.upsert(value);
 }
 
 /** A later object replaces an earlier one of its name, as with `kubectl apply`. */

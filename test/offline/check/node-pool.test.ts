@@ -6,6 +6,7 @@ import { parseInputs } from '../../../src/offline/input/manifests.ts';
 import { simulatedNode } from '../../../src/sandbox/fleet.ts';
 import { configMap, plainProfile } from '../../builders.ts';
 import { clusterWith } from '../../cluster.ts';
+import { BOUND, inZone, volume, volumeClaim } from '../../volume-builders.ts';
 
 async function viewOf(...objects) {
   const text = [plainProfile(), ...objects].map((one) => stringify(one, { version: '1.1' })).join('---\n');
@@ -36,3 +37,14 @@ t.test('check takes the nodes as fixed if it has some, and no object of an autos
   for (const [what, objects, expected] of cases)
     t.equal((await viewOf(...objects)).inventory.showsNoAutoscaler, expected, what);
 });
+
+t.test(
+  'check reads claims and volumes first, and concludes nothing from a claim that it lacks',
+  async (t) => {
+    const { volumes } = await viewOf(volumeClaim('a', 'given', 'v', BOUND), volume('v', inZone('x')));
+    t.strictSame(
+      ['given', 'absent'].map((name) => volumes.reader({ namespace: 'a', name })),
+      [{ state: 'bound', terms: inZone('x') }, { state: 'unjudged' }],
+    );
+  },
+);
