@@ -1,10 +1,11 @@
 import t from 'tap';
 import { stringify } from 'yaml';
+import { evaluate } from '../../../src/offline/check/evaluation.ts';
 import { setUp } from '../../../src/offline/check/set-up.ts';
 import { Mistakes } from '../../../src/offline/input/input-error.ts';
 import { parseInputs } from '../../../src/offline/input/manifests.ts';
 import { simulatedNode } from '../../../src/sandbox/fleet.ts';
-import { configMap, plainProfile } from '../../builders.ts';
+import { configMap, GPU, grant, namespace, plainProfile, pod } from '../../builders.ts';
 import { clusterWith } from '../../cluster.ts';
 import { BOUND, inZone, volume, volumeClaim } from '../../volume-builders.ts';
 
@@ -48,3 +49,31 @@ t.test(
     );
   },
 );
+
+t.test("check keeps a pod to its volume's nodes, unless it sees an autoscaler", async (t) => {
+  const using = (name, claimName) =>
+    pod('a', name, { gpus: 1, volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] });
+  const objects = [
+    namespace('a'),
+    plainProfile({ whenExhausted: 'Queue' }),
+    grant('a', { gpu: 8 }),
+    ...['x', 'y'].map((zone) => simulatedNode(zone, { zone }, { [GPU]: 1 })),
+    using('first', 'given'),
+    using('second', 'given'),
+    using('third', 'absent'),
+    volumeClaim('a', 'given', 'v', BOUND),
+    volume('v', inZone('y')),
+  ];
+  const ignore = () => {};
+  const verdicts = async (...more) => {
+    const text = [...objects, ...more].map((one) => stringify(one, { version: '1.1' })).join('---\n');
+    const results = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
+    return results.filter(({ kind }) => kind === 'Pod').map(({ verdict }) => verdict);
+  };
+  t.strictSame(await verdicts(), ['admitted', 'queued', 'admitted']);
+  t.strictSame(await verdicts(configMap('a', 'cluster-autoscaler-status')), [
+    'admitted',
+    'admitted',
+    'admitted',
+  ]);
+});
