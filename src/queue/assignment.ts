@@ -1,3 +1,4 @@
+import { getOrCreate } from '../api/collections.ts';
 import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
 import { type Amounts, smaller } from '../api/quantity.ts';
@@ -15,10 +16,10 @@ import {
 } from '../quota/price.ts';
 import { describeSteering } from '../quota/steering-note.ts';
 import { type MemberObject, type Member } from './member.ts';
-import { nodeNeedOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
-import type { Placement } from './nodes/placement.ts';
+import { nodeNeedOf } from './nodes/need-of.ts';
+import { waitsForNode, type NodeNeed } from './nodes/need.ts';
 import { QuotaRoom, type PlannedCharge, type Supposition } from './quota-room.ts';
-import type { PodRelease } from './steps.ts';
+import type { Placement, PodRelease } from './steps.ts';
 
 /** A model that a pod set is held to, and the node affinity that asks for it, if a label tells it. */
 export interface Model {
@@ -34,6 +35,8 @@ export interface Variant {
   models?: ReadonlyMap<string, Model>;
   /** Set if Berth is to leave its nodes to the scheduler. */
   isLeftAlone?: boolean;
+  /** The needs that have been worked out for units of its signature, which they can share. */
+  knownNeeds?: Map<string, NodeNeed | null>;
 }
 
 /** One object, steered and priced. */
@@ -119,16 +122,38 @@ function price(
   };
 }
 
+function needOf({ member, priced }: AssignedMember, variant: Variant): NodeNeed | undefined {
+  const [{ surroundings, podSet, signature }, { context, models, isLeftAlone, knownNeeds }] = [
+    member,
+    variant,
+  ];
+  if (!surroundings) return undefined;
+  const [terms, model] = [priced.at(-1)?.terms, models?.get(podSet)?.name];
+  const compute = () =>
+    nodeNeedOf(
+      priced.map(({ demand }) => demand),
+      surroundings,
+      context,
+      { terms, model, isLeftAlone },
+    ) ?? null;
+  // The DRA claims of a pod that does not exist yet may have been steered too.
+  if (!knownNeeds || !surroundings.draClaims) return compute() ?? undefined;
+  const key =
+    (terms ?? model ?? isLeftAlone) ? signature + JSON.stringify([terms, model, isLeftAlone]) : signature;
+  return getOrCreate(knownNeeds, key, compute) ?? undefined;
+}
+
 /**
  * Steers and prices a unit's members in order, each in the room that those before it leave. It leaves `quota` as it is.
  * A pod that has a `stored` assignment is steered within those charges, and so as it was when its group started.
  */
 export function* assign(
-  { members, context, models, isLeftAlone }: Variant,
+  variant: Variant,
   quota: QuotaRoom,
   supposition?: Supposition,
   stored?: StoredMember,
 ): Pausable<Assignment> {
+  const { members, context, models } = variant;
   const room = new QuotaRoom(quota, supposition);
   const assignment: Assignment = { members: [], charges: [], cost: [], needs: [], lacking: [], after: room };
   const lacking = new Set<string>();
@@ -167,11 +192,8 @@ export function* assign(
     const last = assignment.members[i - 1];
     const isSame =
       last?.member.signature === one.member.signature && one.priced.every((its, j) => its === last.priced[j]);
-    const { pod, surroundings, podSet } = one.member;
-    const options = { terms: one.priced.at(-1)?.terms, model: models?.get(podSet)?.name, isLeftAlone };
-    const demands = one.priced.map(({ demand }) => demand);
-    const need = isSame ? last.need : surroundings && nodeNeedOf(demands, surroundings, context, options);
-    one.need = need && { ...need, pod, node: stored?.node };
+    const need = isSame ? last.need : needOf(one, variant);
+    one.need = need && { ...need, pod: one.member.pod, node: stored?.node };
     if (one.need && waitsForNode(one.need)) assignment.needs.push(one.need);
     yield;
   }
@@ -182,6 +204,7 @@ export function releaseOf({ member, priced, placement }: AssignedMember): PodRel
   const { pod, deferredDraClaims: draClaims } = member;
   const { terms, steeringNote: note } = priced.at(-1) ?? {};
   // An equal member's pricing may have been reused, so the terms are compared by value.
-  const isSteered = terms && toSignature(terms) !== toSignature(pod?.demand.unbound?.constraints.terms);
+  const own = pod?.demand.unbound?.constraints.terms;
+  const isSteered = terms && (!own || toSignature(terms) !== toSignature(own));
   return pod ? [{ pod, draClaims, steering: isSteered ? { terms, note } : undefined, placement }] : [];
 }

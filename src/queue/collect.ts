@@ -66,7 +66,7 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
       whyGroupWaits(queued, upkeep) ?? lined.notReady ?? whyNotReady(queued, lined.pods, outlook, snapshot);
     yield Object.assign(queued, {
       members,
-      signature: signature + outlook.signature,
+      signature: outlook.signature,
       variants: outlook.variants,
       cost: outlook.cost,
       notReady,

@@ -9,7 +9,7 @@ import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { type ChargeKey } from '../quota/tally.ts';
 import { isQueued, type DraClaimEntry, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
-import type { Surroundings } from './nodes/surroundings.ts';
+import type { Surroundings } from './nodes/need.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */

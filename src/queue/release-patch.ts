@@ -6,8 +6,7 @@ import { HOSTNAME_LABEL, NAME_FIELD, type PlacementNote } from '../api/placement
 import { PREFERRED_TERMS, REQUIRED_TERMS } from '../api/pod.ts';
 import { requireInEveryTerm, type NodeSelectorTerm, type PreferredTerm } from '../api/selector.ts';
 import type { NodeInfo } from '../devices/inventory.ts';
-import type { Placement } from './nodes/placement.ts';
-import type { PodRelease } from './steps.ts';
+import type { Placement, PodRelease } from './steps.ts';
 
 /**
  * The scheduler scales these so that the best node gets its full score. The gap is wide, or its own liking for empty

@@ -5,16 +5,27 @@ import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
+import type { NodeInfo } from '../devices/inventory.ts';
 import type { Charge } from '../quota/price.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
-import type { Placement } from './nodes/placement.ts';
 import type { PlannedCharge } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 
 interface Subject {
   key: string;
   namespace: string;
+}
+
+/** Where a pod is to go. */
+export interface Placement {
+  /** Absent where Berth leaves the choice to the scheduler. */
+  node?: string;
+  isJudged: boolean;
+  /** The other partly used nodes that have room for it. */
+  others: readonly NodeInfo[];
+  /** The nodes that it must avoid, or the only ones that it may use. */
+  required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
 }
 
 export interface PodRelease {

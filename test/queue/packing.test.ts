@@ -122,6 +122,16 @@ t.test('the members of a pod set get one model', async (t) => {
   const split = fleet(running('x', 'a1', 1), running('y', 'h1', 1));
   t.strictSame(await split.submit(...group(2)), ['LacksNodes', 'LacksNodes'], 'it waits for that');
   t.equal(new Set(await fleet().submit(...group(3))).size, 3, 'unless no one model could ever hold them');
+  const mixed = fleet();
+  await mixed.submit(...group(3));
+  mixed.bindAsPlaced('g0', 'g1', 'g2');
+  const lone = ['g0', 'g1', 'g2'].find((name) => mixed.outcomeOf(name) === 'h0');
+  mixed.end(lone, 'Failed');
+  t.match(
+    await mixed.submit(single('again', 8, { metadata: inGroup('g', 3) })),
+    [/^h/],
+    'and then a replacement is not held to one either',
+  );
   const twoSets = await fleet().submit(...group(2, 8, 'x', 4), ...group(2, 7, 'y', 4));
   t.strictSame(
     twoSets.map(([model]) => model),

@@ -6,25 +6,13 @@ import { matchesSelector } from '../../api/selector.ts';
 import { digest } from '../../api/text.ts';
 import { reachesOtherNamespaces, type AntiAffinityTerm, type Footprint } from '../../devices/footprint.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
+import type { AntiAffinity, Term } from './need.ts';
 
 /**
  * Every pod is checked against the terms that may select it, so these bound what one namespace adds to that work: its
  * different terms that reach other namespaces, and its own that ask for the same label, or for none.
  */
 export const TERM_LIMITS = { acrossNamespaces: 16, onOneLabel: 16 };
-
-/** Equal terms of one namespace have the same `id`, in every plan. */
-export interface Term extends AntiAffinityTerm {
-  id: string;
-}
-
-/** How one pod stands to the terms of the cluster. */
-export interface AntiAffinity {
-  holds: readonly Term[];
-  selectedBy: readonly Term[];
-  /** False if some term that concerns it is past a limit. */
-  isJudged: boolean;
-}
 
 /** Terms by a label that a pod must have for them to select it, as `KEY=VALUE`. Those that ask for none are under `''`. */
 type TermsByLabel = Map<string, Term[]>;

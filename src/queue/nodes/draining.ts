@@ -64,7 +64,9 @@ export class Draining {
   onAssignedNode(need: NodeNeed, room = this.#futures.at(-1)?.room): Allocation | undefined {
     const { inventory } = this.occupancy;
     const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
-    return node && room && allowsNode(need, node, inventory) ? this.#find(room, need, node) : undefined;
+    return node && room && allowsNode(need, node, this.occupancy.candidates)
+      ? this.#find(room, need, node)
+      : undefined;
   }
 
   /** A pod stays with the node that it was assigned, unless another would have room sooner. */

@@ -7,15 +7,15 @@ import { matchesNodeTerm, type Requirement } from '../../api/selector.ts';
 import { DraRoom } from '../../devices/dra-room.ts';
 import type { HardwareCache, Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { mayRunOn } from '../../devices/pod-cost.ts';
+import { Candidates, draRequestsOn } from './candidates.ts';
 import { choicesFor } from './dra-search.ts';
-import { candidatesOn, draRequestsOn } from './free-room.ts';
 import { deviceCountOf, type NodeNeed } from './need.ts';
 
 /**
  * Says whether a pod may run on a node. Its answers are cached until the hardware changes, so it may read nothing else,
  * and of the pod only what `keys.eligibility` has. What depends on a node's pods belongs in `FreeRoom.lackOn`.
  */
-type NodeFilter = (need: NodeNeed, node: NodeInfo, inventory: Inventory) => boolean;
+type NodeFilter = (need: NodeNeed, node: NodeInfo, candidates: Candidates) => boolean;
 
 export const isTolerated = (taint: Taint, { constraints }: NodeNeed): boolean =>
   constraints.tolerations?.some((toleration) => tolerates(toleration, taint)) ?? false;
@@ -23,14 +23,14 @@ export const isTolerated = (taint: Taint, { constraints }: NodeNeed): boolean =>
 const BY_LABEL = 'label:';
 
 /** A node's model for a pod: the value of the profile's label, or else the model of the DRA devices that it could get. */
-export function modelOn(node: NodeInfo, need: NodeNeed, inventory: Inventory): string {
+export function modelOn(node: NodeInfo, need: NodeNeed, candidates: Candidates): string {
   const { profile } = need;
   const value = profile.spec.modelLabel && ownValue(node.labels, profile.spec.modelLabel);
   if (value !== undefined) return BY_LABEL + value;
   const [device] = draRequestsOn(node, need)
     .flat()
     .filter(({ className }) => profile.listsClass(className))
-    .flatMap((one) => candidatesOn(node, one, inventory));
+    .flatMap((one) => candidates.on(node, one));
   return `device:${(device && profile.modelOfDevice(device)?.name) ?? ''}`;
 }
 
@@ -43,7 +43,7 @@ export const requirementFor = (
     ? { key: modelLabel, operator: 'In', values: [model.slice(BY_LABEL.length)] }
     : undefined;
 
-const hasItsDevices: NodeFilter = (need, node, inventory) => {
+const hasItsDevices: NodeFilter = (need, node, candidates) => {
   const hasTooFew = ({ resource, count }: NodeNeed['extended'][number]) => {
     const allocatable = node.allocatable.get(resource) ?? 0n;
     return allocatable > 0n && allocatable < BigInt(count) * ONE_UNIT;
@@ -52,7 +52,7 @@ const hasItsDevices: NodeFilter = (need, node, inventory) => {
   const requests = draRequestsOn(node, need);
   return (
     requests.length === 0 ||
-    choicesFor(requests, (one) => candidatesOn(node, one, inventory), new DraRoom(inventory)) !== undefined
+    choicesFor(requests, (one) => candidates.on(node, one), new DraRoom(candidates.inventory)) !== undefined
   );
 };
 
@@ -63,13 +63,13 @@ const toleratesTaints: NodeFilter = (need, { taints }) => taints.every((taint) =
 const reachesItsClaims: NodeFilter = ({ ties }, node) =>
   ties.every((terms) => terms.some((term) => matchesNodeTerm(term, node)));
 
-const hasItsModel: NodeFilter = (need, node, inventory) =>
-  need.model === undefined || need.model === modelOn(node, need, inventory);
+const hasItsModel: NodeFilter = (need, node, candidates) =>
+  need.model === undefined || need.model === modelOn(node, need, candidates);
 
 const FILTERS = [toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
 
-export const allowsNode: NodeFilter = (need, node, inventory) =>
-  FILTERS.every((filter) => filter(need, node, inventory));
+export const allowsNode: NodeFilter = (need, node, candidates) =>
+  FILTERS.every((filter) => filter(need, node, candidates));
 
 const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
 
@@ -80,9 +80,10 @@ export function eligibleNodes(need: NodeNeed, inventory: Inventory): readonly No
     .flat()
     .map(({ className, expressions }) => inventory.selection(className, expressions)?.revision);
   const key = results.length > 0 ? `${results.join()} ${need.keys.eligibility}` : need.keys.eligibility;
-  return inventory.cached(ELIGIBLE, key, () =>
-    [...inventory.nodes.values()].filter((node) => allowsNode(need, node, inventory)),
-  );
+  return inventory.cached(ELIGIBLE, key, () => {
+    const candidates = new Candidates(inventory);
+    return [...inventory.nodes.values()].filter((node) => allowsNode(need, node, candidates));
+  });
 }
 
 const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();

@@ -1,11 +1,12 @@
 import { getOrCreate, lazy } from '../../api/collections.ts';
 import { ONE_UNIT, sumAmounts, type Amounts } from '../../api/quantity.ts';
-import { devicesByNode, type Device } from '../../devices/device.ts';
+import { type Device } from '../../devices/device.ts';
 import { DraRoom, type DraAllocation } from '../../devices/dra-room.ts';
 import { ANY_ADDRESS, POD_SLOTS, type HostPort, type Occupant } from '../../devices/footprint.ts';
-import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
+import type { NodeInfo } from '../../devices/inventory.ts';
 import { LACKS } from '../reason.ts';
 import { UndoLog } from '../undo-log.ts';
+import { draRequestsOn } from './candidates.ts';
 import { choicesFor, searchDevices, type DraNeed } from './dra-search.ts';
 import type { Load, NodeNeed } from './need.ts';
 import { Neighbours, type Population } from './neighbours.ts';
@@ -19,25 +20,6 @@ export interface Allocation {
 
 /** The pods of a node change rarely, so their sum outlasts a plan. */
 const REQUESTED = new WeakMap<readonly Occupant[], Amounts>();
-const SELECTED = new WeakMap<DraNeed, ReturnType<typeof devicesByNode>>();
-
-/** The published devices that a request may get on a node, free or not. */
-export function candidatesOn(node: NodeInfo, need: DraNeed, inventory: Inventory): readonly Device[] {
-  const byNode = getOrCreate(SELECTED, need, () =>
-    devicesByNode(inventory.select(need.className, need.expressions)),
-  );
-  const [here = [], everywhere] = [byNode.get(node.name), byNode.get(undefined)];
-  return everywhere ? [...here, ...everywhere] : here;
-}
-
-/** A pod's DRA requests on a node, with those for the extended resources that it has no device plugin for. */
-export const draRequestsOn = ({ allocatable }: NodeInfo, { extended, dra }: NodeNeed): DraNeed[][] =>
-  extended.every(({ resource }) => allocatable.get(resource))
-    ? dra
-    : [
-        ...extended.flatMap(({ resource, throughDra }) => (allocatable.get(resource) ? [] : [throughDra])),
-        ...dra,
-      ];
 
 interface NodeUse {
   requested: Amounts;
@@ -126,7 +108,7 @@ export class FreeRoom {
     const free = requests
       .flat()
       .flatMap((one) =>
-        candidatesOn(node, one, this.population.inventory).filter((device) => this.isFree(device, one)),
+        this.population.candidates.on(node, one).filter((device) => this.isFree(device, one)),
       );
     return count + new Set(free).size;
   }
@@ -205,7 +187,7 @@ export class FreeRoom {
     if (!this.#hasPluginDevices(need, node)) return undefined;
     const requests = draRequestsOn(node, need);
     if (requests.length === 0) return [];
-    return choicesFor(requests, (one) => candidatesOn(node, one, this.population.inventory), this.#dra);
+    return choicesFor(requests, (one) => this.population.candidates.on(node, one), this.#dra);
   }
 }
 

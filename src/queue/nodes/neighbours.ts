@@ -2,11 +2,14 @@ import { groupBy, lazy } from '../../api/collections.ts';
 import { ownValue } from '../../api/object.ts';
 import type { Occupant } from '../../devices/footprint.ts';
 import type { HardwareCache, Inventory, NodeInfo } from '../../devices/inventory.ts';
-import type { AntiAffinity, AntiAffinityTerms, Term } from './anti-affinity.ts';
+import type { AntiAffinityTerms } from './anti-affinity.ts';
+import type { Candidates } from './candidates.ts';
+import type { AntiAffinity, Term } from './need.ts';
 
 /** The pods that are on the nodes before a plan adds any. */
 export interface Population {
   inventory: Inventory;
+  candidates: Candidates;
   antiAffinity: AntiAffinityTerms;
   on(node: string): readonly Occupant[];
   /** Those of them that have anti-affinity. */

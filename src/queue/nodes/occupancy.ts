@@ -13,6 +13,7 @@ import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
 import type { UndoLog } from '../undo-log.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import { LACKS } from '../reason.ts';
+import { Candidates } from './candidates.ts';
 import { eligibleNodes, hardestFirst } from './filters.ts';
 import { FreeRoom, type Allocation } from './free-room.ts';
 import type { NodeNeed, Unplaced } from './need.ts';
@@ -32,6 +33,7 @@ const PERMANENT = new WeakMap<readonly Occupant[], readonly Occupant[]>();
 /** What runs on the nodes. A node is read once, so it stays the same to every part of a plan while the view moves on. */
 export class Occupancy {
   readonly inventory: Inventory;
+  readonly candidates: Candidates;
   readonly #occupants = new Map<string, readonly Occupant[]>();
   readonly #holders = new Map<string, Holder[]>();
   readonly #withAntiAffinity = lazy(() => [...this.nodes.withAntiAffinity]);
@@ -45,6 +47,7 @@ export class Occupancy {
     readonly antiAffinity: AntiAffinityTerms,
   ) {
     this.inventory = nodes.inventory;
+    this.candidates = new Candidates(nodes.inventory);
   }
 
   readonly on = (node: string): readonly Occupant[] =>
@@ -151,8 +154,14 @@ export class Occupancy {
   }
 
   #population(on: Population['on'], stays: (occupant: Occupant) => boolean): Population {
-    const { inventory, antiAffinity } = this;
-    return { inventory, antiAffinity, on, withAntiAffinity: () => this.#withAntiAffinity().filter(stays) };
+    const { inventory, candidates, antiAffinity } = this;
+    return {
+      inventory,
+      candidates,
+      antiAffinity,
+      on,
+      withAntiAffinity: () => this.#withAntiAffinity().filter(stays),
+    };
   }
 
   #entryOf({ namespace, name }: Occupant): PodEntry | undefined {

@@ -10,7 +10,7 @@ import { compareRanks, type Rank } from '../rank.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { LACKS } from '../reason.ts';
 import { eligibleNodes, isTolerated } from './filters.ts';
-import { candidatesOn, draRequestsOn, type Allocation, type FreeRoom } from './free-room.ts';
+import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed, type Unplaced } from './need.ts';
 import type { Holder, Occupancy } from './occupancy.ts';
 
@@ -172,19 +172,10 @@ export class Packing {
   #strandsDevices(node: NodeInfo, need: NodeNeed, free: number): boolean {
     const [cpu, left] = [need.load.requests.get('cpu'), free - deviceCountOf(need)];
     if (!cpu || left <= 0) return false;
-    const { inventory } = this.occupancy;
-    const all =
-      need.extended.reduce(
-        (sum, { resource }) => sum + (node.allocatable.get(resource) ?? 0n) / ONE_UNIT,
-        0n,
-      ) +
-      BigInt(
-        new Set(
-          draRequestsOn(node, need)
-            .flat()
-            .flatMap((one) => candidatesOn(node, one, inventory)),
-        ).size,
-      );
+    const all = need.extended.reduce(
+      (sum, { resource }) => sum + (node.allocatable.get(resource) ?? 0n) / ONE_UNIT,
+      BigInt(new Set(this.occupancy.candidates.allOn(node, need)).size),
+    );
     const least = (node.allocatable.get('cpu') ?? 0n) / (all * LEAST_CPU_SHARE);
     if (least === 0n) return false;
     const freeCpu = this.room.free('cpu', node);

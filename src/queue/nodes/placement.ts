@@ -2,6 +2,7 @@
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
+import type { Placement } from '../steps.ts';
 import { eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
 import { waitsForNode, type NodeNeed } from './need.ts';
 import type { NodeRoom } from './room.ts';
@@ -14,21 +15,13 @@ const SCORED_NODES = 100;
 const SPARES = 31;
 const OTHERS_PREFERRED = 16;
 
-export interface Placement {
-  /** Absent where Berth leaves the choice to the scheduler. */
-  node?: string;
-  isJudged: boolean;
-  /** The other partly used nodes that have room for it. */
-  others: readonly NodeInfo[];
-  /** The nodes that it must avoid, or the only ones that it may use. */
-  required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
-}
-
 /** The nodes that have room for one sort of pod, and that are promised to none. */
 interface Spares {
   nodes: NodeInfo[];
   /** They are taken from the end of its eligible nodes, which packing fills last. This many have yet to be looked at. */
   left: number;
+  /** How many nodes had a promise when it was last brought up to date. */
+  promised: number;
 }
 
 export class Placements {
@@ -121,9 +114,14 @@ export class Placements {
   *#sparesFor(need: NodeNeed): Pausable<readonly NodeInfo[]> {
     const { promises, now, occupancy } = this.room;
     const eligible = eligibleNodes(need, occupancy.inventory);
-    const spares = getOrCreate(this.#spares, need.keys.whole, () => ({ nodes: [], left: eligible.length }));
-    if (spares.nodes.some(({ name }) => promises.has(name)))
+    const spares = getOrCreate(this.#spares, need.keys.whole, () => ({
+      nodes: [],
+      left: eligible.length,
+      promised: 0,
+    }));
+    if (spares.promised !== promises.size)
       spares.nodes = spares.nodes.filter(({ name }) => !promises.has(name));
+    spares.promised = promises.size;
     for (let node; spares.nodes.length <= SCORED_NODES && spares.left > 0;) {
       node = eligible[--spares.left];
       if (node && !promises.has(node.name) && now.find(need, node)) spares.nodes.push(node);

@@ -9,11 +9,12 @@ import type { Turn } from '../units.ts';
 import { isStuck, type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { eligibleNames } from './filters.ts';
-import { nodeNeedOf, waitsForNode, type NodeNeed, type Unplaced } from './need.ts';
+import { nodeNeedOf } from './need-of.ts';
+import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
 import { NodeRoom, type Seat } from './room.ts';
-import { surroundingsOf, type Surroundings } from './surroundings.ts';
+import { surroundingsOf } from './surroundings.ts';
 
 export interface NodeMemory {
   /** What was kept for each unit that waits, by its key, in the order in which they were served. */

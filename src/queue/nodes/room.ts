@@ -168,7 +168,7 @@ export class NodeRoom {
     const { inventory } = this.occupancy;
     need.preempts = undefined;
     const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
-    const assigned = node && allowsNode(need, node, inventory) && this.now.find(need, node);
+    const assigned = node && allowsNode(need, node, this.occupancy.candidates) && this.now.find(need, node);
     if (assigned) return assigned;
     const known = this.#homeless.get(need.keys.whole);
     if (known) return { ...known, need };

@@ -3,25 +3,14 @@ import { NAME_FIELD } from '../../api/placement.ts';
 import { DRA_CLAIM } from '../../api/resource.ts';
 import type { NodeSelectorTerm } from '../../api/selector.ts';
 import { digest } from '../../api/text.ts';
-import type { DraClaimDevices } from '../../devices/dra-claim-cost.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { UnboundPod } from '../../quota/unbound-pod.ts';
-import type { Reason } from '../reason.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
-import type { AntiAffinity, AntiAffinityTerms } from './anti-affinity.ts';
+import type { AntiAffinityTerms } from './anti-affinity.ts';
+import type { Surroundings } from './need.ts';
 
-export interface Surroundings {
-  /** The node affinity of each of its volumes and allocated DRA claims. */
-  ties: NodeSelectorTerm[][];
-  /** Its own DRA claims that have yet to be allocated. Absent for a pod that does not exist yet. */
-  draClaims?: DraClaimDevices[];
-  antiAffinity?: AntiAffinity;
-  isJudged: boolean;
-  /** A claim that it names, and that does not exist. */
-  missing?: Extract<Reason, { code: 'AwaitsNamedClaim' }>;
-  /** Equal for the pods of one template whose surroundings are the same. */
-  signature: string;
-}
+/** Most pods have no claims, and no anti-affinity concerns them. */
+const PLAIN: Surroundings = { ties: [], draClaims: [], isJudged: true, signature: '' };
 
 const onNode = (name: string): NodeSelectorTerm[] => [
   { matchFields: [{ key: NAME_FIELD, operator: 'In', values: [name] }] },
@@ -70,6 +59,7 @@ export function surroundingsOf(
   snapshot: QueueSnapshot,
 ): Surroundings {
   const antiAffinity = terms.of(namespace, unbound.footprint);
+  if (pod && !antiAffinity && unbound.volumeClaims.length + unbound.draClaims.length === 0) return PLAIN;
   const found: Surroundings = {
     ties: [],
     antiAffinity,

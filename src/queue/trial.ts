@@ -1,0 +1,52 @@
+// Tries a unit on a cluster where nothing else runs, or only some pods that will stay.
+import type { Pausable } from '../api/pausable.ts';
+import { describeFailure, totalsByAccount, type Charge } from '../quota/price.ts';
+import { figuresOf } from '../quota/shortage.ts';
+import type { PodEntry } from '../quota/usage-entry.ts';
+import { assign, type Variant } from './assignment.ts';
+import type { Capacity } from './capacity.ts';
+import { nodeShortageOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
+import { QuotaRoom } from './quota-room.ts';
+import type { Reason } from './reason.ts';
+import { withDraClaims } from './snapshot.ts';
+
+export interface Trial {
+  cost: readonly Charge[];
+  /** One for each pod set that waits for nodes. */
+  needs: ReadonlyMap<string, NodeNeed>;
+  /** Why it could not run even then. */
+  never?: Reason;
+  /** Set if no nodes could hold it, and it is to be released all the same. */
+  isLeftAlone?: true;
+}
+
+export const couldRun = ({ never, isLeftAlone }: Trial): boolean => !never && !isLeftAlone;
+
+export function* tryAlone(
+  variant: Variant,
+  { quota, snapshot, nodes }: Capacity,
+  staying: readonly PodEntry[] = [],
+): Pausable<Trial> {
+  const room = new QuotaRoom(quota, { isEmptied: () => true });
+  for (const entry of staying.flatMap((pod) => withDraClaims(pod, snapshot.pods))) {
+    const key = snapshot.pods.chargeKeyOf(entry);
+    room.take([...totalsByAccount(entry.price.lineItems).values()].map((charge) => ({ ...charge, key })));
+  }
+  const assignment = yield* assign(variant, room);
+  const { cost, failure, lacking } = assignment;
+  const needs = new Map<string, NodeNeed>();
+  for (const { member, need } of assignment.members)
+    if (need && waitsForNode(need)) needs.set(member.podSet, need);
+  if (failure) return { cost, needs, never: { code: 'PolicyFailed', error: describeFailure(failure) } };
+  if (lacking[0])
+    return { cost, needs, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
+  const unplaced =
+    nodes.occupancy && needs.size > 0
+      ? yield* nodes.occupancy.neverFits(assignment.needs, staying)
+      : undefined;
+  if (!unplaced) return { cost, needs };
+  // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
+  if (unplaced.need.nodePool === 'AssumedFixed' || !unplaced.isSure)
+    return { cost, needs, isLeftAlone: true };
+  return { cost, needs, never: { code: 'NoNodeFits', ...nodeShortageOf(unplaced, assignment.needs.length) } };
+}
