@@ -123,7 +123,10 @@ export class Capacity {
     if (isBehind) return behindForNodes(unplaced);
     const homeless = unplaced ?? kept;
     const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
-    return { ...(inPool ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
+    // Evictions would make room in the pool, so the cause is what they cannot give back of a node.
+    const isDownToNodes = obstacle?.code === 'NoVictims' && homeless?.lacks !== undefined;
+    const inPoolIfCause = isDownToNodes ? undefined : inPool;
+    return { ...(inPoolIfCause ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
   }
 
   isKeptFromBorrowers(team: Account | undefined, { key }: Account): boolean {

@@ -24,6 +24,15 @@ t.test('nothing is evicted for a pod that would still lack CPU', async (t) => {
   t.strictSame(await pool.submit(firm('a', 'p', 8, cpu(40))), NOTHING);
 });
 
+t.test('a group that lacks CPU says so, though a loan also leaves the pool short', async (t) => {
+  const pool = fixedPool([16, 0], 16, ...nodes(2), ungoverned('hog', 'n0', cpu(80)));
+  await pool.run(loans('b', 1), 'n1');
+  await pool.age();
+  const members = range(2).map((i) => firm('a', `g${i}`, 8, { ...cpu(40), metadata: inGroup('g', 2) }));
+  t.strictSame(await pool.submit(...members), NOTHING);
+  t.match(pool.reasonOf('g'), /^waiting for nodes.*lacks cpu/);
+});
+
 t.test('while its victims end, a claimant holds up no other release, and then gets their node', async (t) => {
   const pool = fixedPool([8, 0, 4], 16, ...nodes(2));
   await pool.run([preemptible('b', 'loan', { gpus: 2, ...SLOW })], 'n0');
