@@ -68,7 +68,7 @@ rbac:
   # Let the edit role write ResourceClaims by hand. Any tenant may read its own, and its QuotaSummaries.
   tenantsMayReserve: false
   # Let Berth evict preemptible pods under a profile's sharing, and pods that pass a WorkloadPolicy's maxPendingTime.
-  # Each goes with the rest of its group. Berth evicts no others.
+  # Each goes with the rest of its group. Besides those, it evicts only a pod that its own node affinity leaves unschedulable.
   evictPods: true
 
 agent:
