@@ -3,18 +3,23 @@ import t from 'tap';
 import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { typeMetaOf } from '../../src/api/resource.ts';
 import { confirmMembers } from '../../src/controllers/queue/group-claims.ts';
+import { planAtOnce } from '../../src/queue/planner.ts';
 import { QuotaRoom } from '../../src/queue/quota-room.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { Tally } from '../../src/quota/tally.ts';
-import { inGroup } from '../builders.ts';
+import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
+import { draTemplate, gpus, inGroup, pod, range } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
+import { claimFor } from '../locality/generated-claims.ts';
+import { node, nodes, placingOn, running } from '../queue/placing.ts';
 import { disruptionBudget, preemptible, runningOn } from './builders.ts';
 import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
 
 t.test(
   'a group that restarts while an evicted pod is still ending has a minRunTime of its own',
   async (t) => {
-    const pool = poolWith({ shares: [4, 0], pool: 4 });
+    const pool = poolWith({ shares: [4, 0, 4], pool: 4 });
     const members = (prefix) =>
       loans('b', 2, { metadata: inGroup('train', 2), terminationGracePeriodSeconds: 30 }, prefix);
     const [old, replacements, owner] = [members('old'), members('new'), firm('a', 'owner', 4)];
@@ -25,7 +30,8 @@ t.test(
     for (const gone of [owner, old[0]]) pool.cluster.remove(pool.stored(gone));
     await pool.run(replacements);
     pool.cluster.remove(pool.stored(old[1]));
-    t.strictSame(await pool.submit(firm('a', 'next', 4)), NOTHING);
+    // Team a must pause, since its reclaim started nothing.
+    t.strictSame(await pool.submit(firm('c', 'next', 4)), NOTHING);
     // The group's claim shrinks after a minute too, so closing it may take a second try.
     const later = [await pool.outcomeAfter(61_000), await pool.outcomeAfter(2000)];
     t.strictSame(
@@ -191,4 +197,69 @@ t.test('a group with no nodes yet is a victim under a disruption budget only onc
   await pool.after(5000);
   t.strictSame(await pool.submit(firm('a', 'owner', 2)), NOTHING);
   t.strictSame((await pool.outcomeAfter(60_000)).evicted, ['g0', 'g1']);
+});
+
+/** The releases of a plan that is made while these are in flight. */
+function releasesBeside({ view }, ...sent) {
+  const progress = { inFlight: new Map(sent.map((step) => [step.key, step])) };
+  return planAtOnce(queueSnapshotOf(view, { progress })).steps.filter(({ type }) => type === 'release');
+}
+
+/** A node with four DRA devices and 96 CPUs, and pods that ask for two devices. */
+function draQueue() {
+  const devices = range(4).map((i) => gpuDevice(`gpu-${i}`, A100));
+  const hardware = [...deviceClasses(), node('n', { gpus: 0 }), sliceOf('n', GPU_DRIVER, devices)];
+  const queue = placingOn(...hardware, draTemplate('a', 'two', [gpus(2)]));
+  const results = range(2).map((i) => ({
+    request: 'gpu',
+    driver: GPU_DRIVER,
+    pool: 'n',
+    device: `gpu-${i}`,
+  }));
+  return {
+    ...queue,
+    async addPod(name, cpu) {
+      await queue.add(pod('a', name, { templates: ['two'], requests: { cpu } }));
+      await queue.add(claimFor(queue.get(name), 'two', [gpus(2)]));
+    },
+    allocate: (name) =>
+      queue.cluster.store({
+        ...claimFor(queue.get(name), 'two', [gpus(2)]),
+        status: { allocation: { devices: { results } } },
+      }),
+  };
+}
+
+t.test("a pod's DRA devices count once, though its allocation is seen before its release", async (t) => {
+  const queue = draQueue();
+  await queue.addPod('first', '1');
+  const [first] = releasesBeside(queue);
+  queue.allocate('first');
+  await queue.addPod('second', '1');
+  t.match(releasesBeside(queue, first), [{ name: 'second', placement: { node: 'n' } }]);
+});
+
+t.test('a pod whose DRA devices are allocated keeps its CPU until it is bound', async (t) => {
+  const queue = draQueue();
+  await queue.addPod('first', '60');
+  await queue.settle();
+  queue.allocate('first');
+  await queue.addPod('second', '60');
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['second']);
+  t.match(queue.whyWaits('second'), /cpu/i);
+});
+
+t.test('a release that is in flight keeps its node, though that seems full for one plan', async (t) => {
+  const queue = placingOn(...nodes(2));
+  await queue.add(pod('a', 'first', { gpus: 8 }));
+  const [first] = releasesBeside(queue);
+  const passing = queue.cluster.store(running('passing', 'n0', 8));
+  await queue.add(pod('a', 'second', { gpus: 8 }));
+  t.strictSame(releasesBeside(queue, first), []);
+  queue.cluster.remove(passing);
+  t.strictSame(
+    [first, ...releasesBeside(queue, first)].map(({ placement }) => placement.node),
+    ['n0', 'n1'],
+  );
 });

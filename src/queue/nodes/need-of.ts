@@ -159,11 +159,14 @@ export function nodeNeedOf(
   const { inventory } = context;
   const claims = surroundings.draClaims ?? demands.flatMap(({ draClaim }) => draClaim ?? []);
   const alternatives = claims.flatMap(({ requests }) => requests.flatMap(alternativesOf));
+  // A pod whose devices have been allocated still needs the rest of their node.
+  const allocated = demands.flatMap(({ draClaim }) => (draClaim?.results ? draClaim.requests : []));
+  const charged = [...alternatives, ...allocated.flatMap(alternativesOf)];
   const counted = new Set<string>();
   const used = enforcingProfiles(context).flatMap(({ profile }) => {
     const resources = pod ? requestsForProfile(profile, pod, inventory) : [];
     for (const [resource] of resources) counted.add(resource);
-    return resources.length > 0 || alternatives.some((one) => isCharged(profile, one)) ? [profile] : [];
+    return resources.length > 0 || charged.some((one) => isCharged(profile, one)) ? [profile] : [];
   });
   const deciding = decidingProfile(used, inventory);
   if (!unbound || !deciding) return undefined;

@@ -3,7 +3,7 @@ import type { Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isPod, isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { isStuck, type Upkeep } from '../upkeep.ts';
@@ -74,11 +74,13 @@ export class NodePlan {
 
   /** The need of a pod that has been released, and has no node yet. */
   needOf(pod: PodEntry): NodeNeed | undefined {
-    const [{ namespace, demand }, { unbound }] = [pod, pod.demand];
+    const { namespace } = pod;
+    const { unbound } = pod.demand;
     const context = this.snapshot.context(namespace);
     const surroundings = unbound && this.surroundingsOf({ namespace, unbound, pod });
-    const need = context && surroundings && nodeNeedOf([demand], surroundings, context);
-    return need && Object.assign(need, { pod, node: unbound?.node });
+    const demands = withDraClaims(pod, this.snapshot.pods).map((entry) => entry.demand);
+    const need = context && surroundings && nodeNeedOf(demands, surroundings, context);
+    return need && Object.assign(need, { pod, node: unbound.node });
   }
 
   /** Whether any node could hold a pod once what runs has ended. */
@@ -165,6 +167,17 @@ export class NodePlan {
     return (yield* this.room())?.fitsKeptRoom(need) ?? false;
   }
 
+  /**
+   * What the pod of a step in flight has yet to get. The devices of its DRA claims count already once those are allocated.
+   * It is a copy, so that a plan which has to put it elsewhere does not move it for the next.
+   */
+  #stillNeeded(need: NodeNeed): NodeNeed {
+    const pod = need.pod && currentOf(need.pod, this.snapshot);
+    const claims = pod && need.dra.length > 0 ? this.snapshot.pods.draClaimsOf(pod) : [];
+    const rest = pod && claims.some(({ demand }) => demand.draClaim?.results) ? this.needOf(pod) : undefined;
+    return { ...(rest ?? need), node: need.node };
+  }
+
   *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {
     const { snapshot, occupancy } = this;
     if (this.#built || !occupancy) return this.#built;
@@ -176,7 +189,7 @@ export class NodePlan {
     const { inFlight } = snapshot.progress;
     for (const step of inFlight.values())
       for (const need of 'needs' in step ? step.needs : [])
-        if (hasNoNode(need.pod)) yield* room.place([need]);
+        if (hasNoNode(need.pod)) yield* room.place([this.#stillNeeded(need)]);
     for (const pod of [...snapshot.pods.unbound]) {
       const isOnItsWay =
         !isStuck(pod, this.upkeep.memory, snapshot) && !inFlight.has(pod.uid) && hasNoNode(pod);
