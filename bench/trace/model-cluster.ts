@@ -1,6 +1,8 @@
 // The cluster of a replay: the real view, with the trace's jobs as pods, and a model of the stock scheduler.
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
+import { Patch } from '../../src/api/patch.ts';
 import { OfflineCluster } from '../../src/offline/cluster.ts';
+import { addAffinity } from '../../src/queue/release-patch.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
 import { berth, GPU, grant, namespace, pod, range } from '../../test/builders.ts';
 import { strictLog } from '../../test/cluster.ts';
@@ -84,6 +86,14 @@ export class ModelCluster {
       this.pods.set(name, { attempt, gpus: sizes[i], object });
     }
     return attempt;
+  }
+
+  /** Gives a pod the node affinity of its release. The view sees that together with the scheduler's answer. */
+  steer(release) {
+    const one = this.pods.get(release.pod.name);
+    const patch = new Patch(one.object);
+    addAffinity(patch, release);
+    one.object = patch.object;
   }
 
   /** Lifts a pod's gate if it has one, and returns whether it has got a node. */

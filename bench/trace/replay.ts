@@ -21,7 +21,7 @@ class Replay {
   #order = 0;
   #memory;
   #resyncAt = -1;
-  readonly totals = { evictions: 0, lost: 0, plans: 0, finished: 0, busy: [] };
+  readonly totals = { evictions: 0, lost: 0, unplaced: 0, plans: 0, finished: 0, busy: [] };
 
   constructor({ teams, jobs }, shares) {
     this.cluster = new ModelCluster(teams, shares);
@@ -82,21 +82,26 @@ class Replay {
     const waiting = steps.filter(({ type }) => type === 'wait');
     if (waiting.some(({ isEntitled }) => isEntitled) && this.#resyncAt <= cluster.time)
       this.#at((this.#resyncAt = cluster.time + RESYNC), () => {});
-    const hasReleased = steps.some(({ type }) => type === 'release');
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
-      (hasReleased && waiting.some(({ reason }) => reason.code === 'NodesHeld')) ||
       this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
     );
   }
 
   #carryOut(step) {
     const { cluster } = this;
-    if (step.type === 'release') this.#schedule(step.pod.name);
+    if (step.type === 'release') this.#release(step);
     else if (step.type === 'startGroup') cluster.grant(step.claim);
     else if (step.type === 'deleteGroupClaim') cluster.removeClaim(step.claim);
     else if (step.type === 'reclaim') for (const victim of step.victims) this.#evict(victim);
-    else if (step.type !== 'wait') throw new Error(`the replay cannot carry out a step of type ${step.type}`);
+    else if (step.type !== 'wait' && step.type !== 'reportStranded')
+      throw new Error(`the replay cannot carry out a step of type ${step.type}`);
+  }
+
+  #release(step) {
+    this.cluster.steer(step);
+    this.#schedule(step.pod.name);
+    if (this.#pending.has(step.pod.name)) this.totals.unplaced++;
   }
 
   #schedule(name) {

@@ -33,6 +33,7 @@ export function measure(trace, name, shares) {
     [`Longest wait, ${LARGE} GPUs or more`]: inHours(percentile(large, 1)),
     'Jobs evicted': evictions.toLocaleString('en'),
     'Work lost': `${((100 * lost) / Math.max(1, work)).toFixed(2)}%`,
+    'Pods released with no node': result.unplaced.toLocaleString('en'),
     Plans: result.plans.toLocaleString('en'),
     'Time to replay': `${Math.round((performance.now() - started) / 1000)} s`,
   };
