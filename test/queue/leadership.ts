@@ -27,8 +27,10 @@ const slowed = (controller, minInterval, leastRequeue) => ({
 });
 
 export class Leadership {
-  /** The replica that holds the Lease, and the signal of its controllers. */
+  /** The replica that holds the Lease, the signal of its controllers, and its queue. */
   term;
+  /** What each leader finds when it looks for an autoscaler. */
+  showsNoAutoscaler = false;
 
   constructor(
     readonly sim,
@@ -51,10 +53,9 @@ export class Leadership {
     const client = sim.clientOf(replica);
     const failures = { report: (task, error) => note({ cause: error.message }) };
     const leader = { view, ledger, client, events, metrics, log, failures, signal: term.abort.signal };
-    const controllers = [
-      slowed(new QueueController(leader, { isGranted: true }), 250, 4000),
-      slowed(reservationController(leader), 2000, 8000),
-    ];
+    view.inventory.showsNoAutoscaler = this.showsNoAutoscaler;
+    term.queue = new QueueController(leader, { isGranted: true });
+    const controllers = [slowed(term.queue, 250, 4000), slowed(reservationController(leader), 2000, 8000)];
     // A healthy watch is opened again every 30 s, however quiet it is.
     const hear = () => void (replica.stalled.has('Pod') || view.kinds.get('Pod').setWatchError(undefined));
     void every(replica.clock, 30_000, term.abort.signal, hear);

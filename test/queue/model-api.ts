@@ -17,6 +17,8 @@ export class ModelApi extends Simulation {
   readonly asked = new Set();
   /** Told when Berth tries to evict a pod that is not there. */
   onVictimGone = () => {};
+  /** Told of each object that Berth reads by name. */
+  onRead = () => {};
   /** What has happened, for a check that the runs reach the cases that they are meant to. */
   readonly outcomes = [];
 
@@ -92,7 +94,12 @@ export class ModelApi extends Simulation {
       }
     };
     return {
-      get: (resource, target) => call(() => find(resource, target)),
+      get: (resource, target) =>
+        call(() => {
+          const found = find(resource, target);
+          if (found) this.onRead(found);
+          return found;
+        }),
       list: (resource, { namespace }) =>
         call(() =>
           this.all(kindKey(resource)).filter(

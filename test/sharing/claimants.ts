@@ -6,7 +6,7 @@ import { leastOf, mostOf } from './true-holdings.ts';
 const hasGatedPod = ({ pods }) => pods.some((pod) => isLive(pod) && isGated(pod));
 
 /** Whether a unit waits, and could be entitled: it fits its own limits and, if it is preemptible, its team's share of every type. */
-function mayClaim(world, workload) {
+export function mayClaim(world, workload) {
   const { types, teams } = world;
   if (!hasGatedPod(workload)) return false;
   const fits = ({ payers, type, limit }) => {
@@ -48,7 +48,7 @@ export class Claimants {
 
   /** Judges an eviction whose victim's team may be above its share of these types. It must be for an entitled unit, and one of them must be short. */
   *evicted(victim, typesAboveShare, held) {
-    const { sim, workloads, pool, nodePool, falls, lag } = this.world;
+    const { sim, workloads, pool, isPlaced, falls, lag } = this.world;
     const claimants = this.#lately;
     if (claimants.length === 0) yield `for nobody: ${victim.name} was evicted, and no unit was entitled`;
     // The leader also counts the releases that it has sent, and the pods that it has yet to see go.
@@ -62,8 +62,8 @@ export class Claimants {
         sum(unseen, (one) => mostOf(one, type)) +
         sum(falls, ({ at, amounts }) => (isRecent(at) ? (amounts[type] ?? 0) : 0)) >
       pool[type];
-    // Under `Fixed`, a claimant may lack only a node.
-    if (nodePool !== 'Fixed' && !typesAboveShare.some(mayLack))
+    // Where Berth places, a claimant may lack only a node.
+    if (!isPlaced && !typesAboveShare.some(mayLack))
       yield `wrong type: ${victim.name} was evicted, and no entitled unit lacked ${typesAboveShare.join(' or ')}`;
 
     this.#served.delete(victim);

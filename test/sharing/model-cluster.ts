@@ -13,7 +13,7 @@ const ON_MODEL = { h100: ON_H100, a100: ON_A100 };
 const IS_MODEL = { h100: IS_H100, a100: IS_A100 };
 
 /** Keeps a number of pods in being, and replaces each as soon as it starts to end. More than one are a group. */
-export class ModelWorkload {
+class ModelWorkload {
   isStopped = false;
   evictedAt = -Infinity;
   #making = 0;
@@ -24,7 +24,7 @@ export class ModelWorkload {
     readonly team,
     readonly name,
     /** `model` is the only one that it will take, if any. With `isDra`, each pod gets its GPUs from a template. */
-    readonly options: { size; gpus; model; isDra; user; isPreemptible; priority; isProtected },
+    readonly options: { size; gpus; cpus; model; isDra; user; isPreemptible; priority; isProtected },
   ) {
     if (options.isDra) sim.write(draTemplate(team, name, this.draRequests));
     this.reconcile();
@@ -56,7 +56,7 @@ export class ModelWorkload {
 
   async #make() {
     const { sim, name } = this;
-    const { size, model, isDra, user, isPreemptible, priority, isProtected } = this.options;
+    const { size, cpus, model, isDra, user, isPreemptible, priority, isProtected } = this.options;
     const declared = size > 1 ? inGroup(name, size) : {};
     const labels = {
       ...declared.labels,
@@ -66,7 +66,10 @@ export class ModelWorkload {
     };
     const spec = {
       ...(isDra ? { templates: [name] } : { gpus: this.options.gpus, ...ON_MODEL[model] }),
+      requests: cpus > 0 ? { cpu: String(cpus) } : {},
       priority,
+      // The model of the scheduler does not preempt.
+      preemptionPolicy: 'Never',
       terminationGracePeriodSeconds: 604_800,
       metadata: { labels, annotations: { ...declared.annotations, ...(user && asUser(user).annotations) } },
     };
@@ -78,6 +81,17 @@ export class ModelWorkload {
     if (this.isStopped || error?.code === 403) this.stop();
     this.reconcile(2000);
   }
+}
+
+export function addWorkload({ sim, workloads }, team, options) {
+  workloads.push(new ModelWorkload(sim, team, `w${workloads.length}`, options));
+  return workloads.at(-1);
+}
+
+export function stopWorkload(world, workload) {
+  if (!workload || workload.isStopped) return;
+  world.noteFall(workload);
+  workload.stop();
 }
 
 async function makeDraClaim(world, owner) {
@@ -124,7 +138,7 @@ export function syncBudgets({ sim, maxEnding }) {
   }
 }
 
-/** Returns whether the pod starts to end. It then takes any time up to its grace. */
+/** Returns whether the pod starts to end. It then takes any time up to its grace, or on a slow node longer. */
 export function evict(world, one, { dryRun, gracePeriodSeconds = one.spec.terminationGracePeriodSeconds }) {
   const { sim } = world;
   if (!isLive(one)) return false;
@@ -135,7 +149,7 @@ export function evict(world, one, { dryRun, gracePeriodSeconds = one.spec.termin
   const deletionTimestamp = new Date(sim.time + gracePeriodSeconds * 1000).toISOString();
   const ending = sim.write({ ...one, metadata: { ...one.metadata, deletionTimestamp } });
   syncBudgets(world);
-  const duration = one.spec.nodeName ? gracePeriodSeconds * sim.pick([10, 500, 990]) : 0;
+  const duration = one.spec.nodeName ? (world.timeToEnd ?? gracePeriodSeconds * sim.pick([10, 500, 990])) : 0;
   world.victimsEndAt = Math.max(world.victimsEndAt, sim.time + duration);
   sim.after(duration, () => sim.remove(ending));
   return true;

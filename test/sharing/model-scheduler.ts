@@ -11,9 +11,9 @@ import {
 import { GPU, range } from '../builders.ts';
 import { runningOn } from './builders.ts';
 import { DRA_CLAIM, draClaimOf, isReleased, modelsOf } from './true-holdings.ts';
+import { capacityOf } from './true-room.ts';
 
 const CARDS = { h100: H100, a100: A100 };
-export const CPUS_PER_GPU = 4;
 const AUTOSCALED_SIZE = 2;
 const SCHEDULER = 'system:kube-scheduler';
 
@@ -22,7 +22,7 @@ export function addNode({ sim, nodes, scheduler }, { model, size, isDra }) {
   const name = `${model}-${nodes.length}`;
   const devices = isDra ? range(size).map((i) => `gpu-${i}`) : [];
   nodes.push({ name, model, size, isDra, devices });
-  const resources = { cpu: CPUS_PER_GPU * size, ...(!isDra && { [GPU]: size }) };
+  const resources = { cpu: capacityOf({ size }).cpus, ...(!isDra && { [GPU]: size }) };
   scheduler.setNode(sim.write(simulatedNode(name, labelsOf(CARDS[model]), resources)));
   const published = devices.map((device) => gpuDevice(device, CARDS[model]));
   if (isDra) sim.write(sliceOf(name, GPU_DRIVER, published));

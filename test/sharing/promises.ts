@@ -162,14 +162,21 @@ export function noteEntitled(world, held) {
   for (const one of entitled) world.onceEntitled.add(one);
 }
 
+const typesTakenBy = ({ types }, taker) => types.filter((type) => leastOf(taker, type) > 0);
+
+/** Whether a workload that has just been given room got it as a loan. */
+export function isBorrowing(world, held, taker) {
+  // Room that evictions made for a unit stays its own, even if a firm pod of its team has since used up the share.
+  if (world.onceEntitled.has(taker) && taker.pods.some((one) => sawEviction(world, one))) return false;
+  const isBeyondShare = (type) => held(ofTeam(world, taker.team), type) > world.teams[taker.team][type];
+  return isPreemptible(taker) && typesTakenBy(world, taker).some(isBeyondShare);
+}
+
 /** Judges a workload that has just been given room. A borrower must leave enough for any entitled unit that waits. */
 export function* roomNotKept(world, held, taker) {
-  const { sim, workloads, types, teams, pool, entitledSince } = world;
-  // Room that evictions made for a unit stays its own, even if a firm pod of its team has since used up the share.
-  if (world.onceEntitled.has(taker) && taker.pods.some((one) => sawEviction(world, one))) return;
-  const taken = types.filter((type) => leastOf(taker, type) > 0);
-  const isBeyondShare = (type) => held(ofTeam(world, taker.team), type) > teams[taker.team][type];
-  if (isFirm(taker) || !taken.some(isBeyondShare)) return;
+  const { sim, workloads, pool, entitledSince } = world;
+  if (!isBorrowing(world, held, taker)) return;
+  const taken = typesTakenBy(world, taker);
   for (const [one, since] of entitledSince)
     for (const type of sim.time - since > TIME_TO_NOTICE ? taken : [])
       if (held(workloads, type) + leastOf(one, type) > pool[type])

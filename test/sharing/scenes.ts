@@ -1,7 +1,9 @@
 // Arrivals that chance alone seldom lines up. Each scene begins on an empty cluster, and is judged by the same promises as the rest of a run.
 import { range } from '../builders.ts';
+import { isBoundWhole } from './placement-promises.ts';
 import { MIN_RUN_TIME } from './promises.ts';
 import { H100S } from './true-holdings.ts';
+import { capacityOf } from './true-room.ts';
 import { TEAMS } from './world.ts';
 
 /** Long enough for loans to be released and bound, and to have their minRunTime. */
@@ -61,7 +63,57 @@ async function splitGroup(world, add, stop) {
   add(pick([team, rival]), { isPreemptible: true, model: 'h100', priority: 10 });
 }
 
-export const scenesFor = ({ hasUsers, hasModels, isOrderly }) => [
+/** Loans fill the nodes of one model, and are slow to end for their owner. Meanwhile another team wants a node of the other. */
+async function slowVictims(world, add) {
+  const { pick, run, teams, nodeSizes } = world;
+  const [owner, bystander, borrower] = TEAMS.toSorted((a, b) => teams[b].gpu - teams[a].gpu);
+  // CPU fills what the pool's GPUs would not.
+  for (const [i, size] of nodeSizes.entries())
+    add(borrower, {
+      isPreemptible: true,
+      model: 'a100',
+      gpus: i === 0 ? Math.min(size, 3) : 1,
+      cpus: capacityOf({ size }).cpus,
+    });
+  await run(AGE);
+  world.timeToEnd = 15_000;
+  add(owner, { isPreemptible: pick([true, false]), model: 'a100' });
+  await run(2000);
+  add(bystander, { isPreemptible: pick([true, false]), model: 'h100' });
+  await run(world.timeToEnd);
+  world.timeToEnd = undefined;
+}
+
+/** A pod needs a whole node. Small ones keep coming for the same nodes, so that none would ever be empty by chance. */
+async function steadyStream(world, add, stop) {
+  const { sim, pick, run, teams, nodeSizes, fail } = world;
+  const [owner, ...others] = TEAMS.toSorted((a, b) => teams[b].gpu - teams[a].gpu);
+  const cpus = capacityOf({ size: nodeSizes[0] }).cpus;
+  const isPreemptible = pick([true, true, false]);
+  const running = new Map();
+  let large;
+  for (let second = 0; !large || !isBoundWhole(large); second++) {
+    if (second === 5)
+      large = add(owner, { isPreemptible: pick([true, false]), model: 'a100', gpus: 2, cpus });
+    // A team keeps no nodes for two minutes after a claimant of its own was deleted, and for four after two.
+    if (second === 300) fail(`starved: ${large.name} did not start under a stream of small pods`);
+    if (running.size < 6)
+      running.set(
+        add(pick([...others, others[1]]), { isPreemptible, model: pick(['a100', 'a100', 'a100', 'h100']) }),
+        pick([2, 3, 5]),
+      );
+    for (const [small, secondsLeft] of running) {
+      if (isBoundWhole(small)) running.set(small, secondsLeft - 1);
+      if (secondsLeft === 0) stop(small);
+      if (small.isStopped) running.delete(small);
+    }
+    await run(1000);
+  }
+  sim.outcomes.push('large pod started under a stream');
+}
+
+export const scenesFor = ({ hasUsers, hasModels, isOrderly, isPlaced }) => [
+  ...(isOrderly && isPlaced ? [slowVictims, steadyStream] : []),
   ...(hasUsers ? [userAtLimit] : []),
   ...(hasModels ? [isOrderly ? scarceModel : splitGroup] : []),
   ...(isOrderly ? [latecomers] : []),

@@ -9,9 +9,10 @@ import { sum } from '../queue/true-usage.ts';
 import { generator } from '../random.ts';
 import { StockScheduler } from '../stock-scheduler.ts';
 import { disruptionBudget, poolGrant, sharingSpec, TEAM_THEN_POOL } from './builders.ts';
+import { SYSTEM } from './model-machines.ts';
 import { addNode } from './model-scheduler.ts';
 import { MAX_GRACE_PERIOD, MIN_RUN_TIME } from './promises.ts';
-import { H100S, MODELS } from './true-holdings.ts';
+import { H100S, MODELS, mostOf } from './true-holdings.ts';
 
 export const TEAMS = ['a', 'b', 'c'];
 /** The other users have the default. */
@@ -34,52 +35,79 @@ const SHARES = {
 };
 
 /** The limits of the pool, of each team and of each user, by type. Users work in every team. */
-function limitsOf(pick, { hasModels, hasUsers }) {
+function limitsOf(pick, { hasModels, hasUsers, cap, scale }) {
   const types = hasModels ? ['gpu', H100S] : ['gpu'];
   const byType = (amountOf) => Object.fromEntries(types.map((type) => [type, amountOf(type)]));
-  const [amounts, cap] = [byType((type) => pick(SHARES[type])), pick([6, 8])];
+  const amounts = byType((type) => pick(SHARES[type]).map((share) => share * scale));
   const teams = TEAMS.map((team, i) => [
     team,
-    { ...byType((type) => amounts[type][i]), 'gpu/preemptible': cap },
+    { ...byType((type) => amounts[type][i]), 'gpu/preemptible': cap * scale },
   ]);
   const ofUser = () => ({
     ...byType((type) => pick(type === 'gpu' ? [2, 4] : [1, 2])),
     'gpu/preemptible': pick([2, 4, 6]),
   });
-  const everyUser = ofUser();
+  const [everyUser, pool] = [ofUser(), byType((type) => POOL[type] * scale)];
   return {
     types,
-    pool: byType((type) => POOL[type]),
+    pool,
     teams: Object.fromEntries(teams),
     users: hasUsers ? { [USER_WITH_GRANT]: ofUser(), bob: everyUser, eve: everyUser } : {},
     everyUser,
-    doSharesFit: types.every((type) => sum(amounts[type], Number) <= POOL[type]),
+    doSharesFit: types.every((type) => sum(amounts[type], Number) <= pool[type]),
   };
 }
 
-/** `Fixed` nodes are tight. An autoscaler starts with no more than it takes to publish each model's DRA devices. */
-function addNodes(world) {
-  const { nodePool, hasDra } = world;
-  for (const model of MODELS) {
-    const size = { Fixed: POOL.gpu / 2, Autoscaled: 1 }[nodePool] ?? POOL.gpu;
-    if (nodePool !== 'Autoscaled') addNode(world, { model, size, isDra: false });
-    if (hasDra) addNode(world, { model, size, isDra: true });
-  }
+/** The GPUs of each model's nodes where Berth places. Most are tight. */
+const PLACED_SIZES = [[4], [4], [2, 2], [4, 2], [4, 4]];
+/** Enough for the scheduler to score only a sample, and for Berth to be unable to name them all. */
+const SMALL_NODES = 130;
+
+/** An autoscaler starts with no more than it takes to publish each model's DRA devices. */
+function nodeSizesOf(pick, { nodePool, isPlaced }) {
+  if (isPlaced) return pick(PLACED_SIZES);
+  return [nodePool === 'Autoscaled' ? 1 : POOL.gpu];
 }
 
-export function worldOf(seed) {
+function addNodes(world) {
+  const { nodePool, hasDra, nodeSizes, isWide } = world;
+  for (const model of MODELS)
+    for (const size of nodeSizes) {
+      if (nodePool !== 'Autoscaled') addNode(world, { model, size, isDra: false });
+      if (hasDra) addNode(world, { model, size, isDra: true });
+    }
+  for (let i = 0; isWide && i < SMALL_NODES; i++) addNode(world, { model: 'a100', size: 1, isDra: false });
+}
+
+/** What differs between runs. `scale` multiplies the pool and the teams' limits. */
+function traitsOf(seed, random, pick) {
+  const nodePool = [undefined, 'Fixed', 'Autoscaled'][seed % 3];
+  const [hasModels, hasDra, hasUsers, showsNoAutoscaler] = range(4).map(() => random() < 0.5);
+  const isPlaced = nodePool === 'Fixed' || (nodePool === undefined && showsNoAutoscaler);
+  return {
+    ...{ nodePool, showsNoAutoscaler, isPlaced, hasModels, hasDra, hasUsers, scale: 1 },
+    hasFaults: seed % 4 === 0,
+    nodeSizes: nodeSizesOf(pick, { nodePool, isPlaced }),
+    isWide: isPlaced && seed % 10 === 0,
+    /** Each team's limit of preemptible GPUs. */
+    cap: pick([6, 8]),
+    maxEnding: pick([undefined, undefined, 0, 1]),
+    whenExhausted: pick(['Queue', 'Queue', 'Deny']),
+  };
+}
+
+/** `given` has the traits that are not left to the seed. */
+export function worldOf(seed, given = {}) {
   const sim = new ModelApi(seed);
   // The cluster and its tenants have a generator of their own, so that a change to Berth moves only the timing of a seed.
   const random = generator(~seed);
   const pick = (items) => items[Math.floor(random() * items.length)];
-  const hasFaults = seed % 4 === 0;
-  const nodePool = [undefined, 'Fixed', 'Autoscaled'][seed % 3];
-  const [hasModels, hasDra, hasUsers] = range(3).map(() => random() < 0.5);
-  const { everyUser, doSharesFit, ...limits } = limitsOf(pick, { hasModels, hasUsers });
-  const maxEnding = pick([undefined, undefined, 0, 1]);
+  const traits = { ...traitsOf(seed, random, pick), ...given };
+  const { nodePool, whenExhausted, hasFaults, hasModels, hasDra, hasUsers, maxEnding } = traits;
+  const { everyUser, ...limits } = limitsOf(pick, traits);
   const spec = {
     nodePool,
-    whenExhausted: pick(['Queue', 'Queue', 'Deny']),
+    whenExhausted,
     ...(hasModels && { models: gpuProfile().spec.models.filter(({ name }) => MODELS.includes(name)) }),
     ...(hasUsers && { consumers: [{ kind: 'User', name: '{{ user }}' }, ...TEAM_THEN_POOL] }),
   };
@@ -87,6 +115,7 @@ export function worldOf(seed) {
   const objects = [
     (hasModels ? gpuProfile : plainProfile)(sharingSpec(sharing, spec)),
     poolGrant(limits.pool),
+    namespace(SYSTEM, {}),
     ...TEAMS.flatMap((team) => [namespace(team), grant(team, limits.teams[team])]),
     ...(hasUsers
       ? [
@@ -109,21 +138,7 @@ export function worldOf(seed) {
     if (failure) throw failure;
   };
   const world = {
-    ...{
-      sim,
-      random,
-      pick,
-      hasFaults,
-      nodePool,
-      hasModels,
-      hasDra,
-      hasUsers,
-      maxEnding,
-      ...limits,
-      fail,
-      run,
-    },
-    doSharesFit,
+    ...{ sim, random, pick, ...traits, ...limits, fail, run },
     /** Unlike `hasFaults`, it stays as it is once the faults have ended. */
     isOrderly: !hasFaults,
     /** The chance that the leader dies while it starts a group that takes either model. */
@@ -139,6 +154,14 @@ export function worldOf(seed) {
     workloads: [],
     /** When a team's use fell other than by eviction, and by how much of each type. */
     falls: [],
+    noteFall(workload) {
+      const amounts = Object.fromEntries(world.types.map((type) => [type, mostOf(workload, type)]));
+      world.falls.push({ team: workload.team, at: sim.time, amounts });
+    },
+    /** When a node's room last changed in a way that no plan could foresee. */
+    disturbedAt: -Infinity,
+    /** How long an evicted pod takes to end, where that is not up to its grace. */
+    timeToEnd: undefined,
     /** The uids of the pods that Berth has decided to evict, with the rest of their groups. */
     doomed: new Set(),
     /** By workload. It stays empty in a run with faults, where a leader's view may be of any age. */
@@ -148,5 +171,7 @@ export function worldOf(seed) {
     onceEntitled: new Set(),
   };
   addNodes(world);
-  return Object.assign(world, { leadership: new Leadership(sim, hasFaults ? 2 : 1, fail) });
+  const leadership = new Leadership(sim, hasFaults ? 2 : 1, fail);
+  leadership.showsNoAutoscaler = traits.showsNoAutoscaler;
+  return Object.assign(world, { leadership });
 }
