@@ -104,6 +104,13 @@ export function parseAmounts(list: Readonly<Record<string, string | number>> = {
   return amounts;
 }
 
+/** Text that only equal amounts share. A name can hold any character until the API server has validated its pod. */
+export function amountsKey(amounts: Amounts): string {
+  let key = '';
+  for (const [name, amount] of amounts) key += `${name.length}:${name}=${amount},`;
+  return key;
+}
+
 function combine(all: Iterable<Amounts>, merge: (a: bigint, b: bigint) => bigint): Map<string, bigint> {
   const result = new Map<string, bigint>();
   for (const amounts of all) {

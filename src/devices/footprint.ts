@@ -2,7 +2,7 @@
 import { Interner } from '../api/collections.ts';
 import { controllerOf, isObject, ownValue, valueAt, type StringMap } from '../api/object.ts';
 import { podAffinityTerm, type Pod, type PodAffinityTerm } from '../api/pod.ts';
-import { divideAwayFromZero, ONE_UNIT, type Amounts } from '../api/quantity.ts';
+import { amountsKey, divideAwayFromZero, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import type { NamespacedName } from '../api/resource.ts';
 import { requirementsOf, type Requirement } from '../api/selector.ts';
 
@@ -62,12 +62,6 @@ const REQUESTS = new Interner<Amounts>();
 const LABEL_VALUES = new Interner<string>(8192);
 const FOOTPRINTS = new Interner<Footprint>();
 
-function amountsKey(amounts: Amounts): string {
-  let key = '';
-  for (const [name, amount] of amounts) key += `${name}=${amount},`;
-  return key;
-}
-
 /** The scheduler counts CPU in thousandths, and everything else in whole units. */
 const asScheduled = (requests: Amounts): Amounts =>
   new Map([
@@ -126,11 +120,12 @@ function isWithinLimits({ selector, namespaceSelector = [], namespaces = [] }: A
 
 /** How many values some JSON has, itself included. It stops counting once past `limit`. */
 function sizeOf(json: unknown, limit: number): number {
+  const parts = Array.isArray(json) ? json.length : isObject(json) ? Object.keys(json).length : 0;
+  if (parts === 0 || parts > limit) return 1 + parts;
   let size = 1;
-  const parts: unknown[] = Array.isArray(json) ? json : isObject(json) ? Object.values(json) : [];
-  for (const part of parts) {
-    if (size > limit) break;
+  for (const part of Object.values(json ?? {})) {
     size += sizeOf(part, limit - size);
+    if (size > limit) break;
   }
   return size;
 }

@@ -194,3 +194,12 @@ t.test('pods share a footprint only if they take the same', async (t) => {
     t.not(footprint({ ...base, ...difference }), footprint(base), what);
   t.equal(footprint({ ...base, ...differences.labels }).requests, footprint(base).requests);
 });
+
+t.test('a pod with an invalid resource name does not lend its footprint to a valid one', async (t) => {
+  for (const name of ['cpu=7000,memory', '3:cpu=7000,6:memory', 'cpu=7000,6:memory'])
+    footprint({ requests: { [name]: '7' } });
+  t.strictSame(
+    [...footprint({ requests: { cpu: '7', memory: '7' } }).requests.keys()],
+    ['cpu', 'memory', 'pods'],
+  );
+});
