@@ -1,5 +1,7 @@
 // What a unit that waits for nodes keeps from those behind it.
 import t from 'tap';
+import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { grant, inGroup, range } from '../builders.ts';
 import { single } from './in-memory-queue.ts';
 import { HOSTNAME, node, nodes, placingOn, replicaOf, requiredOf, running, ungoverned } from './placing.ts';
@@ -95,4 +97,18 @@ t.test("a Deployment's surge pod keeps nothing that only its own rollout can fre
     ['LacksQuota', 'BehindForQuota'],
     'once an old pod is ending, its room is kept',
   );
+});
+
+t.test('a node stays kept though one of its pods ends while the plan is paused', async (t) => {
+  for (let pause = 0, steps = Infinity; pause < steps; pause++) {
+    const queue = placingOn(...nodes(2), ...smalls('n0', 8), ...smalls('n1', 3));
+    await queue.add(single('large', 8), single('small'));
+    const released = [];
+    steps = 0;
+    for (const step of plan(queueSnapshotOf(queue.view, {}), NO_MEMORY)) {
+      if (step?.type === 'release') released.push(step.name);
+      if (steps++ === pause) queue.cluster.remove(queue.get('n1-0'));
+    }
+    t.strictSame(released, [], `at pause ${pause}`);
+  }
 });

@@ -65,7 +65,8 @@ export class Occupancy {
   /** The nodes once every pod has ended that holds devices. */
   drained(undoLog: UndoLog): FreeRoom {
     const stays = (occupant: Occupant) =>
-      occupant.footprint.isPermanent ?? !this.#entryOf(occupant)?.demand.inUseSince;
+      occupant.footprint.isPermanent ??
+      (!this.#entryOf(occupant)?.demand.inUseSince && !this.#hasLeft(occupant));
     const known = new Map<string, readonly Occupant[]>();
     const on = (node: string) => getOrCreate(known, node, () => this.on(node).filter(stays));
     return new FreeRoom(this.#population(on, stays), [], undoLog);
@@ -162,6 +163,14 @@ export class Occupancy {
       on,
       withAntiAffinity: () => this.#withAntiAffinity().filter(stays),
     };
+  }
+
+  /** Whether a pod has ended since its node was read. It then has no entry, like one that never held devices. */
+  #hasLeft({ node, namespace, name }: Occupant): boolean {
+    const current = this.nodes.occupantsOf(node);
+    return (
+      current !== this.on(node) && !current.some((one) => one.name === name && one.namespace === namespace)
+    );
   }
 
   #entryOf({ namespace, name }: Occupant): PodEntry | undefined {
