@@ -2,22 +2,25 @@
 import { DEFAULT_INSTALLATION } from '../dist/api/names.js';
 import { systemClock } from '../dist/kube/clock.js';
 import { OfflineCluster } from '../dist/offline/cluster.js';
-import { planAtOnce } from '../dist/queue/planner.js';
+import { NO_MEMORY, plan } from '../dist/queue/planner.js';
 import { queueSnapshotOf } from '../dist/state/queue-snapshot.js';
 import { A100, H100, labelsOf, simulatedNode } from '../src/sandbox/fleet.ts';
 import { GPU, gpuProfile, grant, namespace, pod, range } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
 import { percentile, spread, table } from './report.ts';
 
-const ROUNDS = 9;
+const ROUNDS = Number(process.env.ROUNDS ?? 9);
 const UNITS_PER_TEAM = 100;
+const [HOSTNAME, ZONE] = ['kubernetes.io/hostname', 'topology.kubernetes.io/zone'];
 
 /** A team has quota for half of what it asks for and few H100s, and the nodes have room for less than that. */
 function clusterOf(units, nodes) {
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, strictLog);
   cluster.store(gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' }));
   for (const i of range(nodes))
-    cluster.store(simulatedNode(`n${i}`, labelsOf(i % 2 ? H100 : A100), { [GPU]: 8 }));
+    cluster.store(
+      simulatedNode(`n${i}`, { ...labelsOf(i % 2 ? H100 : A100), [ZONE]: `zone${i % 3}` }, { [GPU]: 8 }),
+    );
   for (const team of range(units / UNITS_PER_TEAM).map((i) => `t${i}`)) {
     cluster.store(namespace(team));
     cluster.store(grant(team, { gpu: 240, 'gpu/h100': 16 }));
@@ -41,24 +44,97 @@ function clusterOf(units, nodes) {
   return cluster;
 }
 
-export function planner() {
-  const sizes = [
-    [2000, 500],
-    [20_000, 5000],
-  ].map(([units, nodes]) => ({ units, nodes, cluster: clusterOf(units, nodes), times: [], steps: [] }));
-  for (const round of range(ROUNDS + 2)) {
-    for (const size of sizes) {
-      const started = performance.now();
-      size.steps = planAtOnce(queueSnapshotOf(size.cluster.view, { workloads: new Map() })).steps;
-      if (round >= 2) size.times.push(performance.now() - started);
-    }
+/** Thirty pods on each node, one of which holds a GPU, with labels of their own as a Job's pods have. */
+function addRunningPods(cluster, nodes) {
+  cluster.store(namespace('services', {}));
+  for (const i of range(nodes * 30)) {
+    const metadata = { labels: { app: `app${i % 5000}`, index: String(Math.floor(i / 5000)) } };
+    const gpus = i < nodes ? 1 : undefined;
+    cluster.store(
+      pod('services', `r${i}`, { gpus, requests: { cpu: '2' }, nodeName: `n${i % nodes}`, metadata }),
+    );
   }
-  const rows = sizes.map(({ units, nodes, times, steps }) => [
-    ...[units, nodes, steps.filter(({ type }) => type !== 'wait').length].map((count) =>
-      count.toLocaleString('en'),
+}
+
+/** One team's pods, half running and half queued. Each has other terms, at the limits or far past them, about every namespace. */
+function addAffinities(cluster, nodes) {
+  cluster.store(namespace('heavy'));
+  cluster.store(grant('heavy', { gpu: 240, 'gpu/h100': 240 }));
+  for (const i of range(200)) {
+    const size = i % 4 < 2 ? 1 : 10;
+    const absent = (count) => range(count).map((j) => ({ key: `k${i}-${j}`, operator: 'DoesNotExist' }));
+    const terms = range(8 * size).map((j) => ({
+      topologyKey: j % 2 ? ZONE : HOSTNAME,
+      namespaceSelector: {},
+      labelSelector: { matchExpressions: [...absent(15), { key: `none${j}`, operator: 'Exists' }] },
+    }));
+    const affinity = {
+      podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: terms },
+      nodeAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: {
+          nodeSelectorTerms: [{ matchExpressions: absent(240 * size) }],
+        },
+      },
+    };
+    const place = i % 2 ? { nodeName: `n${i % nodes}` } : { gates: ['berth.dev/quota'] };
+    cluster.store(pod('heavy', `h${i}`, { gpus: 1, affinity, ...place }));
+  }
+}
+
+/** Times one plan, and the longest that it ran without a chance to pause. */
+function planOnce({ view }) {
+  const started = performance.now();
+  let [last, stall, released] = [started, 0, 0];
+  for (const step of plan(queueSnapshotOf(view, { workloads: new Map() }), NO_MEMORY)) {
+    const now = performance.now();
+    [last, stall] = [now, Math.max(stall, now - last)];
+    if (step && step.type !== 'wait') released++;
+  }
+  return { time: last - started, stall, released };
+}
+
+export function planner() {
+  const rows = [];
+  let smallest;
+  function measure(units, nodes, others, cluster) {
+    const plans = range(ROUNDS + 2)
+      .map(() => planOnce(cluster))
+      .slice(2);
+    const times = plans.map(({ time }) => time);
+    smallest ??= percentile(times, 0.5);
+    rows.push([
+      ...[units, nodes].map((count) => count.toLocaleString('en')),
+      others,
+      plans[0].released.toLocaleString('en'),
+      spread(times),
+      `${(percentile(times, 0.5) / smallest).toFixed(1)}x`,
+      spread(plans.map(({ stall }) => stall)),
+    ]);
+    console.error(rows.at(-1).join(', '));
+  }
+  // The first plans of a process are slow, whatever their size.
+  const small = clusterOf(2000, 500);
+  for (let i = 0; i < 10; i++) planOnce(small);
+  measure(2000, 500, 'None', small);
+  const [units, nodes] = [20_000, 5000];
+  const cluster = clusterOf(units, nodes);
+  measure(units, nodes, 'None', cluster);
+  addRunningPods(cluster, nodes);
+  measure(units, nodes, '150,000 running', cluster);
+  addAffinities(cluster, nodes);
+  measure(units, nodes, "Those, and one team's 200 with huge affinities", cluster);
+  console.log(
+    table(
+      [
+        'Units',
+        'Nodes',
+        'Other pods',
+        'Released',
+        'One plan, ms',
+        'Of the smallest',
+        'Longest without a pause, ms',
+      ],
+      rows,
     ),
-    spread(times),
-    `${(percentile(times, 0.5) / percentile(sizes[0].times, 0.5)).toFixed(1)}x`,
-  ]);
-  console.log(table(['Units', 'Nodes', 'Released', 'One plan, ms', 'Of the smaller'], rows));
+  );
 }
