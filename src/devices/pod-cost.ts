@@ -155,17 +155,22 @@ export function acceptedValues(profile: Profile, pod: ExtendedResourceRequests):
 /** Checking a pod against the nodes takes time for each constraint and each node. A list of values counts as one, however long. */
 export const MAX_NODE_CONSTRAINTS = 256;
 
-export function hasTooManyConstraints(
-  { requests, nodeSelector = {}, terms = [] }: ExtendedResourceRequests,
-  others = 0,
-): boolean {
-  const inTerms = terms.reduce(
+export const countInTerms = (terms: readonly NodeSelectorTerm[]): number =>
+  terms.reduce(
     (sum, { matchExpressions = [], matchFields = [] }) =>
       sum + Math.max(1, matchExpressions.length + matchFields.length),
     0,
   );
-  return requests.size + Object.keys(nodeSelector).length + inTerms + others > MAX_NODE_CONSTRAINTS;
-}
+
+export const constraintCountOf = ({
+  requests,
+  nodeSelector = {},
+  terms = [],
+}: ExtendedResourceRequests): number =>
+  requests.size + Object.keys(nodeSelector).length + countInTerms(terms);
+
+export const hasTooManyConstraints = (pod: ExtendedResourceRequests): boolean =>
+  constraintCountOf(pod) > MAX_NODE_CONSTRAINTS;
 
 export const mayRunOn = (pod: ExtendedResourceRequests, node: NodeInfo): boolean =>
   includesAll(node.labels, pod.nodeSelector ?? {}) &&

@@ -1,8 +1,10 @@
 // Makes each waiting pod or group a unit: what it costs, and whether it can be judged at all.
 import type { Pausable } from '../api/pausable.ts';
 import { totalCount } from '../api/workload-kinds.ts';
+import { constraintCountOf } from '../devices/pod-cost.ts';
 import type { Capacity } from './capacity.ts';
 import { memberOf, type Member, type MissingPods } from './member.ts';
+import { CONSTRAINT_LIMIT } from './nodes/constraint-limit.ts';
 import { Outlooks } from './outlook.ts';
 import { lineUp, whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
@@ -40,9 +42,13 @@ function* membersOf(
 ): Pausable<Member[]> {
   const members: Member[] = [];
   const add = (member: Member) => {
-    const unbound = member.objects.at(-1)?.demand.unbound;
+    const pod = member.objects.at(-1);
+    const unbound = pod?.demand.unbound;
     member.surroundings = unbound && nodes.surroundingsOf({ namespace, unbound, pod: member.pod });
     member.signature += member.surroundings?.signature ?? '';
+    // Steering checks a pod against every node too.
+    const isCostly = pod?.demand.pod && constraintCountOf(pod.demand.pod) > CONSTRAINT_LIMIT.forEachSet;
+    if (isCostly && member.surroundings?.isWithinLimits === false) pod.steerable = false;
     return members.push(member);
   };
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;

@@ -1,8 +1,10 @@
 // What keeps a pod off a node that has its devices free. The end-to-end tests compare this with the real scheduler.
 import t from 'tap';
 import { claimFrom } from '../../src/offline/check/made-objects.ts';
+import { planAtOnce } from '../../src/queue/planner.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
-import { container, draTemplate, GPU, gpus, inGroup, pod, range } from '../builders.ts';
+import { container, draTemplate, GPU, gpus, grant, inGroup, namespace, pod, range } from '../builders.ts';
 import { queueProfile, single } from './in-memory-queue.ts';
 import {
   HOSTNAME,
@@ -12,6 +14,7 @@ import {
   placementOf,
   placingOn,
   requiredOf,
+  requiring,
   running,
   ungoverned,
 } from './placing.ts';
@@ -130,6 +133,18 @@ t.test("anti-affinity past the limits keeps no other tenant's pod waiting", asyn
     }
   }
 });
+
+t.test(
+  "past a namespace's limit of different constraints, Berth stands aside for that namespace alone",
+  async (t) => {
+    const absent = (i) => range(200).map((j) => ({ key: `k${i}-${j}`, operator: 'DoesNotExist' }));
+    const queue = placingOn(node('n', { gpus: 100 }), namespace('b'), grant('b', { gpu: 1 }));
+    await queue.add(...range(20).map((i) => single(`p${i}`, 1, requiring({ matchExpressions: absent(i) }))));
+    await queue.add(pod('b', 'other', { gpus: 1, ...requiring({ matchExpressions: absent(20) }) }));
+    const placed = planAtOnce(queueSnapshotOf(queue.view, {})).steps.map(({ placement }) => placement.node);
+    t.strictSame(placed, [...Array(18).fill('n'), undefined, undefined, 'n']);
+  },
+);
 
 t.test('a pod waits for a DRA claim that it names, and holds up nobody', async (t) => {
   const queue = placingOn(node('n'));

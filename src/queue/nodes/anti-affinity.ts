@@ -13,6 +13,8 @@ import type { AntiAffinity, Term } from './need.ts';
  * different terms that reach other namespaces, and its own that ask for the same label, or for none.
  */
 export const TERM_LIMITS = { acrossNamespaces: 16, onOneLabel: 16 };
+/** On more nodes than this, a pod's own terms are not checked against the running pods of other namespaces. */
+const NODES_READ_WHOLE = 500;
 
 /** Terms by a label that a pod must have for them to select it, as `KEY=VALUE`. Those that ask for none are under `''`. */
 type TermsByLabel = Map<string, Term[]>;
@@ -41,11 +43,17 @@ export class AntiAffinityTerms {
   readonly #unread = new Set<string>();
   readonly #ofPods = new Map<string, Map<Footprint, AntiAffinity | null>>();
 
-  private constructor(private readonly labelsOf: (namespace: string) => StringMap | undefined) {}
+  private constructor(
+    private readonly labelsOf: (namespace: string) => StringMap | undefined,
+    readonly readsAllPods: boolean,
+  ) {}
 
   /** The terms of released pods come first, so that those of waiting ones never take their place. */
   static *of(snapshot: QueueSnapshot): Pausable<AntiAffinityTerms> {
-    const terms = new AntiAffinityTerms((namespace) => snapshot.context(namespace)?.namespace?.labels);
+    const terms = new AntiAffinityTerms(
+      (namespace) => snapshot.context(namespace)?.namespace?.labels,
+      (snapshot.nodes?.inventory.nodes.size ?? 0) <= NODES_READ_WHOLE,
+    );
     for (const { namespace, footprint } of [...(snapshot.nodes?.withAntiAffinity ?? [])])
       yield* terms.#add(namespace, footprint, true);
     for (const { namespace, demand } of [...snapshot.pods.unbound, ...snapshot.pods.queued]) {
@@ -67,7 +75,8 @@ export class AntiAffinityTerms {
       const own = footprint.antiAffinity ?? [];
       const holds = own.flatMap((term) => this.#terms.get(idOf(namespace, term)) ?? []);
       const selectedBy = this.#selecting(namespace, footprint);
-      const isJudged = !isUnread && !footprint.unreadAntiAffinity && holds.length === own.length;
+      const isRead = holds.length === own.length && (this.readsAllPods || !own.some(reachesOtherNamespaces));
+      const isJudged = isRead && !isUnread && !footprint.unreadAntiAffinity;
       return isJudged && holds.length + selectedBy.length === 0 ? null : { holds, selectedBy, isJudged };
     };
     return getOrCreate(known, footprint, compute) ?? undefined;
@@ -93,29 +102,32 @@ export class AntiAffinityTerms {
     if (scope === ANY_NAMESPACE ? across >= TERM_LIMITS.acrossNamespaces : others >= TERM_LIMITS.onOneLabel)
       return false;
     if (scope === ANY_NAMESPACE) this.#acrossNamespaces.set(namespace, across + 1);
-    const term = { ...read, id };
+    const term = { ...read, id, namespace };
     this.#terms.set(id, term);
     for (const label of labels) getOrCreate(filed, label, (): Term[] => []).push(term);
     return true;
   }
 
-  #selecting(namespace: string, { labels = {} }: Footprint): Term[] {
+  #selecting(namespace: string, footprint: Footprint): Term[] {
+    const { labels = {} } = footprint;
     const keys =
       labels === 'tooMany' ? undefined : ['', ...Object.entries(labels).map((one) => one.join('='))];
     const candidates = [namespace, ANY_NAMESPACE].flatMap((scope) => {
       const filed = this.#filed.get(scope);
       return filed ? (keys ?? [...filed.keys()]).flatMap((key) => filed.get(key) ?? []) : [];
     });
-    return [...new Set(candidates)].filter(
-      (term) =>
-        (labels === 'tooMany' || matchesSelector({ matchExpressions: term.selector }, labels)) &&
-        this.#reaches(term, namespace),
-    );
+    return [...new Set(candidates)].filter((term) => this.selects(term, namespace, footprint));
+  }
+
+  selects(term: Term, namespace: string, { labels }: Footprint): boolean {
+    const hasLabels = labels === 'tooMany' || matchesSelector({ matchExpressions: term.selector }, labels);
+    return hasLabels && this.#reaches(term, namespace);
   }
 
   #reaches(term: Term, namespace: string): boolean {
     const { namespaces = [], namespaceSelector: matchExpressions } = term;
-    if (!reachesOtherNamespaces(term) || namespaces.includes(namespace)) return true;
+    if (!reachesOtherNamespaces(term)) return namespace === term.namespace;
+    if (namespaces.includes(namespace)) return true;
     return matchExpressions !== undefined && matchesSelector({ matchExpressions }, this.labelsOf(namespace));
   }
 }

@@ -4,12 +4,13 @@ import { alternativesOf, expressionsOf } from '../../api/dra.ts';
 import { isExtendedResource } from '../../api/pod.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
 import type { NodeSelectorTerm } from '../../api/selector.ts';
+import { digest } from '../../api/text.ts';
 import { devicesByNode } from '../../devices/device.ts';
 import { isCharged, type DraClaimDevices } from '../../devices/dra-claim-cost.ts';
 import { POD_SLOTS } from '../../devices/footprint.ts';
 import type { HardwareCache, Inventory } from '../../devices/inventory.ts';
 import { nodePoolOf } from '../../devices/node-pool.ts';
-import { hasTooManyConstraints, requestsForProfile } from '../../devices/pod-cost.ts';
+import { MAX_NODE_CONSTRAINTS, requestsForProfile } from '../../devices/pod-cost.ts';
 import type { Profile } from '../../devices/profile.ts';
 import { enforcingProfiles } from '../../quota/fitting.ts';
 import type { PodDemand } from '../../quota/pod-demand.ts';
@@ -114,23 +115,18 @@ function draOf(claims: readonly DraClaimDevices[], used: readonly Profile[], inv
   return { dra, isJudged };
 }
 
-function isTooLarge(own: NodeConstraints, { ties }: Surroundings, draRequests: number): boolean {
-  const { tolerations = [], preferred = [], hostPorts = [] } = own;
-  const inTerms = [...preferred.map(({ preference }) => preference), ...ties.flat()].reduce(
-    (sum, { matchExpressions = [], matchFields = [] }) =>
-      sum + Math.max(1, matchExpressions.length + matchFields.length),
-    0,
-  );
-  return hasTooManyConstraints(own, tolerations.length + hostPorts.length + draRequests + inTerms);
+/** Long keys would crowd other tenants' out of the caches. */
+function keyOf(value: unknown): string {
+  const text = JSON.stringify(value);
+  return text.length > 512 ? digest(text, 24) : text;
 }
 
 function keysOf(need: Omit<NodeNeed, 'keys'>, surroundings: string): NodeNeed['keys'] {
   const { constraints, model, extended, dra, others, ties } = need;
   const { nodeSelector, terms, tolerations, preferred, hostPorts, priority, preemption } = constraints;
-  const devices = JSON.stringify([extended, dra]);
+  const devices = keyOf([extended, dra]);
   const eligibility =
-    devices +
-    JSON.stringify([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]);
+    devices + keyOf([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]);
   const amounts = others.join();
   const rest = JSON.stringify([
     hostPorts,
@@ -176,7 +172,7 @@ export function nodeNeedOf(
       ? unbound.constraints
       : { ...unbound.constraints, terms };
   // A pod with too many constraints to check is left alone, and taken to need one of its devices on any node.
-  const isRead = !isTooLarge(own, surroundings, alternatives.length);
+  const isRead = surroundings.isWithinLimits && alternatives.length <= MAX_NODE_CONSTRAINTS;
   const constraints: NodeConstraints = isRead
     ? own
     : {
@@ -201,7 +197,7 @@ export function nodeNeedOf(
     load: {
       requests: constraints.requests,
       hostPorts: constraints.hostPorts,
-      antiAffinity: surroundings.antiAffinity,
+      antiAffinity: isRead ? surroundings.antiAffinity : undefined,
     },
     pod: undefined,
     isPreemptible: preemptible,

@@ -13,6 +13,8 @@ import { leastCountOf, type DraNeed } from './dra-search.ts';
 /** A term of anti-affinity. Equal terms of one namespace have the same `id`, in every plan. */
 export interface Term extends AntiAffinityTerm {
   id: string;
+  /** That of the pods which hold it. */
+  namespace: string;
 }
 
 /** How one pod stands to the terms of the cluster. */
@@ -31,6 +33,8 @@ export interface Surroundings {
   draClaims?: DraClaimDevices[];
   antiAffinity?: AntiAffinity;
   isJudged: boolean;
+  /** False if it has too many constraints to check, or its namespace has. */
+  isWithinLimits: boolean;
   /** A claim that it names, and that does not exist. */
   missing?: Extract<Reason, { code: 'AwaitsNamedClaim' }>;
   /** Equal for the pods of one template whose surroundings are the same. */

@@ -1,6 +1,6 @@
-import { groupBy, lazy } from '../../api/collections.ts';
+import { getOrCreate, groupBy, lazy } from '../../api/collections.ts';
 import { ownValue } from '../../api/object.ts';
-import type { Occupant } from '../../devices/footprint.ts';
+import { reachesOtherNamespaces, type Occupant } from '../../devices/footprint.ts';
 import type { HardwareCache, Inventory, NodeInfo } from '../../devices/inventory.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import type { Candidates } from './candidates.ts';
@@ -35,8 +35,10 @@ function count(counts: Counts, role: Role, terms: readonly Term[], node: NodeInf
 /** For each term of anti-affinity, the domains that have a pod which holds it, or which it selects. */
 export class Neighbours {
   readonly #counts: Counts = new Map();
-  /** The domains whose selected pods have been counted, as `KEY=VALUE`. That takes a look at each of their pods. */
+  /** The counts that have the pods of the population in them. Those are added when first asked for. */
   readonly #counted = new Set<string>();
+  /** The pods of each domain by namespace, by `KEY=VALUE`. */
+  readonly #domains = new Map<string, Map<string, Occupant[]>>();
 
   constructor(private readonly population: Population) {}
 
@@ -56,7 +58,7 @@ export class Neighbours {
       const domain = ownValue(node.labels, term.topologyKey);
       if (domain === undefined) return false;
       if (role === 'holds') this.#countHolders();
-      else this.#countSelected(term.topologyKey, domain);
+      else this.#countSelected(term, domain);
       return (this.#counts.get(keyOf(role, term, domain)) ?? 0) > 0;
     };
     return !selectedBy.some(hasAny('holds')) && !holds.some(hasAny('selectedBy'));
@@ -67,24 +69,29 @@ export class Neighbours {
     count(this.#counts, 'selectedBy', selectedBy, node, sign);
   }
 
-  #countSelected(label: string, domain: string): void {
-    if (this.#counted.has(`${label}=${domain}`)) return;
-    this.#counted.add(`${label}=${domain}`);
-    const { population } = this;
-    const { inventory, antiAffinity } = population;
-    const byDomain = inventory.cached(NODES_BY_LABEL, label, () =>
-      groupBy(inventory.nodes.values(), ({ labels }) => ownValue(labels, label)),
+  #countSelected(term: Term, domain: string): void {
+    const key = keyOf('selectedBy', term, domain);
+    if (this.#counted.has(key)) return;
+    this.#counted.add(key);
+    const { antiAffinity } = this.population;
+    const byNamespace = this.#podsIn(term.topologyKey, domain);
+    const isWide = antiAffinity.readsAllPods && reachesOtherNamespaces(term);
+    const pods = isWide ? [...byNamespace.values()].flat() : (byNamespace.get(term.namespace) ?? []);
+    const selected = pods.filter(({ namespace, footprint }) =>
+      antiAffinity.selects(term, namespace, footprint),
     );
-    for (const node of byDomain.get(domain) ?? [])
-      for (const { namespace, footprint } of population.on(node.name)) {
-        const terms = antiAffinity.of(namespace, footprint)?.selectedBy;
-        if (terms?.length)
-          count(
-            this.#counts,
-            'selectedBy',
-            terms.filter((term) => term.topologyKey === label),
-            node,
-          );
-      }
+    this.#counts.set(key, (this.#counts.get(key) ?? 0) + selected.length);
+  }
+
+  #podsIn(label: string, domain: string): Map<string, Occupant[]> {
+    const { population } = this;
+    const { inventory } = population;
+    return getOrCreate(this.#domains, `${label}=${domain}`, () => {
+      const byDomain = inventory.cached(NODES_BY_LABEL, label, () =>
+        groupBy(inventory.nodes.values(), ({ labels }) => ownValue(labels, label)),
+      );
+      const pods = (byDomain.get(domain) ?? []).flatMap(({ name }) => population.on(name));
+      return groupBy(pods, ({ namespace }) => namespace);
+    });
   }
 }

@@ -8,6 +8,7 @@ import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { isStuck, type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
+import { ConstraintLimit } from './constraint-limit.ts';
 import { eligibleNames } from './filters.ts';
 import { nodeNeedOf } from './need-of.ts';
 import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
@@ -36,6 +37,7 @@ export class NodePlan {
   /** What the next plan must know. */
   readonly memory = { kept: new Map<string, readonly NodeNeed[]>(), reported: new Set<string>() };
   #built?: { room: NodeRoom; placements: Placements };
+  readonly #constraintLimit = new ConstraintLimit();
   readonly #couldHold = new Map<string, boolean>();
   /** By team: the nodes of its borrowers that wait, which its later ones must leave. */
   readonly #keptFromBorrowers = new Map<Account | undefined, Set<ReadonlySet<string>>>();
@@ -69,7 +71,10 @@ export class NodePlan {
   }
 
   surroundingsOf(subject: Parameters<typeof surroundingsOf>[0]): Surroundings | undefined {
-    return this.occupancy && surroundingsOf(subject, this.occupancy.antiAffinity, this.snapshot);
+    return (
+      this.occupancy &&
+      surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot)
+    );
   }
 
   /** The need of a pod that has been released, and has no node yet. */

@@ -7,10 +7,11 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { UnboundPod } from '../../quota/unbound-pod.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
+import type { ConstraintLimit } from './constraint-limit.ts';
 import type { Surroundings } from './need.ts';
 
 /** Most pods have no claims, and no anti-affinity concerns them. */
-const PLAIN: Surroundings = { ties: [], draClaims: [], isJudged: true, signature: '' };
+const PLAIN: Surroundings = { ties: [], draClaims: [], isJudged: true, isWithinLimits: true, signature: '' };
 
 const onNode = (name: string): NodeSelectorTerm[] => [
   { matchFields: [{ key: NAME_FIELD, operator: 'In', values: [name] }] },
@@ -56,23 +57,28 @@ function addDraClaims(
 export function surroundingsOf(
   { namespace, unbound, pod }: { namespace: string; unbound: UnboundPod; pod?: PodEntry },
   terms: AntiAffinityTerms,
+  limit: ConstraintLimit,
   snapshot: QueueSnapshot,
 ): Surroundings {
   const antiAffinity = terms.of(namespace, unbound.footprint);
-  if (pod && !antiAffinity && unbound.volumeClaims.length + unbound.draClaims.length === 0) return PLAIN;
+  const isPlain = pod && !antiAffinity && unbound.volumeClaims.length + unbound.draClaims.length === 0;
+  if (isPlain && limit.allows(namespace, unbound.constraints, PLAIN.ties)) return PLAIN;
   const found: Surroundings = {
     ties: [],
     antiAffinity,
     isJudged: antiAffinity?.isJudged ?? true,
+    isWithinLimits: true,
     signature: '',
   };
   addVolumes(found, namespace, unbound.volumeClaims, snapshot);
   if (pod) addDraClaims(found, pod, unbound, snapshot);
   else found.missing = undefined;
   const { ties, draClaims = [], isJudged } = found;
-  const ids =
-    antiAffinity && [antiAffinity.holds, antiAffinity.selectedBy].map((all) => all.map(({ id }) => id));
-  if (ids ?? (!isJudged || ties.length + draClaims.length > 0))
-    found.signature = digest([ties, draClaims, ids, isJudged], 16);
+  found.isWithinLimits = limit.allows(namespace, unbound.constraints, ties, antiAffinity);
+  const ids = [antiAffinity?.holds, antiAffinity?.selectedBy].map((all) =>
+    all?.map(({ id }) => id).join(' '),
+  );
+  const claims = ties.length + draClaims.length > 0 ? digest([ties, draClaims], 16) : '';
+  found.signature = [isJudged, found.isWithinLimits, claims, ...ids].join();
   return found;
 }
