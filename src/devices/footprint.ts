@@ -5,6 +5,7 @@ import { podAffinityTerm, type Pod, type PodAffinityTerm } from '../api/pod.ts';
 import { amountsKey, divideAwayFromZero, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import type { NamespacedName } from '../api/resource.ts';
 import { requirementsOf, type Requirement } from '../api/selector.ts';
+import { termsOf } from '../api/terms.ts';
 
 /** The resource of which every pod takes one. */
 export const POD_SLOTS = 'pods';
@@ -165,7 +166,9 @@ export function footprintOf(parsed: Pod, requests: Amounts): Footprint {
     ...antiAffinityOf(parsed),
   };
   if (hostPorts.length > 0) own.hostPorts = hostPorts;
-  if (owner === 'DaemonSet' || owner === 'Node') own.isPermanent = true;
+  // A tenant can write any owner, and a loan must not pass for one that stays.
+  if ((owner === 'DaemonSet' || owner === 'Node') && !termsOf(parsed.metadata)?.preemptible)
+    own.isPermanent = true;
   const requestsKey = amountsKey(requests);
   return FOOTPRINTS.shareLazily(requestsKey + JSON.stringify(own), () => {
     const footprint = { requests: REQUESTS.shareLazily(requestsKey, () => asScheduled(requests)), ...own };

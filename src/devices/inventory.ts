@@ -146,6 +146,10 @@ export class Inventory {
     );
   }
 
+  isCached<T extends object>(cache: HardwareCache<T>, key: string): boolean {
+    return cache.get(this.#epoch)?.has(key) ?? false;
+  }
+
   #changed(): true {
     this.#epoch = {};
     this.revision++;

@@ -121,7 +121,7 @@ export class Capacity {
       (unplaced.isBehind ?? (needs.length === 1 && (yield* this.nodes.fitsKeptRoom(unplaced.need))));
     const kept = isSelfInflicted(obstacle) ? undefined : yield* this.nodes.keep(turn, assignment);
     if (isBehind) return behindForNodes(unplaced);
-    const homeless = unplaced ?? kept;
+    const homeless = kept ?? unplaced;
     const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
     // Evictions would make room in the pool, so the cause is what they cannot give back of a node.
     const isDownToNodes = obstacle?.code === 'NoVictims' && homeless?.lacks !== undefined;

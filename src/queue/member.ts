@@ -33,26 +33,28 @@ export interface Member {
   podSet: string;
 }
 
-const SIGNATURES = new WeakMap<Demand, string>();
+const SIGNATURES = new WeakMap<Demand, { ofSpec: string; whole: string }>();
 
 /** A result that failed, or that depends on the namespace, cannot be compared, so `holder` makes that signature unique. */
-function signatureOf(demand: PodDemand, holder: string): string {
+function signaturesOf(demand: PodDemand, holder: string) {
   return getOrCreate(SIGNATURES, demand, () => {
     const results = [...(demand.policyResults ?? [])].map(([revision, result]) =>
       typeof result === 'function' || result instanceof FieldError
         ? holder
         : [revision, result?.amounts, result?.consumer],
     );
-    return digest(
-      toSignature([demand.pod, demand.unbound?.constraints, demand.draClaim, payerOf(demand), results]),
+    const ofSpec = digest(
+      toSignature([demand.pod, demand.unbound?.constraints, demand.draClaim, payerOf(demand)]),
       24,
     );
+    return { ofSpec, whole: results.length > 0 ? digest(toSignature([ofSpec, results]), 24) : ofSpec };
   });
 }
 
 function memberWith(objects: MemberObject[], deferredDraClaims: DraClaimEntry[], pod?: QueuedPod): Member {
-  const signature = objects.map(({ demand, key }) => signatureOf(demand, key.holder)).join();
-  return { pod, deferredDraClaims, objects, signature, surroundings: undefined, podSet: signature };
+  const all = objects.map(({ demand, key }) => signaturesOf(demand, key.holder));
+  const [signature, podSet] = [all.map(({ whole }) => whole).join(), all.map(({ ofSpec }) => ofSpec).join()];
+  return { pod, deferredDraClaims, objects, signature, surroundings: undefined, podSet };
 }
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */

@@ -10,7 +10,7 @@ import { keepUp, type UpkeepMemory } from './upkeep.ts';
 import { NO_RECLAIMS, resumeReclaims, type ReclaimMemory } from './victims/memory.ts';
 import { Reclaimer } from './victims/reclaimer.ts';
 
-/** What one plan must tell the next. A new leader starts with none, which only ever makes it wait longer. */
+/** What one plan must tell the next. A new leader starts with none, so it keeps nodes afresh, and forgets any pause. */
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;

@@ -12,7 +12,7 @@ export type Obstacle =
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
   | { code: 'ReclaimStartedNothing'; until: number }
-  | { code: 'UnjudgedReclaimedOnce' }
+  | { code: 'UnjudgedReclaimedOnce' | 'NoNodeCouldHoldIt' }
   | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
 
 /** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
@@ -112,6 +112,8 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
       return `its team has a released pod that has had no node for ${obstacle.seconds} s, so nothing is evicted for it; bind or delete that pod`;
     case 'ReclaimStartedNothing':
       return `the last room that was made for its team started nothing, so nothing is evicted for that team until ${new Date(obstacle.until).toISOString().replace(/\.\d+/, '')}`;
+    case 'NoNodeCouldHoldIt':
+      return 'no nodes that it may use could hold it today, so nothing is evicted for it';
     case 'UnjudgedReclaimedOnce':
       return 'Berth cannot judge all that it needs of a node, and has made room for it once, so nothing more is evicted for it until it has had a node';
     case 'DisruptionBudgets': {

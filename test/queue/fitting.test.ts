@@ -1,7 +1,7 @@
 // What keeps a pod off a node that has its devices free. The end-to-end tests compare this with the real scheduler.
 import t from 'tap';
 import { claimFrom } from '../../src/offline/check/made-objects.ts';
-import { planAtOnce } from '../../src/queue/planner.ts';
+import { NO_MEMORY, plan, planAtOnce } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
 import { container, draTemplate, GPU, gpus, grant, inGroup, namespace, pod, range } from '../builders.ts';
@@ -142,7 +142,7 @@ t.test(
     await queue.add(...range(20).map((i) => single(`p${i}`, 1, requiring({ matchExpressions: absent(i) }))));
     await queue.add(pod('b', 'other', { gpus: 1, ...requiring({ matchExpressions: absent(20) }) }));
     const placed = planAtOnce(queueSnapshotOf(queue.view, {})).steps.map(({ placement }) => placement.node);
-    t.strictSame(placed, [...Array(18).fill('n'), undefined, undefined, 'n']);
+    t.strictSame(placed, [...Array(17).fill('n'), ...Array(3).fill(undefined), 'n']);
   },
 );
 
@@ -231,4 +231,35 @@ t.test('where the nodes are only taken to be fixed', async (t) => {
   const queue = assumed();
   await queue.submit(single('p', 8));
   t.match(queue.whyWaits('p'), /DeviceProfile gpu has no nodePool$/);
+});
+
+t.test('a pod that is bound while a plan pauses still counts, once', async (t) => {
+  for (const [gpus, expected] of [
+    [4, 'wait'],
+    [2, 'release'],
+  ]) {
+    const outcomes = new Set();
+    for (let at = 0, pauses = 1; at < pauses; at++) {
+      const queue = placingOn(node('n'));
+      await queue.submit(single('p', 3), single('q', 3));
+      await queue.add(single('late', gpus));
+      pauses = 0;
+      for (const step of plan(queueSnapshotOf(queue.view, {}), NO_MEMORY)) {
+        if (step) outcomes.add(step.type);
+        else if (pauses++ === at) queue.bindAsPlaced('p', 'q');
+      }
+    }
+    t.strictSame([...outcomes], [expected]);
+  }
+});
+
+t.test('a group whose pods differ is tried in more than one order', async (t) => {
+  const member =
+    (size) =>
+    (gpus, i, spec = {}) =>
+      single(`g${i}`, gpus, { ...spec, metadata: inGroup('g', size) });
+  const byCpu = [member(2)(8, 0, cpu(8)), member(2)(8, 1, cpu(64))];
+  t.strictSame(await placingOn(node('n0'), node('n1', { cpu: 32 })).submit(...byCpu), ['n1', 'n0']);
+  const tight = [4, 3, 3, 2, 2, 2].map((gpus, i) => member(6)(gpus, i));
+  t.strictSame(await placingOn(...nodes(2)).submit(...tight), ['n1', 'n0', 'n0', 'n0', 'n1', 'n1']);
 });

@@ -2,7 +2,7 @@
 import t from 'tap';
 import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { grant, inGroup, range } from '../builders.ts';
+import { grant, inGroup, namespace, pod, range } from '../builders.ts';
 import { single } from './in-memory-queue.ts';
 import { HOSTNAME, node, nodes, placingOn, replicaOf, requiredOf, running, ungoverned } from './placing.ts';
 
@@ -112,3 +112,35 @@ t.test('a node stays kept though one of its pods ends while the plan is paused',
     t.strictSame(released, [], `at pause ${pause}`);
   }
 });
+
+t.test("a waiting pod's anti-affinity keeps no other namespace out of a zone", async (t) => {
+  const everyone = { topologyKey: 'zone', namespaceSelector: {}, labelSelector: {} };
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [everyone] } };
+  for (const inItsWay of [ungoverned('web', 'n0'), running('job', 'n0', 1)]) {
+    const queue = placingOn(
+      ...nodes(2, { labels: { zone: 'z' } }),
+      namespace('b'),
+      grant('b', { gpu: 8 }),
+      inItsWay,
+    );
+    await queue.add(single('shy', 1, { affinity }), pod('b', 'other', { gpus: 1 }));
+    await queue.settle();
+    t.strictSame(queue.waiting(), ['shy']);
+  }
+});
+
+t.test('where a pod without devices is in its way, a unit keeps only devices', async (t) => {
+  const queue = placingOn(node('n'), ungoverned('hog', 'n', cpu(80)));
+  const pods = [single('blocked', 4, cpu(40)), single('fits', 4, cpu(16)), single('more')];
+  t.strictSame(await queue.submit(...pods), ['LacksNodes', 'n', 'BehindForNodes']);
+});
+
+t.test(
+  "another scheduler's pod that goes ahead of a waiting unit is not kept off its only node",
+  async (t) => {
+    const queue = placingOn(node('n'), running('x', 'n', 6));
+    await queue.submit(single('large', 8));
+    t.strictSame(await queue.submit(single('p', 4, { schedulerName: 'other', priority: 5 })), ['released']);
+    t.equal(requiredOf(queue.get('p')), undefined);
+  },
+);

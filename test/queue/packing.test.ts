@@ -1,7 +1,7 @@
 // Which of the nodes that have room a pod gets.
 import t from 'tap';
 import { A100, H100, labelsOf } from '../../src/sandbox/fleet.ts';
-import { gpuProfile, grant, inGroup, MODEL_LABEL, range } from '../builders.ts';
+import { claimPolicy, gpuProfile, grant, inGroup, MODEL_LABEL, range, registration } from '../builders.ts';
 import { queueProfile, single } from './in-memory-queue.ts';
 import { node, nodes, placingOn, replicaOf, requiredOf, running } from './placing.ts';
 
@@ -138,4 +138,17 @@ t.test('the members of a pod set get one model', async (t) => {
     ['a', 'a', 'h', 'h'],
     'two sets may each get another',
   );
+});
+
+t.test('they do so beside a policy that prices each pod by itself', async (t) => {
+  const queue = placingOn(
+    queueProfile({ nodePool: 'Fixed', modelLabel: 'model' }),
+    registration('seats'),
+    claimPolicy('seats', 'v1 Pod', { seats: '{{ has(namespaceObject.metadata.labels.team) ? 1 : 2 }}' }),
+    grant('a', { gpu: 100, seats: 100 }),
+    ...['a0', 'a1', 'h0'].map((name) => node(name, { labels: { model: name[0] } })),
+    running('x', 'a1', 1),
+  );
+  const group = range(2).map((i) => single(`g${i}`, 8, { metadata: inGroup('g', 2) }));
+  t.strictSame(await queue.submit(...group), ['LacksNodes', 'LacksNodes']);
 });

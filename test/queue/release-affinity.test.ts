@@ -49,6 +49,12 @@ t.test("it is added to the pod's own terms, and names a node by its label if it 
   t.equal(requiredOf(queue.get('y')), undefined, 'pods of one size may swap nodes');
 });
 
+t.test('a pod is kept off the node of an equal one that could not have its own', async (t) => {
+  const queue = placingOn(...nodes(2));
+  await queue.submit(single('tied', 8, { nodeSelector: { [HOSTNAME]: 'n0' } }), single('free', 8));
+  t.strictSame(requiredOf(queue.get('free')), [{ matchExpressions: [hosts('NotIn', 'n0')] }]);
+});
+
 t.test('on a large cluster it stays small', async (t) => {
   const namesIn = (one) =>
     requiredOf(one).flatMap(
@@ -106,4 +112,11 @@ t.test('one that would have no node without those terms either is left', async (
   const queue = await stranded({ metadata: ownedBy('Job', 'j') });
   queue.cluster.store(running('filler', 'n1', 7));
   t.strictSame([await queue.after(60_000), queue.newEvents()], [[], []]);
+});
+
+t.test('and so is one whose only other room is kept for a unit that waits', async (t) => {
+  const queue = placingOn(...nodes(2), running('x', 'n0', 7), running('y', 'n1', 2));
+  await queue.submit(single('large', 8), single('p', 1, { metadata: ownedBy('Job', 'j') }));
+  queue.cluster.store(node('n0', { spec: { unschedulable: true } }));
+  t.strictSame(await queue.after(61_000), []);
 });

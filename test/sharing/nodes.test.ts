@@ -22,6 +22,7 @@ t.test('nothing is evicted for a pod that would still lack CPU', async (t) => {
   await pool.run(loans('b', 8));
   await pool.age();
   t.strictSame(await pool.submit(firm('a', 'p', 8, cpu(40))), NOTHING);
+  t.match(pool.reasonOf('p'), 'lacks cpu');
 });
 
 t.test('a group that lacks CPU says so, though a loan also leaves the pool short', async (t) => {
@@ -31,6 +32,14 @@ t.test('a group that lacks CPU says so, though a loan also leaves the pool short
   const members = range(2).map((i) => firm('a', `g${i}`, 8, { ...cpu(40), metadata: inGroup('g', 2) }));
   t.strictSame(await pool.submit(...members), NOTHING);
   t.match(pool.reasonOf('g'), /^waiting for nodes.*lacks cpu/);
+});
+
+t.test("such a pod does not keep another team's owner from its share", async (t) => {
+  const pool = fixedPool([1, 0, 7], 8, node('n'), ungoverned('hog', 'n', cpu(80)));
+  await pool.run(loans('b', 8));
+  await pool.age();
+  await pool.submit(firm('a', 'blocked', 1, cpu(40)));
+  t.equal((await pool.submit(firm('c', 'owner', 7, cpu(8)))).released.at(-1), 'owner');
 });
 
 t.test('while its victims end, a claimant holds up no other release, and then gets their node', async (t) => {
@@ -47,6 +56,59 @@ t.test('while its victims end, a claimant holds up no other release, and then ge
   pool.cluster.remove(preemptible('b', 'loan'));
   await pool.settle();
   t.equal(placementOf(pool.stored(large)).node, 'n0');
+});
+
+t.test('nothing is evicted for a pod that no node could hold, though nodePool is unset', async (t) => {
+  const pool = poolWith({ shares: [16, 0], pool: 16, objects: nodes(2) });
+  pool.view.inventory.showsNoAutoscaler = true;
+  await pool.run(loans('b', 8), 'n0');
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'p', 16)), NOTHING);
+  t.match(pool.reasonOf('p'), 'could hold it today');
+});
+
+t.test(
+  'a loan is evicted though a DaemonSet owns it, or a placeholder has the rest of its node',
+  async (t) => {
+    for (const [options, ...objects] of [
+      [{ metadata: ownedBy('DaemonSet', 'd') }],
+      [{}, ungoverned('warm', 'n', { gpus: 4, priority: -10 })],
+    ]) {
+      const pool = fixedPool([8, 0], 8, node('n'), ...objects);
+      await pool.run([preemptible('b', 'loan', options)]);
+      await pool.age();
+      t.match(await pool.submit(firm('a', 'p', 8)), { evicted: ['loan'], released: ['p'] });
+    }
+  },
+);
+
+t.test('a new leader puts no other pod on the node that is being freed', async (t) => {
+  const pool = fixedPool([9, 0, 7], 16, ...nodes(2));
+  await pool.run(loans('b', 8, SLOW), 'n0');
+  await pool.run([firm('a', 'stays')], 'n1');
+  await pool.age();
+  await pool.submit(firm('a', 'large', 8));
+  for (const one of loans('b', 2)) pool.cluster.remove(one);
+  pool.changeLeader();
+  await pool.submit(firm('c', 'small'));
+  t.equal(placementOf(pool.stored(firm('c', 'small'))).node, 'n1');
+});
+
+t.test('a borrower of a high priority cannot have a firm pod preempted by being hard to judge', async (t) => {
+  const onN0 = { nodeSelector: { [HOSTNAME]: 'n0' } };
+  const offN0 = [{ matchExpressions: [{ key: HOSTNAME, operator: 'NotIn', values: ['n0'] }] }];
+  for (const [spec, expected] of [
+    [onN0, 'waits'],
+    [{ ...onN0, metadata: { labels: { 'kueue.x-k8s.io/tas': 'true' } } }, 'waits'],
+    [{ requests: { 'example.com/unknown': '1' } }, offN0],
+    [{ ...onN0, tolerations: range(260).map((i) => ({ key: `k${i}`, operator: 'Exists' })) }, offN0],
+  ]) {
+    const pool = fixedPool([8, 0], 16, ...nodes(2));
+    await pool.run([firm('a', 'firm', 8)], 'n0');
+    const borrower = preemptible('b', 'p', { gpus: 8, priority: 1000, ...spec });
+    const { released } = await pool.submit(borrower);
+    t.strictSame(released.length > 0 ? requiredOf(pool.stored(borrower)) : 'waits', expected);
+  }
 });
 
 /** Team b borrows the only node, team a takes it back for a pod that is then deleted unbound, and b borrows it again. */

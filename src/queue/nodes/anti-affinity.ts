@@ -64,9 +64,17 @@ export class AntiAffinityTerms {
     return terms;
   }
 
+  /**
+   * Whether terms that were not read may select a pod of any namespace. A release then says that it is unjudged. Nothing
+   * else changes for other namespaces, or one tenant could cost them their packing and their reclaims.
+   */
+  get mayRepelAnyPod(): boolean {
+    return this.#unread.has(ANY_NAMESPACE);
+  }
+
   /** It is `undefined` for a pod that no term concerns, which is most. */
   of(namespace: string, footprint: Footprint): AntiAffinity | undefined {
-    const isUnread = this.#unread.has(namespace) || this.#unread.has(ANY_NAMESPACE);
+    const isUnread = this.#unread.has(namespace);
     const hasOwn = footprint.antiAffinity ?? footprint.unreadAntiAffinity;
     if (!isUnread && !hasOwn && !this.#filed.has(namespace) && !this.#filed.has(ANY_NAMESPACE))
       return undefined;
@@ -84,10 +92,11 @@ export class AntiAffinityTerms {
 
   *#add(namespace: string, footprint: Footprint, isReleased: boolean): Pausable<void> {
     const { antiAffinity = [], unreadAntiAffinity: unread } = footprint;
-    if (unread && isReleased) this.#unread.add(unread === 'anyNamespace' ? ANY_NAMESPACE : namespace);
+    if (unread && isReleased)
+      this.#unread.add(namespace).add(unread === 'anyNamespace' ? ANY_NAMESPACE : namespace);
     for (const term of antiAffinity) {
       const scope = reachesOtherNamespaces(term) ? ANY_NAMESPACE : namespace;
-      if (!this.#file(term, namespace, scope) && isReleased) this.#unread.add(scope);
+      if (!this.#file(term, namespace, scope) && isReleased) this.#unread.add(namespace).add(scope);
     }
     yield;
   }

@@ -7,7 +7,7 @@ import type { NodeConstraints } from '../../quota/unbound-pod.ts';
 import type { AntiAffinity } from './need.ts';
 
 /** A set counts as its constraints, and `forEachSet` more for the walk over the nodes. */
-export const CONSTRAINT_LIMIT = { forNamespace: 4096, forEachSet: 16 };
+export const CONSTRAINT_LIMIT = { forNamespace: 4096, forEachSet: 32 };
 
 const MEASURED = new WeakMap<NodeConstraints, { id: string; count: number }>();
 

@@ -1,6 +1,7 @@
 // Chooses the nodes to keep for a pod that has room on none: those that will have it soonest.
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
+import { ONE_UNIT } from '../../api/quantity.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { UndoLog } from '../undo-log.ts';
@@ -32,12 +33,16 @@ function rankOf(holders: readonly Holder[], lacking: number): Rank {
   return [byEnd.at(-1)?.endsAt ?? Infinity, bySize.length || Infinity, lacking];
 }
 
+/** The nodes with only what stays on them, and what is kept. `passed` is how many are of no more use to each sort of pod. */
+interface Future {
+  room: FreeRoom;
+  passed: Map<string, number>;
+}
+
 export class Draining {
-  /**
-   * The nodes with only what is kept on them, in the order in which to try them. A pod without devices may run for
-   * ever, so a node where one is in the way is kept only if there is no other.
-   */
-  readonly #futures: { room: FreeRoom; passed: Map<string, number> }[];
+  /** Once the pods with devices have ended, and once all have that ever will. */
+  readonly #drained: Future;
+  readonly #emptied: Future;
   /** The nodes, soonest first, by the devices that a pod needs. */
   readonly #orders = new Map<string, NodeInfo[]>();
 
@@ -46,52 +51,67 @@ export class Draining {
     private readonly occupancy: Occupancy,
     private readonly undoLog: UndoLog,
   ) {
-    this.#futures = [occupancy.drained(undoLog), occupancy.emptied(undoLog)].map((room) => ({
-      room,
-      passed: new Map(),
-    }));
+    this.#drained = { room: occupancy.drained(undoLog), passed: new Map() };
+    this.#emptied = { room: occupancy.emptied(undoLog), passed: new Map() };
   }
 
   /** `sign` is 1 for room that is now kept, and -1 for room that no longer is. */
   change(allocation: Allocation, sign: 1 | -1): void {
-    for (const { room, passed } of this.#futures) {
+    for (const { room, passed } of [this.#drained, this.#emptied]) {
       room.change(allocation, sign);
       if (sign < 0) passed.clear();
     }
   }
 
   /** The room that a pod would have on the node that it was assigned, once that has drained. */
-  onAssignedNode(need: NodeNeed, room = this.#futures.at(-1)?.room): Allocation | undefined {
+  onAssignedNode(need: NodeNeed, room = this.#emptied.room): Allocation | undefined {
     const { inventory } = this.occupancy;
     const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
-    return node && room && allowsNode(need, node, this.occupancy.candidates)
+    return node && allowsNode(need, node, this.occupancy.candidates)
       ? this.#find(room, need, node)
       : undefined;
   }
 
+  /** With `lacks`, only pods without devices are in the way. Those may stay for ever, so nothing but devices is kept. */
+  *choose(
+    need: NodeNeed,
+    isFirstOfUnit: boolean,
+  ): Pausable<{ allocation: Allocation; lacks?: string } | undefined> {
+    const allocation = yield* this.#soonestIn(this.#drained, need, isFirstOfUnit);
+    if (allocation) return { allocation };
+    const blocked = yield* this.#soonestIn(this.#emptied, need, isFirstOfUnit);
+    const node = blocked && this.occupancy.inventory.nodes.get(blocked.node);
+    if (!blocked || !node) return undefined;
+    const requests = new Map(
+      need.extended.map(({ resource, count }) => [resource, BigInt(count) * ONE_UNIT]),
+    );
+    return { allocation: { ...blocked, load: { requests } }, lacks: this.#drained.room.lackOn(need, node) };
+  }
+
   /** A pod stays with the node that it was assigned, unless another would have room sooner. */
-  *choose(need: NodeNeed, isFirstOfUnit: boolean): Pausable<Allocation | undefined> {
+  *#soonestIn(
+    { room, passed }: Future,
+    need: NodeNeed,
+    isFirstOfUnit: boolean,
+  ): Pausable<Allocation | undefined> {
     const [order, eligible] = [yield* this.#orderFor(need), eligibleNames(need, this.occupancy.inventory)];
-    for (const { room, passed } of this.#futures) {
-      const first = passed.get(need.keys.whole) ?? 0;
-      let [next, best]: [number, Allocation?] = [first];
-      for (let node; (node = order[next]); next++) {
-        if (eligible.has(node.name) && (best = this.#find(room, need, node))) break;
-        if (next % 64 === 0) yield;
-      }
-      if (next > first) {
-        passed.set(need.keys.whole, next);
-        // Nodes that were passed before the unit kept anything are full whatever becomes of it.
-        if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
-      }
-      const assigned = this.onAssignedNode(need, room);
-      const isSooner =
-        best &&
-        assigned &&
-        compareRanks(this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)) < 0;
-      if (best ?? assigned) return isSooner ? best : (assigned ?? best);
+    const first = passed.get(need.keys.whole) ?? 0;
+    let next = first;
+    let best: Allocation | undefined;
+    for (let node; (node = order[next]); next++) {
+      if (eligible.has(node.name) && (best = this.#find(room, need, node))) break;
+      if (next % 64 === 0) yield;
     }
-    return undefined;
+    if (next > first) {
+      passed.set(need.keys.whole, next);
+      // Nodes that were passed before the unit kept anything are full whatever becomes of it.
+      if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
+    }
+    const assigned = this.onAssignedNode(need, room);
+    if (!best || !assigned) return best ?? assigned;
+    return compareRanks(this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)) < 0
+      ? best
+      : assigned;
   }
 
   #find(room: FreeRoom, need: NodeNeed, node: NodeInfo): Allocation | undefined {

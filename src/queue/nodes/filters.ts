@@ -1,6 +1,7 @@
 // Which nodes a pod may use at all, whatever runs on them.
 import { getOrCreate } from '../../api/collections.ts';
 import { ownValue } from '../../api/object.ts';
+import { withoutPausing, type Pausable } from '../../api/pausable.ts';
 import { tolerates, type Taint } from '../../api/pod.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
 import { matchesNodeTerm, type Requirement } from '../../api/selector.ts';
@@ -9,7 +10,7 @@ import type { HardwareCache, Inventory, NodeInfo } from '../../devices/inventory
 import { mayRunOn } from '../../devices/pod-cost.ts';
 import { Candidates, draRequestsOn } from './candidates.ts';
 import { choicesFor } from './dra-search.ts';
-import { deviceCountOf, type NodeNeed } from './need.ts';
+import type { NodeNeed } from './need.ts';
 
 /**
  * Says whether a pod may run on a node. Its answers are cached until the hardware changes, so it may read nothing else,
@@ -73,17 +74,33 @@ export const allowsNode: NodeFilter = (need, node, candidates) =>
 
 const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
 
-/** The nodes that pass every filter. */
-export function eligibleNodes(need: NodeNeed, inventory: Inventory): readonly NodeInfo[] {
-  // DRA selectors are evaluated some time after the hardware changes, so their revisions are part of the key.
-  const results = need.dra
+/** DRA selectors are evaluated some time after the hardware changes, so their revisions are part of the key. */
+function cacheKeyOf({ dra, keys }: NodeNeed, inventory: Inventory): string {
+  const results = dra
     .flat()
     .map(({ className, expressions }) => inventory.selection(className, expressions)?.revision);
-  const key = results.length > 0 ? `${results.join()} ${need.keys.eligibility}` : need.keys.eligibility;
-  return inventory.cached(ELIGIBLE, key, () => {
-    const candidates = new Candidates(inventory);
-    return [...inventory.nodes.values()].filter((node) => allowsNode(need, node, candidates));
-  });
+  return results.length > 0 ? `${results.join()} ${keys.eligibility}` : keys.eligibility;
+}
+
+function* filterNodes(need: NodeNeed, inventory: Inventory): Pausable<NodeInfo[]> {
+  const [candidates, eligible] = [new Candidates(inventory), new Array<NodeInfo>()];
+  for (const [i, node] of [...inventory.nodes.values()].entries()) {
+    if (allowsNode(need, node, candidates)) eligible.push(node);
+    if (i % 64 === 63) yield;
+  }
+  return eligible;
+}
+
+/** The nodes that pass every filter. */
+export const eligibleNodes = (need: NodeNeed, inventory: Inventory): readonly NodeInfo[] =>
+  inventory.cached(ELIGIBLE, cacheKeyOf(need, inventory), () => withoutPausing(filterNodes(need, inventory)));
+
+/** The same, for a caller that may be the first to ask. A pod can have hundreds of constraints. */
+export function* findEligibleNodes(need: NodeNeed, inventory: Inventory): Pausable<readonly NodeInfo[]> {
+  const [key, { revision }] = [cacheKeyOf(need, inventory), inventory];
+  if (inventory.isCached(ELIGIBLE, key)) return eligibleNodes(need, inventory);
+  const eligible = yield* filterNodes(need, inventory);
+  return inventory.revision === revision ? inventory.cached(ELIGIBLE, key, () => eligible) : eligible;
 }
 
 const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
@@ -91,15 +108,4 @@ const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
 export function eligibleNames(need: NodeNeed, inventory: Inventory): ReadonlySet<string> {
   const eligible = eligibleNodes(need, inventory);
   return getOrCreate(NAMES, eligible, () => new Set(eligible.map(({ name }) => name)));
-}
-
-/** A pod with a choice of nodes must not take the only one that another could use, nor a small one a large one's. */
-export function hardestFirst(needs: readonly NodeNeed[], inventory: Inventory): readonly NodeNeed[] {
-  if (needs.every(({ keys }) => keys.whole === needs[0]?.keys.whole)) return needs;
-  const ranked = needs.map((need) => ({
-    need,
-    choices: eligibleNodes(need, inventory).length,
-    size: deviceCountOf(need),
-  }));
-  return ranked.sort((a, b) => a.choices - b.choices || b.size - a.size).map(({ need }) => need);
 }

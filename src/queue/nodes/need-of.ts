@@ -127,11 +127,13 @@ function keysOf(need: Omit<NodeNeed, 'keys'>, surroundings: string): NodeNeed['k
   const devices = keyOf([extended, dra]);
   const eligibility =
     devices + keyOf([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]);
-  const amounts = others.join();
+  const { holds, selectedBy } = need.load.antiAffinity ?? {};
+  const repelling = [holds, selectedBy].map((all) => all?.map(({ id }) => id));
+  const amounts = others.join() + ((hostPorts ?? holds) ? keyOf([hostPorts, repelling]) : '');
   const rest = JSON.stringify([
-    hostPorts,
     priority,
     preemption,
+    need.isJudged,
     need.isPreemptible,
     need.nodePool,
     need.isLeftAlone,
@@ -178,6 +180,8 @@ export function nodeNeedOf(
     : {
         requests: new Map([...own.requests].filter(([name]) => counted.has(name)).slice(0, 1)),
         priority: own.priority,
+        preemption: own.preemption,
+        isPlacedByOther: own.isPlacedByOther,
         tolerations: [{ operator: 'Exists' }],
       };
   const resources = resourcesOf(constraints, counted, inventory);
@@ -187,6 +191,7 @@ export function nodeNeedOf(
     profile: deciding.profile,
     nodePool: deciding.nodePool,
     isLeftAlone: isAlone,
+    isRead,
     isJudged: isJudged && resources.isJudged && surroundings.isJudged && !own.isUnjudged && !isAlone,
     constraints,
     ties: isRead ? surroundings.ties : [],

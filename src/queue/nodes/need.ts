@@ -61,6 +61,8 @@ export interface NodeNeed {
   nodePool: NodePool;
   /** Whether Berth leaves its node to the scheduler, and only keeps it off those that are kept. */
   isLeftAlone: boolean;
+  /** False if it has too many constraints to check. `constraints` then allow any node. */
+  isRead: boolean;
   /** Whether Berth has read all that the scheduler will go by. */
   isJudged: boolean;
   constraints: NodeConstraints;

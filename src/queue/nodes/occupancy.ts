@@ -1,4 +1,4 @@
-import { getOrCreate, lazy } from '../../api/collections.ts';
+import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { ONE_UNIT, type Amounts } from '../../api/quantity.ts';
 import { POD } from '../../api/resource.ts';
@@ -10,19 +10,21 @@ import { isEnforced } from '../../quota/fitting.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
-import type { UndoLog } from '../undo-log.ts';
+import { UndoLog } from '../undo-log.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import { LACKS } from '../reason.ts';
 import { Candidates } from './candidates.ts';
-import { eligibleNodes, hardestFirst } from './filters.ts';
+import { findEligibleNodes } from './filters.ts';
 import { FreeRoom, type Allocation } from './free-room.ts';
 import type { NodeNeed, Unplaced } from './need.ts';
 import type { Population } from './neighbours.ts';
+import { inSomeOrder } from './order.ts';
 
 /** A pod that holds devices on a node. `endsAt` is in seconds since the epoch, and infinite without a time limit. */
 export interface Holder {
   devices: number;
   isPreemptible: boolean;
+  isEnding: boolean;
   endsAt: number;
 }
 
@@ -30,16 +32,14 @@ const NO_REQUESTS: Amounts = new Map();
 const NOBODY: readonly Occupant[] = [];
 const PERMANENT = new WeakMap<readonly Occupant[], readonly Occupant[]>();
 
-/** What runs on the nodes. A node is read once, so it stays the same to every part of a plan while the view moves on. */
+/** What runs on the nodes. It stays the same to every part of a plan while the view moves on. */
 export class Occupancy {
   readonly inventory: Inventory;
   readonly candidates: Candidates;
   readonly #occupants = new Map<string, readonly Occupant[]>();
   readonly #holders = new Map<string, Holder[]>();
-  readonly #withAntiAffinity = lazy(() => [...this.nodes.withAntiAffinity]);
-  readonly #allocated = lazy(() =>
-    [...this.nodes.allocatedDraClaims].flatMap((claim) => this.#usesOf(claim)),
-  );
+  #withAntiAffinity?: Occupant[];
+  #allocated: DraAllocation[] = [];
 
   constructor(
     private readonly nodes: NodeReader,
@@ -53,11 +53,22 @@ export class Occupancy {
   readonly on = (node: string): readonly Occupant[] =>
     getOrCreate(this.#occupants, node, () => this.nodes.occupantsOf(node));
 
-  /** The nodes as they are. */
+  /** Reads every node again, at once. What its caller reads before the first pause is of the same moment. */
+  *freeze(): Pausable<void> {
+    for (const name of this.inventory.nodes.keys()) this.#occupants.set(name, this.nodes.occupantsOf(name));
+    this.#withAntiAffinity = [...this.nodes.withAntiAffinity];
+    this.#allocated = [];
+    for (const [i, claim] of [...this.nodes.allocatedDraClaims].entries()) {
+      this.#allocated.push(...this.#usesOf(claim));
+      if (i % 64 === 0) yield;
+    }
+  }
+
+  /** The nodes as they were when they were frozen. */
   asItIs(undoLog: UndoLog): FreeRoom {
     return new FreeRoom(
       this.#population(this.on, () => true),
-      this.#allocated(),
+      this.#allocated,
       undoLog,
     );
   }
@@ -73,7 +84,7 @@ export class Occupancy {
   }
 
   /** The nodes once every pod has ended that ever will, apart from those that are `staying`. */
-  emptied(undoLog?: UndoLog, staying: readonly PodEntry[] = []): FreeRoom {
+  emptied(undoLog: UndoLog, staying: readonly PodEntry[] = []): FreeRoom {
     const isPermanent = ({ footprint }: Occupant) => footprint.isPermanent === true;
     const on = (node: string) => {
       const all = this.on(node);
@@ -122,13 +133,13 @@ export class Occupancy {
   holdersOn(node: string): readonly Holder[] {
     return getOrCreate(this.#holders, node, () =>
       this.nodes.devicePodsOn(node).map((pod) => {
-        const { pod: extended, draNode, preemptible = false, endsAt = Infinity } = pod.demand;
+        const { pod: extended, draNode, preemptible = false, endsAt = Infinity, afterDeletion } = pod.demand;
         let devices = 0;
         for (const amount of extended?.requests.values() ?? []) devices += Number(amount / ONE_UNIT);
         if (draNode !== undefined)
           for (const { demand } of this.pods.draClaimsOf(pod))
             devices += demand.draClaim?.results?.length ?? 0;
-        return { devices, isPreemptible: preemptible, endsAt };
+        return { devices, isPreemptible: preemptible, isEnding: afterDeletion !== undefined, endsAt };
       }),
     );
   }
@@ -138,20 +149,32 @@ export class Occupancy {
     needs: readonly NodeNeed[],
     staying?: readonly PodEntry[],
   ): Pausable<(Unplaced & { isSure: boolean }) | undefined> {
-    const room = this.emptied(undefined, staying);
-    /** For each sort of pod, how many of its nodes are full. */
-    const passed = new Map<string, number>();
-    for (const need of hardestFirst(needs, this.inventory)) {
-      const nodes = eligibleNodes(need, this.inventory);
-      let [next, found, lacks]: [number, Allocation?, string?] = [passed.get(need.keys.whole) ?? 0];
-      for (let node; (node = nodes[next]) && !(found = room.find(need, node)); next++, yield)
-        if (room.hasEnoughDevices(need, node)) lacks ??= room.lackOn(need, node) ?? LACKS.draConstraints;
-      if (!found) return { need, lacks, isSure: !room.gaveUp };
-      passed.set(need.keys.whole, next);
-      room.change(found, 1);
-      yield;
+    const undoLog = new UndoLog();
+    const room = this.emptied(undoLog, staying);
+    const { inventory } = this;
+    function* firstFit(ordered: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
+      const undo = undoLog.checkpoint();
+      /** For each sort of pod, how many of its nodes are full. */
+      const passed = new Map<string, number>();
+      for (const need of ordered) {
+        const nodes = yield* findEligibleNodes(need, inventory);
+        let next = passed.get(need.keys.whole) ?? 0;
+        let found: Allocation | undefined;
+        let lacks: string | undefined;
+        for (let node; (node = nodes[next]) && !(found = room.find(need, node)); next++, yield)
+          if (room.hasEnoughDevices(need, node)) lacks ??= room.lackOn(need, node) ?? LACKS.draConstraints;
+        if (!found) {
+          undo();
+          return { need, lacks };
+        }
+        passed.set(need.keys.whole, next);
+        room.change(found, 1);
+        yield;
+      }
+      return undefined;
     }
-    return undefined;
+    const unplaced = yield* inSomeOrder(needs, inventory, firstFit);
+    return unplaced && { ...unplaced, isSure: !room.gaveUp };
   }
 
   #population(on: Population['on'], stays: (occupant: Occupant) => boolean): Population {
@@ -161,7 +184,7 @@ export class Occupancy {
       candidates,
       antiAffinity,
       on,
-      withAntiAffinity: () => this.#withAntiAffinity().filter(stays),
+      withAntiAffinity: () => (this.#withAntiAffinity ??= [...this.nodes.withAntiAffinity]).filter(stays),
     };
   }
 

@@ -9,7 +9,7 @@ import { nodeOf } from '../../quota/pod-demand.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { LACKS } from '../reason.ts';
-import { eligibleNodes, isTolerated } from './filters.ts';
+import { findEligibleNodes, isTolerated } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed, type Unplaced } from './need.ts';
 import type { Holder, Occupancy } from './occupancy.ts';
@@ -100,6 +100,7 @@ export class Packing {
     const holder = {
       devices: deviceCountOf(need),
       isPreemptible: need.isPreemptible,
+      isEnding: false,
       endsAt: this.#endOf(need),
     };
     getOrCreate(this.#added, node, (): Holder[] => []).push(holder);
@@ -108,7 +109,7 @@ export class Packing {
 
   /** The best room for a pod, or why there is none. */
   *choose(need: NodeNeed): Pausable<Allocation | Unplaced> {
-    let best: { allocation: Allocation; rank: Rank } | undefined;
+    let best: { allocation: Allocation; rank: Rank; isHarmless: boolean } | undefined;
     let lacks: string | undefined;
     for (const { tier, free, nodes } of yield* this.#bucketsFor(need)) {
       let compared = 0;
@@ -122,13 +123,15 @@ export class Packing {
           yield;
           continue;
         }
-        const [harm, company] = [this.#harmOn(node, need, free), this.#companyOn(node, need)];
-        const rank = [Number(this.isSpared(node.name)), tier, harm, free, ...company];
-        if (!best || compareRanks(rank, best.rank) < 0) best = { allocation, rank };
-        if (rank[0] === 0 && harm === 0 && company.every((one) => one === 0)) break;
-        if (rank[0] === 0 && ++compared >= COMPARED) break;
+        const [isSpared, harm] = [this.isSpared(node.name), this.#harmOn(node, need, free)];
+        const company = this.#companyOn(node, need);
+        const rank = [Number(isSpared), tier, harm, free, ...company];
+        const isHarmless = !isSpared && harm === 0;
+        if (!best || compareRanks(rank, best.rank) < 0) best = { allocation, rank, isHarmless };
+        if (isHarmless && company.every((one) => one === 0)) break;
+        if (!isSpared && ++compared >= COMPARED) break;
       }
-      if (best?.rank[0] === 0 && best.rank[2] === 0) break;
+      if (best?.isHarmless) break;
     }
     return best?.allocation ?? { need, lacks };
   }
@@ -149,7 +152,7 @@ export class Packing {
     let ranking = this.#rankings.get(need.keys.eligibility);
     if (!ranking) {
       ranking = new Ranking(need, this.room);
-      for (const [i, node] of eligibleNodes(need, this.occupancy.inventory).entries()) {
+      for (const [i, node] of (yield* findEligibleNodes(need, this.occupancy.inventory)).entries()) {
         ranking.add(node);
         if (i % 64 === 0) yield;
       }

@@ -3,7 +3,7 @@ import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { Placement } from '../steps.ts';
-import { eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
+import { allowsNode, eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
 import { waitsForNode, type NodeNeed } from './need.ts';
 import type { NodeRoom } from './room.ts';
 
@@ -14,6 +14,7 @@ const SCORED_NODES = 100;
 /** How many nodes with room a pod is given besides its own, where it is held to a few so that all are scored. */
 const SPARES = 31;
 const OTHERS_PREFERRED = 16;
+const NO_NODES: ReadonlySet<string> = new Set();
 
 /** The nodes that have room for one sort of pod, and that are promised to none. */
 interface Spares {
@@ -29,22 +30,22 @@ export class Placements {
 
   constructor(private readonly room: NodeRoom) {}
 
-  /** Whether a pod that is left alone could land nowhere but on room that is kept for others. */
-  hasOnlyKeptNodes(need: NodeNeed): boolean {
-    const { promises, occupancy } = this.room;
-    if (need.nodePool === 'Autoscaled' || promises.keptNodes.length === 0) return false;
-    const eligible = eligibleNodes(need, occupancy.inventory);
-    return (
-      eligible.length > 0 &&
-      eligible.every((node) => promises.isKept(node.name) && this.#isBarred(node, need))
-    );
+  /** Whether a pod that is left alone could land nowhere without harm to others. */
+  *isShutOut(need: NodeNeed): Pausable<boolean> {
+    if (need.nodePool === 'Autoscaled') return false;
+    const eligible = eligibleNodes(need, this.room.occupancy.inventory);
+    const endangered = yield* this.#endangeredBy(need);
+    const isClosed = (node: NodeInfo) =>
+      (this.room.promises.isKept(node.name) || endangered.has(node.name)) && !this.room.now.find(need, node);
+    return eligible.length > 0 && eligible.every(isClosed);
   }
 
   /** Call this once all the pods of its unit have been placed. `terms` is how many required terms it has. */
   *of(need: NodeNeed, terms: number): Pausable<Placement> {
     const isChosen = need.node !== undefined && !need.isLeftAlone && need.preempts !== 'any';
     const others = isChosen ? yield* this.#othersFor(need) : [];
-    const placement = { node: isChosen ? need.node : undefined, isJudged: need.isJudged, others };
+    const isJudged = need.isJudged && !this.room.occupancy.antiAffinity.mayRepelAnyPod;
+    const placement = { node: isChosen ? need.node : undefined, isJudged, others };
     const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
     const required =
       need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);
@@ -52,7 +53,7 @@ export class Placements {
   }
 
   *#requiredFor(need: NodeNeed, others: readonly NodeInfo[], most: number): Pausable<Placement['required']> {
-    const { promises, occupancy, preemption } = this.room;
+    const { promises, occupancy, now } = this.room;
     const { inventory } = occupancy;
     const own = need.node === undefined ? undefined : inventory.nodes.get(need.node);
     const fitting = [...(own ? [own] : []), ...others];
@@ -63,17 +64,33 @@ export class Placements {
         return { operator: 'In', nodes: [...new Set([...fitting, ...spares.slice(0, SPARES)])] };
     }
 
-    const endangered = new Set(need.preempts === 'ungoverned' ? preemption.endangeredBy(need) : []);
-    const isBarred = (node: NodeInfo) =>
-      node.name !== need.node && (endangered.has(node.name) || this.#isBarred(node, need));
+    const endangered = yield* this.#endangeredBy(need);
+    // Two released pods of one size lose nothing if they swap nodes.
+    const maySwap = (other: NodeNeed | undefined) =>
+      own !== undefined &&
+      other?.keys.size === need.keys.size &&
+      allowsNode(other, own, occupancy.candidates);
+    const isBarred = (node: NodeInfo) => {
+      const { name } = node;
+      if (name === need.node) return false;
+      if (promises.wasKept(name)) return true;
+      // A pod that is left alone may go anywhere, so it is kept off only what a pod waits for.
+      const isForOthers = need.isLeftAlone
+        ? promises.isKept(name)
+        : promises.has(name) && !maySwap(promises.alikeOn(name));
+      return (isForOthers || endangered.has(name)) && !now.find(need, node);
+    };
     const [barred, eligible] = [new Set<NodeInfo>(), eligibleNames(need, inventory)];
-    for (const names of [endangered, promises.atRiskFrom(need)])
+    for (const names of [promises.nodes(maySwap), endangered])
       for (const name of names) {
         const node = eligible.has(name) ? inventory.nodes.get(name) : undefined;
         if (node && isBarred(node) && barred.add(node).size > most) break;
       }
+    // It is ahead of the units that the last plan kept nodes for, so it may have those if it has no other.
+    if (barred.size === eligible.size)
+      for (const node of barred) if (promises.wasKept(node.name)) barred.delete(node);
     const isModelUnnamed = need.model !== undefined && !requirementFor(need.model, need.profile);
-    if (barred.size > most || isModelUnnamed) {
+    if (need.isRead && (barred.size > most || isModelUnnamed)) {
       const sample = new Set([...fitting, ...(yield* this.#sparesFor(need))].slice(0, most));
       for (const node of eligibleNodes(need, inventory)) {
         if (sample.size >= most) break;
@@ -86,15 +103,11 @@ export class Placements {
     return nodes.length > 0 ? { operator: 'NotIn', nodes } : undefined;
   }
 
-  /** Whether a pod would leave too little on a node for what is kept, or on its way, there. */
-  #isBarred(node: NodeInfo, need: NodeNeed): boolean {
-    const { promises, now } = this.room;
-    if (promises.wasKept(node.name)) return true;
-    // Another scheduler may put a pod anywhere, so it is kept off only what a pod waits for.
-    const matters = need.isLeftAlone
-      ? promises.isKept(node.name)
-      : promises.has(node.name) && !promises.isForAlike(node.name, need);
-    return matters && !now.find(need, node);
+  /** A judged pod that has room makes the scheduler preempt nothing. Nor is a firm pod that another tool places Berth's to stop. */
+  *#endangeredBy(need: NodeNeed): Pausable<ReadonlySet<string>> {
+    const mayPreempt = need.preempts !== undefined || !need.isJudged;
+    const isOthers = need.constraints.isPlacedByOther && !need.isPreemptible;
+    return mayPreempt && !isOthers ? yield* this.room.preemption.endangeredBy(need) : NO_NODES;
   }
 
   /** The fullest nodes come first, so after a few that are no good company, the rest are empty. */

@@ -1,9 +1,9 @@
-import { getOrCreate } from '../../api/collections.ts';
+import { getOrCreate, groupBy, lazy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isPod, isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { type QueueSnapshot } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { isStuck, type Upkeep } from '../upkeep.ts';
@@ -79,13 +79,7 @@ export class NodePlan {
 
   /** The need of a pod that has been released, and has no node yet. */
   needOf(pod: PodEntry): NodeNeed | undefined {
-    const { namespace } = pod;
-    const { unbound } = pod.demand;
-    const context = this.snapshot.context(namespace);
-    const surroundings = unbound && this.surroundingsOf({ namespace, unbound, pod });
-    const demands = withDraClaims(pod, this.snapshot.pods).map((entry) => entry.demand);
-    const need = context && surroundings && nodeNeedOf(demands, surroundings, context);
-    return need && Object.assign(need, { pod, node: unbound.node });
+    return this.#needOf(pod)();
   }
 
   /** Whether any node could hold a pod once what runs has ended. */
@@ -132,8 +126,8 @@ export class NodePlan {
     )
       return { need: first, isBehind: true };
     const loose = all.filter((need) => !waitsForNode(need));
-    const shutOut = loose.find((need) => placements.hasOnlyKeptNodes(need));
-    if (shutOut) return { need: shutOut, isBehind: true };
+    for (const [need] of groupBy(loose, ({ keys }) => keys.whole).values())
+      if (yield* placements.isShutOut(need)) return { need, isBehind: true };
 
     this.suggestKept(unit.key, assignment);
     const unplaced = yield* room.place(assignment.needs);
@@ -172,34 +166,52 @@ export class NodePlan {
     return (yield* this.room())?.fitsKeptRoom(need) ?? false;
   }
 
-  /**
-   * What the pod of a step in flight has yet to get. The devices of its DRA claims count already once those are allocated.
-   * It is a copy, so that a plan which has to put it elsewhere does not move it for the next.
-   */
-  #stillNeeded(need: NodeNeed): NodeNeed {
-    const pod = need.pod && currentOf(need.pod, this.snapshot);
-    const claims = pod && need.dra.length > 0 ? this.snapshot.pods.draClaimsOf(pod) : [];
-    const rest = pod && claims.some(({ demand }) => demand.draClaim?.results) ? this.needOf(pod) : undefined;
-    return { ...(rest ?? need), node: need.node };
+  /** The pods that have been released lately, or are being released, and have no node. Their needs can be worked out later. */
+  #onTheirWay(): (() => NodeNeed | undefined)[] {
+    const { snapshot, upkeep } = this;
+    const { inFlight } = snapshot.progress;
+    const sent = [...inFlight.values()].flatMap((step) => ('needs' in step ? step.needs : []));
+    const released = [...snapshot.pods.unbound].filter(
+      (pod) => !inFlight.has(pod.uid) && !isStuck(pod, upkeep.memory, snapshot),
+    );
+    return [
+      ...sent.flatMap((need) => {
+        const pod = need.pod && currentOf(need.pod, snapshot);
+        if (need.pod && !pod?.demand.unbound) return [];
+        // The devices of its DRA claims count already once those are allocated.
+        const claims = pod && need.dra.length > 0 ? snapshot.pods.draClaimsOf(pod) : [];
+        const rest =
+          pod && claims.some(({ demand }) => demand.draClaim?.results) ? this.#needOf(pod) : undefined;
+        // It is a copy, so that a plan which has to put it elsewhere does not move it for the next.
+        return () => ({ ...(rest?.() ?? need), node: need.node });
+      }),
+      ...released.map((pod) => this.#needOf(pod)),
+    ];
+  }
+
+  /** Reads a pod's claims now, and gives a function that works out the rest. */
+  #needOf(pod: PodEntry): () => NodeNeed | undefined {
+    const [{ namespace, demand }, { unbound }] = [pod, pod.demand];
+    const read = lazy(() => unbound && this.surroundingsOf({ namespace, unbound, pod }));
+    if (unbound?.draClaims.length) read();
+    return () => {
+      const [context, surroundings] = [this.snapshot.context(namespace), read()];
+      const need = context && surroundings && nodeNeedOf([demand], surroundings, context);
+      return need && Object.assign(need, { pod, node: unbound?.node });
+    };
   }
 
   *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {
     const { snapshot, occupancy } = this;
     if (this.#built || !occupancy) return this.#built;
+    // A pod is either among the occupants or on its way, so both are read with no pause between.
+    const onTheirWay = this.#onTheirWay();
+    yield* occupancy.freeze();
     const room = new NodeRoom(occupancy, snapshot, this.undoLog);
     this.#built = { room, placements: new Placements(room) };
-    // A pod that has been bound since the plan began is among its node's occupants.
-    const hasNoNode = (pod: PodEntry | undefined) =>
-      !pod || currentOf(pod, snapshot)?.demand.unbound !== undefined;
-    const { inFlight } = snapshot.progress;
-    for (const step of inFlight.values())
-      for (const need of 'needs' in step ? step.needs : [])
-        if (hasNoNode(need.pod)) yield* room.place([this.#stillNeeded(need)]);
-    for (const pod of [...snapshot.pods.unbound]) {
-      const isOnItsWay =
-        !isStuck(pod, this.upkeep.memory, snapshot) && !inFlight.has(pod.uid) && hasNoNode(pod);
-      const need = isOnItsWay ? this.needOf(pod) : undefined;
-      if (need) yield* room.place([need]);
+    for (const need of onTheirWay) {
+      const made = need();
+      if (made) yield* room.place([made]);
       yield;
     }
     for (const [key, needs] of this.old.kept) {

@@ -1,6 +1,6 @@
 // The room that the scheduler would make for a pod by preempting others of a lower priority.
 import { getOrCreate } from '../../api/collections.ts';
-import type { Pausable } from '../../api/pausable.ts';
+import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Occupant } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { UndoLog } from '../undo-log.ts';
@@ -11,6 +11,7 @@ import type { Occupancy } from './occupancy.ts';
 
 type Whom = NonNullable<NodeNeed['preempts']>;
 
+const NO_NODES: ReadonlySet<string> = new Set();
 const LOWEST = new WeakMap<readonly Occupant[], number>();
 
 const lowestPriorityOf = (occupants: readonly Occupant[]): number =>
@@ -26,6 +27,7 @@ function whomFor({ constraints: { preemption }, nodePool, isPreemptible }: NodeN
 export class Preemption {
   /** By priority: the nodes that have a pod of a lower one. */
   readonly #withLower = new Map<number, NodeInfo[]>();
+  readonly #endangered = new Map<number, ReadonlySet<string>>();
   readonly #lowestGoverned = new Map<string, number>();
 
   constructor(
@@ -43,21 +45,33 @@ export class Preemption {
     for (const whom of whomFor(need))
       for (const node of [...assigned, ...nodes]) {
         if (!eligible.has(node.name) || isKept(node.name)) continue;
-        const found = this.#findOn(node, need, whom);
+        const found = this.findOn(node, need, whom);
         if (found) return [found, whom];
         yield;
       }
     return undefined;
   }
 
-  /** The nodes where the scheduler could preempt a governed pod for this one. */
-  endangeredBy({ constraints: { priority } }: NodeNeed): string[] {
-    return this.#nodesWithLower(priority).flatMap(({ name }) =>
-      this.#lowestGovernedOn(name) < priority ? name : [],
-    );
+  /** The nodes where the scheduler could preempt a governed pod for this one, and must not be left to. */
+  *endangeredBy(need: NodeNeed): Pausable<ReadonlySet<string>> {
+    const { priority } = need.constraints;
+    const whom = whomFor(need);
+    if (whom.length === 0 || (whom.includes('any') && need.preempts !== 'ungoverned')) return NO_NODES;
+    return yield* getOrMake(this.#endangered, priority, () => this.#withGovernedBelow(priority));
   }
 
-  #findOn(node: NodeInfo, need: NodeNeed, whom: Whom): Allocation | undefined {
+  *#withGovernedBelow(priority: number): Pausable<ReadonlySet<string>> {
+    const names = new Set<string>();
+    for (const { name } of this.#nodesWithLower(priority)) {
+      if (this.#lowestGovernedOn(name) < priority) names.add(name);
+      yield;
+    }
+    return names;
+  }
+
+  findOn(node: NodeInfo, need: NodeNeed, whom: Whom, room = this.room): Allocation | undefined {
+    if (need.constraints.preemption === 'never' || this.#lowestOn(node.name) >= need.constraints.priority)
+      return undefined;
     // The scheduler spares the pods of the highest priority first, so a governed one is safe if those below it are enough.
     const below = Math.min(
       need.constraints.priority,
@@ -66,8 +80,8 @@ export class Preemption {
     const victims = this.occupancy.on(node.name).filter(({ footprint }) => footprint.priority < below);
     if (victims.length === 0) return undefined;
     const undo = this.undoLog.checkpoint();
-    for (const victim of victims) this.room.change(this.occupancy.allocationOf(victim), -1);
-    const found = this.room.find(need, node);
+    for (const victim of victims) room.change(this.occupancy.allocationOf(victim), -1);
+    const found = room.find(need, node);
     undo();
     return found;
   }
@@ -81,10 +95,12 @@ export class Preemption {
 
   #nodesWithLower(priority: number): NodeInfo[] {
     return getOrCreate(this.#withLower, priority, () =>
-      [...this.occupancy.inventory.nodes.values()].filter(({ name }) => {
-        const occupants = this.occupancy.on(name);
-        return getOrCreate(LOWEST, occupants, () => lowestPriorityOf(occupants)) < priority;
-      }),
+      [...this.occupancy.inventory.nodes.values()].filter(({ name }) => this.#lowestOn(name) < priority),
     );
+  }
+
+  #lowestOn(node: string): number {
+    const occupants = this.occupancy.on(node);
+    return getOrCreate(LOWEST, occupants, () => lowestPriorityOf(occupants));
   }
 }

@@ -2,32 +2,35 @@ import { getOrCreate, Index } from '../../api/collections.ts';
 import type { Allocation } from './free-room.ts';
 import type { NodeNeed } from './need.ts';
 
-/** Stands for the size of a node's promised pods if they differ, or if one of them still waits. */
-const NOT_ALIKE = '';
-
 /** Room is for a pod that has been released, or is kept for one that waits. */
 export type Purpose = 'onItsWay' | 'kept';
+
+/** Nodes whose promises are all to pods like `need`, which are on their way. Without `need`, they are the rest. */
+interface Sort {
+  need?: NodeNeed;
+  nodes: Set<string>;
+}
 
 /** The room on nodes that is for pods which are not there yet. */
 export class Promises {
   readonly all = new Set<Allocation>();
-  /** In the order in which they were first kept. */
-  readonly keptNodes: string[] = [];
+  /** Every node that has had room kept on it in this plan, in order. */
+  readonly everKept: string[] = [];
   readonly #kept = new Index<Allocation>();
-  /** The size of the pods that each node is promised to, and the other way round. */
-  readonly #sizes = new Map<string, string>();
-  readonly #bySize = new Map([[NOT_ALIKE, new Set<string>()]]);
+  readonly #rest: Sort = { nodes: new Set() };
+  readonly #sorts = new Map<string, Sort>();
+  readonly #sortOf = new Map<string, Sort>();
   /** The units that the last plan kept a node for, and whose turn has yet to come, by node; and the other way round. */
   readonly #wereKeptFor = new Map<string, Set<string>>();
   readonly #wereKept = new Map<string, string[]>();
 
-  /** How many nodes have a promise. */
+  /** How many nodes have had a promise in this plan. */
   get size(): number {
-    return this.#sizes.size;
+    return this.#sortOf.size;
   }
 
   has(node: string): boolean {
-    return this.#sizes.has(node) || this.wasKept(node);
+    return this.#sortOf.has(node) || this.wasKept(node);
   }
 
   isKept(node: string): boolean {
@@ -42,18 +45,23 @@ export class Promises {
     return this.#wereKeptFor.has(node);
   }
 
-  add(allocation: Allocation, { keys }: NodeNeed, as: Purpose): void {
+  add(allocation: Allocation, need: NodeNeed, as: Purpose): void {
     const { node } = allocation;
     this.all.add(allocation);
-    if (as === 'kept' && !this.isKept(node)) this.keptNodes.push(node);
+    if (as === 'kept' && !this.isKept(node)) this.everKept.push(node);
     if (as === 'kept') this.#kept.add(node, allocation);
-    const old = this.#sizes.get(node);
-    const size = as === 'kept' || (old ?? keys.size) !== keys.size ? NOT_ALIKE : keys.size;
-    if (old !== undefined) this.#bySize.get(old)?.delete(node);
-    this.#sizes.set(node, size);
-    getOrCreate(this.#bySize, size, () => new Set<string>()).add(node);
+    const old = this.#sortOf.get(node);
+    const own =
+      as === 'kept'
+        ? this.#rest
+        : getOrCreate(this.#sorts, need.keys.whole, () => ({ need, nodes: new Set<string>() }));
+    const sort = (old ?? own) === own ? own : this.#rest;
+    old?.nodes.delete(node);
+    sort.nodes.add(node);
+    this.#sortOf.set(node, sort);
   }
 
+  /** Takes back room that was kept. Its node still counts as one with a promise, which only makes others check it. */
   remove(allocation: Allocation): void {
     this.all.delete(allocation);
     this.#kept.delete(allocation.node, allocation);
@@ -71,15 +79,16 @@ export class Promises {
     }
   }
 
-  /** Two pods of one size that are both on their way lose nothing if they swap nodes. */
-  isForAlike(node: string, { keys }: NodeNeed): boolean {
-    return this.#sizes.get(node) === keys.size && !this.wasKept(node);
+  /** One of the pods that a node is promised to, if they are all alike, and all on their way. */
+  alikeOn(node: string): NodeNeed | undefined {
+    return this.#sortOf.get(node)?.need;
   }
 
-  /** The nodes where a pod could take what is for another, the kept ones first. Some come twice. */
-  *atRiskFrom({ keys }: NodeNeed): Generator<string> {
-    yield* this.keptNodes;
+  /** The nodes with promises, the kept ones first, but for those whose pods are all `harmless`. Some come twice. */
+  *nodes(isHarmless: (other: NodeNeed) => boolean): Generator<string> {
+    yield* this.everKept;
     yield* this.#wereKeptFor.keys();
-    for (const [size, nodes] of this.#bySize) if (size !== keys.size) yield* nodes;
+    yield* this.#rest.nodes;
+    for (const { need, nodes } of this.#sorts.values()) if (!need || !isHarmless(need)) yield* nodes;
   }
 }

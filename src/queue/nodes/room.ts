@@ -1,19 +1,34 @@
 import { getOrCreate, Index, lazy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
+import { HOSTNAME_LABEL } from '../../api/placement.ts';
+import { reachesOtherNamespaces } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { UndoLog } from '../undo-log.ts';
 import { Draining } from './draining.ts';
-import { allowsNode, eligibleNames, hardestFirst } from './filters.ts';
+import { allowsNode, eligibleNames } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
-import type { NodeNeed, Unplaced } from './need.ts';
+import type { NodeNeed, Term, Unplaced } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
+import { inSomeOrder } from './order.ts';
 import { Packing } from './packing.ts';
 import { Preemption } from './preemption.ts';
 import { Promises, type Purpose } from './promises.ts';
 
 /** Room on a node, and the pod that it is for. */
 export type Seat = readonly [NodeNeed, Allocation];
+
+/** A pod may wait for ever, so meanwhile its anti-affinity keeps other namespaces' pods off its own node at most. */
+function withinItsBounds(allocation: Allocation): Allocation {
+  const { antiAffinity } = allocation.load;
+  if (!antiAffinity) return allocation;
+  const isNear = (term: Term) => term.topologyKey === HOSTNAME_LABEL || !reachesOtherNamespaces(term);
+  const [holds, selectedBy] = [antiAffinity.holds.filter(isNear), antiAffinity.selectedBy.filter(isNear)];
+  return {
+    ...allocation,
+    load: { ...allocation.load, antiAffinity: { ...antiAffinity, holds, selectedBy } },
+  };
+}
 
 /**
  * The nodes as a plan goes on. A pod that is placed takes free room. One that waits keeps room that is still in use, so
@@ -31,8 +46,6 @@ export class NodeRoom {
   readonly #homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */
   readonly #keptPassed = new Map<string, number>();
-  /** The nodes where room is kept that is still in use, and that no eviction will free. */
-  readonly #waitedFor = new Set<string>();
   /** The room that is held for each claimant until its turn. */
   readonly #held = new Map<string, Seat[]>();
   readonly #holds = new Index<Allocation>();
@@ -43,7 +56,7 @@ export class NodeRoom {
     private readonly undoLog: UndoLog,
   ) {
     this.now = occupancy.asItIs(undoLog);
-    this.packing = new Packing(this.now, occupancy, snapshot, (node) => this.promises.wasKept(node));
+    this.packing = new Packing(this.now, occupancy, snapshot, (node) => this.#isSpared(node));
     this.preemption = new Preemption(this.now, occupancy, undoLog);
   }
 
@@ -60,45 +73,52 @@ export class NodeRoom {
 
   /** Takes room for all of these pods and sets their `node`, or takes none and returns the first that found no node. */
   *place(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
-    return yield* this.#seat(needs, 'onItsWay');
+    return yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) => this.#seat(ordered, 'onItsWay'));
   }
 
   /**
    * Keeps room for all of these pods, free or not, so that smaller ones cannot starve them. A part would be of no use,
-   * so else it keeps none. Returns the first that has no room now.
+   * so else it keeps none. Returns one that has no room now.
    */
   *keep(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
-    return yield* this.#seat(needs, 'kept');
+    const shortages: Unplaced[] = [];
+    const unkept = yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) =>
+      this.#seat(ordered, 'kept', shortages),
+    );
+    if (unkept) for (const need of needs) need.node = undefined;
+    return shortages.find(({ lacks }) => lacks !== undefined) ?? shortages[0];
   }
 
-  *#seat(needs: readonly NodeNeed[], as: Purpose): Pausable<Unplaced | undefined> {
+  /** Returns the pod for which it found nothing. `shortages` gains each pod that has no room now. */
+  *#seat(
+    needs: readonly NodeNeed[],
+    as: Purpose,
+    shortages: Unplaced[] = [],
+  ): Pausable<Unplaced | undefined> {
     const seats: Seat[] = [];
     const draining = as === 'kept' ? this.#draining() : undefined;
-    const inUse: string[] = [];
-    let unplaced: Unplaced | undefined;
     const undo = this.undoLog.checkpoint();
-    for (const need of hardestFirst(needs, this.occupancy.inventory)) {
+    for (const need of needs) {
       const isFirst = seats.length === 0;
       const free = yield* this.#findNow(need, isFirst);
-      if ('need' in free) unplaced ??= free;
-      const found = 'need' in free ? draining && (yield* draining.choose(need, isFirst)) : free;
+      const inUse = 'need' in free && draining ? yield* draining.choose(need, isFirst) : undefined;
+      if ('need' in free) shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
+      const found = 'need' in free ? inUse?.allocation : free;
       if (!found) {
         undo();
-        if (draining) for (const one of needs) one.node = undefined;
-        return unplaced;
+        return shortages.at(-1);
       }
-      this.#takeNow(found, 1);
-      draining?.change(found, 1);
-      seats.push([need, found]);
-      if ('need' in free) inUse.push(found.node);
+      const taken = draining ? withinItsBounds(found) : found;
+      this.#takeNow(taken, 1);
+      draining?.change(taken, 1);
+      seats.push([need, taken]);
       yield;
     }
     for (const seat of seats) {
       this.#later?.change(seat[1], 1);
       this.#promise(seat, as);
     }
-    for (const node of inUse) this.#waitedFor.add(node);
-    return unplaced;
+    return undefined;
   }
 
   /** Keeps the room that a search for victims has taken of `later`. */
@@ -139,15 +159,24 @@ export class NodeRoom {
     this.#keptPassed.clear();
   }
 
-  /** Whether a unit waits for pods on a node to end, so that evicting there would make room for that one first. */
-  isWaitedFor({ name }: NodeInfo): boolean {
-    return this.#waitedFor.has(name) || this.#holds.has(name);
+  /** Whether a claimant whose turn has yet to come has room on a node. Its victims there still count as running. */
+  isHeld({ name }: NodeInfo): boolean {
+    return this.#holds.has(name);
+  }
+
+  /** Room for a pod once the victims have gone, and the scheduler has preempted what it may for it. */
+  findLater(need: NodeNeed, node: NodeInfo): Allocation | undefined {
+    const { later, preemption, promises } = this;
+    return (
+      later.find(need, node) ??
+      (promises.isKept(node.name) ? undefined : preemption.findOn(node, need, 'ungoverned', later))
+    );
   }
 
   /** Whether a pod would have room if nothing were kept for others. */
   fitsKeptRoom(need: NodeNeed): boolean {
     const { inventory } = this.occupancy;
-    const [kept, eligible] = [this.promises.keptNodes, eligibleNames(need, inventory)];
+    const [kept, eligible] = [this.promises.everKept, eligibleNames(need, inventory)];
     const fitsOn = (name: string) => {
       const node = eligible.has(name) ? inventory.nodes.get(name) : undefined;
       if (!node) return false;
@@ -178,6 +207,15 @@ export class NodeRoom {
     need.preempts = whom;
     if (!found && isFirstOfUnit) this.#homeless.set(need.keys.whole, chosen);
     return found ?? chosen;
+  }
+
+  /** A new leader does not know for whom a loan is ending, so it spares that node too. */
+  #isSpared(node: string): boolean {
+    if (this.promises.wasKept(node)) return true;
+    return (
+      !this.promises.has(node) &&
+      this.occupancy.holdersOn(node).some((one) => one.isPreemptible && one.isEnding)
+    );
   }
 
   #takeNow(allocation: Allocation, sign: 1 | -1): void {

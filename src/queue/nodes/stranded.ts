@@ -10,12 +10,13 @@ import type { NodePlan } from './plan.ts';
 /** Whether some node has room for a pod, and none that it was left with does. */
 function* isStranded(pod: PodEntry, nodes: NodePlan): Pausable<boolean> {
   const [terms, need] = [pod.demand.unbound?.narrowedTerms, nodes.needOf(pod)];
-  const room = terms && need && !need.isLeftAlone ? yield* nodes.room() : undefined;
+  const room = terms && need ? yield* nodes.room() : undefined;
   if (!terms || !need || !room) return false;
   let hasRoomElsewhere = false;
   for (const node of room.packing.fitting(need)) {
     if (node && terms.some((term) => matchesNodeTerm(term, node))) return false;
-    hasRoomElsewhere ||= node !== undefined;
+    // What is kept for a unit that waits would not go to its replacement either.
+    hasRoomElsewhere ||= node !== undefined && !room.promises.wasKept(node.name);
     yield;
   }
   return hasRoomElsewhere;

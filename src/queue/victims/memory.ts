@@ -80,13 +80,14 @@ export function awaitsVictims(
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
   startedGroup?.key ?? pod?.demand.ungroupedOf ?? key;
 
-/** Why what came of its earlier reclaims, or of its team's, keeps a unit from another. */
+/** Why a reclaim for a unit would start nothing, going by its size or by what came of earlier ones. */
 export function barOf(
   unit: Unit,
   team: string,
   memory: ReclaimMemory,
   snapshot: QueueSnapshot,
 ): Obstacle | undefined {
+  if (unit.variants[0]?.isLeftAlone) return { code: 'NoNodeCouldHoldIt' };
   if (memory.barred.has(unit.key)) return { code: 'ReleaseWasRefused' };
   const pause = memory.pauses.get(team);
   if (pause && !snapshot.hasPassed(pause.until))

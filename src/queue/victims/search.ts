@@ -3,9 +3,10 @@ import { groupBy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { Account } from '../../quota/account.ts';
-import { eligibleNodes, hardestFirst } from '../nodes/filters.ts';
+import { eligibleNodes } from '../nodes/filters.ts';
 import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeNeed } from '../nodes/need.ts';
+import { hardestFirst } from '../nodes/order.ts';
 import type { NodeRoom, Seat } from '../nodes/room.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { Loan } from './loans.ts';
@@ -64,8 +65,7 @@ export class VictimSearch {
   *#freeNodes(): Pausable<boolean> {
     const { nodes } = this.victimSet;
     if (!nodes) return true;
-    const needs = hardestFirst(this.want.needs, nodes.occupancy.inventory);
-    for (const alike of groupBy(needs, ({ keys }) => keys.whole).values())
+    for (const alike of yield* hardestFirst(this.want.needs, nodes.occupancy.inventory))
       if (!(yield* this.#freeNodesFor(alike, nodes))) return false;
     return true;
   }
@@ -73,12 +73,12 @@ export class VictimSearch {
   *#freeNodesFor(alike: readonly [NodeNeed, ...NodeNeed[]], nodes: NodeRoom): Pausable<boolean> {
     const [need] = alike;
     const open = new Map(eligibleNodes(need, nodes.occupancy.inventory).map((node) => [node.name, node]));
-    let left = alike.length;
+    const homeless = alike.toReversed();
     const fill = (node: NodeInfo) => {
       for (
         let next, found;
-        (next = alike.at(-left)) && left > 0 && (found = nodes.later.find(need, node));
-        left--
+        (next = homeless.at(-1)) && (found = nodes.findLater(need, node));
+        homeless.pop()
       ) {
         nodes.later.change(found, 1);
         this.seats.push([next, found]);
@@ -98,16 +98,16 @@ export class VictimSearch {
       yield;
     }
     const withRoom: [NodeInfo, number][] = [];
-    for (const node of left > 0 ? open.values() : []) {
-      if (nodes.later.find(need, node)) withRoom.push([node, nodes.later.freeDevices(need, node)]);
+    for (const node of homeless.length > 0 ? open.values() : []) {
+      if (nodes.findLater(need, node)) withRoom.push([node, nodes.later.freeDevices(need, node)]);
       yield;
     }
     for (const [node] of withRoom.sort(([, a], [, b]) => a - b)) {
-      if (left === 0) break;
+      if (homeless.length === 0) break;
       fill(node);
       yield;
     }
-    if (left === 0) return true;
+    if (homeless.length === 0) return true;
 
     const options = new TinyQueue<NodeOption>([], (a, b) => compareRanks(a.rank, b.rank));
     const weigh = (node: NodeInfo) => {
@@ -118,7 +118,7 @@ export class VictimSearch {
       weigh(node);
       yield;
     }
-    for (let best; left > 0 && (best = options.pop()); yield) {
+    for (let best; homeless.length > 0 && (best = options.pop()); yield) {
       // Earlier evictions may have changed what this node costs.
       const current = this.#optionOn(best.node, need, nodes);
       if (!current) continue;
@@ -132,14 +132,14 @@ export class VictimSearch {
         weigh(node);
       }
     }
-    return left === 0;
+    return homeless.length === 0;
   }
 
   /** The victims that would make room for one more pod on a node. It leaves the node as it was. */
   #optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): NodeOption | undefined {
     const { want, victimSet } = this;
-    const fits = () => nodes.later.find(need, node) !== undefined;
-    const candidates = (nodes.isWaitedFor(node) ? [] : victimSet.on(node.name)).flatMap(
+    const fits = () => nodes.findLater(need, node) !== undefined;
+    const candidates = (nodes.isHeld(node) ? [] : victimSet.on(node.name)).flatMap(
       (loan) => victimOf(loan, want, victimSet) ?? [],
     );
     if (candidates.length === 0) return undefined;
@@ -173,7 +173,10 @@ export class VictimSearch {
     // Drops each victim that the pod fits without, latest first.
     const needed = fits() && chosen.toReversed().filter(({ loan }) => !changeIf(loan, -1, fits));
     undo();
-    return needed ? { node, victims: needed.reverse(), rank: rankOfAll(needed) } : undefined;
+    if (!needed) return undefined;
+    // Where room is kept for another, its victims must make up for that too.
+    const isKept = Number(nodes.promises.isKept(node.name));
+    return { node, victims: needed.reverse(), rank: [isKept, ...rankOfAll(needed)] };
   }
 
   *#freeQuota(): Pausable<boolean> {
