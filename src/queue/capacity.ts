@@ -25,9 +25,7 @@ export interface Lack {
 
 /** Whether it is the unit, or its own team, that keeps anything from being evicted for it. */
 const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
-  obstacle?.code === 'TeamHasStuckPod' ||
-  obstacle?.code === 'ReleaseWasRefused' ||
-  obstacle?.code === 'ReclaimStartedNothing';
+  obstacle?.code === 'TeamHasStuckPod' || obstacle?.code === 'ReleaseWasRefused';
 
 function behindForNodes(unplaced: Unplaced): Reason {
   const { assumedBy } = nodeShortageOf(unplaced, 1);

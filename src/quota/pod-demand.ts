@@ -14,7 +14,7 @@ import {
   requiredTermsOf,
   type Pod,
 } from '../api/pod.ts';
-import type { Amounts } from '../api/quantity.ts';
+import { amountsKey, type Amounts } from '../api/quantity.ts';
 import { objectKey, POD } from '../api/resource.ts';
 import { kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
@@ -96,7 +96,7 @@ export function extendedRequestsOf(
   if (extended.size === 0) return undefined;
   const { nodeName, nodeSelector } = parsed.spec;
   const withInitContainers = summedExtendedRequests(parsed);
-  const requested = REQUESTS.share(extended, [...extended].join());
+  const requested = REQUESTS.share(extended, amountsKey(extended));
   const place = nodeName ? { nodeName } : { nodeSelector, terms: requiredTermsOf(parsed) };
   return { requests: requested, ...place, ...(withInitContainers && { withInitContainers }) };
 }

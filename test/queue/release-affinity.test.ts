@@ -70,10 +70,10 @@ t.test('on a large cluster it stays small', async (t) => {
     );
   }
   const busy = placingOn(
-    ...nodes(150),
+    ...range(150).map((i) => node(`n${i}`, { labels: { large: String(i < 120) } })),
     ...range(150).map((i) => running(`x${i}`, `n${i}`, i < 120 ? 1 : i < 149 ? 8 : 2)),
   );
-  await busy.add(...range(120).map((i) => single(`w${i}`, 8, { nodeSelector: { [HOSTNAME]: `n${i}` } })));
+  await busy.add(...range(120).map((i) => single(`w${i}`, 8, { nodeSelector: { large: 'true' } })));
   t.strictSame(await busy.submit(single('p')), ['n149']);
   t.strictSame(
     namesIn(busy.get('p')).sort(),

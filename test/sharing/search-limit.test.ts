@@ -78,6 +78,8 @@ t.test('units whose release was refused do not use up the searches of their team
   await pool.submit(...range(32).map((i) => firm('a', `bad${i}`)));
   for (const one of loans('b', 32, {}, 'again')) pool.start(one);
   await pool.age();
+  // Those reclaims started nothing, so the team's next must wait for two minutes.
+  await pool.age();
   await pool.add(firm('a', 'good'));
   const evicted = [];
   for (const delay of [0, 20_000, 20_000]) evicted.push(...(await pool.outcomeAfter(delay)).evicted);

@@ -97,10 +97,8 @@ t.test('under Fixed, victims free one node, though the pool has room', async (t)
   await pool.age();
   t.strictSame(await pool.submit(firm('a', 'owner', 4), preemptible('b', 'next')), {
     evicted: ['few0', 'few1'],
-    released: ['owner'],
+    released: ['next', 'owner'],
   });
-  pool.cluster.store(runningOn(pool.stored(firm('a', 'owner')), 'n0', pool.clock.now()));
-  t.strictSame((await pool.outcomeAfter(0)).released, ['next'], 'others wait until it is bound');
 });
 
 t.test('a team whose released pod finds no node has nothing more evicted for it', async (t) => {

@@ -20,8 +20,14 @@ function measure(constraints: NodeConstraints) {
   };
 }
 
+interface Used {
+  spent: number;
+  sets: Set<string>;
+}
+
 export class ConstraintLimit {
-  readonly #namespaces = new Map<string, { spent: number; sets: Set<string> }>();
+  readonly #namespaces = new Map<string, Used>();
+  readonly #ofPlainPods = new Map<string, Used>();
 
   /** Whether a pod's constraints are checked in this plan. Ask in queue order, so that those at the front are. */
   allows(
@@ -34,7 +40,14 @@ export class ConstraintLimit {
     const holds = antiAffinity?.holds ?? [];
     const count = own.count + (ties.length > 0 ? countInTerms(ties.flat()) : 0);
     if (count > MAX_NODE_CONSTRAINTS) return false;
-    const used = getOrCreate(this.#namespaces, namespace, () => ({ spent: 0, sets: new Set<string>() }));
+    // A pod that may run anywhere is not crowded out by those that choose their nodes.
+    const isPlain =
+      ties.length + holds.length === 0 &&
+      !(constraints.nodeSelector ?? constraints.terms ?? constraints.preferred);
+    const used = getOrCreate(isPlain ? this.#ofPlainPods : this.#namespaces, namespace, () => ({
+      spent: 0,
+      sets: new Set<string>(),
+    }));
     const id =
       ties.length + holds.length > 0 ? own.id + JSON.stringify([ties, holds.map((term) => term.id)]) : own.id;
     if (used.sets.has(id)) return true;

@@ -3,7 +3,7 @@ import type { Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isPod, isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import { type QueueSnapshot } from '../snapshot.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { isStuck, type Upkeep } from '../upkeep.ts';
@@ -193,10 +193,13 @@ export class NodePlan {
   #needOf(pod: PodEntry): () => NodeNeed | undefined {
     const [{ namespace, demand }, { unbound }] = [pod, pod.demand];
     const read = lazy(() => unbound && this.surroundingsOf({ namespace, unbound, pod }));
-    if (unbound?.draClaims.length) read();
+    const demands =
+      unbound?.draClaims.length && read()
+        ? withDraClaims(pod, this.snapshot.pods).map((one) => one.demand)
+        : [demand];
     return () => {
       const [context, surroundings] = [this.snapshot.context(namespace), read()];
-      const need = context && surroundings && nodeNeedOf([demand], surroundings, context);
+      const need = context && surroundings && nodeNeedOf(demands, surroundings, context);
       return need && Object.assign(need, { pod, node: unbound?.node });
     };
   }

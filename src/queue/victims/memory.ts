@@ -140,8 +140,7 @@ export function* resumeReclaims(
     if (progress.refusalOf(key) !== undefined) barred.set(key, now + BAR_TIME);
     // While its release is being retried it stays a claimant, so that it is barred if that is given up.
     const hasLapsed = now - (freedAt ?? now) >= BINDING_TIME && !progress.hasFailed(key);
-    const hasEvicted =
-      one.hasEvicted || [...one.evicting].some((victim) => loans?.get(victim)?.isEnding !== false);
+    const hasEvicted = one.hasEvicted || [...one.evicting].some((victim) => !loans?.get(victim)?.pods.length);
     const states = new Set(one.pods.map(stateOf));
     if (!barred.has(key) && !hasLapsed && states.has('lacksNode'))
       return [[key, { ...one, freedAt, hasEvicted }]];
