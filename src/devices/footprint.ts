@@ -1,7 +1,7 @@
 // What a pod takes of whichever node it runs on, and which other pods it keeps away, as the scheduler reads them.
 import { Interner } from '../api/collections.ts';
 import { controllerOf, isObject, ownValue, valueAt, type StringMap } from '../api/object.ts';
-import { podAffinityTerm, type Pod, type PodAffinityTerm } from '../api/pod.ts';
+import { isExtendedResource, podAffinityTerm, type Pod, type PodAffinityTerm } from '../api/pod.ts';
 import { amountsKey, divideAwayFromZero, ONE_UNIT, type Amounts } from '../api/quantity.ts';
 import type { NamespacedName } from '../api/resource.ts';
 import { requirementsOf, type Requirement } from '../api/selector.ts';
@@ -44,6 +44,8 @@ export interface Footprint {
   unreadAntiAffinity?: 'ownNamespace' | 'anyNamespace';
   /** Set for a DaemonSet's pod or a static one, which stays for as long as its node does. */
   isPermanent?: true;
+  /** Set if it has an extended resource or a DRA claim. */
+  hasDevices?: true;
 }
 
 /**
@@ -169,6 +171,11 @@ export function footprintOf(parsed: Pod, requests: Amounts): Footprint {
   // A tenant can write any owner, and a loan must not pass for one that stays.
   if ((owner === 'DaemonSet' || owner === 'Node') && !termsOf(parsed.metadata)?.preemptible)
     own.isPermanent = true;
+  if (
+    parsed.spec.resourceClaims?.length ||
+    [...requests].some(([name, amount]) => amount > 0n && isExtendedResource(name))
+  )
+    own.hasDevices = true;
   const requestsKey = amountsKey(requests);
   return FOOTPRINTS.shareLazily(requestsKey + JSON.stringify(own), () => {
     const footprint = { requests: REQUESTS.shareLazily(requestsKey, () => asScheduled(requests)), ...own };

@@ -29,8 +29,18 @@ export interface Holder {
 }
 
 const NO_REQUESTS: Amounts = new Map();
-const NOBODY: readonly Occupant[] = [];
-const PERMANENT = new WeakMap<readonly Occupant[], readonly Occupant[]>();
+
+/** Which pods stay on a node. The answer for each node lasts until its pods change. */
+interface Staying {
+  stays: (occupant: Occupant) => boolean;
+  known: WeakMap<readonly Occupant[], readonly Occupant[]>;
+}
+
+const PERMANENT: Staying = { stays: ({ footprint }) => footprint.isPermanent === true, known: new WeakMap() };
+const WITHOUT_DEVICES: Staying = {
+  stays: ({ footprint }) => footprint.isPermanent ?? !footprint.hasDevices,
+  known: new WeakMap(),
+};
 
 /** What runs on the nodes. It stays the same to every part of a plan while the view moves on. */
 export class Occupancy {
@@ -75,25 +85,23 @@ export class Occupancy {
 
   /** The nodes once every pod has ended that holds devices. */
   drained(undoLog: UndoLog): FreeRoom {
-    const stays = (occupant: Occupant) =>
-      occupant.footprint.isPermanent ??
-      (!this.#entryOf(occupant)?.demand.inUseSince && !this.#hasLeft(occupant));
-    const known = new Map<string, readonly Occupant[]>();
-    const on = (node: string) => getOrCreate(known, node, () => this.on(node).filter(stays));
-    return new FreeRoom(this.#population(on, stays), [], undoLog);
+    return this.#leftWith(WITHOUT_DEVICES, undoLog);
   }
 
   /** The nodes once every pod has ended that ever will, apart from those that are `staying`. */
   emptied(undoLog: UndoLog, staying: readonly PodEntry[] = []): FreeRoom {
-    const isPermanent = ({ footprint }: Occupant) => footprint.isPermanent === true;
-    const on = (node: string) => {
-      const all = this.on(node);
-      return all.length === 0 ? NOBODY : getOrCreate(PERMANENT, all, () => all.filter(isPermanent));
-    };
-    const room = new FreeRoom(this.#population(on, isPermanent), [], undoLog);
+    const room = this.#leftWith(PERMANENT, undoLog);
     for (const entry of staying.flatMap((pod) => withDraClaims(pod, this.pods)))
       for (const allocation of this.allocationsOf(entry)) room.change(allocation, 1);
     return room;
+  }
+
+  #leftWith({ stays, known }: Staying, undoLog: UndoLog): FreeRoom {
+    const on = (node: string) => {
+      const all = this.on(node);
+      return getOrCreate(known, all, () => all.filter(stays));
+    };
+    return new FreeRoom(this.#population(on, stays), [], undoLog);
   }
 
   /** What a running pod, or an allocated DRA claim, has. */
@@ -186,14 +194,6 @@ export class Occupancy {
       on,
       withAntiAffinity: () => (this.#withAntiAffinity ??= [...this.nodes.withAntiAffinity]).filter(stays),
     };
-  }
-
-  /** Whether a pod has ended since its node was read. It then has no entry, like one that never held devices. */
-  #hasLeft({ node, namespace, name }: Occupant): boolean {
-    const current = this.nodes.occupantsOf(node);
-    return (
-      current !== this.on(node) && !current.some((one) => one.name === name && one.namespace === namespace)
-    );
   }
 
   #entryOf({ namespace, name }: Occupant): PodEntry | undefined {
