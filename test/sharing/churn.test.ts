@@ -35,9 +35,9 @@ t.test('through an hour of churn, every reclaim starts its claimant', async (t) 
     const small = { size: pick([1, 1, 1, 2]), gpus: pick([1, 2]), cpus: pick([1, 4]) };
     if (gpusAskedBy(borrower) < world.pool.gpu - 1)
       submit(borrower, small, true, pick([SHIFT / 4, SHIFT / 2]));
-    const owner = pick(owners);
-    if (gpusAskedBy(owner) < world.teams[owner].gpu && random() < 0.25)
-      submit(owner, anyShape(world), pick([true, false]), pick([5000, 10_000, 30_000]));
+    const [owner, shape] = [pick(owners), anyShape(world)];
+    if (gpusAskedBy(owner) + shape.size * shape.gpus <= world.teams[owner].gpu && random() < 0.25)
+      submit(owner, shape, pick([true, false]), pick([5000, 10_000, 30_000]));
     await run(STEP);
     for (const [job, left] of jobs) {
       if (isBoundWhole(job)) jobs.set(job, left - STEP);
