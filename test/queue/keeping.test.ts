@@ -99,18 +99,55 @@ t.test("a Deployment's surge pod keeps nothing that only its own rollout can fre
   );
 });
 
-t.test('a node stays kept though one of its pods ends while the plan is paused', async (t) => {
+/** Makes one plan for each place where it can pause, has the cluster change there, and checks what it releases. */
+async function atEachPause(setUp, change, check) {
   for (let pause = 0, steps = Infinity; pause < steps; pause++) {
-    const queue = placingOn(...nodes(2), ...smalls('n0', 8), ...smalls('n1', 3));
-    await queue.add(single('large', 8), single('small'));
-    const released = [];
+    const [queue, releases] = [await setUp(), []];
     steps = 0;
     for (const step of plan(queueSnapshotOf(queue.view, {}), NO_MEMORY)) {
-      if (step?.type === 'release') released.push(step.name);
-      if (steps++ === pause) queue.cluster.remove(queue.get('n1-0'));
+      if (step?.type === 'release') releases.push(step);
+      if (steps++ === pause) change(queue);
     }
-    t.strictSame(released, [], `at pause ${pause}`);
+    check(releases, `at pause ${pause}`);
   }
+}
+
+for (const [which, count] of [
+  ['one of its pods', 3],
+  ['its last pod', 1],
+])
+  t.test(`a node stays kept though ${which} ends while the plan is paused`, (t) =>
+    atEachPause(
+      async () => {
+        const queue = placingOn(...nodes(2), ...smalls('n0', 8), ...smalls('n1', count));
+        await queue.add(single('large', 8), single('small'));
+        return queue;
+      },
+      (queue) => queue.cluster.remove(queue.get('n1-0')),
+      (releases, when) =>
+        t.notOk(
+          releases.some(({ name }) => name === 'small'),
+          when,
+        ),
+    ),
+  );
+
+t.test('a pod that is bound while the plan is paused is counted once', async (t) => {
+  await atEachPause(
+    async () => {
+      const queue = placingOn(...nodes(2));
+      await queue.submit(single('first', 3), single('second', 3));
+      await queue.add(single('fits', 2), single('next', 2));
+      return queue;
+    },
+    (queue) => queue.bindAsPlaced('first', 'second'),
+    (releases, when) =>
+      t.strictSame(
+        releases.map(({ placement }) => placement.node),
+        ['n0', 'n1'],
+        when,
+      ),
+  );
 });
 
 t.test("a waiting pod's anti-affinity keeps no other namespace out of a zone", async (t) => {

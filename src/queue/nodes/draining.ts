@@ -121,7 +121,10 @@ export class Draining {
   #rankOn(name: string, need: NodeNeed): Rank {
     const node = this.occupancy.inventory.nodes.get(name);
     const free = node ? this.now.freeDevices(need, node) : 0;
-    return rankOf(this.occupancy.holdersOn(name), deviceCountOf(need) - free);
+    const holders = this.occupancy.holdersOn(name);
+    // Its last holder has ended since the plan counted its free devices.
+    const hasDrained = holders.length === 0 && this.occupancy.hasChanged(name);
+    return rankOf(holders, hasDrained ? 0 : deviceCountOf(need) - free);
   }
 
   *#orderFor(need: NodeNeed): Pausable<NodeInfo[]> {
