@@ -1,10 +1,11 @@
 // The writes that release a pod, or start a group.
 import pMap from 'p-map';
 import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
-import { valueAt, type JsonObject } from '../../api/object.ts';
+import { metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { Patch, withValue } from '../../api/patch.ts';
 import { DRA_CLAIMS, PODS } from '../../api/resource.ts';
-import type { CallOptions, KubeClient } from '../../kube/client.ts';
+import { ignoreCodes } from '../../kube/api-error.ts';
+import { FIELD_MANAGER, type CallOptions, type KubeClient } from '../../kube/client.ts';
 import type { PodRelease } from '../../queue/steps.ts';
 import type { DraClaimEntry } from '../../quota/usage-entry.ts';
 import { recordSubmitted } from '../../admission/mutate/submitted-spec.ts';
@@ -17,23 +18,23 @@ const DRY_RUNS_AT_ONCE = 32;
 type Client = Pick<KubeClient, 'get' | 'patch' | 'create' | 'update' | 'delete'>;
 
 /**
- * Removes Berth's scheduling gate, and no other, and throws a 409 if the pod has changed. Returns whether
- * it had the gate.
+ * Removes Berth's scheduling gate, and no other, and throws a 409 if the pod has changed. Returns the pod
+ * as it then is, or `undefined` if it did not have the gate.
  */
 export async function liftGate(
   client: Pick<KubeClient, 'patch'>,
   object: JsonObject,
   release?: PodRelease,
   options?: CallOptions,
-): Promise<boolean> {
+): Promise<JsonObject | undefined> {
   const parsed = pod.parse(object);
   const gates = gatesOf(parsed);
-  if (!gates.includes(QUOTA_GATE)) return false;
+  if (!gates.includes(QUOTA_GATE)) return undefined;
   const others = gates.filter((gate) => gate !== QUOTA_GATE);
   const patch = new Patch(object);
   if (release) addAffinity(patch, release);
   recordSubmitted(patch, object);
-  await client.patch(
+  return client.patch(
     PODS,
     parsed.metadata,
     [
@@ -50,7 +51,6 @@ export async function liftGate(
     ],
     options,
   );
-  return true;
 }
 
 /** Adding to a pod's own affinity needs the whole of that. Otherwise the view has all that the patch needs, which saves a read. */
@@ -74,9 +74,31 @@ export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise
   });
 }
 
+/**
+ * Adding to a pod's own affinity makes Berth the manager of that field, and a second server-side apply of the pod's
+ * manifest would conflict with it. Only a later write can give the field up.
+ */
+async function disownAffinity(client: Client, released: JsonObject): Promise<void> {
+  const stored = valueAt(released, ['metadata', 'managedFields']);
+  const entries: unknown[] = Array.isArray(stored) ? stored : [];
+  const own = entries.findIndex(
+    (entry) =>
+      valueAt(entry, ['manager']) === FIELD_MANAGER && valueAt(entry, ['fieldsV1', 'f:spec', 'f:affinity']),
+  );
+  if (own < 0 || !entries.some((entry) => valueAt(entry, ['operation']) === 'Apply')) return;
+  const path = `/metadata/managedFields/${own}`;
+  const operations = [
+    { op: 'test', path: `${path}/manager`, value: FIELD_MANAGER },
+    { op: 'remove', path: `${path}/fieldsV1/f:spec/f:affinity` },
+  ];
+  // These mean that the pod has gone, or that another write has moved the entry. The release stands all the same.
+  await ignoreCodes(client.patch(PODS, metadataOf(released), operations), 404, 409, 422);
+}
+
 export async function releasePod(client: Client, release: PodRelease): Promise<void> {
   for (const draClaim of release.draClaims) await removeDeferred(client, draClaim);
-  await liftGate(client, await podToPatch(client, release), release);
+  const released = await liftGate(client, await podToPatch(client, release), release);
+  if (released) await disownAffinity(client, released);
 }
 
 /** Tries every member's release, except those in `passed`, to which it adds. A retry then need not repeat them. */
