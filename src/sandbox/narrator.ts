@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { styleText } from 'node:util';
 import { stringify } from 'yaml';
+import { groupBy } from '../api/collections.ts';
 import type { JsonObject } from '../api/object.ts';
 import { waitFor } from './processes.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -14,6 +15,12 @@ export interface TourOptions {
   signal: AbortSignal;
   print(text: string): void;
 }
+
+/** As `sort | uniq -c` does. */
+const countLines = (text: string): string =>
+  [...groupBy(text.split('\n').sort(), (line) => line)]
+    .map(([line, alike]) => `${String(alike.length).padStart(7)} ${line}`)
+    .join('\n');
 
 /**
  * Runs and prints the demo's commands. If a command's output does not match what the narration says, the demo
@@ -50,10 +57,15 @@ export class Narrator {
     this.#print(line, await this.until(line, expected));
   }
 
+  /** Like `show`, with each distinct line of the answer given once, after its count. */
+  async showCounts(line: string, expected: RegExp): Promise<void> {
+    this.#print(`${line} | sort | uniq -c`, await this.until(line, expected, countLines));
+  }
+
   /** Runs a command, unseen, until its answer matches. */
-  until(line: string, expected: RegExp): Promise<string> {
+  until(line: string, expected: RegExp, filter = (output: string) => output): Promise<string> {
     const matching = async () => {
-      const output = await this.run(line);
+      const output = filter(await this.run(line));
       if (!expected.test(output)) throw new Error(output);
       return output;
     };

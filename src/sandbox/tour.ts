@@ -1,4 +1,5 @@
-import type { JsonObject } from '../api/object.ts';
+import { LABELS } from '../api/keys.ts';
+import type { JsonObject, StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { Narrator, type TourOptions } from './narrator.ts';
 import { readExample, type TypedManifest } from './manifests.ts';
@@ -14,12 +15,33 @@ function pod(namespace: string, name: string, gpus: number, more: JsonObject = {
   };
 }
 
+function job(
+  namespace: string,
+  name: string,
+  { gpus, seconds, ...counts }: Record<'parallelism' | 'completions' | 'gpus' | 'seconds', number>,
+  labels: StringMap = {},
+): JsonObject {
+  const resources = { limits: { 'nvidia.com/gpu': gpus, cpu: 8 * gpus } };
+  const containers = [{ name: 'main', image: 'trainer', command: ['sleep', String(seconds)], resources }];
+  return {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { namespace, name },
+    spec: { ...counts, template: { metadata: { labels }, spec: { restartPolicy: 'Never', containers } } },
+  };
+}
+
 const ON_H100 = { nodeSelector: { 'nvidia.com/gpu.product': 'NVIDIA-H100-80GB-HBM3' } };
 const BUCKETS =
   'kubectl get qbucket -l berth.dev/consumer-name=vision -o custom-columns=TYPE:.spec.resourceType,LIMIT:.status.limit,ALLOCATED:.status.allocated';
 const PODS =
   'kubectl get pods -A -o custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName';
 const annotation = (name: string) => `-o jsonpath={.metadata.annotations.berth\\.dev/${name}}`;
+
+async function clearCluster(narrator: Narrator): Promise<void> {
+  await narrator.run('kubectl delete jobs,pods,quotaclaims --all --all-namespaces');
+  await narrator.until('kubectl get pods,resourceclaims --all-namespaces', /^No resources/);
+}
 
 async function budget(narrator: Narrator): Promise<void> {
   narrator.heading('One budget, two namespaces');
@@ -146,11 +168,43 @@ async function wholeJobs(narrator: Narrator): Promise<void> {
   await narrator.show(pods, /^NAME.*(\nfinetune\S+ +1\/1 +Running.*){4}$/);
 }
 
+async function largeJob(narrator: Narrator): Promise<void> {
+  narrator.heading('A large job, on a cluster full of small ones');
+  narrator.say('A sweep fills all four nodes with one-GPU pods, and starts another whenever one ends.');
+  await clearCluster(narrator);
+  const allowances = [
+    { resourceType: 'gpu', amount: 32 },
+    { resourceType: 'gpu/h100', amount: 8 },
+  ];
+  await narrator.options.sandbox.enforce([
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'tuning', labels: { team: 'tuning' } } },
+    {
+      apiVersion: 'berth.dev/v1alpha1',
+      kind: 'ResourceGrant',
+      metadata: { name: 'tuning' },
+      spec: { consumer: { kind: 'Team', name: 'tuning' }, allowances },
+    },
+  ]);
+  const sweep = job('tuning', 'sweep', { parallelism: 32, completions: 1000, gpus: 1, seconds: 10 });
+  const together = { [LABELS.together]: 'true' };
+  const large = job('llm', 'large', { parallelism: 2, completions: 2, gpus: 8, seconds: 600 }, together);
+  const running =
+    'kubectl get pods -A --field-selector=status.phase=Running --no-headers -o custom-columns=NODE:.spec.nodeName,JOB:.metadata.labels.job-name';
+  await narrator.create('a Job that runs 32 pods of 1 GPU at a time', sweep);
+  await narrator.showCounts(running, /^( +8 \S+ +sweep\n?){4}$/);
+  await narrator.create('a Job of 2 pods of 8 GPUs', large);
+  await narrator.show(
+    'kubectl get events -n llm --field-selector=reason=QuotaQueued,involvedObject.name=large',
+    /waiting for nodes/,
+  );
+  narrator.say('Berth keeps two nodes for it as they drain, and the sweep goes on with the other two:');
+  await narrator.showCounts(running, /^(?=([^]*large){2})([^]*8 \S+ +sweep){2}/);
+}
+
 async function loan(narrator: Narrator): Promise<void> {
   narrator.heading('A loan, and its return');
   narrator.say('Teams robots and search have 8 GPUs each of a pool of 16. The profile now has sharing.');
-  await narrator.run('kubectl delete jobs,pods,quotaclaims --all --all-namespaces');
-  await narrator.until('kubectl get pods,resourceclaims --all-namespaces', /^No resources/);
+  await clearCluster(narrator);
   const objects = readExample('sharing.yaml');
   await narrator.options.sandbox.enforce(objects.filter(({ metadata }) => !metadata.namespace));
   const [sweep = {}, ranker = {}] = objects.filter(({ metadata }) => metadata.namespace);
@@ -178,7 +232,8 @@ async function bill(narrator: Narrator): Promise<void> {
 /** The demo: walks through Berth's main features on the sandbox's nodes and example policies. */
 export async function tour(options: TourOptions): Promise<void> {
   const narrator = new Narrator(options);
-  for (const chapter of [budget, claims, pairing, queue, wholeJobs, loan, bill]) await chapter(narrator);
+  for (const chapter of [budget, claims, pairing, queue, wholeJobs, largeJob, loan, bill])
+    await chapter(narrator);
   narrator.heading('Try it yourself');
   narrator.say(
     'This sandbox now goes away. To keep one running, and use kubectl on it from another terminal:',
