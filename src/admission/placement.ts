@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { draClaim } from '../api/dra.ts';
 import type { Pod } from '../api/pod.ts';
 import { DRA_CLAIMS } from '../api/resource.ts';
-import type { LocalityRequest } from '../locality/locality-request.ts';
+import type { LocalityRequest } from '../api/locality-policy.ts';
 import { deviceCountsOf, type DeviceCounts } from '../locality/numa-fit.ts';
 import { alignmentOf, allocatedDevices } from '../locality/placement.ts';
 import { extendedRequestsOf } from '../quota/pod-demand.ts';

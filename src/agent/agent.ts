@@ -11,7 +11,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { every, type Clock } from '../kube/clock.ts';
 import { ObjectCache } from '../kube/object-cache.ts';
 import { listAndWatch } from '../kube/reflector.ts';
-import { localityRequestOf } from '../locality/locality-request.ts';
+import { localityRequestOf } from '../api/locality-policy.ts';
 import type { Logger } from '../telemetry/logger.ts';
 import type { AgentMetrics } from '../telemetry/metrics.ts';
 import { PodResourcesLookup } from './lookup.ts';

@@ -1,7 +1,7 @@
 import { ownValue, type StringMap } from '../api/object.ts';
 import type { Pod } from '../api/pod.ts';
 import type { Profile } from '../devices/profile.ts';
-import type { LocalityRequest } from '../locality/locality-request.ts';
+import type { LocalityRequest } from '../api/locality-policy.ts';
 import { alignmentOf, placementOf, type PlacedDevice, type Placement } from '../locality/placement.ts';
 import type { PodResources } from './pod-resources.ts';
 

@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { expression, matchConditions, namespaceSelector } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { baseStatus } from './status.ts';
+import { ANNOTATIONS } from './keys.ts';
+import { type Metadata, parseJson } from './object.ts';
 
 export const level = z.enum(['PCIeRoot', 'NUMA']);
 export type Level = z.infer<typeof level>;
@@ -36,3 +38,15 @@ export const LOCALITY_POLICIES = defineKind({
 });
 
 export type LocalityPolicy = z.infer<typeof LOCALITY_POLICIES.schema>;
+
+/** The value of `berth.dev/locality`: what a pod asked for, and under which policy. */
+const localityRequest = z.object({
+  policy: z.string(),
+  devices: z.record(z.string(), z.number()),
+  align: z.array(level),
+  mode: z.enum(['Prefer', 'Require']),
+});
+export type LocalityRequest = z.infer<typeof localityRequest>;
+
+export const localityRequestOf = (meta: Metadata): LocalityRequest | undefined =>
+  parseJson(localityRequest, meta.annotations?.[ANNOTATIONS.locality]);

@@ -11,6 +11,8 @@ export const NAME_FIELD = 'metadata.name';
 const placementNote = z.object({
   node: z.string().optional(),
   unjudged: z.literal(true).optional(),
+  /** Set if Berth required one value of this label, so that a pod set gets one model. */
+  modelLabel: z.string().optional(),
   /** How many requirements on the names of nodes Berth added to each required term. */
   added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
 });
@@ -25,17 +27,20 @@ function withoutLast(count: number, key: string, requirements: readonly Requirem
   return requirements.filter((one) => !added.has(one));
 }
 
-/** A released pod's required terms, as they were before Berth named any node in them. */
+/** A released pod's required terms, as they were before Berth named any node or model in them. */
 export function ownTermsOf(
   terms: NodeSelectorTerm[] | undefined,
-  { added }: PlacementNote,
+  { added, modelLabel }: PlacementNote,
 ): NodeSelectorTerm[] | undefined {
-  if (!added) return terms;
+  if (!added && modelLabel === undefined) return terms;
   const own = terms
-    ?.map((term) => ({
-      matchExpressions: withoutLast(added.matchExpressions, HOSTNAME_LABEL, term.matchExpressions),
-      matchFields: withoutLast(added.matchFields, NAME_FIELD, term.matchFields),
-    }))
+    ?.map((term) => {
+      const unnamed = withoutLast(added?.matchExpressions ?? 0, HOSTNAME_LABEL, term.matchExpressions);
+      return {
+        matchExpressions: modelLabel === undefined ? unnamed : withoutLast(1, modelLabel, unnamed),
+        matchFields: withoutLast(added?.matchFields ?? 0, NAME_FIELD, term.matchFields),
+      };
+    })
     .filter((term) => !isEmptyTerm(term));
   return own?.length ? own : undefined;
 }

@@ -3,7 +3,7 @@ import { groupBy } from '../api/collections.ts';
 import { ANNOTATIONS } from '../api/keys.ts';
 import { pod } from '../api/pod.ts';
 import { POD, PODS } from '../api/resource.ts';
-import { localityRequestOf } from '../locality/locality-request.ts';
+import { localityRequestOf } from '../api/locality-policy.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import { isExempt } from '../quota/price.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';

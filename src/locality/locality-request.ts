@@ -1,25 +1,10 @@
-import { z } from 'zod';
-import { ANNOTATIONS } from '../api/keys.ts';
-import { level } from '../api/locality-policy.ts';
-import { parseJson, type Metadata } from '../api/object.ts';
+import { type LocalityRequest } from '../api/locality-policy.ts';
 import type { Variables } from '../cel/compiler.ts';
 import { catchFieldError, FieldError } from '../cel/fields.ts';
 import { countDevices, type PodDeviceRequests } from '../devices/pod-device-requests.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import { isExempt, type PricingContext } from '../quota/price.ts';
 import { assumesDevices, type ActiveLocalityPolicy } from './policy.ts';
-
-/** The value of `berth.dev/locality`: what a pod asked for, and under which policy. */
-const localityRequest = z.object({
-  policy: z.string(),
-  devices: z.record(z.string(), z.number()),
-  align: z.array(level),
-  mode: z.enum(['Prefer', 'Require']),
-});
-export type LocalityRequest = z.infer<typeof localityRequest>;
-
-export const localityRequestOf = (meta: Metadata): LocalityRequest | undefined =>
-  parseJson(localityRequest, meta.annotations?.[ANNOTATIONS.locality]);
 
 type LocalityMatch =
   | { policy: ActiveLocalityPolicy; localityRequest: LocalityRequest }

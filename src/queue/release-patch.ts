@@ -68,6 +68,7 @@ export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelea
   const [stored, preferred] = [valueAt(patch.object, PREFERRED_TERMS), preferredFor(placement)];
   if (preferred.length > 0)
     patch.set(PREFERRED_TERMS, (Array.isArray(stored) ? stored : []).concat(preferred));
-  const note: PlacementNote = { node: placement.node, unjudged: !placement.isJudged || undefined, added };
+  const { node, isJudged, modelLabel } = placement;
+  const note: PlacementNote = { node, unjudged: !isJudged || undefined, modelLabel, added };
   if (note.node ?? added) patch.annotate(ANNOTATIONS.placement, JSON.stringify(note));
 }

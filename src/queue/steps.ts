@@ -22,6 +22,8 @@ export interface Placement {
   /** Absent where Berth leaves the choice to the scheduler. */
   node?: string;
   isJudged: boolean;
+  /** The label by which its terms ask for the model of its pod set. */
+  modelLabel?: string;
   /** The other partly used nodes that have room for it. */
   others: readonly NodeInfo[];
   /** The nodes that it must avoid, or the only ones that it may use. */

@@ -4,10 +4,15 @@ import type { JsonObject } from '../api/object.ts';
 import { ownTermsOf, placementNoteOf } from '../api/placement.ts';
 import { isPlacedByOther, requiredTermsOf, type Pod, type Toleration } from '../api/pod.ts';
 import type { Amounts } from '../api/quantity.ts';
-import { preferredTerm, type NodeSelectorTerm, type PreferredTerm } from '../api/selector.ts';
+import {
+  preferredTerm,
+  type NodeSelectorTerm,
+  type PreferredTerm,
+  type Requirement,
+} from '../api/selector.ts';
 import { footprintOf, type Footprint, type HostPort } from '../devices/footprint.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
-import { localityRequestOf } from '../locality/locality-request.ts';
+import { localityRequestOf } from '../api/locality-policy.ts';
 
 /** What decides which nodes a pod can use, and is the same for all the pods of a template. `requests` are of every resource. */
 export interface NodeConstraints extends ExtendedResourceRequests {
@@ -24,7 +29,7 @@ export interface NodeConstraints extends ExtendedResourceRequests {
 }
 
 export interface UnboundPod {
-  /** They leave out the nodes that Berth has named. */
+  /** They leave out the nodes and the model that Berth has named. */
   constraints: NodeConstraints;
   footprint: Footprint;
   /** The names of its PersistentVolumeClaims. */
@@ -35,8 +40,10 @@ export interface UnboundPod {
   timeLimit?: number;
   /** The node that Berth chose when it released it. */
   node?: string;
-  /** Its required terms, if Berth has named nodes in them. */
+  /** Its required terms, if Berth has named nodes or a model in them. */
   narrowedTerms?: NodeSelectorTerm[];
+  /** The one of those that asks for the model of its pod set. */
+  model?: Requirement;
 }
 
 /** Two pods on one node cannot mount the same one of these. */
@@ -119,6 +126,9 @@ export function unboundPodOf(
     draClaims: spec.resourceClaims ?? [],
     timeLimit: spec.activeDeadlineSeconds,
     node: note?.node,
-    narrowedTerms: note?.added && terms,
+    narrowedTerms: (note?.added ?? note?.modelLabel) === undefined ? undefined : terms,
+    model: terms
+      ?.flatMap((term) => term.matchExpressions ?? [])
+      .findLast(({ key }) => key === note?.modelLabel),
   };
 }

@@ -15,7 +15,7 @@ import { canonicalJson } from '../../src/api/text.ts';
 import { CelError, Compiler, quote } from '../../src/cel/compiler.ts';
 import { compileTemplate } from '../../src/cel/template.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
-import { localityRequestOf } from '../../src/locality/locality-request.ts';
+import { localityRequestOf } from '../../src/api/locality-policy.ts';
 import { groupKeyProblems } from '../../src/terms/declared-group.ts';
 import { SEEDED } from '../arbitraries.ts';
 import { plainProfile, pod } from '../builders.ts';

@@ -1,8 +1,8 @@
 // The node affinity that a release adds, and what happens when it turns out to be wrong.
 import t from 'tap';
 import { withValue } from '../../src/api/patch.ts';
-import { range } from '../builders.ts';
-import { single } from './in-memory-queue.ts';
+import { inGroup, range } from '../builders.ts';
+import { queueProfile, single } from './in-memory-queue.ts';
 import {
   HOSTNAME,
   node,
@@ -14,6 +14,7 @@ import {
   requiredOf,
   requiring,
   running,
+  ungoverned,
 } from './placing.ts';
 
 const hosts = (operator, ...values) => ({ key: HOSTNAME, operator, values });
@@ -120,3 +121,21 @@ t.test('and so is one whose only other room is kept for a unit that waits', asyn
   queue.cluster.store(node('n0', { spec: { unschedulable: true } }));
   t.strictSame(await queue.after(61_000), []);
 });
+
+t.test(
+  'a member that is held to a model is taken back once that has no node left, and not while it is busy',
+  async (t) => {
+    const fleet = ['a', 'h'].map((model) => node(model, { labels: { model } }));
+    const queue = placingOn(queueProfile({ nodePool: 'Fixed', modelLabel: 'model' }), ...fleet);
+    const { labels, annotations } = inGroup('g', 2);
+    const metadata = { ...ownedBy('Job', 'j', labels), annotations };
+    t.strictSame(await queue.submit(single('g0', 4, { metadata }), single('g1', 4, { metadata })), [
+      'a',
+      'a',
+    ]);
+    queue.cluster.store(ungoverned('filler', 'a', { gpus: 8 }));
+    t.strictSame(await queue.after(61_000), []);
+    queue.cluster.remove(fleet[0]);
+    t.match((await queue.settle()).sort(), [/eviction g0$/, /eviction g1$/]);
+  },
+);

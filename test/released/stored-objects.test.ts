@@ -8,7 +8,7 @@ import { freeLabelsOf, numaReportOf, podUidSuffix } from '../../src/api/numa-rep
 import { encodeGroupState, groupStateOf, isGroupClaim } from '../../src/api/quota-claim.ts';
 import { termsOf } from '../../src/api/terms.ts';
 import { decodeHold, encodeHold } from '../../src/ledger/hold.ts';
-import { localityRequestOf } from '../../src/locality/locality-request.ts';
+import { localityRequestOf } from '../../src/api/locality-policy.ts';
 import { placementOf } from '../../src/locality/placement.ts';
 import { progressOf } from '../../src/metering/progress.ts';
 import { totalsOf } from '../../src/metering/record.ts';

@@ -3,7 +3,7 @@ import t from 'tap';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
 import { GPU, inGroup, nicProfile } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
-import { disruptionBudget, preemptible, PREEMPTIBLE, runningOn, TEAM_THEN_POOL } from './builders.ts';
+import { disruptionBudget, preemptible, PREEMPTIBLE, TEAM_THEN_POOL } from './builders.ts';
 import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
 
 const node = (name, count) => simulatedNode(name, {}, { [GPU]: count });

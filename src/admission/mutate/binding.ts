@@ -3,7 +3,7 @@ import { ANNOTATIONS } from '../../api/keys.ts';
 import { Patch } from '../../api/patch.ts';
 import { pod } from '../../api/pod.ts';
 import { POD, PODS } from '../../api/resource.ts';
-import { localityRequestOf } from '../../locality/locality-request.ts';
+import { localityRequestOf } from '../../api/locality-policy.ts';
 import { describeDeviceCounts, fitsNow, toDeviceCounts } from '../../locality/numa-fit.ts';
 import { SERVED_BY_DRA } from '../../locality/pod-pairing.ts';
 import { localityNeedOf, readPlacement } from '../placement.ts';

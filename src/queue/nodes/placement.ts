@@ -44,8 +44,9 @@ export class Placements {
   *of(need: NodeNeed, terms: number): Pausable<Placement> {
     const isChosen = need.node !== undefined && !need.isLeftAlone && need.preempts !== 'any';
     const others = isChosen ? yield* this.#othersFor(need) : [];
+    const modelLabel = need.model === undefined ? undefined : requirementFor(need.model, need.profile)?.key;
     const isJudged = need.isJudged && !this.room.occupancy.antiAffinity.mayRepelAnyPod;
-    const placement = { node: isChosen ? need.node : undefined, isJudged, others };
+    const placement = { node: isChosen ? need.node : undefined, isJudged, others, modelLabel };
     const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
     const required =
       need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);

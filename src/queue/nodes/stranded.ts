@@ -1,5 +1,8 @@
 // Required node affinity cannot be undone. So a pod that Berth's own terms keep from the only nodes with room is taken back.
-import { matchesNodeTerm } from '../../api/selector.ts';
+import { ownValue } from '../../api/object.ts';
+import type { NodeInfo } from '../../devices/inventory.ts';
+import { eligibleNodes } from './filters.ts';
+import { matchesNodeTerm, matchesRequirement } from '../../api/selector.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
@@ -12,11 +15,17 @@ function* isStranded(pod: PodEntry, nodes: NodePlan): Pausable<boolean> {
   const [terms, need] = [pod.demand.unbound?.narrowedTerms, nodes.needOf(pod)];
   const room = terms && need ? yield* nodes.room() : undefined;
   if (!terms || !need || !room) return false;
+  // Its replacement would wait for what is kept for others, and for its own model while that has any node left.
+  const model = pod.demand.unbound?.model;
+  const hasItsModel = ({ labels }: NodeInfo) =>
+    !model || matchesRequirement(ownValue(labels, model.key), model);
+  const isHeldToModel = eligibleNodes(need, room.occupancy.inventory).some(hasItsModel);
+  const wouldDo = (node: NodeInfo) =>
+    !room.promises.wasKept(node.name) && (!isHeldToModel || hasItsModel(node));
   let hasRoomElsewhere = false;
   for (const node of room.packing.fitting(need)) {
     if (node && terms.some((term) => matchesNodeTerm(term, node))) return false;
-    // What is kept for a unit that waits would not go to its replacement either.
-    hasRoomElsewhere ||= node !== undefined && !room.promises.wasKept(node.name);
+    hasRoomElsewhere ||= node !== undefined && wouldDo(node);
     yield;
   }
   return hasRoomElsewhere;
