@@ -45,7 +45,7 @@ function isLaterInTeam(later, first) {
 }
 
 /** After a reclaim that started nothing, as when its claimant was deleted, a team's units say for a while that they keep no nodes. */
-const isPaused = ({ leadership }, { team }) =>
+export const isPaused = ({ leadership }, { team }) =>
   leadership.term.queue.waiting.some(
     ({ namespace, reason }) => namespace === team && reason.obstacle?.code === 'ReclaimStartedNothing',
   );

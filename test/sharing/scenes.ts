@@ -1,6 +1,6 @@
 // Arrivals that chance alone seldom lines up. Each scene begins on an empty cluster, and is judged by the same promises as the rest of a run.
 import { range } from '../builders.ts';
-import { isBoundWhole } from './placement-promises.ts';
+import { isBoundWhole, isPaused } from './placement-promises.ts';
 import { MIN_RUN_TIME } from './promises.ts';
 import { H100S } from './true-holdings.ts';
 import { capacityOf } from './true-room.ts';
@@ -88,26 +88,27 @@ async function slowVictims(world, add) {
 async function steadyStream(world, add, stop) {
   const { sim, pick, run, teams, nodeSizes, fail } = world;
   const [owner, ...others] = TEAMS.toSorted((a, b) => teams[b].gpu - teams[a].gpu);
-  const cpus = capacityOf({ size: nodeSizes[0] }).cpus;
-  const isPreemptible = pick([true, true, false]);
+  const isPreemptible = pick([true, false]);
+  const senders = others.filter((team) => isPreemptible || teams[team].gpu > 0);
+  /** By small pod: how many seconds it has left to run. */
   const running = new Map();
-  let large;
-  for (let second = 0; !large || !isBoundWhole(large); second++) {
-    if (second === 5)
-      large = add(owner, { isPreemptible: pick([true, false]), model: 'a100', gpus: 2, cpus });
-    // A team keeps no nodes for two minutes after a claimant of its own was deleted, and for four after two.
-    if (second === 300) fail(`starved: ${large.name} did not start under a stream of small pods`);
-    if (running.size < 6)
-      running.set(
-        add(pick([...others, others[1]]), { isPreemptible, model: pick(['a100', 'a100', 'a100', 'h100']) }),
-        pick([2, 3, 5]),
-      );
+  const stream = async () => {
+    const model = isPreemptible ? pick(['a100', 'a100', 'h100']) : 'a100';
+    if (running.size < 6) running.set(add(pick(senders), { isPreemptible, model }), pick([3, 4, 6]));
     for (const [small, secondsLeft] of running) {
       if (isBoundWhole(small)) running.set(small, secondsLeft - 1);
       if (secondsLeft === 0) stop(small);
       if (small.isStopped) running.delete(small);
     }
     await run(1000);
+  };
+  for (let second = 0; second < 5; second++) await stream();
+  const { cpus } = capacityOf({ size: nodeSizes[0] });
+  const large = add(owner, { isPreemptible: pick([true, false]), model: 'a100', gpus: 2, cpus });
+  // Its team may be in a pause of some minutes from earlier in the run.
+  for (let waited = 0; !isBoundWhole(large); waited += isPaused(world, large) ? 0.1 : 1) {
+    if (waited > 30) fail(`starved: ${large.name} did not start under a stream of small pods`);
+    await stream();
   }
   sim.outcomes.push('large pod started under a stream');
 }
