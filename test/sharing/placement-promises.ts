@@ -44,12 +44,6 @@ function isLaterInTeam(later, first) {
   return Math.min(...queuedAtOf(later)) > Math.max(...queuedAtOf(first));
 }
 
-/** After a reclaim that started nothing, as when its claimant was deleted, a team's units say for a while that they keep no nodes. */
-export const isPaused = ({ leadership }, { team }) =>
-  leadership.term.queue.waiting.some(
-    ({ namespace, reason }) => namespace === team && reason.obstacle?.code === 'ReclaimStartedNothing',
-  );
-
 /** Follows a run without faults. What a node's failure, a cordon or an ungoverned pod may have upset is not judged. */
 export class PlacementJudge {
   /** By workload: when it was given room, and which entitled units it then came after. Until it is bound whole. */
@@ -89,7 +83,7 @@ export class PlacementJudge {
     const { time } = world.sim;
     const isBehind = (one) => isBorrowing(world, held, taker) || isLaterInTeam(taker, one);
     const ahead = [...world.entitledSince]
-      .filter(([one, since]) => time - since > TIME_TO_NOTICE && !isPaused(world, one) && isBehind(one))
+      .filter(([one, since]) => time - since > TIME_TO_NOTICE && isBehind(one))
       .map(([one]) => one);
     this.#starting.set(taker, { at: time, ahead: this.#reclaims.has(taker) ? [] : ahead });
     this.#leftFor.delete(taker);

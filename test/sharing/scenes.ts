@@ -1,6 +1,6 @@
 // Arrivals that chance alone seldom lines up. Each scene begins on an empty cluster, and is judged by the same promises as the rest of a run.
 import { range } from '../builders.ts';
-import { isBoundWhole, isPaused } from './placement-promises.ts';
+import { isBoundWhole } from './placement-promises.ts';
 import { MIN_RUN_TIME } from './promises.ts';
 import { H100S } from './true-holdings.ts';
 import { capacityOf } from './true-room.ts';
@@ -105,8 +105,7 @@ async function steadyStream(world, add, stop) {
   for (let second = 0; second < 5; second++) await stream();
   const { cpus } = capacityOf({ size: nodeSizes[0] });
   const large = add(owner, { isPreemptible: pick([true, false]), model: 'a100', gpus: 2, cpus });
-  // Its team may be in a pause of some minutes from earlier in the run.
-  for (let waited = 0; !isBoundWhole(large); waited += isPaused(world, large) ? 0.1 : 1) {
+  for (let waited = 0; !isBoundWhole(large); waited++) {
     if (waited > 30) fail(`starved: ${large.name} did not start under a stream of small pods`);
     await stream();
   }
