@@ -66,7 +66,7 @@ export class PlacementJudge {
   /** Call it once a victim has begun to end. */
   evictedFor(claimant) {
     const { sim, victimsEndAt } = this.world;
-    // A job can end, and make room for the claimant, while the eviction is on its way.
+    // A later plan can find room for the claimant while the eviction is on its way.
     if (!claimant?.pods.some(isGated)) sim.outcomes.push('evicted for a unit that no longer waited');
     else if (!this.#reclaims.has(claimant)) {
       this.#reclaims.set(claimant, { at: sim.time, freedAt: sim.time });
