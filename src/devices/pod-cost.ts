@@ -87,6 +87,34 @@ export function costOnLabel(
   inventory: Inventory,
   value: string | undefined,
 ): Amounts {
+  if (pod.nodeName ?? pod.withInitContainers) return sumOnLabel(profile, pod, inventory, value);
+  const byProfile = getOrCreate(COSTS, pod.requests, () => new WeakMap());
+  let known = byProfile.get(profile);
+  if (known?.inventory !== inventory || known.revision !== inventory.revision)
+    byProfile.set(profile, (known = { inventory, revision: inventory.revision, byValue: new Map() }));
+  // A tenant's node selector can name any value, and all that the profile does not list cost the same.
+  const isListed =
+    value === undefined || profile.models.some(({ labelValues }) => labelValues?.includes(value));
+  return getOrCreate(known.byValue, isListed ? value : OTHER_VALUE, () =>
+    sumOnLabel(profile, pod, inventory, value),
+  );
+}
+
+interface KnownCosts {
+  inventory: Inventory;
+  revision: number;
+  byValue: Map<string | undefined, Amounts>;
+}
+
+/** Equal pods share their requests, and the queue steers and prices each of them in every plan. */
+const COSTS = new WeakMap<Amounts, WeakMap<Profile, KnownCosts>>();
+
+function sumOnLabel(
+  profile: Profile,
+  pod: ExtendedResourceRequests,
+  inventory: Inventory,
+  value: string | undefined,
+): Amounts {
   return sumAmounts(
     requestsForProfile(profile, pod, inventory).map(([resource, count]) => {
       const labelled = [

@@ -53,6 +53,7 @@ function* membersOf(
   };
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
+  if (members.length < 2) return members;
   const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
   return members.sort((a, b) => rankOf(b) - rankOf(a));
 }

@@ -6,6 +6,11 @@ export class UndoLog {
     this.#undos.push(undo);
   }
 
+  /** Keeps every change so far for good, and frees what would have undone them. */
+  commit(): void {
+    this.#undos.length = 0;
+  }
+
   /** Returns a function that undoes every change from now on, the latest first. Not calling it keeps them. */
   checkpoint(): () => void {
     const { length } = this.#undos;

@@ -96,6 +96,7 @@ export class NodePlan {
   }
 
   *beginTurn({ unit }: Turn): Pausable<void> {
+    this.undoLog.commit();
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
   }
 
