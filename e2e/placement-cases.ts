@@ -297,6 +297,18 @@ const antiAffinity = (owner, vary) => (c) => {
   }
 };
 
+const WITHOUT_TEAM = { key: 'team', operator: 'DoesNotExist' };
+
+const excludingNamespaces = (c) => ({
+  ns: c.pick(['other', 'ungoverned']),
+  labels: { app: c.pick(['web', 'else']) },
+  term: {
+    namespaceSelector: {
+      matchExpressions: [c.pick([WITHOUT_TEAM, { key: 'tier', operator: 'NotIn', values: ['silver'] }])],
+    },
+  },
+});
+
 const ANTI_AFFINITY_VARIANTS = {
   'by hostname': (c) => {
     const app = c.pick(['web', 'web', 'db']);
@@ -314,7 +326,8 @@ const ANTI_AFFINITY_VARIANTS = {
       namespaceSelector: c.pick([
         {},
         { matchLabels: { tier: c.pick(['gold', 'silver']) } },
-        { matchExpressions: [{ key: 'team', operator: c.pick(['Exists', 'DoesNotExist']) }] },
+        { matchExpressions: [{ key: 'team', operator: 'Exists' }] },
+        { matchExpressions: [{ key: 'tier', operator: 'Exists' }, WITHOUT_TEAM] },
         { matchLabels: { 'kubernetes.io/metadata.name': 'other' } },
       ]),
       namespaces: c.pick([undefined, undefined, ['ungoverned']]),
@@ -524,6 +537,12 @@ export const FEATURES = {
     ]),
   ),
 
+  "a resident's anti-affinity that only excludes namespaces": feature(
+    'anti-affinity',
+    /existing pods anti-affinity/,
+    antiAffinity('resident', excludingNamespaces),
+  ),
+
   'bound volumes': feature(
     'volumes',
     /PersistentVolume's node affinity|volume node affinity|satisfy plugin/,
@@ -545,6 +564,11 @@ export const FEATURES = {
     if (c.chance(0.5)) c.volume(name, undefined, { isBound: true });
   }),
 
+  "the pod's anti-affinity that only excludes namespaces": unjudged(
+    'anti-affinity',
+    /match pod anti-affinity/,
+    antiAffinity('pod', excludingNamespaces),
+  ),
   'required pod affinity': unjudged('pod affinity', /match pod affinity/, (c) => {
     const labels = { friend: c.name };
     c.reside(c.pick(c.nodes), { ns: c.pick([c.pod.metadata.namespace, 'other']), metadata: { labels } });

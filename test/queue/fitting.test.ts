@@ -263,3 +263,15 @@ t.test('a group whose pods differ is tried in more than one order', async (t) =>
   const tight = [4, 3, 3, 2, 2, 2].map((gpus, i) => member(6)(gpus, i));
   t.strictSame(await placingOn(...nodes(2)).submit(...tight), ['n1', 'n0', 'n0', 'n0', 'n1', 'n1']);
 });
+
+t.test('a pod is unjudged if its anti-affinity selects namespaces only by what they lack', async (t) => {
+  for (const [operator, unjudged] of [
+    ['DoesNotExist', true],
+    ['Exists', undefined],
+  ]) {
+    const namespaceSelector = { matchExpressions: [{ key: 'tier', operator }] };
+    const queue = placingOn(node('n'));
+    await queue.submit(single('p', 1, avoiding(term({ app: 'x' }, { namespaceSelector }))));
+    t.strictSame(placementOf(queue.get('p')), { node: 'n', ...(unjudged && { unjudged }) }, operator);
+  }
+});

@@ -32,6 +32,13 @@ function labelsToFileUnder({ selector }: AntiAffinityTerm, filed: TermsByLabel) 
     .reduce((best, one) => (one.others < best.others ? one : best));
 }
 
+/**
+ * For the pod that it is placing, the scheduler of Kubernetes 1.34 takes a selector with only `NotIn` and `DoesNotExist`
+ * to select the namespaces that it excludes, too. Other releases may not.
+ */
+const onlyExcludesNamespaces = ({ namespaceSelector: matchExpressions = [] }: AntiAffinityTerm): boolean =>
+  matchExpressions.length > 0 && matchesSelector({ matchExpressions }, {});
+
 /** The terms of the pods that run or wait, as one plan finds them. */
 export class AntiAffinityTerms {
   /** By `id`. */
@@ -84,7 +91,8 @@ export class AntiAffinityTerms {
       const holds = own.flatMap((term) => this.#terms.get(idOf(namespace, term)) ?? []);
       const selectedBy = this.#selecting(namespace, footprint);
       const isRead = holds.length === own.length && (this.readsAllPods || !own.some(reachesOtherNamespaces));
-      const isJudged = isRead && !isUnread && !footprint.unreadAntiAffinity;
+      const isJudged =
+        isRead && !isUnread && !footprint.unreadAntiAffinity && !own.some(onlyExcludesNamespaces);
       return isJudged && holds.length + selectedBy.length === 0 ? null : { holds, selectedBy, isJudged };
     };
     return getOrCreate(known, footprint, compute) ?? undefined;
