@@ -199,6 +199,9 @@ async function largeJob(narrator: Narrator): Promise<void> {
   );
   narrator.say('Berth keeps two nodes for it as they drain, and the sweep goes on with the other two:');
   await narrator.showCounts(running, /^(?=([^]*large){2})([^]*8 \S+ +sweep){2}/);
+  // The garbage collector removes so many pods much sooner than kubectl would.
+  await narrator.run('kubectl delete job sweep -n tuning');
+  await narrator.until('kubectl get pods,quotaclaims -n tuning', /^No resources/);
 }
 
 async function loan(narrator: Narrator): Promise<void> {
