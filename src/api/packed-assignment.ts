@@ -18,6 +18,8 @@ type PackedAssignment = z.infer<typeof packedAssignment>;
 export interface StoredMember {
   charges: Amounts;
   node?: string;
+  /** Set if it was given a node, though that may have gone since. */
+  wasPlaced?: true;
 }
 
 /** Two names rarely share one. That is safe, since whatever is read back must still fit the claim and the node. */
@@ -53,7 +55,5 @@ export function unpackMember(
     }
     return members;
   }).get(shortDigest(uid));
-  return (
-    member && { charges: member.charges, node: member.node === undefined ? undefined : nodeOf(member.node) }
-  );
+  return member?.node === undefined ? member : { ...member, node: nodeOf(member.node), wasPlaced: true };
 }

@@ -43,7 +43,7 @@ const NONE_SEEN: NodePoolStatus = {
   inEffect: 'Fixed',
   reason: 'NoAutoscalerSeen',
   message:
-    'spec.nodePool is unset and Berth sees no node autoscaler, so queued pods wait for nodes; set it to Autoscaled if nodes are added for pending pods',
+    'spec.nodePool is unset and Berth sees no node autoscaler, so queued pods wait for nodes; set it to Autoscaled if nodes are added for pending pods, or to Fixed to place the single pods that Deny does not queue too',
 };
 
 const seen = (trace: string): NodePoolStatus => ({

@@ -29,6 +29,9 @@ const MAX_CACHED_TEXT = 2 ** 21;
 const NOT_READY = { key: 'node.kubernetes.io/not-ready', effect: 'NoSchedule' };
 const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' };
 
+/** The taints of a node that is out of service for a time. */
+export const OUT_OF_SERVICE = [CORDON.key, NOT_READY.key, 'node.kubernetes.io/unreachable'];
+
 interface Slice {
   pool: string;
   generation: number;
@@ -51,7 +54,10 @@ function nodeInfoOf(name: string, { metadata, spec, status }: Node): NodeInfo {
     ...(spec?.unschedulable ? [CORDON] : []),
     ...(status?.conditions?.some((one) => one.type === 'Ready' && one.status !== 'True') ? [NOT_READY] : []),
   ];
-  const [allocatable, softTaints] = [parseAmounts(status?.allocatable), spec?.taints?.filter(isSoft) ?? []];
+  const [allocatable, softTaints] = [
+    parseAmounts(status?.allocatable ?? status?.capacity),
+    spec?.taints?.filter(isSoft) ?? [],
+  ];
   // The parser adds labels one by one, which leaves them in a hash table. A copy takes a fifth of the memory.
   const labels = metadata.labels && { ...metadata.labels };
   return { name, labels, resources, allocatable, taints, softTaints };

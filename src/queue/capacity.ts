@@ -3,11 +3,11 @@ import type { Pausable } from '../api/pausable.ts';
 import { describeAccount, isShared, type Account } from '../quota/account.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
-import { nodeShortageOf, type Unplaced } from './nodes/need.ts';
+import { nodeShortageOf, type NodeNeed, type Unplaced } from './nodes/need.ts';
 import type { NodePlan } from './nodes/plan.ts';
 import type { Seat } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
-import type { Obstacle, Reason, RoomReason } from './reason.ts';
+import type { KeptNodes, Obstacle, Reason, RoomReason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Turn } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
@@ -26,6 +26,11 @@ export interface Lack {
 /** Whether it is the unit, or its own team, that keeps anything from being evicted for it. */
 const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
   obstacle?.code === 'TeamHasStuckPod' || obstacle?.code === 'ReleaseWasRefused';
+
+function keptNodesOf(needs: readonly NodeNeed[]): { kept?: KeptNodes } {
+  const names = [...new Set(needs.flatMap(({ node }) => node ?? []))].sort();
+  return names.length > 0 ? { kept: { names: names.slice(0, 3), count: names.length } } : {};
+}
 
 function behindForNodes(unplaced: Unplaced): Reason {
   const { assumedBy } = nodeShortageOf(unplaced, 1);
@@ -120,7 +125,11 @@ export class Capacity {
     const kept = isSelfInflicted(obstacle) ? undefined : yield* this.nodes.keep(turn, assignment);
     if (isBehind) return behindForNodes(unplaced);
     const homeless = kept ?? unplaced;
-    const onNodes = homeless && ({ code: 'LacksNodes', ...nodeShortageOf(homeless, needs.length) } as const);
+    const onNodes: RoomReason | undefined = homeless && {
+      code: 'LacksNodes',
+      ...nodeShortageOf(homeless, needs.length),
+      ...(kept && keptNodesOf(needs)),
+    };
     // Evictions would make room in the pool, so the cause is what they cannot give back of a node.
     const isDownToNodes = obstacle?.code === 'NoVictims' && homeless?.lacks !== undefined;
     const inPoolIfCause = isDownToNodes ? undefined : inPool;

@@ -25,7 +25,15 @@ export const byType = (charges: Iterable<Charge>): Amounts =>
 
 /** A pod is its member's last object, and the only one that can be steered. */
 const storedFormOf = ({ member: { pod }, priced, need }: AssignedMember) =>
-  pod ? [{ uid: pod.uid, charges: byType(priced.at(-1)?.charges ?? []), node: need?.node }] : [];
+  pod
+    ? [
+        {
+          uid: pod.uid,
+          charges: byType(priced.at(-1)?.charges ?? []),
+          node: need?.isLeftAlone ? undefined : need?.node,
+        },
+      ]
+    : [];
 
 const NODE_NAMES: HardwareCache<Map<string, string>> = new WeakMap();
 

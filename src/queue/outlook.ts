@@ -26,7 +26,11 @@ export class Outlooks {
     const { context, pods, group, startedGroup } = unit;
     const { trial, knownNeeds } =
       this.#trials.get(signature) ?? (yield* this.#try({ members, context }, signature));
-    const { cost, isLeftAlone, needs } = trial;
+    const { cost, needs } = trial;
+    // A group that started with no nodes is released whole, as it is where Berth assumes nothing.
+    const startedUnplaced =
+      unit.stored && !unit.stored.wasPlaced && [...needs.values()][0]?.nodePool === 'AssumedFixed';
+    const isLeftAlone = trial.isLeftAlone ?? startedUnplaced;
     const variant: Variant = { members, context, models: undefined, isLeftAlone, knownNeeds };
     const isGroup = (group ?? startedGroup) !== undefined;
     const missing =

@@ -25,10 +25,18 @@ interface UnderSharing {
 export interface NodeShortage {
   devices: string;
   pods: number;
+  /** Set if they must all be of one model. */
+  isOneModel?: true;
   /** What else a node that has those devices is short of, such as `cpu`. */
   lacks?: string;
   /** The DeviceProfile whose unset `nodePool` was taken as `Fixed`. */
   assumedBy?: string;
+}
+
+/** The nodes on which a unit keeps room: the first few, and how many there are. */
+export interface KeptNodes {
+  names: string[];
+  count: number;
 }
 
 /** `group` is as in `Job train`. */
@@ -52,11 +60,11 @@ export type Reason =
   | { code: 'PolicyFailed' | 'ReleaseRefused'; error: string }
   | { code: 'HoursSpent'; budget: string; periodStart: number }
   | ({ code: 'ExceedsLimit' } & ShortageFigures)
-  | ({ code: 'NoNodeFits' } & NodeShortage)
+  | ({ code: 'NoNodeFits'; awaitsNodes?: true } & NodeShortage)
   // It waits for room.
   | ({ code: 'LacksQuota'; prepaid?: string } & ShortageFigures & UnderSharing)
   | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
-  | ({ code: 'LacksNodes' } & NodeShortage & UnderSharing)
+  | ({ code: 'LacksNodes'; kept?: KeptNodes } & NodeShortage & UnderSharing)
   | ({ code: 'BehindForNodes' } & Pick<NodeShortage, 'assumedBy'>)
   | { code: 'Reclaiming' | 'RoomBeingFreed' }
   | { code: 'OwnDisruptionBudget'; disruptionBudget: NamespacedName };
@@ -82,11 +90,29 @@ const describePdb = (budget: NamespacedName, viewer = budget.namespace): string 
     ? `PodDisruptionBudget ${nameKey(budget)}`
     : "another namespace's PodDisruptionBudget";
 
-const describeNodeShortage = ({ devices, pods }: NodeShortage): string =>
-  pods > 1 ? `${pods} pods, one of which needs ${devices}` : devices;
+const describeNodeShortage = ({ devices, pods, isOneModel }: NodeShortage): string =>
+  pods > 1 ? `${pods} pods${isOneModel ? ' on one model' : ''}, one of which needs ${devices}` : devices;
+
+const describeLacked = (lacks: string): string => OTHER_LACKS.get(lacks) ?? `lacks ${lacks}`;
 
 const describeLack = ({ lacks }: NodeShortage): string =>
-  lacks === undefined ? '' : `; a node that has those devices ${OTHER_LACKS.get(lacks) ?? `lacks ${lacks}`}`;
+  lacks === undefined ? '' : `; a node that has those devices ${describeLacked(lacks)}`;
+
+function describeKept(kept: KeptNodes | undefined): string {
+  const more = kept && kept.count > kept.names.length ? ` and ${kept.count - kept.names.length} more` : '';
+  return kept ? `; room is kept for it on ${kept.names.join(', ')}${more}` : '';
+}
+
+function describeNoFit(reason: Extract<Reason, { code: 'NoNodeFits' }>): string {
+  const [wanted, { lacks }] = [describeNodeShortage(reason), reason];
+  if (reason.awaitsNodes)
+    return `waiting for nodes that are cordoned or not ready, since the others cannot hold it (${wanted}), and holds up no other pod`;
+  const cause =
+    lacks === undefined
+      ? `check its node selector, affinity, tolerations and size (${wanted})`
+      : `even when idle, a node that has its devices ${describeLacked(lacks)} (${wanted})`;
+  return `no nodes that it may use could ever hold it, so it holds up no other pod: ${cause}`;
+}
 
 function describeObstacle(obstacle: Obstacle, viewer?: string): string {
   switch (obstacle.code) {
@@ -167,7 +193,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'ExceedsLimit':
       return `needs more than its limit, and holds up no other pod: ${describeFigures(reason)}`;
     case 'NoNodeFits':
-      return `no nodes that it may use could ever hold it, so it holds up no other pod: check its node selector, affinity, tolerations and size (${describeNodeShortage(reason)})${describeLack(reason)}`;
+      return describeNoFit(reason);
     case 'LacksQuota':
       return `waiting for room: ${describeFigures(reason)}${reason.prepaid ? `; its other ${reason.prepaid} is already held for it` : ''}`;
     case 'BehindForQuota':
@@ -175,7 +201,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
         ? 'waiting for room'
         : `waiting behind ${reason.isPool ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${reason.account}`;
     case 'LacksNodes':
-      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}${describeLack(reason)}`;
+      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}${describeLack(reason)}${describeKept(reason.kept)}`;
     case 'BehindForNodes':
       return 'waiting behind an earlier or higher-priority pod for nodes';
     case 'Reclaiming':
@@ -248,5 +274,5 @@ const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
 export const isOftenBrief = (reason: Reason): boolean => OFTEN_BRIEF.has((obstacleOf(reason) ?? reason).code);
 
 /** Whether no amount of freed room would end the wait. */
-export const isHopeless = ({ code }: Reason): boolean =>
-  code === 'ExceedsLimit' || code === 'NoNodeFits' || code === 'PolicyFailed';
+export const isHopeless = (reason: Reason): boolean =>
+  reason.code === 'NoNodeFits' ? !reason.awaitsNodes : ['ExceedsLimit', 'PolicyFailed'].includes(reason.code);

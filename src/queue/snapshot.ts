@@ -41,7 +41,7 @@ export interface PodReader {
   podGroupClaim(namespace: string, podGroup: string | undefined, entry: string): DraClaimEntry | undefined;
 }
 
-export const withDraClaims = (pod: PodEntry, pods: PodReader): UsageEntry[] => [
+export const withDraClaims = (pod: PodEntry, pods: Pick<PodReader, 'draClaimsOf'>): UsageEntry[] => [
   pod,
   ...pods.draClaimsOf(pod),
 ];

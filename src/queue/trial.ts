@@ -1,5 +1,6 @@
 // Tries a unit on a cluster where nothing else runs, or only some pods that will stay.
 import type { Pausable } from '../api/pausable.ts';
+import { OUT_OF_SERVICE } from '../devices/inventory.ts';
 import { describeFailure, totalsByAccount, type Charge } from '../quota/price.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
@@ -22,6 +23,18 @@ export interface Trial {
 
 export const couldRun = ({ never, isLeftAlone }: Trial): boolean => !never && !isLeftAlone;
 
+const BACK_IN_SERVICE = OUT_OF_SERVICE.map((key) => ({ key, operator: 'Exists' }));
+
+/** The same pod, as if no node were cordoned or down. */
+function onceNodesAreBack(need: NodeNeed): NodeNeed {
+  const { constraints, keys } = need;
+  return {
+    ...need,
+    constraints: { ...constraints, tolerations: [...(constraints.tolerations ?? []), ...BACK_IN_SERVICE] },
+    keys: { ...keys, eligibility: `${keys.eligibility} back`, whole: `${keys.whole} back` },
+  };
+}
+
 export function* tryAlone(
   variant: Variant,
   { quota, snapshot, nodes }: Capacity,
@@ -40,13 +53,15 @@ export function* tryAlone(
   if (failure) return { cost, needs, never: { code: 'PolicyFailed', error: describeFailure(failure) } };
   if (lacking[0])
     return { cost, needs, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
+  const { occupancy } = nodes;
   const unplaced =
-    nodes.occupancy && needs.size > 0
-      ? yield* nodes.occupancy.neverFits(assignment.needs, staying)
-      : undefined;
-  if (!unplaced) return { cost, needs };
+    occupancy && needs.size > 0 ? yield* occupancy.neverFits(assignment.needs, staying) : undefined;
+  if (!occupancy || !unplaced) return { cost, needs };
+  const shortage = nodeShortageOf(unplaced, assignment.needs.length);
+  if (!(yield* occupancy.neverFits(assignment.needs.map(onceNodesAreBack), staying)))
+    return { cost, needs, never: { code: 'NoNodeFits', ...shortage, awaitsNodes: true } };
   // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
   if (unplaced.need.nodePool === 'AssumedFixed' || !unplaced.isSure)
     return { cost, needs, isLeftAlone: true };
-  return { cost, needs, never: { code: 'NoNodeFits', ...nodeShortageOf(unplaced, assignment.needs.length) } };
+  return { cost, needs, never: { code: 'NoNodeFits', ...shortage } };
 }

@@ -10,6 +10,8 @@ export interface Shortage {
   used?: bigint;
   /** The part of `used` that is for pods which were admitted under `Deny`, and are still gated. */
   waiting?: bigint;
+  /** The largest of those in the namespace. */
+  waitingPod?: string;
 }
 
 /** The amounts are as people write them, such as `80Gi`. */
@@ -69,7 +71,7 @@ export function describeExhaustion(quota: QuotaReader, shortage: Shortage, names
       ? `; preemptible pods hold ${quota.policies.format(account.type, lent)} of that, which only a pod that waits in the queue can take back`
       : '';
   const waiting = shortage.waiting
-    ? `; ${quota.policies.format(account.type, shortage.waiting)} of that is for pods that wait in the queue`
+    ? `; ${quota.policies.format(account.type, shortage.waiting)} of that is for pods that wait in the queue${shortage.waitingPod === undefined ? '' : `, such as ${shortage.waitingPod}`}`
     : '';
   return `exceeded quota: ${describeShortage(quota, shortage)}${loans}${waiting}${hint}`;
 }

@@ -51,6 +51,19 @@ export class WaitingUnderDeny {
     return this.#byAccount.get(account.key) ?? 0n;
   }
 
+  /** The name of the pod of a namespace that counts the most in an account, as of the last `amountIn`. */
+  largestIn({ key }: Account, namespace: string): string | undefined {
+    const prefix = nameKey({ namespace, name: '' });
+    let largest: { name: string; amount: bigint } | undefined;
+    for (const [pod, charges] of this.#charges) {
+      const amount = pod.startsWith(prefix)
+        ? charges.find(({ account }) => account.key === key)?.amount
+        : undefined;
+      if (amount && amount > (largest?.amount ?? 0n)) largest = { name: pod.slice(prefix.length), amount };
+    }
+    return largest?.name;
+  }
+
   #noteChange(named: NamespacedName): void {
     const [key, pod] = [nameKey(named), this.usage.pod(named)];
     this.#add(this.#charges.get(key) ?? [], -1n);

@@ -60,7 +60,7 @@ t.test(
     await queue.submit(...range(4).map((i) => single(`g${i}`, 8, { ...cpu(64), metadata: inGroup('g', 4) })));
     t.equal(
       queue.whyWaits('g'),
-      'waiting for nodes with free devices for 4 pods, one of which needs 8 nvidia.com/gpu; a node that has those devices lacks cpu',
+      'waiting for nodes with free devices for 4 pods, one of which needs 8 nvidia.com/gpu; a node that has those devices lacks cpu; room is kept for it on n0, n1, n2 and 1 more',
     );
     queue.cluster.remove(hog);
     await queue.settle();
@@ -275,3 +275,25 @@ t.test('a pod is unjudged if its anti-affinity selects namespaces only by what t
     t.strictSame(placementOf(queue.get('p')), { node: 'n', ...(unjudged && { unjudged }) }, operator);
   }
 });
+
+t.test(
+  'with nodePool unset, a group waits whole for a cordoned node, and one that is too large goes whole',
+  async (t) => {
+    const group = range(3).map((i) => single(`g${i}`, 8, { metadata: inGroup('g', 3) }));
+    const assumedOn = (...fleet) => {
+      const queue = placingOn(queueProfile(), ...fleet);
+      queue.view.inventory.showsNoAutoscaler = true;
+      return queue;
+    };
+    const queue = assumedOn(...nodes(2), node('n2', { spec: { unschedulable: true } }));
+    await queue.submit(...group);
+    t.match(
+      [queue.waiting().length, queue.whyWaits('g')],
+      [3, /^waiting for nodes that are cordoned or not ready/],
+    );
+    queue.cluster.store(node('n2'));
+    await queue.settle();
+    t.strictSame(queue.waiting(), []);
+    t.strictSame(await assumedOn(...nodes(2)).submit(...group), ['released', 'released', 'released']);
+  },
+);

@@ -2,7 +2,9 @@
 import t from 'tap';
 import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { grant, inGroup, namespace, pod, range } from '../builders.ts';
+import { claimFrom } from '../../src/offline/check/made-objects.ts';
+import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
+import { draClaim, draTemplate, gpus, grant, inGroup, namespace, pod, range } from '../builders.ts';
 import { single } from './in-memory-queue.ts';
 import { HOSTNAME, node, nodes, placingOn, replicaOf, requiredOf, running, ungoverned } from './placing.ts';
 
@@ -181,3 +183,26 @@ t.test(
     t.equal(requiredOf(queue.get('p')), undefined);
   },
 );
+
+t.test('a node stays kept while the DRA claim of its last pod is still allocated', async (t) => {
+  const slice = (name) =>
+    sliceOf(
+      name,
+      GPU_DRIVER,
+      range(2).map((i) => gpuDevice(`gpu-${i}`, A100)),
+    );
+  const allocatedOn = (pool, claim) => ({
+    ...claim,
+    status: {
+      allocation: { devices: { results: [{ request: 'gpu', driver: GPU_DRIVER, pool, device: 'gpu-0' }] } },
+    },
+  });
+  const [one, two] = [draTemplate('a', 'one', [gpus(1)]), draTemplate('a', 'two', [gpus(2)])];
+  const queue = placingOn(...deviceClasses(), ...nodes(2, { gpus: 0 }), slice('n0'), slice('n1'), one, two);
+  queue.cluster.store(running('busy', 'n0', undefined, { templates: ['one'] }));
+  queue.cluster.store(allocatedOn('n0', claimFrom(one, queue.get('busy'), 'one')));
+  queue.cluster.store(allocatedOn('n1', draClaim('a', 'left-over', [gpus(1)])));
+  await queue.add(pod('a', 'large', { templates: ['two'] }));
+  await queue.add(claimFrom(two, queue.get('large'), 'two'));
+  t.match(queue.whyWaits('large'), /room is kept for it on n1$/);
+});

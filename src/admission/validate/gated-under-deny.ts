@@ -72,5 +72,12 @@ export const denyBeyondFirmRoom: Rule = async (request) => {
   if (notSynced) return notSyncedResponse(notSynced);
   if (request.mayBeOverpriced(account)) return awaitingSelectors(account);
   const waiting = waitingUnderDeny.amountIn(account);
-  return refuseForShortage(request, { account, requested, used: held(account) + waiting, waiting });
+  const waitingPod = waitingUnderDeny.largestIn(account, review.namespace);
+  return refuseForShortage(request, {
+    account,
+    requested,
+    used: held(account) + waiting,
+    waiting,
+    waitingPod,
+  });
 };

@@ -2,6 +2,7 @@
 import { NAMESPACE } from '../../api/resource.ts';
 import { listSome, pluralize } from '../../api/text.ts';
 import type { Profile } from '../../devices/profile.ts';
+import { withDraClaims } from '../../queue/snapshot.ts';
 import { describePolicy } from '../../quota/compiled-policy.ts';
 import { chargingProfilesIn } from '../../quota/fitting.ts';
 import { namespaceOf, type Namespace } from '../../quota/namespace.ts';
@@ -45,7 +46,7 @@ export function effectsOfRelabelling(view: View, before: Namespace, after: Names
       .withDemand(after.name)
       .filter(isQueued)
       .filter((pod) =>
-        [pod, ...view.usage.draClaimsOf(pod)].some((one) => usesProfile(one, left.profile, inventory)),
+        withDraClaims(pod, view.usage).some((one) => usesProfile(one, left.profile, inventory)),
       );
     const release = queued.length > 0 ? `, which releases ${pluralize(queued.length, 'queued pod')}` : '';
     return [

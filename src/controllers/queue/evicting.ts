@@ -4,6 +4,7 @@ import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
 import { hasCode, ignoreCodes, ApiError } from '../../kube/api-error.ts';
 import { MAX_SILENCE } from '../../kube/reflector.ts';
+import { withDraClaims } from '../../queue/snapshot.ts';
 import type { Evict } from '../../queue/steps.ts';
 import { teamOf } from '../../quota/account.ts';
 import type { LineItem } from '../../quota/price.ts';
@@ -91,7 +92,7 @@ export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
   let refusal: ApiError | undefined;
   for (const pod of [...others, ...(overdue ? [overdue] : [])]) {
     requireCurrentView(leader);
-    const charged = [pod, ...view.usage.draClaimsOf(pod)].flatMap(({ price }) => price.lineItems);
+    const charged = withDraClaims(pod, view.usage).flatMap(({ price }) => price.lineItems);
     try {
       // Without a version, a 409 means that another pod has taken the name.
       const sent = isLoneAndUnbound

@@ -9,6 +9,7 @@ import { allowsNode, eligibleNames } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed } from './need.ts';
 import type { Holder, Occupancy } from './occupancy.ts';
+import type { Promises } from './promises.ts';
 
 /** The holders that must end, in this order, before so many devices are free. All of them, if that is too few. */
 function toEnd(holders: readonly Holder[], lacking: number): Holder[] {
@@ -49,6 +50,7 @@ export class Draining {
   constructor(
     private readonly now: FreeRoom,
     private readonly occupancy: Occupancy,
+    private readonly promises: Promises,
     private readonly undoLog: UndoLog,
   ) {
     this.#drained = { room: occupancy.drained(undoLog), passed: new Map() };
@@ -122,8 +124,8 @@ export class Draining {
     const node = this.occupancy.inventory.nodes.get(name);
     const free = node ? this.now.freeDevices(need, node) : 0;
     const holders = this.occupancy.holdersOn(name);
-    // Its last holder has ended since the plan counted its free devices.
-    const hasDrained = holders.length === 0 && this.occupancy.hasChanged(name);
+    // Devices can still count as taken for a moment after their last holder has ended, as those of its DRA claim do.
+    const hasDrained = holders.length === 0 && !this.promises.has(name);
     return rankOf(holders, hasDrained ? 0 : deviceCountOf(need) - free);
   }
 

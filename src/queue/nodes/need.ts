@@ -112,6 +112,7 @@ export const nodeShortageOf = ({ need, lacks }: Unplaced, pods: number): NodeSho
     .map((one) => one.join(' '))
     .join(' and '),
   pods,
+  ...(need.model !== undefined && pods > 1 && { isOneModel: true }),
   ...(lacks !== undefined && { lacks }),
   ...(need.nodePool === 'AssumedFixed' && { assumedBy: need.profile.name }),
 });

@@ -74,11 +74,6 @@ export class Occupancy {
     }
   }
 
-  /** Whether a pod has come to a node, or left it, since it was read. */
-  hasChanged(node: string): boolean {
-    return this.on(node) !== this.nodes.occupantsOf(node);
-  }
-
   /** The nodes as they were when they were frozen. */
   asItIs(undoLog: UndoLog): FreeRoom {
     return new FreeRoom(

@@ -1,21 +1,21 @@
-import { getOrCreate, groupBy, lazy } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
-import { isPod, isQueued, type PodEntry } from '../../quota/usage-entry.ts';
+import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { type QueueSnapshot } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
-import { isStuck, type Upkeep } from '../upkeep.ts';
+import { type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
 import { eligibleNames } from './filters.ts';
-import { nodeNeedOf } from './need-of.ts';
 import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
 import { NodeRoom, type Seat } from './room.ts';
-import { surroundingsOf } from './surroundings.ts';
+import { currentOf, needOfReleased, onTheirWay } from './released.ts';
+import { surroundingsOf, type Subject } from './surroundings.ts';
 
 export interface NodeMemory {
   /** What was kept for each unit that waits, by its key, in the order in which they were served. */
@@ -70,16 +70,13 @@ export class NodePlan {
     return this.old.kept.keys();
   }
 
-  surroundingsOf(subject: Parameters<typeof surroundingsOf>[0]): Surroundings | undefined {
-    return (
-      this.occupancy &&
-      surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot)
-    );
-  }
+  readonly surroundingsOf = (subject: Subject): Surroundings | undefined =>
+    this.occupancy &&
+    surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot);
 
   /** The need of a pod that has been released, and has no node yet. */
   needOf(pod: PodEntry): NodeNeed | undefined {
-    return this.#needOf(pod)();
+    return needOfReleased(pod, this.snapshot, this.surroundingsOf)();
   }
 
   /** Whether any node could hold a pod once what runs has ended. */
@@ -167,55 +164,17 @@ export class NodePlan {
     return (yield* this.room())?.fitsKeptRoom(need) ?? false;
   }
 
-  /** The pods that have been released lately, or are being released, and have no node. Their needs can be worked out later. */
-  #onTheirWay(): (() => NodeNeed | undefined)[] {
-    const { snapshot, upkeep } = this;
-    const { inFlight } = snapshot.progress;
-    const sent = [...inFlight.values()].flatMap((step) => ('needs' in step ? step.needs : []));
-    const released = [...snapshot.pods.unbound].filter(
-      (pod) => !inFlight.has(pod.uid) && !isStuck(pod, upkeep.memory, snapshot),
-    );
-    return [
-      ...sent.flatMap((need) => {
-        const pod = need.pod && currentOf(need.pod, snapshot);
-        if (need.pod && !pod?.demand.unbound) return [];
-        // The devices of its DRA claims count already once those are allocated.
-        const claims = pod && need.dra.length > 0 ? snapshot.pods.draClaimsOf(pod) : [];
-        const rest =
-          pod && claims.some(({ demand }) => demand.draClaim?.results) ? this.#needOf(pod) : undefined;
-        // It is a copy, so that a plan which has to put it elsewhere does not move it for the next.
-        return () => ({ ...(rest?.() ?? need), node: need.node });
-      }),
-      ...released.map((pod) => this.#needOf(pod)),
-    ];
-  }
-
-  /** Reads a pod's claims now, and gives a function that works out the rest. */
-  #needOf(pod: PodEntry): () => NodeNeed | undefined {
-    const [{ namespace, demand }, { unbound }] = [pod, pod.demand];
-    const read = lazy(() => unbound && this.surroundingsOf({ namespace, unbound, pod }));
-    const demands =
-      unbound?.draClaims.length && read()
-        ? withDraClaims(pod, this.snapshot.pods).map((one) => one.demand)
-        : [demand];
-    return () => {
-      const [context, surroundings] = [this.snapshot.context(namespace), read()];
-      const need = context && surroundings && nodeNeedOf(demands, surroundings, context);
-      return need && Object.assign(need, { pod, node: unbound?.node });
-    };
-  }
-
   *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {
     const { snapshot, occupancy } = this;
     if (this.#built || !occupancy) return this.#built;
     // A pod is either among the occupants or on its way, so both are read with no pause between.
-    const onTheirWay = this.#onTheirWay();
+    const released = onTheirWay(snapshot, this.upkeep.memory, this.surroundingsOf);
     yield* occupancy.freeze();
     const room = new NodeRoom(occupancy, snapshot, this.undoLog);
     this.#built = { room, placements: new Placements(room) };
-    for (const need of onTheirWay) {
-      const made = need();
-      if (made) yield* room.place([made]);
+    for (const needOf of released) {
+      const need = needOf();
+      if (need) yield* room.place([need]);
       yield;
     }
     for (const [key, needs] of this.old.kept) {
@@ -229,9 +188,4 @@ export class NodePlan {
     }
     return this.#built;
   }
-}
-
-function currentOf(pod: PodEntry, { pods }: QueueSnapshot): PodEntry | undefined {
-  const current = pods.get(pod);
-  return isPod(current) && current.uid === pod.uid ? current : undefined;
 }

@@ -41,7 +41,7 @@ export class NodeRoom {
   readonly packing: Packing;
   readonly preemption: Preemption;
   #later?: FreeRoom;
-  readonly #draining = lazy(() => new Draining(this.now, this.occupancy, this.undoLog));
+  readonly #draining = lazy(() => new Draining(this.now, this.occupancy, this.promises, this.undoLog));
   /** The sorts of pod for which no node has room. That stays so until something is given back. */
   readonly #homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */

@@ -53,9 +53,15 @@ function addDraClaims(
   }
 }
 
-/** `pod` is absent for one that a workload has yet to make, whose claims need not exist yet. */
+export interface Subject {
+  namespace: string;
+  unbound: UnboundPod;
+  /** Absent for a pod that a workload has yet to make, whose claims need not exist yet. */
+  pod?: PodEntry;
+}
+
 export function surroundingsOf(
-  { namespace, unbound, pod }: { namespace: string; unbound: UnboundPod; pod?: PodEntry },
+  { namespace, unbound, pod }: Subject,
   terms: AntiAffinityTerms,
   limit: ConstraintLimit,
   snapshot: QueueSnapshot,

@@ -67,7 +67,10 @@ t.test('a pod that waits for a node counts against every later create, until it 
   const verdicts = () =>
     Promise.all(later.map(async (one) => verdictOf(await cluster.apply(one, { dryRun: true }))));
   for (const verdict of await verdicts())
-    t.match(verdict, /^403 .*requested 2, used 5, limited 6; 2 of that is for pods that wait in the queue/);
+    t.match(
+      verdict,
+      /^403 .*requested 2, used 5, limited 6; 2 of that is for pods that wait in the queue, such as \w/,
+    );
   cluster.remove(get('waits'));
   t.strictSame(await verdicts(), ['ok', 'ok', 'ok', 'ok']);
   t.ok(cluster.view.waitingUnderDeny.isEmpty);
