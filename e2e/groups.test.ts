@@ -178,14 +178,14 @@ t.test('a group of DRA claims is steered and paired, and waits whole', async (t)
   await expectUsed(t, ns, 4);
 });
 
-t.test("a group's pods are steered over the models that have room", async (t) => {
+t.test("a group's pods all get the model that has room for them all", async (t) => {
   const ns = await world.team('steered', { gpu: 6, 'gpu/h100': 2 });
   await world.mustCreate(job(ns, 'j', 3, { gpus: 2 }));
   await expectReleased(t, ns, ...podsOf('j', 3));
-  const barred = (await running(ns)).filter(({ spec }) =>
-    /NotIn.*H100/.test(JSON.stringify(spec.affinity ?? {})),
+  const held = (await running(ns)).filter(({ spec }) =>
+    /"In","values":\["NVIDIA-A100/.test(JSON.stringify(spec.affinity)),
   );
-  t.equal(barred.length, 2);
+  t.equal(held.length, 3);
   await expectUsed(t, ns, 6);
 });
 

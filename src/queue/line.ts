@@ -4,10 +4,11 @@ import { accountOf, isShared } from '../quota/account.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { desiredGroupClaim } from './group-claim.ts';
+import { Keepers } from './keepers.ts';
 import type { Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
 import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
-import { isPreemptible, type Turn, type Unit } from './units.ts';
+import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** Whose turn is next. It also gives each decision its place in the line. */
@@ -32,7 +33,7 @@ export class Line {
 
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then those with a
-   * reservation, those that room is being made for, those that nodes are kept for, the other entitled ones, and the borrowers. A unit that is known
+   * reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
    * to wait gets no turn, and its `Wait` is yielded instead.
    */
   *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
@@ -48,20 +49,17 @@ export class Line {
       const claimant = this.#sharing.get(key)?.unit;
       if (claimant) early.add(claimant);
     }
-    // A firm pod would only evict the preemptible ones of its own team that went before it.
-    const rankOf = (unit: Unit) => 2 * Number(!unit.startedGroup) + Number(isPreemptible(unit));
-    for (const team of this.#teams.values()) team.units.sort((a, b) => rankOf(a) - rankOf(b));
-    // Otherwise a team that comes first in the fair order could take each device as it frees. Its own team still can.
-    for (const key of this.capacity.nodes.wereKeptFor()) {
-      const { unit, team } = this.#sharing.get(key) ?? {};
-      const [first] = team?.units ?? [];
-      if (unit && first && rankOf(first) === rankOf(unit) && first.priority <= unit.priority) early.add(unit);
-    }
+    for (const team of this.#teams.values()) team.units.sort((a, b) => rankInTeam(a) - rankInTeam(b));
 
     const { quota } = this.capacity;
     for (const unit of early) yield* this.#turnIfEntitled(unit);
-    for (const unit of inFairOrder(this.#root, 'units', quota))
-      if (!early.has(unit)) yield* this.#turnIfEntitled(unit);
+    const keepers = new Keepers(this.capacity.nodes.old, (key) => this.#sharing.get(key));
+    for (const next of inFairOrder(this.#root, 'units', quota))
+      for (const unit of [...keepers.takeThoseAhead(next), next]) {
+        if (early.has(unit)) continue;
+        early.add(unit);
+        yield* this.#turnIfEntitled(unit);
+      }
     for (const unit of inFairOrder(this.#root, 'borrowers', quota)) yield this.#turn(unit, 'borrower');
   }
 

@@ -44,6 +44,10 @@ export interface Unit extends UnpricedUnit {
 
 export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemptible === true;
 
+/** A firm pod would only evict the preemptible ones of its own team that went before it. */
+export const rankInTeam = (unit: Unit): number =>
+  2 * Number(!unit.startedGroup) + Number(isPreemptible(unit));
+
 /** One unit's turn at the capacity. */
 export interface Turn {
   unit: Unit;

@@ -164,3 +164,43 @@ t.test('a group that is never bound has no minRunTime, however often its pods ar
   }
   t.strictSame((await pool.submit(firm('a', 'p', 8))).evicted, ['g4', 'g5']);
 });
+
+t.test(
+  'a team that has many pods waiting for nodes does not hold up one that is further below its share',
+  async (t) => {
+    for (const [gpus, nodeSize, expected] of [
+      [1, 100, ['next']],
+      [1, 8, ['next']],
+      [2, 8, ['waits0', 'next']],
+    ]) {
+      const pool = fixedPool([32, 32], 8, node('n', { gpus: nodeSize }));
+      const running = range(8).map((i) => firm('a', `runs${i}`));
+      await pool.run(running);
+      await pool.submit(...range(4).map((i) => preemptible('a', `waits${i}`, { gpus })));
+      await pool.submit(preemptible('b', 'next'));
+      const released = [];
+      for (const one of running.slice(0, 2 * gpus - 1)) {
+        pool.cluster.remove(one);
+        released.push(...(await pool.outcomeAfter(0)).released);
+      }
+      t.strictSame(released, expected);
+    }
+  },
+);
+
+t.test(
+  "a team that is first in the order does not take, one by one, the devices that another's large pod waits for",
+  async (t) => {
+    const pool = fixedPool([32, 32], 64, node('n', { gpus: 4 }));
+    const running = range(4).map((i) => firm('a', `runs${i}`));
+    await pool.run(running);
+    await pool.submit(firm('a', 'large', 4));
+    const released = [];
+    for (const [i, one] of running.entries()) {
+      await pool.submit(firm('b', `small${i}`));
+      pool.cluster.remove(one);
+      released.push(...(await pool.outcomeAfter(0)).released);
+    }
+    t.strictSame(released, ['large']);
+  },
+);

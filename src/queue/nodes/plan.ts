@@ -20,11 +20,13 @@ import { surroundingsOf, type Subject } from './surroundings.ts';
 export interface NodeMemory {
   /** What was kept for each unit that waits, by its key, in the order in which they were served. */
   kept: ReadonlyMap<string, readonly NodeNeed[]>;
+  /** The keys of those among them that had no room yet. */
+  lackedNodes: ReadonlySet<string>;
   /** The uids of the stranded pods that have been reported. */
   reported: ReadonlySet<string>;
 }
 
-export const NO_NODE_MEMORY: NodeMemory = { kept: new Map(), reported: new Set() };
+export const NO_NODE_MEMORY: NodeMemory = { kept: new Map(), lackedNodes: new Set(), reported: new Set() };
 
 const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
   for (const name of a) if (b.has(name)) return true;
@@ -35,7 +37,11 @@ const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
 export class NodePlan {
   readonly undoLog = new UndoLog();
   /** What the next plan must know. */
-  readonly memory = { kept: new Map<string, readonly NodeNeed[]>(), reported: new Set<string>() };
+  readonly memory = {
+    kept: new Map<string, readonly NodeNeed[]>(),
+    lackedNodes: new Set<string>(),
+    reported: new Set<string>(),
+  };
   #built?: { room: NodeRoom; placements: Placements };
   readonly #constraintLimit = new ConstraintLimit();
   readonly #couldHold = new Map<string, boolean>();
@@ -63,11 +69,6 @@ export class NodePlan {
       [...old.kept].filter(([key, needs]) => !snapshot.progress.inFlight.has(key) && needs.some(stillWaits)),
     );
     return new NodePlan(snapshot, upkeep, { ...old, kept }, new Map(claimants), occupancy);
-  }
-
-  /** The keys of the units that the last plan kept nodes for. */
-  wereKeptFor(): Iterable<string> {
-    return this.old.kept.keys();
   }
 
   readonly surroundingsOf = (subject: Subject): Surroundings | undefined =>
@@ -144,7 +145,9 @@ export class NodePlan {
     const room = needs.length > 0 ? yield* this.room() : undefined;
     this.suggestKept(unit.key, assignment);
     const unplaced = room && (yield* room.keep(needs));
-    if (needs[0]?.node !== undefined) this.memory.kept.set(unit.key, needs);
+    if (needs[0]?.node === undefined) return unplaced;
+    this.memory.kept.set(unit.key, needs);
+    if (unplaced) this.memory.lackedNodes.add(unit.key);
     return unplaced;
   }
 
@@ -152,6 +155,7 @@ export class NodePlan {
   *keepComing({ unit }: Turn, { needs }: Assignment, seats: readonly Seat[]): Pausable<void> {
     if (seats.length === 0) return;
     (yield* this.room())?.keepComing(seats);
+    this.memory.lackedNodes.add(unit.key);
     this.memory.kept.set(unit.key, needs);
   }
 
