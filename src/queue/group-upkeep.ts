@@ -146,6 +146,7 @@ export function upkeepOf(
   key: string,
   claim: QuotaClaim,
   old: GroupMemory | undefined,
+  homeless: ReadonlySet<string>,
   snapshot: QueueSnapshot,
 ): { action?: QueueAction; memory?: GroupMemory } {
   const { namespace, name, deletionTimestamp } = claim.metadata;
@@ -159,7 +160,9 @@ export function upkeepOf(
   // A queued pod that is newer than the claim is a replacement. If there are only those, the group is restarting whole.
   const isStarting = !isClosed(claim) && active.some((pod) => wasSizedFor(pod, claim));
   const remove = { type: 'deleteGroupClaim', key, namespace, claim, podsVersion: version } as const;
-  if (!isRunning && !isStarting) return { action: remove };
+  // A group that has lost its nodes before any pod was released gives its quota back, and waits whole again.
+  const hasLostNodes = active.some(({ uid }) => homeless.has(uid));
+  if (!isRunning && (!isStarting || hasLostNodes)) return { action: remove };
   if (!isGranted(claim)) return { action: isRunning && !isClosed(claim) ? remove : undefined };
 
   const pendingOf = (members: readonly Member[]) => pendingCost(members, key, context);

@@ -5,7 +5,7 @@ import { assign, releaseOf, type Assignment } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
-import type { Reason } from './reason.ts';
+import { isForNodes, type Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
 import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
@@ -13,6 +13,8 @@ import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** Whose turn is next. It also gives each decision its place in the line. */
 export class Line {
+  /** The uids of the pods of started groups that wait for a node. */
+  readonly homeless = new Set<string>();
   readonly #root = shareOf([]);
   /** By the key of the team's account in its profile's total. */
   readonly #teams = new Map<string, Share>();
@@ -143,6 +145,7 @@ export class Line {
   }
 
   #waitOf(unit: Unit, standing: Turn['standing'], reason: Reason): Wait {
+    if (unit.startedGroup && isForNodes(reason)) this.homeless.add(unit.key);
     // A spread would give each step a hidden class of its own.
     return Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
   }

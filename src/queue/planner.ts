@@ -14,6 +14,7 @@ import { Reclaimer } from './victims/reclaimer.ts';
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
+  homeless: ReadonlySet<string>;
 }
 
 export const NO_MEMORY: PlannerMemory = {
@@ -21,6 +22,7 @@ export const NO_MEMORY: PlannerMemory = {
   groups: new Map(),
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
+  homeless: new Set(),
 };
 
 /**
@@ -33,7 +35,7 @@ export function* plan(
   memory: PlannerMemory,
 ): Generator<Step | undefined, PlannerMemory> {
   // 1. Keep up groups and timers.
-  const upkeep = yield* keepUp(snapshot, memory);
+  const upkeep = yield* keepUp(snapshot, memory, memory.homeless);
   const reclaims = yield* resumeReclaims(snapshot, upkeep, memory.reclaims);
   const nodes = yield* NodePlan.begin(snapshot, upkeep, memory.nodes, reclaims.memory.claimants);
   yield* takeBackStranded(nodes, snapshot, upkeep);
@@ -59,7 +61,7 @@ export function* plan(
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
-  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory };
+  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory, homeless: line.homeless };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

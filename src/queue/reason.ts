@@ -276,3 +276,6 @@ export const isOftenBrief = (reason: Reason): boolean => OFTEN_BRIEF.has((obstac
 /** Whether no amount of freed room would end the wait. */
 export const isHopeless = (reason: Reason): boolean =>
   reason.code === 'NoNodeFits' ? !reason.awaitsNodes : ['ExceedsLimit', 'PolicyFailed'].includes(reason.code);
+
+export const isForNodes = ({ code }: Reason): boolean =>
+  code === 'LacksNodes' || code === 'BehindForNodes' || code === 'NoNodeFits';

@@ -87,6 +87,8 @@ export interface NodeReader {
   /** The nodes that are not in the inventory, and have pods that pay into a pool. Those are charged for the worst case. */
   unseen(): string[];
   allocatedDraClaims: Iterable<DraClaimEntry>;
+  /** Only those that were made for a pod. */
+  unallocatedDraClaims: Iterable<DraClaimEntry>;
   /** The DRA claims that the scheduler made for a pod's extended resources. */
   servingClaimsOf(pod: PodEntry): DraClaimEntry[];
 }

@@ -6,14 +6,14 @@ import { conditionOf } from '../api/status.ts';
 import { nodePoolOf } from '../devices/node-pool.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
-import type { PodEntry } from '../quota/usage-entry.ts';
+import { isQueued, type PodEntry } from '../quota/usage-entry.ts';
 import { upkeepOf, type GroupMemory } from './group-upkeep.ts';
 import { describeGroup, groupFinder, isActive, ownClaimOf, podsOfRun, type GroupFinder } from './groups.ts';
 import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, QueueAction } from './steps.ts';
 
 export interface UpkeepMemory {
-  /** When each pod without a node was first seen with no gate, by uid. */
+  /** When each pod without a node was first seen with no gate, or waiting for one in a started group, by uid. */
   unboundSince: ReadonlyMap<string, number>;
   /** By the uid of the group's claim. */
   groups: ReadonlyMap<string, GroupMemory>;
@@ -32,13 +32,17 @@ export interface Upkeep {
 export const BINDING_TIME = 60_000;
 
 /** When each pod without a node was first seen holding quota. A new leader starts the count again. */
-function timeUnbound(snapshot: QueueSnapshot, old: ReadonlyMap<string, number>): Map<string, number> {
+function timeUnbound(
+  unbound: readonly PodEntry[],
+  snapshot: QueueSnapshot,
+  old: ReadonlyMap<string, number>,
+): Map<string, number> {
   // A cluster can have thousands of Pending pods, and only a time limit, a check of the nodes or a reclaim needs to know.
   const needsAll = snapshot.quota.policies.chargingProfiles.some(
     ({ profile, sharing }) => sharing ?? (snapshot.nodes && nodePoolOf(profile, snapshot.nodes.inventory)),
   );
   const since = new Map<string, number>();
-  for (const { uid, demand } of snapshot.pods.unbound)
+  for (const { uid, demand } of unbound)
     if (needsAll || demand.withTerms?.terms.maxPendingTime) since.set(uid, old.get(uid) ?? snapshot.now);
   return since;
 }
@@ -52,18 +56,21 @@ export const isStuck = (
 function isOverdue(pod: PodEntry, since: number, snapshot: QueueSnapshot): boolean {
   const limit = parseDuration(pod.demand.withTerms?.terms.maxPendingTime ?? '');
   if (limit === undefined || !isActive(pod) || !snapshot.hasPassed(since + limit)) return false;
-  return withDraClaims(pod, snapshot.pods).some(({ price }) => price.lineItems.some(isEnforced));
+  return (
+    isQueued(pod) || withDraClaims(pod, snapshot.pods).some(({ price }) => price.lineItems.some(isEnforced))
+  );
 }
 
 /** The evictions that are due, by the key of the pod or group. They include the rest of any group whose claim is closed. */
 function evictionsOf(
+  unbound: readonly PodEntry[],
   snapshot: QueueSnapshot,
   groupOf: GroupFinder,
   since: ReadonlyMap<string, number>,
 ): Map<string, Evict> {
   const evictions = new Map<string, Evict>();
   if (!snapshot.mayEvict) return evictions;
-  for (const overdue of since.size > 0 ? snapshot.pods.unbound : []) {
+  for (const overdue of since.size > 0 ? unbound : []) {
     if (!isOverdue(overdue, since.get(overdue.uid) ?? snapshot.now, snapshot)) continue;
     const { maxPendingTime = '', policy = '' } = overdue.demand.withTerms?.terms ?? {};
     const group = groupOf(overdue);
@@ -99,11 +106,15 @@ function evictionsOf(
 export function* keepUp(
   snapshot: QueueSnapshot,
   old: UpkeepMemory,
+  /** The uids of the gated pods of started groups for which the last plan found quota, and no node. */
+  homeless: ReadonlySet<string>,
 ): Generator<QueueAction | undefined, Upkeep> {
   const { inFlight } = snapshot.progress;
   const groupOf = groupFinder(snapshot.groups);
-  const since = timeUnbound(snapshot, old.unboundSince);
-  const evictions = evictionsOf(snapshot, groupOf, since);
+  const gated = homeless.size > 0 ? [...snapshot.pods.queued].filter(({ uid }) => homeless.has(uid)) : [];
+  const unbound = [...snapshot.pods.unbound, ...gated];
+  const since = timeUnbound(unbound, snapshot, old.unboundSince);
+  const evictions = evictionsOf(unbound, snapshot, groupOf, since);
   for (const eviction of evictions.values()) if (!inFlight.has(eviction.key)) yield eviction;
 
   const sent = [...inFlight.values()];
@@ -112,7 +123,7 @@ export function* keepUp(
   const changing = new Set(sent.filter(({ type }) => type !== 'shrinkGroupClaim').map(({ key }) => key));
   const remembered = new Map<string, GroupMemory>();
   for (const [key, claim] of snapshot.groups.claims) {
-    const { action, memory } = upkeepOf(key, claim, old.groups.get(claim.metadata.uid), snapshot);
+    const { action, memory } = upkeepOf(key, claim, old.groups.get(claim.metadata.uid), homeless, snapshot);
     if (memory) remembered.set(claim.metadata.uid, memory);
     // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
     if (action?.type === 'deleteGroupClaim') changing.add(key);

@@ -24,6 +24,8 @@ export class DemandIndex {
   readonly unbound = new Set<PodEntry>();
   /** The pods under a LocalityPolicy that were bound without `berth.dev/device-locality`. */
   readonly lackingPlacement = new Set<PodEntry>();
+  /** The DRA claims that were made for a pod, and have no devices yet. */
+  readonly unallocatedDraClaims = new Set<DraClaimEntry>();
   readonly allocatedDraClaims = new Set<DraClaimEntry>();
   /** The pods of each group, by the group's object key. */
   readonly members = new Index<PodEntry>();
@@ -114,6 +116,7 @@ export class DemandIndex {
     const { ownerPod, ownerPodGroup } = demand;
     if (demand.deferred) this.deferredDraClaims[change](claim);
     if (demand.draClaim?.results) this.allocatedDraClaims[change](claim);
+    else if (ownerPod) this.unallocatedDraClaims[change](claim);
     for (const pool of new Set(demand.draClaim?.results?.map((one) => poolKey(one.driver, one.pool))))
       this.#byPool[change](pool, claim);
     if (ownerPod)

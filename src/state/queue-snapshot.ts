@@ -97,6 +97,7 @@ export function queueSnapshotOf(
         usage
           .nodesInUse()
           .filter((node) => !inventory.nodes.has(node) && usage.onNode(node).some(paysIntoPool)),
+      unallocatedDraClaims: usage.unallocatedDraClaims,
       allocatedDraClaims: usage.allocatedDraClaims,
       servingClaimsOf: ({ uid }) => usage.sharing.servingClaims.get(uid),
     },

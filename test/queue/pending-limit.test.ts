@@ -2,6 +2,7 @@ import t from 'tap';
 import { workloadPolicy } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { member, members, queueWith, single, teamWith } from './in-memory-queue.ts';
+import { node, nodes, placingOn } from './placing.ts';
 
 const LIMIT = 300_000;
 const evicts = (name) => `create pods/eviction ${name}`;
@@ -113,4 +114,17 @@ t.test('a replica stops evicting a group as soon as it cannot be sure', async (t
       t.strictSame(real(await queue.after(LIMIT)), expected, `${what} after ${last}`);
     }
   }
+});
+
+t.test("a started group's replacement that waits for a node has that limit too", async (t) => {
+  const queue = placingOn(workloadPolicy('limits', { maxPendingTime: '5m' }), ...nodes(2, { gpus: 1 }));
+  await queue.submit(...members('g', 2));
+  queue.bindAsPlaced('g0', 'g1');
+  queue.cluster.store(node('n1', { gpus: 1, spec: { unschedulable: true } }));
+  queue.end('g1', 'Failed');
+  await queue.add(member('g', 2, 'again'));
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['again']);
+  t.strictSame(await queue.after(LIMIT - 1), []);
+  t.match((await queue.after(1)).join(), /eviction g0,.*eviction again/);
 });

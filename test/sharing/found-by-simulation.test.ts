@@ -250,6 +250,27 @@ t.test('a pod whose DRA devices are allocated keeps its CPU until it is bound', 
   t.match(queue.whyWaits('second'), /cpu/i);
 });
 
+t.test("a bound pod's DRA devices count, though its allocation has yet to be seen", async (t) => {
+  const queue = draQueue();
+  for (const name of ['first', 'second']) await queue.addPod(name, '1');
+  await queue.settle();
+  queue.bindAsPlaced('first', 'second');
+  queue.allocate('first');
+  await queue.addPod('third', '1');
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['third']);
+});
+
+t.test('a group that loses its node before any pod is released gives its quota back', async (t) => {
+  const queue = placingOn(node('n'));
+  await queue.add(...range(2).map((i) => pod('a', `g${i}`, { gpus: 4, metadata: inGroup('g', 2) })));
+  await queue.planOnce();
+  t.strictSame(queue.claims(), [8]);
+  queue.cluster.store(node('n', { spec: { unschedulable: true } }));
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[], ['g0', 'g1']]);
+});
+
 t.test('a release that is in flight keeps its node, though that seems full for one plan', async (t) => {
   const queue = placingOn(...nodes(2));
   await queue.add(pod('a', 'first', { gpus: 8 }));

@@ -66,6 +66,8 @@ export class PlacementJudge {
   /** Call it once a victim has begun to end. */
   evictedFor(claimant) {
     const { sim, victimsEndAt } = this.world;
+    // It may have been entitled for too short a time to be seen so.
+    if (claimant) this.world.onceEntitled.add(claimant);
     // A later plan can find room for the claimant while the eviction is on its way.
     if (!claimant?.pods.some(isGated)) sim.outcomes.push('evicted for a unit that no longer waited');
     else if (!this.#reclaims.has(claimant)) {

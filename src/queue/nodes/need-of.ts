@@ -30,7 +30,7 @@ const advertisedIn = (inventory: Inventory): ReadonlySet<string> =>
     return names;
   });
 
-function draNeedsOf({ requests, constraints = [] }: DraClaimDevices, claim: number): DraNeed[][] {
+export function draNeedsOf({ requests, constraints = [] }: DraClaimDevices, claim: number): DraNeed[][] {
   const rulesFor = (names: readonly string[]) =>
     constraints.flatMap(({ requests: only, matchAttribute, distinctAttribute }, i) => {
       const attribute = matchAttribute ?? distinctAttribute;

@@ -1,19 +1,21 @@
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { ONE_UNIT, type Amounts } from '../../api/quantity.ts';
-import { POD } from '../../api/resource.ts';
-import type { DraAllocation } from '../../devices/dra-room.ts';
+import { POD, type NamespacedName } from '../../api/resource.ts';
+import { DraRoom, type DraAllocation } from '../../devices/dra-room.ts';
 import type { Occupant } from '../../devices/footprint.ts';
 import type { Inventory } from '../../devices/inventory.ts';
 import { consumptionIn } from '../../devices/share.ts';
 import { isEnforced } from '../../quota/fitting.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
-import { isPod, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
+import { isPod, type DraClaimEntry, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import { LACKS } from '../reason.ts';
 import { Candidates } from './candidates.ts';
+import { choicesFor, searchDevices } from './dra-search.ts';
+import { draNeedsOf } from './need-of.ts';
 import { findEligibleNodes } from './filters.ts';
 import { FreeRoom, type Allocation } from './free-room.ts';
 import type { NodeNeed, Unplaced } from './need.ts';
@@ -67,11 +69,32 @@ export class Occupancy {
   *freeze(): Pausable<void> {
     for (const name of this.inventory.nodes.keys()) this.#occupants.set(name, this.nodes.occupantsOf(name));
     this.#withAntiAffinity = [...this.nodes.withAntiAffinity];
+    const lagging = [...this.nodes.unallocatedDraClaims].flatMap((claim) => this.#ofBoundPod(claim));
     this.#allocated = [];
     for (const [i, claim] of [...this.nodes.allocatedDraClaims].entries()) {
       this.#allocated.push(...this.#usesOf(claim));
       if (i % 64 === 0) yield;
     }
+    if (lagging.length === 0) return;
+    const room = new DraRoom(this.inventory);
+    for (const use of this.#allocated) room.change(use, 1);
+    for (const { node, devices } of lagging) {
+      const choices = choicesFor(draNeedsOf(devices, 0), (need) => this.candidates.on(node, need), room);
+      const found = choices && searchDevices(choices, room);
+      for (const use of Array.isArray(found) ? found : []) {
+        room.change(use, 1);
+        this.#allocated.push(use);
+      }
+      yield;
+    }
+  }
+
+  /** A bound pod's DRA claims are allocated. If one does not seem so, the watch of those lags, and its devices are guessed. */
+  #ofBoundPod({ namespace, demand: { ownerPod, draClaim } }: DraClaimEntry) {
+    const pod = ownerPod && this.#entryOf({ namespace, name: ownerPod.name });
+    const name = pod && pod.uid === ownerPod.uid ? nodeOf(pod.demand) : undefined;
+    const node = name === undefined ? undefined : this.inventory.nodes.get(name);
+    return node && draClaim ? [{ node, devices: draClaim }] : [];
   }
 
   /** The nodes as they were when they were frozen. */
@@ -196,7 +219,7 @@ export class Occupancy {
     };
   }
 
-  #entryOf({ namespace, name }: Occupant): PodEntry | undefined {
+  #entryOf({ namespace, name }: NamespacedName): PodEntry | undefined {
     const entry = this.pods.get({ kind: POD, namespace, name });
     return isPod(entry) ? entry : undefined;
   }
