@@ -1,5 +1,6 @@
 // Faults that the sharing simulation found, each cut down to one case.
 import t from 'tap';
+import { withValue } from '../../src/api/patch.ts';
 import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { typeMetaOf } from '../../src/api/resource.ts';
 import { confirmMembers } from '../../src/controllers/queue/group-claims.ts';
@@ -283,4 +284,22 @@ t.test('a release that is in flight keeps its node, though that seems full for o
     [first, ...releasesBeside(queue, first)].map(({ placement }) => placement.node),
     ['n0', 'n1'],
   );
+});
+
+t.test('a claimant that has stalled does not take the room that is made for a later one', async (t) => {
+  const pool = poolWith({ shares: [2, 2, 0], pool: 2, sharing: { minRunTime: '10s' } });
+  const slow = { gpus: 2, terminationGracePeriodSeconds: 30 };
+  const [lent, own] = [preemptible('c', 'lent', slow), preemptible('b', 'own', slow)];
+  await pool.run([lent]);
+  await pool.age();
+  t.strictSame((await pool.submit(firm('a', 'first', 2))).evicted, ['lent']);
+  // Its room goes to a loan within its team's share, which only that team can evict.
+  await pool.add(own);
+  pool.start(withValue(pool.stored(own), ['spec', 'schedulingGates'], []));
+  pool.cluster.remove(lent);
+  await pool.settle();
+  await pool.after(15_000);
+  t.strictSame((await pool.submit(firm('b', 'second', 2))).evicted, ['own']);
+  pool.cluster.remove(own);
+  t.strictSame([...new Set((await pool.outcomeAfter(0)).released)], ['second']);
 });

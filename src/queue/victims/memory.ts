@@ -27,6 +27,8 @@ export interface PendingRoom {
   /** The keys of the victims that were not ending anyway, and whether any of those has been seen to end. */
   evicting: ReadonlySet<string>;
   hasEvicted: boolean;
+  /** Set if its victims have gone without making enough room, and no others were found. */
+  isStalled?: true;
   /** For a unit that Berth cannot judge: what makes its pods. */
   unjudged?: string;
   /** When Berth stops waiting for the victims to end. */
@@ -148,6 +150,8 @@ export function* resumeReclaims(
     else if (hasEvicted) noteFutile(one);
     return [];
   });
+  // One that has stalled must not take the room that is being made for a later one.
+  claimants.sort(([, a], [, b]) => Number(a.isStalled ?? false) - Number(b.isStalled ?? false));
   const searches = new SearchLimit(old.searched);
   const memory = {
     claimants: new Map(claimants),

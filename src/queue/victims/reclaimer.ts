@@ -85,6 +85,7 @@ export class Reclaimer {
     undo();
     if (isAwaiting) return { code: 'AwaitsVictims' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
+    if (earlier) memory.claimants.set(unit.key, { ...earlier, isStalled: true });
     searches.failed(team, request, obstacle);
     return obstacle;
   }
