@@ -47,8 +47,9 @@ function* membersOf(
     member.surroundings = unbound && nodes.surroundingsOf({ namespace, unbound, pod: member.pod });
     member.signature += member.surroundings?.signature ?? '';
     // Steering checks a pod against every node too.
-    const isCostly = pod?.demand.pod && constraintCountOf(pod.demand.pod) > CONSTRAINT_LIMIT.forEachSet;
-    if (isCostly && member.surroundings?.isWithinLimits === false) pod.steerable = false;
+    const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;
+    if (pod && pastLimits && constraintCountOf(pastLimits) > CONSTRAINT_LIMIT.forEachSet)
+      pod.steerable = false;
     return members.push(member);
   };
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;

@@ -53,12 +53,11 @@ export class FreeRoom {
     isPreferred?: (use: Device, of: DraNeed) => boolean,
   ): Allocation | undefined {
     if (!this.#hasPluginDevices(need, node) || this.lackOn(need, node) !== undefined) return undefined;
-    const devices = this.findDevices(need, node, isPreferred);
+    const devices = this.#findDraDevices(need, node, isPreferred);
     return devices && { node: node.name, load: need.load, devices };
   }
 
-  /** Picks a pod's DRA devices. Returns `undefined` if the node has too few of those, or of a plugin's. */
-  findDevices(
+  #findDraDevices(
     need: NodeNeed,
     node: NodeInfo,
     isPreferred?: (use: Device, of: DraNeed) => boolean,
@@ -75,7 +74,7 @@ export class FreeRoom {
 
   /** Whether a node has enough free devices by their numbers, whatever the constraints among them. */
   hasEnoughDevices(need: NodeNeed, node: NodeInfo): boolean {
-    return this.#choicesFor(need, node) !== undefined;
+    return this.#hasPluginDevices(need, node) && this.#choicesFor(need, node) !== undefined;
   }
 
   /** What keeps a pod off a node, apart from devices: a resource, a host port or anti-affinity. */
@@ -184,7 +183,6 @@ export class FreeRoom {
   }
 
   #choicesFor(need: NodeNeed, node: NodeInfo): ReturnType<typeof choicesFor> {
-    if (!this.#hasPluginDevices(need, node)) return undefined;
     const requests = draRequestsOn(node, need);
     if (requests.length === 0) return [];
     return choicesFor(requests, (one) => this.population.candidates.on(node, one), this.#dra);

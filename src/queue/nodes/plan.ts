@@ -1,5 +1,5 @@
 import { getOrCreate, groupBy } from '../../api/collections.ts';
-import type { Pausable } from '../../api/pausable.ts';
+import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
@@ -82,10 +82,10 @@ export class NodePlan {
 
   /** Whether any node could hold a pod once what runs has ended. */
   *couldEverHold(need: NodeNeed): Pausable<boolean> {
-    const known =
-      this.#couldHold.get(need.keys.whole) ?? !(this.occupancy && (yield* this.occupancy.neverFits([need])));
-    this.#couldHold.set(need.keys.whole, known);
-    return known;
+    const { occupancy } = this;
+    return yield* getOrMake(this.#couldHold, need.keys.whole, function* () {
+      return !(occupancy && (yield* occupancy.neverFits([need])));
+    });
   }
 
   /** The nodes, less the room of the pods on their way to one: released lately, or being released. Call it before a checkpoint. */
