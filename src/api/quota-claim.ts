@@ -121,7 +121,13 @@ export const CLOSED = 'Closed';
 export const isClosed = (claim: QuotaClaim): boolean =>
   conditionOf(claim.status, 'Granted')?.reason === CLOSED;
 
-/** The type of the condition that a closed claim also has if its group is being evicted to return what it borrowed. */
-export const RECLAIMED = 'Reclaimed';
-export const isReclaimed = (claim: QuotaClaim): boolean =>
-  conditionOf(claim.status, RECLAIMED)?.status === 'True';
+/** The condition that a closed claim also has, by why its group is being evicted. For `maxPendingTime` it has none. */
+export const CLOSING_CONDITIONS = {
+  Reclaim: { type: 'Reclaimed', status: 'True', reason: 'QuotaReclaimed' },
+  Incomplete: { type: 'TakenBack', status: 'True', reason: 'GroupIncomplete' },
+} as const;
+
+export const closingCauseOf = ({ status }: QuotaClaim): keyof typeof CLOSING_CONDITIONS | 'PendingTooLong' =>
+  (['Reclaim', 'Incomplete'] as const).find(
+    (cause) => conditionOf(status, CLOSING_CONDITIONS[cause].type)?.status === 'True',
+  ) ?? 'PendingTooLong';

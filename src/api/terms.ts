@@ -14,6 +14,8 @@ const group = target.extend({
   instance: z.string().optional(),
   /** For a group that its pods declare. Kueue's size also counts pods without devices. */
   size: z.int().positive().optional(),
+  /** For an elastic group: the fewest pods with which it can start. */
+  minSize: z.int().positive().optional(),
   /** For a workload's group: the object whose spec gives the size. */
   workload: z
     .object({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() })
@@ -35,6 +37,7 @@ const terms = z.object({
   policy: z.string().optional(),
   maxRunTime: z.string().optional(),
   maxPendingTime: z.string().optional(),
+  maxIncompleteTime: z.string().optional(),
 });
 export type Terms = z.infer<typeof terms>;
 

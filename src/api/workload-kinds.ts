@@ -23,6 +23,10 @@ export interface WorkloadKind extends Resource {
   isStaged?(object: JsonObject): boolean;
   /** Whether its size comes from a status that its controller has yet to write, so that `podSets` is only a guess. */
   isUncounted?(object: JsonObject): boolean;
+  /** For an elastic workload: the fewest pods of these, which are those that use devices, with which it can run. */
+  minCount?(object: JsonObject, podSets: readonly PodSet[]): number | undefined;
+  /** The field that suspends it, if its controller then deletes its pods, and makes them again once that is unset. */
+  suspendFlag?: Path;
   /** For a kind with one template: where that is, so that match conditions can look at it. */
   template?: Path;
   /** Whether each of its pod templates is that of a Job, whose `podFailurePolicy` is beside it. */
@@ -92,6 +96,7 @@ const unsuspendedJobPods = (job: unknown): number =>
 const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
   runsJobs: true,
   ownsJobs: true,
+  suspendFlag: ['spec', 'suspend'],
   podSets(object) {
     const statuses = new Map(
       pathsIn(object, ['status', 'replicatedJobsStatus']).map((path) => [
@@ -155,6 +160,7 @@ interface KubeflowTraits extends Partial<WorkloadKind> {
 const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: KubeflowTraits = {}) =>
   workload(`kubeflow.org/${type}`, {
     ...traits,
+    suspendFlag: ['spec', 'runPolicy', 'suspend'],
     podSets(object) {
       const podSets = pathsIn(object, ['spec', roles]).map((path) => {
         const succeeded = numberAt(object, ['status', 'replicaStatuses', ...path.slice(-1), 'succeeded'], 0);
@@ -170,6 +176,7 @@ const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: Ku
 /** `cluster` is the path of the RayCluster's spec in the object. */
 const ray = (kind: string, cluster: Path) =>
   workload(`ray.io/v1 ${kind}`, {
+    suspendFlag: ['spec', 'suspend'],
     podSets(object) {
       // A RayJob may run on a cluster that exists already.
       if (!valueAt(object, cluster)) return [];
@@ -219,7 +226,11 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
         numberAt(object, ['metadata', 'generation'], 0),
     }),
     workload('v1 ReplicationController', replicated),
-    workload('batch/v1 Job', { runsJobs: true, ...oneTemplate(unsuspendedJobPods) }),
+    workload('batch/v1 Job', {
+      runsJobs: true,
+      suspendFlag: ['spec', 'suspend'],
+      ...oneTemplate(unsuspendedJobPods),
+    }),
     workload('batch/v1 CronJob', {
       runsJobs: true,
       ...oneTemplate(

@@ -1,5 +1,6 @@
 import { Capacity } from './capacity.ts';
 import { collect } from './collect.ts';
+import type { IncompleteGroup } from './incomplete-group.ts';
 import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
 import { takeBackStranded } from './nodes/stranded.ts';
@@ -15,6 +16,8 @@ export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
   homeless: ReadonlySet<string>;
+  /** The started groups whose lack of pods is worth telling. */
+  incomplete: readonly IncompleteGroup[];
 }
 
 export const NO_MEMORY: PlannerMemory = {
@@ -23,6 +26,7 @@ export const NO_MEMORY: PlannerMemory = {
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
   homeless: new Set(),
+  incomplete: [],
 };
 
 /**
@@ -61,7 +65,13 @@ export function* plan(
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
-  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory, homeless: line.homeless };
+  return {
+    ...upkeep.memory,
+    reclaims: reclaims.memory,
+    nodes: nodes.memory,
+    homeless: line.homeless,
+    incomplete: [],
+  };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

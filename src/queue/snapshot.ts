@@ -23,7 +23,8 @@ export interface WorkloadPodSet {
 }
 
 /** The pod sets of a workload that use devices, or why the workload cannot be read. */
-export type WorkloadInfo = { podSets: WorkloadPodSet[]; isStaged: boolean } | { error: string };
+export type WorkloadInfo =
+  { podSets: WorkloadPodSet[]; isStaged: boolean; minSize?: number } | { error: string };
 
 export interface PodReader {
   queued: Iterable<QueuedPod>;

@@ -101,6 +101,7 @@ export interface DeleteGroupClaim extends Subject {
 /** Evict a pod, or a group. */
 export interface Evict extends Subject {
   type: 'evict';
+  cause: 'Reclaim' | 'PendingTooLong' | 'Stranded' | 'Incomplete';
   /** The pod whose time is up. It goes last, so that a new leader would finish the job. */
   overdue?: PodEntry;
   others: PodEntry[];
@@ -108,10 +109,8 @@ export interface Evict extends Subject {
   openClaim?: QuotaClaim;
   /** The group's claim, if an earlier step closed it and did not evict every pod. */
   closedClaim?: QuotaClaim;
-  /** Set if it is evicted to return what it borrowed, and not for having no node. */
+  /** Set if it is evicted to return what it borrowed. */
   reclaim?: { maxGracePeriodSeconds: number };
-  /** Set if it has no node because of Berth's own terms, and not for `maxPendingTime`. */
-  isStranded?: true;
   message: string;
 }
 

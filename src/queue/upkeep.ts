@@ -1,7 +1,7 @@
 // The start of a plan: the time limits that have run out, and the claims of groups that have started.
 import { getOrCreate } from '../api/collections.ts';
 import { parseDuration } from '../api/duration.ts';
-import { isGranted, isClosed, isReclaimed, groupStateOf } from '../api/quota-claim.ts';
+import { isGranted, isClosed, closingCauseOf, groupStateOf } from '../api/quota-claim.ts';
 import { conditionOf } from '../api/status.ts';
 import { nodePoolOf } from '../devices/node-pool.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
@@ -78,6 +78,7 @@ function evictionsOf(
     const key = group?.key ?? overdue.uid;
     getOrCreate(evictions, key, (): Evict => ({
       type: 'evict',
+      cause: 'PendingTooLong',
       key,
       namespace: overdue.namespace,
       overdue,
@@ -90,15 +91,25 @@ function evictionsOf(
     if (!isClosed(claim) || evictions.has(key)) continue;
     const { namespace } = claim.metadata;
     const context = snapshot.context(namespace);
-    const reclaim = isReclaimed(claim)
-      ? combinedSharing(context ? sharingProfilesIn(context) : [])
-      : undefined;
+    const reclaim =
+      closingCauseOf(claim) === 'Reclaim'
+        ? combinedSharing(context ? sharingProfilesIn(context) : [])
+        : undefined;
     const others = podsOfRun(snapshot.groups, key, groupStateOf(claim).instance).filter(
       (pod) => isActive(pod) && !pod.demand.queued && (!reclaim || pod.demand.preemptible),
     );
     const message = conditionOf(claim.status, 'Granted')?.message ?? '';
     if (others.length > 0)
-      evictions.set(key, { type: 'evict', key, namespace, others, closedClaim: claim, reclaim, message });
+      evictions.set(key, {
+        type: 'evict',
+        cause: closingCauseOf(claim),
+        key,
+        namespace,
+        others,
+        closedClaim: claim,
+        reclaim,
+        message,
+      });
   }
   return evictions;
 }

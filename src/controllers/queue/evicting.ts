@@ -64,15 +64,19 @@ function countLostWork({ view, metrics }: LeaderContext, pod: PodEntry, charged:
   }
 }
 
-const RECLAIMED = { event: 'QuotaReclaimed', metric: 'reclaim' };
-const PENDING_TOO_LONG = { event: 'PendingTooLong', metric: 'max_pending_time' };
-export const STRANDED = { event: 'PlacementFailed', metric: 'placement' };
+/** The reason of the Event, and the label of the metric. */
+export const EVICTION_NAMES = {
+  Reclaim: { event: 'QuotaReclaimed', metric: 'reclaim' },
+  PendingTooLong: { event: 'PendingTooLong', metric: 'max_pending_time' },
+  Stranded: { event: 'PlacementFailed', metric: 'placement' },
+  Incomplete: { event: 'GroupTakenBack', metric: 'incomplete' },
+} satisfies Record<Evict['cause'], unknown>;
 
 /** Evicts a pod or a group. */
 export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
   const { view, client, events, metrics } = leader;
   const { overdue, others, openClaim, closedClaim, reclaim, message } = step;
-  const cause = reclaim ? RECLAIMED : step.isStranded ? STRANDED : PENDING_TOO_LONG;
+  const cause = EVICTION_NAMES[step.cause];
   const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
     sendEviction(client, pod, { reclaim, preconditions, dryRun });
   // With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound.

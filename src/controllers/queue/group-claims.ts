@@ -1,6 +1,12 @@
 // The writes to a group's claim. Each is conditional on the version that was planned from, and returns the new one.
 import { metadataOf } from '../../api/object.ts';
-import { CLOSED, grantedCondition, QUOTA_CLAIMS, RECLAIMED, type QuotaClaim } from '../../api/quota-claim.ts';
+import {
+  CLOSED,
+  grantedCondition,
+  QUOTA_CLAIMS,
+  CLOSING_CONDITIONS,
+  type QuotaClaim,
+} from '../../api/quota-claim.ts';
 import { versionOf, type ResourceVersion } from '../../api/resource-version.ts';
 import { objectKey, PODS } from '../../api/resource.ts';
 import { mergeConditions, type ConditionUpdate } from '../../api/status.ts';
@@ -60,13 +66,13 @@ export async function grantGroupClaim(
 export const closeGroupClaim = (
   deps: Deps,
   claim: QuotaClaim,
-  { message, reclaim }: Evict,
+  { message, cause }: Evict,
 ): Promise<ResourceVersion> =>
   setGranted(
     deps,
     claim,
     { type: 'Granted', status: 'False', reason: CLOSED, message },
-    ...(reclaim ? [{ type: RECLAIMED, status: 'True', reason: 'QuotaReclaimed', message } as const] : []),
+    ...(cause === 'Reclaim' || cause === 'Incomplete' ? [{ ...CLOSING_CONDITIONS[cause], message }] : []),
   );
 
 export async function deleteGroupClaim({ client }: Deps, { metadata }: QuotaClaim): Promise<void> {

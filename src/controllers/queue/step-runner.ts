@@ -7,7 +7,7 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import type { Attempts } from './attempts.ts';
 import type { IsVisible } from './dispatcher.ts';
-import { evict, STRANDED } from './evicting.ts';
+import { evict, EVICTION_NAMES } from './evicting.ts';
 import { confirmMembers, deleteGroupClaim, grantGroupClaim } from './group-claims.ts';
 import type { ReclaimRunner } from './reclaiming.ts';
 import { releasePod, tryRelease, tryReleases } from './releasing.ts';
@@ -60,7 +60,12 @@ export class StepRunner {
       case 'reportStranded': {
         const { namespace, name, uid } = action.pod;
         const about = { ...typeMetaOf(PODS), namespace, name, uid };
-        leader.events.record({ about, type: 'Warning', reason: STRANDED.event, message: action.message });
+        leader.events.record({
+          about,
+          type: 'Warning',
+          reason: EVICTION_NAMES.Stranded.event,
+          message: action.message,
+        });
         return ALREADY_VISIBLE;
       }
       case 'reclaim':

@@ -55,7 +55,7 @@ export function* takeBackStranded(
         namespace,
         overdue: pod,
         others: [],
-        isStranded: true,
+        cause: 'Stranded',
         message: `${cause}; its controller will make it again`,
       };
     else {

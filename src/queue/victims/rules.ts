@@ -93,7 +93,9 @@ export function evictionOf({ loan, cause }: Victim, cost: readonly Charge[]): Ev
   const why = EXPLANATIONS[cause.code](`${team.consumer.kind} ${team.consumer.name}`, isOwnTeam);
   const group = pods[0] && groupRefOf(pods[0]);
   const message = `evicted to return borrowed ${type} to ${pool.kind} ${pool.name}: ${why}${group ? `; all of ${describeGroup(group)} goes together` : ''}`;
-  return [{ type: 'evict', key, namespace, others: pods, openClaim, reclaim: sharing, message }];
+  return [
+    { type: 'evict', cause: 'Reclaim', key, namespace, others: pods, openClaim, reclaim: sharing, message },
+  ];
 }
 
 /** What is ending comes first. Then the team furthest above its share, the lowest priority, and the newest. */
