@@ -28,9 +28,10 @@ const boundPod = z.object({
     phase: z.string(),
     observedGeneration: z.number().optional(),
     conditions: z.array(z.looseObject({ type: z.string() })).default([]),
+    containerStatuses: z.array(z.object({ image: z.string() })).default([]),
   }),
 });
-type Phase = 'Running' | 'Succeeded' | 'Failed';
+type Phase = 'Pending' | 'Running' | 'Succeeded' | 'Failed';
 type BoundPod = z.infer<typeof boundPod>;
 
 /** A pod whose first container runs `sleep N` ends after N seconds, unless it always restarts. Any other runs on. */
@@ -42,26 +43,30 @@ function lifetimeOf({ spec }: BoundPod): number | undefined {
   return seconds === undefined || spec.restartPolicy === 'Always' ? undefined : Number(seconds) * 1000;
 }
 
+/** RFC 2606 reserves the domain `.invalid`, so no real kubelet could pull from such a registry either. */
+const cannotBePulled = ({ image }: { image: string }): boolean => /^[^/]+\.invalid(:\d+)?\//.test(image);
+
+function stateOf(container: { image: string }, phase: Phase): JsonObject {
+  if (phase === 'Pending' && cannotBePulled(container))
+    return {
+      waiting: { reason: 'ImagePullBackOff', message: `Back-off pulling image "${container.image}"` },
+    };
+  if (phase === 'Pending' || phase === 'Running') return { running: {} };
+  return {
+    terminated: {
+      ...(phase === 'Failed' ? { exitCode: 143, reason: 'Error' } : { exitCode: 0, reason: 'Completed' }),
+      finishedAt: timeOf(Math.floor(clock.now() / 1000)),
+    },
+  };
+}
+
 function statusOf(pod: BoundPod, phase: Phase): JsonObject {
   const ready = phase === 'Running';
-  const state = ready
-    ? { running: {}, terminated: null }
-    : {
-        running: null,
-        terminated: {
-          ...(phase === 'Failed' ? { exitCode: 143, reason: 'Error' } : { exitCode: 0, reason: 'Completed' }),
-          finishedAt: timeOf(Math.floor(clock.now() / 1000)),
-        },
-      };
-  const containerStatuses = pod.spec.containers.map(({ name, image, resources }) => ({
-    name,
-    image,
-    imageID: image,
-    ready,
-    restartCount: 0,
-    resources,
-    state,
-  }));
+  const containerStatuses = pod.spec.containers.map(({ name, image, resources }) => {
+    const state = stateOf({ image }, phase);
+    const imageID = state.waiting ? '' : image;
+    return { name, image, imageID, ready: 'running' in state, restartCount: 0, resources, state };
+  });
   const conditions = [
     // A merge patch replaces the whole list, and this one says when the pod was bound.
     ...pod.status.conditions.filter(({ type }) => type !== 'Ready'),
@@ -70,7 +75,7 @@ function statusOf(pod: BoundPod, phase: Phase): JsonObject {
   return { phase, observedGeneration: pod.metadata.generation, conditions, containerStatuses };
 }
 
-/** Plays the kubelet of every simulated node: it reports pods as running, ends them, and completes their deletion. */
+/** Plays the kubelet of every simulated node: it reports pods as running or unable to, ends them, and completes their deletion. */
 export async function runSimulatedKubelet(client: KubeClient, signal: AbortSignal): Promise<void> {
   const nodes = new Set<string>();
 
@@ -89,6 +94,9 @@ export async function runSimulatedKubelet(client: KubeClient, signal: AbortSigna
       if (pod.metadata.finalizers?.length && (phase === 'Pending' || phase === 'Running'))
         await report(pod, 'Failed', { uid });
       await client.delete(PODS, pod.metadata, { gracePeriodSeconds: 0, preconditions: { uid } });
+    } else if (phase === 'Pending' && pod.spec.containers.some(cannotBePulled)) {
+      if (!pod.status.containerStatuses.some(cannotBePulled))
+        await report(pod, 'Pending', { resourceVersion });
     } else if (phase === 'Pending' || (phase === 'Running' && observedGeneration < generation)) {
       await report(pod, 'Running', { resourceVersion });
       const lifetime = phase === 'Pending' ? lifetimeOf(pod) : undefined;
