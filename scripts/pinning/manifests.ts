@@ -87,6 +87,7 @@ const pooling = [
     user: "{{ trigger.metadata.?labels.owner.orValue('') }}",
     maxRunTime: '48h',
     maxPendingTime: '15m',
+    maxIncompleteTime: '1h',
   }),
   grant('*', { pooled: 2, 'pooled/preemptible': 2 }, { name: 'every-user', kind: 'User' }),
   grant(

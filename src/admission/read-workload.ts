@@ -4,11 +4,11 @@ import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { pod as podSchema } from '../api/pod.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
-import { MAX_POD_SETS, totalCount, workloadKindOf } from '../api/workload-kinds.ts';
+import { MAX_POD_SETS, totalCount, workloadKindOf, type PodSet } from '../api/workload-kinds.ts';
 import { draRequestsOf } from '../devices/pod-device-requests.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
 import { podDemand } from '../quota/pod-demand.ts';
-import { podsOf } from '../quota/workload.ts';
+import { minSizeOf, podsOf } from '../quota/workload.ts';
 import { enforcingProfilesUsed } from '../terms/device-use.ts';
 import type { ApiReader } from './api-reader.ts';
 import { MAX_DRA_CLAIMS, readDeviceRequests, type LiveReads } from './device-requests.ts';
@@ -38,14 +38,14 @@ export async function readWorkload(
       return {
         error: `its ${what} has ${podSets.length} pod templates, and that of a group may have at most ${MAX_POD_SETS}`,
       };
-    const all: (WorkloadPodSet & { usesDevices: boolean })[] = [];
+    const all: (WorkloadPodSet & PodSet & { usesDevices: boolean })[] = [];
     const answers = new Map<string, Promise<JsonObject | undefined>>();
     const get: ApiReader['get'] = (resource, target) =>
       getOrCreate(answers, `${resource.plural}/${target.name ?? ''}`, () =>
         reads.apiReader.get(resource, target),
       );
     const draRequests: DeviceRequest[] = [];
-    for (const { count, pod: template } of podSets) {
+    for (const { count, pod: template, template: path } of podSets) {
       if (!template) continue;
       const ungated = withValue(template, ['spec', 'schedulingGates'], undefined);
       const requests = await readDeviceRequests(
@@ -63,6 +63,7 @@ export async function readWorkload(
         };
       all.push({
         count,
+        template: path,
         demand: podDemand(ungated, context),
         draClaims: requests.draClaims.flatMap(({ fromTemplate, devices }) =>
           fromTemplate && devices ? [devices] : [],
@@ -73,8 +74,10 @@ export async function readWorkload(
     await evaluateSelectors(reads.view, namespace, draRequests);
     // If no template has devices, another webhook must be adding them to the pods.
     const withDevices = all.filter(({ usesDevices }) => usesDevices);
+    const members = withDevices.length > 0 ? withDevices : all;
     return {
-      podSets: withDevices.length > 0 ? withDevices : all,
+      podSets: members,
+      minSize: minSizeOf(kind, object, members),
       isStaged: kind.isStaged?.(object) ?? false,
     };
   } catch (error) {

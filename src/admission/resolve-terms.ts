@@ -10,9 +10,11 @@ import { podRequests } from '../quota/pod-requests.ts';
 import { variablesOf } from '../quota/variables.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import {
+  declaredMinSize,
   groupKeyProblems,
   kueueGroupRefOf,
   labelledGroupOf,
+  minSizeProblems,
   togetherProblem,
   workloadGroupOf,
 } from '../terms/declared-group.ts';
@@ -94,8 +96,11 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
   const pod = request.pod();
   const { policy, user, error } = workloadPolicyOf(request, review.object, pod) ?? {};
   if (policy && error) return refuseForFailure({ policy, field: error.field, message: error.message });
-  const group = await groupOf(request, policy?.spec.together ?? false);
-  if (group && 'field' in group) return invalidFields([group]);
+  const found = await groupOf(request, policy?.spec.together ?? false);
+  if (found && 'field' in found) return invalidFields([found]);
+  const unsuitable = minSizeProblems(meta, found);
+  if (unsuitable.length > 0) return invalidFields(unsuitable);
+  const group = found && { ...found, minSize: declaredMinSize(meta) };
   if (group && pod.spec.nodeName)
     return invalid(
       'spec.nodeName',

@@ -24,6 +24,7 @@ export const ANNOTATIONS = {
   submittedSpec: 'berth.dev/submitted-spec',
   source: 'berth.dev/source',
   groupSize: 'berth.dev/group-size',
+  groupMinSize: 'berth.dev/group-min-size',
   workload: 'berth.dev/workload',
   groupState: 'berth.dev/group-state',
   contested: 'berth.dev/contested',
@@ -87,6 +88,14 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['tenant'],
     changedBy: [],
     meaning: 'How many pods that use devices that group has.',
+  },
+  {
+    key: ANNOTATIONS.groupMinSize,
+    field: 'annotations',
+    on: [POD],
+    setBy: ['tenant'],
+    changedBy: [],
+    meaning: 'Makes its group elastic: the fewest pods that use devices with which the group can start.',
   },
   {
     key: LABELS.preemptible,

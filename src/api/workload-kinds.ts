@@ -23,8 +23,10 @@ export interface WorkloadKind extends Resource {
   isStaged?(object: JsonObject): boolean;
   /** Whether its size comes from a status that its controller has yet to write, so that `podSets` is only a guess. */
   isUncounted?(object: JsonObject): boolean;
-  /** For an elastic workload: the fewest pods of these, which are those that use devices, with which it can run. */
-  minCount?(object: JsonObject, podSets: readonly PodSet[]): number | undefined;
+  /** Whether it has completed or failed, or is about to, so that its controller makes no more pods. */
+  hasEnded?(object: JsonObject): boolean;
+  /** For an elastic workload: the fewest pods of `withDevices` with which it can run. It has `others` pods besides. */
+  minCount?(object: JsonObject, withDevices: readonly PodSet[], others: number): number | undefined;
   /** The field that suspends it, if its controller then deletes its pods, and makes them again once that is unset. */
   suspendFlag?: Path;
   /** For a kind with one template: where that is, so that match conditions can look at it. */
@@ -37,7 +39,7 @@ export interface WorkloadKind extends Resource {
   ownsJobs?: true;
 }
 
-const numberAt = (object: unknown, path: Path, fallback: number): number => {
+const numberAt = <T>(object: unknown, path: Path, fallback: T): number | T => {
   const value = valueAt(object, path);
   return typeof value === 'number' ? Math.trunc(value) : fallback;
 };
@@ -51,6 +53,13 @@ function pathsIn(object: JsonObject, path: Path): Path[] {
 
 const hasAnnotation = (object: unknown, key: string) =>
   valueAt(object, ['metadata', 'annotations', key]) !== undefined;
+const hasCondition =
+  (...types: unknown[]) =>
+  (object: JsonObject): boolean =>
+    pathsIn(object, ['status', 'conditions']).some(
+      (path) =>
+        types.includes(valueAt(object, [...path, 'type'])) && valueAt(object, [...path, 'status']) === 'True',
+    );
 const unlessSuspended = (object: JsonObject, flag: Path, podSets: PodSet[]): PodSet[] =>
   valueAt(object, flag) === true ? podSets.map((podSet) => ({ ...podSet, count: 0 })) : podSets;
 
@@ -97,6 +106,7 @@ const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
   runsJobs: true,
   ownsJobs: true,
   suspendFlag: ['spec', 'suspend'],
+  hasEnded: hasCondition('Completed', 'Failed'),
   podSets(object) {
     const statuses = new Map(
       pathsIn(object, ['status', 'replicatedJobsStatus']).map((path) => [
@@ -161,6 +171,15 @@ const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: Ku
   workload(`kubeflow.org/${type}`, {
     ...traits,
     suspendFlag: ['spec', 'runPolicy', 'suspend'],
+    hasEnded: hasCondition('Succeeded', 'Failed'),
+    minCount(object, _, others) {
+      // The size of a gang counts pods without devices too, but not a launcher that is made only after the workers.
+      const gang = numberAt(object, ['spec', 'runPolicy', 'schedulingPolicy', 'minAvailable'], undefined);
+      const ofGang = gang && Math.max(1, gang - (traits.isStaged?.(object) ? 0 : others));
+      // This is the `--nnodes` of torchrun, among which is the master. One without devices may run something else.
+      const nodes = numberAt(object, ['spec', 'elasticPolicy', 'minReplicas'], undefined);
+      return Math.max(ofGang ?? 0, nodes ?? 0) || undefined;
+    },
     podSets(object) {
       const podSets = pathsIn(object, ['spec', roles]).map((path) => {
         const succeeded = numberAt(object, ['status', 'replicaStatuses', ...path.slice(-1), 'succeeded'], 0);
@@ -194,7 +213,36 @@ const ray = (kind: string, cluster: Path) =>
     },
   });
 
+const VOLCANO_END_PHASES: unknown[] = [
+  'Completing',
+  'Completed',
+  'Terminating',
+  'Terminated',
+  'Aborting',
+  'Aborted',
+  'Failed',
+];
+
+const hasDependentTasks = (object: JsonObject) =>
+  pathsIn(object, ['spec', 'tasks']).some((path) => valueAt(object, [...path, 'dependsOn']));
+
 const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
+  hasEnded: (object) => VOLCANO_END_PHASES.includes(valueAt(object, ['status', 'state', 'phase'])),
+  minCount(object, withDevices, others) {
+    const sumOfMinimums = (tasks: Path[]) =>
+      tasks.reduce(
+        (sum, task) =>
+          sum + numberAt(object, [...task, 'minAvailable'], numberAt(object, [...task, 'replicas'], 0)),
+        0,
+      );
+    const ofTasks = sumOfMinimums(pathsIn(object, ['spec', 'tasks']));
+    const ofJob = numberAt(object, ['spec', 'minAvailable'], 0) || ofTasks;
+    // Volcano holds each task to its own minimum only if the Job's covers them all.
+    return Math.max(
+      ofJob - (hasDependentTasks(object) ? 0 : others),
+      ofJob >= ofTasks ? sumOfMinimums(withDevices.map(({ template }) => template.slice(0, -1))) : 0,
+    );
+  },
   podSets: (object) =>
     pathsIn(object, ['spec', 'tasks']).map((path) => {
       const task = String(valueAt(object, [...path, 'name']));
@@ -204,8 +252,7 @@ const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
         template: [...path, 'template'],
       };
     }),
-  isStaged: (object) =>
-    pathsIn(object, ['spec', 'tasks']).some((path) => valueAt(object, [...path, 'dependsOn'])),
+  isStaged: hasDependentTasks,
 });
 
 /** By kind key. */
@@ -229,6 +276,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     workload('batch/v1 Job', {
       runsJobs: true,
       suspendFlag: ['spec', 'suspend'],
+      hasEnded: hasCondition('SuccessCriteriaMet', 'Complete', 'FailureTarget', 'Failed'),
       ...oneTemplate(unsuspendedJobPods),
     }),
     workload('batch/v1 CronJob', {

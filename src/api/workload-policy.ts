@@ -33,6 +33,11 @@ export const WORKLOAD_POLICIES = defineKind({
     maxPendingTime: duration
       .optional()
       .describe('A duration. A pod that has held quota this long without a node is evicted, with its group.'),
+    maxIncompleteTime: duration
+      .optional()
+      .describe(
+        'A duration. A started group that has had too few running pods for this long is evicted, and queues again.',
+      ),
   }),
   status: baseStatus,
   columns: [
@@ -41,6 +46,7 @@ export const WORKLOAD_POLICIES = defineKind({
     { name: 'Preemptible', jsonPath: '.spec.preemptible' },
     { name: 'Max-Run-Time', jsonPath: '.spec.maxRunTime' },
     { name: 'Max-Pending-Time', jsonPath: '.spec.maxPendingTime' },
+    { name: 'Max-Incomplete-Time', jsonPath: '.spec.maxIncompleteTime' },
     ...conditionColumns('Ready'),
   ],
 });

@@ -26,18 +26,22 @@ function describeTerms({
   prepaidAs,
   maxRunTime,
   maxPendingTime,
+  maxIncompleteTime,
   preemptible,
   whenExhausted,
   user,
 }: Terms): string {
   const prepaid = prepaidAs && `prepaid as ${parseKindKey(prepaidAs.kind).kind} ${prepaidAs.name}`;
   return [
-    group ? `starts with all of ${describeGroup(group)}` : prepaid,
+    group
+      ? `starts with ${group.minSize ? `at least ${group.minSize}` : 'all'} of ${describeGroup(group)}`
+      : prepaid,
     user && `user ${user}`,
     preemptible && 'preemptible',
     whenExhausted && 'gated only to be placed, or to take back what is lent',
     maxRunTime && `maxRunTime ${maxRunTime}`,
     maxPendingTime && `maxPendingTime ${maxPendingTime}`,
+    maxIncompleteTime && `maxIncompleteTime ${maxIncompleteTime}`,
   ]
     .filter(Boolean)
     .join(', ');

@@ -22,7 +22,9 @@ export class EvictionRight implements Controller {
     this.minInterval = UNASKED_INTERVAL;
     const matters =
       view.policies.hasSharing ||
-      view.policyCache.activeWorkloadPolicies.some(({ spec }) => spec.maxPendingTime) ||
+      view.policyCache.activeWorkloadPolicies.some(
+        ({ spec }) => spec.maxPendingTime ?? spec.maxIncompleteTime,
+      ) ||
       [...view.usage.unbound].some(
         ({ demand }) => demand.withTerms?.terms.maxPendingTime ?? demand.unbound?.narrowedTerms,
       ) ||

@@ -71,10 +71,10 @@ function readiness(
 function lossWithoutEviction({ policies, policyCache }: View, compiled: CompiledPolicy): string | undefined {
   if (policies.profiles.some((one) => one === compiled && one.sharing && one.whenExhausted !== 'Warn'))
     return 'what is lent cannot be taken back';
-  return policyCache.workloadPolicies.compiledPolicies.some(
-    (one) => one === compiled && one.spec.maxPendingTime,
-  )
-    ? 'maxPendingTime is not enforced'
+  const policy = policyCache.workloadPolicies.compiledPolicies.find((one) => one === compiled);
+  const limits = (['maxPendingTime', 'maxIncompleteTime'] as const).filter((field) => policy?.spec[field]);
+  return limits.length > 0
+    ? `${limits.join(' and ')} ${limits.length > 1 ? 'are' : 'is'} not enforced`
     : undefined;
 }
 

@@ -1,7 +1,7 @@
 import { isObject, valueAt, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { PODS, typeMetaOf } from '../api/resource.ts';
-import type { PodSet, WorkloadKind } from '../api/workload-kinds.ts';
+import { totalCount, type PodSet, type WorkloadKind } from '../api/workload-kinds.ts';
 
 export function mapContainers(pod: JsonObject, change: (container: JsonObject) => JsonObject): JsonObject {
   return ['containers', 'initContainers'].reduce((result, field) => {
@@ -32,6 +32,7 @@ const MAX_INT32 = 2 ** 31 - 1;
 
 export function podsOf(kind: WorkloadKind, object: JsonObject): WorkloadPods[] {
   const [name, namespace] = ['name', 'namespace'].map((field) => valueAt(object, ['metadata', field]));
+  const hasEnded = valueAt(object, ['metadata', 'deletionTimestamp']) ?? kind.hasEnded?.(object);
   return kind.podSets(object).map(({ count, template: path }) => {
     const template = valueAt(object, path);
     const pod = isObject(template)
@@ -41,6 +42,18 @@ export function podsOf(kind: WorkloadKind, object: JsonObject): WorkloadPods[] {
           metadata: { ...(isObject(template.metadata) && template.metadata), name, namespace },
         })
       : undefined;
-    return { count: Math.min(Math.max(0, count), MAX_INT32), template: path, pod };
+    return { count: hasEnded ? 0 : Math.min(Math.max(0, count), MAX_INT32), template: path, pod };
   });
+}
+
+/** The minimum that an elastic workload states, in pods of `withDevices`. One that needs them all has none. */
+export function minSizeOf(
+  kind: WorkloadKind,
+  object: JsonObject,
+  withDevices: readonly PodSet[],
+): number | undefined {
+  const size = totalCount(withDevices);
+  const stated = kind.minCount?.(object, withDevices, totalCount(podsOf(kind, object)) - size);
+  const minSize = Math.max(1, stated ?? size);
+  return minSize < size ? minSize : undefined;
 }

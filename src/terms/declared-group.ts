@@ -34,7 +34,30 @@ export function groupKeyProblems(meta: Metadata): FieldProblem[] {
       field: labelField(LABELS.group),
       message: `must name the group whose size ${ANNOTATIONS.groupSize} gives`,
     });
-  return name === undefined ? problems : [...problems, ...sizeProblems(ANNOTATIONS.groupSize, size)];
+  if (name !== undefined) problems.push(...sizeProblems(ANNOTATIONS.groupSize, size));
+  const minSize = meta.annotations?.[ANNOTATIONS.groupMinSize];
+  if (minSize !== undefined) problems.push(...sizeProblems(ANNOTATIONS.groupMinSize, minSize));
+  return problems;
+}
+
+/** The minimum that a pod gives its group. `groupKeyProblems` checks that it is a number. */
+export function declaredMinSize({ annotations }: Metadata): number | undefined {
+  const text = annotations?.[ANNOTATIONS.groupMinSize];
+  return text === undefined ? undefined : Number(text);
+}
+
+/** Why a pod's minimum does not suit its group. A workload's size can change, so its pods may give any minimum. */
+export function minSizeProblems(meta: Metadata, group: Pick<GroupRef, 'size'> | undefined): FieldProblem[] {
+  const minSize = declaredMinSize(meta);
+  if (minSize === undefined) return [];
+  const problem = (message: string) => [{ field: annotationField(ANNOTATIONS.groupMinSize), message }];
+  if (!group)
+    return problem(
+      `is only for a pod of a group; remove it, or add the label ${LABELS.together}: "true" or ${LABELS.group}`,
+    );
+  return group.size !== undefined && minSize > group.size
+    ? problem(`must be at most the size of the group, ${group.size}, and is ${minSize}`)
+    : [];
 }
 
 function sizeProblems(key: string, text: string | undefined): FieldProblem[] {

@@ -66,6 +66,7 @@ function gateOf(inputs: TermsInputs): PodTerms['gate'] {
 
 export function podTermsOf(inputs: TermsInputs): PodTerms {
   const { maxRunTime, maxPendingTime } = inputs.policy?.spec ?? {};
+  const maxIncompleteTime = inputs.group && inputs.policy?.spec.maxIncompleteTime;
   const runTime = maxRunTime === undefined ? undefined : parseDuration(maxRunTime);
   return {
     terms: {
@@ -74,9 +75,11 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       preemptible: inputs.preemptible,
       user: inputs.user,
       whenExhausted: isGatedUnderDeny(inputs) ? 'Deny' : undefined,
-      policy: (maxRunTime ?? maxPendingTime) === undefined ? undefined : inputs.policy?.name,
+      policy:
+        (maxRunTime ?? maxPendingTime ?? maxIncompleteTime) === undefined ? undefined : inputs.policy?.name,
       maxRunTime,
       maxPendingTime,
+      maxIncompleteTime,
     },
     gate: gateOf(inputs),
     deadlineSeconds: runTime === undefined ? undefined : Math.ceil(runTime / 1000),

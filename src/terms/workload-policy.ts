@@ -29,7 +29,7 @@ export function compileWorkloadPolicy(
   const user = spec.user === undefined ? undefined : fields.template('spec.user', spec.user, userNamed);
   const userReadsRequest = fields.reads.has('request');
   const matches = fields.conditions(spec.matchConditions);
-  const durations = (['maxRunTime', 'maxPendingTime'] as const).flatMap((field) => {
+  const durations = (['maxRunTime', 'maxPendingTime', 'maxIncompleteTime'] as const).flatMap((field) => {
     const message = spec[field] === undefined ? undefined : durationProblem(spec[field]);
     return message === undefined ? [] : [{ field: `spec.${field}`, message }];
   });

@@ -71,11 +71,12 @@ t.test('Ready is true only for what is in force, and otherwise gives the cause',
   }
 });
 
-t.test('a WorkloadPolicy with maxPendingTime is Ready only if Berth may evict', async (t) => {
+t.test('a WorkloadPolicy with a time limit that evicts is Ready only if Berth may evict', async (t) => {
   const cases = [
     [{ maxPendingTime: '5m' }, true, /^Ready=True/],
     [{ maxPendingTime: '5m' }, undefined, /^Ready=False Syncing: .* whether Berth may evict/],
     [{ maxPendingTime: '5m' }, false, /^Ready=False MissingPermission: .* rbac\.evictPods/],
+    [{ maxIncompleteTime: '5m' }, false, /^Ready=False MissingPermission: maxIncompleteTime is not enforced/],
     [{ maxRunTime: '5m' }, false, /^Ready=True/],
   ];
   for (const [spec, isGranted, expected] of cases) {

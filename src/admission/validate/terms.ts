@@ -56,7 +56,8 @@ export const keepGate: Rule = (request) => {
 export const refuseSharedLimitedDraClaim: Rule = async (request) => {
   const draClaims = request.review.oldObject ? [] : (await request.deviceRequests()).draClaims;
   const shared = draClaims.find(
-    ({ terms }) => terms?.preemptible ?? terms?.maxRunTime ?? terms?.maxPendingTime,
+    ({ terms }) =>
+      terms?.preemptible ?? terms?.maxRunTime ?? terms?.maxPendingTime ?? terms?.maxIncompleteTime,
   );
   return shared
     ? invalid(

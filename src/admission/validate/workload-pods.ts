@@ -1,10 +1,16 @@
 import { alternativesOf } from '../../api/dra.ts';
 import { LABELS } from '../../api/keys.ts';
-import { formatPath, type FieldProblem, type JsonObject, type StringMap } from '../../api/object.ts';
+import {
+  formatPath,
+  type FieldProblem,
+  type JsonObject,
+  type Metadata,
+  type StringMap,
+} from '../../api/object.ts';
 import { pod } from '../../api/pod.ts';
 import { POD } from '../../api/resource.ts';
 import type { GroupRef } from '../../api/terms.ts';
-import type { WorkloadKind } from '../../api/workload-kinds.ts';
+import type { PodSet, WorkloadKind } from '../../api/workload-kinds.ts';
 import { draRequestsOf } from '../../devices/pod-device-requests.ts';
 import { payerOf } from '../../quota/account.ts';
 import type { WhenExhausted } from '../../quota/compiled-policy.ts';
@@ -12,7 +18,13 @@ import type { FitCandidate } from '../../quota/fitting.ts';
 import { budgetsOf } from '../../quota/hours.ts';
 import { demandOf } from '../../quota/object-demand.ts';
 import { podsOf } from '../../quota/workload.ts';
-import { groupKeyProblems, labelledGroupOf } from '../../terms/declared-group.ts';
+import {
+  declaredMinSize,
+  groupKeyProblems,
+  kueueGroupRefOf,
+  labelledGroupOf,
+  minSizeProblems,
+} from '../../terms/declared-group.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
 import {
   evictionFailureWarnings,
@@ -31,9 +43,8 @@ import { hoursWarnings } from './hours.ts';
 import { enforcesOnDraClaims } from './limits.ts';
 
 /** Identical pods that a workload will make, as the warnings on apply see them. */
-export interface PricedPodSet {
+export interface PricedPodSet extends PodSet {
   candidates: FitCandidate[];
-  count: number;
   /** What a shortage leads to, if not what the charging policy says. */
   consequence?: WhenExhausted | 'Group';
   /** Why its pods will be refused, whatever the room. */
@@ -44,6 +55,17 @@ export interface PricedPodSet {
   labels?: StringMap;
   /** The group that its pods declare by label. */
   labelledGroup?: GroupRef;
+  /** The minimum that its pods give their group. */
+  minSize?: number;
+}
+
+/** What is wrong in the keys with which a template's pods join a group, or say how many of it are needed. */
+function groupProblems(meta: Metadata, isGrouped: boolean): FieldProblem[] {
+  const problems = groupKeyProblems(meta);
+  if (problems.length > 0) return problems;
+  const group = isGrouped ? (labelledGroupOf(meta) ?? kueueGroupRefOf(meta) ?? {}) : undefined;
+  // Kueue may add the rest of its keys to the pods themselves.
+  return group && 'field' in group ? [] : minSizeProblems(meta, group);
 }
 
 /** Policies are run on each pod set while the request waits. */
@@ -76,7 +98,7 @@ export async function podSetsOf(
     const { preemptible, problems: refused } = preemptibilityOf(parsed, policy, lending);
     const problems = [
       ...refused,
-      ...(enforced ? groupKeyProblems(parsed.metadata) : []),
+      ...(enforced ? groupProblems(parsed.metadata, Boolean(grouped)) : []),
       ...(requests.pastLimit !== undefined && enforcesOnDraClaims(request)
         ? [{ field: 'spec.resourceClaims', message: requests.pastLimit }]
         : []),
@@ -111,6 +133,8 @@ export async function podSetsOf(
         ...(preemptible && kind.runsJobs ? evictionFailureWarnings(object, path) : []),
       ],
       labels,
+      template: path,
+      minSize: enforced ? declaredMinSize(parsed.metadata) : undefined,
       labelledGroup: enforced ? labelledGroupOf(parsed.metadata) : undefined,
       problems: problems.map(({ field, message }) => ({ field: `${formatPath(path)}.${field}`, message })),
     });

@@ -6,6 +6,7 @@ import type { Account } from '../../quota/account.ts';
 import { fit, type RoomByAccount } from '../../quota/fitting.ts';
 import { totalsByAccount } from '../../quota/price.ts';
 import { describeShortage } from '../../quota/shortage.ts';
+import { minSizeOf } from '../../quota/workload.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
 import type { AdmissionRequest } from '../request.ts';
 import { needsSurgePod } from './rollout.ts';
@@ -100,6 +101,21 @@ function headline({ kind }: WorkloadKind, name: string, lacking: number, count: 
   return count === 1 ? `the pod of ${owner}` : `${lacking} of the ${count} pods of ${owner}`;
 }
 
+/** The first `count` pods of these sets. */
+function firstPods(podSets: readonly PricedPodSet[], count: number): PricedPodSet[] {
+  return podSets.map((podSet, i) => ({
+    ...podSet,
+    count: Math.min(podSet.count, Math.max(0, count - totalCount(podSets.slice(0, i)))),
+  }));
+}
+
+/** The fewest of these pods with which their group starts, if that is not all of them. */
+function elasticMinimum({ review }: AdmissionRequest, kind: WorkloadKind, podSets: readonly PricedPodSet[]) {
+  const isLabelled = podSets.some(({ labelledGroup }) => labelledGroup);
+  const minSize = podSets[0]?.minSize ?? (isLabelled ? undefined : minSizeOf(kind, review.object, podSets));
+  return minSize !== undefined && minSize < totalCount(podSets) ? minSize : undefined;
+}
+
 /** Says which of a workload's pods will not fit, or that its rollout will stall for lack of room. */
 export async function quotaWarning(
   request: AdmissionRequest,
@@ -108,12 +124,18 @@ export async function quotaWarning(
 ): Promise<string | undefined> {
   const { review, meta } = request;
   // On an update the old pods will be replaced, so count their room as free, at their highest possible cost.
-  const short = firstShortage(
-    request,
-    next,
-    worstCost(request, await podSetsOf(request, kind, review.oldObject)),
-  );
+  const returned = worstCost(request, await podSetsOf(request, kind, review.oldObject));
+  const short = firstShortage(request, next, returned);
   const count = totalCount(next);
+  const minSize = short?.consequence === 'Group' ? elasticMinimum(request, kind, next) : undefined;
+  if (short && minSize !== undefined) {
+    const fewest = firstPods(next, minSize);
+    const lacking = firstShortage(request, fewest, returned);
+    if (!lacking)
+      return `${headline(kind, meta.name, count - short.fitting, count)} ${CONSEQUENCES.Queue}, and the rest start without them: ${short.shortage}`;
+    const remedy = firstShortage(request, fewest, 'all') ? REMEDIES.pastLimit : '';
+    return `${headline(kind, meta.name, count, count)} ${CONSEQUENCES.Queue} until there is room for ${minSize} of them: ${lacking.shortage}${remedy}`;
+  }
   if (short) {
     const isGroup = short.consequence === 'Group';
     const isOneGroup = isGroup && !kind.groupCount && next.every(({ labelledGroup }) => !labelledGroup);

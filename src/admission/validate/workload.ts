@@ -1,4 +1,4 @@
-import { LABELS } from '../../api/keys.ts';
+import { ANNOTATIONS, LABELS } from '../../api/keys.ts';
 import { controllerOf, formatProblems, type Metadata } from '../../api/object.ts';
 import { totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
 import type { Rule } from '../request.ts';
@@ -10,10 +10,13 @@ import { quotaWarning, worstCost } from './workload-quota.ts';
 function incompleteGroups(podSets: readonly PricedPodSet[], owner: string): string[] {
   const groups = new Map(podSets.map(({ labelledGroup }) => [labelledGroup?.name, labelledGroup]));
   return [...groups.values()].flatMap((group) => {
-    const made = totalCount(podSets.filter(({ labelledGroup }) => labelledGroup?.name === group?.name));
-    return group?.size !== undefined && made > 0 && made < group.size
-      ? [`group ${group.name} waits for ${group.size} pods, and ${owner} runs only ${made} at once`]
-      : [];
+    const members = podSets.filter(({ labelledGroup }) => labelledGroup?.name === group?.name);
+    const made = totalCount(members);
+    const needed = members[0]?.minSize ?? group?.size;
+    if (needed === undefined || made === 0 || made >= needed) return [];
+    return group
+      ? `group ${group.name} waits for ${needed} pods, and ${owner} runs only ${made} at once`
+      : `${ANNOTATIONS.groupMinSize} is ${needed}, and ${owner} runs only ${made} pods that use devices at once, so it starts with all of them`;
   });
 }
 

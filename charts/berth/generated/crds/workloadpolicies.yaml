@@ -37,6 +37,9 @@ spec:
           name: Max-Pending-Time
           jsonPath: .spec.maxPendingTime
         - type: string
+          name: Max-Incomplete-Time
+          jsonPath: .spec.maxIncompleteTime
+        - type: string
           name: Ready
           jsonPath: .status.conditions[?(@.type=="Ready")].status
         - type: string
@@ -136,6 +139,10 @@ spec:
                   maxLength: 64
                 maxPendingTime:
                   description: A duration. A pod that has held quota this long without a node is evicted, with its group.
+                  type: string
+                  maxLength: 64
+                maxIncompleteTime:
+                  description: A duration. A started group that has had too few running pods for this long is evicted, and queues again.
                   type: string
                   maxLength: 64
               default: {}
