@@ -35,6 +35,10 @@ export const waitingPlace = z.object({
 });
 export type WaitingPlace = z.infer<typeof waitingPlace>;
 
+const causeDigest = z
+  .string()
+  .describe('A digest that changes when the cause does, and not when only its figures do.');
+
 /** A leader of f309f1c writes no `cost`, `code` or `cause`. */
 const waiting = waitingPlace.extend({
   cost: cost.optional(),
@@ -44,13 +48,31 @@ const waiting = waitingPlace.extend({
     .string()
     .optional()
     .describe('Why it waits, for programs, such as `LacksQuota`. A later release may add codes.'),
-  cause: z
+  obstacle: z
     .string()
     .optional()
-    .describe('A digest that changes when the cause does, and not when only its figures do.'),
+    .describe('Why nothing is evicted for it, for programs, such as `MinRunTime`.'),
+  cause: causeDigest.optional(),
   reason: z.string().describe('Why it waits, for people.'),
 });
 export type SummaryWaiting = z.infer<typeof waiting>;
+
+const incomplete = z.object({
+  kind: z.string(),
+  name: z.string(),
+  running: z.int().describe('How many of its pods are running or have succeeded.'),
+  minimum: z.int().describe('How many it needs.'),
+  consumers: z.array(consumer).describe('Whose quota it holds.'),
+  code: z
+    .string()
+    .describe('What is wrong, for programs, such as `PodFailing`. A later release may add codes.'),
+  cause: causeDigest,
+  pod: z.string().optional().describe('A pod that does not run, if that pod exists.'),
+  reason: z.string().describe('What is wrong, for people.'),
+  since: z.iso.datetime().describe('When it became incomplete.'),
+  takenBackFrom: z.iso.datetime().optional().describe('The earliest that Berth may take it back, if it may.'),
+});
+export type SummaryIncomplete = z.infer<typeof incomplete>;
 
 export const QUOTA_SUMMARIES = defineKind({
   kind: 'QuotaSummary',
@@ -61,7 +83,7 @@ export const QUOTA_SUMMARIES = defineKind({
   isWrittenWhole: true,
   extraVerbs: ['create', 'update', 'delete'],
   description:
-    "A namespace's limits and waiting pods under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.",
+    "A namespace's limits, waiting pods and incomplete groups under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.",
   spec: z.object({}),
   status: z.object({
     asOf: z.iso.datetime().describe('When it was written.'),
@@ -69,10 +91,17 @@ export const QUOTA_SUMMARIES = defineKind({
     usage: z.array(usage),
     waitingCount: z.int().describe('How many pods and groups wait.'),
     waiting: z.array(waiting).describe('The first 50.'),
+    // A leader of f309f1c writes neither of these.
+    incompleteCount: z
+      .int()
+      .optional()
+      .describe('How many started groups have fewer running pods than they need.'),
+    incomplete: z.array(incomplete).optional().describe('The 50 that have been so for longest.'),
   }),
   columns: [
     { name: 'Usage', jsonPath: '.status.brief' },
     { name: 'Waiting', jsonPath: '.status.waitingCount', type: 'integer' },
+    { name: 'Incomplete', jsonPath: '.status.incompleteCount', type: 'integer' },
     { name: 'Updated', jsonPath: '.status.asOf', type: 'date' },
   ],
 });

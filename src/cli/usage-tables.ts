@@ -33,6 +33,7 @@ export function renderUsage(
   {
     buckets,
     alsoWaiting = [],
+    incomplete = [],
     unattributed = [],
     ungoverned = [],
     notes = [],
@@ -63,6 +64,9 @@ export function renderUsage(
   };
   const gated = alsoWaiting.map(({ kind, namespace, name, pods, reason }) =>
     [`${kind} ${namespace}/${name}`, String(pods), reason].map(printable),
+  );
+  const lacking = incomplete.map(({ kind, namespace, name, since, takenBackFrom = '-', reason }) =>
+    [`${kind} ${namespace}/${name}`, age(now - Date.parse(since)), takenBackFrom, reason].map(printable),
   );
   return [
     ...(buckets.length === 0 ? [none] : []),
@@ -134,6 +138,9 @@ export function renderUsage(
         ),
     ),
     ...(gated.length > 0 ? [table([['ALSO WAITING', 'PODS', 'WHY'], ...gated])] : []),
+    ...(lacking.length > 0
+      ? [table([['INCOMPLETE', 'FOR', 'CAN BE TAKEN BACK FROM', 'WHY'], ...lacking])]
+      : []),
     ...unpaid('UNATTRIBUTED IN', unattributed),
     ...unpaid('UNGOVERNED IN', ungoverned.map(withReason)),
     ...notes.map(printable),

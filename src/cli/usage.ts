@@ -28,7 +28,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
     const show = async () => {
       if (sources.revision === shown.revision && systemClock.monotonic() - shown.at < RESYNC) return;
       Object.assign(shown, { revision: sources.revision, at: systemClock.monotonic() });
-      const { buckets, alsoWaiting, notes, unattributed, ungoverned, consumers } =
+      const { buckets, alsoWaiting, incomplete, notes, unattributed, ungoverned, consumers } =
         await reader.report(consumer);
       if (consumer !== undefined && buckets.length === 0 && !watch) {
         const isElsewhere =
@@ -42,6 +42,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
       const data = {
         buckets,
         ...(alsoWaiting.length > 0 && { alsoWaiting }),
+        ...(incomplete.length > 0 && { incomplete }),
         ...(unattributed.length > 0 && { unattributed }),
         ...(ungoverned.length > 0 && { ungoverned }),
         ...(notes.length > 0 && { notes }),

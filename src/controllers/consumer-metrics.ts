@@ -4,18 +4,28 @@ import { larger, toUnits } from '../api/quantity.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
 import { teamOf, type Account } from '../quota/account.ts';
+import type { ChargedGroup } from '../reports/published-group.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
-/** Shows, for each team, what waits and what it has borrowed and spent. Users are left out, since tenants name them. */
+/** Shows, for each team, what waits or is incomplete, and what it has borrowed and spent. Users are left out, since tenants name them. */
 export function consumerMetricsController(
   { view, metrics, signal }: LeaderContext,
-  queue: { waiting?: readonly Wait[] },
+  queue: { waiting?: readonly Wait[]; incomplete?: readonly ChargedGroup[] },
 ): Controller {
-  const { waitingPods, longestWait, borrowed, hoursSpent, hoursBudget, meteringLag } = metrics;
+  const { waitingPods, longestWait, incompleteGroups, borrowed, hoursSpent, hoursBudget, meteringLag } =
+    metrics;
   const reset = () => {
-    for (const gauge of [waitingPods, longestWait, borrowed, hoursSpent, hoursBudget, meteringLag])
+    for (const gauge of [
+      waitingPods,
+      longestWait,
+      incompleteGroups,
+      borrowed,
+      hoursSpent,
+      hoursBudget,
+      meteringLag,
+    ])
       gauge.reset();
   };
   signal.addEventListener('abort', reset);
@@ -44,6 +54,17 @@ export function consumerMetricsController(
     }
   }
 
+  /** A group counts once, so that its pool raises no second alert. */
+  function showIncomplete() {
+    const labels = (queue.incomplete ?? []).map(({ namespace, accounts, cause }) => {
+      const team = accounts.map(teamOf).find(Boolean) ?? accounts.find(({ ofUser }) => !ofUser);
+      const { kind, name } = team?.consumer ?? { kind: 'Namespace', name: namespace };
+      return { consumer_kind: kind, consumer_name: name, code: cause.code };
+    });
+    for (const same of [...groupBy(labels, (one) => JSON.stringify(one)).values()].slice(0, MAX_SERIES))
+      incompleteGroups.set(same[0], same.length);
+  }
+
   return {
     name: 'consumer-metrics',
     minInterval: 5000,
@@ -51,12 +72,14 @@ export function consumerMetricsController(
       view.usage.revision,
       view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
       queue.waiting,
+      queue.incomplete,
     ],
     follows: [queue],
     reconcile() {
       const began = view.clock.monotonic();
       reset();
       showWaiting();
+      showIncomplete();
       for (const account of ofTeams([...view.usage.sharing.uses.values()].map((one) => one.account)))
         borrowed.set(
           seriesOf(account),

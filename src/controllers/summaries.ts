@@ -17,6 +17,7 @@ import { accountOf, type Account } from '../quota/account.ts';
 import type { ChargeChange } from '../quota/charge-change.ts';
 import { chargingProfilesIn } from '../quota/fitting.ts';
 import { claimAccounts } from '../quota/price.ts';
+import type { ChargedGroup } from '../reports/published-group.ts';
 import { changeOf, summaryOf, type Summary } from '../reports/summary.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
@@ -33,6 +34,25 @@ interface Stored extends NamespacedName {
   resourceVersion: string;
   text: string;
   seenAt: number;
+}
+
+/** What the last plan found. The queue replaces a list only by one that differs. */
+interface Planned {
+  waiting?: readonly Wait[];
+  incomplete?: readonly ChargedGroup[];
+}
+
+/** Gives a namespace's part of a list. It groups the list again only when that has been replaced. */
+function byNamespace<T extends { namespace: string }>(current: () => readonly T[] | undefined) {
+  let list: readonly T[] | undefined;
+  let parts = new Map<string, T[]>();
+  return (namespace: string): readonly T[] => {
+    if (list !== current()) {
+      list = current();
+      parts = groupBy(list ?? [], (one) => one.namespace);
+    }
+    return parts.get(namespace) ?? [];
+  };
 }
 
 const summarySchema = QUOTA_SUMMARIES.status.omit({ asOf: true });
@@ -55,7 +75,7 @@ export class SummaryWriter implements Controller {
 
   constructor(
     private readonly leader: LeaderContext,
-    private readonly queue: { waiting?: readonly Wait[] },
+    private readonly queue: Planned,
   ) {
     const { view, client, signal } = leader;
     const { clock } = view;
@@ -90,6 +110,7 @@ export class SummaryWriter implements Controller {
       view.usage.revision,
       view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
       this.queue.waiting,
+      this.queue.incomplete,
     ];
   }
 
@@ -111,16 +132,12 @@ export class SummaryWriter implements Controller {
     this.#changed = new Set();
     const stored = groupBy(this.#stored.values(), ({ namespace }) => namespace);
     const isWidelyShared = this.#widelyShared();
-    let plan = {
-      of: this.queue.waiting,
-      byNamespace: groupBy(this.queue.waiting ?? [], ({ namespace }) => namespace),
-    };
+    // A plan can end while this pass waits for a write.
+    const waitingIn = byNamespace(() => this.queue.waiting);
+    const incompleteIn = byNamespace(() => this.queue.incomplete);
 
     const work = await forEachWhileLeading(this.leader, [...view.namespaces.keys()], async (namespace) => {
-      const { waiting } = this.queue;
-      if (plan.of !== waiting)
-        plan = { of: waiting, byNamespace: groupBy(waiting ?? [], (one) => one.namespace) };
-      const wanted = this.#summariesIn(namespace, plan.byNamespace.get(namespace) ?? []);
+      const wanted = this.#summariesIn(namespace, waitingIn(namespace), incompleteIn(namespace));
       const due = [...wanted].filter(([name, summary]) =>
         this.#isDue({ namespace, name }, summary, changed.has(namespace) ? () => false : isWidelyShared),
       );
@@ -132,7 +149,11 @@ export class SummaryWriter implements Controller {
     return this.#isBehind ? { work, requeueAfter: 0, atLatest: Infinity } : { work };
   }
 
-  #summariesIn(namespace: string, waiting: readonly Wait[]): Map<string, Summary> {
+  #summariesIn(
+    namespace: string,
+    waiting: readonly Wait[],
+    incomplete: readonly ChargedGroup[],
+  ): Map<string, Summary> {
     const { view } = this.leader;
     const context = view.contexts.of(namespace);
     const profiles = context ? chargingProfilesIn(context) : [];
@@ -141,6 +162,7 @@ export class SummaryWriter implements Controller {
       quota: view.quota,
       entries: view.usage.withDemand(namespace),
       waiting,
+      incomplete,
       now: view.clock.now(),
     };
     return new Map(

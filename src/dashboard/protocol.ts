@@ -28,6 +28,15 @@ const placement = z.object({ pod: text, node: text, alignment: text, devices: te
 export type PlacementRow = z.infer<typeof placement>;
 const count = z.object({ name: text, free: z.number(), total: z.number() });
 const owned = { namespace: text, kind: text, name: text, amount: text, size: z.number() };
+const incomplete = z.object({
+  namespace: text,
+  kind: text,
+  name: text,
+  reason: text,
+  since: text,
+  takenBackFrom: optionalText,
+});
+export type IncompleteRow = z.infer<typeof incomplete>;
 /** How current and complete the queue is. */
 const notes = z.array(text);
 
@@ -36,6 +45,7 @@ export const VIEWS = {
     /** For each profile, its pool, or else all its teams together. */
     totals: z.array(z.object({ title: text, type: text, used: amount, limit: amount, queued: amount })),
     accounts: z.array(account),
+    incomplete: z.array(incomplete),
     /** The kind and type of the accounts to show first. */
     first: z.optional(z.object({ kind: text, type: text })),
     /** What namespaces hold that nobody pays for. Empty for someone who may not read policies. */
@@ -47,6 +57,7 @@ export const VIEWS = {
   team: z.object({
     accounts: z.array(account),
     holders: z.array(z.object({ ...owned, phase: optionalText, created: optionalText, user: optionalText })),
+    incomplete: z.array(incomplete),
     /** One whose cost is not published has no position. */
     waiting: z.array(
       z.object({

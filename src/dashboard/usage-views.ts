@@ -114,7 +114,7 @@ function withPreemptibleQueued(
 }
 
 export function overviewOf(
-  { buckets, unattributed, ungoverned, notes }: UsageReport,
+  { buckets, incomplete, unattributed, ungoverned, notes }: UsageReport,
   profiles: readonly ProfileOutline[],
   problems: ViewData<'overview'>['problems'],
 ): ViewData<'overview'> {
@@ -131,6 +131,7 @@ export function overviewOf(
   return {
     totals: profiles.flatMap((profile) => totalsOf(profile, accounts)),
     accounts,
+    incomplete,
     first: first && { kind: first.team, type: first.name },
     unpaid,
     problems,
@@ -142,8 +143,9 @@ export function overviewOf(
 export function teamViewOf({
   buckets,
   alsoWaiting,
+  incomplete,
   notes,
-}: Pick<UsageReport, 'buckets' | 'alsoWaiting' | 'notes'>): ViewData<'team'> {
+}: Pick<UsageReport, 'buckets' | 'alsoWaiting' | 'incomplete' | 'notes'>): ViewData<'team'> {
   const merged = <T extends { namespace: string; kind: string; name: string; amount: string | number }>(
     listOf: (bucket: BucketUsage) => T[] | undefined,
   ) => {
@@ -162,6 +164,7 @@ export function teamViewOf({
       ...holders,
       ...admitted.map((one) => ({ ...one, phase: 'Admitted' })),
     ]),
+    incomplete,
     waiting: [
       ...merged(({ waiting }) => waiting).sort((a, b) => a.position - b.position),
       ...alsoWaiting.map((unit) => ({ ...unit, size: 0, amount: '' })),

@@ -2,6 +2,7 @@ import type { Installation } from '../api/names.ts';
 import { messageOf } from '../api/object.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Check, Finding } from './finding.ts';
+import { checkGroups } from './group-check.ts';
 import {
   checkCertificates,
   checkConfigurations,
@@ -27,6 +28,7 @@ const CHECKS: Record<string, Check> = {
   grants: checkGrants,
   namespaces: checkUngoverned,
   nodes: checkNodePools,
+  groups: (client) => checkGroups(client),
 };
 
 /** Runs every check. It throws only if the cluster cannot be reached at all. */

@@ -10,6 +10,9 @@ export interface Finding {
 
 export type Check = (client: KubeClient, installation: Installation) => Promise<Finding[]>;
 
+/** For one check. A cluster can have thousands of objects with one fault. */
+export const MAX_FINDINGS = 20;
+
 export const ok = (message: string): Finding => ({ status: 'ok', message });
 
 export const fail = (message: string, remedy: string): Finding => ({ status: 'fail', message, remedy });

@@ -18,12 +18,9 @@ import { listIfServed } from '../kube/list.ts';
 import { whyNotInForceByStatus } from '../quota/not-in-force.ts';
 import { humanAmount } from '../reports/amounts.ts';
 import { PolicyCache } from '../state/policy-cache.ts';
-import { fail, ok, orOk, type Check, type Finding } from './finding.ts';
+import { fail, MAX_FINDINGS, ok, orOk, type Check, type Finding } from './finding.ts';
 
 const withStatus = z.object({ metadata, status: baseStatus.optional() });
-
-/** A cluster can have thousands of grants with one fault. */
-const MAX_FINDINGS = 20;
 
 async function notInForce(client: KubeClient, kind: BerthKind, condition: string): Promise<Finding[]> {
   const findings = (await listIfServed(client, kind, jsonObject)).flatMap((object): Finding[] => {

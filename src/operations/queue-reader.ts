@@ -6,17 +6,11 @@ import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import { QUEUED_EVENT, queuedEvent } from '../reports/published-wait.ts';
-import {
-  gatedPod,
-  NO_QUEUE,
-  publishedQueue,
-  type PublishedQueue,
-  type QueueInputs,
-} from '../reports/queue.ts';
+import { gatedPod, publishedQueue, type PublishedQueue, type QueueInputs } from '../reports/queue.ts';
 import { isHeld } from './installation-checks.ts';
 import type { Sources } from './sources.ts';
 
-/** Reads who waits and why, in one namespace or in all, from what the leader has published. */
+/** Reads who waits and why, and which groups are incomplete, in one namespace or in all, from what the leader has published. */
 export class QueueReader {
   constructor(
     private readonly client: KubeClient,
@@ -42,16 +36,16 @@ export class QueueReader {
     return ignoreCodes(this.sources.objects(EVENTS, queuedEvent, { namespace: this.namespace, query }), 403);
   });
 
-  /** Only the pods are listed while none of them is gated. */
+  /** Only pods and summaries are listed while no pod is gated. */
   async read(findConsumers?: () => Promise<QueueInputs['consumersOf']>): Promise<PublishedQueue> {
-    const pending = await this.#pods();
-    if (pending && !pending().some(Boolean)) return NO_QUEUE;
-    const [summaries, events, consumersOf, lease] = await Promise.all([
-      this.summaries(),
-      pending && this.#events(),
-      findConsumers?.(),
+    const [pending, summaries] = await Promise.all([this.#pods(), this.summaries()]);
+    const mayWait = !pending || pending().some(Boolean);
+    const needsLeader = mayWait || summaries?.().some(({ status }) => status?.incompleteCount);
+    const [events, consumersOf, lease] = await Promise.all([
+      pending && (mayWait ? this.#events() : () => []),
+      mayWait ? findConsumers?.() : undefined,
       // A reader of one namespace may not see the Lease, and nobody finds it here if Berth was installed elsewhere.
-      this.namespace === undefined
+      needsLeader && this.namespace === undefined
         ? ignoreCodes(this.client.get(LEASES, DEFAULT_INSTALLATION), 403)
         : undefined,
     ]);

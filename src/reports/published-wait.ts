@@ -18,7 +18,7 @@ export const QUEUED_EVENT = 'QuotaQueued';
 export const RENEW_EVENT_AFTER = 30 * 60_000;
 
 /** A reason can quote a pod's own fields, such as its gates, at any length. */
-const MAX_TEXT = 1024;
+export const MAX_TEXT = 1024;
 const MAX_ITEMS = 16;
 
 /** Consumers that pay alike share an entry, so the size grows with consumers plus types, and not with their product. */
@@ -72,6 +72,12 @@ export function eventAnnotationsOf(wait: Wait): StringMap {
 
 /** Any code is accepted, as the leader may be of a later release. */
 const coded = z.object({ code: z.string().regex(/^[A-Za-z]{1,63}$/) });
+const codedReason = coded.extend({ obstacle: coded.optional() });
+
+function codesIn(annotation: string | undefined) {
+  const reason = parseJson(codedReason, annotation);
+  return { code: reason?.code, obstacle: reason?.obstacle?.code };
+}
 
 /** Far more than a real unit has. A short text can list many consumers and many types, whose product the reader would build. */
 const MAX_CHARGES = 1024;
@@ -94,7 +100,7 @@ export const queuedEvent = z
     version: versionOf({ metadata: meta }),
     asOf: meta.creationTimestamp ?? '',
     reason: message.slice(0, MAX_TEXT),
-    code: parseJson(coded, meta.annotations?.[ANNOTATIONS.reason])?.code,
+    ...codesIn(meta.annotations?.[ANNOTATIONS.reason]),
     place: parseJson(boundedPlace, meta.annotations?.[ANNOTATIONS.place]),
   }));
 export type QueuedEvent = z.infer<typeof queuedEvent>;

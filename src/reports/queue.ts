@@ -14,6 +14,7 @@ import { termsOf } from '../api/terms.ts';
 import { compareText, pluralize } from '../api/text.ts';
 import { accountOf } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
+import { incompleteGroupsIn, noteOfUnlistedGroups, type IncompleteUnit } from './published-group.ts';
 import { chargesOf, RENEW_EVENT_AFTER, type QueuedEvent } from './published-wait.ts';
 
 /** A pod or a group. `kind` is `Pod`, or that of the group. */
@@ -21,6 +22,8 @@ export interface GatedUnit extends ObjectRef {
   pods: number;
   /** Absent if the leader has published none. */
   code?: string;
+  /** The code of why nothing is evicted for it. */
+  obstacle?: string;
   reason: string;
   /** When the leader published this. */
   asOf?: string;
@@ -36,11 +39,11 @@ export interface PublishedQueue {
   waiting: WaitingUnit[];
   /** Those that are in no bucket's line, as their cost is not published, or is nothing. */
   unplaced: (GatedUnit & { mayPay: (consumer: Consumer) => boolean })[];
+  /** The started groups that lack pods, oldest first. */
+  incomplete: IncompleteUnit[];
   /** What the reader should know of how current and complete this is. */
   notes: string[];
 }
-
-export const NO_QUEUE: PublishedQueue = { waiting: [], unplaced: [], notes: [] };
 
 /** Gives `undefined` for a pod that is not in the queue. */
 export const gatedPod = pod.transform((parsed) => {
@@ -102,11 +105,11 @@ function unitsInSummaries(summaries: readonly QuotaSummary[]): Map<string, Waiti
   for (const { metadata, status } of oldestFirst) {
     if (!status) continue;
     for (const entry of status.waiting) {
-      const { kind, name, pods, position, code, reason } = entry;
+      const { kind, name, pods, position, code, obstacle, reason } = entry;
       const ref = { namespace: metadata.namespace, kind, name };
       const older = entry.cost ? [] : (units.get(objectKey(ref))?.cost ?? []);
       const cost = oncePerAccount([...older, ...costOf(entry, metadata.name, status)]);
-      units.set(objectKey(ref), { ...ref, pods, position, code, reason, asOf: status.asOf, cost });
+      units.set(objectKey(ref), { ...ref, pods, position, code, obstacle, reason, asOf: status.asOf, cost });
     }
   }
   return units;
@@ -157,11 +160,13 @@ function notesOf(
       "No replica of Berth is leading, so the queue stands still, and is shown as it was last published. See the replicas' logs.",
     oldest !== undefined &&
       `${pluralize(outOfDate.length, 'reason')} may be out of date: the oldest was last published at ${oldest}. An admin can run berth doctor to see whether a replica is leading.`,
-    !summaries && 'You may not list quotasummaries.berth.dev, so each position is as old as its Event.',
+    !summaries &&
+      'You may not list quotasummaries.berth.dev, so each position is as old as its Event, and incomplete groups are not shown.',
     unlisted > 0 &&
       !(pods && events) &&
       `The summaries leave out ${unlisted} more that wait. To see why they do, you must be able to list pods and Events.`,
-  ].filter((note) => note !== false);
+    noteOfUnlistedGroups(summaries ?? []),
+  ].filter((note) => typeof note === 'string');
 }
 
 export function publishedQueue(inputs: QueueInputs): PublishedQueue {
@@ -178,8 +183,8 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
     return versionOf(self) > versionOf(group) ? self : group;
   };
   const fromEvent = (ref: ObjectRef, gated: number): GatedUnit | WaitingUnit => {
-    const { place, code, reason = UNPUBLISHED, asOf } = events.get(objectKey(ref)) ?? {};
-    const unit = { ...ref, pods: gated, code, reason, asOf };
+    const { place, code, obstacle, reason = UNPUBLISHED, asOf } = events.get(objectKey(ref)) ?? {};
+    const unit = { ...ref, pods: gated, code, obstacle, reason, asOf };
     if (!place) return unit;
     // A tenant who may write Events must not get into another team's line.
     const cost = chargesOf(place.cost).filter(({ account }) => pays(ref.namespace, account.consumer));
@@ -205,16 +210,18 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
     waiting: units.filter(isPlaced).sort((a, b) => a.position - b.position),
     unplaced: units
       .filter((unit) => !isPlaced(unit))
-      .map(({ namespace, kind, name, pods, code, reason, asOf }) => ({
+      .map(({ namespace, kind, name, pods, code, obstacle, reason, asOf }) => ({
         namespace,
         kind,
         name,
         pods,
         code,
+        obstacle,
         reason,
         asOf,
         mayPay: (consumer) => pays(namespace, consumer) ?? true,
       })),
+    incomplete: incompleteGroupsIn(summaries),
     notes: notesOf(inputs, outOfDate),
   };
 }

@@ -5,7 +5,7 @@ import { amountToJson, parseAmount, toUnits } from '../api/quantity.ts';
 import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { canonicalJson, compareText, digest, printable } from '../api/text.ts';
-import { gistOf } from '../queue/reason.ts';
+import { gistOf, obstacleOf } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import { budgetPeriodAt, haveHoursMoved, profileBudgeting } from '../quota/hours.ts';
@@ -13,9 +13,11 @@ import { claimAccounts, type Charge, type PricingContext } from '../quota/price.
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
+import { publishedGroupOf, type ChargedGroup } from './published-group.ts';
 import { publishedMessageOf, publishedPlaceOf } from './published-wait.ts';
 
 const WAITING_SHOWN = 50;
+const INCOMPLETE_SHOWN = 50;
 const USERS_SHOWN = 50;
 
 export type Summary = Omit<SummaryStatus, 'asOf'>;
@@ -26,6 +28,8 @@ interface SummaryInputs {
   entries: readonly UsageEntry[];
   /** Its units that wait, in order. */
   waiting: readonly Wait[];
+  /** Its incomplete groups, oldest first. */
+  incomplete: readonly ChargedGroup[];
   /** In milliseconds since the epoch. */
   now: number;
 }
@@ -61,7 +65,7 @@ export const userDefaultsOf = ({ userKinds, types, profile }: CompiledProfile): 
       .map(({ name }) => accountOf({ kind, name: EVERYONE }, name)),
   );
 
-/** Absent for a namespace that has no grant, usage or waiting pod under the profile. */
+/** Absent for a namespace that has no grant, usage, waiting pod or incomplete group under the profile. */
 export function summaryOf(
   policy: CompiledProfile,
   context: PricingContext,
@@ -74,10 +78,13 @@ export function summaryOf(
   const waiting = inputs.waiting.filter(
     ({ cost }) => cost.some(isOwn) || (cost.length === 0 && policy.profile.hasDra),
   );
+  const incomplete = inputs.incomplete.filter(
+    ({ accounts }) => accounts.length === 0 || accounts.some(({ type }) => types.includes(type)),
+  );
   const holders = entries.filter(({ price }) => price.lineItems.some(({ charges }) => charges.some(isOwn)));
   const common = types.flatMap((type) => claimAccounts(type, context));
   if (
-    waiting.length + holders.length === 0 &&
+    waiting.length + incomplete.length + holders.length === 0 &&
     common.every((account) => quota.limit(account).grants.length === 0)
   )
     return undefined;
@@ -130,15 +137,19 @@ export function summaryOf(
     waiting: waiting.slice(0, WAITING_SHOWN).map((unit) => {
       const { cost, reason } = unit;
       const users = userAccountsOf(unit).map(({ consumer }) => consumer);
+      const obstacle = obstacleOf(reason)?.code;
       return {
         ...publishedPlaceOf(unit),
         amount: amountToJson(cost.find(({ account }) => account.type === policy.name)?.amount ?? 0n),
         ...(users.length > 0 && { users }),
         code: reason.code,
+        ...(obstacle && { obstacle }),
         cause: digest(gistOf(reason), 8),
         reason: publishedMessageOf(unit),
       };
     }),
+    incompleteCount: incomplete.length,
+    incomplete: incomplete.slice(0, INCOMPLETE_SHOWN).map(publishedGroupOf),
   };
 }
 
@@ -151,12 +162,16 @@ export function changeOf(
   next: Summary,
   isWidelyShared: (account: Account) => boolean,
 ): 'none' | 'minor' | 'major' {
-  const outline = ({ usage, waiting, waitingCount }: Summary) =>
+  const outline = ({ usage, waiting, waitingCount, incomplete = [], incompleteCount = 0 }: Summary) =>
     canonicalJson([
       usage.map(({ consumer, resourceType }) => [consumer, resourceType]),
       waiting.map((one) => ({ ...one, reason: undefined })),
       waitingCount,
+      incomplete.map((one) => ({ ...one, reason: undefined })),
+      incompleteCount,
     ]);
+  const reasons = ({ waiting, incomplete = [] }: Summary) =>
+    canonicalJson([...waiting, ...incomplete].map(({ reason }) => reason));
   if (outline(old) !== outline(next)) return 'major';
   const changed = next.usage.filter((row, i) => {
     const before = old.usage[i];
@@ -168,5 +183,5 @@ export function changeOf(
   });
   if (changed.some(({ consumer, resourceType }) => !isWidelyShared(accountOf(consumer, resourceType))))
     return 'major';
-  return changed.length > 0 || canonicalJson(old.waiting) !== canonicalJson(next.waiting) ? 'minor' : 'none';
+  return changed.length > 0 || reasons(old) !== reasons(next) ? 'minor' : 'none';
 }

@@ -8,6 +8,7 @@ import { compareText, listSome, pluralize } from '../api/text.ts';
 import { accountOf, bucketName, type Account } from '../quota/account.ts';
 import type { Unattributed } from '../quota/failure-summary.ts';
 import { unitOfProfileType } from './amounts.ts';
+import type { IncompleteUnit } from './published-group.ts';
 import type { GatedUnit, PublishedQueue, WaitingUnit } from './queue.ts';
 import type { UngovernedNamespace } from './ungoverned.ts';
 
@@ -67,6 +68,8 @@ export interface UsageReport {
   buckets: BucketUsage[];
   /** Gated pods and groups that are in no bucket's `waiting` or `queued`. They are listed where `waiting` is. */
   alsoWaiting: GatedUnit[];
+  /** The started groups that have fewer running pods than they need, oldest first. */
+  incomplete: IncompleteUnit[];
   /** How current and complete the queue is, for people. */
   notes: string[];
   unattributed: Unattributed[];
@@ -163,6 +166,9 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
   return {
     buckets: buckets.sort((a, b) => compareText(keyOf(a), keyOf(b))),
     alsoWaiting: isDetailed ? unplaced : [],
+    incomplete: queue.incomplete.filter(
+      (group) => isInScope(group) && (consumer === undefined || group.consumers.some(wanted)),
+    ),
     notes: [
       ...queue.notes,
       ...(uncounted > 0

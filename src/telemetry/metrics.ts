@@ -122,6 +122,11 @@ export function createMetrics(registry = new Registry()) {
       "1 while a team's PodDisruptionBudget keeps another pod from its share.",
       ['consumer_kind', 'consumer_name'],
     ),
+    incompleteGroups: gauge(
+      'incomplete_groups',
+      'Started groups that have fewer running pods than they need, by team and by the code of the cause.',
+      ['consumer_kind', 'consumer_name', 'code'],
+    ),
     placements: counter('placements_total', 'Pods bound under a LocalityPolicy, by the alignment reached.', [
       'alignment',
     ]),

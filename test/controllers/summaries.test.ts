@@ -6,6 +6,7 @@ import { publishedQueue } from '../../src/reports/queue.ts';
 import { usageReport } from '../../src/reports/usage.ts';
 import { grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
+import { incompleteGroup } from '../incomplete-groups.ts';
 import { meteredProfile, spentRecord, USER_THEN_TEAM } from '../metering/builders.ts';
 import { poolGrant, TEAM_THEN_POOL } from '../sharing/builders.ts';
 
@@ -25,7 +26,7 @@ async function setUp(...objects) {
   /** Gives how many summaries are written once some time has passed. */
   const after = async (delay) => (await leader.clock.advance(delay), (await leader.reconcile(writer)).length);
   await after(0);
-  return { ...leader, writer, queue, statusIn, after };
+  return { ...leader, leader, writer, queue, statusIn, after };
 }
 
 t.test('a summary is written only on a change, and at most every 5 s', async (t) => {
@@ -123,6 +124,7 @@ t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudg
         amount: 1,
         cost: [{ consumers: [{ kind: 'Team', name: 't0' }], amounts: { gpu: 1 } }],
         code: 'BehindForQuota',
+        obstacle: 'DisruptionBudgets',
         cause: waiting[1].cause,
         reason,
       },
@@ -196,4 +198,77 @@ t.test('while pods wait and nothing changes, summaries are not worked out again'
   t.equal(await passesIn(60_000), 0);
   cluster.store(namespace('new'));
   t.equal(await passesIn(2000), 2, 'a change brings one pass, and its write another');
+});
+
+t.test('a summary has each incomplete group, and is written again only when one changes', async (t) => {
+  const { queue, statusIn, after } = await setUp();
+  const writesFor = (...groups) => ((queue.incomplete = groups), after(10_000));
+  const train = (more) =>
+    incompleteGroup('t0', 'train', { takenBackFrom: Date.parse('2030-01-01T00:30:00.5Z'), ...more });
+  t.equal(await writesFor(train()), 1);
+  const [{ cause, ...shown }] = statusIn('t0').incomplete;
+  t.strictSame(shown, {
+    kind: 'Job',
+    name: 'train',
+    running: 2,
+    minimum: 3,
+    consumers: [{ kind: 'Team', name: 't0' }],
+    code: 'PodFailing',
+    pod: 'train-2',
+    reason: '2 of the 3 pods that it needs are running: pod train-2 is in ImagePullBackOff',
+    since: '2030-01-01T00:00:00Z',
+    takenBackFrom: '2030-01-01T00:30:00Z',
+  });
+  t.equal(await writesFor(train()), 0, 'the same again');
+  t.equal(
+    await writesFor(train({ cause: { code: 'PodFailing', pod: 'train-2', reason: 'CrashLoopBackOff' } })),
+    1,
+  );
+  t.not(statusIn('t0').incomplete[0].cause, cause);
+
+  const gated = (pods) =>
+    train({ cause: { code: 'PodGated', pod: 'p', reason: { code: 'LacksNodes', devices: '8 gpu', pods } } });
+  t.strictSame(
+    [await writesFor(gated(2)), await writesFor(gated(3)), await after(300_000)],
+    [1, 0, 1],
+    'figures come slowly',
+  );
+  t.strictSame([await writesFor(), statusIn('t0').incomplete, statusIn('t0').incompleteCount], [1, [], 0]);
+});
+
+t.test(
+  'a summary lists 50 incomplete groups of its own profile, and nothing of another namespace',
+  async (t) => {
+    const { queue, statusIn, after } = await setUp();
+    const disruptionBudget = { namespace: 'secret', name: 'secret' };
+    const cause = { code: 'PodGated', pod: 'p', reason: { code: 'OwnDisruptionBudget', disruptionBudget } };
+    queue.incomplete = [
+      incompleteGroup('t0', 'other-profile', { accounts: [accountOf({ kind: 'Team', name: 't0' }, 'tpu')] }),
+      ...range(60).map((i) => incompleteGroup('t0', `j${i}`, { cause })),
+    ];
+    await after(10_000);
+    const { incomplete, incompleteCount } = statusIn('t0');
+    t.strictSame(
+      [incompleteCount, incomplete.length, incomplete[0].name, statusIn('t1').incompleteCount],
+      [60, 50, 'j0', 0],
+    );
+    t.match(incomplete[0].reason, "another namespace's PodDisruptionBudget");
+    t.notMatch(JSON.stringify(incomplete), 'secret');
+  },
+);
+
+t.test('a summary without the fields for incomplete groups is left alone until there is one', async (t) => {
+  const { leader, stored, cluster, queue } = await setUp();
+  const { incomplete, incompleteCount, ...status } = stored(QUOTA_SUMMARIES, 'gpu', 't0').status;
+  t.strictSame([incomplete, incompleteCount], [[], 0]);
+  cluster.store({ ...stored(QUOTA_SUMMARIES, 'gpu', 't0'), status });
+  leader.client.forEach = async (_, visit) => (
+    ['a', ...TEAMS].forEach((ns) => visit(stored(QUOTA_SUMMARIES, 'gpu', ns))),
+    '1'
+  );
+  const writer = new SummaryWriter(leader, queue);
+  const writes = async () => (await leader.clock.advance(600_000), leader.reconcile(writer));
+  t.strictSame(await writes(), []);
+  queue.incomplete = [incompleteGroup('t0', 'train')];
+  t.strictSame(await writes(), ['update quotasummaries gpu']);
 });

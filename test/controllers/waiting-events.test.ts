@@ -1,5 +1,6 @@
 import t from 'tap';
-import { WaitingEvents } from '../../src/controllers/queue/waiting-events.ts';
+import { StandingEvents } from '../../src/controllers/queue/standing-events.ts';
+import { WAITING_EVENTS } from '../../src/controllers/queue/waiting-events.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { EventRecorder } from '../../src/telemetry/events.ts';
 import { range } from '../builders.ts';
@@ -33,12 +34,16 @@ function setUp() {
     if (server.error) throw server.error;
     server.events.push(event);
   };
-  const waiting = new WaitingEvents(new EventRecorder({ create }, clock, { report: () => {} }), clock);
+  const waiting = new StandingEvents(
+    new EventRecorder({ create }, clock, { report: () => {} }),
+    clock,
+    WAITING_EVENTS,
+  );
   /** Gives the Events of a plan that is made once some time has passed. */
   async function planAfter(delay, ...waits) {
     await clock.advance(delay);
     for (const one of waits) waiting.note(one);
-    waiting.endPlan(() => false);
+    waiting.endRound(() => false);
     await clock.advance();
     return server.events.splice(0);
   }

@@ -64,6 +64,7 @@ t.test('a cluster with no DRA and no profile has empty views', async (t) => {
   t.same(await reader.overview(), {
     totals: [],
     accounts: [],
+    incomplete: [],
     first: undefined,
     unpaid: [],
     problems: [],

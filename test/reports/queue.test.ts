@@ -206,3 +206,19 @@ t.test('a pod with no published cost is in the report of each consumer that it m
   t.match(textOf({ consumer: 'b' }, { summaries: [] }), listed, 'nothing says whom its namespace pays');
   t.match(textOf({}), 'What is queued leaves out 1 gated pod for which no cost is published, in a.');
 });
+
+t.test('the code of an obstacle comes from the summary, or from the Event', async (t) => {
+  const annotations = {
+    'berth.dev/reason': '{"code":"LacksQuota","obstacle":{"code":"NoVictims"}}',
+    'berth.dev/place': JSON.stringify(place('q', { position: 2 })),
+  };
+  const { waiting } = queueOf({
+    pods: [gated('p'), gated('q')],
+    summaries: [summary([entry('p', { obstacle: 'MinRunTime' })])],
+    events: [event('q', undefined, { annotations })],
+  });
+  t.strictSame(
+    waiting.map(({ obstacle }) => obstacle),
+    ['MinRunTime', 'NoVictims'],
+  );
+});

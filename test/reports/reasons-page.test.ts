@@ -10,3 +10,9 @@ t.test('the reference has a row for each code of a reason or an obstacle, and no
   t.ok(codes.includes('LacksQuota'));
   t.strictSame(codesIn('docs/reference/reasons.md', /^\| `(\w+)`/gm), codes);
 });
+
+t.test('the reference has a row for each cause of an incomplete group, and no other', async (t) => {
+  const codes = codesIn('src/queue/incomplete-group.ts', /^ +case '(\w+)':/gm);
+  t.ok(codes.includes('PodFailing'));
+  t.strictSame(codesIn('docs/reference/incomplete-groups.md', /^\| `(\w+)`/gm), codes);
+});

@@ -43,6 +43,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'A PodDisruptionBudget keeps {{ $labels.consumer_kind }} {{ $labels.consumer_name }} from returning borrowed devices. Look for it with kubectl get pdb in the namespaces of that team.'
+      - alert: BerthGroupIncomplete
+        # A group with a member in a crash loop is whole now and then, which must not start the wait again.
+        expr: max by (consumer_kind, consumer_name) (max_over_time(berth_incomplete_groups[5m])) > 0
+        for: 20m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A group of {{ $labels.consumer_kind }} {{ $labels.consumer_name }} holds devices while some of its pods do not run. berth doctor names the group, the pod and the cause.'
       - alert: BerthHoursNearlySpent
         expr: max by (consumer_kind, consumer_name, resource_type) (berth_consumer_hours_spent / (berth_consumer_hours_budget > 0) >= 0.9 < 1)
         for: 5m

@@ -8,15 +8,18 @@ import { sleep } from '../../kube/clock.ts';
 import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
+import type { ChargedGroup } from '../../reports/published-group.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
 import { Attempts } from './attempts.ts';
+import { chargedGroupsOf } from './charged-groups.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
 import { ReclaimRunner } from './reclaiming.ts';
 import { SharingMetrics } from './sharing-metrics.ts';
+import { StandingEvents } from './standing-events.ts';
 import { ALREADY_VISIBLE, StepRunner } from './step-runner.ts';
-import { WaitingEvents } from './waiting-events.ts';
+import { WAITING_EVENTS } from './waiting-events.ts';
 import { WorkloadCache } from './workloads.ts';
 
 /** Thousands of pods can start to wait at once, and each should hear why within seconds. */
@@ -49,7 +52,7 @@ export class QueueController implements Controller {
   readonly #workloads: WorkloadCache;
   readonly #attempts: Attempts;
   readonly #dispatcher: Dispatcher;
-  readonly #waitingEvents: WaitingEvents;
+  readonly #waitingEvents: StandingEvents<Wait>;
   readonly #reclaims: ReclaimRunner;
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
@@ -57,6 +60,8 @@ export class QueueController implements Controller {
   #lacksMoreThanDevices = false;
   /** The units that wait, in order. Absent until there has been a plan, and replaced only by one that differs. */
   waiting?: readonly Wait[];
+  /** The started groups that lack pods, oldest first. It too is replaced only by a list that differs. */
+  incomplete: readonly ChargedGroup[] = [];
   #wake: () => void = () => undefined;
 
   constructor(
@@ -72,7 +77,7 @@ export class QueueController implements Controller {
     });
     this.#attempts = new Attempts(view.clock);
     this.#dispatcher = new Dispatcher(view.clock, (action, isAlone) => this.#attempt(action, isAlone));
-    this.#waitingEvents = new WaitingEvents(this.#leader.events, view.clock);
+    this.#waitingEvents = new StandingEvents(this.#leader.events, view.clock, WAITING_EVENTS);
     this.#reclaims = new ReclaimRunner(this.#leader);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
@@ -130,7 +135,8 @@ export class QueueController implements Controller {
     let deadline = Infinity;
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
-    const planning = plan(queueSnapshotOf(view, { ...options, onDeadline }), this.#memory);
+    const snapshot = queueSnapshotOf(view, { ...options, onDeadline });
+    const planning = plan(snapshot, this.#memory);
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
@@ -154,8 +160,11 @@ export class QueueController implements Controller {
     this.#memory = next.value;
     this.#lacksMoreThanDevices = waiting.some(({ reason }) => 'lacks' in reason);
     if (!isAsBefore || waiting.length !== this.waiting?.length) this.waiting = waiting;
+    const incomplete = chargedGroupsOf(this.#memory.incomplete, snapshot);
+    if (!isDeepStrictEqual(incomplete, this.incomplete)) this.incomplete = incomplete;
     this.#attempts.keepOnly((key) => attempted.has(key));
-    this.#waitingEvents.endPlan((key) => attempted.has(key));
+    // A unit whose release is being retried may yet wait for the same cause.
+    this.#waitingEvents.endRound((key) => attempted.has(key));
     this.#sharingMetrics.endPlan(new Set([...attempted, ...waiting.map(({ key }) => key)]));
     const work = busyFor + view.clock.monotonic() - sliceStart;
     if (this.#attempts.isRetrying || this.#waitingEvents.isBehind)

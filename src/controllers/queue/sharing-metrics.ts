@@ -21,7 +21,7 @@ export class SharingMetrics {
     private readonly log: Logger,
   ) {
     // A counter that first appears at 1 shows no increase.
-    metrics.evictions.inc({ reason: 'reclaim' }, 0);
+    for (const reason of ['reclaim', 'incomplete']) metrics.evictions.inc({ reason }, 0);
   }
 
   note(step: Step): void {

@@ -1,5 +1,6 @@
 import type { AccountRow, ViewData } from '../protocol.ts';
 import { Accounts } from './accounts.tsx';
+import { IncompleteGroups } from './incomplete.tsx';
 import { Bar, Notes, Tile } from './parts.tsx';
 import { Table, type Column } from './table.tsx';
 
@@ -31,7 +32,15 @@ const COUNTS: { title: string; test: (team: AccountRow) => boolean }[] = [
 ];
 const NAMES_SHOWN = 3;
 
-export function Overview({ totals, accounts, first, unpaid, problems, notes }: ViewData<'overview'>) {
+export function Overview({
+  totals,
+  accounts,
+  incomplete,
+  first,
+  unpaid,
+  problems,
+  notes,
+}: ViewData<'overview'>) {
   const teams = accounts.filter(
     ({ kind, type, name }) => kind === first?.kind && type === first.type && name !== '*',
   );
@@ -67,6 +76,7 @@ export function Overview({ totals, accounts, first, unpaid, problems, notes }: V
         })}
       </div>
       <Notes notes={notes} />
+      <IncompleteGroups groups={incomplete} />
       <Accounts accounts={accounts} first={first} />
       {unpaid.length > 0 && <Table title="Nobody pays for" rows={unpaid} columns={UNPAID} empty="" />}
       {problems && (

@@ -11,6 +11,19 @@ export interface Column<Row> {
   isMinor?: boolean;
 }
 
+export const WORKLOAD: Column<{ kind: string; namespace: string; name: string }> = {
+  title: 'Name',
+  value: ({ kind, namespace, name }) => `${name} ${kind} ${namespace}`,
+  show: ({ kind, namespace, name }) => (
+    <>
+      {name}
+      <small>
+        {kind} in {namespace}
+      </small>
+    </>
+  ),
+};
+
 interface Props<Row> {
   title: string;
   rows: readonly Row[];

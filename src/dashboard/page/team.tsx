@@ -1,24 +1,13 @@
 import type { ViewData } from '../protocol.ts';
 import { AccountBar } from './accounts.tsx';
+import { IncompleteGroups } from './incomplete.tsx';
 import { Badge, dateText, Notes, Tile } from './parts.tsx';
 import { linkTo } from './route.ts';
-import { Table, type Column } from './table.tsx';
+import { Table, WORKLOAD, type Column } from './table.tsx';
 
 type Holder = ViewData<'team'>['holders'][number];
 type Waiting = ViewData<'team'>['waiting'][number];
 
-const WORKLOAD: Column<Holder | Waiting> = {
-  title: 'Name',
-  value: ({ kind, namespace, name }) => `${name} ${kind} ${namespace}`,
-  show: ({ kind, namespace, name }) => (
-    <>
-      {name}
-      <small>
-        {kind} in {namespace}
-      </small>
-    </>
-  ),
-};
 const AMOUNT: Column<Holder | Waiting> = {
   title: 'Amount',
   style: 'number',
@@ -50,7 +39,7 @@ const HOLDERS: Column<Holder>[] = [
   AMOUNT,
 ];
 
-export function Team({ accounts, holders, waiting, notes, namespace }: ViewData<'team'>) {
+export function Team({ accounts, holders, waiting, incomplete, notes, namespace }: ViewData<'team'>) {
   if (accounts.length === 0)
     return (
       <p class="card empty">
@@ -87,6 +76,7 @@ export function Team({ accounts, holders, waiting, notes, namespace }: ViewData<
         </p>
       )}
       <Notes notes={notes} />
+      <IncompleteGroups groups={incomplete} />
       <Table
         title="Waiting"
         rows={waiting}

@@ -25,6 +25,9 @@ spec:
         - type: integer
           name: Waiting
           jsonPath: .status.waitingCount
+        - type: integer
+          name: Incomplete
+          jsonPath: .status.incompleteCount
         - type: date
           name: Updated
           jsonPath: .status.asOf
@@ -34,7 +37,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A namespace's limits and waiting pods under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.
+          description: A namespace's limits, waiting pods and incomplete groups under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.
           properties:
             apiVersion:
               type: string
@@ -205,9 +208,12 @@ spec:
                       code:
                         description: Why it waits, for programs, such as `LacksQuota`. A later release may add codes.
                         type: string
-                      cause:
-                        description: A digest that changes when the cause does, and not when only its figures do.
+                      obstacle:
+                        description: Why nothing is evicted for it, for programs, such as `MinRunTime`.
                         type: string
+                      cause:
+                        type: string
+                        description: A digest that changes when the cause does, and not when only its figures do.
                       reason:
                         type: string
                         description: Why it waits, for people.
@@ -219,6 +225,78 @@ spec:
                       - amount
                       - reason
                   description: The first 50.
+                incompleteCount:
+                  description: How many started groups have fewer running pods than they need.
+                  type: integer
+                  minimum: -9007199254740991
+                  maximum: 9007199254740991
+                incomplete:
+                  description: The 50 that have been so for longest.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                      running:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                        description: How many of its pods are running or have succeeded.
+                      minimum:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                        description: How many it needs.
+                      consumers:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            kind:
+                              type: string
+                              pattern: ^[A-Za-z]([A-Za-z0-9]{0,62})$
+                            name:
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                          required:
+                            - kind
+                            - name
+                          description: "Who pays. An opaque pair: no such object need exist."
+                        description: Whose quota it holds.
+                      code:
+                        type: string
+                        description: What is wrong, for programs, such as `PodFailing`. A later release may add codes.
+                      cause:
+                        type: string
+                        description: A digest that changes when the cause does, and not when only its figures do.
+                      pod:
+                        description: A pod that does not run, if that pod exists.
+                        type: string
+                      reason:
+                        type: string
+                        description: What is wrong, for people.
+                      since:
+                        type: string
+                        format: date-time
+                        description: When it became incomplete.
+                      takenBackFrom:
+                        description: The earliest that Berth may take it back, if it may.
+                        type: string
+                        format: date-time
+                    required:
+                      - kind
+                      - name
+                      - running
+                      - minimum
+                      - consumers
+                      - code
+                      - cause
+                      - reason
+                      - since
               required:
                 - asOf
                 - brief
