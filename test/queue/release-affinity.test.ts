@@ -102,6 +102,33 @@ t.test("a pod that Berth's own terms leave without a node for 60 s is taken back
   t.match(queue.newEvents(), [/^Warning PlacementFailed Pod p: .*its controller will make it again$/]);
 });
 
+const TRACKED = ['example.com/other', 'batch.kubernetes.io/job-tracking'];
+const trackedByJob = () => stranded({ metadata: { ...ownedBy('Job', 'j'), finalizers: TRACKED } });
+
+t.test('its Job stops tracking it first, and so counts no failure', async (t) => {
+  const queue = await trackedByJob();
+  let finalizers;
+  queue.client.fault = (line) => {
+    if (line.includes('eviction')) ({ finalizers } = queue.get('p').metadata);
+  };
+  t.strictSame(await queue.after(60_000), ['patch pods p', 'create pods/eviction p']);
+  t.strictSame([finalizers, queue.get('p')], [['example.com/other'], undefined]);
+});
+
+t.test('if it is bound at the last moment, it stays, and is tracked again', async (t) => {
+  for (const write of ['patch pods p', 'create pods/eviction p']) {
+    const queue = await trackedByJob();
+    queue.client.fault = (line) => {
+      const pod = queue.get('p');
+      if (line === write && !pod.spec.nodeName)
+        queue.cluster.store({ ...pod, spec: { ...pod.spec, nodeName: 'n0' } });
+    };
+    await queue.after(60_000);
+    const { metadata, spec } = queue.get('p');
+    t.strictSame([spec.nodeName, metadata.finalizers], ['n0', TRACKED], `bound before ${write}`);
+  }
+});
+
 t.test('one that nothing would make again is reported once', async (t) => {
   const queue = await stranded();
   t.strictSame([await queue.after(60_000), await queue.after(60_000)], [[], []]);

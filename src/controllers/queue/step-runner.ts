@@ -9,6 +9,7 @@ import type { Attempts } from './attempts.ts';
 import type { IsVisible } from './dispatcher.ts';
 import { evict, EVICTION_NAMES } from './evicting.ts';
 import { confirmMembers, deleteGroupClaim, grantGroupClaim } from './group-claims.ts';
+import { withStrandedUntracked } from './job-tracking.ts';
 import type { ReclaimRunner } from './reclaiming.ts';
 import { releasePod, tryRelease, tryReleases } from './releasing.ts';
 import type { WorkloadCache } from './workloads.ts';
@@ -55,7 +56,7 @@ export class StepRunner {
         return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }
       case 'evict':
-        await evict(leader, action);
+        await withStrandedUntracked(client, action, (step) => evict(leader, step));
         return () => this.#showsEviction(action);
       case 'reportStranded': {
         const { namespace, name, uid } = action.pod;
