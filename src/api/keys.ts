@@ -1,5 +1,5 @@
 import { GROUP } from './names.ts';
-import { DRA_CLAIM, EVENTS, kindKey, NODES, POD } from './resource.ts';
+import { DRA_CLAIM, EVENTS, kindKey, LEASES, NODES, POD } from './resource.ts';
 
 /** The prefix of Berth's labels and annotations. */
 export const PREFIX = 'berth.dev/';
@@ -31,6 +31,7 @@ export const ANNOTATIONS = {
   reason: 'berth.dev/reason',
   place: 'berth.dev/place',
   placement: 'berth.dev/placement',
+  keptRoom: 'berth.dev/kept-room',
 } as const;
 
 export const QUOTA_GATE = 'berth.dev/quota';
@@ -208,6 +209,15 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: [],
     changedBy: ['controllers'],
     meaning: 'Berth has backed off from its generated configuration, which something else keeps editing.',
+  },
+  {
+    key: ANNOTATIONS.keptRoom,
+    field: 'annotations',
+    on: [kindKey(LEASES)],
+    setBy: ['controllers'],
+    changedBy: ['controllers'],
+    meaning:
+      "On Berth's Lease: the quota that is [kept for waiting groups](../tasks/queueing.md#a-group-under-deny), each with its oldest pod, its priority and its amounts by bucket.",
   },
   {
     key: LABELS.groupClaim,

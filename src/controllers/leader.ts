@@ -4,6 +4,7 @@ import type { LeaderContext } from './controller.ts';
 import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
+import { keptRoomController } from './kept-room.ts';
 import { UsageRecorder } from './metering/recorder.ts';
 import { NodePools } from './node-pools.ts';
 import { overLimitController } from './over-limit.ts';
@@ -21,7 +22,12 @@ import { WebhookConfigurationController } from './webhook-configurations.ts';
  * Runs every controller until leadership is lost. Limits do not depend on any of them: the ledger alone
  * enforces those.
  */
-export async function lead(leader: LeaderContext, meter: Meter, monthsKept: number): Promise<void> {
+export async function lead(
+  leader: LeaderContext,
+  meter: Meter,
+  monthsKept: number,
+  publishKeptRoom: (text: string | undefined) => void,
+): Promise<void> {
   const recorder = new UsageRecorder(leader, meter, monthsKept);
   const webhooks = new WebhookConfigurationController(leader);
   const evictionRight = new EvictionRight(leader);
@@ -37,6 +43,7 @@ export async function lead(leader: LeaderContext, meter: Meter, monthsKept: numb
     generatedGrantController(leader),
     reservationController(leader),
     queue,
+    keptRoomController(leader, queue, publishKeptRoom),
     new SummaryWriter(leader, queue),
     consumerMetricsController(leader, queue),
     deferredDraClaimController(leader),

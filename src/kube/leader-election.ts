@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Installation } from '../api/names.ts';
-import { metadata } from '../api/object.ts';
+import { metadata, type StringMap } from '../api/object.ts';
 import { versionOf, type ResourceVersion } from '../api/resource-version.ts';
 import { LEASES } from '../api/resource.ts';
 import { ignoreCodes } from './api-error.ts';
@@ -47,6 +47,10 @@ export interface LeaderElectorOptions {
   leaseSeconds?: number;
   /** Called on each election. Its signal aborts when leadership ends. */
   lead(signal: AbortSignal): void;
+  /** What the leader has to tell the other replicas. It goes on the Lease with each renewal. */
+  annotations?(): StringMap | undefined;
+  /** Called on every replica for each write of the Lease that it sees, with the milliseconds for which that holds. */
+  onRenewal?(annotations: StringMap | undefined, validFor: number): void;
   onError(error: unknown): void;
 }
 
@@ -107,6 +111,8 @@ export class LeaderElector {
     const [was, is] = [versionOf(this.#observed?.lease), versionOf(next)];
     if (is < was) throw new RewoundError(was, is);
     const same = is === was;
+    if (!same)
+      this.options.onRenewal?.(next.metadata.annotations, (next.spec.leaseDurationSeconds ?? 0) * 1000);
     return (this.#observed = {
       lease: next,
       since: same && this.#observed ? this.#observed.since : this.options.clock.monotonic(),
@@ -118,8 +124,9 @@ export class LeaderElector {
     const { client, clock, installation } = this.options;
     const renewTime = new Date(clock.now()).toISOString().replace('Z', '000Z');
     const kept = old?.spec.holderIdentity === holderIdentity ? old.spec : undefined;
+    const annotations = this.#leadership && this.options.annotations?.();
     const object = {
-      metadata: { ...installation, resourceVersion: old?.metadata.resourceVersion },
+      metadata: { ...installation, resourceVersion: old?.metadata.resourceVersion, annotations },
       spec: {
         holderIdentity,
         renewTime,

@@ -12,6 +12,8 @@ export interface Shortage {
   waiting?: bigint;
   /** The largest of those in the namespace. */
   waitingPod?: string;
+  /** The free room that is kept for waiting groups, and the first of those in the namespace, as in `Job train`. */
+  kept?: { amount: bigint; group?: string };
 }
 
 /** The amounts are as people write them, such as `80Gi`. */
@@ -73,7 +75,10 @@ export function describeExhaustion(quota: QuotaReader, shortage: Shortage, names
   const waiting = shortage.waiting
     ? `; ${quota.policies.format(account.type, shortage.waiting)} of that is for pods that wait in the queue${shortage.waitingPod === undefined ? '' : `, such as ${shortage.waitingPod}`}`
     : '';
-  return `exceeded quota: ${describeShortage(quota, shortage)}${loans}${waiting}${hint}`;
+  const kept = shortage.kept
+    ? `; ${quota.policies.format(account.type, shortage.kept.amount)} more is kept for ${shortage.kept.group ?? 'a group in another namespace'}, which waits to start all its pods at once`
+    : '';
+  return `exceeded quota: ${describeShortage(quota, shortage)}${loans}${waiting}${kept}${hint}`;
 }
 
 export const warningOf = (shortage: string): string =>

@@ -5,6 +5,8 @@ import { collectDefaultMetrics } from 'prom-client';
 import { admit, admitUnidentified } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
 import type { AdmissionDeps } from '../admission/request.ts';
+import { parseKeptRoom } from '../api/kept-room.ts';
+import { ANNOTATIONS } from '../api/keys.ts';
 import type { Installation } from '../api/names.ts';
 import { lead } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
@@ -85,6 +87,8 @@ export class Replica {
   readonly #meter: Meter;
   #controllers?: Promise<void>;
   #started = false;
+  /** While it leads: the value of `berth.dev/kept-room`. */
+  #keptRoom?: string;
 
   constructor(
     private readonly options: ReplicaOptions,
@@ -238,6 +242,14 @@ export class Replica {
       lead: (leadership) => {
         this.#lead(leadership);
       },
+      annotations: () =>
+        this.#keptRoom === undefined ? undefined : { [ANNOTATIONS.keptRoom]: this.#keptRoom },
+      onRenewal: (annotations, validFor) => {
+        this.#view.waitingUnderDeny.keepForGroups(
+          parseKeptRoom(annotations?.[ANNOTATIONS.keptRoom]),
+          validFor,
+        );
+      },
       onError: (error) => {
         this.#failures.report('leader-election', error);
       },
@@ -287,6 +299,7 @@ export class Replica {
       },
       this.#meter,
       this.options.usageMonths,
+      (text) => (this.#keptRoom = text),
     );
   }
 }

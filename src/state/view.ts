@@ -102,7 +102,7 @@ export class View {
     this.bindings = new BindingTracker(inventory, usage, clock);
     this.quota = new Quota({ clock, policyCache, grants, usage, hours });
     this.pools = new Pools({ kinds, contexts, policyCache, grants });
-    this.waitingUnderDeny = new WaitingUnderDeny(usage, contexts, this.quotaClaims);
+    this.waitingUnderDeny = new WaitingUnderDeny(usage, contexts, this.quotaClaims, clock);
     for (const [kind, indexer] of this.#createIndexers()) kinds.addIndexer(kind, indexer);
   }
 

@@ -1,6 +1,12 @@
+import { getOrCreate, groupBy } from '../api/collections.ts';
+import type { KeptRoom } from '../api/kept-room.ts';
 import { gatesBeforeBerths } from '../api/pod.ts';
+import { larger, parseAmount, smaller } from '../api/quantity.ts';
 import { DRA_CLAIM, nameKey, POD, type NamespacedName } from '../api/resource.ts';
-import type { Account } from '../quota/account.ts';
+import type { GroupRef } from '../api/terms.ts';
+import type { Clock } from '../kube/clock.ts';
+import { groupRefOf } from '../queue/groups.ts';
+import { bucketName, type Account } from '../quota/account.ts';
 import { leastCharges } from '../quota/fitting.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
 import type { Charge } from '../quota/price.ts';
@@ -15,20 +21,33 @@ export const waitsUnderDeny = ({ queued, withTerms }: PodDemand): boolean =>
   withTerms?.terms.whenExhausted === 'Deny' &&
   gatesBeforeBerths(queued.gates).length === 0;
 
+/** What one waiting group keeps in one account. */
+export interface KeptForGroup {
+  namespace: string;
+  group: GroupRef;
+  amount: bigint;
+}
+
 /**
- * What the pods that wait under `Deny` will be charged, so that later creates are refused as if those ran. No limit
- * rests on it. A pod is priced when the sums are next read, so a create does not pay for the length of the queue.
+ * What the pods and groups that wait under `Deny` will be charged, so that later creates are refused as if those ran. No
+ * limit rests on it. A pod is priced when the sums are next read, so a create does not pay for the length of the queue.
+ * Only a plan can tell whether a group could start, so for groups it goes by what the leader last published.
  */
 export class WaitingUnderDeny {
-  // These two are by the pod's namespace and name.
+  /** By the pod's namespace and name. */
   readonly #unpriced = new Map<string, QueuedPod>();
-  readonly #charges = new Map<string, Charge[]>();
+  /** By namespace, and then by the pod's name. */
+  readonly #charges = new Map<string, Map<string, Charge[]>>();
   readonly #byAccount = new Map<string, bigint>();
+  /** By the name of the bucket, in the order of the queue. */
+  #groups = new Map<string, { kept: KeptRoom; amount: bigint }[]>();
+  #groupsLapseAt = 0;
 
   constructor(
     private readonly usage: UsageIndex,
     private readonly contexts: PricingContexts,
     private readonly quotaClaims: QuotaClaimIndex,
+    private readonly clock: Clock,
   ) {
     usage.entryListeners.add(({ kind, namespace, name, demand }) => {
       // A pod's DRA claims count with it, and so does a reservation that names it.
@@ -38,13 +57,43 @@ export class WaitingUnderDeny {
   }
 
   get isEmpty(): boolean {
-    return this.#unpriced.size + this.#charges.size === 0;
+    return this.#unpriced.size + this.#charges.size === 0 && !this.#hasGroups;
   }
 
+  get #hasGroups(): boolean {
+    return this.#groups.size > 0 && this.clock.monotonic() < this.#groupsLapseAt;
+  }
+
+  /** Replaces what is kept for groups. Unless a leader renews it, it lapses after `validFor` milliseconds. */
+  keepForGroups(published: readonly KeptRoom[], validFor: number): void {
+    const amounts = published.flatMap((kept) =>
+      Object.entries(kept.amounts).map(([bucket, amount]) => ({ bucket, kept, amount: parseAmount(amount) })),
+    );
+    this.#groups = groupBy(amounts, ({ bucket }) => bucket);
+    this.#groupsLapseAt = this.clock.monotonic() + validFor;
+  }
+
+  /** The groups that still wait for room in an account, and that a new pod of this priority would queue behind. */
+  groupsAheadIn(account: Account, priority: number): KeptForGroup[] {
+    const listed = this.#hasGroups ? this.#groups.get(bucketName(account)) : undefined;
+    return (listed ?? []).flatMap(({ kept, amount }) => {
+      const group = kept.priority >= priority ? this.#stillWaiting(kept) : undefined;
+      return group ? [{ namespace: kept.namespace, group, amount }] : [];
+    });
+  }
+
+  /** All that a new pod of this priority must leave of an account. `free` is the most: nothing else can be kept. */
+  keptIn(account: Account, priority: number, free: bigint): bigint {
+    const groups = this.groupsAheadIn(account, priority);
+    const wanted = groups.reduce((sum, { amount }) => sum + amount, this.amountIn(account));
+    return smaller(wanted, larger(0n, free));
+  }
+
+  /** For the pods alone. */
   amountIn(account: Account): bigint {
     for (const [key, pod] of this.#unpriced) {
       const charges = this.#chargesOf(pod);
-      this.#charges.set(key, charges);
+      getOrCreate(this.#charges, pod.namespace, () => new Map<string, Charge[]>()).set(pod.name, charges);
       this.#add(charges, 1n);
       this.#unpriced.delete(key);
     }
@@ -53,21 +102,27 @@ export class WaitingUnderDeny {
 
   /** The name of the pod of a namespace that counts the most in an account, as of the last `amountIn`. */
   largestIn({ key }: Account, namespace: string): string | undefined {
-    const prefix = nameKey({ namespace, name: '' });
     let largest: { name: string; amount: bigint } | undefined;
-    for (const [pod, charges] of this.#charges) {
-      const amount = pod.startsWith(prefix)
-        ? charges.find(({ account }) => account.key === key)?.amount
-        : undefined;
-      if (amount && amount > (largest?.amount ?? 0n)) largest = { name: pod.slice(prefix.length), amount };
+    for (const [name, charges] of this.#charges.get(namespace) ?? []) {
+      const amount = charges.find(({ account }) => account.key === key)?.amount;
+      if (amount && amount > (largest?.amount ?? 0n)) largest = { name, amount };
     }
     return largest?.name;
   }
 
+  /** The view is newer than what was published. Once a group has a granted claim, that holds its room. */
+  #stillWaiting({ namespace, pod: name, uid }: KeptRoom): GroupRef | undefined {
+    const pod = this.usage.pod({ namespace, name });
+    const group = isQueued(pod) && pod.uid === uid ? groupRefOf(pod) : undefined;
+    const claims = group ? this.quotaClaims.byTarget({ ...group, namespace }) : [];
+    return claims.some(({ ofGroup, granted }) => ofGroup && granted) ? undefined : group;
+  }
+
   #noteChange(named: NamespacedName): void {
     const [key, pod] = [nameKey(named), this.usage.pod(named)];
-    this.#add(this.#charges.get(key) ?? [], -1n);
-    this.#charges.delete(key);
+    const inNamespace = this.#charges.get(named.namespace);
+    this.#add(inNamespace?.get(named.name) ?? [], -1n);
+    if (inNamespace?.delete(named.name) && inNamespace.size === 0) this.#charges.delete(named.namespace);
     if (isQueued(pod) && waitsUnderDeny(pod.demand)) this.#unpriced.set(key, pod);
     else this.#unpriced.delete(key);
   }

@@ -22,7 +22,7 @@ t.test('a leader with nothing to do holds no timer, and a pod sets it to work ag
     forEach: async () => '1',
     watch: () => new Promise(() => {}),
   });
-  void lead(leader, NOTHING_METERED, 25);
+  void lead(leader, NOTHING_METERED, 25, () => {});
   await clock.advance(2000);
   t.match(stored(DEVICE_PROFILES, 'gpu').status.conditions, [{ type: 'Ready', status: 'True' }]);
   await clock.advance(30_000);

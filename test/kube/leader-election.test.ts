@@ -10,7 +10,7 @@ function election() {
     if (metadata.resourceVersion !== lease?.metadata.resourceVersion) throw apiError(409);
     return (lease = { metadata: { ...metadata, resourceVersion: String(++version) }, spec });
   };
-  const campaign = (identity) =>
+  const campaign = (identity, more = {}) =>
     void new LeaderElector({
       client: {
         get: async () => (dead.has(identity) ? new Promise(() => {}) : lease),
@@ -22,9 +22,28 @@ function election() {
       identity,
       lead: () => leaders.push(identity),
       onError: t.error,
+      ...more,
     }).run(new AbortController().signal);
   return { clock, leaders, dead, campaign };
 }
+
+t.test("every replica hears the leader's annotations with each renewal, and no longer", async (t) => {
+  const { clock, dead, campaign } = election();
+  const heard = { first: [], standby: [] };
+  for (const identity of ['first', 'standby']) {
+    campaign(identity, {
+      annotations: () => ({ from: identity }),
+      onRenewal: (annotations, validFor) => heard[identity].push([annotations?.from, validFor]),
+    });
+    await clock.advance(100);
+  }
+  await clock.advance(4000);
+  const renewals = [undefined, 'first', 'first'].map((from) => [from, 15_000]);
+  t.strictSame(heard, { first: renewals, standby: renewals });
+  dead.add('first');
+  await clock.advance(14_000);
+  t.strictSame(heard.standby, renewals);
+});
 
 t.test('a standby wins before the leader that has restarted, whenever it looks', async (t) => {
   for (const offset of [100, 1000, 1900]) {

@@ -6,8 +6,25 @@ import { payerOf } from '../../quota/account.ts';
 import { enforcingProfiles, steer, type RoomByAccount } from '../../quota/fitting.ts';
 import { demandOf } from '../../quota/object-demand.ts';
 import { extendedRequestsOf } from '../../quota/pod-demand.ts';
+import type { ChargeKey } from '../../quota/tally.ts';
 import { readGroupSize } from '../read-workload.ts';
+import type { AdmissionRequest } from '../request.ts';
 import type { Mutation } from './mutation.ts';
+
+/** The room that is left for an object now. A new one must leave what is kept for the pods and groups that wait under `Deny`. */
+function roomFor(
+  { ledger, view, review }: AdmissionRequest,
+  chargeKey: ChargeKey,
+  priority = 0,
+): RoomByAccount {
+  const { quota, waitingUnderDeny } = view;
+  return (account) => {
+    const room = ledger.room(account, chargeKey);
+    if (review.oldObject || waitingUnderDeny.isEmpty) return room;
+    const free = quota.limit(account).amount - (quota.tally(account)?.total ?? 0n);
+    return room - waitingUnderDeny.keptIn(account, priority, free);
+  };
+}
 
 /**
  * Adds node affinity that avoids models without quota. It runs on the write that makes the pod schedulable,
@@ -19,7 +36,7 @@ export const steerPod: Mutation = (request, patch) => {
   if (isGated(current) || (old && !isGated(old))) return;
   const demand = { pod: extendedRequestsOf(current), ...payerOf(termsOf(current.metadata)) };
   const chargeKey = request.chargeKey(termsOf(current.metadata)?.prepaidAs);
-  const steered = steer(demand, request.context, (account) => request.ledger.room(account, chargeKey));
+  const steered = steer(demand, request.context, roomFor(request, chargeKey, current.spec.priority));
   if (steered !== demand) patch.set(REQUIRED_TERMS, steered.pod?.terms);
 };
 
@@ -34,10 +51,9 @@ export const steerDraClaim: Mutation = async (request, patch) => {
   const { group, whenExhausted } = termsOf(metadataOf(patch.object)) ?? {};
   const canSteer = enforcingProfiles(request.context).some(({ profile }) => profile.costsDifferByModel);
   const pods = group && canSteer ? await readGroupSize(request, request.review.namespace, group) : 1;
-  const room: RoomByAccount = (account) =>
-    demand.deferred
-      ? request.view.quota.limit(account).amount / BigInt(pods)
-      : request.ledger.room(account, chargeKey);
+  const room: RoomByAccount = demand.deferred
+    ? (account) => request.view.quota.limit(account).amount / BigInt(pods)
+    : roomFor(request, chargeKey, (await request.ownerPod())?.pod.spec.priority);
   let steered = steer(demand, request.context, room);
   // Under `Deny`, a pod is gated only to be placed, or to take back what is lent. It was admitted against the room that firm
   // pods leave, so its DRA claim is steered by that room too.
