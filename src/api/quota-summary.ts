@@ -31,6 +31,7 @@ export const waitingPlace = z.object({
   name: z.string(),
   pods: z.int(),
   position: z.int().describe("Its place, from 1, in its team's line."),
+  line: z.object({ consumer, resourceType }).optional().describe('The bucket whose line that is.'),
   cost,
 });
 export type WaitingPlace = z.infer<typeof waitingPlace>;
@@ -39,7 +40,7 @@ const causeDigest = z
   .string()
   .describe('A digest that changes when the cause does, and not when only its figures do.');
 
-/** A leader of f309f1c writes no `cost`, `code` or `cause`. */
+/** A leader of f309f1c writes no `line`, `cost`, `code` or `cause`. */
 const waiting = waitingPlace.extend({
   cost: cost.optional(),
   amount: amount.describe("The most that it will cost in the profile's total."),

@@ -3,7 +3,7 @@ import { getOrCreate, groupBy } from '../api/collections.ts';
 import { larger, toUnits } from '../api/quantity.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
-import { teamOf, type Account } from '../quota/account.ts';
+import { lineAccountOf, teamOf, type Account } from '../quota/account.ts';
 import type { ChargedGroup } from '../reports/published-group.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
@@ -57,8 +57,7 @@ export function consumerMetricsController(
   /** A group counts once, so that its pool raises no second alert. */
   function showIncomplete() {
     const labels = (queue.incomplete ?? []).map(({ namespace, accounts, cause }) => {
-      const team = accounts.map(teamOf).find(Boolean) ?? accounts.find(({ ofUser }) => !ofUser);
-      const { kind, name } = team?.consumer ?? { kind: 'Namespace', name: namespace };
+      const { kind, name } = lineAccountOf(accounts)?.consumer ?? { kind: 'Namespace', name: namespace };
       return { consumer_kind: kind, consumer_name: name, code: cause.code };
     });
     for (const same of [...groupBy(labels, (one) => JSON.stringify(one)).values()].slice(0, MAX_SERIES))

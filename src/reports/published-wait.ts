@@ -10,7 +10,7 @@ import { versionOf } from '../api/resource-version.ts';
 import { parseKindKey } from '../api/resource.ts';
 import { describeReason } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
-import { accountOf, consumerKey } from '../quota/account.ts';
+import { accountOf, consumerKey, lineAccountOf } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 
 export const QUEUED_EVENT = 'QuotaQueued';
@@ -45,13 +45,17 @@ export const chargesOf = (cost: PublishedCost): Charge[] =>
     ),
   );
 
-export const publishedPlaceOf = ({ kind, name, pods, position, cost }: Wait): WaitingPlace => ({
-  kind: parseKindKey(kind).kind,
-  name,
-  pods: pods.length,
-  position,
-  cost: publishedCostOf(cost),
-});
+export function publishedPlaceOf({ kind, name, pods, position, cost }: Wait): WaitingPlace {
+  const line = lineAccountOf(cost.map(({ account }) => account));
+  return {
+    kind: parseKindKey(kind).kind,
+    name,
+    pods: pods.length,
+    position,
+    ...(line && { line: { consumer: line.consumer, resourceType: line.type } }),
+    cost: publishedCostOf(cost),
+  };
+}
 
 export const publishedMessageOf = ({ reason, namespace }: Wait): string =>
   describeReason(reason, namespace).slice(0, MAX_TEXT);

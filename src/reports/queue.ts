@@ -34,6 +34,9 @@ export interface WaitingUnit extends GatedUnit {
   cost: readonly Charge[];
 }
 
+/** `line` is absent if it is not known. */
+type PlacedUnit = WaitingUnit & Pick<SummaryWaiting, 'line'>;
+
 export interface PublishedQueue {
   /** In order of position. */
   waiting: WaitingUnit[];
@@ -99,17 +102,27 @@ const oncePerAccount = (cost: readonly Charge[]): Charge[] => [
 ];
 
 /** By object key. A unit that uses several profiles is in the summary of each, and the newest counts. */
-function unitsInSummaries(summaries: readonly QuotaSummary[]): Map<string, WaitingUnit> {
-  const units = new Map<string, WaitingUnit>();
+function unitsInSummaries(summaries: readonly QuotaSummary[]): Map<string, PlacedUnit> {
+  const units = new Map<string, PlacedUnit>();
   const oldestFirst = summaries.toSorted((a, b) => compareText(a.status?.asOf ?? '', b.status?.asOf ?? ''));
   for (const { metadata, status } of oldestFirst) {
     if (!status) continue;
     for (const entry of status.waiting) {
-      const { kind, name, pods, position, code, obstacle, reason } = entry;
+      const { kind, name, pods, position, line, code, obstacle, reason } = entry;
       const ref = { namespace: metadata.namespace, kind, name };
       const older = entry.cost ? [] : (units.get(objectKey(ref))?.cost ?? []);
       const cost = oncePerAccount([...older, ...costOf(entry, metadata.name, status)]);
-      units.set(objectKey(ref), { ...ref, pods, position, code, obstacle, reason, asOf: status.asOf, cost });
+      units.set(objectKey(ref), {
+        ...ref,
+        pods,
+        position,
+        line,
+        code,
+        obstacle,
+        reason,
+        asOf: status.asOf,
+        cost,
+      });
     }
   }
   return units;
@@ -144,6 +157,24 @@ function payeesOf({ summaries = [], consumersOf }: QueueInputs) {
     if (consumers.length === 0) return undefined;
     return consumers.some((one) => one.kind === kind && (one.name === name || one.name === EVERYONE));
   };
+}
+
+/**
+ * Units of one line were published at different times, so while it moves two may have one position. The one that was
+ * published first has moved up since, and stays ahead.
+ */
+function inOrder(units: readonly PlacedUnit[]): WaitingUnit[] {
+  const lastOfLine = new Map<string, number>();
+  return units
+    .toSorted((a, b) => a.position - b.position || compareText(a.asOf ?? '', b.asOf ?? ''))
+    .map(({ line, ...unit }) => {
+      if (!line) return unit;
+      const { key } = accountOf(line.consumer, line.resourceType);
+      const position = Math.max(unit.position, (lastOfLine.get(key) ?? 0) + 1);
+      lastOfLine.set(key, position);
+      return { ...unit, position };
+    })
+    .sort((a, b) => a.position - b.position);
 }
 
 function notesOf(
@@ -182,13 +213,14 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
     const versionOf = (ref: ObjectRef) => events.get(objectKey(ref))?.version ?? 0n;
     return versionOf(self) > versionOf(group) ? self : group;
   };
-  const fromEvent = (ref: ObjectRef, gated: number): GatedUnit | WaitingUnit => {
+  const fromEvent = (ref: ObjectRef, gated: number): GatedUnit | PlacedUnit => {
     const { place, code, obstacle, reason = UNPUBLISHED, asOf } = events.get(objectKey(ref)) ?? {};
     const unit = { ...ref, pods: gated, code, obstacle, reason, asOf };
     if (!place) return unit;
     // A tenant who may write Events must not get into another team's line.
     const cost = chargesOf(place.cost).filter(({ account }) => pays(ref.namespace, account.consumer));
-    return { ...unit, position: place.position, cost: oncePerAccount(cost) };
+    const line = place.line && pays(ref.namespace, place.line.consumer) ? place.line : undefined;
+    return { ...unit, position: place.position, line, cost: oncePerAccount(cost) };
   };
   const units = pods
     ? [...groupBy(pods.map(unitOf), objectKey)].map(
@@ -204,10 +236,10 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
       .at(-1);
     return last !== undefined && now - Date.parse(last) > OUT_OF_DATE_AFTER ? [last] : [];
   });
-  const isPlaced = (unit: GatedUnit | WaitingUnit): unit is WaitingUnit =>
+  const isPlaced = (unit: GatedUnit | PlacedUnit): unit is PlacedUnit =>
     'cost' in unit && unit.cost.length > 0;
   return {
-    waiting: units.filter(isPlaced).sort((a, b) => a.position - b.position),
+    waiting: inOrder(units.filter(isPlaced)),
     unplaced: units
       .filter((unit) => !isPlaced(unit))
       .map(({ namespace, kind, name, pods, code, obstacle, reason, asOf }) => ({

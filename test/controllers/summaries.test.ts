@@ -121,6 +121,7 @@ t.test("a summary lists 50 that wait, and no other namespace's PodDisruptionBudg
         name: 'j0',
         pods: 1,
         position: 1,
+        line: { consumer: { kind: 'Team', name: 't0' }, resourceType: 'gpu' },
         amount: 1,
         cost: [{ consumers: [{ kind: 'Team', name: 't0' }], amounts: { gpu: 1 } }],
         code: 'BehindForQuota',

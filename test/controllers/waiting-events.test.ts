@@ -63,6 +63,7 @@ t.test('an Event has the code, the facts, the position, and the cost in every ac
     name: 'p',
     pods: 1,
     position: 70,
+    line: { consumer: TEAM, resourceType: 'gpu' },
     cost: [
       { consumers: [TEAM, POOL], amounts: { gpu: 2, 'gpu/h100': 2 } },
       { consumers: [{ kind: 'Namespace', name: 'a' }], amounts: { cpu: '500m' } },

@@ -222,3 +222,34 @@ t.test('the code of an obstacle comes from the summary, or from the Event', asyn
     ['MinRunTime', 'NoVictims'],
   );
 });
+
+t.test('no two units of one line have the same position, whenever each was published', async (t) => {
+  const [ours, theirs] = [A, B].map((consumer) => ({ consumer, resourceType: 'gpu' }));
+  const later = { asOf: '2030-01-01T00:00:05Z' };
+  const elsewhere = (namespace, waiting) => ({
+    ...summary(waiting, later),
+    metadata: { name: 'gpu', namespace },
+  });
+  const positionsOf = (inputs) => queueOf(inputs).waiting.map(({ name, position }) => `${name} ${position}`);
+  t.strictSame(
+    positionsOf({
+      summaries: [
+        elsewhere('a2', [entry('q', { line: ours, position: 2 }), entry('r', { line: ours, position: 3 })]),
+        summary([entry('p', { line: ours, position: 2 })]),
+        elsewhere('b', [entry('other-team', { line: theirs, position: 2 })]),
+      ],
+    }),
+    ['p 2', 'other-team 2', 'q 3', 'r 4'],
+  );
+  const fromEvents = (line) =>
+    positionsOf({
+      pods: [gated('p'), gated('q')],
+      events: ['p', 'q'].map((name) => event(name, place(name, { line, position: 51 }))),
+    });
+  t.strictSame(fromEvents(ours), ['p 51', 'q 52']);
+  t.strictSame(
+    fromEvents(theirs),
+    ['p 51', 'q 51'],
+    'an Event cannot join the line of a team that its namespace does not pay',
+  );
+});

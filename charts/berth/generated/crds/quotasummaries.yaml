@@ -143,6 +143,32 @@ spec:
                         minimum: -9007199254740991
                         maximum: 9007199254740991
                         description: Its place, from 1, in its team's line.
+                      line:
+                        description: The bucket whose line that is.
+                        type: object
+                        properties:
+                          consumer:
+                            type: object
+                            properties:
+                              kind:
+                                type: string
+                                pattern: ^[A-Za-z]([A-Za-z0-9]{0,62})$
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                            required:
+                              - kind
+                              - name
+                            description: "Who pays. An opaque pair: no such object need exist."
+                          resourceType:
+                            type: string
+                            minLength: 1
+                            maxLength: 320
+                            description: The name of a DeviceProfile or ResourceRegistration, or PROFILE/ and then a model, memory, preemptible or hours.
+                        required:
+                          - consumer
+                          - resourceType
                       cost:
                         type: array
                         items:
