@@ -40,13 +40,9 @@ export function packAssignment(
 
 const UNPACKED = new WeakMap<PackedAssignment, Map<string, StoredMember>>();
 
-/** `nodeOf` gives the name of the node with a digest, if that node still exists. */
-export function unpackMember(
-  packed: PackedAssignment,
-  uid: string,
-  nodeOf: (digest: string) => string | undefined,
-): StoredMember | undefined {
-  const member = getOrCreate(UNPACKED, packed, () => {
+/** By the digest of the pod's uid. Each `node` is a digest too. */
+export const unpackAssignment = (packed: PackedAssignment): ReadonlyMap<string, StoredMember> =>
+  getOrCreate(UNPACKED, packed, () => {
     const members = new Map<string, StoredMember>();
     for (const entry of packed) {
       const charges = parseAmounts(entry.charges);
@@ -54,6 +50,4 @@ export function unpackMember(
         members.set(pod, { charges, node });
     }
     return members;
-  }).get(shortDigest(uid));
-  return member?.node === undefined ? member : { ...member, node: nodeOf(member.node), wasPlaced: true };
-}
+  });

@@ -88,6 +88,12 @@ const storedGroupState = z.object({
   firstPod: z.string().optional(),
   /** Set if the group had more pods than its size, so that the claim is not for all those up to `podsVersion`. */
   hasSurplus: z.literal(true).optional(),
+  /** How many pods it started with. */
+  size: z.int().positive().optional(),
+  /** Set until it has been whole. A group that an earlier release started counts as having been. */
+  isForming: z.literal(true).optional(),
+  /** How many of its pods had succeeded when the claim was last written. */
+  succeeded: z.int().optional(),
   preemptible: z.literal(true).optional(),
   user: z.string().optional(),
   /** Absent in what f309f1c wrote. */

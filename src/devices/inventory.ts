@@ -32,6 +32,9 @@ const CORDON = { key: 'node.kubernetes.io/unschedulable', effect: 'NoSchedule' }
 /** The taints of a node that is out of service for a time. */
 export const OUT_OF_SERVICE = [CORDON.key, NOT_READY.key, 'node.kubernetes.io/unreachable'];
 
+/** Whether a node is not ready. Its pods may still run on one that is only cordoned. */
+export const isDown = ({ taints }: NodeInfo): boolean => taints.includes(NOT_READY);
+
 interface Slice {
   pool: string;
   generation: number;

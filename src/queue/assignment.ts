@@ -69,6 +69,7 @@ export interface QuotaShortage {
 
 /** One way to run a unit: how each member is steered, what it is charged, and its node. */
 export interface Assignment {
+  variant: Variant;
   members: AssignedMember[];
   charges: PlannedCharge[];
   /** The sum of the charges in each account. */
@@ -155,7 +156,15 @@ export function* assign(
 ): Pausable<Assignment> {
   const { members, context, models } = variant;
   const room = new QuotaRoom(quota, supposition);
-  const assignment: Assignment = { members: [], charges: [], cost: [], needs: [], lacking: [], after: room };
+  const assignment: Assignment = {
+    variant,
+    members: [],
+    charges: [],
+    cost: [],
+    needs: [],
+    lacking: [],
+    after: room,
+  };
   const lacking = new Set<string>();
   for (const member of members) {
     const last = assignment.members.at(-1);
@@ -201,10 +210,12 @@ export function* assign(
 }
 
 export function releaseOf({ member, priced, placement }: AssignedMember): PodRelease[] {
-  const { pod, deferredDraClaims: draClaims } = member;
+  const { pod, podSet, deferredDraClaims: draClaims } = member;
   const { terms, steeringNote: note } = priced.at(-1) ?? {};
   // An equal member's pricing may have been reused, so the terms are compared by value.
   const own = pod?.demand.unbound?.constraints.terms;
   const isSteered = terms && (!own || toSignature(terms) !== toSignature(own));
-  return pod ? [{ pod, draClaims, steering: isSteered ? { terms, note } : undefined, placement }] : [];
+  return pod
+    ? [{ pod, podSet, draClaims, steering: isSteered ? { terms, note } : undefined, placement }]
+    : [];
 }

@@ -9,7 +9,7 @@ import type { Seat } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { KeptNodes, Obstacle, Reason, RoomReason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Turn } from './units.ts';
+import type { Turn, Unit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
 /** An option that does not fit. Its assignment lists the quota that it lacks, if any. */
@@ -45,6 +45,9 @@ export class Capacity {
   readonly quota: QuotaRoom;
   /** Goes up whenever something is taken, or newly kept. */
   revision = 0;
+  /** What the units that wait lack. It is noted only while some group is incomplete. */
+  readonly unmet: { unit: Unit; lack: Lack }[] = [];
+  readonly #notesUnmet: boolean;
   /** The keys of the accounts whose free room is kept for a unit that waits. */
   readonly #kept = new Set<string>();
   /** A borrower holds up only the later borrowers of its own team. This has the accounts that they must leave, by team. */
@@ -55,6 +58,7 @@ export class Capacity {
     readonly upkeep: Upkeep,
     readonly nodes: NodePlan,
   ) {
+    this.#notesUnmet = [...upkeep.started.values()].some(({ completeness }) => completeness?.shortfall);
     const limits = new Map<string, bigint>();
     this.quota = new QuotaRoom({
       limit: (account) => getOrCreate(limits, account.key, () => snapshot.quota.limit(account).amount),
@@ -83,6 +87,7 @@ export class Capacity {
       yield* this.nodes.keepComing(turn, assignment, coming.seats);
       return { code: coming.hasVictims ? 'Reclaiming' : 'RoomBeingFreed' };
     }
+    if (this.#notesUnmet) this.unmet.push({ unit: turn.unit, lack });
     // A limit of the unit's own comes first, since no room in the pool would end that wait.
     const shortage = assignment.lacking.find(({ account }) => !isShared(account)) ?? assignment.lacking[0];
     if (shortage) return this.#keepAccounts(turn, assignment, shortage);

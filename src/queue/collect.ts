@@ -1,12 +1,10 @@
 // Makes each waiting pod or group a unit: what it costs, and whether it can be judged at all.
 import type { Pausable } from '../api/pausable.ts';
 import { totalCount } from '../api/workload-kinds.ts';
-import { constraintCountOf } from '../devices/pod-cost.ts';
 import type { Capacity } from './capacity.ts';
-import { memberOf, type Member, type MissingPods } from './member.ts';
-import { CONSTRAINT_LIMIT } from './nodes/constraint-limit.ts';
+import { memberOf, situate, type Member } from './member.ts';
 import { Outlooks } from './outlook.ts';
-import { lineUp, whyGroupWaits, whyNotReady } from './readiness.ts';
+import { lineUp, type LineUp, whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
@@ -22,7 +20,7 @@ function podsOf(
   { group, pods, namespace }: UnpricedUnit,
   snapshot: QueueSnapshot,
   standIns: Map<string, number>,
-): Pick<UnpricedUnit, 'pods'> & { missing?: MissingPods[]; notReady?: Reason } {
+): Pick<LineUp, 'pods'> & Partial<LineUp> & { notReady?: Reason } {
   if (!group) return { pods };
   const lined = lineUp(group, pods, snapshot);
   if ('code' in lined) return { pods, notReady: lined };
@@ -41,17 +39,7 @@ function* membersOf(
   { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  const add = (member: Member) => {
-    const pod = member.objects.at(-1);
-    const unbound = pod?.demand.unbound;
-    member.surroundings = unbound && nodes.surroundingsOf({ namespace, unbound, pod: member.pod });
-    member.signature += member.surroundings?.signature ?? '';
-    // Steering checks a pod against every node too.
-    const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;
-    if (pod && pastLimits && constraintCountOf(pastLimits) > CONSTRAINT_LIMIT.forEachSet)
-      pod.steerable = false;
-    return members.push(member);
-  };
+  const add = (member: Member) => members.push(situate(member, namespace, nodes.surroundingsOf));
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
   if (members.length < 2) return members;
@@ -64,14 +52,18 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
   const { snapshot, upkeep } = capacity;
   const standIns = new Map<string, number>();
   const outlooks = new Outlooks(capacity);
-  for (const queued of yield* inQueueOrder(snapshot, upkeep.groupOf)) {
+  for (const queued of yield* inQueueOrder(snapshot, upkeep)) {
     const { namespace } = queued;
     const lined = podsOf(queued, snapshot, standIns);
     const members = yield* membersOf(lined, namespace, capacity);
-    const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}`;
+    const { pods, extraPods } = lined;
+    queued.extraPods = extraPods;
+    const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}${extraPods ? ' and more' : ''}`;
     const outlook = yield* outlooks.of(queued, members, signature);
     const notReady =
-      whyGroupWaits(queued, upkeep) ?? lined.notReady ?? whyNotReady(queued, lined.pods, outlook, snapshot);
+      whyGroupWaits(queued, upkeep, snapshot) ??
+      lined.notReady ??
+      whyNotReady(queued, extraPods ? [...pods, ...extraPods] : pods, outlook, snapshot);
     yield Object.assign(queued, {
       members,
       signature: outlook.signature,

@@ -1,5 +1,11 @@
+import { groupBy } from '../api/collections.ts';
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
-import { type StoredMember, shortDigest, unpackMember, packAssignment } from '../api/packed-assignment.ts';
+import {
+  type StoredMember,
+  shortDigest,
+  unpackAssignment,
+  packAssignment,
+} from '../api/packed-assignment.ts';
 import { amountToJson, larger, type Amounts } from '../api/quantity.ts';
 import {
   encodeGroupState,
@@ -16,37 +22,65 @@ import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import type { AssignedMember, Assignment } from './assignment.ts';
-import { ownClaimOf, type Group } from './groups.ts';
+import { ownClaimOf, placedNodeOf, type Group } from './groups.ts';
 import type { DesiredGroupClaim } from './steps.ts';
 
 /** Every consumer of a type is charged the same, so one amount stands for them all. */
 export const byType = (charges: Iterable<Charge>): Amounts =>
   new Map([...charges].map(({ account, amount }) => [account.type, amount]));
 
-/** A pod is its member's last object, and the only one that can be steered. */
-const storedFormOf = ({ member: { pod }, priced, need }: AssignedMember) =>
-  pod
-    ? [
-        {
-          uid: pod.uid,
-          charges: byType(priced.at(-1)?.charges ?? []),
-          node: need?.isLeftAlone ? undefined : need?.node,
-        },
-      ]
-    : [];
+/** A pod is its member's last object, and the only one that can be steered. One that does not exist yet has no uid. */
+const storedFormOf = ({ member: { pod }, priced, need }: AssignedMember, index: number) => ({
+  uid: pod?.uid ?? String(index),
+  charges: byType(priced.at(-1)?.charges ?? []),
+  node: need?.isLeftAlone ? undefined : need?.node,
+});
 
 const NODE_NAMES: HardwareCache<Map<string, string>> = new WeakMap();
+
+/** The name of the node with a digest, if that node still exists. */
+function nodeNamed(digest: string | undefined, { inventory }: PricingContext): string | undefined {
+  const index = () => new Map([...inventory.nodes.keys()].map((name) => [shortDigest(name), name]));
+  return digest && inventory.cached(NODE_NAMES, '', index).get(digest);
+}
+
+function storedMembersOf(claim: QuotaClaim): ReadonlyMap<string, StoredMember> | undefined {
+  const packed = isGranted(claim) ? groupStateOf(claim).assignment : undefined;
+  return packed && unpackAssignment(packed);
+}
 
 /** What a pod was assigned when its group started. A pod that was made since has nothing. */
 export function storedMemberOf(
   { uid }: PodEntry,
   group: Group | undefined,
-  { inventory }: PricingContext,
+  context: PricingContext,
 ): StoredMember | undefined {
   const claim = group && ownClaimOf(group);
-  const packed = claim && isGranted(claim) ? groupStateOf(claim).assignment : undefined;
-  const index = () => new Map([...inventory.nodes.keys()].map((name) => [shortDigest(name), name]));
-  return packed && unpackMember(packed, uid, (node) => inventory.cached(NODE_NAMES, '', index).get(node));
+  const member = claim && storedMembersOf(claim)?.get(shortDigest(uid));
+  return member?.node === undefined
+    ? member
+    : { ...member, node: nodeNamed(member.node, context), wasPlaced: true };
+}
+
+/** The nodes that a group was assigned for pods that it does not have now: one for each such pod. */
+export function storedNodesOf(
+  claim: QuotaClaim,
+  present: readonly PodEntry[],
+  context: PricingContext,
+): string[] {
+  const unused = new Map(storedMembersOf(claim));
+  const later = present.filter(({ uid }) => !unused.delete(shortDigest(uid)));
+  const byNode = groupBy(
+    [...unused.values()].flatMap(({ node }) => nodeNamed(node, context) ?? []),
+    (name) => name,
+  );
+  for (const pod of later) byNode.get(placedNodeOf(pod) ?? '')?.pop();
+  return [...byNode.values()].flat();
+}
+
+export function wasStartedWithoutNodes(claim: QuotaClaim): boolean {
+  const members = storedMembersOf(claim);
+  return members !== undefined && [...members.values()].every(({ node }) => node === undefined);
 }
 
 /** The claim that gets a group whatever it will hold that no reservation prepays. It is `undefined` if that is nothing. */
@@ -72,10 +106,12 @@ export function desiredGroupClaim(
   const state: GroupState = {
     instance: ref.instance,
     ...payer,
+    size: members.length,
+    isForming: true,
     firstPod: queued[0]?.uid,
     ...(queued.length > members.length && { hasSurplus: true }),
     podsVersion: queued.reduce((newest, { version }) => larger(newest, version), 0n),
-    assignment: packAssignment(members.flatMap(storedFormOf)),
+    assignment: packAssignment(members.map(storedFormOf)),
   };
   return {
     metadata: {

@@ -1,5 +1,9 @@
 import { getOrCreate } from '../api/collections.ts';
 import { groupStateOf, isGranted, type QuotaClaim } from '../api/quota-claim.ts';
+import { shortDigest, unpackAssignment } from '../api/packed-assignment.ts';
+import { compareVersions } from '../api/resource-version.ts';
+import { compareText } from '../api/text.ts';
+import { nodeOf } from '../quota/pod-demand.ts';
 import { objectKey } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
 import { isQueued, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
@@ -30,6 +34,23 @@ export const controllersOf = (pods: readonly PodEntry[]): Set<string> =>
 export const ungroupedPodsOf = (members: readonly PodEntry[], groups: GroupReader): PodEntry[] =>
   [...controllersOf(members)].flatMap((uid) => groups.ungroupedPodsOf(uid));
 
+/** How many pods count toward a group's declared size, and are not of the group. */
+export const podsOutside = ({ key, queued, released }: Group, groups: GroupReader): number =>
+  ungroupedPodsOf([...queued, ...released], groups).length + groups.otherKueuePods(key);
+
+/** Creation times are whole seconds, so resourceVersions order the pods within one. */
+export const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined): number =>
+  a && b
+    ? compareText(a.demand.queued.created, b.demand.queued.created) || compareVersions(a.version, b.version)
+    : 0;
+
+/** The node that a pod is bound to, or else the one that Berth chose when it released it. */
+export const placedNodeOf = ({ demand }: PodEntry): string | undefined =>
+  nodeOf(demand) ?? demand.unbound?.node;
+
+/** Tells apart the runs of a group. */
+export const runKeyOf = (key: string, instance = ''): string => `${key} ${instance}`;
+
 export const isActive = (pod: PodEntry): boolean => pod.demand.withTerms?.phase === 'active';
 
 export type GroupFinder = (pod: PodEntry) => Group | undefined;
@@ -41,7 +62,7 @@ export function groupFinder(groups: GroupReader): GroupFinder {
     const [ref, namespace] = [groupRefOf(pod), pod.namespace];
     if (!ref) return undefined;
     const key = objectKey({ ...ref, namespace });
-    return getOrCreate(found, `${key} ${ref.instance ?? ''}`, () => {
+    return getOrCreate(found, runKeyOf(key, ref.instance), () => {
       const active = podsOfRun(groups, key, ref.instance).filter(isActive);
       const released = active.filter((one) => !one.demand.queued);
       return {
@@ -60,10 +81,15 @@ export function groupFinder(groups: GroupReader): GroupFinder {
 export const ownClaimOf = ({ claim, ref }: Group): QuotaClaim | undefined =>
   claim && groupStateOf(claim).instance === ref.instance ? claim : undefined;
 
-/** Whether a pod is known to be one that its group's claim was sized for. Any edit raises a pod's version, so the claim also names one. */
+/**
+ * Whether a pod is known to be one that its group's claim was sized for. A claim with no assignment goes by versions,
+ * and since any edit raises a pod's, it also names one pod.
+ */
 export function wasSizedFor({ uid, version }: PodEntry, claim: QuotaClaim): boolean {
-  const { podsVersion, firstPod } = groupStateOf(claim);
-  return version <= podsVersion || uid === firstPod;
+  const { podsVersion, firstPod, assignment } = groupStateOf(claim);
+  return assignment
+    ? unpackAssignment(assignment).has(shortDigest(uid))
+    : version <= podsVersion || uid === firstPod;
 }
 
 /** Whether the group has had its quota, so that its queued pods now go one at a time. */

@@ -1,11 +1,11 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
-import { accountOf, isShared } from '../quota/account.ts';
+import { accountOf, isShared, teamOf, type Account } from '../quota/account.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
-import { isForNodes, type Reason } from './reason.ts';
+import { type Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
 import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
@@ -13,8 +13,8 @@ import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** Whose turn is next. It also gives each decision its place in the line. */
 export class Line {
-  /** The uids of the pods of started groups that wait for a node. */
-  readonly homeless = new Set<string>();
+  /** Why each member of a started group waits, by uid. */
+  readonly waitingMembers = new Map<string, Reason>();
   readonly #root = shareOf([]);
   /** By the key of the team's account in its profile's total. */
   readonly #teams = new Map<string, Share>();
@@ -44,7 +44,7 @@ export class Line {
       const isSent = unit && this.capacity.snapshot.progress.inFlight.has(unit.key);
       if (isSent) this.#positionOf(unit);
       if (!unit || isSent || (yield* this.#joinsTeam(unit, early))) yield;
-      else yield this.#turn(unit, 'inOrder');
+      else yield* this.#turnOutsideTeams(unit);
     }
 
     for (const key of this.reclaimer.claimants.keys()) {
@@ -76,7 +76,11 @@ export class Line {
     const needs = members.flatMap(({ need }) => need ?? []);
     const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
     const releases = members.flatMap(releaseOf);
-    if (!group) return releases[0] && Object.assign(taking, releases[0], { type: 'release' as const });
+    if (!group)
+      return (
+        releases[0] &&
+        Object.assign(taking, releases[0], { type: 'release' as const, isPrepaid: unit.isPrepaid })
+      );
     const claim = desiredGroupClaim(group, assignment, context, this.capacity.snapshot.quota);
     return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
@@ -89,14 +93,14 @@ export class Line {
 
   /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
   *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
-    const team = sharingTeamOf(unit);
+    const team = this.#totalOf(unit);
     const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
     if (!policy) return false;
     const isPrepaid =
       this.#mayBePrepaid(unit) &&
       !(yield* assign(unit, this.capacity.quota, { isKept: isShared })).lacking[0];
-    if (isPrepaid && unit.startedGroup) return false;
-    const share = getOrCreate(this.#teams, accountOf(team.consumer, policy.name).key, () => {
+    if (isPrepaid && unit.isMember) return false;
+    const share = getOrCreate(this.#teams, team.key, () => {
       const made = shareOf(policy.profile.types.map((type) => accountOf(team.consumer, type)));
       this.#root.children.push(made);
       return made;
@@ -105,6 +109,19 @@ export class Line {
     if (isPrepaid) early.add(unit);
     else share.units.push(unit);
     return true;
+  }
+
+  /** A member whose quota is prepaid may still lack a node, and may then reclaim one if its group could have. */
+  *#turnOutsideTeams(unit: Unit): Generator<Turn | Wait> {
+    const { quota } = this.capacity;
+    const teams = unit.isMember ? unit.cost.flatMap(({ account }) => teamOf(account) ?? []) : [];
+    const isWithinShare = (team: Account) => quota.use(team).total <= quota.limit(team);
+    if (teams.length > 0 && (!isPreemptible(unit) || teams.every(isWithinShare))) {
+      const turn = this.#turn(unit, 'entitled');
+      yield turn;
+      if ('reason' in turn || turn.standing === 'entitled') return;
+    }
+    yield this.#turn(unit, 'inOrder');
   }
 
   *#turnIfEntitled(unit: Unit): Generator<Turn | Wait | undefined> {
@@ -119,7 +136,9 @@ export class Line {
 
   #turn(unit: Unit, standing: Turn['standing']): Turn | Wait {
     this.#revision = this.capacity.revision;
-    const team = this.#sharing.get(unit.key)?.team.accounts[0];
+    const team =
+      this.#sharing.get(unit.key)?.team.accounts[0] ??
+      (standing === 'entitled' ? this.#totalOf(unit) : undefined);
     const pdb = team && this.reclaimer.blockingPdbOf(team.consumer);
     const reason: Reason | undefined =
       unit.notReady ??
@@ -128,6 +147,13 @@ export class Line {
     if (reason) return this.#waitOf(unit, standing, reason);
     const mayBorrow = isPreemptible(unit) && !pdb && !this.reclaimer.claimants.has(unit.key);
     return { unit, standing, team, mayBorrow };
+  }
+
+  /** For a unit that pays into a pool: its team's account in the profile's total. */
+  #totalOf(unit: Unit): Account | undefined {
+    const team = sharingTeamOf(unit);
+    const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
+    return policy && accountOf(team.consumer, policy.name);
   }
 
   #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Reason> | undefined {
@@ -145,7 +171,7 @@ export class Line {
   }
 
   #waitOf(unit: Unit, standing: Turn['standing'], reason: Reason): Wait {
-    if (unit.startedGroup && isForNodes(reason)) this.homeless.add(unit.key);
+    if (unit.isMember) this.waitingMembers.set(unit.key, reason);
     // A spread would give each step a hidden class of its own.
     return Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
   }

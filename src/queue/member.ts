@@ -9,6 +9,10 @@ import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import { type ChargeKey } from '../quota/tally.ts';
 import { isQueued, type DraClaimEntry, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
+import type { Toleration } from '../api/pod.ts';
+import { constraintCountOf } from '../devices/pod-cost.ts';
+import { CONSTRAINT_LIMIT } from './nodes/constraint-limit.ts';
+import type { SurroundingsOf } from './nodes/surroundings.ts';
 import type { Surroundings } from './nodes/need.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
 
@@ -71,9 +75,26 @@ export function memberOf(pod: PodEntry, pods: PodReader): Member {
   return memberWith(objects, deferred, isQueued(pod) ? pod : undefined);
 }
 
+/** Gives a member its surroundings, which become part of its signature. */
+export function situate(member: Member, namespace: string, surroundingsOf: SurroundingsOf): Member {
+  const pod = member.objects.at(-1);
+  const unbound = pod?.demand.unbound;
+  member.surroundings = unbound && surroundingsOf({ namespace, unbound, pod: member.pod });
+  member.signature += member.surroundings?.signature ?? '';
+  // Steering checks a pod against every node too.
+  const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;
+  if (pod && pastLimits && constraintCountOf(pastLimits) > CONSTRAINT_LIMIT.forEachSet) pod.steerable = false;
+  return member;
+}
+
+/** Equal for pods with the same extended resources, which is how a pod is told to be of a pod set. */
+export const devicesOf = ({ pod }: Demand): string => toSignature(pod?.requests ?? []);
+
 /** The pods of one pod set that a workload has yet to make. */
 export interface MissingPods {
   count: number;
+  /** As `devicesOf` gives them. */
+  devices: string;
   memberAt(index: number): Member;
 }
 
@@ -82,20 +103,21 @@ export function missingPods(
   group: string,
   podSets: readonly WorkloadPodSet[],
   existing: readonly PodEntry[],
+  tolerated: readonly Toleration[] = [],
 ): MissingPods[] {
-  const left = podSets.map((podSet) => ({ ...podSet, requests: toSignature(podSet.demand.pod?.requests) }));
+  const left = podSets.map((podSet) => ({ ...podSet, devices: devicesOf(podSet.demand) }));
   for (const { demand } of existing) {
-    const requests = toSignature(demand.pod?.requests);
+    const devices = devicesOf(demand);
     const open = left.filter(({ count }) => count > 0);
-    const podSet = open.find((one) => one.requests === requests) ?? open[0];
+    const podSet = open.find((one) => one.devices === devices) ?? open[0];
     if (podSet) podSet.count--;
   }
   // A template lacks the tolerations that Berth and other webhooks add to its pods.
   const payer = payerOf(existing.find(({ demand }) => demand.countsWith)?.demand);
   const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.constraints.tolerations ?? [];
-  return left.map(({ count, demand: template, draClaims }, set) => {
+  return left.map(({ count, devices, demand: template, draClaims }, set) => {
     const { unbound } = template;
-    const tolerations = [...(unbound?.constraints.tolerations ?? []), ...added];
+    const tolerations = [...(unbound?.constraints.tolerations ?? []), ...added, ...tolerated];
     const demand = unbound
       ? { ...template, unbound: { ...unbound, constraints: { ...unbound.constraints, tolerations } } }
       : template;
@@ -113,7 +135,7 @@ export function missingPods(
         })),
         [],
       );
-    return { count, memberAt };
+    return { count, devices, memberAt };
   });
 }
 

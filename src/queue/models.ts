@@ -4,11 +4,11 @@ import { getOrMake, type Pausable } from '../api/pausable.ts';
 import { toSignature } from '../api/text.ts';
 import type { NodeInfo } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
-import { nodeOf } from '../quota/pod-demand.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import type { Model, Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
-import type { Group } from './groups.ts';
+import { placedNodeOf, type Group } from './groups.ts';
+import { devicesOf } from './member.ts';
 import { eligibleNodes, modelOn, requirementFor } from './nodes/filters.ts';
 import type { NodeNeed } from './nodes/need.ts';
 import type { Occupancy } from './nodes/occupancy.ts';
@@ -22,8 +22,6 @@ const NAMES = new WeakMap<readonly NodeInfo[], WeakMap<Profile, string[]>>();
 
 const modelFor = (podSet: string, name: string, { profile }: NodeNeed): Models =>
   new Map([[podSet, { name, requirement: requirementFor(name, profile) }]]);
-
-const devicesOf = ({ demand }: PodEntry) => toSignature(demand.pod?.requests ?? []);
 
 /** Every way to give all pod sets the same model where they can have it, and then to give each the next. */
 function combinationsOf(bySet: readonly [podSet: string, models: [Model, ...Model[]]][]): Models[] {
@@ -58,7 +56,9 @@ export class ModelChoices {
           : this.#holding(variant, [modelFor(podSet, assigned, need)]),
       );
     }
-    const choices = yield* getOrMake(this.#known, signature, () => this.#ofPodSets(variant, trial));
+    const choices = yield* getOrMake(this.#known, signature, () =>
+      this.#ofPodSets(variant, trial, unit.extraPods !== undefined),
+    );
     // A unit goes on waiting for the models whose nodes are kept for it.
     const kept = this.capacity.nodes.old.kept.get(key);
     const names = new Set(kept?.map(({ model }) => model));
@@ -66,11 +66,23 @@ export class ModelChoices {
     return kept ? choices.toSorted((a, b) => isKept(b) - isKept(a)) : choices;
   }
 
-  *#ofPodSets(variant: Variant, { needs }: Trial): Pausable<Models[]> {
+  /** For a pod that a started group has yet to get: the model that it will then be held to. */
+  *ofStandIn(variant: Variant, group: Group): Pausable<Models | undefined> {
+    const signature = `${variant.members[0]?.signature ?? ''} ${group.key}`;
+    return (yield* getOrMake(this.#known, signature, () => this.#ofStandIn(variant, group)))[0];
+  }
+
+  *#ofStandIn(variant: Variant, group: Group): Pausable<Models[]> {
+    const [[podSet, need] = []] = (yield* tryAlone(variant, this.capacity)).needs;
+    if (podSet === undefined || !need || this.#namesFor(need).length < 2) return [];
+    return yield* this.#ofSiblings(variant, group, podSet, need);
+  }
+
+  *#ofPodSets(variant: Variant, { needs }: Trial, isElastic: boolean): Pausable<Models[]> {
     const bySet: [string, [Model, ...Model[]]][] = [];
     for (const [podSet, members] of groupBy(variant.members, (member) => member.podSet)) {
       const need = needs.get(podSet);
-      if (!need || members.length < 2 || this.#namesFor(need).length < 2) continue;
+      if (!need || (members.length < 2 && !isElastic) || this.#namesFor(need).length < 2) continue;
       const each = this.#namesFor(need).map((name) => modelFor(podSet, name, need));
       const [first, ...others] = (yield* this.#holding({ ...variant, members }, each)).flatMap((models) => [
         ...models.values(),
@@ -82,10 +94,10 @@ export class ModelChoices {
 
   /** A pod that was made since its group started gets the model of the others like it, if that could hold them all. */
   *#ofSiblings(variant: Variant, group: Group, podSet: string, need: NodeNeed): Pausable<Models[]> {
-    const devices = variant.members[0]?.pod && devicesOf(variant.members[0].pod);
-    const siblings = group.released.filter((pod) => devicesOf(pod) === devices);
+    const devices = devicesOf(variant.members[0]?.objects.at(-1)?.demand ?? {});
+    const siblings = group.released.filter(({ demand }) => devicesOf(demand) === devices);
     const [name, ...others] = new Set(
-      siblings.flatMap(({ demand }) => this.#modelOn(nodeOf(demand) ?? demand.unbound?.node, need) ?? []),
+      siblings.flatMap((pod) => this.#modelOn(placedNodeOf(pod), need) ?? []),
     );
     return name === undefined || others.length > 0
       ? []

@@ -26,12 +26,6 @@ function* isOffItsNodes({ needs }: Assignment, capacity: Capacity): Pausable<boo
 
 function* inOrder({ unit }: Turn, capacity: Capacity): Options {
   const { quota } = capacity;
-  for (const variant of unit.startedGroup ? unit.variants : []) {
-    const prepaid = yield* assign(variant, quota, { isKept: () => true }, unit.stored);
-    if (prepaid.lacking.length > 0) continue;
-    yield { assignment: prepaid, room: 'free' };
-    return;
-  }
   for (const variant of unit.variants) {
     const assignment = yield* assign(variant, quota);
     if (yield* isOffItsNodes(assignment, capacity)) {
@@ -124,8 +118,17 @@ function* entitled({ unit, mayBorrow }: Turn, capacity: Capacity): Options {
 
 const BY_STANDING = { inOrder, entitled, borrower };
 
-export const optionsFor = (turn: Turn, capacity: Capacity): Options =>
-  BY_STANDING[turn.standing](turn, capacity);
+/** A member of a started group that its claim prepays has that one option, whatever its standing. */
+export function* optionsFor(turn: Turn, capacity: Capacity): Options {
+  const { isMember, variants, stored } = turn.unit;
+  for (const variant of isMember ? variants : []) {
+    const prepaid = yield* assign(variant, capacity.quota, { isKept: () => true }, stored);
+    if (prepaid.lacking.length > 0) continue;
+    yield { assignment: prepaid, room: 'free' };
+    return;
+  }
+  yield* BY_STANDING[turn.standing](turn, capacity);
+}
 
 type Fit =
   | { result: 'taken'; assignment: Assignment }

@@ -5,6 +5,10 @@ import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
 import { takeBackStranded } from './nodes/stranded.ts';
 import { firstFit, optionsFor } from './options.ts';
+import { isForNodes } from './reason.ts';
+import { withExtraPods } from './elastic.ts';
+import { reviewIncomplete } from './started/incomplete.ts';
+import { VacantNodes } from './started/vacant-nodes.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Step } from './steps.ts';
 import { keepUp, type UpkeepMemory } from './upkeep.ts';
@@ -15,6 +19,7 @@ import { Reclaimer } from './victims/reclaimer.ts';
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
+  /** The uids of the members of started groups that wait for a node. */
   homeless: ReadonlySet<string>;
   /** The started groups whose lack of pods is worth telling. */
   incomplete: readonly IncompleteGroup[];
@@ -23,6 +28,7 @@ export interface PlannerMemory extends UpkeepMemory {
 export const NO_MEMORY: PlannerMemory = {
   unboundSince: new Map(),
   groups: new Map(),
+  pauses: new Map(),
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
   homeless: new Set(),
@@ -42,8 +48,10 @@ export function* plan(
   const upkeep = yield* keepUp(snapshot, memory, memory.homeless);
   const reclaims = yield* resumeReclaims(snapshot, upkeep, memory.reclaims);
   const nodes = yield* NodePlan.begin(snapshot, upkeep, memory.nodes, reclaims.memory.claimants);
-  yield* takeBackStranded(nodes, snapshot, upkeep);
   const capacity = new Capacity(snapshot, upkeep, nodes);
+  const vacantNodes = new VacantNodes(capacity);
+  yield* vacantNodes.keepTheirOwn();
+  yield* takeBackStranded(nodes, snapshot, upkeep);
   const reclaimer = new Reclaimer(capacity, reclaims);
   const line = new Line(capacity, reclaimer);
   // 2. Collect the units. 3. Pick the next.
@@ -53,9 +61,10 @@ export function* plan(
       continue;
     }
     // 4. List its options. 5. Try each.
+    yield* vacantNodes.beforeTurn(turn);
     yield* nodes.beginTurn(turn);
     const fit = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
-    if (fit.result === 'taken') yield line.admit(turn, fit.assignment);
+    if (fit.result === 'taken') yield line.admit(turn, yield* withExtraPods(turn, fit.assignment, capacity));
     else if (fit.result === 'notEntitled') line.demote(turn);
     else {
       // 6. Look for victims. 7. Wait, and keep what it lacks.
@@ -65,13 +74,12 @@ export function* plan(
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
-  return {
-    ...upkeep.memory,
-    reclaims: reclaims.memory,
-    nodes: nodes.memory,
-    homeless: line.homeless,
-    incomplete: [],
-  };
+  // 8. Tell of the groups that are incomplete, and take back those whose time is up.
+  const incomplete = yield* reviewIncomplete(capacity, line.waitingMembers, memory.incomplete);
+  const homeless = new Set(
+    [...line.waitingMembers].flatMap(([uid, reason]) => (isForNodes(reason) ? uid : [])),
+  );
+  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory, homeless, incomplete };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

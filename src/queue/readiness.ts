@@ -1,4 +1,6 @@
 // Whether a unit can be judged against quota at all. One that cannot holds nothing, and holds up nobody.
+import { groupBy } from '../api/collections.ts';
+import { pauseKeyOf } from './started/take-back.ts';
 import { gatesBeforeBerths } from '../api/pod.ts';
 import { groupStateOf, isClosed, isGranted } from '../api/quota-claim.ts';
 import { DRA_CLAIM } from '../api/resource.ts';
@@ -15,11 +17,12 @@ import {
   describeGroup,
   ownClaimOf,
   podsOfRun,
+  podsOutside,
   ungroupedPodsOf,
   wasSizedFor,
   type Group,
 } from './groups.ts';
-import { awaitedTemplates, missingPods, type MissingPods } from './member.ts';
+import { awaitedTemplates, devicesOf, missingPods, type MissingPods } from './member.ts';
 import type { Outlook } from './outlook.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -28,12 +31,19 @@ import type { Upkeep } from './upkeep.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
 function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
-  const { group, user, maxRunTime = 'none', maxPendingTime = 'none' } = pod.demand.withTerms?.terms ?? {};
-  const size = group?.size === undefined ? [] : [`size ${group.size}`];
+  const {
+    group,
+    user,
+    maxRunTime = 'none',
+    maxPendingTime = 'none',
+    maxIncompleteTime,
+  } = pod.demand.withTerms?.terms ?? {};
   return [
-    ...size,
+    ...(group?.size === undefined ? [] : [`size ${group.size}`]),
+    ...(group?.minSize === undefined ? [] : [`minimum size ${group.minSize}`]),
     ...(hasStarted || user === undefined ? [] : [`user ${user}`]),
     ...(hasStarted ? [] : [`maxRunTime ${maxRunTime}`, `maxPendingTime ${maxPendingTime}`]),
+    ...(hasStarted || maxIncompleteTime === undefined ? [] : [`maxIncompleteTime ${maxIncompleteTime}`]),
   ].join(', ');
 }
 
@@ -67,13 +77,17 @@ function disagreement([running]: readonly PodEntry[], pods: readonly PodEntry[])
 
 export function whyGroupWaits(
   { group, startedGroup, pods, context }: UnpricedUnit,
-  { evictions, changing }: Upkeep,
+  { evictions, changing, memory }: Upkeep,
+  snapshot: QueueSnapshot,
 ): Reason | undefined {
   const own = group ?? startedGroup;
   if (!own) return undefined;
   const claim = ownClaimOf(own);
   if (evictions.has(own.key) || (claim && isClosed(claim))) return { code: 'GroupBeingEvicted' };
   if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
+  const pause = group && memory.pauses.size > 0 ? memory.pauses.get(pauseKeyOf(group)) : undefined;
+  if (pause && !snapshot.hasPassed(pause.until))
+    return { code: 'TakenBack', times: pause.count, until: pause.untilTime };
   return (
     disagreement(own.released, pods) ??
     (sharingProfilesIn(context).length > 0 ? mixedPreemptibility(own, pods) : undefined)
@@ -95,12 +109,40 @@ function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot
   ).length;
 }
 
-/** The pods that start a group, and stand-ins for any that a staged workload has yet to make. */
-export function lineUp(
-  group: Group,
-  pods: readonly QueuedPod[],
-  snapshot: QueueSnapshot,
-): { pods: readonly QueuedPod[]; missing: MissingPods[] } | Reason {
+/** An elastic group that has its minimum waits this long for each further pod, since its controller may be making them. */
+const NEXT_POD_TIME = 5000;
+
+function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSnapshot): boolean {
+  const newest = Date.parse(pods.at(-1)?.demand.queued.created ?? '');
+  return snapshot.hasPassed(newest + NEXT_POD_TIME - snapshot.time + snapshot.now);
+}
+
+const BY_NUMBER = new Intl.Collator('en', { numeric: true });
+
+/** Workers meet at a master, or at the lowest rank. So the smallest pod set is first, and then `master-0` before `worker-0`. */
+function mostNeededFirst(pods: readonly QueuedPod[]): QueuedPod[] {
+  const byName = pods.toSorted((a, b) => BY_NUMBER.compare(a.name, b.name));
+  return [...groupBy(byName, ({ demand }) => devicesOf(demand)).values()]
+    .sort((a, b) => a.length - b.length)
+    .flat();
+}
+
+function firstOf(sets: readonly MissingPods[], count: number): MissingPods[] {
+  return sets.map((set) => {
+    const taken = Math.min(set.count, count);
+    count -= taken;
+    return { ...set, count: taken };
+  });
+}
+
+/** The pods that start a group. */
+export interface LineUp extends Pick<UnpricedUnit, 'pods' | 'extraPods'> {
+  /** Stand-ins for those that a staged workload has yet to make. */
+  missing: MissingPods[];
+}
+
+/** `pods` are its queued ones, the oldest first. */
+export function lineUp(group: Group, pods: readonly QueuedPod[], snapshot: QueueSnapshot): LineUp | Reason {
   const { key, ref, namespace, claim } = group;
   const name = groupClaimName({ ...ref, namespace });
   if (claim && !ownClaimOf(group)) return { code: 'EarlierRunActive', group: describeGroup(ref) };
@@ -112,15 +154,24 @@ export function lineUp(
   if (workload && 'error' in workload) return { code: 'WorkloadUnreadable', error: workload.error };
   const declared = workload ? totalCount(workload.podSets) : (ref.size ?? 1);
   if (declared === 0) return { code: 'NoPodsWanted', group: describeGroup(ref) };
-  const ungrouped = ungroupedPodsOf(pods, snapshot.groups);
-  const accountedFor =
-    ungrouped.length + snapshot.groups.otherKueuePods(key) + (succeededUncounted(group, snapshot) % declared);
+  const accountedFor = podsOutside(group, snapshot.groups) + (succeededUncounted(group, snapshot) % declared);
   const size = Math.max(1, declared - accountedFor);
   if (size > MAX_GROUP_SIZE)
     return { code: 'GroupTooLarge', group: describeGroup(ref), size, limit: MAX_GROUP_SIZE };
+  const minimum = Math.min(size, Math.max(1, (ref.minSize ?? workload?.minSize ?? declared) - accountedFor));
+  if (
+    minimum < size &&
+    pods.length >= minimum &&
+    (pods.length >= size || hasStoppedGrowing(pods, snapshot))
+  ) {
+    const ordered = mostNeededFirst(pods).slice(0, size);
+    return { pods: ordered.slice(0, minimum), missing: [], extraPods: ordered.slice(minimum) };
+  }
   if (pods.length >= size) return { pods: pods.slice(0, size), missing: [] };
-  if (workload?.isStaged)
-    return { pods, missing: missingPods(key, workload.podSets, [...pods, ...ungrouped]) };
+  if (workload?.isStaged && pods.length < minimum) {
+    const missing = missingPods(key, workload.podSets, [...pods, ...ungroupedPodsOf(pods, snapshot.groups)]);
+    return { pods, missing: minimum < size ? firstOf(missing, minimum - pods.length) : missing };
+  }
   const hasSeveralTemplates = (workload?.podSets.length ?? 0) > 1;
   return { code: 'MembersMissing', present: pods.length, size, hasSeveralTemplates };
 }
@@ -158,8 +209,7 @@ function chargesOfSharedClaims({ namespace, demand }: QueuedPod, snapshot: Queue
 
 /**
  * A unit waits while a budget of hours that it pays into is spent. The pods that a group has just been given quota
- * for still go, or it would be left in part. A group with more pods than its size gets no such pass, as the rest
- * could go on starting for as long as they last.
+ * for still go, or it would be left in part.
  */
 function spentHours(
   { pods, startedGroup, context }: UnpricedUnit,
@@ -169,8 +219,9 @@ function spentHours(
   const [pod] = pods;
   if (!pod || snapshot.quota.policies.budgetingProfiles.length === 0) return undefined;
   const claim = startedGroup && ownClaimOf(startedGroup);
-  if (claim && isGranted(claim) && wasSizedFor(pod, claim) && !groupStateOf(claim).hasSurplus)
-    return undefined;
+  const state = claim && isGranted(claim) && wasSizedFor(pod, claim) ? groupStateOf(claim) : undefined;
+  // Without an assignment, a group's further pods cannot be told from those, and could go on starting for as long as they last.
+  if (state && (state.assignment ?? !state.hasSurplus)) return undefined;
   // Its release adds no charge for such a claim, which could otherwise serve one new pod after another.
   const charges = [...cost, ...pods.flatMap((one) => chargesOfSharedClaims(one, snapshot))];
   const budgets = budgetsOf(

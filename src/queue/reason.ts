@@ -12,7 +12,7 @@ export type Obstacle =
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
   | { code: 'ReclaimStartedNothing'; until: number }
-  | { code: 'UnjudgedReclaimedOnce' | 'NoNodeCouldHoldIt' }
+  | { code: 'UnjudgedReclaimedOnce' | 'NoNodeCouldHoldIt' | 'AwaitsOldMember' }
   | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
 
 /** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
@@ -51,6 +51,7 @@ export type Reason =
   | { code: 'MembersDisagree'; pod: string; terms: string; other: string; otherTerms: string }
   | { code: 'MembersMixed'; pod: string; isPreemptible: boolean }
   | { code: 'TooManyPodsToCome'; limit: number }
+  | { code: 'TakenBack'; times: number; until: number }
   // It cannot be judged against the room, or could never fit.
   | { code: 'AwaitsDraClaim'; template: string }
   | { code: 'AwaitsNamedClaim'; kind: 'PersistentVolumeClaim' | 'ResourceClaim'; name: string }
@@ -84,6 +85,8 @@ const OTHER_LACKS = new Map([
   [LACKS.antiAffinity, 'is ruled out by pod anti-affinity'],
   [LACKS.draConstraints, 'cannot pair them as its DRA claim requires'],
 ]);
+
+const describeTime = (time: number): string => new Date(time).toISOString().replace(/\.\d+/, '');
 
 const describePdb = (budget: NamespacedName, viewer = budget.namespace): string =>
   viewer === budget.namespace
@@ -124,6 +127,8 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
       return 'the API server refused to evict the pods that borrow its room, which will be tried again';
     case 'AwaitsVictims':
       return 'it is taking back borrowed room';
+    case 'AwaitsOldMember':
+      return 'a terminating pod of its group still holds the room that it is to have';
     case 'AwaitsSearch':
       return "its team's earlier pods take back their room first";
     case 'ReleaseWasRefused':
@@ -137,7 +142,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'TeamHasStuckPod':
       return `its team has a released pod that has had no node for ${obstacle.seconds} s, so nothing is evicted for it; bind or delete that pod`;
     case 'ReclaimStartedNothing':
-      return `the last room that was made for its team started nothing, so nothing is evicted for that team until ${new Date(obstacle.until).toISOString().replace(/\.\d+/, '')}`;
+      return `the last room that was made for its team started nothing, so nothing is evicted for that team until ${describeTime(obstacle.until)}`;
     case 'NoNodeCouldHoldIt':
       return 'no nodes that it may use could hold it today, so nothing is evicted for it';
     case 'UnjudgedReclaimedOnce':
@@ -176,6 +181,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return `the pods of this group disagree on their terms: ${reason.pod} is ${reason.isPreemptible ? 'preemptible, and others are firm' : 'firm, and others are preemptible'}; create the wrong ones again`;
     case 'TooManyPodsToCome':
       return `waiting behind other groups of this namespace: Berth plans for at most ${reason.limit} of its pods that do not exist yet`;
+    case 'TakenBack':
+      return `it was taken back for being incomplete${reason.times > 1 ? `, ${reason.times} times in a row` : ''}, so it waits until ${describeTime(reason.until)}; its GroupTakenBack Events say which pod did not run`;
     case 'AwaitsDraClaim':
       return `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${reason.template}, which it cannot do unless that exists`;
     case 'AwaitsNamedClaim':

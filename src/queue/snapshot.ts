@@ -4,7 +4,7 @@ import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
-import type { Occupant } from '../devices/footprint.ts';
+import type { Footprint, Occupant } from '../devices/footprint.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
@@ -22,9 +22,15 @@ export interface WorkloadPodSet {
   draClaims: DeviceClaim[];
 }
 
-/** The pod sets of a workload that use devices, or why the workload cannot be read. */
-export type WorkloadInfo =
-  { podSets: WorkloadPodSet[]; isStaged: boolean; minSize?: number } | { error: string };
+export interface KnownWorkload {
+  /** Those that use devices. */
+  podSets: WorkloadPodSet[];
+  isStaged: boolean;
+  /** For an elastic one: the fewest of those pods with which it can run. */
+  minSize?: number;
+}
+
+export type WorkloadInfo = KnownWorkload | { error: string };
 
 export interface PodReader {
   queued: Iterable<QueuedPod>;
@@ -52,6 +58,8 @@ export interface GroupReader {
   claims: ReadonlyMap<string, QuotaClaim>;
   /** The resourceVersion that the view of claims had reached. */
   version: ResourceVersion;
+  /** The groups that have a pod which has been released, and has not ended. */
+  withReleasedPods(): string[];
   /** The pods of a group, of every run. */
   membersOf(group: string): PodEntry[];
   /** How many pods of a Kueue pod group are in no group of Berth's. */
@@ -81,6 +89,8 @@ export interface NodeReader {
   inventory: Inventory;
   /** It gives the same array until the node's pods change. */
   occupantsOf(node: string): readonly Occupant[];
+  /** For a pod that was bound, and had not finished, in this version. */
+  footprintOf(pod: PodEntry): Footprint | undefined;
   withAntiAffinity: Iterable<Occupant>;
   /** Absent while volumes cannot be watched. */
   volumeClaim?: (name: NamespacedName) => VolumeClaim;

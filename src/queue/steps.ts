@@ -32,6 +32,8 @@ export interface Placement {
 
 export interface PodRelease {
   pod: QueuedPod;
+  /** Equal for the pods of one template. */
+  podSet: string;
   /** Its deferred DRA claims, which must be charged first. */
   draClaims: DraClaimEntry[];
   /** The required node affinity that steers it, and the explanation for its Event. */
@@ -68,6 +70,8 @@ interface Taking extends UnitInLine {
 /** Lift one pod's gate. */
 export interface Release extends Taking, PodRelease {
   type: 'release';
+  /** Set if its group's start has tried the release of a pod like it, and has got the room. */
+  isPrepaid?: boolean;
 }
 
 export interface DesiredGroupClaim {

@@ -1,9 +1,7 @@
 import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
 import { groupStateOf } from '../api/quota-claim.ts';
-import { compareVersions } from '../api/resource-version.ts';
 import { POD } from '../api/resource.ts';
-import { compareText } from '../api/text.ts';
 import type { Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
@@ -11,10 +9,11 @@ import type { Charge, PricingContext } from '../quota/price.ts';
 import type { QueuedPod } from '../quota/usage-entry.ts';
 import type { Variant } from './assignment.ts';
 import { storedMemberOf } from './group-claim.ts';
-import { groupRefOf, hasStarted, ownClaimOf, wasSizedFor, type Group, type GroupFinder } from './groups.ts';
+import { groupRefOf, hasStarted, oldestFirst, ownClaimOf, wasSizedFor, type Group } from './groups.ts';
 import type { Member } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
+import type { Upkeep } from './upkeep.ts';
 import type { UnitInLine } from './steps.ts';
 
 /** What the queue releases as one: a group that has yet to start, or a pod. */
@@ -25,6 +24,10 @@ export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'is
   group?: Group;
   /** For a pod of a group that has started. */
   startedGroup?: Group;
+  /** Whether that pod has one of its group's places. Any further pod is a unit like any other. */
+  isMember?: boolean;
+  /** For an elastic group that has yet to start: the pods beyond its minimum, in the order in which they join it. */
+  extraPods?: readonly QueuedPod[];
   /** For a pod that its group's claim was sized for. */
   isPrepaid?: boolean;
   stored?: StoredMember;
@@ -45,8 +48,7 @@ export interface Unit extends UnpricedUnit {
 export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemptible === true;
 
 /** A firm pod would only evict the preemptible ones of its own team that went before it. */
-export const rankInTeam = (unit: Unit): number =>
-  2 * Number(!unit.startedGroup) + Number(isPreemptible(unit));
+export const rankInTeam = (unit: Unit): number => 2 * Number(!unit.isMember) + Number(isPreemptible(unit));
 
 /** One unit's turn at the capacity. */
 export interface Turn {
@@ -59,18 +61,12 @@ export interface Turn {
   mayBorrow: boolean;
 }
 
-/** Creation times are whole seconds, so resourceVersions order the pods within one. */
-const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined): number =>
-  a && b
-    ? compareText(a.demand.queued.created, b.demand.queued.created) || compareVersions(a.version, b.version)
-    : 0;
-
 /** Whether a pod has a node selector or required affinity, so that steering may be unable to move it off a model. */
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;
 
 /** For a pod that its group's claim prepays: how it goes first. A claim with no assignment has such pods priced again, in the same order. */
-function prepaidPod(pod: QueuedPod, group: Group | undefined, context: PricingContext) {
-  const [claim, stored] = [group && ownClaimOf(group), storedMemberOf(pod, group, context)];
+function prepaidPod(pod: QueuedPod, group: Group, context: PricingContext) {
+  const [claim, stored] = [ownClaimOf(group), storedMemberOf(pod, group, context)];
   if (!claim || groupStateOf(claim).assignment) return stored && { stored, isPrepaid: true, priority: 0 };
   const isOldEnough = pod.demand.queued.created <= (claim.metadata.creationTimestamp ?? '');
   return wasSizedFor(pod, claim) || isOldEnough
@@ -78,10 +74,13 @@ function prepaidPod(pod: QueuedPod, group: Group | undefined, context: PricingCo
     : undefined;
 }
 
-const stageOf = ({ isPrepaid, startedGroup }: UnpricedUnit): number => (isPrepaid ? 0 : startedGroup ? 1 : 2);
+const stageOf = ({ isPrepaid, isMember }: UnpricedUnit): number => (isPrepaid ? 0 : isMember ? 1 : 2);
 
-/** First come the pods that a claim was sized for, then the later pods of started groups, and then the rest, each by priority and age. */
-export function* inQueueOrder(snapshot: QueueSnapshot, groupOf: GroupFinder): Pausable<UnpricedUnit[]> {
+/** First come the pods that a claim was sized for, then the later members of started groups, and then the rest, each by priority and age. */
+export function* inQueueOrder(
+  snapshot: QueueSnapshot,
+  { groupOf, isMember }: Upkeep,
+): Pausable<UnpricedUnit[]> {
   const units: UnpricedUnit[] = [];
   const seen = new Set<Group>();
   for (const pod of [...snapshot.pods.queued]) {
@@ -94,7 +93,9 @@ export function* inQueueOrder(snapshot: QueueSnapshot, groupOf: GroupFinder): Pa
     if (!group || hasStarted(group)) {
       const { priority } = pod.demand.queued;
       const unit = { key, namespace, kind: POD, name, pods: [pod], context, priority, startedGroup: group };
-      units.push(Object.assign(unit, prepaidPod(pod, group, context)));
+      const asMember = group &&
+        isMember(pod, group) && { isMember: true, ...prepaidPod(pod, group, context) };
+      units.push(Object.assign(unit, asMember));
     } else if (!seen.has(group) && group.queued.length > 0) {
       seen.add(group);
       const [{ kind, name }, pods] = [group.ref, group.queued.toSorted(oldestFirst)];

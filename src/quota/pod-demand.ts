@@ -22,6 +22,7 @@ import { creationPolicyDemand } from './creation-policy-demand.ts';
 import { EMPTY_DEMAND, type Demand } from './demand.ts';
 import { evictableOf, type EvictablePod } from './evictable.ts';
 import { podRequests, summedExtendedRequests } from './pod-requests.ts';
+import { podStartOf, type PodStart } from './pod-start.ts';
 import type { PricingContext } from './price.ts';
 import { unboundPodOf, type UnboundPod } from './unbound-pod.ts';
 
@@ -51,6 +52,8 @@ interface Membership {
     terms: Terms;
     phase: 'active' | 'terminating' | 'succeeded' | 'failed';
     created: string;
+    /** For a member of a group, once it is bound. */
+    start?: PodStart;
   };
   /** Set for a pod of a Kueue pod group that is in no group of Berth's. Kueue's size counts it, and Berth does not wait for it. */
   kueueGroup?: string;
@@ -102,7 +105,7 @@ export function extendedRequestsOf(
 }
 
 /** The part of a pod's demand that comes from its terms, and that outlasts its charge. */
-function termsDemand(parsed: Pod): PodDemand | undefined {
+function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
   const { metadata, status } = parsed;
   const terms = termsOf(metadata);
   const failed = status?.phase === 'Failed';
@@ -123,6 +126,7 @@ function termsDemand(parsed: Pod): PodDemand | undefined {
       phase,
       created: metadata.creationTimestamp ?? '',
       controllerUid: controllerOf(metadata)?.uid,
+      ...(terms.group && parsed.spec.nodeName && { start: podStartOf(object) }),
     },
   };
 }
@@ -174,7 +178,7 @@ export function podDemand(
   parsed = pod.parse(object),
   summed?: Amounts,
 ): PodDemand {
-  const fromTerms = termsDemand(parsed);
+  const fromTerms = termsDemand(object, parsed);
   const fromPoliciesAndTerms = (of: JsonObject, requests?: Amounts) => {
     const demand = creationPolicyDemand(POD, of, context, requests) ?? EMPTY_DEMAND;
     return fromTerms ? merged(demand, fromTerms) : demand;

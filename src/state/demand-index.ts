@@ -29,6 +29,8 @@ export class DemandIndex {
   readonly allocatedDraClaims = new Set<DraClaimEntry>();
   /** The pods of each group, by the group's object key. */
   readonly members = new Index<PodEntry>();
+  /** Those of them that have been released, and are neither ending nor ended. */
+  readonly releasedMembers = new Index<PodEntry>();
   /** The pods of each Kueue pod group that are not members, by that group's object key. */
   readonly otherKueuePods = new Index<PodEntry>();
   /** The pods with devices that are in no group, by the uid of their controller. */
@@ -105,7 +107,9 @@ export class DemandIndex {
     if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
     if (demand.unbound && !demand.deferred) this.unbound[change](pod);
     const group = demand.withTerms?.terms.group;
-    if (group) this.members[change](objectKey({ ...group, namespace }), pod);
+    const key = group && objectKey({ ...group, namespace });
+    if (key) this.members[change](key, pod);
+    if (key && !demand.queued && demand.withTerms?.phase === 'active') this.releasedMembers[change](key, pod);
     if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, pod);
     if (demand.kueueGroup !== undefined)
       this.otherKueuePods[change](objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }), pod);

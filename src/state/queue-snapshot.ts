@@ -6,6 +6,7 @@ import { isShared, type Account } from '../quota/account.ts';
 import { chargeKeyOf, TallyWithHolds, type ReadonlyTally } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { kindsNotSynced, typeNotSynced } from './not-synced.ts';
+import { asPodRecord } from './pod-record.ts';
 import type { View } from './view.ts';
 
 export interface SnapshotOptions {
@@ -75,6 +76,7 @@ export function queueSnapshotOf(
     groups: {
       claims: new Map(groupClaims),
       version: view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0n,
+      withReleasedPods: () => usage.releasedMembers.keys(),
       membersOf: (group) => usage.members.get(group),
       otherKueuePods: (group) => usage.otherKueuePods.get(group).length,
       ungroupedPodsOf: (uid) => usage.ungroupedPods.get(uid),
@@ -90,6 +92,7 @@ export function queueSnapshotOf(
     nodes: {
       inventory,
       occupantsOf: (node) => view.occupants.on(node),
+      footprintOf: (pod) => asPodRecord(pod)?.footprint,
       withAntiAffinity: view.occupants.withAntiAffinity,
       devicePodsOn: (node) => usage.devicePodsOn(node),
       volumeClaim: view.volumes.reader,

@@ -1,6 +1,6 @@
 // What a group's claim records of its members, and what later plans make of it.
 import t from 'tap';
-import { packAssignment, shortDigest, unpackMember } from '../../src/api/packed-assignment.ts';
+import { packAssignment, shortDigest, unpackAssignment } from '../../src/api/packed-assignment.ts';
 import { withValue } from '../../src/api/patch.ts';
 import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
@@ -35,14 +35,18 @@ function changeState(queue, change) {
 }
 
 t.test('a new leader steers each member as it was assigned, in whatever order they come', async (t) => {
-  // Only the older may have the one H100, though an edit puts it behind the younger.
+  // Only the older may have the one H100, though another gate puts it behind the younger.
   const queue = await justStarted(
     [grant('a', { gpu: 2, 'gpu/h100': 1 }), node('h', H100, 8), node('a', A100, 8)],
     [member('g', 2, 'older'), member('g', 2, 'younger')],
     gpuProfile({ whenExhausted: 'Queue' }),
   );
-  queue.cluster.store(withValue(queue.get('older'), ['metadata', 'labels', 'edited'], 'true'));
-  t.strictSame((await queue.settle()).slice(-2), ['patch pods younger', 'patch pods older']);
+  const older = queue.get('older');
+  const gates = [...older.spec.schedulingGates, { name: 'example.com/other' }];
+  queue.cluster.store(withValue(older, ['spec', 'schedulingGates'], gates));
+  t.equal((await queue.settle()).at(-1), 'patch pods younger');
+  queue.cluster.store(older);
+  t.strictSame(await queue.settle(), ['patch pods older']);
   t.strictSame(
     ['older', 'younger'].map((name) => [
       queue.get(name).spec.schedulingGates,
@@ -125,7 +129,9 @@ t.test('10,000 pods on as many nodes with the longest names fit in an annotation
   t.ok(JSON.stringify(packed).length < 190_000);
   const names = new Map(pods.map((one) => [shortDigest(one.node), one.node]));
   t.strictSame(
-    pods.filter(({ uid, node: name }) => unpackMember(packed, uid, (one) => names.get(one)).node !== name),
+    pods.filter(
+      ({ uid, node: name }) => names.get(unpackAssignment(packed).get(shortDigest(uid)).node) !== name,
+    ),
     [],
   );
   const eachDifferent = pods.map((one, i) => ({ ...one, charges: new Map([['gpu', BigInt(i + 1)]]) }));

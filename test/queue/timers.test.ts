@@ -12,31 +12,32 @@ async function runningGroup() {
   return queue;
 }
 
-t.test('a member that succeeds frees its room at once, and any other keeps it for 60 s', async (t) => {
-  const cases = [
-    ['succeeded', ({ end }) => end('g1', 'Succeeded'), 0],
-    ['failed', ({ end }) => end('g1', 'Failed'), 60_000],
-    ['deleted', ({ cluster, get }) => cluster.remove(get('g1')), 60_000],
-    [
-      'gone before a new leader came',
-      (queue) => (queue.end('g1', 'Succeeded'), queue.changeLeader()),
-      60_000,
-    ],
-  ];
-  for (const [what, leave, kept] of cases) {
-    const queue = await runningGroup();
-    // The first leader, too, starts by keeping whatever is spare.
-    await queue.after(60_000);
-    leave(queue);
-    await queue.settle();
-    if (kept > 0) {
-      await queue.after(kept - 1);
-      t.strictSame([queue.claims(), queue.waiting()], [[2], ['rival']], `${what}: kept`);
-      await queue.after(1);
+t.test(
+  'a member that succeeds frees its room at once, and any other bare pod keeps it for 60 s',
+  async (t) => {
+    const cases = [
+      ['succeeded', ({ end }) => end('g1', 'Succeeded'), 0],
+      ['failed', ({ end }) => end('g1', 'Failed'), 60_000],
+      ['deleted', ({ cluster, get }) => cluster.remove(get('g1')), 60_000],
+      [
+        'gone before a new leader came',
+        (queue) => (queue.end('g1', 'Succeeded'), queue.changeLeader()),
+        60_000,
+      ],
+    ];
+    for (const [what, leave, kept] of cases) {
+      const queue = await runningGroup();
+      leave(queue);
+      await queue.settle();
+      if (kept > 0) {
+        await queue.after(kept - 1);
+        t.strictSame([queue.claims(), queue.waiting()], [[2], ['rival']], `${what}: kept`);
+        await queue.after(1);
+      }
+      t.strictSame([queue.claims(), queue.waiting()], [[1], []], `${what}: freed`);
     }
-    t.strictSame([queue.claims(), queue.waiting()], [[1], []], `${what}: freed`);
-  }
-});
+  },
+);
 
 t.test('a replacement has the room within 60 s, and later goes first among those that wait', async (t) => {
   for (const [delay, waiting] of [
@@ -57,7 +58,7 @@ t.test('a replacement has the room within 60 s, and later goes first among those
   }
 });
 
-t.test('a staged workload keeps room for its missing pods until 10 minutes after its newest', async (t) => {
+t.test('a staged workload keeps room for its missing pods until 15 minutes after its newest', async (t) => {
   const staged = {
     apiVersion: 'leaderworkerset.x-k8s.io/v1',
     kind: 'LeaderWorkerSet',
@@ -84,7 +85,7 @@ t.test('a staged workload keeps room for its missing pods until 10 minutes after
       await queue.add(single('worker', 1, { metadata: { labels } }));
       await queue.settle();
     }
-    await queue.after(599_999);
+    await queue.after(899_999);
     t.strictSame([queue.claims(), queue.waiting()], [[3], []], `with ${left} of 3: kept`);
     await queue.after(1);
     t.strictSame(queue.claims(), [left], `with ${left} of 3: freed`);

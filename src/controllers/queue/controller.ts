@@ -9,6 +9,7 @@ import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import type { ChargedGroup } from '../../reports/published-group.ts';
+import { workloadsLackingPods } from '../../queue/started/started-group.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
@@ -124,7 +125,7 @@ export class QueueController implements Controller {
     const { view, ledger, signal } = this.#leader;
     const inFlight = this.#dispatcher.beginPlan();
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
-    this.#workloads.refresh();
+    this.#workloads.refresh(workloadsLackingPods(this.#memory));
     const { refusalOf, hasFailed } = this.#attempts;
     const progress = {
       inFlight,

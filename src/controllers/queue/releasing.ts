@@ -1,5 +1,6 @@
 // The writes that release a pod, or start a group.
 import pMap from 'p-map';
+import { groupBy } from '../../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
 import { metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { Patch, withValue } from '../../api/patch.ts';
@@ -101,14 +102,16 @@ export async function releasePod(client: Client, release: PodRelease): Promise<v
   if (released) await disownAffinity(client, released);
 }
 
-/** Tries every member's release, except those in `passed`, to which it adds. A retry then need not repeat them. */
+/** Tries the release of one member of each pod set, except those in `passed`, to which it adds. A retry then need not repeat them. */
 export async function tryReleases(
   client: Client,
   members: readonly PodRelease[],
   passed: Set<string>,
   signal: AbortSignal,
 ): Promise<void> {
-  const untried = members.filter(({ pod }) => !passed.has(pod.uid));
+  const untried = [...groupBy(members, ({ podSet }) => podSet).values()]
+    .map(([first]) => first)
+    .filter(({ pod }) => !passed.has(pod.uid));
   const tryOne = async (member: PodRelease) => {
     await tryRelease(client, member);
     passed.add(member.pod.uid);

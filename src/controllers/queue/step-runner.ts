@@ -36,7 +36,10 @@ export class StepRunner {
       case 'release':
         // If another webhook refuses a release that Berth's has admitted, its hold blocks the room for 45 s, and its DRA claims stay charged.
         // A dry run prevents that, and is left out only to drain a long queue quickly.
-        if (isAlone || action.draClaims.length > 0 || this.attempts.wasRefused(action.key))
+        if (
+          (!action.isPrepaid && (isAlone || action.draClaims.length > 0)) ||
+          this.attempts.wasRefused(action.key)
+        )
           await tryRelease(client, action);
         return this.#release(action);
       case 'startGroup': {

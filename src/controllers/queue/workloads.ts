@@ -2,28 +2,28 @@ import pMap from 'p-map';
 import type { LiveReads } from '../../admission/device-requests.ts';
 import { readWorkload } from '../../admission/read-workload.ts';
 import { getOrCreate } from '../../api/collections.ts';
-import { objectKey } from '../../api/resource.ts';
 import type { WorkloadRef } from '../../api/terms.ts';
 import { toSignature } from '../../api/text.ts';
 import { groupRefOf, isActive } from '../../queue/groups.ts';
 import type { WorkloadInfo } from '../../queue/snapshot.ts';
 import type { View } from '../../state/view.ts';
 
-/** The workloads that a plan needs: those of the groups that have queued pods, or a claim. */
-function neededWorkloads({ usage, quotaClaims }: View) {
-  const needed = new Map<string, { namespace: string; ref: WorkloadRef; pods: number; isWaiting: boolean }>();
-  const running = [...quotaClaims.ofGroups].flatMap(({ target }) =>
-    target ? usage.members.get(objectKey(target)) : [],
-  );
-  for (const pod of [...usage.queued, ...running]) {
-    const ref = groupRefOf(pod)?.workload;
+interface Needed {
+  namespace: string;
+  ref: WorkloadRef;
+  /** How many active pods its groups have, and whether any is gated. */
+  pods: number;
+  isWaiting: boolean;
+}
+
+/** The workloads that a plan needs, by uid: those of the groups that have queued or released pods. */
+function neededWorkloads({ usage }: View): Map<string, Needed> {
+  const needed = new Map<string, Needed>();
+  const released = usage.releasedMembers.keys().flatMap((key) => usage.releasedMembers.get(key));
+  for (const pod of [...usage.queued, ...released]) {
+    const [{ namespace }, ref] = [pod, groupRefOf(pod)?.workload];
     if (!ref || !isActive(pod)) continue;
-    const found = getOrCreate(needed, ref.uid, () => ({
-      namespace: pod.namespace,
-      ref,
-      pods: 0,
-      isWaiting: false,
-    }));
+    const found = getOrCreate(needed, ref.uid, () => ({ namespace, ref, pods: 0, isWaiting: false }));
     found.pods++;
     found.isWaiting ||= pod.demand.queued !== undefined;
   }
@@ -32,7 +32,7 @@ function neededWorkloads({ usage, quotaClaims }: View) {
 
 /** Reads every workload that a plan needs, for a caller that plans once. */
 export async function readWorkloads(reads: LiveReads): Promise<Map<string, WorkloadInfo>> {
-  const read = async ([uid, { namespace, ref }]: [string, { namespace: string; ref: WorkloadRef }]) =>
+  const read = async ([uid, { namespace, ref }]: [string, Needed]) =>
     [uid, await readWorkload(reads, namespace, ref)] as const;
   return new Map(await pMap(neededWorkloads(reads.view), read, { concurrency: READS_AT_ONCE }));
 }
@@ -43,7 +43,7 @@ const REFRESH = 2000;
 const REFRESHES_PER_SECOND = 10;
 
 /**
- * The leader's copies of workloads. They are read again only while their groups wait. A watch would bring every Job and
+ * The leader's copies of workloads. They are read again only while their groups wait or lack pods. A watch would bring every Job and
  * StatefulSet of the cluster for the sake of these few, and need the right to list them all.
  */
 export class WorkloadCache {
@@ -60,17 +60,24 @@ export class WorkloadCache {
     return this.#known.get(uid)?.info;
   }
 
-  /** Starts to read the workloads that are new, have gained or lost pods, or are due. It does not wait for them. */
-  refresh(): void {
+  /**
+   * Starts to read the workloads that are new, have gained or lost pods, or are due. It does not wait for them.
+   * `lackingPods` are the uids of those whose groups have vacancies, which they may stop wanting at any time.
+   */
+  refresh(lackingPods: ReadonlySet<string>): void {
     const { view } = this.reads;
     const needed = neededWorkloads(view);
     for (const uid of this.#known.keys()) if (!needed.has(uid)) this.#known.delete(uid);
-    const maxAge = Math.max(REFRESH, (needed.size * 1000) / REFRESHES_PER_SECOND);
-    for (const [uid, { namespace, ref, pods, isWaiting }] of needed) {
+    const isWatched = (uid: string) =>
+      needed.get(uid)?.isWaiting === true || lackingPods.has(uid) || 'error' in (this.get(uid) ?? {});
+    const maxAge = Math.max(
+      REFRESH,
+      ([...needed.keys()].filter(isWatched).length * 1000) / REFRESHES_PER_SECOND,
+    );
+    for (const [uid, { namespace, ref, pods }] of needed) {
       const known = this.#known.get(uid);
       const isDue =
-        known?.pods !== pods ||
-        ((isWaiting || 'error' in known.info) && view.clock.monotonic() - known.readAt > maxAge);
+        known?.pods !== pods || (isWatched(uid) && view.clock.monotonic() - known.readAt > maxAge);
       if (!isDue) continue;
       const reading = getOrCreate(this.#reading, namespace, () => new Set<string>());
       if (reading.has(uid) || reading.size >= READS_AT_ONCE) continue;
@@ -93,7 +100,7 @@ export class WorkloadCache {
       toSignature(
         'error' in info
           ? info
-          : [info.isStaged, info.podSets.map(({ count, demand }) => [count, demand.pod])],
+          : [info.isStaged, info.minSize, info.podSets.map(({ count, demand }) => [count, demand.pod])],
       );
     const before = shape(this.get(ref.uid));
     const info = await readWorkload(this.reads, namespace, ref);

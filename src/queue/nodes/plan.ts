@@ -1,4 +1,4 @@
-import { getOrCreate, groupBy } from '../../api/collections.ts';
+import { getOrCreate, groupBy, Index } from '../../api/collections.ts';
 import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
@@ -11,6 +11,7 @@ import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
 import { eligibleNames } from './filters.ts';
 import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
+import type { Allocation } from './free-room.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
 import { NodeRoom, type Seat } from './room.ts';
@@ -44,6 +45,11 @@ export class NodePlan {
   };
   #built?: { room: NodeRoom; placements: Placements };
   readonly #constraintLimit = new ConstraintLimit();
+  /** The claimants whose nodes are held only once the started groups have had their turns. */
+  readonly #unheld: string[] = [];
+  #isPastStartedGroups = false;
+  /** The pods that nodes are kept for, by the key of their started group. */
+  readonly #keptForGroups = new Index<NodeNeed>();
   readonly #couldHold = new Map<string, boolean>();
   /** By team: the nodes of its borrowers that wait, which its later ones must leave. */
   readonly #keptFromBorrowers = new Map<Account | undefined, Set<ReadonlySet<string>>>();
@@ -51,7 +57,7 @@ export class NodePlan {
   private constructor(
     private readonly snapshot: QueueSnapshot,
     private readonly upkeep: Upkeep,
-    readonly old: NodeMemory,
+    readonly old: NodeMemory & { kept: Map<string, readonly NodeNeed[]> },
     private readonly claimants: ReadonlyMap<string, unknown>,
     readonly occupancy?: Occupancy,
   ) {}
@@ -95,6 +101,8 @@ export class NodePlan {
 
   *beginTurn({ unit }: Turn): Pausable<void> {
     this.undoLog.commit();
+    if (!unit.isMember) this.#isPastStartedGroups = true;
+    if (this.#built) this.#holdForClaimants(this.#built.room);
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
   }
 
@@ -147,8 +155,33 @@ export class NodePlan {
     const unplaced = room && (yield* room.keep(needs));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);
+    if (unit.isMember && unit.startedGroup) this.#keptForGroups.add(unit.startedGroup.key, needs[0]);
     if (unplaced) this.memory.lackedNodes.add(unit.key);
     return unplaced;
+  }
+
+  /** Keeps a vacancy's own node, if that has room. With `replacement`, a pod's uid, it does so until that pod's turn. */
+  *keepOwnNode(group: string, need: NodeNeed, replacement?: string): Pausable<boolean> {
+    const room =
+      need.node === undefined || this.claimants.has(replacement ?? '') ? undefined : yield* this.room();
+    if (!room?.fitsAssigned(need)) return false;
+    if (replacement === undefined) yield* this.keepAnyNode(group, need);
+    else {
+      this.old.kept.set(replacement, [need]);
+      room.hold(replacement, [need]);
+    }
+    return true;
+  }
+
+  *keepAnyNode(group: string, need: NodeNeed): Pausable<void> {
+    const room = yield* this.room();
+    if (room) yield* room.keep([need]);
+    this.#keptForGroups.add(group, need);
+  }
+
+  /** The room that is kept for a started group, which its eviction would free too. */
+  keptForGroup(group: string): Allocation[] {
+    return this.#keptForGroups.get(group).flatMap((need) => this.#built?.room.promises.keptFor(need) ?? []);
   }
 
   /** Keeps the room that evictions are making for a unit. */
@@ -182,14 +215,27 @@ export class NodePlan {
       yield;
     }
     for (const [key, needs] of this.old.kept) {
-      if (this.claimants.has(key)) room.hold(key, needs);
-      else
+      const pod = needs[0]?.pod;
+      const group = pod?.uid === key ? this.upkeep.groupOf(pod) : undefined;
+      if (this.claimants.has(key) && group) room.hold(key, needs);
+      else {
+        if (this.claimants.has(key)) this.#unheld.push(key);
         room.promises.rememberKept(
           key,
           needs.flatMap(({ node }) => node ?? []),
         );
+      }
       yield;
     }
+    this.#holdForClaimants(room);
     return this.#built;
+  }
+
+  /** A started group's replacement goes before every other unit, even one that room was made for. */
+  #holdForClaimants(room: NodeRoom): void {
+    for (const key of this.#isPastStartedGroups ? this.#unheld.splice(0) : []) {
+      room.promises.forgetKept(key);
+      room.hold(key, this.old.kept.get(key) ?? []);
+    }
   }
 }

@@ -17,6 +17,7 @@ export class Promises {
   /** Every node that has had room kept on it in this plan, in order. */
   readonly everKept: string[] = [];
   readonly #kept = new Index<Allocation>();
+  readonly #keptByNeed = new Map<NodeNeed, Allocation>();
   readonly #rest: Sort = { nodes: new Set() };
   readonly #sorts = new Map<string, Sort>();
   readonly #sortOf = new Map<string, Sort>();
@@ -41,6 +42,10 @@ export class Promises {
     return this.#kept.get(node);
   }
 
+  keptFor(need: NodeNeed): Allocation | undefined {
+    return this.#keptByNeed.get(need);
+  }
+
   wasKept(node: string): boolean {
     return this.#wereKeptFor.has(node);
   }
@@ -50,6 +55,7 @@ export class Promises {
     this.all.add(allocation);
     if (as === 'kept' && !this.isKept(node)) this.everKept.push(node);
     if (as === 'kept') this.#kept.add(node, allocation);
+    if (as === 'kept') this.#keptByNeed.set(need, allocation);
     const old = this.#sortOf.get(node);
     const own =
       as === 'kept'

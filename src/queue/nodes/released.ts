@@ -4,12 +4,11 @@ import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { isStuck, type UpkeepMemory } from '../upkeep.ts';
 import { nodeNeedOf } from './need-of.ts';
-import type { NodeNeed, Surroundings } from './need.ts';
-import type { Subject } from './surroundings.ts';
+import type { NodeNeed } from './need.ts';
+import type { SurroundingsOf } from './surroundings.ts';
 
 /** Works out a need from what was read earlier, so that the reading takes no time. */
 type NeedToCome = () => NodeNeed | undefined;
-type SurroundingsOf = (subject: Subject) => Surroundings | undefined;
 
 export function currentOf(pod: PodEntry, { pods }: QueueSnapshot): PodEntry | undefined {
   const current = pods.get(pod);

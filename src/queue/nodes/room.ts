@@ -130,13 +130,14 @@ export class NodeRoom {
     }
   }
 
-  /** Holds the nodes that evictions have freed for a unit, against every unit whose turn comes before its own. */
+  /** Holds the nodes that evictions have freed for a unit, or that its group has kept for it, against every unit whose turn comes before its own. */
   hold(key: string, needs: readonly NodeNeed[]): void {
     const seats = getOrCreate(this.#held, key, (): Seat[] => []);
     for (const need of needs) {
       const found = this.#draining().onAssignedNode(need);
       if (!found) continue;
       this.#takeNow(found, 1);
+      this.#later?.change(found, 1);
       this.#draining().change(found, 1);
       this.promises.add(found, need, 'kept');
       this.#holds.add(found.node, found);
@@ -173,6 +174,13 @@ export class NodeRoom {
     );
   }
 
+  /** The room that a pod has now on the node that it was assigned. */
+  fitsAssigned(need: NodeNeed): Allocation | undefined {
+    const { inventory, candidates } = this.occupancy;
+    const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
+    return node && allowsNode(need, node, candidates) ? this.now.find(need, node) : undefined;
+  }
+
   /** Whether a pod would have room if nothing were kept for others. */
   fitsKeptRoom(need: NodeNeed): boolean {
     const { inventory } = this.occupancy;
@@ -194,10 +202,8 @@ export class NodeRoom {
 
   /** Room by preemption is used last. Only what is found before a unit has taken anything holds for later ones. */
   *#findNow(need: NodeNeed, isFirstOfUnit: boolean): Pausable<Allocation | Unplaced> {
-    const { inventory } = this.occupancy;
     need.preempts = undefined;
-    const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
-    const assigned = node && allowsNode(need, node, this.occupancy.candidates) && this.now.find(need, node);
+    const assigned = this.fitsAssigned(need);
     if (assigned) return assigned;
     const known = this.#homeless.get(need.keys.whole);
     if (known) return { ...known, need };

@@ -60,6 +60,9 @@ export interface Subject {
   pod?: PodEntry;
 }
 
+/** It gives `undefined` where nothing is known of the nodes. */
+export type SurroundingsOf = (subject: Subject) => Surroundings | undefined;
+
 export function surroundingsOf(
   { namespace, unbound, pod }: Subject,
   terms: AntiAffinityTerms,

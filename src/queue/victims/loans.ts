@@ -10,7 +10,7 @@ import { claimAccounts, type Charge, type PricingContext } from '../../quota/pri
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
-import { firstBoundAt, groupRefOf, isActive, wasSizedFor } from '../groups.ts';
+import { firstBoundAt, groupRefOf, isActive, runKeyOf, wasSizedFor } from '../groups.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME, isStuck, type Upkeep } from '../upkeep.ts';
 
@@ -132,7 +132,7 @@ export function* loansOf(
     );
 
     // One that has no node yet has nothing to lose, and is protected only for as long as binding may take.
-    const remembered = claim && memory.groups.get(claim.metadata.uid);
+    const remembered = claim && memory.groups.get(runKeyOf(key, groupStateOf(claim).instance));
     const releasedAt = pods.reduce(
       (first, { uid }) => Math.min(first, memory.unboundSince.get(uid) ?? first),
       remembered?.firstSeenAt ?? snapshot.now,

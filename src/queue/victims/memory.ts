@@ -82,6 +82,12 @@ export function awaitsVictims(
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
   startedGroup?.key ?? pod?.demand.ungroupedOf ?? key;
 
+/** A replacement is often made before the old pod has gone. That is charged only until its grace period ends. */
+const awaitsOldMember = ({ startedGroup }: Unit, { groups, time }: QueueSnapshot): boolean =>
+  groups
+    .membersOf(startedGroup?.key ?? '')
+    .some(({ demand }) => time < (demand.afterDeletion?.deadline ?? 0));
+
 /** Why a reclaim for a unit would start nothing, going by its size or by what came of earlier ones. */
 export function barOf(
   unit: Unit,
@@ -90,6 +96,7 @@ export function barOf(
   snapshot: QueueSnapshot,
 ): Obstacle | undefined {
   if (unit.variants[0]?.isLeftAlone) return { code: 'NoNodeCouldHoldIt' };
+  if (unit.isMember && awaitsOldMember(unit, snapshot)) return { code: 'AwaitsOldMember' };
   if (memory.barred.has(unit.key)) return { code: 'ReleaseWasRefused' };
   const pause = memory.pauses.get(team);
   if (pause && !snapshot.hasPassed(pause.until))

@@ -40,7 +40,10 @@ export class VictimSet {
     for (const loan of this.loans.values()) {
       const allocations = this.has(loan)
         ? []
-        : loan.entries.flatMap((entry) => nodes.occupancy.allocationsOf(entry));
+        : [
+            ...loan.entries.flatMap((entry) => nodes.occupancy.allocationsOf(entry)),
+            ...this.capacity.nodes.keptForGroup(loan.key),
+          ];
       this.#allocations.set(loan, allocations);
       for (const node of new Set(allocations.map((one) => one.node)))
         getOrCreate(this.#byNode, node, (): Loan[] => []).push(loan);

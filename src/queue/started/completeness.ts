@@ -1,0 +1,162 @@
+// Whether enough of a started group's pods run, since when they have not, and which one is to blame.
+import { groupStateOf } from '../../api/quota-claim.ts';
+import { conditionOf } from '../../api/status.ts';
+import { isDown } from '../../devices/inventory.ts';
+import { nodeOf } from '../../quota/pod-demand.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
+import { wasSizedFor } from '../groups.ts';
+import type { IncompleteCause } from '../incomplete-group.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { Roster } from './roster.ts';
+
+/** What one plan must tell the next. Times are in milliseconds since the epoch. */
+export interface Completeness {
+  wasWhole: boolean;
+  /** How many members have succeeded, though their pods may have been deleted since. */
+  succeeded: number;
+  /** The most members that it has had, and the most that have run. A staged workload raises these with each stage. */
+  peak: { seated: number; running: number };
+  /** Set while it is incomplete. */
+  shortfall?: Shortfall;
+}
+
+export interface Shortfall {
+  running: number;
+  minimum: number;
+  since: number;
+  /** Its time limits count from this: `since`, or its latest stage. */
+  countedFrom: number;
+  cause: IncompleteCause;
+  /** The pod that `cause` names. */
+  pod?: PodEntry;
+  /** Whether the pods that are pulling an image, or running an init container, would make it whole. */
+  isProgressing: boolean;
+}
+
+interface Blame {
+  cause: IncompleteCause;
+  pod?: PodEntry;
+}
+
+/** The worst first. A pod that is only starting may well be waiting for one of the others. */
+const BLAME_ORDER: IncompleteCause['code'][] = [
+  'PodFailing',
+  'NodeNotReady',
+  'PodGated',
+  'PodUnscheduled',
+  'PodTerminating',
+  'PodFailed',
+  'PodsMissing',
+  'PodStarting',
+];
+
+/** Returns `undefined` for a member that runs. A node that is down reports nothing, so its pods still say that they do. */
+function whyNotRunning(
+  { name: pod, demand }: PodEntry,
+  { nodes }: QueueSnapshot,
+): IncompleteCause | undefined {
+  if (demand.deferred) return { code: 'PodGated', pod };
+  if (demand.unbound) return { code: 'PodUnscheduled', pod };
+  const node = nodes?.inventory.nodes.get(nodeOf(demand) ?? '');
+  if (node && isDown(node)) return { code: 'NodeNotReady', pod, node: node.name };
+  const { state, reason } = demand.withTerms?.start ?? {};
+  return state === 'running'
+    ? undefined
+    : { code: state === 'starting' ? 'PodStarting' : 'PodFailing', pod, reason };
+}
+
+/** For the places that have no pod: the last pod to leave one, if that is still there. */
+function blameForMissing({ pods }: Roster, count: number, left: ReadonlySet<string>): Blame {
+  const pod =
+    pods.find(({ demand }) => demand.withTerms?.phase === 'terminating') ??
+    pods.findLast(({ uid }) => left.has(uid));
+  const { phase, start } = pod?.demand.withTerms ?? {};
+  if (pod && phase === 'terminating') return { pod, cause: { code: 'PodTerminating', pod: pod.name } };
+  if (pod && phase === 'failed')
+    return { pod, cause: { code: 'PodFailed', pod: pod.name, reason: start?.reason } };
+  return { cause: { code: 'PodsMissing', count } };
+}
+
+/** Bare pods of an earlier run can have the same group's name. */
+function succeededIn({ pods, claim }: Roster): PodEntry[] {
+  const started = claim?.metadata.creationTimestamp ?? '';
+  return pods.filter(
+    (pod) =>
+      pod.demand.withTerms?.phase === 'succeeded' &&
+      (!claim || wasSizedFor(pod, claim) || pod.demand.withTerms.created >= started),
+  );
+}
+
+/** A group with no claim has no record, but has no work to lose if none of its pods runs. */
+function atFirstSight(roster: Roster, running: number): Completeness {
+  const state = roster.claim && groupStateOf(roster.claim);
+  return {
+    wasWhole: state ? !state.isForming : running > 0,
+    succeeded: state?.succeeded ?? 0,
+    peak: { seated: 0, running: 0 },
+  };
+}
+
+function releaseTimeOf({ claim }: Roster, { time }: QueueSnapshot): number {
+  const granted = claim && conditionOf(claim.status, 'Granted')?.lastTransitionTime;
+  // Kubernetes cuts its times to whole seconds.
+  return granted === undefined ? time : Math.min(time, Date.parse(granted) + 1000);
+}
+
+/** `wereSeated` are the uids of its members in the last plan, and `left` those of the ones whose places are vacant. */
+export function completenessOf(
+  roster: Roster,
+  known: Completeness | undefined,
+  { wereSeated, left }: { wereSeated?: ReadonlyMap<string, unknown>; left: ReadonlySet<string> },
+  snapshot: QueueSnapshot,
+): Completeness | undefined {
+  const { group, workload, size, places, seated, arriving } = roster;
+  if (roster.isUnread || size === undefined) return known;
+  const members = [...seated, ...arriving];
+  const blames = members.flatMap((pod): Blame[] => {
+    const cause = whyNotRunning(pod, snapshot);
+    return cause ? [{ pod, cause }] : [];
+  });
+  const running = members.length - blames.length;
+  const old = known ?? atFirstSight(roster, running);
+  const done = succeededIn(roster);
+  const succeeded = Math.max(
+    done.length,
+    old.succeeded + done.filter(({ uid }) => wereSeated?.has(uid)).length,
+  );
+  const peak = {
+    seated: Math.max(old.peak.seated, seated.length),
+    running: Math.max(old.peak.running, running),
+  };
+  // A workload no longer wants the pods that have succeeded. One that cannot be read may want only those that it has.
+  const wanted = group.ref.workload ? (workload ? places : members.length) + succeeded : places;
+  const minimum = Math.min(group.ref.minSize ?? workload?.minSize ?? size, size, wanted);
+  if (running + succeeded >= minimum) {
+    // A workload that has been suspended wants no pods, and that does not make it whole.
+    return { wasWhole: old.wasWhole || running + succeeded > 0, succeeded, peak };
+  }
+
+  const missing = Math.max(0, wanted - succeeded - members.length);
+  const starting = blames.filter(({ cause }) => cause.code === 'PodStarting').length;
+  const isStaging = workload?.isStaged === true && missing > 0;
+  const isNewStage =
+    workload?.isStaged && (peak.seated > old.peak.seated || (isStaging && peak.running > old.peak.running));
+  const since = old.shortfall?.since ?? (old.wasWhole ? snapshot.time : releaseTimeOf(roster, snapshot));
+  // Later stages wait for the pods that exist, so those are to blame.
+  const lacksPods = members.length + succeeded < minimum && !(isStaging && blames.length > 0);
+  const rankOf = ({ cause }: Blame) => BLAME_ORDER.indexOf(cause.code);
+  const worst = blames.reduce(
+    (a, b) => (rankOf(b) < rankOf(a) ? b : a),
+    lacksPods || !blames[0] ? blameForMissing(roster, missing, left) : blames[0],
+  );
+  const coming = starting + (isStaging && starting === blames.length && starting > 0 ? missing : 0);
+  const shortfall = {
+    ...worst,
+    running: running + succeeded,
+    minimum,
+    since,
+    countedFrom: isNewStage ? snapshot.time : (old.shortfall?.countedFrom ?? since),
+    isProgressing: running + succeeded + coming >= minimum,
+  };
+  return { wasWhole: old.wasWhole, succeeded, peak, shortfall };
+}

@@ -1,0 +1,104 @@
+// When an incomplete group is evicted, and how long it then waits before it may start again.
+import { parseDuration } from '../../api/duration.ts';
+import { describeGroup, type Group } from '../groups.ts';
+import { describeIncomplete } from '../incomplete-group.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { Evict } from '../steps.ts';
+import type { StartedGroup } from './started-group.ts';
+
+/** How long a group that has never been whole may keep others waiting. */
+const FORMING_MINUTES = 30;
+/** It doubles each time, until the group has been whole. */
+const PAUSE = { first: 60_000, longest: 3_600_000 };
+/** How long after its pause a take-back is remembered. */
+const REMEMBERED = 24 * 3_600_000;
+
+/** For a group that has been taken back. A new leader has none. */
+export interface Pause {
+  count: number;
+  /** The `firstSeenAt` of the start that was taken back last. */
+  start: number;
+  /** On the snapshot's monotonic clock, and in milliseconds since the epoch. */
+  until: number;
+  untilTime: number;
+}
+
+/** A workload that is deleted and made again, perhaps mended, starts afresh. */
+export function pauseKeyOf({ key, ref, queued, released }: Group): string {
+  const pod = released[0] ?? queued[0];
+  return `${key} ${ref.workload?.uid ?? pod?.demand.withTerms?.controllerUid ?? ''}`;
+}
+
+export function pausesLeft(
+  old: ReadonlyMap<string, Pause>,
+  started: Iterable<StartedGroup>,
+  { now }: QueueSnapshot,
+): Map<string, Pause> {
+  const pauses = new Map([...old].filter(([, { until }]) => now < until + REMEMBERED));
+  for (const { roster, completeness } of pauses.size > 0 ? started : [])
+    if (completeness && !completeness.shortfall) pauses.delete(pauseKeyOf(roster.group));
+  return pauses;
+}
+
+/** An eviction that is tried again counts once. */
+export function nextPause(
+  old: Pause | undefined,
+  { firstSeenAt: start }: StartedGroup,
+  { now, time }: QueueSnapshot,
+): Pause {
+  const count = (old?.count ?? 0) + Number(old?.start !== start);
+  const length = Math.min(PAUSE.first * 2 ** (count - 1), PAUSE.longest);
+  return { count, start, until: now + length, untilTime: time + length };
+}
+
+/** A time at which a group is taken back, in milliseconds since the epoch. */
+export interface TimeLimit {
+  at: number;
+  /** Set if it applies only while another unit waits for what the group holds. */
+  ifWanted?: true;
+  /** How long the group has then been incomplete, and why that is too long. */
+  why: string;
+}
+
+/** The earliest first. There are none while the group is making progress. */
+export function timeLimitsOf({ roster: { group }, completeness }: StartedGroup): TimeLimit[] {
+  const { shortfall, wasWhole } = completeness ?? {};
+  if (!shortfall || shortfall.isProgressing || group.released.length === 0) return [];
+  const all = group.released.flatMap(({ demand }) => demand.withTerms ?? []);
+  const { maxIncompleteTime = '', policy = '' } =
+    all.find(({ terms }) => terms.maxIncompleteTime)?.terms ?? {};
+  const [limits, ofPolicy]: [TimeLimit[], number | undefined] = [[], parseDuration(maxIncompleteTime)];
+  if (ofPolicy !== undefined)
+    limits.push({
+      at: shortfall.countedFrom + ofPolicy,
+      why: `has been incomplete for ${maxIncompleteTime}, which is the maxIncompleteTime of WorkloadPolicy ${policy}`,
+    });
+  if (!wasWhole && all.every(({ controllerUid }) => controllerUid !== undefined))
+    limits.push({
+      at: shortfall.countedFrom + FORMING_MINUTES * 60_000,
+      ifWanted: true,
+      why: `has not become whole in ${FORMING_MINUTES} minutes, and other pods wait for what it holds`,
+    });
+  return limits.sort((a, b) => a.at - b.at);
+}
+
+export const hasRunOut = ({ at }: TimeLimit, snapshot: QueueSnapshot): boolean =>
+  snapshot.hasPassed(at - snapshot.time + snapshot.now);
+
+export function takeBack(
+  { roster: { group, claim }, completeness }: StartedGroup,
+  { why }: TimeLimit,
+): Evict {
+  const [{ key, namespace, ref, released }, shortfall] = [group, completeness?.shortfall];
+  const overdue = released.find((pod) => pod === shortfall?.pod) ?? released[0];
+  return {
+    type: 'evict',
+    cause: 'Incomplete',
+    key,
+    namespace,
+    overdue,
+    others: released.filter((pod) => pod !== overdue),
+    openClaim: claim,
+    message: `${describeGroup(ref)} ${why}, so all its pods go${shortfall ? `; ${describeIncomplete(shortfall, namespace)}` : ''}`,
+  };
+}

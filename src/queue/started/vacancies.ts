@@ -1,0 +1,121 @@
+// The places of a started group that keep their room with no pod: for a replacement, or for a later stage.
+import { groupBy } from '../../api/collections.ts';
+import { placedNodeOf } from '../groups.ts';
+import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
+import { storedNodesOf } from '../group-claim.ts';
+import { devicesOf, type Member } from '../member.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { Roster } from './roster.ts';
+import { standInsFor, type SeenMember } from './stand-ins.ts';
+
+/** A Job's back-off reaches 10 minutes. Nothing makes a bare pod again, unless someone is quick. */
+const KEPT_FOR = { withController: 900_000, bare: 60_000 };
+
+export interface Vacancy {
+  /** The member that left, or else any other. */
+  like: SeenMember;
+  /** On the snapshot's monotonic clock. */
+  until: number;
+  /** The node that it had last. The plan that keeps another sets this. */
+  node?: string;
+  /** The gated pod that is to fill it. */
+  replacement?: QueuedPod;
+}
+
+export interface OpenVacancy extends Vacancy {
+  standIn: Member;
+}
+
+export interface VacancyMemory {
+  /** By uid. */
+  seated: ReadonlyMap<string, SeenMember>;
+  vacancies: readonly OpenVacancy[];
+}
+
+function untilFor({ pod }: SeenMember, now: number): number {
+  const { controllerUid, terms } = pod.demand.withTerms ?? {};
+  return now + ((controllerUid ?? terms?.group?.workload) ? KEPT_FOR.withController : KEPT_FOR.bare);
+}
+
+/** Gives each vacancy one of `offered`, while they last: one with the same devices if there is any. */
+function pairUp<T>(
+  vacancies: readonly Vacancy[],
+  offered: readonly T[],
+  devices: (one: T) => string,
+): (T | undefined)[] {
+  const byDevices = groupBy(offered.toReversed(), devices);
+  const alike = vacancies.map(({ like }) => byDevices.get(devicesOf(like.pod.demand))?.pop());
+  const left = [...byDevices.values()].flat();
+  return alike.map((one) => one ?? left.pop());
+}
+
+/** Those that the last plan left open, and those of the members that have failed or been deleted since. */
+function carriedOver(
+  { pods }: Roster,
+  seated: VacancyMemory['seated'],
+  old: VacancyMemory,
+  snapshot: QueueSnapshot,
+): Vacancy[] {
+  const phases = new Map(pods.map(({ uid, demand }) => [uid, demand.withTerms?.phase]));
+  const isFilled = (uid = '') => seated.has(uid) || phases.get(uid) === 'succeeded';
+  const opened = [...old.seated].flatMap(([uid, like]) =>
+    isFilled(uid) ? [] : [{ like, until: untilFor(like, snapshot.now), node: placedNodeOf(like.pod) }],
+  );
+  // The time counts from when the old pod has gone, since some controllers wait for that.
+  const renewed = (one: Vacancy) =>
+    phases.get(one.like.pod.uid) === 'terminating'
+      ? { ...one, until: untilFor(one.like, snapshot.now) }
+      : one;
+  return [
+    ...old.vacancies.filter(({ replacement }) => !isFilled(replacement?.uid)).map(renewed),
+    ...opened,
+  ].filter(({ until }) => !snapshot.hasPassed(until));
+}
+
+/** Every free place is open, when a leader first sees a group and at each new stage. */
+function allOpen(
+  roster: Roster,
+  open: readonly Vacancy[],
+  peer: SeenMember,
+  snapshot: QueueSnapshot,
+): Vacancy[] {
+  const { group, claim, places, seated } = roster;
+  const until = untilFor(peer, snapshot.now);
+  const context = snapshot.context(group.namespace);
+  const homes = open.length === 0 && claim && context ? storedNodesOf(claim, seated, context) : [];
+  const length = Math.max(open.length, places - seated.length);
+  return Array.from({ length }, (_, i) => ({ ...(open[i] ?? { like: peer, node: homes[i] }), until }));
+}
+
+/** Returns `undefined` while it cannot be told how many places the group has. */
+export function vacanciesOf(
+  roster: Roster,
+  old: VacancyMemory | undefined,
+  snapshot: QueueSnapshot,
+): VacancyMemory | undefined {
+  const { places, arriving, workload } = roster;
+  if (roster.size === undefined) return undefined;
+  const see = (pod: PodEntry) => ({ pod, draClaims: snapshot.pods.draClaimsOf(pod) });
+  const seated = new Map(roster.seated.map((pod) => [pod.uid, see(pod)]));
+  const [free, peer] = [places - seated.size, roster.seated.at(-1) ?? arriving[0]];
+  if (free <= 0 || !peer) return { seated, vacancies: [] };
+
+  const carried = old ? carriedOver(roster, seated, old, snapshot) : [];
+  const isNewStage = workload?.isStaged && [...seated.keys()].some((uid) => !old?.seated.has(uid));
+  const open = (!old || isNewStage ? allOpen(roster, carried, see(peer), snapshot) : carried).slice(-free);
+  if (open.length === 0) return { seated, vacancies: [] };
+  const offered = standInsFor(
+    roster,
+    open.map(({ like }) => like),
+    snapshot,
+  ).flatMap((set) =>
+    Array.from({ length: Math.min(set.count, open.length) }, (_, index) => ({ set, index })),
+  );
+  const standIns = pairUp(open, offered, ({ set }) => set.devices);
+  const replacements = pairUp(open, arriving, ({ demand }) => devicesOf(demand));
+  const vacancies = open.flatMap(({ like, until, node }, i) => {
+    const standIn = standIns[i]?.set.memberAt(standIns[i].index);
+    return standIn ? [{ like, until, node, standIn, replacement: replacements[i] }] : [];
+  });
+  return { seated, vacancies };
+}
