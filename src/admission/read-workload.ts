@@ -2,6 +2,7 @@ import { getOrCreate } from '../api/collections.ts';
 import { alternativesOf, type DeviceRequest } from '../api/dra.ts';
 import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
+import { sharesDraClaim } from '../api/pod-group.ts';
 import { pod as podSchema } from '../api/pod.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
 import { MAX_POD_SETS, totalCount, workloadKindOf, type PodSet } from '../api/workload-kinds.ts';
@@ -44,6 +45,7 @@ export async function readWorkload(
       getOrCreate(answers, `${resource.plural}/${target.name ?? ''}`, () =>
         reads.apiReader.get(resource, target),
       );
+    const podGroup = kind.podGroup?.(object);
     const draRequests: DeviceRequest[] = [];
     for (const { count, pod: template, template: path } of podSets) {
       if (!template) continue;
@@ -65,8 +67,8 @@ export async function readWorkload(
         count,
         template: path,
         demand: podDemand(ungated, context),
-        draClaims: requests.draClaims.flatMap(({ fromTemplate, devices }) =>
-          fromTemplate && devices ? [devices] : [],
+        draClaims: requests.draClaims.flatMap(({ entry, name, fromTemplate, devices }) =>
+          fromTemplate && devices && !sharesDraClaim(podGroup, entry, name) ? [devices] : [],
         ),
         usesDevices: enforcingProfilesUsed(requests, context).length > 0,
       });

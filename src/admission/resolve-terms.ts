@@ -1,6 +1,7 @@
 import { lazy } from '../api/collections.ts';
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
 import type { FieldProblem, JsonObject } from '../api/object.ts';
+import { hasTopology } from '../api/pod-group.ts';
 import type { Pod } from '../api/pod.ts';
 import { objectKey, POD, PODS, typeMetaOf } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
@@ -11,6 +12,7 @@ import { variablesOf } from '../quota/variables.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import {
   declaredMinSize,
+  gangOf,
   groupKeyProblems,
   kueueGroupRefOf,
   labelledGroupOf,
@@ -25,6 +27,7 @@ import { preemptibilityOf, profilesCharging, profilesLending } from '../terms/pr
 import { matchWorkloadPolicy } from '../terms/workload-policy.ts';
 import { refuseForFailure } from './charged-field.ts';
 import { owningWorkload } from './owning-workload.ts';
+import { readPodGroup } from './read-pod-group.ts';
 import type { AdmissionRequest } from './request.ts';
 import { invalid, invalidFields, notSyncedResponse, type AdmissionResponse } from './response.ts';
 
@@ -47,16 +50,20 @@ export function workloadPolicyOf(
 }
 
 /**
- * The group of a new pod. If it has no workload to form one with, a policy's `together` is ignored, while the
- * pod's own `together` label is an error.
+ * The group of a new pod: the one that its own labels ask for, or else its gang, or else a policy's. If it has no
+ * workload to form one with, a policy's `together` is ignored, while the pod's own `together` label is an error.
  */
 async function groupOf(
   request: AdmissionRequest,
+  gang: GroupRef | undefined,
   byPolicy: boolean,
 ): Promise<GroupRef | FieldProblem | undefined> {
   const { meta } = request;
   const byLabel = meta.labels?.[LABELS.together] === 'true';
-  const declared = labelledGroupOf(meta) ?? (byLabel || byPolicy ? kueueGroupRefOf(meta) : undefined);
+  const declared =
+    labelledGroupOf(meta) ??
+    (byLabel ? undefined : gang) ??
+    (byLabel || byPolicy ? kueueGroupRefOf(meta) : undefined);
   if (declared || !(byLabel || byPolicy)) return declared;
   const workload = await owningWorkload(request);
   if (typeof workload !== 'string') return workloadGroupOf(meta, workload);
@@ -96,7 +103,9 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
   const pod = request.pod();
   const { policy, user, error } = workloadPolicyOf(request, review.object, pod) ?? {};
   if (policy && error) return refuseForFailure({ policy, field: error.field, message: error.message });
-  const found = await groupOf(request, policy?.spec.together ?? false);
+  const podGroup = await readPodGroup(request.apiReader, review.namespace, pod);
+  if (podGroup && 'field' in podGroup) return invalidFields([podGroup]);
+  const found = await groupOf(request, podGroup && gangOf(podGroup), policy?.spec.together ?? false);
   if (found && 'field' in found) return invalidFields([found]);
   const unsuitable = minSizeProblems(meta, found);
   if (unsuitable.length > 0) return invalidFields(unsuitable);
@@ -116,6 +125,7 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
     policy,
     user,
     group,
+    placedByPodGroup: hasTopology(podGroup?.spec) || undefined,
     preemptible: preemptible && group && joinsFirmGroup(request, group) ? undefined : preemptible,
     chargedBy: {
       sharing: charging.some(({ sharing }) => sharing),

@@ -2,6 +2,7 @@ import { AUTOSCALER_STATUS, OPENSHIFT_AUTOSCALER } from './autoscalers.ts';
 import { groupBy } from './collections.ts';
 import { KINDS } from './kinds.ts';
 import { GROUP } from './names.ts';
+import { POD_GROUPS } from './pod-group.ts';
 import {
   CLUSTER_AUTOSCALERS,
   MUTATING_CONFIGURATIONS,
@@ -68,8 +69,8 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       // To look for a node autoscaler. The list is allowed only if it selects this name.
       rule('', ['configmaps'], ['list'], [AUTOSCALER_STATUS]),
       rule(CLUSTER_AUTOSCALERS.group, [CLUSTER_AUTOSCALERS.plural], ['get'], [OPENSHIFT_AUTOSCALER]),
-      // A group's size is read from its workload.
-      ...[...groupBy(WORKLOADS.values(), ({ group }) => group)].map(([group, kinds]) =>
+      // A group's size is read from its workload, or its PodGroup.
+      ...[...groupBy([...WORKLOADS.values(), POD_GROUPS], ({ group }) => group)].map(([group, kinds]) =>
         rule(
           group,
           kinds.map(({ plural }) => plural),

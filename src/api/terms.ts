@@ -12,7 +12,7 @@ const target = z.object({ kind: z.string(), name: z.string() });
 const group = target.extend({
   /** Tells apart successive groups of one name: its workload's uid, and which restart this is. */
   instance: z.string().optional(),
-  /** For a group that its pods declare. Kueue's size also counts pods without devices. */
+  /** For a group that its pods declare. The size of Kueue's, and of a PodGroup, also counts pods without devices. */
   size: z.int().positive().optional(),
   /** For an elastic group: the fewest pods with which it can start. */
   minSize: z.int().positive().optional(),
@@ -33,6 +33,8 @@ const terms = z.object({
   user: z.string().optional(),
   /** For a pod that `Deny` applies to, and that is gated only to take back what `sharing` has lent, or to be placed under `nodePool: Fixed`. */
   whenExhausted: z.literal('Deny').optional(),
+  /** Set if its PodGroup has a topology, by which the scheduler chooses the nodes of all its pods. */
+  placedByPodGroup: z.literal(true).optional(),
   /** The WorkloadPolicy that the time limits came from. */
   policy: z.string().optional(),
   maxRunTime: z.string().optional(),

@@ -1,5 +1,6 @@
 // What Berth knows of the kinds that create pods. It serves `together`, the warnings on apply, and `berth check`.
 import { isObject, valueAt, type JsonObject, type Path } from './object.ts';
+import { podGroupSpec, type PodGroupSpec } from './pod-group.ts';
 import { kindKey, parseTypeMeta, type Resource, type TypeMeta } from './resource.ts';
 
 /** Identical pods that a workload runs at once. `template` is the path of their PodTemplateSpec in the workload. */
@@ -27,6 +28,8 @@ export interface WorkloadKind extends Resource {
   hasEnded?(object: JsonObject): boolean;
   /** For an elastic workload: the fewest pods of `withDevices` with which it can run. It has `others` pods besides. */
   minCount?(object: JsonObject, withDevices: readonly PodSet[], others: number): number | undefined;
+  /** The PodGroup that its controller makes for its pods, if it asks for one. */
+  podGroup?(object: JsonObject): PodGroupSpec | undefined;
   /** The field that suspends it, if its controller then deletes its pods, and makes them again once that is unset. */
   suspendFlag?: Path;
   /** For a kind with one template: where that is, so that match conditions can look at it. */
@@ -101,6 +104,15 @@ function jobPods(job: unknown): number {
 
 const unsuspendedJobPods = (job: unknown): number =>
   valueAt(job, ['spec', 'suspend']) === true ? 0 : jobPods(job);
+
+/** In a Job's `scheduling`, a gang with no `minCount` is of its `parallelism`. */
+function podGroupOfJob(job: unknown): PodGroupSpec | undefined {
+  const spec = podGroupSpec.safeParse(valueAt(job, ['spec', 'scheduling'])).data;
+  const gang = spec?.schedulingPolicy?.gang;
+  if (!gang) return spec;
+  const minCount = gang.minCount ?? Math.max(1, numberAt(job, ['spec', 'parallelism'], 1));
+  return { ...spec, schedulingPolicy: { gang: { minCount } } };
+}
 
 const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
   runsJobs: true,
@@ -277,10 +289,12 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
       runsJobs: true,
       suspendFlag: ['spec', 'suspend'],
       hasEnded: hasCondition('SuccessCriteriaMet', 'Complete', 'FailureTarget', 'Failed'),
+      podGroup: podGroupOfJob,
       ...oneTemplate(unsuspendedJobPods),
     }),
     workload('batch/v1 CronJob', {
       runsJobs: true,
+      podGroup: (object) => podGroupOfJob(valueAt(object, ['spec', 'jobTemplate'])),
       ...oneTemplate(
         (object) => unsuspendedJobPods(valueAt(object, ['spec', 'jobTemplate'])),
         ['spec', 'jobTemplate', 'spec', 'template'],

@@ -29,6 +29,7 @@ function describeTerms({
   maxIncompleteTime,
   preemptible,
   whenExhausted,
+  placedByPodGroup,
   user,
 }: Terms): string {
   const prepaid = prepaidAs && `prepaid as ${parseKindKey(prepaidAs.kind).kind} ${prepaidAs.name}`;
@@ -39,6 +40,7 @@ function describeTerms({
     user && `user ${user}`,
     preemptible && 'preemptible',
     whenExhausted && 'gated only to be placed, or to take back what is lent',
+    placedByPodGroup && "placed by its PodGroup's topology",
     maxRunTime && `maxRunTime ${maxRunTime}`,
     maxPendingTime && `maxPendingTime ${maxPendingTime}`,
     maxIncompleteTime && `maxIncompleteTime ${maxIncompleteTime}`,

@@ -10,6 +10,7 @@ import {
   type PreferredTerm,
   type Requirement,
 } from '../api/selector.ts';
+import { termsOf } from '../api/terms.ts';
 import { footprintOf, type Footprint, type HostPort } from '../devices/footprint.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { localityRequestOf } from '../api/locality-policy.ts';
@@ -119,7 +120,7 @@ export function unboundPodOf(
       priority: footprint.priority,
       preemption: fields.preemptionPolicy === 'Never' ? 'never' : isSystem ? 'system' : undefined,
       isUnjudged: !read || hasUnjudgedFields(parsed, read) || undefined,
-      isPlacedByOther: isPlacedByOther(parsed) || undefined,
+      isPlacedByOther: isPlacedByOther(parsed) || termsOf(metadata)?.placedByPodGroup,
     },
     footprint,
     volumeClaims: volumeClaimsOf(metadata.name, fields),

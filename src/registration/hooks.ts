@@ -74,7 +74,14 @@ function deviceHooks(
   const uses = ofAll((devices) => when.podUses('object.spec', devices, view.inventory));
   const mayChange = changesPods
     ? []
-    : [anyOf([`!(${IS_CREATE})`, when.HAS_RESERVED_KEYS, ...(prepays ? [`!(${when.NO_CONTROLLER})`] : [])])];
+    : [
+        anyOf([
+          `!(${IS_CREATE})`,
+          when.HAS_RESERVED_KEYS,
+          when.HAS_POD_GROUP,
+          ...(prepays ? [`!(${when.NO_CONTROLLER})`] : []),
+        ]),
+      ];
   const mayRaise = anyOf([IS_CREATE, when.LIFTS_LAST_GATE, when.LIFTS_GATE_WITH_TERMS, reserved]);
   const pods = [
     hook('mutate', PODS, (devices) => allOf([...mayChange, uses(devices), mutable])),

@@ -84,6 +84,8 @@ function keysChange(map: string, prefix: string): string {
 
 export const RESERVED_KEYS_CHANGE = anyOf([keysChange('annotations', PREFIX), keysChange('labels', PREFIX)]);
 
+export const HAS_POD_GROUP = 'has(object.spec.schedulingGroup)';
+
 export const HAS_RESERVED_KEYS = anyOf(
   ['annotations', 'labels'].map(
     (map) => `object.metadata.?${map}.orValue({}).exists(k, k.startsWith(${quote(PREFIX)}))`,

@@ -1,6 +1,7 @@
 // Which group a new pod belongs to, from its own labels and from its owners.
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
 import { controllerOf, type FieldProblem, type Metadata } from '../api/object.ts';
+import { gangSizeOf, POD_GROUP, type PodGroup } from '../api/pod-group.ts';
 import { kindKey, parseTypeMeta, typeMetaOf, type TypeMeta } from '../api/resource.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import {
@@ -47,7 +48,7 @@ export function declaredMinSize({ annotations }: Metadata): number | undefined {
 }
 
 /** Why a pod's minimum does not suit its group. A workload's size can change, so its pods may give any minimum. */
-export function minSizeProblems(meta: Metadata, group: Pick<GroupRef, 'size'> | undefined): FieldProblem[] {
+export function minSizeProblems(meta: Metadata, group: Partial<GroupRef> | undefined): FieldProblem[] {
   const minSize = declaredMinSize(meta);
   if (minSize === undefined) return [];
   const problem = (message: string) => [{ field: annotationField(ANNOTATIONS.groupMinSize), message }];
@@ -55,6 +56,8 @@ export function minSizeProblems(meta: Metadata, group: Pick<GroupRef, 'size'> | 
     return problem(
       `is only for a pod of a group; remove it, or add the label ${LABELS.together}: "true" or ${LABELS.group}`,
     );
+  if (group.kind === POD_GROUP)
+    return problem("is not for a pod of a gang, whose minimum is its PodGroup's minCount; remove it");
   return group.size !== undefined && minSize > group.size
     ? problem(`must be at most the size of the group, ${group.size}, and is ${minSize}`)
     : [];
@@ -85,6 +88,12 @@ export function kueueGroupRefOf(meta: Metadata): GroupRef | FieldProblem | undef
     return { field: labelField(KUEUE_GROUP_NAME), message: 'is not a valid name for a group' };
   const size = meta.annotations?.[KUEUE_GROUP_SIZE];
   return sizeProblems(KUEUE_GROUP_SIZE, size)[0] ?? { kind: KUEUE_GROUP, name, size: Number(size) };
+}
+
+/** The group of the pods of a PodGroup, if that is a gang. */
+export function gangOf({ metadata: { name, uid }, spec }: PodGroup): GroupRef | undefined {
+  const size = gangSizeOf(spec);
+  return size === undefined ? undefined : { kind: POD_GROUP, name, instance: uid, size };
 }
 
 const LWS = 'leaderworkerset.sigs.k8s.io';

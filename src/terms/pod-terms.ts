@@ -23,6 +23,7 @@ interface TermsInputs {
   user?: string;
   policy?: CompiledWorkloadPolicy;
   group?: GroupRef;
+  placedByPodGroup?: true;
   /** Whether a hand-written quota claim names this object, in the pod's namespace. */
   isReserved: (target: { kind: string; name: string }) => boolean;
 }
@@ -52,7 +53,8 @@ const isDenied = ({ chargedBy, policy }: TermsInputs): boolean =>
 
 /** Only the queue can take back what was lent, or choose a node. So for those a firm pod is gated even where `Deny` applies. */
 const isGatedUnderDeny = (inputs: TermsInputs): boolean =>
-  (inputs.chargedBy.sharing || (inputs.chargedBy.fixed && !isPlacedByOther(inputs.pod))) &&
+  (inputs.chargedBy.sharing ||
+    (inputs.chargedBy.fixed && !inputs.placedByPodGroup && !isPlacedByOther(inputs.pod))) &&
   !(inputs.group ?? inputs.preemptible ?? inputs.pod.spec.nodeName) &&
   isDenied(inputs);
 
@@ -74,6 +76,7 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       prepaidAs: prepaymentOf(inputs),
       preemptible: inputs.preemptible,
       user: inputs.user,
+      placedByPodGroup: inputs.placedByPodGroup,
       whenExhausted: isGatedUnderDeny(inputs) ? 'Deny' : undefined,
       policy:
         (maxRunTime ?? maxPendingTime ?? maxIncompleteTime) === undefined ? undefined : inputs.policy?.name,

@@ -37,13 +37,17 @@ const setUp = (profile = {}, policy = {}) => [
   ...pairedSlices('node', H100, 8),
   template,
 ];
+const podGroups = ['ring', 'other'].map((name) => ({
+  ...podGroup,
+  metadata: { namespace: 'a', name, uid: name },
+}));
 
 t.test("a PodGroup's DRA claim is charged once and paired, and its pods are free", async (t) => {
   for (const policy of [
     {},
     { matchConditions: [{ name: 'named', expression: 'has(trigger.metadata.name)' }] },
   ]) {
-    const cluster = clusterWith(...setUp({}, policy));
+    const cluster = clusterWith(...podGroups, ...setUp({}, policy));
     t.equal((await cluster.apply(sharedClaim)).object.spec.devices.requests.length, 8);
     for (const name of ['p', 'q']) t.equal(verdictOf(await cluster.apply(ofRing(name))), 'ok');
     t.equal(cluster.used(), 4);
@@ -58,10 +62,10 @@ t.test(
   'Require refuses pods whose shared DRA claim is not aligned, or has lost a request that they name',
   async (t) => {
     t.match(
-      verdictOf(await clusterWith(...setUp(), sharedClaim).apply(ofRing('p'))),
+      verdictOf(await clusterWith(...podGroups, ...setUp(), sharedClaim).apply(ofRing('p'))),
       /^422 .*DRA claim ring-t: /,
     );
-    const cluster = clusterWith(...setUp());
+    const cluster = clusterWith(...podGroups, ...setUp());
     await cluster.apply(sharedClaim);
     const containers = [{ name: 'c', resources: { claims: [{ name: 't', request: 'gpu' }] } }];
     t.match(
@@ -72,7 +76,7 @@ t.test(
 );
 
 t.test('a pod that is older than the shared DRA claim does not wait for one of its own', async (t) => {
-  const queue = queueWith(...setUp({ whenExhausted: 'Queue' }));
+  const queue = queueWith(...podGroups, ...setUp({ whenExhausted: 'Queue' }));
   await queue.add(ofRing('early'));
   await queue.settle();
   t.strictSame(queue.waiting(), ['early']);
@@ -88,7 +92,7 @@ t.test("berth check makes a PodGroup's DRA claim as Kubernetes would", async (t)
 
 t.test("a PodGroup's claim from another template does not stand in for a pod's own", async (t) => {
   const small = draTemplate('a', 'small', [nics(1)]);
-  const cluster = clusterWith(...setUp(), claimFrom(small, podGroup, 't'));
+  const cluster = clusterWith(...podGroups, ...setUp(), claimFrom(small, podGroup, 't'));
   const { object } = await cluster.apply(ofRing('p'));
   t.match(object.metadata.annotations['berth.dev/locality'], '"devices":{"gpu":4,"nic":4}');
   t.equal((await cluster.apply(claimFrom(template, object, 't'))).object.spec.devices.requests.length, 8);
@@ -104,7 +108,7 @@ t.test("a PodGroup's claim from another template does not stand in for a pod's o
 });
 
 t.test("a pod's DRA claim is paired from its own devices, whatever its template has become", async (t) => {
-  const cluster = clusterWith(...setUp());
+  const cluster = clusterWith(...podGroups, ...setUp());
   const { object } = await cluster.apply(pod('a', 'p', { templates: ['t'] }));
   cluster.store(draTemplate('a', 't', [nics(1)]));
   t.equal((await cluster.apply(claimFrom(template, object, 't'))).object.spec.devices.requests.length, 8);
@@ -115,7 +119,7 @@ t.test(
   async (t) => {
     const claim = claimFrom(draTemplate('a', 't', [gpus('All'), nics(2)]), podGroup, 't');
     const verdict = async (mode) =>
-      verdictOf(await clusterWith(...setUp({ quota: 'None' }, { mode })).apply(claim));
+      verdictOf(await clusterWith(...podGroups, ...setUp({ quota: 'None' }, { mode })).apply(claim));
     t.match(
       await verdict('Require'),
       /^422 .*this DRA claim would not be aligned: the request gpu asks for All/,

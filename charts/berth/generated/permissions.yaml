@@ -207,6 +207,12 @@ cluster:
     verbs:
       - get
   - apiGroups:
+      - scheduling.k8s.io
+    resources:
+      - podgroups
+    verbs:
+      - get
+  - apiGroups:
       - apiextensions.k8s.io
     resources:
       - customresourcedefinitions

@@ -1,30 +1,16 @@
 import { alternativesOf } from '../../api/dra.ts';
-import { LABELS } from '../../api/keys.ts';
-import {
-  formatPath,
-  type FieldProblem,
-  type JsonObject,
-  type Metadata,
-  type StringMap,
-} from '../../api/object.ts';
+import { formatPath, type FieldProblem, type JsonObject, type StringMap } from '../../api/object.ts';
+import { sharesDraClaim } from '../../api/pod-group.ts';
 import { pod } from '../../api/pod.ts';
 import { POD } from '../../api/resource.ts';
-import type { GroupRef } from '../../api/terms.ts';
 import type { PodSet, WorkloadKind } from '../../api/workload-kinds.ts';
-import { draRequestsOf } from '../../devices/pod-device-requests.ts';
+import { draRequestsOf, type PodDraClaim } from '../../devices/pod-device-requests.ts';
 import { payerOf } from '../../quota/account.ts';
 import type { WhenExhausted } from '../../quota/compiled-policy.ts';
 import type { FitCandidate } from '../../quota/fitting.ts';
 import { budgetsOf } from '../../quota/hours.ts';
 import { demandOf } from '../../quota/object-demand.ts';
 import { podsOf } from '../../quota/workload.ts';
-import {
-  declaredMinSize,
-  groupKeyProblems,
-  kueueGroupRefOf,
-  labelledGroupOf,
-  minSizeProblems,
-} from '../../terms/declared-group.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
 import {
   evictionFailureWarnings,
@@ -41,10 +27,13 @@ import { unknownTemplateKeys } from '../unknown-keys.ts';
 import { unchargedDraClaims } from './dra-claim-templates.ts';
 import { hoursWarnings } from './hours.ts';
 import { enforcesOnDraClaims } from './limits.ts';
+import { templateGroupOf, type TemplateGroup } from './template-group.ts';
 
 /** Identical pods that a workload will make, as the warnings on apply see them. */
-export interface PricedPodSet extends PodSet {
+export interface PricedPodSet extends PodSet, Pick<TemplateGroup, 'declaredGroup' | 'minSize'> {
   candidates: FitCandidate[];
+  /** The DRA claims of its PodGroup, which are made once for all its pods. */
+  shared: FitCandidate[];
   /** What a shortage leads to, if not what the charging policy says. */
   consequence?: WhenExhausted | 'Group';
   /** Why its pods will be refused, whatever the room. */
@@ -53,19 +42,6 @@ export interface PricedPodSet extends PodSet {
   warnings: string[];
   preemptible?: true;
   labels?: StringMap;
-  /** The group that its pods declare by label. */
-  labelledGroup?: GroupRef;
-  /** The minimum that its pods give their group. */
-  minSize?: number;
-}
-
-/** What is wrong in the keys with which a template's pods join a group, or say how many of it are needed. */
-function groupProblems(meta: Metadata, isGrouped: boolean): FieldProblem[] {
-  const problems = groupKeyProblems(meta);
-  if (problems.length > 0) return problems;
-  const group = isGrouped ? (labelledGroupOf(meta) ?? kueueGroupRefOf(meta) ?? {}) : undefined;
-  // Kueue may add the rest of its keys to the pods themselves.
-  return group && 'field' in group ? [] : minSizeProblems(meta, group);
 }
 
 /** Policies are run on each pod set while the request waits. */
@@ -90,15 +66,15 @@ export async function podSetsOf(
     draRequests += draRequestsOf(requests).flatMap(alternativesOf).length;
     const enforced = enforcingProfilesUsed(requests, request.context).length > 0;
     const { policy, user } = (enforced ? workloadPolicyOf(request, template, parsed) : undefined) ?? {};
-    const { labels } = parsed.metadata;
-    const grouped =
-      enforced &&
-      (labels?.[LABELS.together] === 'true' || labels?.[LABELS.group] !== undefined || policy?.spec.together);
-    const lending = profilesLending(requests, request.context, Boolean(grouped));
+    const group = enforced
+      ? await templateGroupOf(request, parsed, kind.podGroup?.(object), policy?.spec.together ?? false)
+      : undefined;
+    const grouped = group?.isGrouped ?? false;
+    const lending = profilesLending(requests, request.context, grouped);
     const { preemptible, problems: refused } = preemptibilityOf(parsed, policy, lending);
     const problems = [
       ...refused,
-      ...(enforced ? groupProblems(parsed.metadata, Boolean(grouped)) : []),
+      ...(group?.problems ?? []),
       ...(requests.pastLimit !== undefined && enforcesOnDraClaims(request)
         ? [{ field: 'spec.resourceClaims', message: requests.pastLimit }]
         : []),
@@ -106,11 +82,15 @@ export async function podSetsOf(
     // A user that a policy takes from the request is unknown here: a controller will create the pods, not
     // whoever applies the workload.
     const payer = payerOf({ preemptible, user: policy?.userReadsRequest ? undefined : user });
+    const isShared = ({ entry, name }: PodDraClaim) => sharesDraClaim(group?.podGroup, entry, name);
+    const draClaimsWhere = (test: typeof isShared) =>
+      unchargedDraClaims({ ...requests, draClaims: requests.draClaims.filter(test) }, [], payer);
     podSets.push({
       candidates: [
         { kind: POD, demand: { ...demand, ...payer }, steerable: true },
-        ...unchargedDraClaims(requests, [], payer),
+        ...draClaimsWhere((claim) => !isShared(claim)),
       ],
+      shared: draClaimsWhere(isShared),
       preemptible,
       // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted for them.
       count: demand.deferred
@@ -132,10 +112,10 @@ export async function podSetsOf(
         ),
         ...(preemptible && kind.runsJobs ? evictionFailureWarnings(object, path) : []),
       ],
-      labels,
+      labels: parsed.metadata.labels,
       template: path,
-      minSize: enforced ? declaredMinSize(parsed.metadata) : undefined,
-      labelledGroup: enforced ? labelledGroupOf(parsed.metadata) : undefined,
+      minSize: group?.minSize,
+      declaredGroup: group?.declaredGroup,
       problems: problems.map(({ field, message }) => ({ field: `${formatPath(path)}.${field}`, message })),
     });
   }

@@ -1,6 +1,7 @@
 import { LABELS } from '../../api/keys.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import { objectKey } from '../../api/resource.ts';
+import { LABELLED_GROUP } from '../../api/terms.ts';
 import { totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
 import type { Account } from '../../quota/account.ts';
 import { fit, type RoomByAccount } from '../../quota/fitting.ts';
@@ -25,10 +26,21 @@ const REMEDIES = {
   inPartAndPastLimit: `; to start all its pods or none, ask for less or raise the grant, and give them the label ${LABELS.together}: "true"`,
 };
 
+/** Has the first pod of each set pay for the DRA claims that they all share. */
+const withSharedClaims = (podSets: readonly PricedPodSet[]): PricedPodSet[] =>
+  podSets.flatMap((podSet) => {
+    const { candidates, shared, count } = podSet;
+    if (shared.length === 0 || count === 0) return podSet;
+    return [
+      { ...podSet, candidates: [...candidates, ...shared], shared: [], count: 1 },
+      { ...podSet, shared: [], count: count - 1 },
+    ];
+  });
+
 /** The most that these pods can cost, by account key. */
 export function worstCost({ view, context }: AdmissionRequest, podSets: readonly PricedPodSet[]): Amounts {
   return sumAmounts(
-    podSets.map(({ candidates, count }) => {
+    withSharedClaims(podSets).map(({ candidates, count }) => {
       const charges = totalsByAccount(
         fit(candidates, context, (account) => view.quota.limit(account).amount).lineItems,
       );
@@ -38,12 +50,9 @@ export function worstCost({ view, context }: AdmissionRequest, podSets: readonly
 }
 
 /** Fits pods in order, and describes the first shortage. `returned` is room that counts as free. */
-function firstShortage(
-  request: AdmissionRequest,
-  podSets: readonly PricedPodSet[],
-  returned: Amounts | 'all',
-) {
+function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[], returned: Amounts | 'all') {
   const { view, context } = request;
+  const podSets = withSharedClaims(given);
   const taken = new Map<string, bigint>();
   // A firm pod takes back what was lent.
   const isFirm = podSets.every(({ preemptible }) => !preemptible);
@@ -111,8 +120,8 @@ function firstPods(podSets: readonly PricedPodSet[], count: number): PricedPodSe
 
 /** The fewest of these pods with which their group starts, if that is not all of them. */
 function elasticMinimum({ review }: AdmissionRequest, kind: WorkloadKind, podSets: readonly PricedPodSet[]) {
-  const isLabelled = podSets.some(({ labelledGroup }) => labelledGroup);
-  const minSize = podSets[0]?.minSize ?? (isLabelled ? undefined : minSizeOf(kind, review.object, podSets));
+  const isDeclared = podSets.some(({ declaredGroup }) => declaredGroup);
+  const minSize = podSets[0]?.minSize ?? (isDeclared ? undefined : minSizeOf(kind, review.object, podSets));
   return minSize !== undefined && minSize < totalCount(podSets) ? minSize : undefined;
 }
 
@@ -138,7 +147,10 @@ export async function quotaWarning(
   }
   if (short) {
     const isGroup = short.consequence === 'Group';
-    const isOneGroup = isGroup && !kind.groupCount && next.every(({ labelledGroup }) => !labelledGroup);
+    const isOneGroup =
+      isGroup &&
+      !kind.groupCount &&
+      next.every(({ declaredGroup }) => declaredGroup?.kind !== LABELLED_GROUP);
     const mayStartInPart = !isGroup && short.consequence !== 'Warn' && count > 1 && !kind.hasIndependentPods;
     const isPastLimit = (isOneGroup || mayStartInPart) && firstShortage(request, next, 'all');
     const remedy = mayStartInPart

@@ -6,11 +6,11 @@ import { allowed, warned } from '../response.ts';
 import { podSetsOf, type PricedPodSet } from './workload-pods.ts';
 import { quotaWarning, worstCost } from './workload-quota.ts';
 
-/** A labelled group may span several workloads, so one that lacks pods is only worth a warning. */
+/** A declared group may span several workloads, so one that lacks pods is only worth a warning. */
 function incompleteGroups(podSets: readonly PricedPodSet[], owner: string): string[] {
-  const groups = new Map(podSets.map(({ labelledGroup }) => [labelledGroup?.name, labelledGroup]));
+  const groups = new Map(podSets.map(({ declaredGroup }) => [declaredGroup?.name, declaredGroup]));
   return [...groups.values()].flatMap((group) => {
-    const members = podSets.filter(({ labelledGroup }) => labelledGroup?.name === group?.name);
+    const members = podSets.filter(({ declaredGroup }) => declaredGroup?.name === group?.name);
     const made = totalCount(members);
     const needed = members[0]?.minSize ?? group?.size;
     if (needed === undefined || made === 0 || made >= needed) return [];

@@ -4,11 +4,11 @@ import { LABELS } from '../../api/keys.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { controllerOf, type JsonObject, metadata, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
+import { POD_GROUP } from '../../api/pod-group.ts';
 import { CRDS, DRA_CLAIM, kindKey, NAMESPACE, NODES, parseTypeMeta, POD } from '../../api/resource.ts';
 import { LEADER_WORKER_SETS, WORKLOADS } from '../../api/workload-kinds.ts';
 import { isBuiltInGroup } from '../input/kubernetes-models.ts';
 import type { Input } from '../input/manifests.ts';
-import { POD_GROUP } from './made-objects.ts';
 
 const CLUSTER_SCOPED = new Set(
   'Namespace Node PersistentVolume StorageClass CSIDriver ClusterRole ClusterRoleBinding PriorityClass RuntimeClass IngressClass CustomResourceDefinition DeviceClass ResourceSlice APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding'.split(

@@ -2,17 +2,16 @@
 import { z } from 'zod';
 import type { User } from '../../admission/review.ts';
 import { POD_CLAIM_NAME } from '../../api/dra.ts';
+import { POD_GROUPS } from '../../api/pod-group.ts';
 import { pod as podSchema } from '../../api/pod.ts';
 import { metadata, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { Patch, withValue } from '../../api/patch.ts';
 import { DRA_CLAIMS, kindKey, objectKey, typeMetaOf } from '../../api/resource.ts';
-import { LEADER_WORKER_SETS, type WorkloadKind } from '../../api/workload-kinds.ts';
+import { LEADER_WORKER_SETS, totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { podsOf } from '../../quota/workload.ts';
 import { LWS_LABELS } from '../../terms/declared-group.ts';
 import { refOf } from '../cluster.ts';
 import type { Input } from '../input/manifests.ts';
-
-export const POD_GROUP = 'PodGroup.scheduling.k8s.io';
 
 /** What a pod and a PodGroup have in common. */
 export const draClaimOwner = z.object({
@@ -20,25 +19,42 @@ export const draClaimOwner = z.object({
   spec: podSchema.shape.spec.pick({ resourceClaims: true, schedulingGroup: true }).prefault({}),
 });
 
+function controlledBy(owner: JsonObject): JsonObject[] {
+  const { name, uid } = metadataOf(owner);
+  return [{ apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller: true }];
+}
+
 /** The DRA claim that the controller manager makes for one of the `resourceClaims` of a pod or a PodGroup. */
 export function claimFrom(template: JsonObject, owner: JsonObject, entry: string): JsonObject {
-  const { name, namespace, uid } = metadataOf(owner);
+  const { name, namespace } = metadataOf(owner);
   const { labels, annotations } = metadataOf(template.spec);
-  const ownerReferences = [{ apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller: true }];
   const metadata = {
     name: `${name}-${entry}`,
     namespace,
     labels,
     annotations: { ...annotations, [POD_CLAIM_NAME]: entry },
-    ownerReferences,
+    ownerReferences: controlledBy(owner),
   };
   return { ...typeMetaOf(DRA_CLAIMS), metadata, spec: valueAt(template, ['spec', 'spec']) };
 }
 
+/** The PodGroup that a stored workload's controller would make for its pods. */
+export function podGroupMadeBy(kind: WorkloadKind, object: JsonObject): JsonObject | undefined {
+  const { name, namespace } = metadataOf(object);
+  const spec = kind.podGroup?.(object);
+  if (!spec || totalCount(podsOf(kind, object)) === 0) return undefined;
+  return {
+    ...typeMetaOf(POD_GROUPS),
+    metadata: { name, namespace, ownerReferences: controlledBy(object) },
+    spec,
+  };
+}
+
 /** The pods that a stored workload's controller would make, each with the workload as its owner. */
-export function podsMadeBy(kind: WorkloadKind, object: JsonObject): JsonObject[] {
-  const { name, uid } = metadataOf(object);
-  const ownerReferences = [{ apiVersion: object.apiVersion, kind: object.kind, name, uid, controller: true }];
+export function podsMadeBy(kind: WorkloadKind, object: JsonObject, podGroup?: JsonObject): JsonObject[] {
+  const { name } = metadataOf(object);
+  const ownerReferences = controlledBy(object);
+  const schedulingGroup = podGroup && { podGroupName: metadataOf(podGroup).name };
   const templates = podsOf(kind, object).flatMap(({ pod, count }) =>
     pod ? Array.from({ length: count }, () => pod) : [],
   );
@@ -47,6 +63,7 @@ export function podsMadeBy(kind: WorkloadKind, object: JsonObject): JsonObject[]
       const patch = new Patch(template);
       patch.set(['metadata', 'name'], `${name}-${group * templates.length + i}`);
       patch.set(['metadata', 'ownerReferences'], ownerReferences);
+      if (schedulingGroup) patch.set(['spec', 'schedulingGroup'], schedulingGroup);
       if (kind === LEADER_WORKER_SETS) patch.set(['metadata', 'labels', LWS_LABELS.index], String(group));
       return patch.object;
     }),

@@ -3,12 +3,12 @@ import { IMPLICIT_RESOURCE_PREFIX } from '../../api/dra.ts';
 import { GROUP } from '../../api/names.ts';
 import { formatPath, isObject, type JsonObject, type Path, valueAt } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { POD_GROUP } from '../../api/pod-group.ts';
 import { DRA_CLAIM, kindKey, parseTypeMeta, POD, type TypeMeta } from '../../api/resource.ts';
 import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import { isExempt, type PricingContext } from '../../quota/price.ts';
 import { modelOf } from '../input/kubernetes-models.ts';
-import { POD_GROUP } from './made-objects.ts';
 
 export interface Mention {
   path: Path;

@@ -1,10 +1,11 @@
 import type { User } from '../../admission/review.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
+import { POD_GROUP, podGroup as podGroupSchema, sharesDraClaim } from '../../api/pod-group.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '../../api/resource.ts';
 import { canonicalJson } from '../../api/text.ts';
-import { WORKLOADS } from '../../api/workload-kinds.ts';
+import { WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
@@ -12,7 +13,14 @@ import type { PricingContext } from '../../quota/price.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
 import type { Input } from '../input/manifests.ts';
-import { claimFrom, creatorOfPods, draClaimOwner, MadeNames, POD_GROUP, podsMadeBy } from './made-objects.ts';
+import {
+  claimFrom,
+  creatorOfPods,
+  draClaimOwner,
+  MadeNames,
+  podGroupMadeBy,
+  podsMadeBy,
+} from './made-objects.ts';
 import { PodDefaults } from './pod-defaults.ts';
 import { grantOffline, OfflineQueue } from './queue.ts';
 import { type Result, resultOf } from './result.ts';
@@ -68,9 +76,7 @@ export class CheckRun {
       if (kind === QUOTA_CLAIMS.key && !first.refusal)
         created.then = await grantOffline(cluster, first.object);
       if (kind === POD_GROUP) await this.#makeDraClaims(first, source);
-      if (workload && !first.refusal)
-        for (const pod of podsMadeBy(workload, first.object))
-          await this.#createPod(this.#names.unique(pod), source, creatorOfPods(workload) ?? this.creator);
+      if (workload && !first.refusal) await this.#makePods(workload, first.object, source);
     }
     if (this.#created.length > count + 1)
       this.#made.set(
@@ -138,6 +144,15 @@ export class CheckRun {
     return created;
   }
 
+  async #makePods(kind: WorkloadKind, workload: JsonObject, source: string): Promise<void> {
+    const creator = creatorOfPods(kind) ?? this.creator;
+    const made = podGroupMadeBy(kind, workload);
+    const podGroup = made && (await this.#create(this.#names.unique(made), source, creator)).first;
+    if (podGroup) await this.#makeDraClaims(podGroup, source);
+    for (const pod of podsMadeBy(kind, workload, podGroup?.object))
+      await this.#createPod(this.#names.unique(pod), source, creator);
+  }
+
   async #createPod(given: JsonObject, source: string, creator: User | undefined): Promise<void> {
     const { view } = this.cluster;
     const { first } = await this.#create(this.#defaults.applyTo(given), source, creator);
@@ -165,8 +180,7 @@ export class CheckRun {
     if (podGroup === undefined || !this.cluster.view.usage.podGroupClaim(namespace, podGroup, entry))
       return false;
     const group = this.cluster.get({ kind: POD_GROUP, namespace, name: podGroup });
-    const entries = group && (draClaimOwner.parse(group).spec.resourceClaims ?? []);
-    return entries?.some((one) => one.name === entry && one.resourceClaimTemplateName === template) ?? true;
+    return !group || sharesDraClaim(podGroupSchema.parse(group).spec, entry, template);
   }
 
   async #makeDraClaims(owner: ApplyResult, source: string): Promise<void> {

@@ -5,6 +5,7 @@ import { QUOTA_GATE } from '../../api/keys.ts';
 import { gatesBeforeBerths, gatesOf, isGated, type Pod, pod as podSchema } from '../../api/pod.ts';
 import { formatPath, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
+import { POD_GROUP } from '../../api/pod-group.ts';
 import { objectKey, parseKindKey, POD } from '../../api/resource.ts';
 import { listSome } from '../../api/text.ts';
 import { type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
@@ -13,7 +14,6 @@ import { chargingProfilesIn } from '../../quota/fitting.ts';
 import { isExempt, type PricingContext } from '../../quota/price.ts';
 import { podsOf } from '../../quota/workload.ts';
 import type { Input } from '../input/manifests.ts';
-import { POD_GROUP } from './made-objects.ts';
 import { firstMention, isInert } from './mentions.ts';
 import type { PodDefaults } from './pod-defaults.ts';
 
@@ -59,7 +59,11 @@ function* ofWorkload(
 ): Generator<string> {
   const counted =
     (workload.groupCount?.(object) ?? 1) > 0 ? podsOf(workload, object).filter(({ count }) => count > 0) : [];
-  const left = firstMention(object, context, new Set(counted.map(({ template }) => formatPath(template))));
+  // A Job's `scheduling`, which names the DRA claims of its PodGroup, is beside its template.
+  const paths = counted.flatMap(({ template }) =>
+    workload.podGroup ? [template, [...template.slice(0, -1), 'scheduling']] : [template],
+  );
+  const left = firstMention(object, context, new Set(paths.map(formatPath)));
   const isSuspended = [
     ['spec', 'suspend'],
     ['spec', 'runPolicy', 'suspend'],

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { deviceClass, draClaim, draTemplate, resourceSlice } from '../../api/dra.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { formatPath, metadata, valueAt } from '../../api/object.ts';
+import { POD_GROUP, podGroup, podGroupSpec } from '../../api/pod-group.ts';
 import { node, pod } from '../../api/pod.ts';
 import {
   DEVICE_CLASSES,
@@ -18,7 +19,6 @@ import { totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
 import { podsOf } from '../../quota/workload.ts';
 import type { Mistakes } from '../input/input-error.ts';
 import { issuesOf, type Input } from '../input/manifests.ts';
-import { draClaimOwner, POD_GROUP } from './made-objects.ts';
 import { POD_DEFAULT_KINDS } from './pod-defaults.ts';
 
 const MAX_PODS = 100_000;
@@ -37,7 +37,7 @@ export const CLUSTER_SETUP = new Map<string, z.ZodType>([
 const SCHEMAS = new Map([
   ...CLUSTER_SETUP,
   [POD, pod],
-  [POD_GROUP, draClaimOwner],
+  [POD_GROUP, podGroup],
   [DRA_CLAIM, draClaim],
   ...KINDS.map(({ key, schema }) => [key, schema] as const),
 ]);
@@ -49,6 +49,10 @@ function isValid({ kind, value: object, where, mistakenFields }: Input, mistakes
   const parts = [
     { schema: named, value: object, at: [] },
     { schema: SCHEMAS.get(kind) ?? named, value: object, at: [] },
+    ...(workload?.podGroup ? podSets : []).map(({ template }) => {
+      const at = [...template.slice(0, -1), 'scheduling'];
+      return { schema: podGroupSpec.nullish(), value: valueAt(object, at), at };
+    }),
     ...podSets.flatMap(({ pod: value, template: at }) => (value ? { schema: pod, value, at } : [])),
   ];
   const found = parts.flatMap(({ schema, value, at }) => {
