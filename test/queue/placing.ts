@@ -47,7 +47,8 @@ export function placingOn(...objects) {
     ...objects,
   );
   const waitOf = (name) =>
-    planAtOnce(queueSnapshotOf(queue.view, {})).steps.find((step) => step.name === name)?.reason;
+    planAtOnce(queueSnapshotOf(queue.view, { workloads: new Map() })).steps.find((step) => step.name === name)
+      ?.reason;
   /** The node of a pod that was released, `released` if it has none, or the code of its wait. */
   const outcomeOf = (name) =>
     queue.waiting().includes(name)
