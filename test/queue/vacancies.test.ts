@@ -89,7 +89,7 @@ t.test('a group that its pods declare keeps a node like that of the pod that lef
 t.test('a member that outlasts its grace period keeps the room for as long as it exists', async (t) => {
   const queue = await jobAndRival();
   terminate(queue, 't1', 30);
-  for (const _ of range(3)) {
+  for (let i = 0; i < 3; i++) {
     await queue.after(10 * MINUTE);
     queue.view.usage.tick();
   }

@@ -133,7 +133,7 @@ export function completenessOf(
   const minimum = Math.min(group.ref.minSize ?? workload?.minSize ?? size, size, wanted);
   if (running + succeeded >= minimum) {
     // A workload that has been suspended wants no pods, and that does not make it whole.
-    return { wasWhole: old.wasWhole || running + succeeded > 0, succeeded, peak };
+    return { wasWhole: old.wasWhole || minimum > 0, succeeded, peak };
   }
 
   const missing = Math.max(0, wanted - succeeded - members.length);

@@ -36,7 +36,7 @@ export function pausesLeft(
 ): Map<string, Pause> {
   const pauses = new Map([...old].filter(([, { until }]) => now < until + REMEMBERED));
   for (const { roster, completeness } of pauses.size > 0 ? started : [])
-    if (completeness && !completeness.shortfall) pauses.delete(pauseKeyOf(roster.group));
+    if (completeness?.wasWhole && !completeness.shortfall) pauses.delete(pauseKeyOf(roster.group));
   return pauses;
 }
 
