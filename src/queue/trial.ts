@@ -7,6 +7,7 @@ import type { PodEntry } from '../quota/usage-entry.ts';
 import { assign, type Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { nodeShortageOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
+import { neverFits } from './nodes/never-fits.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 import { withDraClaims } from './snapshot.ts';
@@ -55,10 +56,10 @@ export function* tryAlone(
     return { cost, needs, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
   const { occupancy } = nodes;
   const unplaced =
-    occupancy && needs.size > 0 ? yield* occupancy.neverFits(assignment.needs, staying) : undefined;
+    occupancy && needs.size > 0 ? yield* neverFits(occupancy, assignment.needs, staying) : undefined;
   if (!occupancy || !unplaced) return { cost, needs };
   const shortage = nodeShortageOf(unplaced, assignment.needs.length);
-  if (!(yield* occupancy.neverFits(assignment.needs.map(onceNodesAreBack), staying)))
+  if (!(yield* neverFits(occupancy, assignment.needs.map(onceNodesAreBack), staying)))
     return { cost, needs, never: { code: 'NoNodeFits', ...shortage, awaitsNodes: true } };
   // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
   if (unplaced.need.nodePool === 'AssumedFixed' || !unplaced.isSure)

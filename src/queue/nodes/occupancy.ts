@@ -10,17 +10,13 @@ import { isEnforced } from '../../quota/fitting.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { isPod, type DraClaimEntry, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
-import { UndoLog } from '../undo-log.ts';
+import type { UndoLog } from '../undo-log.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
-import { LACKS } from '../reason.ts';
 import { Candidates } from './candidates.ts';
 import { choicesFor, searchDevices } from './dra-search.ts';
 import { draNeedsOf } from './need-of.ts';
-import { findEligibleNodes } from './filters.ts';
 import { FreeRoom, type Allocation } from './free-room.ts';
-import type { NodeNeed, Unplaced } from './need.ts';
 import type { Population } from './neighbours.ts';
-import { inSomeOrder } from './order.ts';
 
 /** A pod that holds devices on a node. `endsAt` is in seconds since the epoch, and infinite without a time limit. */
 export interface Holder {
@@ -173,39 +169,6 @@ export class Occupancy {
         return { devices, isPreemptible: preemptible, isEnding: afterDeletion !== undefined, endsAt };
       }),
     );
-  }
-
-  /** The first of these pods for which no node would have room even if it were `emptied`. */
-  *neverFits(
-    needs: readonly NodeNeed[],
-    staying?: readonly PodEntry[],
-  ): Pausable<(Unplaced & { isSure: boolean }) | undefined> {
-    const undoLog = new UndoLog();
-    const room = this.emptied(undoLog, staying);
-    const { inventory } = this;
-    function* firstFit(ordered: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
-      const undo = undoLog.checkpoint();
-      /** For each sort of pod, how many of its nodes are full. */
-      const passed = new Map<string, number>();
-      for (const need of ordered) {
-        const nodes = yield* findEligibleNodes(need, inventory);
-        let next = passed.get(need.keys.whole) ?? 0;
-        let found: Allocation | undefined;
-        let lacks: string | undefined;
-        for (let node; (node = nodes[next]) && !(found = room.find(need, node)); next++, yield)
-          if (room.hasEnoughDevices(need, node)) lacks ??= room.lackOn(need, node) ?? LACKS.draConstraints;
-        if (!found) {
-          undo();
-          return { need, lacks };
-        }
-        passed.set(need.keys.whole, next);
-        room.change(found, 1);
-        yield;
-      }
-      return undefined;
-    }
-    const unplaced = yield* inSomeOrder(needs, inventory, firstFit);
-    return unplaced && { ...unplaced, isSure: !room.gaveUp };
   }
 
   #population(on: Population['on'], stays: (occupant: Occupant) => boolean): Population {

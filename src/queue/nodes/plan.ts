@@ -12,6 +12,7 @@ import { ConstraintLimit } from './constraint-limit.ts';
 import { eligibleNames } from './filters.ts';
 import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
 import type { Allocation } from './free-room.ts';
+import { neverFits } from './never-fits.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
 import { NodeRoom, type Seat } from './room.ts';
@@ -90,7 +91,7 @@ export class NodePlan {
   *couldEverHold(need: NodeNeed): Pausable<boolean> {
     const { occupancy } = this;
     return yield* getOrMake(this.#couldHold, need.keys.whole, function* () {
-      return !(occupancy && (yield* occupancy.neverFits([need])));
+      return !(occupancy && (yield* neverFits(occupancy, [need])));
     });
   }
 

@@ -103,7 +103,36 @@ function releaseTimeOf({ claim }: Roster, { time }: QueueSnapshot): number {
   return granted === undefined ? time : Math.min(time, Date.parse(granted) + 1000);
 }
 
-/** `wereSeated` are the uids of its members in the last plan, and `left` those of the ones whose places are vacant. */
+/** How a group's places stand. Those that have succeeded are among the `running`. */
+interface Count {
+  running: number;
+  minimum: number;
+  /** The places that have no pod. */
+  missing: number;
+  /** One for each member that does not run. */
+  blames: readonly Blame[];
+}
+
+/** For a group that has fewer running pods than its minimum. */
+function diagnose(
+  roster: Roster,
+  { running, minimum, missing, blames }: Count,
+  left: ReadonlySet<string>,
+): Blame & Pick<Shortfall, 'isProgressing'> {
+  const starting = blames.filter(({ cause }) => cause.code === 'PodStarting').length;
+  // Later stages wait for the pods that exist, so their absence is the fault of those.
+  const awaitsStage = roster.workload?.isStaged === true && blames.length > 0;
+  const lacksPods = running + blames.length < minimum && !awaitsStage;
+  const rankOf = ({ cause }: Blame) => BLAME_ORDER.indexOf(cause.code);
+  const worst = blames.reduce(
+    (a, b) => (rankOf(b) < rankOf(a) ? b : a),
+    (lacksPods ? undefined : blames[0]) ?? blameForMissing(roster, missing, left),
+  );
+  const coming = starting + (awaitsStage && starting === blames.length ? missing : 0);
+  return { ...worst, isProgressing: running + coming >= minimum };
+}
+
+/** `wereSeated` has the uids of its members in the last plan, and `left` those of the ones whose places are vacant. */
 export function completenessOf(
   roster: Roster,
   known: Completeness | undefined,
@@ -117,8 +146,8 @@ export function completenessOf(
     const cause = whyNotRunning(pod, snapshot);
     return cause ? [{ pod, cause }] : [];
   });
-  const running = members.length - blames.length;
-  const old = known ?? atFirstSight(roster, running);
+  const live = members.length - blames.length;
+  const old = known ?? atFirstSight(roster, live);
   const done = succeededIn(roster);
   const succeeded = Math.max(
     done.length,
@@ -126,37 +155,27 @@ export function completenessOf(
   );
   const peak = {
     seated: Math.max(old.peak.seated, seated.length),
-    running: Math.max(old.peak.running, running),
+    running: Math.max(old.peak.running, live),
   };
   // A workload no longer wants the pods that have succeeded. One that cannot be read may want only those that it has.
   const wanted = group.ref.workload ? (workload ? places : members.length) + succeeded : places;
-  const minimum = Math.min(group.ref.minSize ?? workload?.minSize ?? size, size, wanted);
-  if (running + succeeded >= minimum) {
-    // A workload that has been suspended wants no pods, and that does not make it whole.
-    return { wasWhole: old.wasWhole || minimum > 0, succeeded, peak };
-  }
+  const [running, minimum] = [
+    live + succeeded,
+    Math.min(group.ref.minSize ?? workload?.minSize ?? size, size, wanted),
+  ];
+  // A workload that has been suspended wants no pods, and that does not make it whole.
+  if (running >= minimum) return { wasWhole: old.wasWhole || minimum > 0, succeeded, peak };
 
   const missing = Math.max(0, wanted - succeeded - members.length);
-  const starting = blames.filter(({ cause }) => cause.code === 'PodStarting').length;
-  const isStaging = workload?.isStaged === true && missing > 0;
   const isNewStage =
-    workload?.isStaged && (peak.seated > old.peak.seated || (isStaging && peak.running > old.peak.running));
+    workload?.isStaged && (peak.seated > old.peak.seated || (missing > 0 && peak.running > old.peak.running));
   const since = old.shortfall?.since ?? (old.wasWhole ? snapshot.time : releaseTimeOf(roster, snapshot));
-  // Later stages wait for the pods that exist, so those are to blame.
-  const lacksPods = members.length + succeeded < minimum && !(isStaging && blames.length > 0);
-  const rankOf = ({ cause }: Blame) => BLAME_ORDER.indexOf(cause.code);
-  const worst = blames.reduce(
-    (a, b) => (rankOf(b) < rankOf(a) ? b : a),
-    lacksPods || !blames[0] ? blameForMissing(roster, missing, left) : blames[0],
-  );
-  const coming = starting + (isStaging && starting === blames.length && starting > 0 ? missing : 0);
-  const shortfall = {
-    ...worst,
-    running: running + succeeded,
-    minimum,
-    since,
-    countedFrom: isNewStage ? snapshot.time : (old.shortfall?.countedFrom ?? since),
-    isProgressing: running + succeeded + coming >= minimum,
+  const countedFrom = isNewStage ? snapshot.time : (old.shortfall?.countedFrom ?? since);
+  const diagnosis = diagnose(roster, { running, minimum, missing, blames }, left);
+  return {
+    wasWhole: old.wasWhole,
+    succeeded,
+    peak,
+    shortfall: { ...diagnosis, running, minimum, since, countedFrom },
   };
-  return { wasWhole: old.wasWhole, succeeded, peak, shortfall };
 }
