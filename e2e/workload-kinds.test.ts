@@ -76,7 +76,7 @@ t.test("the pods of a CronJob's Job start together", async (t) => {
   await expectWhole(t, ns);
 });
 
-function crdOf(apiVersion, kind) {
+function crdOf(apiVersion, kind, scope = 'Namespaced') {
   const [group, version] = apiVersion.split('/');
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
@@ -86,7 +86,7 @@ function crdOf(apiVersion, kind) {
     metadata: { name: `${plural}.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved' } },
     spec: {
       group,
-      scope: 'Namespaced',
+      scope,
       names: { kind, plural },
       versions: [{ name: version, served: true, storage: true, schema }],
     },
@@ -122,6 +122,15 @@ const leaderAndWorkers = ({ metadata: { namespace, name } }, index, size) =>
     };
     return pod(namespace, `${name}-${index}-${i}`, { gpus: 1, metadata: { labels } });
   });
+
+function servingDeployment(owner, part, replicas) {
+  const { spec, metadata, ...type } = deployment(owner.metadata.namespace, `w-${part}`, replicas, {
+    gpus: 1,
+  });
+  const labels = { ...TOGETHER, 'serving.kserve.io/inferenceservice': 'w', 'isvc.generation': '1' };
+  Object.assign(spec.template.metadata.labels, labels);
+  return { ...type, metadata: { ...metadata, ownerReferences: ownedBy(owner) }, spec };
+}
 
 /** For each kind: its spec, and the objects that its controller would make. */
 const CUSTOM = {
@@ -159,12 +168,26 @@ const CUSTOM = {
     spec: { tasks: [1, 3].map((replicas) => ({ name: `t${replicas}`, replicas, template })) },
     children: (owner) => standIns(owner, SIZE),
   },
+  'serving.kserve.io/v1beta1 InferenceService': {
+    spec: {
+      predictor: {
+        labels: TOGETHER,
+        model: { modelFormat: { name: 'huggingface' } },
+        workerSpec: { pipelineParallelSize: SIZE },
+      },
+    },
+    children: (owner) => [
+      servingDeployment(owner, 'predictor', 1),
+      servingDeployment(owner, 'predictor-worker', SIZE - 1),
+    ],
+  },
 };
 
-async function createCustom(ns, type, spec) {
+/** With no namespace, the kind is cluster-scoped. */
+async function createCustom(ns, type, spec, metadata = {}) {
   const [apiVersion, kind] = type.split(' ');
-  await world.apply(crdOf(apiVersion, kind));
-  const object = { apiVersion, kind, metadata: { namespace: ns, name: 'w' }, spec };
+  await world.apply(crdOf(apiVersion, kind, ns ? 'Namespaced' : 'Cluster'));
+  const object = { apiVersion, kind, metadata: { namespace: ns, name: 'w', ...metadata }, spec };
   return waitFor(`${kind} to be served`, async () => {
     const result = await world.create(object);
     return result.object && result;
@@ -180,6 +203,35 @@ for (const [i, [type, { spec, children }]] of Object.entries(CUSTOM).entries()) 
     await expectWhole(t, ns);
   });
 }
+
+t.test("a TrainJob is judged by its runtime, and its JobSet's pods start together", async (t) => {
+  const ns = await world.team('trainjob', { gpu: SIZE - 1 });
+  const labels = { 'trainer.kubeflow.org/trainjob-ancestor-step': 'trainer' };
+  const jobs = (pods) => ({
+    replicatedJobs: [{ name: 'node', template: { metadata: { labels }, spec: jobSpec(pods) } }],
+  });
+  await createCustom(undefined, 'trainer.kubeflow.org/v1alpha1 ClusterTrainingRuntime', {
+    template: { spec: jobs(1) },
+  });
+  const spec = { runtimeRef: { name: 'w' }, trainer: { numNodes: SIZE } };
+  const { object, warnings } = await createCustom(ns, 'trainer.kubeflow.org/v1alpha1 TrainJob', spec);
+  t.match(warnings.join(), /4 of the 4 pods of TrainJob w .* until there is room for them all/);
+  const jobSet = await createCustom(ns, 'jobset.x-k8s.io/v1alpha2 JobSet', jobs(SIZE), {
+    ownerReferences: ownedBy(object),
+  });
+  await world.mustCreate(jobOf(jobSet.object, 'node-0', SIZE));
+  await expectWhole(t, ns);
+});
+
+t.test("a RayService is judged on apply, and its RayCluster's pods start together", async (t) => {
+  const ns = await world.team('rayservice', { gpu: SIZE - 1 });
+  const { spec, children } = CUSTOM['ray.io/v1 RayCluster'];
+  const { object, warnings } = await createCustom(ns, 'ray.io/v1 RayService', { rayClusterConfig: spec });
+  t.match(warnings.join(), /4 of the 4 pods of RayService w .* until there is room for them all/);
+  const cluster = await createCustom(ns, 'ray.io/v1 RayCluster', spec, { ownerReferences: ownedBy(object) });
+  await world.mustCreate(...children(cluster.object));
+  await expectWhole(t, ns);
+});
 
 t.test('an MPIJob that gives no number of workers has none, so its launcher waits for none', async (t) => {
   const ns = await world.team('launcher', { gpu: 1 });

@@ -4,12 +4,20 @@ import { messageOf, metadataOf, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { sharesDraClaim } from '../api/pod-group.ts';
 import { pod as podSchema } from '../api/pod.ts';
+import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
-import { MAX_POD_SETS, totalCount, workloadKindOf, type PodSet } from '../api/workload-kinds.ts';
+import {
+  MAX_POD_SETS,
+  totalCount,
+  workloadKindOf,
+  type PodSet,
+  type WorkloadKind,
+} from '../api/workload-kinds.ts';
 import { draRequestsOf } from '../devices/pod-device-requests.ts';
+import { hasCode } from '../kube/api-error.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
 import { podDemand } from '../quota/pod-demand.ts';
-import { minSizeOf, podsOf } from '../quota/workload.ts';
+import { minSizeOf, podsOf, type WorkloadPods } from '../quota/workload.ts';
 import { enforcingProfilesUsed } from '../terms/device-use.ts';
 import type { ApiReader } from './api-reader.ts';
 import { MAX_DRA_CLAIMS, readDeviceRequests, type LiveReads } from './device-requests.ts';
@@ -17,6 +25,41 @@ import { evaluateSelectors } from './selectors.ts';
 
 /** Room for the most pod sets, each with a request for 8 GPUs and one for each of 8 NICs. */
 const MAX_WORKLOAD_DRA_REQUESTS = 2048;
+
+/** The pods of a workload's group. Where other workloads run them, those are read, as they have the real templates. */
+async function readPods(
+  { apiReader }: LiveReads,
+  namespace: string,
+  kind: WorkloadKind,
+  object: JsonObject,
+): Promise<WorkloadPods[]> {
+  if (!kind.groupParts) return podsOf(kind, object);
+  const parts = kind.groupParts(object).map(async ({ resource, name }) => {
+    const part = DNS_SUBDOMAIN.test(name) && (await apiReader.get(resource, { namespace, name }));
+    if (!part) throw new Error(`the ${resource.kind} ${name} does not exist`);
+    return podsOf(resource, part);
+  });
+  return (await Promise.all(parts)).flat();
+}
+
+/** Reads the runtime that holds part of a workload's templates. One that Berth may not read is as one that is missing. */
+export async function readRuntime(
+  { apiReader }: LiveReads,
+  namespace: string,
+  kind: WorkloadKind,
+  object: JsonObject,
+): Promise<JsonObject | undefined> {
+  for (const { resource, name } of kind.runtimes?.(object) ?? []) {
+    if (!DNS_SUBDOMAIN.test(name)) continue;
+    try {
+      const runtime = await apiReader.get(resource, resource.namespaced ? { namespace, name } : { name });
+      if (runtime) return runtime;
+    } catch (error) {
+      if (!hasCode(error, 403)) throw error;
+    }
+  }
+  return undefined;
+}
 
 /** Reads a group's workload live, since its size can change, and keeps the pod sets that use devices. */
 export async function readWorkload(
@@ -34,7 +77,7 @@ export async function readWorkload(
     // A DaemonSet's controller makes the pods first, and only then writes how many there are.
     if (kind.isUncounted?.(object))
       return { error: `waiting for the controller of ${what} to count its pods` };
-    const podSets = podsOf(kind, object);
+    const podSets = await readPods(reads, namespace, kind, object);
     if (podSets.length > MAX_POD_SETS)
       return {
         error: `its ${what} has ${podSets.length} pod templates, and that of a group may have at most ${MAX_POD_SETS}`,

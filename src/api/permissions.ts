@@ -9,7 +9,7 @@ import {
   VALIDATING_CONFIGURATIONS,
   type Resource,
 } from './resource.ts';
-import { WORKLOADS } from './workload-kinds.ts';
+import { RUNTIMES, WORKLOADS } from './workload-kinds.ts';
 
 export interface PolicyRule {
   apiGroups: string[];
@@ -69,13 +69,14 @@ export function permissionsOf(name: string): { cluster: PolicyRule[]; namespace:
       // To look for a node autoscaler. The list is allowed only if it selects this name.
       rule('', ['configmaps'], ['list'], [AUTOSCALER_STATUS]),
       rule(CLUSTER_AUTOSCALERS.group, [CLUSTER_AUTOSCALERS.plural], ['get'], [OPENSHIFT_AUTOSCALER]),
-      // A group's size is read from its workload, or its PodGroup.
-      ...[...groupBy([...WORKLOADS.values(), POD_GROUPS], ({ group }) => group)].map(([group, kinds]) =>
-        rule(
-          group,
-          kinds.map(({ plural }) => plural),
-          ['get'],
-        ),
+      // A group's size is read from its workload, or its PodGroup. The warnings on apply read a workload's runtime.
+      ...[...groupBy([...WORKLOADS.values(), POD_GROUPS, ...RUNTIMES], ({ group }) => group)].map(
+        ([group, kinds]) =>
+          rule(
+            group,
+            kinds.map(({ plural }) => plural),
+            ['get'],
+          ),
       ),
       // To learn where a custom kind's `scale` keeps its replicas.
       rule('apiextensions.k8s.io', ['customresourcedefinitions'], ['get']),

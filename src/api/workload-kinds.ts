@@ -1,7 +1,22 @@
 // What Berth knows of the kinds that create pods. It serves `together`, the warnings on apply, and `berth check`.
-import { isObject, valueAt, type JsonObject, type Path } from './object.ts';
+import {
+  deploymentsOf,
+  predictorDeploymentsOf,
+  SERVING_RUNTIMES,
+  servingRuntimesOf,
+} from './inference-service.ts';
+import { valueAt, type JsonObject, type Path } from './object.ts';
 import { podGroupSpec, type PodGroupSpec } from './pod-group.ts';
 import { kindKey, parseTypeMeta, type Resource, type TypeMeta } from './resource.ts';
+import { jobSetOf, TRAINING_RUNTIMES, trainingRuntimesOf } from './train-job.ts';
+import {
+  annotationOf,
+  hasCondition,
+  numberAt,
+  pathsIn,
+  type MadeWorkload,
+  type NamedObject,
+} from './workload-fields.ts';
 
 /** Identical pods that a workload runs at once. `template` is the path of their PodTemplateSpec in the workload. */
 export interface PodSet {
@@ -18,6 +33,12 @@ export const totalCount = (podSets: readonly { count: number }[]): number =>
 export interface WorkloadKind extends Resource {
   /** The pods of one group: those that the workload wants now, without any that have succeeded for good. */
   podSets(object: JsonObject): PodSet[];
+  /** For a kind with no pod template of its own: the workloads that its controller builds from it and its runtime. */
+  makes?(object: JsonObject, runtime?: JsonObject): MadeWorkload[];
+  /** The objects that may be its runtime. The first that exists is. */
+  runtimes?(object: JsonObject): NamedObject[];
+  /** The workloads, made by its controller, whose pods are one group. */
+  groupParts?(object: JsonObject): { resource: WorkloadKind; name: string }[];
   /** How many such groups it makes, if not one. */
   groupCount?(object: JsonObject): number;
   /** Whether it makes some pods only once others run, so that waiting for them all would never end. */
@@ -42,27 +63,7 @@ export interface WorkloadKind extends Resource {
   ownsJobs?: true;
 }
 
-const numberAt = <T>(object: unknown, path: Path, fallback: T): number | T => {
-  const value = valueAt(object, path);
-  return typeof value === 'number' ? Math.trunc(value) : fallback;
-};
-
-/** The paths of the items of a list, or of the values of a map. */
-function pathsIn(object: JsonObject, path: Path): Path[] {
-  const value = valueAt(object, path);
-  const steps: Path = Array.isArray(value) ? [...value.keys()] : isObject(value) ? Object.keys(value) : [];
-  return steps.map((step) => [...path, step]);
-}
-
-const hasAnnotation = (object: unknown, key: string) =>
-  valueAt(object, ['metadata', 'annotations', key]) !== undefined;
-const hasCondition =
-  (...types: unknown[]) =>
-  (object: JsonObject): boolean =>
-    pathsIn(object, ['status', 'conditions']).some(
-      (path) =>
-        types.includes(valueAt(object, [...path, 'type'])) && valueAt(object, [...path, 'status']) === 'True',
-    );
+const hasAnnotation = (object: unknown, key: string) => annotationOf(object, key) !== undefined;
 const unlessSuspended = (object: JsonObject, flag: Path, podSets: PodSet[]): PodSet[] =>
   valueAt(object, flag) === true ? podSets.map((podSet) => ({ ...podSet, count: 0 })) : podSets;
 
@@ -205,9 +206,10 @@ const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: Ku
   });
 
 /** `cluster` is the path of the RayCluster's spec in the object. */
-const ray = (kind: string, cluster: Path) =>
+const ray = (kind: string, cluster: Path, traits: Partial<WorkloadKind> = {}) =>
   workload(`ray.io/v1 ${kind}`, {
     suspendFlag: ['spec', 'suspend'],
+    ...traits,
     podSets(object) {
       // A RayJob may run on a cluster that exists already.
       if (!valueAt(object, cluster)) return [];
@@ -267,10 +269,35 @@ const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
   isStaged: hasDependentTasks,
 });
 
+const deployment = workload('apps/v1 Deployment', replicated);
+
+/** Its pods are a group as those of its JobSet. Trainer keeps that JobSet's `suspend` equal to its own. */
+const trainJob = workload('trainer.kubeflow.org/v1alpha1 TrainJob', {
+  podSets: () => [],
+  makes: jobSetOf,
+  runtimes: trainingRuntimesOf,
+  suspendFlag: ['spec', 'suspend'],
+  hasEnded: hasCondition('Complete', 'Failed'),
+});
+
+/** Only a predictor that spans nodes is a group of this kind. Any other component's is its ReplicaSet. */
+export const INFERENCE_SERVICES = workload('serving.kserve.io/v1beta1 InferenceService', {
+  podSets: () => [],
+  makes: deploymentsOf,
+  runtimes: servingRuntimesOf,
+  groupParts: (object) => predictorDeploymentsOf(object).map((name) => ({ resource: deployment, name })),
+  // A rollout makes some of the new pods only once others are ready.
+  isStaged: () => true,
+  hasIndependentPods: true,
+});
+
+/** The kinds that hold part of a workload's pod templates. */
+export const RUNTIMES: readonly Resource[] = [...TRAINING_RUNTIMES, ...SERVING_RUNTIMES];
+
 /** By kind key. */
 export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
   [
-    workload('apps/v1 Deployment', replicated),
+    deployment,
     workload('apps/v1 ReplicaSet', replicated),
     workload('apps/v1 StatefulSet', {
       ...replicated,
@@ -314,7 +341,11 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     }),
     ray('RayCluster', ['spec']),
     ray('RayJob', ['spec', 'rayClusterSpec']),
+    // KubeRay before 1.7 cannot suspend one, and an eviction does not fail it.
+    ray('RayService', ['spec', 'rayClusterConfig'], { suspendFlag: undefined }),
     volcanoJob,
+    trainJob,
+    INFERENCE_SERVICES,
   ].map((kind) => [kindKey(kind), kind]),
 );
 

@@ -1,7 +1,7 @@
 import { isObject, valueAt, type JsonObject } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { PODS, typeMetaOf } from '../api/resource.ts';
-import { totalCount, type PodSet, type WorkloadKind } from '../api/workload-kinds.ts';
+import { totalCount, workloadKindOf, type PodSet, type WorkloadKind } from '../api/workload-kinds.ts';
 
 export function mapContainers(pod: JsonObject, change: (container: JsonObject) => JsonObject): JsonObject {
   return ['containers', 'initContainers'].reduce((result, field) => {
@@ -22,7 +22,7 @@ export const withPodDefaults = (pod: JsonObject): JsonObject =>
   });
 
 /** The pod that a workload's controller will create for one pod set, and how many of it. */
-interface WorkloadPods extends PodSet {
+export interface WorkloadPods extends PodSet {
   /** Absent if the workload has no template where it should. */
   pod?: JsonObject;
 }
@@ -30,9 +30,21 @@ interface WorkloadPods extends PodSet {
 /** A custom kind's counts may be any number, and their products must stay exact. */
 const MAX_INT32 = 2 ** 31 - 1;
 
-export function podsOf(kind: WorkloadKind, object: JsonObject): WorkloadPods[] {
+/** The workloads that a workload's controller makes, each with its kind. */
+export const workloadsMadeBy = (kind: WorkloadKind, object: JsonObject, runtime?: JsonObject) =>
+  (kind.makes?.(object, runtime) ?? []).flatMap((made) => {
+    const madeKind = workloadKindOf(made.object);
+    return madeKind ? { ...made, kind: madeKind } : [];
+  });
+
+/** Where the pods come through other workloads, `template` is the part of this one that describes them. */
+export function podsOf(kind: WorkloadKind, object: JsonObject, runtime?: JsonObject): WorkloadPods[] {
   const [name, namespace] = ['name', 'namespace'].map((field) => valueAt(object, ['metadata', field]));
   const hasEnded = valueAt(object, ['metadata', 'deletionTimestamp']) ?? kind.hasEnded?.(object);
+  if (kind.makes)
+    return (hasEnded ? [] : workloadsMadeBy(kind, object, runtime)).flatMap((made) =>
+      podsOf(made.kind, made.object).map((podSet) => ({ ...podSet, template: made.from })),
+    );
   return kind.podSets(object).map(({ count, template: path }) => {
     const template = valueAt(object, path);
     const pod = isObject(template)

@@ -1,6 +1,7 @@
 // Which group a new pod belongs to, from its own labels and from its owners.
+import { KSERVE_LABELS } from '../api/inference-service.ts';
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
-import { controllerOf, type FieldProblem, type Metadata } from '../api/object.ts';
+import { controllerOf, type FieldProblem, type Metadata, type StringMap } from '../api/object.ts';
 import { gangSizeOf, POD_GROUP, type PodGroup } from '../api/pod-group.ts';
 import { kindKey, parseTypeMeta, typeMetaOf, type TypeMeta } from '../api/resource.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
@@ -14,7 +15,7 @@ import {
   type GroupRef,
   type WorkloadRef,
 } from '../api/terms.ts';
-import { LEADER_WORKER_SETS } from '../api/workload-kinds.ts';
+import { INFERENCE_SERVICES, LEADER_WORKER_SETS } from '../api/workload-kinds.ts';
 
 const labelField = (key: string) => `metadata.labels[${key}]`;
 const annotationField = (key: string) => `metadata.annotations[${key}]`;
@@ -100,17 +101,27 @@ const LWS = 'leaderworkerset.sigs.k8s.io';
 export const LWS_LABELS = { name: `${LWS}/name`, index: `${LWS}/group-index`, key: `${LWS}/group-key` };
 const JOBSET_ATTEMPT = 'jobset.sigs.k8s.io/restart-attempt';
 
-/** The object to read first for a pod's workload. A LeaderWorkerSet is found by label, as StatefulSets and pods lie between. */
+/**
+ * The object to read first for a pod's workload. A LeaderWorkerSet is found by label, as StatefulSets and pods lie
+ * between. So is an InferenceService whose predictor spans nodes, as its head and its workers have a Deployment each.
+ */
 export function firstOwnerOf(meta: Metadata): (TypeMeta & { name: string; uid?: string }) | undefined {
   const name = meta.labels?.[LWS_LABELS.name];
-  return name === undefined ? controllerOf(meta) : { ...typeMetaOf(LEADER_WORKER_SETS), name };
+  if (name !== undefined) return { ...typeMetaOf(LEADER_WORKER_SETS), name };
+  const service = meta.labels?.[KSERVE_LABELS.generation] && meta.labels[KSERVE_LABELS.name];
+  return service ? { ...typeMetaOf(INFERENCE_SERVICES), name: service } : controllerOf(meta);
 }
 
-/** The group of a pod of this workload. Each replica of a LeaderWorkerSet, and each restart of a JobSet, is its own. */
+/** What tells apart the groups of one workload that may run at once: replicas, or the two sides of a rollout. */
+function replicaOf(labels: StringMap, kind: string): string | undefined {
+  if (kind === kindKey(LEADER_WORKER_SETS)) return labels[LWS_LABELS.index] ?? labels[LWS_LABELS.key];
+  return kind === kindKey(INFERENCE_SERVICES) ? labels[KSERVE_LABELS.generation] : undefined;
+}
+
+/** The group of a pod of this workload. Each restart of a JobSet is a run of its own. */
 export function workloadGroupOf({ labels = {} }: Metadata, workload: WorkloadRef): GroupRef {
   const kind = kindKey(parseTypeMeta(workload));
-  const replica =
-    kind === kindKey(LEADER_WORKER_SETS) ? (labels[LWS_LABELS.index] ?? labels[LWS_LABELS.key]) : undefined;
+  const replica = replicaOf(labels, kind);
   const attempt = labels[JOBSET_ATTEMPT];
   return {
     kind,

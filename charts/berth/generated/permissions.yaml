@@ -198,12 +198,29 @@ cluster:
     resources:
       - rayclusters
       - rayjobs
+      - rayservices
     verbs:
       - get
   - apiGroups:
       - batch.volcano.sh
     resources:
       - jobs
+    verbs:
+      - get
+  - apiGroups:
+      - trainer.kubeflow.org
+    resources:
+      - trainjobs
+      - clustertrainingruntimes
+      - trainingruntimes
+    verbs:
+      - get
+  - apiGroups:
+      - serving.kserve.io
+    resources:
+      - inferenceservices
+      - servingruntimes
+      - clusterservingruntimes
     verbs:
       - get
   - apiGroups:

@@ -21,6 +21,7 @@ import {
   profilesLending,
 } from '../../terms/preemptible.ts';
 import { MAX_DRA_CLAIMS, MAX_DRA_REQUESTS } from '../device-requests.ts';
+import { readRuntime } from '../read-workload.ts';
 import type { AdmissionRequest } from '../request.ts';
 import { workloadPolicyOf } from '../resolve-terms.ts';
 import { unknownTemplateKeys } from '../unknown-keys.ts';
@@ -53,10 +54,11 @@ export async function podSetsOf(
   kind: WorkloadKind,
   object: JsonObject | undefined,
 ) {
+  const runtime = object && (await readRuntime(request, request.review.namespace, kind, object));
   const podSets: PricedPodSet[] = [];
   let [draClaims, draRequests] = [0, 0];
   for (const { pod: template, count, template: path } of object
-    ? podsOf(kind, object).slice(0, MAX_WARNED_SETS)
+    ? podsOf(kind, object, runtime).slice(0, MAX_WARNED_SETS)
     : []) {
     if (!object || !template || draClaims > MAX_DRA_CLAIMS || draRequests > MAX_DRA_REQUESTS) continue;
     const parsed = pod.parse(template);
@@ -116,7 +118,10 @@ export async function podSetsOf(
       template: path,
       minSize: group?.minSize,
       declaredGroup: group?.declaredGroup,
-      problems: problems.map(({ field, message }) => ({ field: `${formatPath(path)}.${field}`, message })),
+      problems: problems.map(({ field, message }) => ({
+        field: kind.makes ? field : `${formatPath(path)}.${field}`,
+        message,
+      })),
     });
   }
   return podSets;

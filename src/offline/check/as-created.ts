@@ -1,12 +1,22 @@
 // Each input as it would be created, as far as that can change a verdict.
 import { z } from 'zod';
+import { KSERVE_LABELS } from '../../api/inference-service.ts';
 import { LABELS } from '../../api/keys.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { controllerOf, type JsonObject, metadata, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD_GROUP } from '../../api/pod-group.ts';
-import { CRDS, DRA_CLAIM, kindKey, NAMESPACE, NODES, parseTypeMeta, POD } from '../../api/resource.ts';
-import { LEADER_WORKER_SETS, WORKLOADS } from '../../api/workload-kinds.ts';
+import {
+  CRDS,
+  DRA_CLAIM,
+  kindKey,
+  nameKey,
+  NAMESPACE,
+  NODES,
+  parseTypeMeta,
+  POD,
+} from '../../api/resource.ts';
+import { INFERENCE_SERVICES, LEADER_WORKER_SETS, RUNTIMES, WORKLOADS } from '../../api/workload-kinds.ts';
 import { isBuiltInGroup } from '../input/kubernetes-models.ts';
 import type { Input } from '../input/manifests.ts';
 
@@ -34,14 +44,15 @@ const clusterScopedCrd = z.object({
   scope: z.literal('Cluster'),
 });
 
-/** A custom kind is taken to be namespaced, unless its CRD is among the inputs and says otherwise. */
+/** A custom kind is taken to be namespaced, unless Berth knows it, or its CRD is among the inputs and says otherwise. */
 function clusterScopeTest(inputs: readonly Input[]): (input: Input) => boolean {
-  const custom = new Set(
-    inputs
+  const custom = new Set([
+    ...RUNTIMES.filter(({ namespaced }) => !namespaced).map(kindKey),
+    ...inputs
       .filter(({ kind }) => kind === kindKey(CRDS))
       .flatMap(({ value }) => clusterScopedCrd.safeParse(value.spec).data ?? [])
       .map(({ group, names: { kind } }) => kindKey({ group, kind })),
-  );
+  ]);
   return ({ kind, value }) => {
     const ours = KINDS.find(({ key }) => key === kind);
     if (ours) return !ours.namespaced;
@@ -94,7 +105,24 @@ export function withoutDerived(inputs: readonly Input[]): Input[] {
     const meta = metaOf(input);
     return meta && makers.get(controllerOf(meta)?.uid ?? '');
   };
+  const services = new Set(
+    [...makers.values()]
+      .filter(({ kind }) => kind === kindKey(INFERENCE_SERVICES))
+      .flatMap((input) => metaOf(input) ?? [])
+      .map(nameKey),
+  );
+  // Under Knative, kinds that Berth does not know lie between an InferenceService and its Deployments.
+  const isOfService = (input: Input): boolean => {
+    const meta = metaOf(input);
+    const name = meta && controllerOf(meta) && meta.labels?.[KSERVE_LABELS.name];
+    return (
+      REMAKES.has(input.kind) &&
+      name !== undefined &&
+      services.has(nameKey({ namespace: meta?.namespace ?? '', name }))
+    );
+  };
   const isMadeAgain = (input: Input): boolean => {
+    if (isOfService(input)) return true;
     const maker = makerOf(input);
     if (!maker || input.kind === DRA_CLAIM) return maker !== undefined;
     if (WORKLOADS.has(maker.kind)) return REMAKES.has(input.kind);

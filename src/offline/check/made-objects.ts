@@ -19,7 +19,7 @@ export const draClaimOwner = z.object({
   spec: podSchema.shape.spec.pick({ resourceClaims: true, schedulingGroup: true }).prefault({}),
 });
 
-function controlledBy(owner: JsonObject): JsonObject[] {
+export function controlledBy(owner: JsonObject): JsonObject[] {
   const { name, uid } = metadataOf(owner);
   return [{ apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller: true }];
 }

@@ -1,6 +1,7 @@
 import type { User } from '../../admission/review.ts';
 import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { POD_GROUP, podGroup as podGroupSchema, sharesDraClaim } from '../../api/pod-group.ts';
+import { withValue } from '../../api/patch.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '../../api/resource.ts';
@@ -11,10 +12,12 @@ import { describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
+import { workloadsMadeBy } from '../../quota/workload.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
 import type { Input } from '../input/manifests.ts';
 import {
   claimFrom,
+  controlledBy,
   creatorOfPods,
   draClaimOwner,
   MadeNames,
@@ -24,7 +27,14 @@ import {
 import { PodDefaults } from './pod-defaults.ts';
 import { grantOffline, OfflineQueue } from './queue.ts';
 import { type Result, resultOf } from './result.ts';
-import { scaledWorkloads, unjudgedInDraClaim, unjudgedInObject, unjudgedInPod } from './unjudged.ts';
+import { GivenRuntimes } from './runtimes.ts';
+import {
+  type OtherInputs,
+  scaledWorkloads,
+  unjudgedInDraClaim,
+  unjudgedInObject,
+  unjudgedInPod,
+} from './unjudged.ts';
 
 /** One create, with the grant that followed it if it was a quota claim's. */
 interface Created {
@@ -38,10 +48,10 @@ export class CheckRun {
   readonly #queue: OfflineQueue;
   readonly #defaults: PodDefaults;
   readonly #names: MadeNames;
-  readonly #scaled: ReadonlySet<string>;
+  readonly #others: OtherInputs;
   readonly #givenKeys: ReadonlySet<string>;
   readonly #created: Created[] = [];
-  /** The pods and DRA claims that were made for each input, by its object key. */
+  /** The objects that were made for each input, by its object key. */
   readonly #made = new Map<string, JsonObject[]>();
   #areGrantsCurrent = false;
 
@@ -53,7 +63,7 @@ export class CheckRun {
     this.#queue = new OfflineQueue(cluster);
     this.#defaults = new PodDefaults(inputs);
     this.#names = new MadeNames(inputs);
-    this.#scaled = scaledWorkloads(inputs);
+    this.#others = { scaled: scaledWorkloads(inputs), runtimes: new GivenRuntimes(inputs) };
     this.#givenKeys = new Set(inputs.map(({ value }) => objectKey(refOf(value))));
   }
 
@@ -72,7 +82,7 @@ export class CheckRun {
       const { first } = created;
       const context = this.#contextOf(value);
       if (context && !first.refusal && kind !== DRA_CLAIM)
-        first.warnings?.push(...unjudgedInObject(input, context, this.#scaled));
+        first.warnings?.push(...unjudgedInObject(input, context, this.#others));
       if (kind === QUOTA_CLAIMS.key && !first.refusal)
         created.then = await grantOffline(cluster, first.object);
       if (kind === POD_GROUP) await this.#makeDraClaims(first, source);
@@ -144,7 +154,18 @@ export class CheckRun {
     return created;
   }
 
+  async #makeWorkloads(kind: WorkloadKind, workload: JsonObject, source: string): Promise<void> {
+    const stored: [WorkloadKind, JsonObject][] = [];
+    for (const made of workloadsMadeBy(kind, workload, this.#others.runtimes.of(kind, workload))) {
+      const owned = withValue(made.object, ['metadata', 'ownerReferences'], controlledBy(workload));
+      const { first } = await this.#create(this.#names.unique(owned), source, this.creator);
+      if (!first.refusal) stored.push([made.kind, first.object]);
+    }
+    for (const [madeKind, object] of stored) await this.#makePods(madeKind, object, source);
+  }
+
   async #makePods(kind: WorkloadKind, workload: JsonObject, source: string): Promise<void> {
+    if (kind.makes) return this.#makeWorkloads(kind, workload, source);
     const creator = creatorOfPods(kind) ?? this.creator;
     const made = podGroupMadeBy(kind, workload);
     const podGroup = made && (await this.#create(this.#names.unique(made), source, creator)).first;

@@ -3,11 +3,12 @@ import { distance } from 'fastest-levenshtein';
 import { alternativesOf, draClaim } from '../../api/dra.ts';
 import { QUOTA_GATE } from '../../api/keys.ts';
 import { gatesBeforeBerths, gatesOf, isGated, type Pod, pod as podSchema } from '../../api/pod.ts';
-import { formatPath, metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
+import { formatPath, metadataOf, valueAt, type JsonObject, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD_GROUP } from '../../api/pod-group.ts';
 import { objectKey, parseKindKey, POD } from '../../api/resource.ts';
 import { listSome } from '../../api/text.ts';
+import { numberAt } from '../../api/workload-fields.ts';
 import { type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import { chargingProfilesIn } from '../../quota/fitting.ts';
@@ -16,9 +17,7 @@ import { podsOf } from '../../quota/workload.ts';
 import type { Input } from '../input/manifests.ts';
 import { firstMention, isInert } from './mentions.ts';
 import type { PodDefaults } from './pod-defaults.ts';
-
-/** Its pods are described by another object, so it may mention no device itself. */
-const TRAIN_JOB = 'TrainJob.trainer.kubeflow.org';
+import type { GivenRuntimes } from './runtimes.ts';
 
 /** Besides pods, what the controller of each kind makes. */
 const ALSO_MADE = new Map([
@@ -29,14 +28,29 @@ const ALSO_MADE = new Map([
   ['LeaderWorkerSet.leaderworkerset.x-k8s.io', { kind: 'StatefulSet.apps', field: 'leaderWorkerTemplate' }],
   ['MPIJob.kubeflow.org', { kind: 'Job.batch', field: 'mpiReplicaSpecs' }],
   ['RayJob.ray.io', { kind: 'RayCluster.ray.io', field: 'rayClusterSpec' }],
+  ['RayService.ray.io', { kind: 'RayCluster.ray.io', field: 'rayClusterConfig' }],
+  ['TrainJob.trainer.kubeflow.org', { kind: 'Job.batch', field: 'runtimeRef' }],
+  ['InferenceService.serving.kserve.io', { kind: 'ReplicaSet.apps', field: 'predictor' }],
   ['Service', { kind: 'EndpointSlice.discovery.k8s.io', field: 'selector' }],
 ]);
 
 const AUTOSCALING = [
   ['spec', 'enableInTreeAutoscaling'],
   ['spec', 'rayClusterSpec', 'enableInTreeAutoscaling'],
+  ['spec', 'rayClusterConfig', 'enableInTreeAutoscaling'],
   ['spec', 'elasticPolicy', 'maxReplicas'],
 ];
+
+/** Whether the part of a workload at this path may grow, as a component of an InferenceService says it. */
+const hasRoomToGrow = (object: JsonObject, part: Path) =>
+  numberAt(object, [...part, 'maxReplicas'], 0) > Math.max(1, numberAt(object, [...part, 'minReplicas'], 1));
+
+/** What the other inputs say of a workload. */
+export interface OtherInputs {
+  /** From `scaledWorkloads`. */
+  scaled: ReadonlySet<string>;
+  runtimes: GivenRuntimes;
+}
 
 /** The keys of the workloads that a HorizontalPodAutoscaler, or something of its shape, resizes. */
 export const scaledWorkloads = (inputs: readonly Input[]): Set<string> =>
@@ -51,19 +65,41 @@ export const scaledWorkloads = (inputs: readonly Input[]): Set<string> =>
     }),
   );
 
+function* withoutRuntime(
+  workload: WorkloadKind,
+  object: JsonObject,
+  context: PricingContext,
+  runtimes: GivenRuntimes,
+): Generator<string> {
+  const [named] = workload.runtimes?.(object) ?? [];
+  if (named && chargingProfilesIn(context).length > 0)
+    yield `its runtime ${named.name} is not among the inputs, so only what it asks for itself was counted`;
+  const other = named
+    ? undefined
+    : runtimes.candidatesFor(workload, object).find((one) => firstMention(one, context));
+  if (other)
+    yield `it names no runtime, and its controller may choose ${metadataOf(other).name}, which asks for more than was counted; name its runtime`;
+}
+
 function* ofWorkload(
   workload: WorkloadKind,
   object: JsonObject,
   context: PricingContext,
-  scaled: ReadonlySet<string>,
+  { scaled, runtimes }: OtherInputs,
 ): Generator<string> {
+  const runtime = runtimes.of(workload, object);
+  if (workload.runtimes && !runtime) yield* withoutRuntime(workload, object, context, runtimes);
   const counted =
-    (workload.groupCount?.(object) ?? 1) > 0 ? podsOf(workload, object).filter(({ count }) => count > 0) : [];
+    (workload.groupCount?.(object) ?? 1) > 0
+      ? podsOf(workload, object, runtime).filter(({ count }) => count > 0)
+      : [];
   // A Job's `scheduling`, which names the DRA claims of its PodGroup, is beside its template.
   const paths = counted.flatMap(({ template }) =>
     workload.podGroup ? [template, [...template.slice(0, -1), 'scheduling']] : [template],
   );
-  const left = firstMention(object, context, new Set(paths.map(formatPath)));
+  const left =
+    firstMention(object, context, new Set(paths.map(formatPath))) ??
+    (runtime && counted.length === 0 ? firstMention({ runtime }, context) : undefined);
   const isSuspended = [
     ['spec', 'suspend'],
     ['spec', 'runPolicy', 'suspend'],
@@ -73,12 +109,14 @@ function* ofWorkload(
   else if (left)
     yield `no pod was counted for ${formatPath(left.path)}, which mentions ${left.what}; its pods may be none for now, or start later`;
 
-  if (!counted.some(({ pod }) => pod && firstMention(pod, context))) return;
+  const charged = counted.filter(({ pod }) => pod && firstMention(pod, context));
+  if (charged.length === 0) return;
   if (workload.kind === 'DaemonSet')
     yield 'one pod was counted, and a cluster makes one for each node that it may run on';
   if (
     scaled.has(objectKey({ ...metadataOf(object), kind: workload.kind })) ||
-    AUTOSCALING.some((path) => valueAt(object, path))
+    AUTOSCALING.some((path) => valueAt(object, path)) ||
+    charged.some(({ template }) => hasRoomToGrow(object, template))
   )
     yield 'it is autoscaled, and only the pods that it starts with were counted';
 }
@@ -92,7 +130,7 @@ function* uncountedIfCharged(kind: string, { policies, namespace }: PricingConte
 export function* unjudgedInObject(
   { kind, value }: Input,
   context: PricingContext,
-  scaled: ReadonlySet<string>,
+  others: OtherInputs,
 ): Generator<string> {
   const made = ALSO_MADE.get(kind);
   if (made && valueAt(value, ['spec', made.field])) yield* uncountedIfCharged(made.kind, context);
@@ -104,13 +142,11 @@ export function* unjudgedInObject(
   )
     yield 'it names no StorageClass, and was judged without the default one that a cluster would give it';
   const workload = WORKLOADS.get(kind);
-  if (workload) yield* ofWorkload(workload, value, context, scaled);
+  if (workload) yield* ofWorkload(workload, value, context, others);
   if (workload || isInert(value) || kind === POD_GROUP || kind === QUOTA_CLAIMS.key) return;
   const mention = firstMention(value, context);
-  const unknown = `Berth does not know which pods the kind ${value.kind} makes, so none was counted`;
-  if (mention) yield `${unknown}, though ${formatPath(mention.path)} mentions ${mention.what}`;
-  else if (kind === TRAIN_JOB && chargingProfilesIn(context).length > 0)
-    yield `${unknown}, and its runtime may ask for devices`;
+  if (mention)
+    yield `Berth does not know which pods the kind ${value.kind} makes, so none was counted, though ${formatPath(mention.path)} mentions ${mention.what}`;
 }
 
 const vendorOf = (resource: string) => resource.split('/', 1)[0];

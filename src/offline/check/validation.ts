@@ -15,11 +15,12 @@ import {
   POD,
   SLICES,
 } from '../../api/resource.ts';
-import { totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
+import { RUNTIMES, totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
 import { podsOf } from '../../quota/workload.ts';
 import type { Mistakes } from '../input/input-error.ts';
 import { issuesOf, type Input } from '../input/manifests.ts';
 import { POD_DEFAULT_KINDS } from './pod-defaults.ts';
+import { GivenRuntimes } from './runtimes.ts';
 
 const MAX_PODS = 100_000;
 
@@ -29,6 +30,7 @@ const named = z.object({ metadata: metadata.extend({ name: z.string().min(1) }) 
 export const CLUSTER_SETUP = new Map<string, z.ZodType>([
   [NAMESPACE, named],
   ...POD_DEFAULT_KINDS,
+  ...RUNTIMES.map((runtime) => [kindKey(runtime), named] as const),
   [kindKey(NODES), node],
   [kindKey(SLICES), resourceSlice],
   [kindKey(DEVICE_CLASSES), deviceClass],
@@ -43,9 +45,13 @@ const SCHEMAS = new Map([
 ]);
 
 /** Reports what is wrong in one input, and returns whether nothing is. */
-function isValid({ kind, value: object, where, mistakenFields }: Input, mistakes: Mistakes): boolean {
+function isValid(
+  { kind, value: object, where, mistakenFields }: Input,
+  runtimes: GivenRuntimes,
+  mistakes: Mistakes,
+): boolean {
   const workload = WORKLOADS.get(kind);
-  const podSets = workload ? podsOf(workload, object) : [];
+  const podSets = workload ? podsOf(workload, object, runtimes.of(workload, object)) : [];
   const parts = [
     { schema: named, value: object, at: [] },
     { schema: SCHEMAS.get(kind) ?? named, value: object, at: [] },
@@ -79,16 +85,20 @@ function isValid({ kind, value: object, where, mistakenFields }: Input, mistakes
   return found.length === 0 && !mistakenFields;
 }
 
-function podCount({ kind, value }: Input): number {
+function podCount({ kind, value }: Input, runtimes: GivenRuntimes): number {
   const workload = WORKLOADS.get(kind);
-  return workload ? totalCount(podsOf(workload, value)) * Math.max(0, workload.groupCount?.(value) ?? 1) : 0;
+  return workload
+    ? totalCount(podsOf(workload, value, runtimes.of(workload, value))) *
+        Math.max(0, workload.groupCount?.(value) ?? 1)
+    : 0;
 }
 
 /** The inputs that have no mistake. */
 export function validInputs(inputs: readonly Input[], mistakes: Mistakes): Input[] {
-  const valid = inputs.filter((input) => isValid(input, mistakes));
+  const runtimes = new GivenRuntimes(inputs);
+  const valid = inputs.filter((input) => isValid(input, runtimes, mistakes));
   let pods = 0;
-  const last = valid.find((input) => (pods += podCount(input)) > MAX_PODS);
+  const last = valid.find((input) => (pods += podCount(input, runtimes)) > MAX_PODS);
   if (last) mistakes.add(last.where(), `the workloads make more than ${MAX_PODS} pods; check fewer at once`);
   return valid;
 }

@@ -15,10 +15,11 @@ import {
   typeMetaOf,
 } from '../../api/resource.ts';
 import { suggestion } from '../../api/text.ts';
-import { BUILT_IN_WORKLOADS, type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
+import { BUILT_IN_WORKLOADS, RUNTIMES, type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
 import { DRA_KINDS, DRA_VERSIONS } from './dra-versions.ts';
 import { fieldsOf, isBuiltInGroup, modelOf } from './kubernetes-models.ts';
 import { judgeUnknownField, SIZE_FIELDS, slipOf } from './misspellings.ts';
+import { COUNT_FIELDS, COUNTED_FIELDS, fieldsNearCounts, RESOURCE_FIELDS } from './runtime-fields.ts';
 
 export interface FieldMistake {
   path: Path;
@@ -134,6 +135,18 @@ function* inCustomWorkload(kind: WorkloadKind, object: JsonObject): Generator<Fi
   }
 }
 
+/** For a kind whose controller builds the pod templates, and for the runtimes that it builds them from. */
+function* inPartsOfTemplates(object: JsonObject): Generator<FieldMistake> {
+  for (const { parent, key, value } of fieldsNearCounts(object.spec, ['spec'])) {
+    const meant = slipOf(key, COUNTED_FIELDS);
+    if (meant) yield unknownField(parent, key, [meant]);
+    else if (RESOURCE_FIELDS.includes(key))
+      yield* againstModel(value, 'V1ResourceRequirements', [...parent, key]);
+    else if (COUNT_FIELDS.includes(key) && !Number.isInteger(value))
+      yield { path: [...parent, key], message: 'must be a whole number, without quotes' };
+  }
+}
+
 const JUDGED_KINDS = [PODS, NAMESPACES, NODES, RESOURCE_QUOTAS, ...BUILT_IN_WORKLOADS, ...DRA_KINDS];
 
 /** An object of the wrong kind or apiVersion would pass as one that Berth has no interest in. */
@@ -170,6 +183,8 @@ export function* mistakesIn(object: JsonObject & TypeMeta): Generator<FieldMista
   else {
     yield* againstModel(object.metadata ?? {}, 'V1ObjectMeta', ['metadata']);
     if (type.group === GROUP) yield* inBerthKind(object);
-    if (workload) yield* inCustomWorkload(workload, object);
+    if (workload?.makes ?? RUNTIMES.some((one) => kindKey(one) === kindKey(type)))
+      yield* inPartsOfTemplates(object);
+    else if (workload) yield* inCustomWorkload(workload, object);
   }
 }

@@ -60,9 +60,9 @@ t.test('whatever cannot be judged gets one warning', async (t) => {
       unknown('Run', 'though spec.spec.containers mentions containers'),
     ],
     [
-      'a TrainJob',
+      'a TrainJob without its runtime',
       [custom('trainer.kubeflow.org/v1alpha1 TrainJob', { runtimeRef: { name: 'r' } })],
-      unknown('TrainJob', 'and its runtime may ask for devices'),
+      'its runtime r is not among the inputs',
     ],
     [
       'a suspended Job',

@@ -29,6 +29,7 @@ const SPECS = {
   'kubeflow.org/v2beta1 MPIJob': { mpiReplicaSpecs: roles },
   'ray.io/v1 RayCluster': cluster,
   'ray.io/v1 RayJob': { rayClusterSpec: cluster },
+  'ray.io/v1 RayService': { rayClusterConfig: cluster },
   'batch.volcano.sh/v1alpha1 Job': { tasks: [{ name: 't', replicas: 3, template }] },
 };
 const checked = async (...objects) => summary(await check(yamlOf(...BUDGET, ...objects)));
@@ -36,8 +37,8 @@ const checked = async (...objects) => summary(await check(yamlOf(...BUDGET, ...o
 t.test('the pods of every workload kind are counted', async (t) => {
   t.equal(
     Object.keys(SPECS).length,
-    WORKLOADS.size - 1,
-    'all but DaemonSet, whose size is not in its manifest',
+    [...WORKLOADS.values()].filter(({ makes }) => !makes).length - 1,
+    'all that have templates but DaemonSet, whose size is not in its manifest',
   );
   for (const [type, spec] of Object.entries(SPECS))
     t.strictSame(
