@@ -36,7 +36,7 @@ export const ungroupedPodsOf = (members: readonly PodEntry[], groups: GroupReade
 
 /** How many pods count toward a group's declared size, and are not of the group. */
 export const podsOutside = ({ key, queued, released }: Group, groups: GroupReader): number =>
-  ungroupedPodsOf([...queued, ...released], groups).length + groups.otherKueuePods(key);
+  ungroupedPodsOf([...queued, ...released], groups).length + groups.nonMembers(key);
 
 /** Creation times are whole seconds, so resourceVersions order the pods within one. */
 export const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined): number =>

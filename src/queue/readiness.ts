@@ -28,6 +28,7 @@ import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
+import { POD_GROUP } from '../api/pod-group.ts';
 
 /** What the members of a group must agree on. Once it has started, a replacement may follow a policy that has changed. */
 function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
@@ -39,7 +40,8 @@ function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
     maxIncompleteTime,
   } = pod.demand.withTerms?.terms ?? {};
   return [
-    ...(group?.size === undefined ? [] : [`size ${group.size}`]),
+    // A PodGroup's `minCount` may change between two of its pods.
+    ...(group?.size === undefined || group.kind === POD_GROUP ? [] : [`size ${group.size}`]),
     ...(group?.minSize === undefined ? [] : [`minimum size ${group.minSize}`]),
     ...(hasStarted || user === undefined ? [] : [`user ${user}`]),
     ...(hasStarted ? [] : [`maxRunTime ${maxRunTime}`, `maxPendingTime ${maxPendingTime}`]),

@@ -62,8 +62,8 @@ export interface GroupReader {
   withReleasedPods(): string[];
   /** The pods of a group, of every run. */
   membersOf(group: string): PodEntry[];
-  /** How many pods of a Kueue pod group are in no group of Berth's. */
-  otherKueuePods(group: string): number;
+  /** How many pods of a Kueue pod group, or of a PodGroup, are in no group of Berth's. */
+  nonMembers(group: string): number;
   /** The live pods with devices that a controller made outside any group. */
   ungroupedPodsOf(controllerUid: string): PodEntry[];
   /** `undefined` until the workload has been read. */

@@ -3,6 +3,7 @@ import { Interner } from '../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import { controllerOf, type JsonObject, type Metadata, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
+import { POD_GROUP } from '../api/pod-group.ts';
 import {
   boundTimeOf,
   deletionDeadlineOf,
@@ -16,7 +17,7 @@ import {
 } from '../api/pod.ts';
 import { amountsKey, type Amounts } from '../api/quantity.ts';
 import { objectKey, POD } from '../api/resource.ts';
-import { kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
+import { KUEUE_GROUP, kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
 import { EMPTY_DEMAND, type Demand } from './demand.ts';
@@ -55,8 +56,8 @@ interface Membership {
     /** For a member of a group, once it is bound. */
     start?: PodStart;
   };
-  /** Set for a pod of a Kueue pod group that is in no group of Berth's. Kueue's size counts it, and Berth does not wait for it. */
-  kueueGroup?: string;
+  /** For a pod in no group of Berth's: the keys of its Kueue pod group and PodGroup. Their sizes count it, and Berth does not wait for it. */
+  nonMemberOf?: string[];
   /** The uid of the controller of a live pod that may use devices and is in no group, such as one made before a WorkloadPolicy. */
   ungroupedOf?: string;
 }
@@ -104,20 +105,29 @@ export function extendedRequestsOf(
   return { requests: requested, ...place, ...(withInitContainers && { withInitContainers }) };
 }
 
+/** The object keys of the groups of other tools that a pod is in, if any. */
+function foreignGroupsOf({ metadata, spec }: Pod): string[] | undefined {
+  const [kueue, podGroup] = [kueueGroupOf(metadata), spec.schedulingGroup?.podGroupName];
+  if (kueue === undefined && podGroup === undefined) return undefined;
+  const keyOf = (kind: string, name: string | undefined) =>
+    name === undefined ? [] : [objectKey({ kind, namespace: metadata.namespace, name })];
+  return [...keyOf(KUEUE_GROUP, kueue), ...keyOf(POD_GROUP, podGroup)];
+}
+
 /** The part of a pod's demand that comes from its terms, and that outlasts its charge. */
 function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
   const { metadata, status } = parsed;
   const terms = termsOf(metadata);
   const failed = status?.phase === 'Failed';
-  const kueueGroup =
-    terms?.group || failed || metadata.deletionTimestamp ? undefined : kueueGroupOf(metadata);
-  if (!terms) return kueueGroup === undefined ? undefined : { kueueGroup };
+  const nonMemberOf =
+    terms?.group || failed || metadata.deletionTimestamp ? undefined : foreignGroupsOf(parsed);
+  if (!terms) return nonMemberOf && { nonMemberOf };
   const live = metadata.deletionTimestamp ? 'terminating' : 'active';
   // A pod that exits cleanly because it was deleted has not finished its work.
   const ended = failed || metadata.deletionTimestamp ? 'failed' : 'succeeded';
   const phase = failed || status?.phase === 'Succeeded' ? ended : live;
   return {
-    kueueGroup,
+    nonMemberOf,
     countsWith: terms.prepaidAs,
     user: terms.user,
     ...(terms.preemptible && { preemptible: true, evictable: evictableOf(parsed) }),

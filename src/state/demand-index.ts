@@ -1,6 +1,5 @@
 import { Index } from '../api/collections.ts';
 import { objectKey, POD, type ObjectRef } from '../api/resource.ts';
-import { KUEUE_GROUP } from '../api/terms.ts';
 import { poolKey } from '../devices/inventory.ts';
 import { isEmptyDemand } from '../quota/demand.ts';
 import {
@@ -31,8 +30,8 @@ export class DemandIndex {
   readonly members = new Index<PodEntry>();
   /** Those of them that have been released, and are neither ending nor ended. */
   readonly releasedMembers = new Index<PodEntry>();
-  /** The pods of each Kueue pod group that are not members, by that group's object key. */
-  readonly otherKueuePods = new Index<PodEntry>();
+  /** The pods of each Kueue pod group and PodGroup that are not members, by that group's object key. */
+  readonly nonMembers = new Index<PodEntry>();
   /** The pods with devices that are in no group, by the uid of their controller. */
   readonly ungroupedPods = new Index<PodEntry>();
   /** The released pods with devices of each Deployment and StatefulSet, by its object key. */
@@ -111,8 +110,7 @@ export class DemandIndex {
     if (key) this.members[change](key, pod);
     if (key && !demand.queued && demand.withTerms?.phase === 'active') this.releasedMembers[change](key, pod);
     if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, pod);
-    if (demand.kueueGroup !== undefined)
-      this.otherKueuePods[change](objectKey({ kind: KUEUE_GROUP, namespace, name: demand.kueueGroup }), pod);
+    for (const key of demand.nonMemberOf ?? []) this.nonMembers[change](key, pod);
   }
 
   #indexDraClaim(claim: DraClaimEntry, change: 'add' | 'delete'): void {

@@ -78,7 +78,7 @@ export function queueSnapshotOf(
       version: view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0n,
       withReleasedPods: () => usage.releasedMembers.keys(),
       membersOf: (group) => usage.members.get(group),
-      otherKueuePods: (group) => usage.otherKueuePods.get(group).length,
+      nonMembers: (group) => usage.nonMembers.get(group).length,
       ungroupedPodsOf: (uid) => usage.ungroupedPods.get(uid),
       workload: (uid) => workloads.get(uid),
       hasQuotaClaim: (name) => quotaClaims.get(name) !== undefined,

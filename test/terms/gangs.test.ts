@@ -169,3 +169,23 @@ t.test('check names a minCount that is not a positive number', async (t) => {
   for (const object of [jobWith(gang('4')), podGroup(gang(0))])
     t.match(await mistakesOf(yamlOf(object)), { length: 1, 0: 'schedulingPolicy.gang.minCount' });
 });
+
+t.test('a gang does not wait for its pods that have no devices', async (t) => {
+  const queue = queueWith(...budget(4), podGroup(gang(3)));
+  await queue.add(...ring(2));
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['p0', 'p1']);
+  await queue.add(pod('a', 'launcher', IN_RING));
+  await queue.settle();
+  t.strictSame(queue.waiting(), []);
+});
+
+t.test('a gang takes further pods after its minCount has changed', async (t) => {
+  const queue = queueWith(...budget(4), podGroup(gang(2)));
+  await queue.add(...ring(2));
+  await queue.settle();
+  queue.cluster.store(podGroup(gang(3)));
+  await queue.add(ofRing('more'));
+  await queue.settle();
+  t.strictSame(queue.waiting(), []);
+});

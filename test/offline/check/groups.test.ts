@@ -83,6 +83,16 @@ t.test('check releases groups whole, as the queue would', async (t) => {
       ['w-0 admitted', 'w-1 admitted', 'w-2 admitted'],
     ],
     [
+      'an elastic group, with room for its minimum',
+      [
+        custom('kubeflow.org/v1', 'PyTorchJob', {
+          elasticPolicy: { minReplicas: 2, maxReplicas: 4 },
+          pytorchReplicaSpecs: { Worker: { replicas: 4, template: template(4) } },
+        }),
+      ],
+      ['w-0 admitted', 'w-1 admitted', `w-2 ${noRoom(4, 8)}`, `w-3 ${noRoom(4, 8)}`],
+    ],
+    [
       'nodes among the inputs are checked',
       [simulatedNode('n', {}, { [GPU]: 4 }), job('a', 'x', 1, { gpus: 8 }), job('a', 'y', 1, { gpus: 4 })],
       [
