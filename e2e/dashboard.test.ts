@@ -198,6 +198,18 @@ await t.test('hours are charted, and their CSV keeps a formula as text', async (
   t.strictSame([head, row.split(',')[0]], ['user,resourceType,hours,cost', `'${MARKUP}`]);
 });
 
+await t.test('an incomplete group shows in the overview, and in its team', async (t) => {
+  const stuck = job('idle', 'stuck', 2, { gpus: 1 });
+  stuck.spec.template.spec.containers[0].image = 'registry.invalid/train';
+  await world.mustCreate(stuck);
+  const row = /stuck Job in idle 0 of the 2 pods that it needs are running: pod \S+ is in ImagePullBackOff/;
+  await page.getByRole('link', { name: 'Overview' }).click();
+  await eventually(t, () => textOf('Incomplete groups'), row, 'the overview');
+  await region(TEAMS).getByRole('link', { name: 'idle' }).click();
+  await eventually(t, () => textOf('Holding quota'), /stuck-0/, "the team's view");
+  t.match(await textOf('Incomplete groups'), row);
+});
+
 await t.test('the theme follows the system until one is chosen', async (t) => {
   const background = () =>
     page.locator('body').evaluate((body) => body.computedStyleMap().get('background-color').toString());

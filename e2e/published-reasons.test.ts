@@ -2,8 +2,9 @@
 import t from 'tap';
 import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
 import { ClusterReader } from '../src/dashboard/cluster-reader.ts';
-import { claimPolicy, plainProfile, pod, range, registration } from '../test/builders.ts';
-import { BERTH, eventually, run, World } from './world.ts';
+import { claimPolicy, job, plainProfile, pod, range, registration } from '../test/builders.ts';
+import { addLargeNode } from './queueing.ts';
+import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const world = await World.start(t, { fleet: false });
 const seats = (count) =>
@@ -65,6 +66,84 @@ await t.test('a tenant sees the whole of a line that is longer than its summary'
     { queued: 106, places: range(53).map((i) => `${i + 1} ExceedsLimit`) },
     'the line',
   );
+});
+
+await t.test('every reader names the pod that keeps a group incomplete, until it runs', async (t) => {
+  await addLargeNode(world);
+  const ns = await world.team('stuck', { gpu: 2 });
+  await world.apply({
+    apiVersion: 'rbac.authorization.k8s.io/v1',
+    kind: 'RoleBinding',
+    metadata: { namespace: ns, name: 'view' },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'view' },
+    subjects: [{ kind: 'ServiceAccount', namespace: ns, name: 'default' }],
+  });
+  const viewer = await world.kubeconfigOf({ namespace: ns, name: 'default' });
+  const train = job(ns, 'train', 2, { gpus: 1 });
+  const [container] = train.spec.template.spec.containers;
+  const working = { ...container };
+  container.image = 'registry.invalid/train';
+  await world.mustCreate(train);
+  const [mended, stuck] = await waitFor('its pods', async () => {
+    const pods = await world.pods(ns);
+    return pods.length === 2 && pods.every(({ spec }) => spec.nodeName) && pods;
+  });
+  const mend = async (one) => {
+    const patch = JSON.stringify({ spec: { containers: [{ name: working.name, image: working.image }] } });
+    t.equal((await world.kubectl(['patch', 'pod', '-n', ns, one.metadata.name, '-p', patch])).stderr, '');
+  };
+  await mend(mended);
+
+  const published = async () => ({
+    summary: (await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' }))?.status.incomplete.map(
+      ({ reason }) => reason,
+    ),
+    dashboard: (await dashboard.team('Team', ns)).incomplete.map(({ reason }) => reason),
+    metric: await world.metric(
+      'berth_incomplete_groups{consumer_kind="Team",consumer_name="stuck",code="PodFailing"}',
+    ),
+  });
+  const events = async (reason) =>
+    (await world.events(ns, reason)).map(
+      ({ type, involvedObject: { kind, name }, message }) => `${type} ${kind} ${name}: ${message}`,
+    );
+  const commands = () =>
+    Promise.all([
+      usage(ns, viewer),
+      world.berth(['doctor']),
+      world.kubectl(['get', 'quotasummary', '-n', ns]),
+    ]);
+
+  const { name } = stuck.metadata;
+  const reason = `1 of the 2 pods that it needs are running: pod ${name} is in ImagePullBackOff`;
+  await eventually(t, published, { summary: [reason], dashboard: [reason], metric: 1 }, 'incomplete');
+  await eventually(t, () => events('GroupIncomplete'), [`Warning Job train: ${reason}`], 'the Warning');
+  t.match(await commands(), [
+    {
+      incomplete: [
+        { kind: 'Job', name: 'train', code: 'PodFailing', pod: name, reason, takenBackFrom: /Z$/ },
+      ],
+    },
+    {
+      code: 0,
+      stdout: RegExp(
+        `warn  groups: Job stuck/train has been incomplete since \\S+ ${reason}\n.*describe pod`,
+      ),
+    },
+    { stdout: /WAITING +INCOMPLETE .*\ngpu .* 0 +1 / },
+  ]);
+
+  await mend(stuck);
+  await eventually(t, published, { summary: [], dashboard: [], metric: 0 }, 'whole');
+  await eventually(
+    t,
+    () => events('GroupWhole'),
+    ['Normal Job train: all the pods that it needs are running'],
+    'the Normal Event',
+  );
+  const [{ incomplete }, doctor] = await commands();
+  t.equal(incomplete, undefined);
+  t.match(doctor.stdout, 'ok    groups: no summary reports');
 });
 
 await t.test(

@@ -57,7 +57,10 @@ export function consumerMetricsController(
   /** A group counts once, so that its pool raises no second alert. */
   function showIncomplete() {
     const labels = (queue.incomplete ?? []).map(({ namespace, accounts, cause }) => {
-      const { kind, name } = lineAccountOf(accounts)?.consumer ?? { kind: 'Namespace', name: namespace };
+      const { kind, name } = lineAccountOf(accounts.map((account) => ({ account })))?.consumer ?? {
+        kind: 'Namespace',
+        name: namespace,
+      };
       return { consumer_kind: kind, consumer_name: name, code: cause.code };
     });
     for (const same of [...groupBy(labels, (one) => JSON.stringify(one)).values()].slice(0, MAX_SERIES))

@@ -10,6 +10,7 @@ import { NodePools } from './node-pools.ts';
 import { overLimitController } from './over-limit.ts';
 import { placementController } from './placements.ts';
 import { QueueController } from './queue/controller.ts';
+import { IncompleteEvents } from './queue/incomplete-events.ts';
 import { QuotaClaimWriter } from './quota-claim-writer.ts';
 import { reservationController } from './reservations.ts';
 import { runControllers } from './runner.ts';
@@ -45,6 +46,7 @@ export async function lead(
     queue,
     keptRoomController(leader, queue, publishKeptRoom),
     new SummaryWriter(leader, queue),
+    new IncompleteEvents(leader, queue),
     consumerMetricsController(leader, queue),
     deferredDraClaimController(leader),
     new QuotaClaimWriter(leader),

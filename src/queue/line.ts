@@ -1,6 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
-import { accountOf, isShared, teamOf, type Account } from '../quota/account.ts';
+import { accountOf, isShared, lineAccountOf, teamOf, type Account } from '../quota/account.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { desiredGroupClaim } from './group-claim.ts';
@@ -179,8 +179,7 @@ export class Line {
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */
   #positionOf(unit: Unit, standing?: Turn['standing']): UnitInLine {
     const { key, namespace, kind, name, pods, cost } = unit;
-    const line =
-      (sharingTeamOf(unit) ?? cost.find(({ account }) => !account.ofUser)?.account)?.key ?? namespace;
+    const line = lineAccountOf(cost)?.key ?? namespace;
     const position = (this.#lengths.get(line) ?? 0) + 1;
     this.#lengths.set(line, position);
     return { key, namespace, kind, name, pods, cost, position, isEntitled: standing === 'entitled' };

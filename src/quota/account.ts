@@ -28,8 +28,9 @@ export const teamOf = ({ key, shared }: Account): Account | undefined =>
   shared?.pool === key ? shared.team : undefined;
 
 /** The account in whose line a unit with these charges waits: its team's under `sharing`, and else the first that is not a user's. */
-export const lineAccountOf = (accounts: readonly Account[]): Account | undefined =>
-  accounts.find(isShared)?.shared?.team ?? accounts.find(({ ofUser }) => !ofUser);
+export const lineAccountOf = (charges: readonly { account: Account }[]): Account | undefined =>
+  charges.find(({ account }) => account.shared)?.account.shared?.team ??
+  charges.find(({ account }) => !account.ofUser)?.account;
 
 /** What an object's terms say about who pays for it. */
 export interface Payer {

@@ -6,6 +6,7 @@ import { objectKey, parseKindKey } from '../api/resource.ts';
 import { compareText, digest, listSome } from '../api/text.ts';
 import { describeIncomplete, type IncompleteCause, type IncompleteGroup } from '../queue/incomplete-group.ts';
 import { gistOf } from '../queue/reason.ts';
+import { withDraClaims, type PodReader } from '../queue/snapshot.ts';
 import { consumerKey, type Account } from '../quota/account.ts';
 import { MAX_TEXT } from './published-wait.ts';
 
@@ -15,6 +16,22 @@ export const WHOLE_EVENT = 'GroupWhole';
 /** An incomplete group, with the accounts in which it holds quota in place of the pods that hold it. */
 export interface ChargedGroup extends Omit<IncompleteGroup, 'holders'> {
   accounts: readonly Account[];
+}
+
+/** Finds whose quota each group holds, which decides the summaries and the series that show it. Oldest first. */
+export function chargedGroupsOf(
+  groups: readonly IncompleteGroup[],
+  pods: Pick<PodReader, 'draClaimsOf'>,
+): ChargedGroup[] {
+  return groups
+    .map(({ holders, ...group }) => {
+      const accounts = new Map<string, Account>();
+      for (const { price } of holders.flatMap((pod) => withDraClaims(pod, pods)))
+        for (const { charges } of price.lineItems)
+          for (const { account } of charges) accounts.set(account.key, account);
+      return { ...group, accounts: [...accounts.values()] };
+    })
+    .sort((a, b) => a.since - b.since || compareText(a.key, b.key));
 }
 
 export const podOfCause = (cause: IncompleteCause): string | undefined =>

@@ -46,7 +46,7 @@ export const chargesOf = (cost: PublishedCost): Charge[] =>
   );
 
 export function publishedPlaceOf({ kind, name, pods, position, cost }: Wait): WaitingPlace {
-  const line = lineAccountOf(cost.map(({ account }) => account));
+  const line = lineAccountOf(cost);
   return {
     kind: parseKindKey(kind).kind,
     name,

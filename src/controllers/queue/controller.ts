@@ -5,16 +5,16 @@ import { DISRUPTION_BUDGET, DRA_CLAIM, POD } from '../../api/resource.ts';
 import { USAGE_RECORDS } from '../../api/usage-record.ts';
 import { devicesByNode } from '../../devices/device.ts';
 import { sleep } from '../../kube/clock.ts';
+import type { Group } from '../../queue/groups.ts';
 import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
-import type { ChargedGroup } from '../../reports/published-group.ts';
-import { workloadsLackingPods } from '../../queue/started/started-group.ts';
+import { chargedGroupsOf, type ChargedGroup } from '../../reports/published-group.ts';
+import { isWhole, workloadsLackingPods } from '../../queue/started/started-group.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
 import { Attempts } from './attempts.ts';
-import { chargedGroupsOf } from './charged-groups.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
 import { ReclaimRunner } from './reclaiming.ts';
 import { SharingMetrics } from './sharing-metrics.ts';
@@ -136,8 +136,7 @@ export class QueueController implements Controller {
     let deadline = Infinity;
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
-    const snapshot = queueSnapshotOf(view, { ...options, onDeadline });
-    const planning = plan(snapshot, this.#memory);
+    const planning = plan(queueSnapshotOf(view, { ...options, onDeadline }), this.#memory);
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
@@ -161,7 +160,7 @@ export class QueueController implements Controller {
     this.#memory = next.value;
     this.#lacksMoreThanDevices = waiting.some(({ reason }) => 'lacks' in reason);
     if (!isAsBefore || waiting.length !== this.waiting?.length) this.waiting = waiting;
-    const incomplete = chargedGroupsOf(this.#memory.incomplete, snapshot);
+    const incomplete = chargedGroupsOf(this.#memory.incomplete, view.usage);
     if (!isDeepStrictEqual(incomplete, this.incomplete)) this.incomplete = incomplete;
     this.#attempts.keepOnly((key) => attempted.has(key));
     // A unit whose release is being retried may yet wait for the same cause.
@@ -180,6 +179,11 @@ export class QueueController implements Controller {
     const atLatest = Math.min(untilDeadline, isBusy ? NEXT_PLAN.busy : NEXT_PLAN.idle);
     const rests = waiting.length >= LONG_QUEUE && !isBusy;
     return { work, requeueAfter: Math.max(NEXT_PLAN.soonest, rests ? atLatest : 0), atLatest };
+  }
+
+  /** The started groups that had the pods that they need in the last plan. */
+  wholeGroups(): Group[] {
+    return [...this.#memory.groups.values()].filter(isWhole).map(({ roster }) => roster.group);
   }
 
   /** Resolves once every step that has begun has ended. */

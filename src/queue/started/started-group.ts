@@ -39,6 +39,14 @@ export function startedGroupOf(
   };
 }
 
+/** A workload that has ended, or cannot be read, lacks no pods either, and that does not make it whole. */
+export const isWhole = ({ roster: { group, workload, places }, completeness }: StartedGroup): boolean =>
+  completeness !== undefined &&
+  !completeness.shortfall &&
+  places > 0 &&
+  group.released.length > 0 &&
+  (workload !== undefined || !group.ref.workload);
+
 /** The uids of the workloads whose groups keep room for a pod, or are incomplete. */
 export const workloadsLackingPods = ({
   groups,
