@@ -22,6 +22,8 @@ export class EvictionRight implements Controller {
     this.minInterval = UNASKED_INTERVAL;
     const matters =
       view.policies.hasSharing ||
+      // A group that never becomes whole is taken back under any policy.
+      view.usage.releasedMembers.keys().length > 0 ||
       view.policyCache.activeWorkloadPolicies.some(
         ({ spec }) => spec.maxPendingTime ?? spec.maxIncompleteTime,
       ) ||

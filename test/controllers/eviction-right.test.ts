@@ -15,6 +15,7 @@ function setUp(...objects) {
 t.test('Berth asks whether it may evict only while something may need evicting', async (t) => {
   const annotations = { 'berth.dev/workload': '{"maxPendingTime":"5m"}' };
   const limited = (spec) => pod('a', 'p', { gpus: 1, metadata: { annotations }, ...spec });
+  const inGroup = { 'berth.dev/workload': '{"group":{"kind":"Job.batch","name":"train"}}' };
   const claim = reservation('a', 'g', { gpu: 1 });
   const closed = {
     ...claim,
@@ -26,6 +27,7 @@ t.test('Berth asks whether it may evict only while something may need evicting',
     ['a policy without it', workloadPolicy('limits', { maxRunTime: '5m' }), []],
     ['an unbound pod that has outlived its policy', limited(), ASKS],
     ['a bound one', limited({ nodeName: 'n' }), []],
+    ['a running member of a group', limited({ nodeName: 'n', metadata: { annotations: inGroup } }), ASKS],
     ['the closed claim of a group', closed, ASKS],
   ];
   for (const [what, object, expected] of cases) t.strictSame(await setUp(object).reconcile(), expected, what);
