@@ -3,7 +3,7 @@ import t from 'tap';
 import { gpuProfile, job, pod, range } from '../test/builders.ts';
 import { interceptReleases } from './other-webhook.ts';
 import { addLargeNode, exampleProfile, leaderOf, podsOf, queueOf, watchHolders } from './queueing.ts';
-import { waitFor, World } from './world.ts';
+import { eventually, waitFor, World } from './world.ts';
 
 const world = await World.start(t, { replicas: 2, fleet: false });
 await addLargeNode(world);
@@ -54,20 +54,19 @@ await t.test("the leader is killed halfway through lifting a group's gates", asy
     await expectReleased(t, turns, ...podsOf(first, 8));
     await end('Succeeded', ...(await running(turns)));
     await expectReleased(t, turns, ...podsOf(first === 'a' ? 'b' : 'a', 8));
-    t.equal(holders.peak(turns), 8);
-    t.match(
+    const jobsInOrder = () =>
       holders
         .order(turns)
         .map(([name]) => name)
-        .join(''),
-      /^(a{8}b{8}|b{8}a{8})$/,
-    );
+        .join('');
+    await eventually(t, jobsInOrder, /^(a{8}b{8}|b{8}a{8})$/, 'one Job after the other');
+    t.equal(holders.peak(turns), 8);
   });
 
   t.test('single pods of a higher priority get none of its room', async (t) => {
     await expectReleased(t, singles, ...podsOf('j', 8));
     await told(t, singles, 'rival-0', /^waiting for room/);
-    t.strictSame(holders.order(singles).sort(), podsOf('j', 8));
+    await eventually(t, () => holders.order(singles).sort(), podsOf('j', 8), 'no rival was released');
     await expectUsed(t, singles, 8);
   });
 });

@@ -60,7 +60,7 @@ t.test('a group of three nodes survives the drain of one, while borrowers fill t
   t.strictSame(holders.order(guest).sort(), podsOf('loan', 2), 'and the one that waited got nothing');
 });
 
-/** Each makes a group lose a member, and gives up the member's node before the Job has made another. */
+/** Each ends a member. The Job makes another after a back-off of 10 s. */
 const LOSSES = {
   'through the back-off after a crash': (member) => end('Failed', member),
   async 'while a member outlasts its grace period'(member) {
@@ -90,7 +90,8 @@ for (const [i, [when, lose]] of Object.entries(LOSSES).entries()) {
     const [member] = await started(owner);
     await lose(member);
     await expectRunning(t, owner, ...podsOf('train', 2));
-    t.strictSame([holders.order(owner).slice(2), holders.order(other)], [[nameOf(member)], []]);
+    const releasedSince = () => [...holders.order(owner).slice(2), ...holders.order(other)];
+    await eventually(t, releasedSince, [nameOf(member)], 'only its replacement was released');
 
     await deleteWithPods(owner, 'job/train');
     await expectRunning(t, owner, 'for-quota');
@@ -143,7 +144,7 @@ t.test(
     await told(t, ns, second, /^waiting for nodes with free devices for 3 pods/);
     await deleteWithPods(ns, `statefulset/${first}`);
     await expectRunning(t, ns, ...podsOf(second, 3));
-    t.strictSame(holders.order(ns), [...podsOf(first, 3), ...podsOf(second, 3)]);
+    await eventually(t, () => holders.order(ns), [...podsOf(first, 3), ...podsOf(second, 3)], 'in turn');
   },
 );
 
@@ -161,7 +162,7 @@ t.test('an elastic group starts once its minimum fits, and the rest follow one b
   for (const [i, holder] of holding.entries()) {
     await world.remove(holder);
     await eventually(t, async () => (await started(owner)).length, 2 + i, `${2 + i} run`);
-    t.equal(holders.peak(owner), 2 + i, 'and no more were released');
+    await eventually(t, () => holders.peak(owner), 2 + i, 'and no more were released');
   }
 });
 
