@@ -1,10 +1,11 @@
 // A process of `npm run simulate`. It runs each seed that it is sent, and answers with the outcomes or the failure.
+import { randomRun as groups } from '../test/groups/random-run.ts';
 import { randomRun as ledger } from '../test/ledger/random-run.ts';
 import { randomRun as metering } from '../test/metering/random-run.ts';
 import { randomRun as queue } from '../test/queue/random-run.ts';
 import { randomRun as sharing } from '../test/sharing/random-run.ts';
 
-const SIMULATIONS = { ledger, queue, sharing, metering };
+const SIMULATIONS = { ledger, queue, sharing, groups, metering };
 
 process.on('message', ({ name, seed }) =>
   SIMULATIONS[name](seed).then(

@@ -37,6 +37,8 @@ export class Leadership {
     replicas,
     /** Told of a failure that is no API error, and so is a bug. */
     readonly onBug,
+    /** The least time between two plans that no change has asked for. */
+    readonly idlePlans = 4000,
   ) {
     for (let i = 0; i < replicas; i++) {
       const replica = new Replica(sim, () => this.term?.replica === sim.replicas[i]);
@@ -55,7 +57,7 @@ export class Leadership {
     const leader = { view, ledger, client, events, metrics, log, failures, signal: term.abort.signal };
     view.inventory.showsNoAutoscaler = this.showsNoAutoscaler;
     term.queue = new QueueController(leader, { isGranted: true });
-    const controllers = [slowed(term.queue, 250, 4000), slowed(reservationController(leader), 2000, 8000)];
+    const controllers = [slowed(term.queue, 250, this.idlePlans), slowed(reservationController(leader), 2000, 8000)];
     // A healthy watch is opened again every 30 s, however quiet it is.
     const hear = () => void (replica.stalled.has('Pod') || view.kinds.get('Pod').setWatchError(undefined));
     void every(replica.clock, 30_000, term.abort.signal, hear);

@@ -1,0 +1,58 @@
+// Connects the controllers and the promises of a simulation of groups to each write and eviction.
+import { isGroupClaim, targetOf } from '../queue/true-usage.ts';
+import { isReleased } from '../sharing/true-holdings.ts';
+import { Judge } from './promises.ts';
+
+const TICK = 5000;
+
+export function follow(world) {
+  const { sim, nodes, workloads, fail } = world;
+  const judge = new Judge(world);
+  const check = (problems) => [...problems].forEach(fail);
+  const workloadOf = (object) => workloads.find(({ name }) => name === targetOf(object));
+  const runControllers = () => {
+    for (const workload of workloads) workload.reconcile();
+    nodes.schedule();
+    check(judge.observe());
+  };
+  const tick = () => {
+    runControllers();
+    sim.after(TICK, tick);
+  };
+  tick();
+
+  sim.evict = (pod, { dryRun, gracePeriodSeconds }) => {
+    if (dryRun) return;
+    const victim = workloadOf(pod);
+    if (isReleased(pod) && pod.spec.nodeName) {
+      if (!victim.options.isPreemptible && !victim.isGroup) fail(`firm: ${victim.name} was evicted`);
+      if (victim.options.isPreemptible) sim.outcomes.push('borrower evicted');
+      check(judge.evicted(victim));
+    }
+    nodes.delete(pod, gracePeriodSeconds);
+  };
+
+  const [released, bound] = [new Set(), new Set()];
+  const isNewIn = (set, { metadata }) => !set.has(metadata.uid) && set.add(metadata.uid);
+  let isDue = false;
+  sim.afterWrite = (written) => {
+    const workload = workloadOf(written);
+    if (written.kind === 'Pod') {
+      nodes.notice(written);
+      if (isReleased(written) && isNewIn(released, written)) check(judge.released(workload, written));
+      if (written.spec.nodeName && isNewIn(bound, written)) check(judge.bound(workload, written));
+    } else if (isGroupClaim(written)) check(judge.claimWritten(workload, written));
+    // No tenant suspends a Job here.
+    else if (workload?.isSuspended) {
+      sim.outcomes.push('Job suspended');
+      check(judge.evicted(workload));
+    }
+    check(judge.observe());
+    if (isDue) return;
+    isDue = true;
+    sim.after(sim.pick([5, 50, 300]), () => {
+      isDue = false;
+      runControllers();
+    });
+  };
+}

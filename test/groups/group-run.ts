@@ -1,0 +1,79 @@
+// One run of a group, from the grant of its claim until that is closed or deleted.
+import { MINUTE } from './world.ts';
+import { causesOf, endingOf, gatedOf, isWhole, releasedOf, startingOf, Timeline } from './true-state.ts';
+
+/** How long room is kept for a pod that is to come. */
+export const KEEP_TIME = 15 * MINUTE;
+/** Ample for a watch, an idle leader's next plan, a new reading of a workload, and the writes that follow. */
+export const SLACK = 40_000;
+
+export class GroupRun {
+  readonly startedAt;
+  readonly timeline;
+  /** When its latest stage was released, or else itself. */
+  stageAt;
+  /** The most pods that it has had released at once. */
+  peak = 0;
+  wasEverWhole = false;
+  /** When it had last been whole for long enough that a leader must know. */
+  seenWholeAt;
+  /** When it last gained or lost a pod, or the leader changed. */
+  #changedAt;
+  #members = '';
+  #term;
+
+  constructor(
+    readonly workload,
+    readonly claimUid,
+  ) {
+    const { sim } = workload.world;
+    this.startedAt = this.stageAt = this.#changedAt = sim.time;
+    this.timeline = new Timeline(sim);
+  }
+
+  /** Call it after every write, and often besides. */
+  observe(term) {
+    const { workload, timeline } = this;
+    const { time } = workload.world.sim;
+    const released = releasedOf(workload);
+    if (released.length > this.peak && workload.options.kind === 'StatefulSet') this.stageAt = time;
+    this.peak = Math.max(this.peak, released.length);
+    const members = `${released.length} ${endingOf(workload).length}`;
+    if (members !== this.#members) [this.#members, this.#changedAt] = [members, time];
+    // A new leader cannot tell when a pod was lost.
+    if (term !== this.#term) [this.#term, this.#changedAt] = [term, time];
+
+    const whole = isWhole(workload);
+    this.wasEverWhole ||= whole;
+    if (timeline.note('whole under a leader', whole && term !== undefined) > SLACK) this.seenWholeAt = time;
+    timeline.note('incomplete', !whole);
+    timeline.note('short', released.length < workload.minimum);
+    timeline.note('starting', startingOf(workload).length > 0);
+    for (const cause of causesOf(workload)) {
+      timeline.note(cause, true);
+      timeline.note(cause, false);
+    }
+  }
+
+  /** How many pods it is sure to have room for, with those that it has. */
+  get leastPlaces() {
+    const { workload, timeline } = this;
+    const { length } = releasedOf(workload);
+    // Nothing will replace a bare pod, and a group with no pod left may queue again.
+    const isOwed =
+      length > 0 && workload.options.kind !== 'Bare' && timeline.lasted('short') < KEEP_TIME - SLACK;
+    return isOwed ? Math.max(length, workload.minimum) : length;
+  }
+
+  /** How many pods it may have room for, with those that it has. */
+  get mostPlaces() {
+    const { workload } = this;
+    const { wanted, options, world } = workload;
+    const [released, ending] = [releasedOf(workload).length, endingOf(workload).length];
+    const isKeeping = ending > 0 || world.sim.time - this.#changedAt < KEEP_TIME;
+    const toCome = isKeeping ? wanted : Math.min(wanted, released + gatedOf(workload).length);
+    // An elastic group keeps nothing for the pods that it started without.
+    const limit = options.minSize && this.peak > 0 ? Math.max(this.peak, options.minSize) : Infinity;
+    return Math.max(released + ending, Math.min(toCome, limit));
+  }
+}
