@@ -69,7 +69,7 @@ t.test('a researcher with the view role sees the default limit, the line and the
   ]);
   t.match(
     stdout,
-    /^NAME +USAGE +WAITING +UPDATED +AGE\ngpu +Team vision gpu: 8\/8, .*each User gpu: 2, .* 1 /,
+    /^NAME +USAGE +WAITING +INCOMPLETE +UPDATED +AGE\ngpu +Team vision gpu: 8\/8, .*each User gpu: 2, .* 1 +0 /,
   );
   t.equal(await world.bucket('*'), undefined, 'a default has no bucket');
 });
