@@ -85,7 +85,8 @@ t.test(
     const { warnings } = await world.create(
       job(b, 'j', 3, {
         ...asking(),
-        labels: { ...TOGETHER, ...PREEMPTIBLE },
+        // Berth suspends no Job that has a label of Kueue's.
+        labels: { ...TOGETHER, ...PREEMPTIBLE, 'kueue.x-k8s.io/podset': 'main' },
         spec: { backoffLimitPerIndex: 3 },
       }),
     );

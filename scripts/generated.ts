@@ -4,9 +4,15 @@ import { stringify } from 'yaml';
 import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf } from '../src/api/crd.ts';
 import { KINDS } from '../src/api/kinds.ts';
-import { EVICTION_RULE, permissionsOf } from '../src/api/permissions.ts';
+import {
+  EVICTION_RULE,
+  permissionsOf,
+  UNINSTALL_WORKLOAD_RULES,
+  WORKLOAD_RULES,
+} from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
 import { flowControlOf } from '../src/registration/flow-control.ts';
+import { workloadPatchPolicy } from '../src/registration/patch-limits.ts';
 import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';
@@ -30,7 +36,14 @@ export async function generatedFiles() {
     ...Object.fromEntries(
       KINDS.map((kind) => [`charts/berth/generated/crds/${kind.plural}.yaml`, yaml(crdOf(kind))]),
     ),
-    'charts/berth/generated/permissions.yaml': yaml({ ...permissionsOf(NAME), eviction: [EVICTION_RULE] }),
+    'charts/berth/generated/permissions.yaml': yaml({
+      ...permissionsOf(NAME),
+      eviction: [EVICTION_RULE, ...WORKLOAD_RULES],
+      uninstall: UNINSTALL_WORKLOAD_RULES,
+    }),
+    'charts/berth/generated/workload-patches.yaml': yaml(
+      workloadPatchPolicy({ name: NAME, namespace: NAMESPACE }),
+    ),
     'charts/berth/generated/agent.yaml': yaml({
       rules: AGENT_RULES,
       policy: agentPolicy(`system:serviceaccount:${NAMESPACE}:${NAME}-agent`),

@@ -3,23 +3,12 @@ import { ANNOTATIONS, FREE_LABEL_PREFIX } from '../api/keys.ts';
 import type { JsonObject } from '../api/object.ts';
 import type { PolicyRule } from '../api/permissions.ts';
 import { quote } from '../cel/compiler.ts';
+import { sameExcept } from '../registration/patch-limits.ts';
 
 export const AGENT_RULES: PolicyRule[] = [
   { apiGroups: [''], resources: ['nodes', 'pods'], verbs: ['list', 'watch', 'patch'] },
   { apiGroups: [DEVICE_PROFILES.group], resources: [DEVICE_PROFILES.plural], verbs: ['list', 'watch'] },
 ];
-
-/**
- * CEL that is true if `object` and `oldObject` have the same map at `path`, apart from keys for which
- * `exempt` holds.
- */
-function sameExcept(path: string, exempt: string): string {
-  const asMap = (map: string) => (path.includes('?') ? `${map}.orValue({})` : `dyn(${map})`);
-  const [a, b] = [asMap(`object${path}`), asMap(`oldObject${path}`)];
-  const covers = (one: string, other: string) =>
-    `${one}.all(k, ${exempt} || (k in ${other} && ${one}[k] == ${other}[k]))`;
-  return `${covers(a, b)} && ${covers(b, a)}`;
-}
 
 /**
  * A ValidatingAdmissionPolicy that confines the agent to its own node and to Berth's keys, which RBAC cannot

@@ -14,6 +14,7 @@ export const LABELS = {
   group: 'berth.dev/group',
   preemptible: 'berth.dev/preemptible',
   groupClaim: 'berth.dev/group-claim',
+  marked: 'berth.dev/marked',
 } as const;
 
 export const ANNOTATIONS = {
@@ -32,6 +33,8 @@ export const ANNOTATIONS = {
   place: 'berth.dev/place',
   placement: 'berth.dev/placement',
   keptRoom: 'berth.dev/kept-room',
+  suspension: 'berth.dev/suspension',
+  deadline: 'berth.dev/deadline',
 } as const;
 
 export const QUOTA_GATE = 'berth.dev/quota';
@@ -47,6 +50,9 @@ const [QUOTA_CLAIM, GRANT, BUCKET] = [
   `ResourceGrant.${GROUP}`,
   `AllowanceBucket.${GROUP}`,
 ];
+
+/** No rule looks a workload's keys up here, so this only words the reference. */
+const SUSPENDABLE = ['any workload that can be suspended'];
 
 interface KeyDefinition {
   key: string;
@@ -166,6 +172,32 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['webhook'],
     changedBy: ['controllers'],
     meaning: '`true` while the DRA claim waits, uncharged, with its gated pod.',
+  },
+  {
+    key: LABELS.marked,
+    field: 'labels',
+    on: SUSPENDABLE,
+    setBy: [],
+    changedBy: ['controllers'],
+    meaning: '`true` while Berth has a change to the workload to undo. A new leader finds it by this.',
+  },
+  {
+    key: ANNOTATIONS.suspension,
+    field: 'annotations',
+    on: SUSPENDABLE,
+    setBy: [],
+    changedBy: ['controllers'],
+    meaning:
+      "Berth has [suspended it](eviction.md#by-suspension), and will resume it: the workload's `uid` and `generation`, `at` what time, whether for a `reclaim`, and whether `suspend: true` `wasApplied` with kubectl before.",
+  },
+  {
+    key: ANNOTATIONS.deadline,
+    field: 'annotations',
+    on: ['Job.batch'],
+    setBy: [],
+    changedBy: ['webhook', 'controllers'],
+    meaning:
+      "The Job's own [deadline](eviction.md#a-jobs-deadline) in `seconds`, how long it has `waited` after its `startTime`, and `since` when it has been waiting now.",
   },
   {
     key: ANNOTATIONS.numaDevices,

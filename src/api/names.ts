@@ -1,6 +1,9 @@
 export const GROUP = 'berth.dev';
 export const VERSION = 'v1alpha1';
 
+/** The API server also derives this name from Berth's user agent, for writes that give none. */
+export const FIELD_MANAGER = 'berth';
+
 /** Where one installation lives. Its webhook configurations, Lease and ServiceAccount share its name. */
 export interface Installation {
   name: string;

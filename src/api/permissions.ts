@@ -10,6 +10,7 @@ import {
   type Resource,
 } from './resource.ts';
 import { RUNTIMES, WORKLOADS } from './workload-kinds.ts';
+import { SUSPENDABLE_KINDS } from './workload-marks.ts';
 
 export interface PolicyRule {
   apiGroups: string[];
@@ -29,6 +30,24 @@ const rule = (group: string, resources: string[], verbs: string[], resourceNames
 
 /** For `sharing` and `maxPendingTime`. It is kept apart from the other rules because the chart can withhold it. */
 export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
+
+const onSuspendableKinds = (verbs: string[]): PolicyRule[] =>
+  [...groupBy(SUSPENDABLE_KINDS, ({ group }) => group)].map(([group, kinds]) =>
+    rule(
+      group,
+      kinds.map(({ plural }) => plural),
+      verbs,
+    ),
+  );
+
+/**
+ * To evict by suspending, to stop a Job's deadline, and to find the workloads that have Berth's marks. The chart grants
+ * and withholds them with `EVICTION_RULE`, and `workloadPatchPolicy` narrows them.
+ */
+export const WORKLOAD_RULES = onSuspendableKinds(['list', 'watch', 'patch']);
+
+/** What `berth uninstall` needs to undo those changes. */
+export const UNINSTALL_WORKLOAD_RULES = onSuspendableKinds(['list', 'patch']);
 
 /**
  * The name of the configuration of this kind that the leader generates. The API server runs mutating configurations in

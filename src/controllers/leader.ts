@@ -5,6 +5,7 @@ import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
 import { keptRoomController } from './kept-room.ts';
+import { MarkedWorkloads } from './marked-workloads.ts';
 import { UsageRecorder } from './metering/recorder.ts';
 import { NodePools } from './node-pools.ts';
 import { overLimitController } from './over-limit.ts';
@@ -33,10 +34,12 @@ export async function lead(
   const webhooks = new WebhookConfigurationController(leader);
   const evictionRight = new EvictionRight(leader);
   const nodePools = new NodePools(leader);
-  const queue = new QueueController(leader, evictionRight, nodePools);
+  const markedWorkloads = new MarkedWorkloads(leader);
+  const queue = new QueueController(leader, evictionRight, nodePools, markedWorkloads);
   const ungoverned = new UngovernedCounter(leader);
   const controllers = [
     evictionRight,
+    markedWorkloads,
     nodePools,
     webhooks,
     ungoverned,

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
+import { FIELD_MANAGER } from '../api/names.ts';
 import { jsonObject, messageOf, type JsonObject } from '../api/object.ts';
 import { typeMetaOf, type Resource } from '../api/resource.ts';
 import { ApiError, ignoreCodes, type Action } from './api-error.ts';
@@ -40,9 +41,6 @@ interface HttpCall extends CallOptions {
 export interface Manifest extends JsonObject {
   metadata: { name?: string; namespace?: string } & JsonObject;
 }
-
-/** The API server also derives this name from Berth's user agent, for writes that give none. */
-export const FIELD_MANAGER = 'berth';
 
 /** As `managedFields`, this clears them, and the API server then stops tracking field managers for the object. */
 export const NO_MANAGED_FIELDS = [{}];

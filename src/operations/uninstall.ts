@@ -1,5 +1,5 @@
 import { ANNOTATIONS, FREE_LABEL_PREFIX, QUOTA_GATE } from '../api/keys.ts';
-import { agentOf, type Installation } from '../api/names.ts';
+import { agentOf, exemptNamespaces, type Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import { gatesOf, pod } from '../api/pod.ts';
@@ -16,10 +16,14 @@ import {
   type Resource,
 } from '../api/resource.ts';
 import { pluralize } from '../api/text.ts';
+import { SUSPENDABLE_KINDS, type SuspendableKind } from '../api/workload-marks.ts';
 import { liftGate } from '../controllers/queue/releasing.ts';
+import { listOwnPods, ONLY_MARKED, patchWorkload } from '../controllers/queue/workload-requests.ts';
+import { isAllowed } from '../kube/access.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { sleep, systemClock as clock } from '../kube/clock.ts';
+import { isSafeToResume, nextWrite, standingSuspension } from '../queue/marks/suspension.ts';
 
 /**
  * How long to wait for Berth's pods to stop: longer than their grace period. A pod on a dead node never goes,
@@ -55,12 +59,13 @@ async function sweep(
   resource: Resource,
   needs: (object: JsonObject) => boolean,
   repair: (object: JsonObject) => Promise<unknown>,
+  query?: Record<string, string>,
 ) {
   const repaired = new Set<string>();
   for (let pass = 0; pass < 20; pass++) {
     const found: JsonObject[] = [];
     await ignoreCodes(
-      client.forEach(resource, (object) => needs(object) && found.push(object)),
+      client.forEach(resource, (object) => needs(object) && found.push(object), { query }),
       404,
     );
     if (found.length === 0) return repaired.size;
@@ -69,6 +74,33 @@ async function sweep(
       if (await ignoreCodes(repair(object), 404, 409, 500)) repaired.add(metadataOf(object).uid);
   }
   throw new Error(`some ${resource.plural} could not be changed; run this again`);
+}
+
+/** Resumes what Berth has suspended, gives Jobs their deadlines back, and returns how many workloads that was. */
+async function unmarkWorkloads(client: KubeClient, exempt: readonly string[]): Promise<number> {
+  const waitUntil = clock.monotonic() + MAX_WAIT;
+  const unmark = async (kind: SuspendableKind, object: JsonObject) => {
+    // A pod that ended after the resume could count as failed.
+    const mustWait = async () =>
+      standingSuspension(kind, object) &&
+      !isSafeToResume(
+        kind,
+        (await client.get(kind, metadataOf(object))) ?? {},
+        await listOwnPods(client, kind, object),
+        clock.now(),
+      );
+    while (clock.monotonic() < waitUntil && (await mustWait())) await sleep(clock, 500);
+    const write = nextWrite(kind, object, { now: clock.now(), mayResume: true, isFinal: true });
+    return write && patchWorkload(client, kind, object, write.operations);
+  };
+  let count = 0;
+  for (const kind of SUSPENDABLE_KINDS) {
+    // Where Berth was never allowed to patch workloads, the chart does not let this list them.
+    if (!(await isAllowed(client, { verb: 'list', group: kind.group, resource: kind.plural }))) continue;
+    const isGoverned = (object: JsonObject) => !exempt.includes(metadataOf(object).namespace);
+    count += await sweep(client, kind, isGoverned, (object) => unmark(kind, object), ONLY_MARKED);
+  }
+  return count;
 }
 
 const removal = (map: object | undefined, test: (key: string) => boolean) =>
@@ -98,6 +130,9 @@ export async function uninstallBerth(
     (object) => liftGate(client, object),
   );
   print(`Lifted the gate of ${pluralize(gated, 'pod')}`);
+  print(
+    `Resumed, or restored the deadline of, ${pluralize(await unmarkWorkloads(client, exemptNamespaces(installation)), 'workload')}`,
+  );
   for (const [resource, ours] of [
     [DRA_CLAIMS, (key: string) => key === ANNOTATIONS.deferred],
     [NODES, (key: string) => key.startsWith(FREE_LABEL_PREFIX)],

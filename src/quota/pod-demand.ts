@@ -17,6 +17,7 @@ import {
 } from '../api/pod.ts';
 import { amountsKey, type Amounts } from '../api/quantity.ts';
 import { objectKey, POD } from '../api/resource.ts';
+import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import { KUEUE_GROUP, kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
@@ -66,6 +67,8 @@ interface Membership {
 export interface Queued {
   priority: number;
   created: string;
+  /** The Job that controls it, whose deadline must not count the wait. */
+  job?: { name: string; uid: string };
   /** All its gates, in order. */
   gates: string[];
   /** The entries of its `resourceClaims` that are made from a template. */
@@ -146,7 +149,10 @@ function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
   const [{ annotations }, { spec }] = [parsed.metadata, parsed];
   const submitted = annotations?.[ANNOTATIONS.submittedSpec];
+  const owner = controllerOf(parsed.metadata);
+  const isOfJob = owner?.apiVersion === 'batch/v1' && owner.kind === 'Job' && DNS_SUBDOMAIN.test(owner.name);
   return {
+    job: isOfJob ? { name: owner.name, uid: owner.uid } : undefined,
     priority: parsed.spec.priority ?? 0,
     created: parsed.metadata.creationTimestamp ?? '',
     gates,

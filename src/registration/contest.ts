@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ANNOTATIONS } from '../api/keys.ts';
+import { FIELD_MANAGER } from '../api/names.ts';
 import type { JsonObject } from '../api/object.ts';
-import { FIELD_MANAGER } from '../kube/client.ts';
 
 /** Without this, AKS's admissions enforcer keeps editing the selectors of a webhook configuration. */
 export const ENFORCER_OPT_OUT = { 'admissions.enforcer/disabled': 'true' };

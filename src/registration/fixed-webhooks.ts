@@ -7,6 +7,7 @@ import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
 import { NAMESPACES } from '../api/resource.ts';
+import { JOBS } from '../api/workload-marks.ts';
 import { quote } from '../cel/compiler.ts';
 import { anyOf, IS_CREATE, LABELS_CHANGE, onSubresource, SPEC_CHANGES } from './match-conditions.ts';
 import { atPath, COMMON, probeWebhook, ruleOn, type ClientConfig } from './webhook-configuration.ts';
@@ -41,7 +42,25 @@ export function fixedWebhooks(
     timeoutSeconds: 1,
   };
   return {
-    mutating: [probeWebhook(target, FIXED_PROBE, FIXED_PROBE)],
+    mutating: [
+      probeWebhook(target, FIXED_PROBE, FIXED_PROBE),
+      {
+        ...COMMON,
+        name: `deadlines.${GROUP}`,
+        clientConfig: atPath(target, '/mutate'),
+        rules: [ruleOn(JOBS, [''], ['UPDATE'])],
+        objectSelector: { matchExpressions: [{ key: LABELS.marked, operator: 'Exists' }] },
+        matchConditions: [
+          { name: 'not-berth', expression: `request.userInfo.username != ${quote(username)}` },
+          {
+            name: 'deadline-changes',
+            expression: 'object.spec.?activeDeadlineSeconds != oldObject.spec.?activeDeadlineSeconds',
+          },
+        ],
+        failurePolicy: 'Ignore',
+        timeoutSeconds: 3,
+      },
+    ],
     validating: [
       {
         ...COMMON,

@@ -4,7 +4,7 @@ import { PREFIX } from '../api/keys.ts';
 import { KINDS } from '../api/kinds.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import type { JsonObject, StringMap } from '../api/object.ts';
-import { EVICTION_RULE, permissionsOf, type PolicyRule } from '../api/permissions.ts';
+import { EVICTION_RULE, permissionsOf, WORKLOAD_RULES, type PolicyRule } from '../api/permissions.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
 import {
@@ -18,6 +18,7 @@ import { BUILT_IN_WORKLOADS } from '../api/workload-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 import { flowControlOf } from '../registration/flow-control.ts';
+import { workloadPatchPolicy } from '../registration/patch-limits.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -38,6 +39,19 @@ export function grantRules(
       metadata,
       roleRef,
       subjects: [{ kind: 'ServiceAccount', ...account }],
+    },
+  ];
+}
+
+/** A ValidatingAdmissionPolicy and its binding. */
+function enforcePolicy(name: string, spec: JsonObject): JsonObject[] {
+  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name } };
+  return [
+    { ...common, kind: 'ValidatingAdmissionPolicy', spec },
+    {
+      ...common,
+      kind: 'ValidatingAdmissionPolicyBinding',
+      spec: { policyName: name, validationActions: ['Deny'] },
     },
   ];
 }
@@ -75,7 +89,8 @@ export function installationOf(installation: Installation, url: string): JsonObj
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
     { ...typeMetaOf(SERVICE_ACCOUNTS), metadata: installation },
     ...grantRules(installation, { name }, permissions.cluster),
-    ...grantRules(installation, { name: `${name}-evict` }, [EVICTION_RULE]),
+    ...enforcePolicy(`${name}-evict`, workloadPatchPolicy(installation)),
+    ...grantRules(installation, { name: `${name}-evict` }, [EVICTION_RULE, ...WORKLOAD_RULES]),
     ...grantRules(installation, installation, permissions.namespace),
     ...grantRules(
       installation,

@@ -107,6 +107,11 @@ export function createMetrics(registry = new Registry()) {
       [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
     ),
     evictions: counter('evictions_total', 'Pods that Berth has evicted, by cause.', ['reason']),
+    suspensions: counter(
+      'suspensions_total',
+      'Workloads that Berth has `suspended` to evict their pods, `resumed`, `left` suspended for someone else, or was `refused` to suspend.',
+      ['outcome'],
+    ),
     evictedDeviceSeconds: counter(
       'evicted_device_seconds_total',
       'How long reclaimed pods had run, times their devices. It is the work lost if none of it was saved.',

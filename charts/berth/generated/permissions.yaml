@@ -322,3 +322,91 @@ eviction:
       - pods/eviction
     verbs:
       - create
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - jobset.x-k8s.io
+    resources:
+      - jobsets
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - kubeflow.org
+    resources:
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+      - paddlejobs
+      - jaxjobs
+      - mpijobs
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - ray.io
+    resources:
+      - rayclusters
+      - rayjobs
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
+      - trainer.kubeflow.org
+    resources:
+      - trainjobs
+    verbs:
+      - list
+      - watch
+      - patch
+uninstall:
+  - apiGroups:
+      - batch
+    resources:
+      - jobs
+    verbs:
+      - list
+      - patch
+  - apiGroups:
+      - jobset.x-k8s.io
+    resources:
+      - jobsets
+    verbs:
+      - list
+      - patch
+  - apiGroups:
+      - kubeflow.org
+    resources:
+      - pytorchjobs
+      - tfjobs
+      - xgboostjobs
+      - paddlejobs
+      - jaxjobs
+      - mpijobs
+    verbs:
+      - list
+      - patch
+  - apiGroups:
+      - ray.io
+    resources:
+      - rayclusters
+      - rayjobs
+    verbs:
+      - list
+      - patch
+  - apiGroups:
+      - trainer.kubeflow.org
+    resources:
+      - trainjobs
+    verbs:
+      - list
+      - patch

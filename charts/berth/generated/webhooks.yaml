@@ -24,6 +24,36 @@ mutating:
       matchLabels:
         berth.dev/probe: fixed
     failurePolicy: Ignore
+  - admissionReviewVersions:
+      - v1
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    name: deadlines.berth.dev
+    clientConfig:
+      service:
+        name: BERTH_NAME
+        namespace: BERTH_NAMESPACE
+        port: 443
+        path: /mutate
+    rules:
+      - apiGroups:
+          - batch
+        apiVersions:
+          - v1
+        resources:
+          - jobs
+        operations:
+          - UPDATE
+    objectSelector:
+      matchExpressions:
+        - key: berth.dev/marked
+          operator: Exists
+    matchConditions:
+      - name: not-berth
+        expression: request.userInfo.username != "system:serviceaccount:BERTH_NAMESPACE:BERTH_NAME"
+      - name: deadline-changes
+        expression: object.spec.?activeDeadlineSeconds != oldObject.spec.?activeDeadlineSeconds
+    failurePolicy: Ignore
 validating:
   - admissionReviewVersions:
       - v1

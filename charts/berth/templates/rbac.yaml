@@ -10,6 +10,16 @@ metadata: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
 {{- if .Values.rbac.evictPods }}
 ---
 {{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-evict" $name) "account" $name "rules" $permissions.eviction) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: {{ $name }}-evict }
+spec: {{- include "berth.generated" (list . "workload-patches") | fromYaml | toYaml | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: { name: {{ $name }}-evict }
+spec: { policyName: {{ $name }}-evict, validationActions: [Deny] }
 {{- end }}
 ---
 {{- $governed := dict "berth.dev/aggregate-to-berth" "true" }}

@@ -15,6 +15,10 @@ namespace:
 {{- end }}
 {{- $name := printf "%s-uninstall" .Values.name }}
 {{- $rules := include "berth.uninstallRules" .Values.name | fromYaml }}
+{{- if .Values.rbac.evictPods }}
+{{- $permissions := include "berth.generated" (list . "permissions") | fromYaml }}
+{{- $_ := set $rules "cluster" (concat $rules.cluster $permissions.uninstall) }}
+{{- end }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
 kind: ServiceAccount

@@ -1,10 +1,12 @@
 import { isWithinApiLimits } from '../../api/dra.ts';
 import { Patch } from '../../api/patch.ts';
-import { DRA_CLAIM, POD } from '../../api/resource.ts';
+import { DRA_CLAIM, kindKey, POD } from '../../api/resource.ts';
+import { JOBS } from '../../api/workload-marks.ts';
 import { usesDevices } from '../governed.ts';
 import type { Rule } from '../request.ts';
 import { allowed } from '../response.ts';
 import { markDeferred } from './deferral.ts';
+import { keepJobDeadline } from './job-deadline.ts';
 import { annotateLocality } from './locality-annotations.ts';
 import type { Mutation } from './mutation.ts';
 import { preferAlignedNodes } from './numa-preference.ts';
@@ -28,6 +30,7 @@ const CHANGES = new Map<string, Mutation[]>([
  */
 export const mutate: Rule = async (request) => {
   const { operation, key, subResource, object } = request.review;
+  if (operation === 'UPDATE' && key === kindKey(JOBS)) return keepJobDeadline(request);
   const changes = CHANGES.get(`${operation} ${key}`);
   if (!changes || subResource || !usesDevices(request)) return allowed();
 

@@ -20,6 +20,7 @@ import { ReclaimRunner } from './reclaiming.ts';
 import { SharingMetrics } from './sharing-metrics.ts';
 import { StandingEvents } from './standing-events.ts';
 import { ALREADY_VISIBLE, StepRunner } from './step-runner.ts';
+import type { Resumer } from './suspending.ts';
 import { WAITING_EVENTS } from './waiting-events.ts';
 import { WorkloadCache } from './workloads.ts';
 
@@ -52,7 +53,7 @@ export class QueueController implements Controller {
   readonly #leader: LeaderContext;
   readonly #workloads: WorkloadCache;
   readonly #attempts: Attempts;
-  readonly #dispatcher: Dispatcher;
+  readonly #dispatcher: Dispatcher<QueueAction>;
   readonly #waitingEvents: StandingEvents<Wait>;
   readonly #reclaims: ReclaimRunner;
   readonly #steps: StepRunner;
@@ -69,6 +70,7 @@ export class QueueController implements Controller {
     leader: LeaderContext,
     private readonly evictionRight: { isGranted?: boolean },
     private readonly nodePools: { isPending?: boolean } = {},
+    resumer: Resumer = { isGranted: false },
   ) {
     const { view, client, events } = leader;
     this.#leader = { ...leader, events: events.withRate(EVENT_RATE) };
@@ -79,7 +81,7 @@ export class QueueController implements Controller {
     this.#attempts = new Attempts(view.clock);
     this.#dispatcher = new Dispatcher(view.clock, (action, isAlone) => this.#attempt(action, isAlone));
     this.#waitingEvents = new StandingEvents(this.#leader.events, view.clock, WAITING_EVENTS);
-    this.#reclaims = new ReclaimRunner(this.#leader);
+    this.#reclaims = new ReclaimRunner(this.#leader, resumer);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
     view.occupants.listeners.add(this.#noteRoomOn);

@@ -1,6 +1,5 @@
 import { getOrCreate } from '../../api/collections.ts';
 import type { Clock } from '../../kube/clock.ts';
-import type { QueueAction } from '../../queue/steps.ts';
 
 /** One namespace's slow or refused writes can take only a part of the requests that may be open at once. */
 const AT_ONCE = { inNamespace: 32, inAll: 256 };
@@ -11,20 +10,20 @@ const MAX_LAG = 30_000;
 export type IsVisible = () => boolean;
 
 /** Runs the steps of the current plan concurrently, in order within each namespace, and tracks them until the view shows them. */
-export class Dispatcher {
-  readonly #waiting = new Map<string, QueueAction[]>();
+export class Dispatcher<Step extends { key: string; namespace: string }> {
+  readonly #waiting = new Map<string, Step[]>();
   readonly #running = new Map<string, number>();
-  readonly #inFlight = new Map<string, { action: QueueAction; isOver: () => boolean }>();
+  readonly #inFlight = new Map<string, { action: Step; isOver: () => boolean }>();
   readonly #tasks = new Set<Promise<void>>();
 
   constructor(
     private readonly clock: Clock,
     /** `isAlone` is true if nothing else is running in the namespace. It must not reject. */
-    private readonly run: (action: QueueAction, isAlone: boolean) => Promise<IsVisible>,
+    private readonly run: (action: Step, isAlone: boolean) => Promise<IsVisible>,
   ) {}
 
   /** Drops the last plan's steps that have not begun, and returns those that are still in flight. */
-  beginPlan(): Map<string, QueueAction> {
+  beginPlan(): Map<string, Step> {
     this.#waiting.clear();
     for (const [key, { isOver }] of this.#inFlight) if (isOver()) this.#inFlight.delete(key);
     return new Map([...this.#inFlight].map(([key, { action }]) => [key, action]));
@@ -35,8 +34,8 @@ export class Dispatcher {
     return [...this.#waiting.values()].some((actions) => actions.length > 0);
   }
 
-  add(action: QueueAction): void {
-    getOrCreate(this.#waiting, action.namespace, (): QueueAction[] => []).push(action);
+  add(action: Step): void {
+    getOrCreate(this.#waiting, action.namespace, (): Step[] => []).push(action);
     this.#fill(action.namespace);
   }
 

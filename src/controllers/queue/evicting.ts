@@ -7,6 +7,7 @@ import { MAX_SILENCE } from '../../kube/reflector.ts';
 import { withDraClaims } from '../../queue/snapshot.ts';
 import type { Evict } from '../../queue/steps.ts';
 import { teamOf } from '../../quota/account.ts';
+import type { EvictablePod } from '../../quota/evictable.ts';
 import type { LineItem } from '../../quota/price.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
@@ -72,54 +73,96 @@ export const EVICTION_NAMES = {
   Incomplete: { event: 'GroupTakenBack', metric: 'incomplete' },
 } satisfies Record<Evict['cause'], unknown>;
 
-/** Evicts a pod or a group. */
-export async function evict(leader: LeaderContext, step: Evict): Promise<void> {
-  const { view, client, events, metrics } = leader;
-  const { overdue, others, openClaim, closedClaim, reclaim, message } = step;
+/** The overdue pod is last. */
+export const victimsOf = ({ others, overdue }: Evict): PodEntry[] => [
+  ...others,
+  ...(overdue ? [overdue] : []),
+];
+
+/** A pod that is to go, as a PodDisruptionBudget sees it. */
+export interface Disruption {
+  uid: string;
+  evictable: EvictablePod;
+  bySuspension: boolean;
+}
+
+/** A way to have the victims of one step deleted by their workload's controller, which then counts no failure. */
+export interface Suspension {
+  /** Every released pod that it would end. There are none if the workload is suspended already. */
+  disruptions: Disruption[];
+  /** Those of them that are no victims, such as a launcher. */
+  companions: PodEntry[];
+  carryOut(): Promise<'suspended' | 'underWay' | 'refused'>;
+}
+
+/** With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound. */
+export const unchanged = ({ version }: PodEntry): JsonObject => ({ resourceVersion: String(version) });
+
+/** Returns what counts a pod as evicted, and tells it so. The pod's charge is read now, while it still has one. */
+function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => void {
+  const { view, events, metrics } = leader;
   const cause = EVICTION_NAMES[step.cause];
+  const charged = withDraClaims(pod, view.usage).flatMap(({ price }) => price.lineItems);
+  const { namespace, name, uid } = pod;
+  return () => {
+    metrics.evictions.inc({ reason: cause.metric });
+    if (step.reclaim) countLostWork(leader, pod, charged);
+    events.record({
+      about: { ...typeMetaOf(PODS), namespace, name, uid },
+      type: 'Warning',
+      reason: cause.event,
+      message: step.message,
+    });
+  };
+}
+
+/** Evicts a pod or a group. The caller has checked a `suspension` against PodDisruptionBudgets, since nothing else will. */
+export async function evict(leader: LeaderContext, step: Evict, suspension?: Suspension): Promise<void> {
+  const { overdue, others, openClaim, closedClaim, reclaim } = step;
   const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
-    sendEviction(client, pod, { reclaim, preconditions, dryRun });
-  // With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound.
-  const unchanged = ({ version }: PodEntry) => ({ resourceVersion: String(version) });
+    sendEviction(leader.client, pod, { reclaim, preconditions, dryRun });
   const isGroup = others.length > 0 || openClaim !== undefined;
   const isLoneLoan = reclaim && !openClaim && !closedClaim && others.length === 1;
   const isLoneAndUnbound = isLoneLoan ? others[0]?.demand.unbound !== undefined : !isGroup;
 
   requireCurrentView(leader);
-  if (overdue && isGroup) {
+  if (overdue && isGroup && !suspension) {
     // Nothing is evicted if a PodDisruptionBudget protects any member.
     for (const pod of others) await ignoreCodes(send(pod, {}, true), 404);
     await send(overdue, unchanged(overdue), true);
   }
   requireCurrentView(leader);
   if (openClaim) await closeGroupClaim(leader, openClaim, step);
+  if (suspension) {
+    const reporters = victimsOf(step).map((pod) => reporterOf(leader, step, pod));
+    const outcome = await suspension.carryOut();
+    if (outcome === 'suspended') for (const report of reporters) report();
+    if (outcome !== 'refused') return;
+  }
   let refusal: ApiError | undefined;
-  for (const pod of [...others, ...(overdue ? [overdue] : [])]) {
+  for (const pod of victimsOf(step)) {
     requireCurrentView(leader);
-    const charged = withDraClaims(pod, view.usage).flatMap(({ price }) => price.lineItems);
+    const report = reporterOf(leader, step, pod);
     try {
       // Without a version, a 409 means that another pod has taken the name.
       const sent = isLoneAndUnbound
         ? send(pod, unchanged(pod), false)
         : ignoreCodes(send(pod, {}, false), 404, 409);
-      if (!(await sent)) continue;
+      if (await sent) report();
     } catch (error) {
       if (!hasCode(error, 429)) throw error;
       refusal = error;
-      continue;
     }
-    metrics.evictions.inc({ reason: cause.metric });
-    if (reclaim) countLostWork(leader, pod, charged);
-    const { namespace, name, uid } = pod;
-    events.record({
-      about: { ...typeMetaOf(PODS), namespace, name, uid },
-      type: 'Warning',
-      reason: cause.event,
-      message,
-    });
   }
-  if (!refusal) return;
-  // A PodDisruptionBudget that allowed only some evictions recovers only if replacements run, which a closed claim prevents.
+  if (refusal) await giveUpEviction(leader, step, refusal);
+}
+
+/** A PodDisruptionBudget that allowed only some evictions recovers only if replacements run, which a closed claim prevents. */
+export async function giveUpEviction(
+  leader: LeaderContext,
+  { closedClaim }: Evict,
+  refusal: ApiError,
+): Promise<never> {
   if (closedClaim) await deleteGroupClaim(leader, closedClaim);
   throw refusal;
 }

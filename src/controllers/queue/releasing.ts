@@ -2,11 +2,12 @@
 import pMap from 'p-map';
 import { groupBy } from '../../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../../api/keys.ts';
+import { FIELD_MANAGER } from '../../api/names.ts';
 import { metadataOf, valueAt, type JsonObject } from '../../api/object.ts';
 import { Patch, withValue } from '../../api/patch.ts';
 import { DRA_CLAIMS, PODS } from '../../api/resource.ts';
 import { ignoreCodes } from '../../kube/api-error.ts';
-import { FIELD_MANAGER, type CallOptions, type KubeClient } from '../../kube/client.ts';
+import type { CallOptions, KubeClient } from '../../kube/client.ts';
 import type { PodRelease } from '../../queue/steps.ts';
 import type { DraClaimEntry } from '../../quota/usage-entry.ts';
 import { recordSubmitted } from '../../admission/mutate/submitted-spec.ts';

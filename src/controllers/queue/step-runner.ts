@@ -7,7 +7,7 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import type { Attempts } from './attempts.ts';
 import type { IsVisible } from './dispatcher.ts';
-import { evict, EVICTION_NAMES } from './evicting.ts';
+import { EVICTION_NAMES, victimsOf } from './evicting.ts';
 import { confirmMembers, deleteGroupClaim, grantGroupClaim } from './group-claims.ts';
 import { withStrandedUntracked } from './job-tracking.ts';
 import type { ReclaimRunner } from './reclaiming.ts';
@@ -59,7 +59,7 @@ export class StepRunner {
         return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }
       case 'evict':
-        await withStrandedUntracked(client, action, (step) => evict(leader, step));
+        await withStrandedUntracked(client, action, (step) => this.reclaims.evict(step));
         return () => this.#showsEviction(action);
       case 'reportStranded': {
         const { namespace, name, uid } = action.pod;
@@ -78,14 +78,20 @@ export class StepRunner {
     }
   }
 
-  #showsEviction({ others, overdue, openClaim }: Evict): boolean {
-    const { usage, quotaClaims } = this.leader.view;
+  #showsEviction(step: Evict): boolean {
+    const { usage, quotaClaims, clock } = this.leader.view;
+    const { openClaim, reclaim } = step;
     const isOpen = openClaim && quotaClaims.get(openClaim.metadata)?.version === versionOf(openClaim);
+    // After a suspension, the grace period is cut in a later write. A plan made before that would evict the pod again.
+    const awaitsCut = (pod: PodEntry) =>
+      reclaim &&
+      this.reclaims.suspender.wasSuspended(pod) &&
+      (pod.demand.evictable?.deadline ?? 0) > clock.now() + reclaim.maxGracePeriodSeconds * 1000;
     const hasChanged = (pod: PodEntry) => {
       const current = usage.pod(pod);
-      return current?.uid !== pod.uid || (current !== pod && !isActive(current));
+      return current?.uid !== pod.uid || (current !== pod && !isActive(current) && !awaitsCut(current));
     };
-    return !isOpen && [...others, ...(overdue ? [overdue] : [])].every(hasChanged);
+    return !isOpen && victimsOf(step).every(hasChanged);
   }
 
   async #release(release: PodRelease): Promise<IsVisible> {
