@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { GROUP } from '../api/names.ts';
 import { messageOf, problemsOf } from '../api/object.ts';
 import { QuantityError } from '../api/quantity.ts';
+import { growsGroupClaim } from './validate/group-claim.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { kindsNotSynced, type NotSynced } from '../state/not-synced.ts';
@@ -36,10 +37,11 @@ const MAX_WAIT = 2000;
 
 /**
  * Berth's own kinds are validated without the view, so that an admin can repair them while it is out of sync.
- * The exception is a quota claim's status, which grants quota.
+ * The exceptions grant quota: a quota claim's status, and the growth of a group's claim.
  */
-const needsNoView = ({ kind, key, subResource }: Review) =>
-  kind.group === GROUP && !(key === QUOTA_CLAIMS.key && subResource);
+const needsNoView = (review: Review) =>
+  review.kind.group === GROUP &&
+  !(review.key === QUOTA_CLAIMS.key && (review.subResource || growsGroupClaim(review)));
 
 async function run(
   rule: Rule,
@@ -48,8 +50,9 @@ async function run(
   deadline: number,
 ): Promise<AdmissionResponse | NotSynced> {
   const { view } = deps;
-  const namespace = needsNoView(given) ? '' : given.namespace;
-  const notSynced = () => (needsNoView(given) ? undefined : kindsNotSynced(view.kinds, INPUT_KINDS));
+  const isViewless = needsNoView(given);
+  const namespace = isViewless ? '' : given.namespace;
+  const notSynced = () => (isViewless ? undefined : kindsNotSynced(view.kinds, INPUT_KINDS));
   const maxWait = Math.min(MAX_WAIT, deadline - view.clock.monotonic());
   const context = await view.changes.until(
     () => (notSynced() ? undefined : view.contexts.of(namespace)),

@@ -123,6 +123,7 @@ export async function readWorkload(
     return {
       podSets: members,
       minSize: minSizeOf(kind, object, members),
+      groupCount: kind.groupCount?.(object),
       isStaged: kind.isStaged?.(object) ?? false,
     };
   } catch (error) {

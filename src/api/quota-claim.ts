@@ -88,8 +88,8 @@ const storedGroupState = z.object({
   firstPod: z.string().optional(),
   /** Set if the group had more pods than its size, so that the claim is not for all those up to `podsVersion`. */
   hasSurplus: z.literal(true).optional(),
-  /** How many pods it started with. */
-  size: z.int().positive().optional(),
+  /** How many pods it started with, or the most that it has had since. */
+  size: z.int().optional(),
   /** Set until it has been whole. A group that an earlier release started counts as having been. */
   isForming: z.literal(true).optional(),
   /** How many of its pods had succeeded when the claim was last written. */

@@ -57,7 +57,8 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
     const lined = podsOf(queued, snapshot, standIns);
     const members = yield* membersOf(lined, namespace, capacity);
     const { pods, extraPods } = lined;
-    queued.extraPods = extraPods;
+    // Those of a group that restarts follow as its members.
+    if (!queued.isMember) queued.extraPods = extraPods;
     const signature = `${namespace} ${members.map((member) => member.signature).join(' ')}${extraPods ? ' and more' : ''}`;
     const outlook = yield* outlooks.of(queued, members, signature);
     const notReady =

@@ -7,7 +7,7 @@ import { nodeOf } from '../quota/pod-demand.ts';
 import { objectKey } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
 import { isQueued, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
-import type { GroupReader } from './snapshot.ts';
+import type { GroupReader, QueueSnapshot } from './snapshot.ts';
 
 /** One run of a group, with its pods that have not ended and are not being deleted. */
 export interface Group {
@@ -47,6 +47,10 @@ export const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined):
 /** The node that a pod is bound to, or else the one that Berth chose when it released it. */
 export const placedNodeOf = ({ demand }: PodEntry): string | undefined =>
   nodeOf(demand) ?? demand.unbound?.node;
+
+/** A replacement is often made before the old pod has gone. That is charged until its grace period ends. */
+export const hasEndingPod = ({ key }: Group, { groups, time }: QueueSnapshot): boolean =>
+  groups.membersOf(key).some(({ demand }) => time < (demand.afterDeletion?.deadline ?? 0));
 
 /** Tells apart the runs of a group. */
 export const runKeyOf = (key: string, instance = ''): string => `${key} ${instance}`;

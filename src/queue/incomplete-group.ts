@@ -1,6 +1,6 @@
 // What is told of a started group that has fewer running pods than its minimum. This file has the only wording of it.
 import type { GroupRef } from '../api/terms.ts';
-import type { PodEntry } from '../quota/usage-entry.ts';
+import type { UsageEntry } from '../quota/usage-entry.ts';
 import { describeReason, type Reason } from './reason.ts';
 
 /** Why one member does not run. `reason` is the kubelet's or the scheduler's word for it, such as `ImagePullBackOff`. */
@@ -16,8 +16,8 @@ export interface IncompleteGroup {
   key: string;
   namespace: string;
   ref: GroupRef;
-  /** Its pods that have been released and have not ended. */
-  holders: readonly PodEntry[];
+  /** Its claim, and its pods that have been released and have not ended. */
+  holders: readonly UsageEntry[];
   /** How many of its pods are running or have succeeded. */
   running: number;
   minimum: number;

@@ -7,7 +7,8 @@ import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
 import { type Reason } from './reason.ts';
 import { inFairOrder, shareOf, type Share } from './shares.ts';
-import type { Release, StartGroup, UnitInLine, Wait } from './steps.ts';
+import { deletionOf } from './started/claim-upkeep.ts';
+import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
@@ -71,7 +72,10 @@ export class Line {
     if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.add(turn.unit.signature);
   }
 
-  admit({ unit, standing }: Turn, assignment: Assignment): Release | StartGroup | undefined {
+  admit(
+    { unit, standing }: Turn,
+    assignment: Assignment,
+  ): Release | StartGroup | DeleteGroupClaim | undefined {
     const [{ group, context }, { charges, members }] = [unit, assignment];
     const needs = members.flatMap(({ need }) => need ?? []);
     const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
@@ -82,6 +86,9 @@ export class Line {
         Object.assign(taking, releases[0], { type: 'release' as const, isPrepaid: unit.isPrepaid })
       );
     const claim = desiredGroupClaim(group, assignment, context, this.capacity.snapshot.quota);
+    // A group that needs more than it kept does not restart, and queues again like a new one.
+    if (claim && unit.isMember && group.claim)
+      return deletionOf(group.key, group.claim, this.capacity.snapshot);
     return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
 
@@ -161,9 +168,9 @@ export class Line {
     return this.#reasons[standing];
   }
 
-  #mayBePrepaid({ startedGroup, members }: Unit): boolean {
+  #mayBePrepaid({ startedGroup, isMember, members }: Unit): boolean {
     return (
-      startedGroup !== undefined ||
+      (startedGroup ?? isMember) !== undefined ||
       members.some(({ objects }) =>
         objects.some(({ key }) => this.capacity.snapshot.ledger.isReserved(key.target)),
       )

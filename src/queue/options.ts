@@ -118,7 +118,7 @@ function* entitled({ unit, mayBorrow }: Turn, capacity: Capacity): Options {
 
 const BY_STANDING = { inOrder, entitled, borrower };
 
-/** A member of a started group that its claim prepays has that one option, whatever its standing. */
+/** What a started group's claim prepays has only that option, whatever its standing. */
 export function* optionsFor(turn: Turn, capacity: Capacity): Options {
   const { isMember, variants, stored } = turn.unit;
   for (const variant of isMember ? variants : []) {

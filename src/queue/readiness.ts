@@ -15,6 +15,7 @@ import type { PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import {
   controllersOf,
   describeGroup,
+  hasEndingPod,
   ownClaimOf,
   podsOfRun,
   podsOutside,
@@ -78,7 +79,7 @@ function disagreement([running]: readonly PodEntry[], pods: readonly PodEntry[])
 }
 
 export function whyGroupWaits(
-  { group, startedGroup, pods, context }: UnpricedUnit,
+  { group, startedGroup, isMember, pods, context }: UnpricedUnit,
   { evictions, changing, memory }: Upkeep,
   snapshot: QueueSnapshot,
 ): Reason | undefined {
@@ -87,6 +88,8 @@ export function whyGroupWaits(
   const claim = ownClaimOf(own);
   if (evictions.has(own.key) || (claim && isClosed(claim))) return { code: 'GroupBeingEvicted' };
   if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
+  if (group && isMember && hasEndingPod(group, snapshot))
+    return { code: 'EarlierRunActive', group: describeGroup(group.ref) };
   const pause = group && memory.pauses.size > 0 ? memory.pauses.get(pauseKeyOf(group)) : undefined;
   if (pause && !snapshot.hasPassed(pause.until))
     return { code: 'TakenBack', times: pause.count, until: pause.untilTime };

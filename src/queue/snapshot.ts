@@ -28,6 +28,8 @@ export interface KnownWorkload {
   isStaged: boolean;
   /** For an elastic one: the fewest of those pods with which it can run. */
   minSize?: number;
+  /** How many groups it has, for a kind that has several. */
+  groupCount?: number;
 }
 
 export type WorkloadInfo = KnownWorkload | { error: string };

@@ -89,10 +89,10 @@ export interface StartGroup extends Taking {
   claim?: DesiredGroupClaim;
 }
 
-export interface ShrinkGroupClaim extends Subject {
-  type: 'shrinkGroupClaim';
+export interface UpdateGroupClaim extends Subject {
+  type: 'updateGroupClaim';
   claim: QuotaClaim;
-  shrunk: DesiredGroupClaim;
+  updated: DesiredGroupClaim;
 }
 
 export interface DeleteGroupClaim extends Subject {
@@ -136,5 +136,5 @@ export interface Reclaim extends Subject {
 }
 
 export type QueueAction =
-  Release | StartGroup | ShrinkGroupClaim | DeleteGroupClaim | Evict | Reclaim | ReportStranded;
+  Release | StartGroup | UpdateGroupClaim | DeleteGroupClaim | Evict | Reclaim | ReportStranded;
 export type Step = QueueAction | Wait;

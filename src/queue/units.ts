@@ -9,7 +9,15 @@ import type { Charge, PricingContext } from '../quota/price.ts';
 import type { QueuedPod } from '../quota/usage-entry.ts';
 import type { Variant } from './assignment.ts';
 import { storedMemberOf } from './group-claim.ts';
-import { groupRefOf, hasStarted, oldestFirst, ownClaimOf, wasSizedFor, type Group } from './groups.ts';
+import {
+  groupRefOf,
+  hasStarted,
+  oldestFirst,
+  runKeyOf,
+  ownClaimOf,
+  wasSizedFor,
+  type Group,
+} from './groups.ts';
 import type { Member } from './member.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -20,11 +28,11 @@ import type { UnitInLine } from './steps.ts';
 export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'isEntitled'> {
   context: PricingContext;
   priority: number;
-  /** For a group that has yet to start. */
+  /** For a group that has yet to start, or to restart. */
   group?: Group;
   /** For a pod of a group that has started. */
   startedGroup?: Group;
-  /** Whether that pod has one of its group's places. Any further pod is a unit like any other. */
+  /** Whether it has the place of a started group: as a pod within its size, or as a group that restarts. */
   isMember?: boolean;
   /** For an elastic group that has yet to start: the pods beyond its minimum, in the order in which they join it. */
   extraPods?: readonly QueuedPod[];
@@ -79,7 +87,7 @@ const stageOf = ({ isPrepaid, isMember }: UnpricedUnit): number => (isPrepaid ? 
 /** First come the pods that a claim was sized for, then the later members of started groups, and then the rest, each by priority and age. */
 export function* inQueueOrder(
   snapshot: QueueSnapshot,
-  { groupOf, isMember }: Upkeep,
+  { groupOf, memory }: Upkeep,
 ): Pausable<UnpricedUnit[]> {
   const units: UnpricedUnit[] = [];
   const seen = new Set<Group>();
@@ -90,17 +98,28 @@ export function* inQueueOrder(
     if (!context) continue;
     // Once no profile enforces anything here, there is nothing for a group to wait for.
     const group = groupRefOf(pod) && enforcingProfiles(context).length > 0 ? groupOf(pod) : undefined;
-    if (!group || hasStarted(group)) {
+    const started = group && memory.groups.get(runKeyOf(group.key, group.ref.instance));
+    if (!group || (hasStarted(group) && !started?.isRestarting)) {
       const { priority } = pod.demand.queued;
       const unit = { key, namespace, kind: POD, name, pods: [pod], context, priority, startedGroup: group };
       const asMember = group &&
-        isMember(pod, group) && { isMember: true, ...prepaidPod(pod, group, context) };
+        (started?.roster.members.has(key) ?? true) && { isMember: true, ...prepaidPod(pod, group, context) };
       units.push(Object.assign(unit, asMember));
     } else if (!seen.has(group) && group.queued.length > 0) {
       seen.add(group);
       const [{ kind, name }, pods] = [group.ref, group.queued.toSorted(oldestFirst)];
       const priority = pods.reduce((most, { demand }) => Math.max(most, demand.queued.priority), -Infinity);
-      units.push({ key: group.key, namespace, kind, name, pods, context, priority, group });
+      units.push({
+        key: group.key,
+        namespace,
+        kind,
+        name,
+        pods,
+        context,
+        priority,
+        group,
+        isMember: started?.isRestarting,
+      });
     }
   }
   return units.sort(

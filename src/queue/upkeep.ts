@@ -1,25 +1,16 @@
 // The start of a plan: the time limits that have run out, and the groups that have started.
 import { getOrCreate } from '../api/collections.ts';
 import { parseDuration } from '../api/duration.ts';
-import { isGranted, isClosed, closingCauseOf, groupStateOf, type QuotaClaim } from '../api/quota-claim.ts';
+import { isGranted, isClosed, closingCauseOf, groupStateOf } from '../api/quota-claim.ts';
 import { conditionOf } from '../api/status.ts';
 import { nodePoolOf } from '../devices/node-pool.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
 import { isQueued, type PodEntry } from '../quota/usage-entry.ts';
-import { deletionIfUnused, updateOf } from './started/claim-upkeep.ts';
-import { startedGroupOf, type StartedGroup } from './started/started-group.ts';
+import { keepUpGroups } from './started/upkeep.ts';
+import { type StartedGroup } from './started/started-group.ts';
 import { pausesLeft, type Pause } from './started/take-back.ts';
-import {
-  describeGroup,
-  groupFinder,
-  isActive,
-  ownClaimOf,
-  podsOfRun,
-  runKeyOf,
-  type Group,
-  type GroupFinder,
-} from './groups.ts';
+import { describeGroup, groupFinder, isActive, ownClaimOf, podsOfRun, type GroupFinder } from './groups.ts';
 import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, QueueAction } from './steps.ts';
 
@@ -35,8 +26,6 @@ export interface UpkeepMemory {
 export interface Upkeep {
   memory: UpkeepMemory & { pauses: Map<string, Pause> };
   groupOf: GroupFinder;
-  /** Whether a gated pod of a started group has one of its places. */
-  isMember: (pod: PodEntry, group: Group) => boolean;
   /** The groups that have started, and are not being evicted, by `runKeyOf`. */
   started: ReadonlyMap<string, StartedGroup>;
   /** The evictions that are due or under way, by the key of the pod or group. */
@@ -153,53 +142,18 @@ export function* keepUp(
         ? [step]
         : [])
       evictions.set(one.key, one);
-  const changing = new Set(sent.filter(({ type }) => type !== 'shrinkGroupClaim').map(({ key }) => key));
-  const [started, remembered] = [new Map<string, StartedGroup>(), new Map<string, StartedGroup>()];
-  function keepUpGroup(group: Group, claim?: QuotaClaim): StartedGroup {
-    const run = runKeyOf(group.key, group.ref.instance);
-    const one = startedGroupOf(group, claim, old.groups.get(run), snapshot);
-    remembered.set(run, one);
-    if (!evictions.has(group.key)) started.set(run, one);
-    return one;
-  }
-
-  for (const [key, claim] of snapshot.groups.claims) {
-    const { instance, podsVersion } = groupStateOf(claim);
-    const { namespace, deletionTimestamp } = claim.metadata;
-    if (!snapshot.context(namespace) || deletionTimestamp || podsVersion > snapshot.pods.version) continue;
-    const active = podsOfRun(snapshot.groups, key, instance).filter(isActive);
-    const group = active[0] && isGranted(claim) ? groupOf(active[0]) : undefined;
-    const action =
-      deletionIfUnused(key, claim, active, homeless, snapshot) ??
-      (group && updateOf(keepUpGroup(group, claim), snapshot));
-    // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
-    if (action?.type === 'deleteGroupClaim') changing.add(key);
-    yield inFlight.has(key) || evictions.has(key) ? undefined : action;
-  }
-  // A group that a reservation prepays in full has no claim.
-  for (const key of snapshot.groups.withReleasedPods().filter((one) => !snapshot.groups.claims.has(one))) {
-    for (const group of new Set(snapshot.groups.membersOf(key).flatMap((pod) => groupOf(pod) ?? [])))
-      if (group.released.length > 0) keepUpGroup(group);
-    yield;
-  }
-
-  const members = new Map<Group, Set<string>>();
-  const isMember = (pod: PodEntry, group: Group) => {
-    const roster = remembered.get(runKeyOf(group.key, group.ref.instance))?.roster;
-    return (
-      !roster ||
-      getOrCreate(
-        members,
-        group,
-        () => new Set([...roster.seated, ...roster.arriving].map(({ uid }) => uid)),
-      ).has(pod.uid)
-    );
-  };
+  const changing = new Set(sent.filter(({ type }) => type !== 'updateGroupClaim').map(({ key }) => key));
+  const { groups: remembered, deleting } = yield* keepUpGroups(
+    { snapshot, groupOf, homeless, isBusy: (key) => inFlight.has(key) || evictions.has(key) },
+    old.groups,
+  );
+  // A claim that is due to go must prepay no new pod, even while its deletion waits for another write.
+  for (const key of deleting) changing.add(key);
+  const started = new Map([...remembered].filter(([, { roster }]) => !evictions.has(roster.group.key)));
   const pauses = pausesLeft(old.pauses, started.values(), snapshot);
   return {
     memory: { unboundSince: since, groups: remembered, pauses },
     groupOf,
-    isMember,
     started,
     evictions,
     changing,

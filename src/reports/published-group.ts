@@ -6,6 +6,7 @@ import { objectKey, parseKindKey } from '../api/resource.ts';
 import { compareText, digest, listSome } from '../api/text.ts';
 import { describeIncomplete, type IncompleteCause, type IncompleteGroup } from '../queue/incomplete-group.ts';
 import { gistOf } from '../queue/reason.ts';
+import { isPod } from '../quota/usage-entry.ts';
 import { withDraClaims, type PodReader } from '../queue/snapshot.ts';
 import { consumerKey, type Account } from '../quota/account.ts';
 import { MAX_TEXT } from './published-wait.ts';
@@ -26,7 +27,7 @@ export function chargedGroupsOf(
   return groups
     .map(({ holders, ...group }) => {
       const accounts = new Map<string, Account>();
-      for (const { price } of holders.flatMap((pod) => withDraClaims(pod, pods)))
+      for (const { price } of holders.flatMap((one) => (isPod(one) ? withDraClaims(one, pods) : one)))
         for (const { charges } of price.lineItems)
           for (const { account } of charges) accounts.set(account.key, account);
       return { ...group, accounts: [...accounts.values()] };

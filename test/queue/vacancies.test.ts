@@ -1,7 +1,8 @@
 // What a started group keeps for the pods that it lacks, and which of its pods have its place.
 import t from 'tap';
 import { withValue } from '../../src/api/patch.ts';
-import { grantedCondition } from '../../src/api/quota-claim.ts';
+import { DEFAULT_INSTALLATION, usernameOf } from '../../src/api/names.ts';
+import { grantedCondition, QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { inGroup, range, reservation, TOGETHER } from '../builders.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
@@ -221,4 +222,32 @@ t.test('the nodes that a borrower keeps for a replacement do not keep an owner f
   pool.end('t1', 'Failed');
   const owners = range(2).map((i) => firm('b', `b${i}`, 8, { metadata: inGroup('g', 2) }));
   t.strictSame((await pool.submit(...owners)).evicted, ['t0']);
+});
+
+t.test(
+  'a claim that has shrunk grows again with a late replacement, and keeps room for the next',
+  async (t) => {
+    const queue = placingOn(...nodes(2), trainJob(2));
+    await run(queue, trainPods(2));
+    queue.end('t1', 'Failed');
+    await queue.settle();
+    await queue.after(15 * MINUTE);
+    t.strictSame(queue.claims(), [8]);
+    await run(queue, [trainPod('late')]);
+    queue.end('t0', 'Failed');
+    await queue.submit(single('rival', 8));
+    t.strictSame([queue.claims(), queue.waiting()], [[16], ['rival']]);
+  },
+);
+
+t.test("the ledger judges the growth of a group's claim", async (t) => {
+  const queue = queueWith(...teamWith(3));
+  await run(queue, [member('g', 2, 'g0'), member('g', 2, 'g1')]);
+  const claim = queue.stored(QUOTA_CLAIMS, [...queue.view.quotaClaims.ofGroups][0].name, 'a');
+  const growTo = (amount) =>
+    queue.cluster.apply(withValue(claim, ['spec', 'requests'], [{ resourceType: 'gpu', amount }]), {
+      userInfo: { username: usernameOf(DEFAULT_INSTALLATION) },
+    });
+  t.match((await growTo(4)).refusal.status.message, /^exceeded quota/);
+  t.equal((await growTo(3)).refusal, undefined);
 });

@@ -10,7 +10,7 @@ import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import { chargedGroupsOf, type ChargedGroup } from '../../reports/published-group.ts';
-import { isWhole, workloadsLackingPods } from '../../queue/started/started-group.ts';
+import { isWhole } from '../../queue/started/started-group.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
@@ -127,7 +127,8 @@ export class QueueController implements Controller {
     const { view, ledger, signal } = this.#leader;
     const inFlight = this.#dispatcher.beginPlan();
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
-    this.#workloads.refresh(workloadsLackingPods(this.#memory));
+    this.#workloads.refresh(this.#memory.groups.values());
+    if (this.#workloads.isCatchingUp) return { requeueAfter: NEXT_PLAN.soonest };
     const { refusalOf, hasFailed } = this.#attempts;
     const progress = {
       inFlight,

@@ -1,4 +1,6 @@
 // The writes to a group's claim. Each is conditional on the version that was planned from, and returns the new one.
+import { isDeepStrictEqual } from 'node:util';
+import { isGranted } from '../../api/quota-claim.ts';
 import { metadataOf } from '../../api/object.ts';
 import {
   CLOSED,
@@ -56,11 +58,9 @@ export async function grantGroupClaim(
   const stored = existing
     ? await client.update(QUOTA_CLAIMS, { metadata: { ...manifestOf(existing).metadata, ...metadata }, spec })
     : await client.create(QUOTA_CLAIMS, { metadata, spec });
-  return setGranted(
-    deps,
-    QUOTA_CLAIMS.schema.parse(stored),
-    grantedCondition('held for the pods of this group'),
-  );
+  const claim = QUOTA_CLAIMS.schema.parse(stored);
+  if (isGranted(claim) && isDeepStrictEqual(existing?.spec, spec)) return versionOf(stored);
+  return setGranted(deps, claim, grantedCondition('held for the pods of this group'));
 }
 
 export const closeGroupClaim = (

@@ -50,8 +50,8 @@ export class StepRunner {
         if (claim) return claimsReach(await grantGroupClaim(leader, claim, group.claim));
         return members[0] ? this.#release(members[0]) : ALREADY_VISIBLE;
       }
-      case 'shrinkGroupClaim':
-        return claimsReach(await grantGroupClaim(leader, action.shrunk, action.claim));
+      case 'updateGroupClaim':
+        return claimsReach(await grantGroupClaim(leader, action.updated, action.claim));
       case 'deleteGroupClaim': {
         const { metadata } = action.claim;
         if (isClosed(action.claim)) await confirmMembers(leader, action);

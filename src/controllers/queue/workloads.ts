@@ -4,28 +4,43 @@ import { readWorkload } from '../../admission/read-workload.ts';
 import { getOrCreate } from '../../api/collections.ts';
 import type { WorkloadRef } from '../../api/terms.ts';
 import { toSignature } from '../../api/text.ts';
-import { groupRefOf, isActive } from '../../queue/groups.ts';
+import { groupRefOf } from '../../queue/groups.ts';
 import type { WorkloadInfo } from '../../queue/snapshot.ts';
+import { objectKey } from '../../api/resource.ts';
+import { lacksPods, type StartedGroup } from '../../queue/started/started-group.ts';
 import type { View } from '../../state/view.ts';
 
 interface Needed {
   namespace: string;
   ref: WorkloadRef;
-  /** How many active pods its groups have, and whether any is gated. */
+  /** How many active pods its groups have. */
   pods: number;
-  isWaiting: boolean;
+  /** Whether any of its groups waits, or lacks pods. */
+  isWatched: boolean;
 }
 
-/** The workloads that a plan needs, by uid: those of the groups that have queued or released pods. */
-function neededWorkloads({ usage }: View): Map<string, Needed> {
+/** The workloads that a plan needs, by uid: those of the groups that have a claim or active pods, or that the last plan knew. */
+function neededWorkloads(
+  { usage, quotaClaims }: View,
+  started: Iterable<StartedGroup> = [],
+): Map<string, Needed> {
   const needed = new Map<string, Needed>();
+  const need = (namespace: string, ref: WorkloadRef | undefined) =>
+    ref && getOrCreate(needed, ref.uid, () => ({ namespace, ref, pods: 0, isWatched: false }));
   const released = usage.releasedMembers.keys().flatMap((key) => usage.releasedMembers.get(key));
   for (const pod of [...usage.queued, ...released]) {
-    const [{ namespace }, ref] = [pod, groupRefOf(pod)?.workload];
-    if (!ref || !isActive(pod)) continue;
-    const found = getOrCreate(needed, ref.uid, () => ({ namespace, ref, pods: 0, isWaiting: false }));
+    const found = need(pod.namespace, groupRefOf(pod)?.workload);
+    if (!found) continue;
     found.pods++;
-    found.isWaiting ||= pod.demand.queued !== undefined;
+    found.isWatched ||= pod.demand.queued !== undefined;
+  }
+  for (const { target } of quotaClaims.ofGroups) {
+    const pod = target && usage.members.get(objectKey(target)).at(-1);
+    if (pod) need(pod.namespace, groupRefOf(pod)?.workload);
+  }
+  for (const one of started) {
+    const found = need(one.roster.group.namespace, one.roster.group.ref.workload);
+    if (found) found.isWatched ||= lacksPods(one);
   }
   return needed;
 }
@@ -41,15 +56,17 @@ const READS_AT_ONCE = 16;
 /** A waiting group's workload is read again this often, or less where so many wait that it would pass the rate below. */
 const REFRESH = 2000;
 const REFRESHES_PER_SECOND = 10;
+const CATCH_UP_TIME = 2000;
 
 /**
- * The leader's copies of workloads. They are read again only while their groups wait or lack pods. A watch would bring every Job and
- * StatefulSet of the cluster for the sake of these few, and need the right to list them all.
+ * The leader's copies of workloads. They are read again only while their groups wait or lack pods. A watch would bring
+ * every Job and StatefulSet of the cluster for the sake of these few, and need the right to list them all.
  */
 export class WorkloadCache {
   readonly #known = new Map<string, { info: WorkloadInfo; pods: number; readAt: number }>();
   /** The uids that are being read, by namespace. Each namespace has its own limit, so that none waits for another's. */
   readonly #reading = new Map<string, Set<string>>();
+  #firstAskedAt?: number;
 
   constructor(
     private readonly reads: LiveReads,
@@ -60,16 +77,13 @@ export class WorkloadCache {
     return this.#known.get(uid)?.info;
   }
 
-  /**
-   * Starts to read the workloads that are new, have gained or lost pods, or are due. It does not wait for them.
-   * `lackingPods` are the uids of those whose groups have vacancies, which they may stop wanting at any time.
-   */
-  refresh(lackingPods: ReadonlySet<string>): void {
+  /** Starts to read the workloads that are new, have gained or lost pods, or are due. It does not wait for them. */
+  refresh(started: Iterable<StartedGroup>): void {
     const { view } = this.reads;
-    const needed = neededWorkloads(view);
+    const needed = neededWorkloads(view, started);
     for (const uid of this.#known.keys()) if (!needed.has(uid)) this.#known.delete(uid);
     const isWatched = (uid: string) =>
-      needed.get(uid)?.isWaiting === true || lackingPods.has(uid) || 'error' in (this.get(uid) ?? {});
+      needed.get(uid)?.isWatched === true || 'error' in (this.get(uid) ?? {});
     const maxAge = Math.max(
       REFRESH,
       ([...needed.keys()].filter(isWatched).length * 1000) / REFRESHES_PER_SECOND,
@@ -89,6 +103,22 @@ export class WorkloadCache {
     }
   }
 
+  /**
+   * Only its workload says which nodes to keep for a group that has no pod left. So a new leader plans nothing while
+   * it is reading such a one, for a short while.
+   */
+  get isCatchingUp(): boolean {
+    const { clock, usage, quotaClaims } = this.reads.view;
+    this.#firstAskedAt ??= clock.monotonic();
+    if (clock.monotonic() - this.#firstAskedAt >= CATCH_UP_TIME) return false;
+    return [...quotaClaims.ofGroups].some(({ target }) => {
+      const key = target ? objectKey(target) : '';
+      const pod = usage.releasedMembers.has(key) ? undefined : usage.members.get(key).at(-1);
+      const ref = pod && groupRefOf(pod)?.workload;
+      return ref !== undefined && !this.#known.has(ref.uid);
+    });
+  }
+
   /** Reads a workload again, and returns whether it is still as the last plan saw it. */
   async isCurrent(namespace: string, ref: WorkloadRef): Promise<boolean> {
     return !(await this.#read(namespace, ref, this.#known.get(ref.uid)?.pods ?? 0));
@@ -100,7 +130,12 @@ export class WorkloadCache {
       toSignature(
         'error' in info
           ? info
-          : [info.isStaged, info.minSize, info.podSets.map(({ count, demand }) => [count, demand.pod])],
+          : [
+              info.isStaged,
+              info.minSize,
+              info.groupCount,
+              info.podSets.map(({ count, demand }) => [count, demand.pod]),
+            ],
       );
     const before = shape(this.get(ref.uid));
     const info = await readWorkload(this.reads, namespace, ref);

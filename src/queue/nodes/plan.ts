@@ -4,6 +4,7 @@ import type { Account } from '../../quota/account.ts';
 import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
 import { type QueueSnapshot } from '../snapshot.ts';
+import { hasStarted } from '../groups.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { type Upkeep } from '../upkeep.ts';
@@ -49,6 +50,7 @@ export class NodePlan {
   /** The claimants whose nodes are held only once the started groups have had their turns. */
   readonly #unheld: string[] = [];
   #isPastStartedGroups = false;
+  readonly #heldForMembers = new Map<string, NodeNeed[]>();
   /** The pods that nodes are kept for, by the key of their started group. */
   readonly #keptForGroups = new Index<NodeNeed>();
   readonly #couldHold = new Map<string, boolean>();
@@ -161,15 +163,16 @@ export class NodePlan {
     return unplaced;
   }
 
-  /** Keeps a vacancy's own node, if that has room. With `replacement`, a pod's uid, it does so until that pod's turn. */
-  *keepOwnNode(group: string, need: NodeNeed, replacement?: string): Pausable<boolean> {
-    const room =
-      need.node === undefined || this.claimants.has(replacement ?? '') ? undefined : yield* this.room();
+  /** Keeps a vacancy's own node, if that has room. With the key of the `unit` that is to fill it, it does so until that one's turn. */
+  *keepOwnNode(group: string, need: NodeNeed, unit?: string): Pausable<boolean> {
+    const room = need.node === undefined || this.claimants.has(unit ?? '') ? undefined : yield* this.room();
     if (!room?.fitsAssigned(need)) return false;
-    if (replacement === undefined) yield* this.keepAnyNode(group, need);
+    if (unit === undefined) yield* this.keepAnyNode(group, need);
     else {
-      this.old.kept.set(replacement, [need]);
-      room.hold(replacement, [need]);
+      const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
+      held.push(need);
+      this.old.kept.set(unit, held);
+      room.hold(unit, [need]);
     }
     return true;
   }
@@ -217,8 +220,8 @@ export class NodePlan {
     }
     for (const [key, needs] of this.old.kept) {
       const pod = needs[0]?.pod;
-      const group = pod?.uid === key ? this.upkeep.groupOf(pod) : undefined;
-      if (this.claimants.has(key) && group) room.hold(key, needs);
+      const group = pod && this.upkeep.groupOf(pod);
+      if (this.claimants.has(key) && group && hasStarted(group)) room.hold(key, needs);
       else {
         if (this.claimants.has(key)) this.#unheld.push(key);
         room.promises.rememberKept(

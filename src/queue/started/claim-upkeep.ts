@@ -1,4 +1,4 @@
-// Shrinks the claim of a running group as its pods end, but for the room of its vacancies, and deletes it with the last of them.
+// Keeps a started group's claim at what its members and vacancies need, and deletes it with the last of them.
 import { getOrCreate } from '../../api/collections.ts';
 import { ANNOTATIONS } from '../../api/keys.ts';
 import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
@@ -15,14 +15,17 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import { byType, requestsFor } from '../group-claim.ts';
 import { wasSizedFor } from '../groups.ts';
 import { awaitedTemplates, memberOf, type Member, type MemberObject } from '../member.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
-import type { DeleteGroupClaim, ShrinkGroupClaim } from '../steps.ts';
+import { isEnforced } from '../../quota/fitting.ts';
+import type { Payer } from '../../quota/account.ts';
+import type { GroupState } from '../../api/quota-claim.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import type { DeleteGroupClaim, UpdateGroupClaim } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
 
 /** A claim records that its group has been whole once it is this old, which saves a short job the write. */
 const RECORDED_AFTER = 60_000;
 
-const deletionOf = (key: string, claim: QuotaClaim, { pods }: QueueSnapshot): DeleteGroupClaim => ({
+export const deletionOf = (key: string, claim: QuotaClaim, { pods }: QueueSnapshot): DeleteGroupClaim => ({
   type: 'deleteGroupClaim',
   key,
   namespace: claim.metadata.namespace,
@@ -65,28 +68,39 @@ function pendingCost(members: readonly Member[], key: string, context: PricingCo
 const isAheadOfItsClaims = (pod: PodEntry, { pods }: QueueSnapshot): boolean =>
   !pod.demand.unbound && pods.draClaimsOf(pod).some(({ demand }) => demand.deferred);
 
-/** What a claim must cover: its members' charges now and to come, less what reservations prepay. It never grows. */
-function neededOf(
+/** Whether the view shows all that a group's members are, or will be, charged. */
+function isPriced(
   { roster, vacancies }: StartedGroup,
-  claim: QuotaClaim,
-  current: Amounts,
+  types: Iterable<string>,
+  context: PricingContext,
   snapshot: QueueSnapshot,
-): Amounts {
-  const [{ key, namespace }, members] = [roster.group, [...roster.seated, ...roster.arriving]];
-  const context = snapshot.context(namespace);
-  if (!context || !vacancies || roster.isUnread) return current;
+): boolean {
   const isUncharged = (pod: PodEntry) =>
     awaitedTemplates(pod, snapshot.pods, context).length > 0 || isAheadOfItsClaims(pod, snapshot);
-  if (members.some(isUncharged) || [...current.keys()].some((type) => !snapshot.ledger.isSynced(type)))
-    return current;
+  return (
+    vacancies !== undefined &&
+    !roster.isUnread &&
+    ![...roster.seated, ...roster.arriving].some(isUncharged) &&
+    [...types].every((type) => snapshot.ledger.isSynced(type))
+  );
+}
 
+/** What a claim must still cover: its members' charges now and to come, less what reservations prepay. */
+function shrunk(
+  { roster, vacancies = [] }: StartedGroup,
+  current: Amounts,
+  { preemptible }: Payer,
+  context: PricingContext,
+  snapshot: QueueSnapshot,
+): Amounts {
+  const { key } = roster.group;
   const toCome = [
-    ...members.flatMap((pod) =>
+    ...[...roster.seated, ...roster.arriving].flatMap((pod) =>
       (pod.demand.unbound ?? pod.demand.queued) ? memberOf(pod, snapshot.pods) : [],
     ),
     ...vacancies.flatMap(({ standIn, replacement }) => (replacement ? [] : standIn)),
   ];
-  const [pending, { preemptible }] = [pendingCost(toCome, key, context), groupStateOf(claim)];
+  const pending = pendingCost(toCome, key, context);
   return new Map(
     [...current].map(([type, amount]) => {
       const [account] = claimAccounts(type, context, { preemptible });
@@ -96,34 +110,91 @@ function neededOf(
   );
 }
 
+/**
+ * A pod that joined with room of its own must leave that to its replacement too. So a claim grows to what its group's
+ * bound pods hold, which adds nothing to usage. The ledger would refuse even that to a consumer over its limit.
+ */
+function grown(
+  { roster }: StartedGroup,
+  current: Amounts,
+  payer: Payer,
+  context: PricingContext,
+  snapshot: QueueSnapshot,
+): Amounts {
+  const { group, pods } = roster;
+  const isMoving = ({ demand }: PodEntry) =>
+    demand.withTerms?.phase === 'terminating' || (demand.unbound !== undefined && !demand.queued);
+  if (pods.some(isMoving)) return current;
+  const entries = group.released.flatMap((pod) => withDraClaims(pod, snapshot.pods));
+  const held = byType(
+    totalsByAccount(entries.flatMap(({ price }) => price.lineItems.filter(isEnforced))).values(),
+  );
+  const amounts = new Map(current);
+  for (const [type, ofPods] of held) {
+    const accounts = claimAccounts(type, context, payer);
+    const lacking = accounts.map((account) => {
+      const tally = snapshot.quota.tally(account);
+      const sums =
+        tally && tally.total <= snapshot.quota.limit(account).amount ? tally.sums(group.key) : undefined;
+      return sums ? smaller(sums.held, ofPods) - sums.prepaid : 0n;
+    });
+    const more = lacking.reduce(smaller, lacking[0] ?? 0n);
+    if (more > 0n) amounts.set(type, (current.get(type) ?? 0n) + more);
+  }
+  return amounts;
+}
+
+const differ = (a: Amounts, b: Amounts): boolean => [...b].some(([type, amount]) => a.get(type) !== amount);
+
+function updateStep(
+  key: string,
+  claim: QuotaClaim,
+  state: GroupState,
+  requests = claim.spec.requests,
+): UpdateGroupClaim {
+  const { namespace, name, annotations } = claim.metadata;
+  const metadata = {
+    namespace,
+    name,
+    annotations: { ...annotations, [ANNOTATIONS.groupState]: encodeGroupState(state) },
+  };
+  return {
+    type: 'updateGroupClaim',
+    key,
+    namespace,
+    claim,
+    updated: { metadata, spec: { ...claim.spec, requests } },
+  };
+}
+
 /** The step that brings a started group's claim up to date, if it needs one. */
 export function updateOf(
   started: StartedGroup,
   snapshot: QueueSnapshot,
-): ShrinkGroupClaim | DeleteGroupClaim | undefined {
-  const [{ claim, group, seated }, { completeness }] = [started.roster, started];
-  if (!claim) return undefined;
-  const current = reservationDemand(claim).reservation?.amounts ?? new Map<string, bigint>();
-  const [needed, state] = [neededOf(started, claim, current, snapshot), groupStateOf(claim)];
+): UpdateGroupClaim | DeleteGroupClaim | undefined {
+  const [{ claim, group, seated, size }, { completeness }] = [started.roster, started];
+  const context = snapshot.context(group.namespace);
+  if (!claim || !context) return undefined;
+  const [state, current] = [
+    groupStateOf(claim),
+    reservationDemand(claim).reservation?.amounts ?? new Map<string, bigint>(),
+  ];
+  let needed = current;
+  if (isPriced(started, current.keys(), context, snapshot)) {
+    needed = shrunk(started, current, state, context, snapshot);
+    if (!differ(current, needed)) needed = grown(started, current, state, context, snapshot);
+  }
   const hasFormed =
     state.isForming && completeness?.wasWhole && snapshot.hasPassed(started.firstSeenAt + RECORDED_AFTER);
-  if (!hasFormed && [...current].every(([type, amount]) => needed.get(type) === amount)) return undefined;
+  if (!hasFormed && !differ(current, needed)) return undefined;
   const requests = requestsFor(needed);
   if (requests.length === 0)
     return isRunning(seated, snapshot) ? deletionOf(group.key, claim, snapshot) : undefined;
-
-  const { namespace, name, annotations } = claim.metadata;
-  const recorded = encodeGroupState({
-    ...state,
-    isForming: completeness?.wasWhole ? undefined : state.isForming,
-    succeeded: completeness?.succeeded ?? state.succeeded,
-  });
-  const metadata = { namespace, name, annotations: { ...annotations, [ANNOTATIONS.groupState]: recorded } };
-  return {
-    type: 'shrinkGroupClaim',
-    key: group.key,
-    namespace,
-    claim,
-    shrunk: { metadata, spec: { ...claim.spec, requests } },
-  };
+  const isForming = completeness?.wasWhole ? undefined : state.isForming;
+  const succeeded = completeness?.succeeded ?? state.succeeded;
+  return updateStep(group.key, claim, { ...state, size, isForming, succeeded }, requests);
 }
+
+/** The step that gives a claim to the next run of its workload. */
+export const handOver = (key: string, claim: QuotaClaim, instance: string): UpdateGroupClaim =>
+  updateStep(key, claim, { ...groupStateOf(claim), instance, isForming: undefined });

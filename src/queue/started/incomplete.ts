@@ -1,5 +1,6 @@
 // The end of a plan: which groups are incomplete, and which of those are taken back.
 import type { Pausable } from '../../api/pausable.ts';
+import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { isShared, type Account } from '../../quota/account.ts';
 import type { Capacity } from '../capacity.ts';
 import type { IncompleteCause, IncompleteGroup } from '../incomplete-group.ts';
@@ -56,8 +57,10 @@ export function* reviewIncomplete(
   const incomplete: IncompleteGroup[] = [];
   for (const started of upkeep.started.values()) {
     const [{ group }, { shortfall, wasWhole = false }] = [started.roster, started.completeness ?? {}];
-    if (!shortfall || group.released.length === 0) continue;
-    const { key, namespace, ref, released: holders } = group;
+    if (!shortfall || (group.released.length === 0 && !started.isRestarting)) continue;
+    const { key, namespace, ref } = group;
+    const claim = group.claim && snapshot.pods.get({ ...group.claim.metadata, kind: QUOTA_CLAIMS.key });
+    const holders = [...group.released, ...(claim ? [claim] : [])];
     const limits = snapshot.mayEvict ? timeLimitsOf(started) : [];
     for (const limit of snapshot.progress.inFlight.has(key) ? [] : limits) {
       if (!hasRunOut(limit, snapshot) || (limit.ifWanted && !(yield* isWanted(started, capacity)))) continue;
@@ -70,7 +73,7 @@ export function* reviewIncomplete(
     const { running, minimum, since, pod } = shortfall;
     const cause =
       shortfall.cause.code === 'PodGated'
-        ? { ...shortfall.cause, reason: waits.get(pod?.uid ?? '') }
+        ? { ...shortfall.cause, reason: waits.get(pod?.uid ?? '') ?? waits.get(key) }
         : shortfall.cause;
     const delay = isPartOfStart(cause, wasWhole) ? TOLD_AFTER.start : TOLD_AFTER.fault;
     if (wereTold.has(key) || snapshot.hasPassed(since + delay - snapshot.time + snapshot.now))

@@ -23,6 +23,8 @@ export interface Roster {
   seated: readonly PodEntry[];
   /** The members that were made since, and are still gated. The oldest is first. */
   arriving: readonly QueuedPod[];
+  /** The uids of all those. */
+  members: ReadonlySet<string>;
 }
 
 /** `knownSize` is its size in the last plan. */
@@ -51,5 +53,6 @@ export function rosterOf(
     .sort(oldestFirst)
     .slice(0, Math.max(0, places - seated.length));
   const pods = podsOfRun(groups, key, ref.instance);
-  return { group, claim, pods, workload, isUnread, size, places, seated, arriving };
+  const members = new Set([...seated, ...arriving].map(({ uid }) => uid));
+  return { group, claim, pods, workload, isUnread, size, places, seated, arriving, members };
 }

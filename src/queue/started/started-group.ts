@@ -10,21 +10,21 @@ import { vacanciesOf, type VacancyMemory } from './vacancies.ts';
 export interface StartedGroup extends Partial<VacancyMemory> {
   roster: Roster;
   completeness?: Completeness;
+  /** Set if none of its pods is left, and it keeps its room for new ones. */
+  isRestarting?: true;
   /** When a plan first saw it started, on the snapshot's monotonic clock. */
   firstSeenAt: number;
   /** For a preemptible group: when its first pod was bound, though that pod may have gone since. */
   firstBoundAt?: number;
 }
 
-/** `last` is what the last plan knew of a run with this key. */
+/** `old` is what the last plan knew of it. */
 export function startedGroupOf(
   group: Group,
   claim: QuotaClaim | undefined,
-  last: StartedGroup | undefined,
+  old: StartedGroup | undefined,
   snapshot: QueueSnapshot,
 ): StartedGroup {
-  // A group that has restarted whole has a new claim.
-  const old = !claim || last?.roster.claim?.metadata.uid === claim.metadata.uid ? last : undefined;
   const roster = rosterOf(group, claim, old?.roster.size, snapshot);
   const { seated, vacancies } = old ?? {};
   const vacant = vacanciesOf(roster, seated && vacancies && { seated, vacancies }, snapshot);
@@ -47,14 +47,6 @@ export const isWhole = ({ roster: { group, workload, places }, completeness }: S
   group.released.length > 0 &&
   (workload !== undefined || !group.ref.workload);
 
-/** The uids of the workloads whose groups keep room for a pod, or are incomplete. */
-export const workloadsLackingPods = ({
-  groups,
-}: {
-  groups: ReadonlyMap<string, StartedGroup>;
-}): Set<string> =>
-  new Set(
-    [...groups.values()].flatMap(({ roster, vacancies, completeness }) =>
-      vacancies?.length || completeness?.shortfall ? (roster.group.ref.workload?.uid ?? []) : [],
-    ),
-  );
+/** Whether a group keeps room for a pod, or is incomplete. Its workload may stop wanting that pod at any time. */
+export const lacksPods = ({ vacancies = [], completeness }: StartedGroup): boolean =>
+  vacancies.length > 0 || completeness?.shortfall !== undefined;

@@ -97,12 +97,14 @@ export function vacanciesOf(
   if (roster.size === undefined) return undefined;
   const see = (pod: PodEntry) => ({ pod, draClaims: snapshot.pods.draClaimsOf(pod) });
   const seated = new Map(roster.seated.map((pod) => [pod.uid, see(pod)]));
-  const [free, peer] = [places - seated.size, roster.seated.at(-1) ?? arriving[0]];
-  if (free <= 0 || !peer) return { seated, vacancies: [] };
+  const [free, peer] = [places - seated.size, roster.seated.at(-1) ?? arriving[0] ?? roster.pods[0]];
+  if (free <= 0) return { seated, vacancies: [] };
 
   const carried = old ? carriedOver(roster, seated, old, snapshot) : [];
   const isNewStage = workload?.isStaged && [...seated.keys()].some((uid) => !old?.seated.has(uid));
-  const open = (!old || isNewStage ? allOpen(roster, carried, see(peer), snapshot) : carried).slice(-free);
+  const open = (peer && (!old || isNewStage) ? allOpen(roster, carried, see(peer), snapshot) : carried).slice(
+    -free,
+  );
   if (open.length === 0) return { seated, vacancies: [] };
   const offered = standInsFor(
     roster,

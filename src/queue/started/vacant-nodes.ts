@@ -22,10 +22,15 @@ export class VacantNodes {
   *keepTheirOwn(): Pausable<void> {
     const { upkeep, nodes } = this.capacity;
     for (const started of nodes.occupancy ? upkeep.started.values() : []) {
-      const group = started.roster.group.key;
+      const {
+        group: { key: group },
+        arriving,
+      } = started.roster;
+      const restartingUnit = started.isRestarting && arriving.length > 0 ? group : undefined;
       for (const [vacancy, need] of yield* this.#needsOf(started)) {
-        const isKept = yield* nodes.keepOwnNode(group, need, vacancy.replacement?.uid);
-        if (!isKept && !vacancy.replacement) this.#homeless.push({ group, vacancy, need });
+        const unit = restartingUnit ?? vacancy.replacement?.uid;
+        const isKept = yield* nodes.keepOwnNode(group, need, unit);
+        if (!isKept && unit === undefined) this.#homeless.push({ group, vacancy, need });
       }
     }
   }
@@ -38,12 +43,13 @@ export class VacantNodes {
     }
   }
 
-  *#needsOf({ roster, vacancies }: StartedGroup): Pausable<[OpenVacancy, NodeNeed][]> {
+  *#needsOf({ roster, vacancies, isRestarting }: StartedGroup): Pausable<[OpenVacancy, NodeNeed][]> {
     const { capacity } = this;
     const [{ snapshot, nodes }, { group, claim }] = [capacity, roster];
     const context = snapshot.context(group.namespace);
     if (!vacancies?.length || !context || !nodes.occupancy || (claim && wasStartedWithoutNodes(claim)))
       return [];
+    if (isRestarting && snapshot.progress.inFlight.get(group.key)?.type === 'startGroup') return [];
     const prepaid = new QuotaRoom(capacity.quota, { isKept: () => true });
     const [choices, knownNeeds] = [
       new ModelChoices(capacity, nodes.occupancy),

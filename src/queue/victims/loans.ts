@@ -100,7 +100,11 @@ export function* loansOf(
   const byTarget = new Map<string, UsageEntry[]>(groupBy(snapshot.pods.preemptible, targetOf));
   const abandoned = new Set<string>();
   for (const [key, claim] of snapshot.groups.claims)
-    if (!byTarget.has(key) && isAbandoned(key, claim, snapshot)) {
+    if (
+      !byTarget.has(key) &&
+      !memory.groups.get(runKeyOf(key, groupStateOf(claim).instance))?.isRestarting &&
+      isAbandoned(key, claim, snapshot)
+    ) {
       abandoned.add(key);
       byTarget.set(key, []);
     }

@@ -1,6 +1,7 @@
 // What the planner remembers of reclaims. A new leader has none of it, and finds the victims that are ending anyway.
 import type { Pausable } from '../../api/pausable.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
+import { hasEndingPod } from '../groups.ts';
 import type { Obstacle } from '../reason.ts';
 import type { Unit } from '../units.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
@@ -82,12 +83,6 @@ export function awaitsVictims(
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
   startedGroup?.key ?? pod?.demand.ungroupedOf ?? key;
 
-/** A replacement is often made before the old pod has gone. That is charged only until its grace period ends. */
-const awaitsOldMember = ({ startedGroup }: Unit, { groups, time }: QueueSnapshot): boolean =>
-  groups
-    .membersOf(startedGroup?.key ?? '')
-    .some(({ demand }) => time < (demand.afterDeletion?.deadline ?? 0));
-
 /** Why a reclaim for a unit would start nothing, going by its size or by what came of earlier ones. */
 export function barOf(
   unit: Unit,
@@ -96,7 +91,8 @@ export function barOf(
   snapshot: QueueSnapshot,
 ): Obstacle | undefined {
   if (unit.variants[0]?.isLeftAlone) return { code: 'NoNodeCouldHoldIt' };
-  if (unit.isMember && awaitsOldMember(unit, snapshot)) return { code: 'AwaitsOldMember' };
+  if (unit.isMember && unit.startedGroup && hasEndingPod(unit.startedGroup, snapshot))
+    return { code: 'AwaitsOldMember' };
   if (memory.barred.has(unit.key)) return { code: 'ReleaseWasRefused' };
   const pause = memory.pauses.get(team);
   if (pause && !snapshot.hasPassed(pause.until))
