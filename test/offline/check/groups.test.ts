@@ -77,7 +77,7 @@ t.test('check releases groups whole, as the queue would', async (t) => {
       [
         custom('ray.io/v1', 'RayCluster', {
           headGroupSpec: { template: template(0) },
-          workerGroupSpecs: [{ replicas: 1, numOfHosts: 2, template: template(4) }],
+          workerGroupSpecs: [{ groupName: 'g', replicas: 1, numOfHosts: 2, template: template(4) }],
         }),
       ],
       ['w-0 admitted', 'w-1 admitted', 'w-2 admitted'],
