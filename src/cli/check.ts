@@ -34,9 +34,8 @@ function describeTerms({
 }: Terms): string {
   const prepaid = prepaidAs && `prepaid as ${parseKindKey(prepaidAs.kind).kind} ${prepaidAs.name}`;
   return [
-    group
-      ? `starts with ${group.minSize ? `at least ${group.minSize}` : 'all'} of ${describeGroup(group)}`
-      : prepaid,
+    group ? `member of ${describeGroup(group)}` : prepaid,
+    group?.minSize && `minimum size ${group.minSize}`,
     user && `user ${user}`,
     preemptible && 'preemptible',
     whenExhausted && 'gated only to be placed, or to take back what is lent',
