@@ -1,5 +1,5 @@
 import t from 'tap';
-import { range, TOGETHER } from '../builders.ts';
+import { range, TOGETHER, workloadPolicy } from '../builders.ts';
 import { disruptionBudget, PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm } from '../sharing/in-memory-pool.ts';
 import { isGated, jobsWith } from './in-memory-jobs.ts';
@@ -42,6 +42,44 @@ t.test('a suspension has the Events and metrics of an eviction', async (t) => {
     ['resumed', 1],
   ]);
   t.strictSame([world.ownerRuns(), evictions(world)], [true, 0]);
+});
+
+t.test(
+  'a firm group that has passed maxPendingTime is suspended too, and its pods are made again',
+  async (t) => {
+    const world = jobsWith({ objects: [workloadPolicy('limits', { maxPendingTime: '10s' })] });
+    t.teardown(world.kill);
+    world.hasNodes = false;
+    world.addJob('j', 2, { namespace: 'a' });
+    await world.pass(15);
+    const names = world.podsOf('j').map(({ metadata }) => metadata.name);
+    t.strictSame([names, evictions(world), world.job('j').status.failed], [['j-2', 'j-3'], 0, 0]);
+    t.equal(world.newEvents().filter((line) => line.startsWith('Warning PendingTooLong Pod')).length, 2);
+  },
+);
+
+t.test("a Job's owner is suspended in its place, if it can be", async (t) => {
+  for (const [apiVersion, kind, expected] of [
+    ['jobset.x-k8s.io/v1alpha2', 'JobSet', [true, 0]],
+    ['argoproj.io/v1alpha1', 'Workflow', [undefined, 1]],
+  ]) {
+    const owner = { apiVersion, kind, metadata: { namespace: 'b', name: 'j', uid: 'outer' }, spec: {} };
+    const ownerReferences = [{ apiVersion, kind, name: 'j', uid: 'outer', controller: true }];
+    const before = (world) => world.cluster.store(owner);
+    const world = await reclaiming(t, {
+      size: 1,
+      labels: PREEMPTIBLE,
+      metadata: { ownerReferences },
+      before,
+    });
+    await world.pass(1);
+    const { spec } = world.cluster.get({
+      kind: `${kind}.${apiVersion.split('/')[0]}`,
+      namespace: 'b',
+      name: 'j',
+    });
+    t.strictSame([spec.suspend, evictions(world), world.job('j').spec.suspend], [...expected, false], kind);
+  }
 });
 
 t.test('the Eviction API is used', async (t) => {

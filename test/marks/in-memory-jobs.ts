@@ -104,7 +104,7 @@ export function jobsWith(options = {}) {
   function syncPods(name) {
     for (const one of podsOf(name)) {
       if (one.metadata.deletionTimestamp && !world.podsLinger) cluster.remove(one);
-      else if (!isGated(one) && !one.spec.nodeName) pool.start(one);
+      else if (world.hasNodes && !isGated(one) && !one.spec.nodeName) pool.start(one);
     }
   }
 
@@ -115,7 +115,7 @@ export function jobsWith(options = {}) {
       resource.kind === 'Job' ? jobs.get(target.name) : base.get(resource, target),
     list: async (resource, options) =>
       resource.kind === 'Pod' && options.query
-        ? podsOf(options.query.labelSelector.replace('job=', ''))
+        ? podsOf(options.query.labelSelector.split('=')[1])
         : base.list(resource, options),
     async patch(resource, target, body, options) {
       if (resource.kind !== 'Job') return base.patch(resource, target, body, options);
@@ -167,6 +167,7 @@ export function jobsWith(options = {}) {
     podsOf,
     requests: [],
     podsLinger: false,
+    hasNodes: true,
     isControllerUp: true,
     /** The code with which Berth's patches of Jobs fail. */
     patchError: undefined,

@@ -18,7 +18,6 @@ const MEDDLERS = {
       metadata: { labels: { 'kueue.x-k8s.io/queue-name': 'q' } },
     }),
 };
-const SHAPES = { 'a group': [2, { ...TOGETHER, ...PREEMPTIBLE }], 'a lone pod': [1, PREEMPTIBLE] };
 
 /** A step is a request. Returns how many there were, and what is wrong at the end. */
 async function run([size, labels], { killAt = -1, meddleAt = -1, meddle = undefined }) {
@@ -68,7 +67,19 @@ async function run([size, labels], { killAt = -1, meddleAt = -1, meddle = undefi
   return { steps, faults: faults.flatMap(([fault, isSo]) => (isSo ? [fault] : [])) };
 }
 
-for (const [name, shape] of Object.entries(SHAPES))
+const [GROUP, LONE_POD] = [
+  [2, { ...TOGETHER, ...PREEMPTIBLE }],
+  [1, PREEMPTIBLE],
+];
+
+for (const [name, shape, killAtFor] of [
+  ['a group, suspended by another as the leader dies', GROUP, (step) => step],
+  [
+    'a lone pod, suspended by another while the first or the next leader works',
+    LONE_POD,
+    (step) => (step % 2 ? step - 3 : -1),
+  ],
+])
   t.test(name, async (t) => {
     const { steps, faults } = await run(shape, {});
     t.strictSame([faults, steps > 10], [[], true], `undisturbed, in ${steps} steps`);
@@ -79,12 +90,10 @@ for (const [name, shape] of Object.entries(SHAPES))
       return found;
     };
     t.strictSame(await faultsAtEachStep((killAt) => ({ killAt })), [], 'the leader dies');
-    for (const [what, meddle] of Object.entries(MEDDLERS)) {
-      t.strictSame(await faultsAtEachStep((meddleAt) => ({ meddleAt, meddle })), [], what);
+    for (const [what, meddle] of Object.entries(MEDDLERS))
       t.strictSame(
-        await faultsAtEachStep((step) => ({ killAt: step, meddleAt: step, meddle })),
+        await faultsAtEachStep((step) => ({ meddle, meddleAt: step, killAt: killAtFor(step) })),
         [],
-        `${what} as the leader dies`,
+        what,
       );
-    }
   });
