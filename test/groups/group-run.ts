@@ -1,6 +1,6 @@
 // One run of a group, from the grant of its claim until that is closed or deleted.
 import { MINUTE } from './world.ts';
-import { causesOf, endingOf, gatedOf, isWhole, releasedOf, startingOf, Timeline } from './true-state.ts';
+import { causesOf, endingOf, gatedOf, isFirm, isWhole, releasedOf, Timeline } from './true-state.ts';
 
 /** How long room is kept for a pod that is to come. */
 export const KEEP_TIME = 15 * MINUTE;
@@ -21,13 +21,17 @@ export class GroupRun {
   #changedAt;
   #members = '';
   #term;
+  /** When it last had its minimum, counting the members that were then released and are now ending. */
+  #keptFrom;
+  /** The uids of those members. */
+  #lastMembers = [];
 
   constructor(
     readonly workload,
     readonly claimUid,
   ) {
     const { sim } = workload.world;
-    this.startedAt = this.stageAt = this.#changedAt = sim.time;
+    this.startedAt = this.stageAt = this.#changedAt = this.#keptFrom = sim.time;
     this.timeline = new Timeline(sim);
   }
 
@@ -43,25 +47,41 @@ export class GroupRun {
     // A new leader cannot tell when a pod was lost.
     if (term !== this.#term) [this.#term, this.#changedAt] = [term, time];
 
+    const isFull = released.length >= workload.minimum;
+    if (isFull) this.#lastMembers = released.map(({ metadata }) => metadata.uid);
+    const leaving = endingOf(workload).filter(({ metadata }) => this.#lastMembers.includes(metadata.uid));
+    const wasKept = time - this.#keptFrom < KEEP_TIME - SLACK;
+    if (isFull || (wasKept && released.length + leaving.length >= workload.minimum)) this.#keptFrom = time;
+
     const whole = isWhole(workload);
     this.wasEverWhole ||= whole;
     if (timeline.note('whole under a leader', whole && term !== undefined) > SLACK) this.seenWholeAt = time;
     timeline.note('incomplete', !whole);
-    timeline.note('short', released.length < workload.minimum);
-    timeline.note('starting', startingOf(workload).length > 0);
+    timeline.note('short', !isFull);
     for (const cause of causesOf(workload)) {
       timeline.note(cause, true);
       timeline.note(cause, false);
     }
   }
 
+  /** Any other group queues again once it has no pod left. */
+  get outlivesItsPods() {
+    const { workload, seenWholeAt } = this;
+    return (
+      isFirm(workload) && ['Job', 'StatefulSet'].includes(workload.options.kind) && seenWholeAt !== undefined
+    );
+  }
+
   /** How many pods it is sure to have room for, with those that it has. */
   get leastPlaces() {
-    const { workload, timeline } = this;
+    const { workload } = this;
+    const { world } = workload;
     const { length } = releasedOf(workload);
-    // Nothing will replace a bare pod, and a group with no pod left may queue again.
+    // Nothing will replace a bare pod.
     const isOwed =
-      length > 0 && workload.options.kind !== 'Bare' && timeline.lasted('short') < KEEP_TIME - SLACK;
+      (length > 0 || this.outlivesItsPods) &&
+      workload.options.kind !== 'Bare' &&
+      world.sim.time - this.#keptFrom < KEEP_TIME - SLACK;
     return isOwed ? Math.max(length, workload.minimum) : length;
   }
 

@@ -13,10 +13,10 @@ import {
   heldBy,
   holdersOf,
   isFirm,
+  isProgressing,
   isWhole,
   releasedOf,
   slotsFor,
-  startingOf,
   Timeline,
 } from './true-state.ts';
 import { BORROWER, MIN_RUN_TIME, MINUTE } from './world.ts';
@@ -31,6 +31,12 @@ const TIME_TO_SETTLE = 2 * MINUTE;
 
 const createdAtOf = ({ metadata }) => Date.parse(metadata.creationTimestamp);
 const boundAtOf = ({ status }) => Date.parse(status.conditions[0].lastTransitionTime);
+
+/** A group with no released pod starts only once all its pods exist, unless they come in stages. */
+const hasEnoughPods = (workload) =>
+  releasedOf(workload).length > 0 ||
+  workload.options.kind === 'StatefulSet' ||
+  gatedOf(workload).length >= workload.wanted;
 
 export class Judge {
   /** By workload. */
@@ -81,8 +87,8 @@ export class Judge {
       const old = releasedOf(workload).filter(
         ({ metadata }) => sim.time - this.#releasedAt.get(metadata.uid) > SLACK,
       );
-      if (old.length > 0 && workload.wanted > 0)
-        yield `not kept: ${workload.name} runs, and its claim has gone`;
+      const isOwed = old.length > 0 || (run.outlivesItsPods && run.leastPlaces > 0);
+      if (isOwed && workload.wanted > 0) yield `not kept: the claim of ${workload.name} has gone`;
     }
   }
 
@@ -219,14 +225,13 @@ export class Judge {
       .filter((workload) => gatedOf(workload).length > 0)
       .map((workload) => {
         const isNew = workload.isGroup && !this.runs.has(workload);
-        const { kind } = workload.options;
-        const exists = !isNew || kind === 'StatefulSet' || gatedOf(workload).length >= workload.wanted;
+        const startsWhole = workload.isGroup && (isNew || releasedOf(workload).length === 0);
         // One that was taken back has a time to wait, and one with pods of an earlier run waits for those.
         const isHeldBack = isNew && (this.#mayBeBackingOff(workload) || holdersOf(workload).length > 0);
         return {
           workload,
-          count: isNew ? workload.minimum : 1,
-          isReady: exists && !isHeldBack && workload.wanted > 0,
+          count: startsWhole ? workload.minimum : 1,
+          isReady: hasEnoughPods(workload) && !isHeldBack && workload.wanted > 0,
         };
       });
   }
@@ -304,25 +309,21 @@ export class Judge {
 
   *#notTakenBack(run, waiting) {
     const { workload, timeline, claimUid } = run;
-    const { name, team, options, minimum } = workload;
+    const { name, team, options } = workload;
     const { sim, maxIncompleteTimes } = this.world;
     const limit = maxIncompleteTimes[team] ?? Infinity;
     const incompleteFor = timeline.lasted('incomplete');
     const others = waiting.filter((unit) => unit.workload !== workload);
-    // What a staged workload lacks besides may be waiting for the pod that is starting.
-    const [starting, sound] = [startingOf(workload), releasedOf(workload)];
-    const lacksOnlyStarting =
-      !hasError(workload) && sound.filter(({ spec }) => spec.nodeName).length >= minimum;
-    const mayProgress = starting.length > 0;
-    timeline.note('not making progress', incompleteFor >= 0 && !lacksOnlyStarting);
+    const progressing = isProgressing(workload);
+    timeline.note('not making progress', incompleteFor >= 0 && !progressing);
     timeline.note('others wait', others.length > 0);
-    if (incompleteFor < 0 || sound.length === 0) {
+    if (incompleteFor < 0 || releasedOf(workload).length === 0) {
       for (const statement of ['past its limit', 'in the way']) timeline.note(statement, false);
       return;
     }
 
     const isPastLimit = Math.min(incompleteFor, this.#termAge) > limit;
-    if (this.#isOverdue(timeline, 'past its limit', isPastLimit && !mayProgress))
+    if (this.#isOverdue(timeline, 'past its limit', isPastLimit && !progressing))
       yield `not taken back: ${name} has been incomplete for longer than its maxIncompleteTime`;
 
     // A new leader cannot tell when a stage was released.
@@ -331,23 +332,23 @@ export class Judge {
       options.kind === 'StatefulSet' ? this.#termAge : Infinity,
     );
     const isLate = waited > TAKE_BACK_TIME;
-    // With nothing else waiting, the unit is first in line, and so it is this group that it waits for.
-    const isInTheWay =
-      others.length > 0 &&
-      others.every((unit) => unit.isReady && this.#surelyFits(unit, workload)) &&
-      others.some((unit) => isFirm(unit.workload) && !this.#surelyFits(unit));
-    const isDue = isLate && !run.wasEverWhole && options.kind !== 'Bare' && !mayProgress && isInTheWay;
+    const blocked = others.find(
+      (unit) =>
+        unit.isReady && isFirm(unit.workload) && this.#surelyFits(unit, workload) && !this.#surelyFits(unit),
+    );
+    const isDue =
+      isLate && !run.wasEverWhole && options.kind !== 'Bare' && !progressing && blocked !== undefined;
     if (this.#isOverdue(timeline, 'in the way', isDue))
-      yield `not taken back: ${name} was never whole, and ${others[0].workload.name} waits for what it holds`;
+      yield `not taken back: ${name} was never whole, and ${blocked.workload.name} waits for what it holds`;
 
-    if (isPastLimit && mayProgress)
+    if (isPastLimit && progressing)
       this.#reached('spared after maxIncompleteTime: making progress', claimUid);
     if (!isLate || incompleteFor < TAKE_BACK_TIME) return;
     if (others.length === 0 && !run.wasEverWhole) this.#reached('spared: nobody waits', claimUid);
     if (others.length === 0) return;
     if (run.wasEverWhole) this.#reached('spared: has been whole', claimUid);
     else if (options.kind === 'Bare') this.#reached('spared: bare pods', claimUid);
-    else if (mayProgress) this.#reached('spared: making progress', claimUid);
+    else if (progressing) this.#reached('spared: making progress', claimUid);
   }
 
   /** Judges the amount of a group's claim, which is what keeps its quota. */
@@ -363,6 +364,8 @@ export class Judge {
       yield `not kept: ${name} has quota for ${places} pods, and a right to ${leastPlaces}`;
 
     const isContested = waiting.some((unit) => unit.workload !== workload);
+    if (leastPlaces > 0 && released === 0 && timeline.lasted('short') > SLACK)
+      this.#reached('kept with no pod left', claimUid);
     const shortFor = timeline.lasted('short');
     if (isContested && leastPlaces > released && shortFor > 2 * MINUTE) {
       const why =
@@ -386,7 +389,10 @@ export class Judge {
     const canBeEvicted = (pod, { team, isGroup }) =>
       team === BORROWER && !isGroup && isLive(pod) && world.sim.time - boundAtOf(pod) > MIN_RUN_TIME;
     const isOwed =
-      isFirm(workload) && gatedOf(workload).length > 0 && run.leastPlaces > releasedOf(workload).length;
+      isFirm(workload) &&
+      gatedOf(workload).length > 0 &&
+      hasEnoughPods(workload) &&
+      run.leastPlaces > releasedOf(workload).length;
     // Berth may wait for a pod that is ending, rather than evict another.
     const isCalm =
       endingOf(workload).length === 0 && world.nodes.open.flatMap(world.nodes.podsOn).every(isLive);

@@ -11,7 +11,7 @@ async function sceneWith(
   options = {},
   { maxIncompleteTime = undefined, nodeCount = 2, shares = [2, 2] } = {},
 ) {
-  const world = worldOf(1, { nodeCount, shares, maxIncompleteTimes: { a: maxIncompleteTime } });
+  const world = worldOf(1, { nodeCount, shares, pool: 100, maxIncompleteTimes: { a: maxIncompleteTime } });
   const minutes = (count) => world.run(count * MINUTE);
   follow(world);
   await world.run(2000);
@@ -49,7 +49,7 @@ t.test('they are given up after 15 minutes', async (t) => {
   crash();
   await minutes(14.5);
   t.strictSame(podsReleased(rival), [0]);
-  await minutes(1.5);
+  await minutes(2);
   t.strictSame([podsReleased(rival), unreached('kept room lapsed')], [[1], []]);
 });
 
@@ -106,7 +106,7 @@ t.test('a group that was never whole is taken back after 30 minutes, whoever lea
   const rival = single('b');
   await minutes(10);
   changeLeader();
-  await minutes(19);
+  await minutes(20);
   t.strictSame([podsReleased(group, rival), unreached('taken back after 30 minutes')], [[0, 1], []]);
 });
 
@@ -154,4 +154,24 @@ t.test("a pod beyond its group's size passes no earlier pod", async (t) => {
   }
   await minutes(1);
   t.strictSame(unreached('surplus pod released'), []);
+});
+
+t.test('a group whose replacement came after its room was given up keeps room for the next', async (t) => {
+  const { group, single, crash, minutes } = await sceneWith({ backOff: 16 * MINUTE });
+  crash();
+  await minutes(17);
+  const rival = single('a');
+  group.options.backOff = 3 * MINUTE;
+  crash();
+  await minutes(4);
+  t.strictSame(podsReleased(group, rival), [2, 0]);
+});
+
+t.test('a group that loses all its pods at once keeps their room', async (t) => {
+  const { group, single, crash, minutes, unreached } = await sceneWith({ backOff: 5 * MINUTE });
+  const rivals = [single('a'), single('b')];
+  crash();
+  crash();
+  await minutes(6);
+  t.strictSame([podsReleased(group, ...rivals), unreached('kept with no pod left')], [[2, 0, 0], []]);
 });

@@ -24,10 +24,18 @@ export const isStarting = ({ nodes }, pod) =>
   [undefined, ...STARTING].includes(waitingReasonOf(pod));
 
 export const runningOf = (workload) => workload.pods.filter((pod) => isRunning(workload.world, pod));
-export const startingOf = (workload) => workload.pods.filter((pod) => isStarting(workload.world, pod));
+const startingOf = (workload) => workload.pods.filter((pod) => isStarting(workload.world, pod));
 
 /** A pod that has succeeded is no longer wanted, and so is left out on both sides. */
 export const isWhole = (workload) => runningOf(workload).length >= workload.minimum;
+
+/** Whether all that it lacks are pods that are starting, and the later stages that wait for those. */
+export function isProgressing(workload) {
+  const [running, starting] = [runningOf(workload).length, startingOf(workload).length];
+  const awaitsStage =
+    workload.options.kind === 'StatefulSet' && running + starting === workload.pods.filter(isLive).length;
+  return starting > 0 && (awaitsStage || running + starting >= workload.minimum);
+}
 
 /** Whether a member has an error, or its node has. */
 export const hasError = (workload) =>

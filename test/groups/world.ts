@@ -29,10 +29,11 @@ export function worldOf(seed, given = {}) {
       [nodeCount - 2, 2],
       [nodeCount, nodeCount],
     ]),
+    // A pool as large as the nodes is short whenever they are, which would hide a node that is not kept.
+    pool = pick([1, 2]) * nodeCount * NODE_SIZE,
     // By team.
     maxIncompleteTimes = { a: pick([undefined, undefined, 3 * MINUTE, 20 * MINUTE]) },
   } = given;
-  const pool = nodeCount * NODE_SIZE;
   const limits = Object.fromEntries(OWNERS.map((team, i) => [team, shares[i] * NODE_SIZE]));
   const sharing = { minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: '10s' };
   const objects = [
