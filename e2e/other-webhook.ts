@@ -5,14 +5,18 @@ import { createAuthority, issue } from '../src/server/x509.ts';
 import { pod } from '../test/builders.ts';
 import { waitFor } from './world.ts';
 
-/** Registers somebody else's webhook on the pods of namespaces with these labels. `respond` gives the fields of its response, or a promise of them. */
+/** Registers somebody else's webhook on the pods, or another `resource`, of namespaces with these labels. `respond` gives the fields of its response, or a promise of them. */
 export async function addWebhook(
   t,
   world,
   phase: 'Mutating' | 'Validating',
   matchLabels,
   respond,
-  { operations = ['CREATE'], name = `zzzz-${Object.values(matchLabels).join('-')}` } = {},
+  {
+    operations = ['CREATE'],
+    resource = { apiGroups: [''], resources: ['pods'] },
+    name = `zzzz-${Object.values(matchLabels).join('-')}`,
+  } = {},
 ) {
   const validity = { notBefore: new Date(Date.now() - 60_000), notAfter: new Date(Date.now() + 3_600_000) };
   const authority = await createAuthority('other', validity);
@@ -48,7 +52,7 @@ export async function addWebhook(
           url: `https://127.0.0.1:${server.address().port}`,
           caBundle: Buffer.from(authority.cert).toString('base64'),
         },
-        rules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations }],
+        rules: [{ ...resource, apiVersions: ['v1'], operations }],
         namespaceSelector: { matchLabels },
         admissionReviewVersions: ['v1'],
         sideEffects: 'None',

@@ -87,12 +87,14 @@ t.test(
         ...asking(),
         // Berth suspends no Job that has a label of Kueue's.
         labels: { ...TOGETHER, ...PREEMPTIBLE, 'kueue.x-k8s.io/podset': 'main' },
+        // With `Never` it would get the rule that ignores evictions, and replace no pod until that had ended.
+        restartPolicy: 'OnFailure',
         spec: { backoffLimitPerIndex: 3 },
       }),
     );
     t.match(
       warnings.join(),
-      /each eviction will count against its backoffLimit; set spec.podFailurePolicy to/,
+      /each eviction will count against its backoffLimit; set its restartPolicy to Never$/,
     );
     await settled(b, 3);
     await world.mustCreate(firm(a, 'owner', { count: 2 }));

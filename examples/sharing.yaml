@@ -51,7 +51,6 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
-  podFailurePolicy: { rules: [{ action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }] }
   template:
     metadata:
       labels: { berth.dev/preemptible: 'true' }

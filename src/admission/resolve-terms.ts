@@ -33,7 +33,7 @@ import { invalid, invalidFields, notSyncedResponse, type AdmissionResponse } fro
 
 /** The WorkloadPolicy that applies to a pod, or to the pod of a workload's template. */
 export function workloadPolicyOf(
-  { view, context, review }: AdmissionRequest,
+  { view, context, review }: Pick<AdmissionRequest, 'view' | 'context' | 'review'>,
   object: JsonObject,
   parsed: Pod,
 ) {

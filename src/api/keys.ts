@@ -159,7 +159,7 @@ export const KEYS: readonly KeyDefinition[] = [
   {
     key: ANNOTATIONS.submittedSpec,
     field: 'annotations',
-    on: [POD, DRA_CLAIM],
+    on: [POD, DRA_CLAIM, 'Job.batch'],
     setBy: ['webhook'],
     changedBy: ['webhook', 'controllers'],
     meaning:

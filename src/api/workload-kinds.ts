@@ -53,6 +53,8 @@ export interface WorkloadKind extends Resource {
   podGroup?(object: JsonObject): PodGroupSpec | undefined;
   /** The field that suspends it, if its controller then deletes its pods, and makes them again once that is unset. */
   suspendFlag?: Path;
+  /** Set if the eviction of one pod of this template can fail it, or use up a retry. For a Job, its `podFailurePolicy` says. */
+  failsOnEviction?(object: JsonObject, template: Path): { remedy?: string } | undefined;
   /** For a kind with one template: where that is, so that match conditions can look at it. */
   template?: Path;
   /** Whether each of its pod templates is that of a Job, whose `podFailurePolicy` is beside it. */
@@ -182,6 +184,8 @@ interface KubeflowTraits extends Partial<WorkloadKind> {
 /** `roles` is the field of the spec that maps each role, such as `Worker`, to its replicas and template. */
 const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: KubeflowTraits = {}) =>
   workload(`kubeflow.org/${type}`, {
+    // The operators count a pod that is being deleted as failed.
+    failsOnEviction: () => ({}),
     ...traits,
     suspendFlag: ['spec', 'runPolicy', 'suspend'],
     hasEnded: hasCondition('Succeeded', 'Failed'),
@@ -267,6 +271,14 @@ const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
       };
     }),
   isStaged: hasDependentTasks,
+  failsOnEviction(object, template) {
+    const policies = [['spec'], template.slice(0, -1)].flatMap((at) => pathsIn(object, [...at, 'policies']));
+    const events = policies.flatMap((path) =>
+      ['event', 'events'].flatMap((field) => valueAt(object, [...path, field])),
+    );
+    const event = ['PodEvicted', '*'].find((one) => events.includes(one));
+    return event === undefined ? undefined : { remedy: `remove its policy for the event ${event}` };
+  },
 });
 
 const deployment = workload('apps/v1 Deployment', replicated);
@@ -329,7 +341,12 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     }),
     jobSet,
     LEADER_WORKER_SETS,
-    kubeflow('v1 PyTorchJob', 'pytorchReplicaSpecs'),
+    kubeflow('v1 PyTorchJob', 'pytorchReplicaSpecs', {
+      failsOnEviction: (object, template) =>
+        valueAt(object, [...template.slice(0, -1), 'restartPolicy']) === 'Never'
+          ? { remedy: 'set its restartPolicy to OnFailure' }
+          : undefined,
+    }),
     kubeflow('v1 TFJob', 'tfReplicaSpecs'),
     kubeflow('v1 XGBoostJob', 'xgbReplicaSpecs'),
     kubeflow('v1 PaddleJob', 'paddleReplicaSpecs'),

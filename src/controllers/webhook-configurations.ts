@@ -16,6 +16,7 @@ import { mergeHooks } from '../registration/merging.ts';
 import { probe } from '../registration/probe.ts';
 import {
   bindingWebhook,
+  changedJobsWebhook,
   configuration,
   probeWebhook,
   webhooksOf,
@@ -147,6 +148,7 @@ export class WebhookConfigurationController implements Controller {
         view.installation,
       ),
     );
+    lists[0]?.push(changedJobsWebhook(target, view.installation));
     if (view.policyCache.activeLocalityPolicies.length > 0)
       lists[0]?.push(bindingWebhook(target, view.installation));
     const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);

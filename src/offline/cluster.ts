@@ -73,6 +73,7 @@ export class OfflineCluster {
         get: (resource, { namespace = '', name = '' }) =>
           Promise.resolve(this.get({ kind: kindKey(resource), namespace, name })),
         replicasPath: () => Promise.resolve(['spec', 'replicas']),
+        may: () => Promise.resolve(true),
         mayBindPods: ({ username }) => Promise.resolve(username === 'system:kube-scheduler'),
       },
     };

@@ -25,6 +25,8 @@ export const withPodDefaults = (pod: JsonObject): JsonObject =>
 export interface WorkloadPods extends PodSet {
   /** Absent if the workload has no template where it should. */
   pod?: JsonObject;
+  /** The spec of the Job that makes these pods, if one does. */
+  jobSpec?: unknown;
 }
 
 /** A custom kind's counts may be any number, and their products must stay exact. */
@@ -54,7 +56,12 @@ export function podsOf(kind: WorkloadKind, object: JsonObject, runtime?: JsonObj
           metadata: { ...(isObject(template.metadata) && template.metadata), name, namespace },
         })
       : undefined;
-    return { count: hasEnded ? 0 : Math.min(Math.max(0, count), MAX_INT32), template: path, pod };
+    return {
+      count: hasEnded ? 0 : Math.min(Math.max(0, count), MAX_INT32),
+      template: path,
+      pod,
+      ...(kind.runsJobs && { jobSpec: valueAt(object, path.slice(0, -1)) }),
+    };
   });
 }
 

@@ -1,6 +1,7 @@
 import type { Phase } from '../admission/admit.ts';
 import { DRA_CLAIM, DRA_CLAIMS, POD, PODS, type Resource } from '../api/resource.ts';
 import { WORKLOADS } from '../api/workload-kinds.ts';
+import { JOBS } from '../api/workload-marks.ts';
 import type { Profile } from '../devices/profile.ts';
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { ClaimPolicy } from '../quota/creation-policy.ts';
@@ -128,6 +129,22 @@ function workloadHooks({ inventory }: HookSources, policy: CompiledPolicy, devic
   }));
 }
 
+/** For the new Jobs that may need the rule that ignores evictions. `mayBeEvicted` is a further condition. */
+const jobHook = (
+  { inventory }: HookSources,
+  policy: CompiledPolicy,
+  devices: DeviceNames,
+  mayBeEvicted = 'true',
+): Hook => ({
+  phase: 'mutate',
+  resource: JOBS,
+  policy,
+  subresources: [''],
+  devices,
+  condition: (all) =>
+    allOf([IS_CREATE, mayBeEvicted, when.podUses('object.spec.template.spec', all, inventory)]),
+});
+
 function policyHooks(view: HookSources, policy: ClaimPolicy): Hook[] {
   const resource = view.kinds.get(policy.triggerKind)?.served;
   if (!resource) return [];
@@ -151,20 +168,17 @@ export function unionOf(all: readonly DeviceNames[]): DeviceNames {
 }
 
 /** Any new pod that uses an enforcing profile may get terms from a policy. The profile's own hooks validate them. */
-function workloadPolicyHooks(
-  { inventory }: HookSources,
-  { policies, workloadPolicies }: PoliciesInForce,
-): Hook[] {
+function workloadPolicyHooks(view: HookSources, { policies, workloadPolicies }: PoliciesInForce): Hook[] {
   const devices = unionOf(policies.enforcingProfiles.map(({ profile }) => profile.spec));
-  const condition = (all: DeviceNames) => allOf([IS_CREATE, when.podUses('object.spec', all, inventory)]);
-  return workloadPolicies.map((policy) => ({
-    phase: 'mutate',
-    resource: PODS,
-    policy,
-    subresources: [''],
-    condition,
-    devices,
-  }));
+  const condition = (all: DeviceNames) =>
+    allOf([IS_CREATE, when.podUses('object.spec', all, view.inventory)]);
+  return workloadPolicies.flatMap((policy): Hook[] => {
+    const { preemptible, together, maxPendingTime } = policy.spec;
+    return [
+      { phase: 'mutate', resource: PODS, policy, subresources: [''], condition, devices },
+      ...(preemptible || together || maxPendingTime ? [jobHook(view, policy, devices)] : []),
+    ];
+  });
 }
 
 /** Every hook that these policies need. */
@@ -176,6 +190,8 @@ export function hooksOf(view: HookSources, inForce = view.policyCache.inForce): 
       const charges = policy.types.length > 0;
       const phase = charges && policy.whenExhausted !== 'Warn' ? 'validate' : 'advise';
       const workloads = charges ? workloadHooks(view, policy, policy.profile.spec) : [];
+      const jobs =
+        phase === 'validate' ? [jobHook(view, policy, policy.profile.spec, when.JOB_ASKS_FOR_TERMS)] : [];
       // A profile that does not steer, queue or add tolerations never changes a new pod, so those pods skip
       // the mutating call.
       const steersOrQueues =
@@ -185,7 +201,11 @@ export function hooksOf(view: HookSources, inForce = view.policyCache.inForce): 
           policy.profile.spec.nodePool === 'Fixed' ||
           policy.sharing !== undefined);
       const changesPods = steersOrQueues || Boolean(policy.profile.spec.tolerations?.length);
-      return [...deviceHooks(view, policy, [policy.profile], phase, { changesPods, prepays }), ...workloads];
+      return [
+        ...deviceHooks(view, policy, [policy.profile], phase, { changesPods, prepays }),
+        ...workloads,
+        ...jobs,
+      ];
     }),
     ...localityPolicies.flatMap((policy) =>
       deviceHooks(view, policy, policy.profiles, policy.spec.mode === 'Require' ? 'require' : 'advise'),

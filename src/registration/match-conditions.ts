@@ -1,7 +1,7 @@
 // The webhooks' matchConditions: CEL that the API server runs to decide whether to call Berth. Requests that
 // they filter out succeed even while Berth is down.
 import { DELETE_PROTECTION, EXTENDED_RESOURCE_CLAIM, IMPLICIT_RESOURCE_PREFIX } from '../api/dra.ts';
-import { ANNOTATIONS, PREFIX, QUOTA_GATE } from '../api/keys.ts';
+import { ANNOTATIONS, LABELS, PREFIX, QUOTA_GATE } from '../api/keys.ts';
 import { agentOf, usernameOf, type Installation } from '../api/names.ts';
 import { VOLCANO_GATE } from '../api/pod.ts';
 import { quote } from '../cel/compiler.ts';
@@ -91,6 +91,25 @@ export const HAS_RESERVED_KEYS = anyOf(
     (map) => `object.metadata.?${map}.orValue({}).exists(k, k.startsWith(${quote(PREFIX)}))`,
   ),
 );
+
+/** Whether a Job's own spec asks that its pods be preemptible, or a group. */
+export const JOB_ASKS_FOR_TERMS = anyOf([
+  `object.spec.template.?metadata.?labels.orValue({}).exists(k, k in ${list([LABELS.preemptible, LABELS.together, LABELS.group])})`,
+  'has(object.spec.template.spec.schedulingGroup)',
+  'has(object.spec.scheduling)',
+]);
+
+const submittedSpec = (side: string) => `${side}.metadata.?annotations[?${quote(ANNOTATIONS.submittedSpec)}]`;
+
+/** An update that would undo what Berth changed in a Job when it was created. */
+export const UNDOES_JOB_CHANGES = allOf([
+  `${submittedSpec('oldObject')}.hasValue()`,
+  anyOf([
+    differs('spec.?podFailurePolicy'),
+    differs('spec.?podReplacementPolicy'),
+    `${submittedSpec('object')} != ${submittedSpec('oldObject')}`,
+  ]),
+]);
 
 /** Exempts the node agent, so that its annotations do not depend on the webhook being up. */
 export const notFromAgent = (installation: Installation): string =>

@@ -7,7 +7,8 @@ import { GRANTS } from '../api/resource-grant.ts';
 import { kindKey, POD, PODS, type Resource } from '../api/resource.ts';
 import type { LabelSelector } from '../api/selector.ts';
 import { canonicalJson, digest } from '../api/text.ts';
-import { fromBerth } from './match-conditions.ts';
+import { JOBS } from '../api/workload-marks.ts';
+import { fromBerth, UNDOES_JOB_CHANGES } from './match-conditions.ts';
 import type { MergedHook } from './merging.ts';
 
 const clientConfig = z.object({
@@ -114,4 +115,16 @@ export const bindingWebhook = (target: ClientConfig, installation: Installation)
   failurePolicy: 'Ignore',
   reinvocationPolicy: 'IfNeeded',
   timeoutSeconds: 1,
+});
+
+/** Lets the manifest of a Job that Berth changed be applied again. It is there whatever has become of the policies. */
+export const changedJobsWebhook = (target: ClientConfig, installation: Installation): JsonObject => ({
+  ...COMMON,
+  name: `changed-jobs.${GROUP}`,
+  clientConfig: atPath(target, '/mutate'),
+  rules: [ruleOn(JOBS, [''], ['UPDATE'])],
+  namespaceSelector: governedNamespaces(undefined, installation),
+  matchConditions: [{ name: 'undoes-berths-change', expression: UNDOES_JOB_CHANGES }],
+  failurePolicy: 'Ignore',
+  reinvocationPolicy: 'IfNeeded',
 });

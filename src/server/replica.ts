@@ -174,7 +174,7 @@ export class Replica {
     const deps: AdmissionDeps = {
       view: this.#view,
       ledger: this.#ledger,
-      apiReader: createApiReader(this.#client),
+      apiReader: createApiReader(this.#client, this.deps.clock),
       whyUnregistrable: (next) => whyUnregistrable(this.#view, next),
     };
     return createWebhook({

@@ -1,13 +1,6 @@
 // Whether a new pod, or the pods of a template, are preemptible.
 import { LABELS } from '../api/keys.ts';
-import {
-  formatPath,
-  valueAt,
-  type FieldProblem,
-  type JsonObject,
-  type Metadata,
-  type Path,
-} from '../api/object.ts';
+import type { FieldProblem, Metadata } from '../api/object.ts';
 import type { Pod } from '../api/pod.ts';
 import type { PodDeviceRequests } from '../devices/pod-device-requests.ts';
 import { describePolicy } from '../quota/compiled-policy.ts';
@@ -82,32 +75,5 @@ export function evictionWarnings(
     ...(grace > Math.max(most, DEFAULT_GRACE_PERIOD)
       ? [`an evicted pod gets ${most} s to end, and not its terminationGracePeriodSeconds of ${grace}`]
       : []),
-  ];
-}
-
-const RULE = '{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}';
-
-/** `template` is the path of the pod template in a Job's spec. */
-export function evictionFailureWarnings(workload: JsonObject, template: Path): string[] {
-  const path = [...template.slice(0, -1), 'podFailurePolicy'];
-  const rules = valueAt(workload, [...path, 'rules']);
-  const ignoresEviction = (rule: unknown) => {
-    const conditions = valueAt(rule, ['onPodConditions']);
-    return (
-      valueAt(rule, ['action']) === 'Ignore' &&
-      Array.isArray(conditions) &&
-      conditions.some((one) => valueAt(one, ['type']) === 'DisruptionTarget')
-    );
-  };
-  if (Array.isArray(rules) && rules.some(ignoresEviction)) return [];
-  const remedy = Array.isArray(rules)
-    ? `put ${RULE} first in ${formatPath(path)}.rules`
-    : `set ${formatPath(path)} to {rules: [${RULE}]}`;
-  const restart =
-    valueAt(workload, [...template, 'spec', 'restartPolicy']) === 'Never'
-      ? ''
-      : ', and restartPolicy to Never';
-  return [
-    `its pods are preemptible, and each eviction will count against its backoffLimit; ${remedy}${restart}`,
   ];
 }

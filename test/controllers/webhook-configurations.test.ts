@@ -38,7 +38,10 @@ t.test("the generated configurations call where the chart's do, and are owned by
   t.strictSame(
     generated().map(({ webhooks }) => webhooks.map(({ name, clientConfig }) => [name, clientConfig])),
     [
-      [['probe.berth.dev', calls('probe/mutatingwebhookconfigurations')]],
+      [
+        ['changed-jobs.berth.dev', calls('mutate')],
+        ['probe.berth.dev', calls('probe/mutatingwebhookconfigurations')],
+      ],
       [
         ['configmaps.berth.dev', calls('validate')],
         ['probe.berth.dev', calls('probe/validatingwebhookconfigurations')],

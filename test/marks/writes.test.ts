@@ -157,5 +157,6 @@ t.test("the webhook keeps the wait out of a user's write", async (t) => {
       [deadline, own],
       what,
     );
+    t.strictSame((await clusterWith(old).apply(object)).patch, [], 'and a second call changes nothing');
   }
 });

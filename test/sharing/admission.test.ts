@@ -55,16 +55,6 @@ t.test('a label that is neither true nor false is refused', async (t) => {
   );
 });
 
-t.test('a Job is warned unless its podFailurePolicy ignores evictions', async (t) => {
-  const warningsOf = async (spec) =>
-    (await sharingCluster().apply(job('a', 'j', 1, { gpus: 1, labels: PREEMPTIBLE, spec }))).warnings;
-  const rules = [{ action: 'Ignore', onPodConditions: [{ type: 'DisruptionTarget' }] }];
-  t.strictSame(await warningsOf({}), [
-    'its pods are preemptible, and each eviction will count against its backoffLimit; set spec.podFailurePolicy to {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}',
-  ]);
-  t.strictSame(await warningsOf({ podFailurePolicy: { rules } }), []);
-});
-
 t.test("a preemptible pod's author is warned of what they may not expect", async (t) => {
   const warningsOf = async (object, ...objects) => (await sharingCluster(...objects).apply(object)).warnings;
   const optOut = pod('a', 'p', { gpus: 1, metadata: { labels: { 'berth.dev/preemptible': 'false' } } });

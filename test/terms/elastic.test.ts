@@ -20,7 +20,10 @@ const inKueueGroup = {
   annotations: { 'kueue.x-k8s.io/pod-group-total-count': '4' },
 };
 
-const template = (gpus, metadata = { labels: TOGETHER }) => ({ metadata, spec: pod('a', '', { gpus }).spec });
+const template = (gpus, metadata = { labels: TOGETHER }) => ({
+  metadata,
+  spec: pod('a', '', { gpus, restartPolicy: 'Never' }).spec,
+});
 function workload(type, spec, status = undefined) {
   const [apiVersion, kind] = type.split(' ');
   return { apiVersion, kind, metadata: { name: 'w', namespace: 'a', uid: 'uid' }, spec, status };

@@ -113,7 +113,11 @@ t.test('Berth chooses no node for the pods of a PodGroup that has a topology', a
 });
 
 const jobWith = (scheduling, pods = { gpus: 1 }) =>
-  custom('batch/v1 Job', { parallelism: 4, scheduling, template: templateOf(pods) });
+  custom('batch/v1 Job', {
+    parallelism: 4,
+    scheduling,
+    template: templateOf({ restartPolicy: 'Never', ...pods }),
+  });
 const checked = (gpu, ...objects) =>
   check(
     yamlOf(namespace('a'), ...budget(gpu), ...deviceClasses(), draTemplate('a', 't', [gpus(2)]), ...objects),

@@ -6,7 +6,7 @@ import { usesDevices } from '../governed.ts';
 import type { Rule } from '../request.ts';
 import { allowed } from '../response.ts';
 import { markDeferred } from './deferral.ts';
-import { keepJobDeadline } from './job-deadline.ts';
+import { mutateJob } from './job.ts';
 import { annotateLocality } from './locality-annotations.ts';
 import type { Mutation } from './mutation.ts';
 import { preferAlignedNodes } from './numa-preference.ts';
@@ -25,12 +25,12 @@ const CHANGES = new Map<string, Mutation[]>([
 ]);
 
 /**
- * Runs the mutations for a pod or DRA claim. Quota is not charged here, because later webhooks may still
+ * Runs the mutations for a pod, a DRA claim or a Job. Quota is not charged here, because later webhooks may still
  * change the object.
  */
 export const mutate: Rule = async (request) => {
   const { operation, key, subResource, object } = request.review;
-  if (operation === 'UPDATE' && key === kindKey(JOBS)) return keepJobDeadline(request);
+  if (key === kindKey(JOBS) && !subResource) return mutateJob(request);
   const changes = CHANGES.get(`${operation} ${key}`);
   if (!changes || subResource || !usesDevices(request)) return allowed();
 

@@ -5,7 +5,7 @@ import type { Keys, Patch } from '../../api/patch.ts';
 import { canonicalJson, digest } from '../../api/text.ts';
 import type { Mutation } from './mutation.ts';
 
-/** The fields of pods and DRA claims that Berth may mutate, and that `kubectl apply` replaces as a whole. */
+/** The fields of pods, DRA claims and Jobs that Berth may mutate, and that `kubectl apply` replaces as a whole. */
 const FIELDS: readonly Keys[] = [
   ['spec', 'tolerations'],
   ['spec', 'affinity'],
@@ -13,6 +13,8 @@ const FIELDS: readonly Keys[] = [
   ['spec', 'devices', 'requests'],
   ['spec', 'devices', 'constraints'],
   ['spec', 'devices', 'config'],
+  ['spec', 'podFailurePolicy'],
+  ['spec', 'podReplacementPolicy'],
 ];
 
 const digests = z.partialRecord(
@@ -45,4 +47,10 @@ export const restoreSubmitted: Mutation = ({ review: { object, oldObject } }, pa
   for (const keys of submitted ? FIELDS : []) {
     if (submitted?.[keys.join('.')] === digestAt(object, keys)) patch.set(keys, valueAt(oldObject, keys));
   }
+};
+
+/** `kubectl replace` drops the digests, which the next apply needs too. On a pod, they are restored with Berth's other keys. */
+export const keepSubmittedRecord: Mutation = ({ review: { oldObject } }, patch) => {
+  const record = oldObject && metadataOf(oldObject).annotations?.[ANNOTATIONS.submittedSpec];
+  if (record !== undefined) patch.annotate(ANNOTATIONS.submittedSpec, record);
 };

@@ -10,21 +10,24 @@ import type { WhenExhausted } from '../../quota/compiled-policy.ts';
 import type { FitCandidate } from '../../quota/fitting.ts';
 import { budgetsOf } from '../../quota/hours.ts';
 import { demandOf } from '../../quota/object-demand.ts';
+import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { podsOf } from '../../quota/workload.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
 import {
-  evictionFailureWarnings,
   evictionWarnings,
   idleLabelWarnings,
   preemptibilityOf,
   profilesCharging,
   profilesLending,
 } from '../../terms/preemptible.ts';
+import type { CompiledWorkloadPolicy } from '../../terms/workload-policy.ts';
 import { MAX_DRA_CLAIMS, MAX_DRA_REQUESTS } from '../device-requests.ts';
 import { readRuntime } from '../read-workload.ts';
+import { policyOfJobPods } from '../job-pod-policy.ts';
 import type { AdmissionRequest } from '../request.ts';
 import { workloadPolicyOf } from '../resolve-terms.ts';
 import { unknownTemplateKeys } from '../unknown-keys.ts';
+import { evictabilityOf, type Evictability } from '../workload-eviction.ts';
 import { unchargedDraClaims } from './dra-claim-templates.ts';
 import { hoursWarnings } from './hours.ts';
 import { enforcesOnDraClaims } from './limits.ts';
@@ -42,8 +45,25 @@ export interface PricedPodSet extends PodSet, Pick<TemplateGroup, 'declaredGroup
   /** What else its author should know. */
   warnings: string[];
   preemptible?: true;
+  /** The spec of the Job that makes its pods, if one does. */
+  jobSpec?: unknown;
+  /** Set if Berth may evict its pods. */
+  evictability?: Evictability;
+  /** Whether its pods will have Berth's gate. */
+  mayWait: boolean;
   labels?: StringMap;
 }
+
+const mayBeGated = (
+  policy: CompiledWorkloadPolicy | undefined,
+  charging: readonly CompiledProfile[],
+): boolean =>
+  charging.some(
+    ({ whenExhausted, sharing, profile }) =>
+      (policy?.spec.whenExhausted ?? whenExhausted) === 'Queue' ||
+      sharing !== undefined ||
+      profile.spec.nodePool === 'Fixed',
+  );
 
 /** Policies are run on each pod set while the request waits. */
 const MAX_WARNED_SETS = 32;
@@ -57,7 +77,7 @@ export async function podSetsOf(
   const runtime = object && (await readRuntime(request, request.review.namespace, kind, object));
   const podSets: PricedPodSet[] = [];
   let [draClaims, draRequests] = [0, 0];
-  for (const { pod: template, count, template: path } of object
+  for (const { pod: template, count, template: path, jobSpec } of object
     ? podsOf(kind, object, runtime).slice(0, MAX_WARNED_SETS)
     : []) {
     if (!object || !template || draClaims > MAX_DRA_CLAIMS || draRequests > MAX_DRA_REQUESTS) continue;
@@ -67,7 +87,8 @@ export async function podSetsOf(
     draClaims += parsed.spec.resourceClaims?.length ?? 0;
     draRequests += draRequestsOf(requests).flatMap(alternativesOf).length;
     const enforced = enforcingProfilesUsed(requests, request.context).length > 0;
-    const { policy, user } = (enforced ? workloadPolicyOf(request, template, parsed) : undefined) ?? {};
+    const policyOf = jobSpec ? policyOfJobPods : workloadPolicyOf;
+    const { policy, user } = (enforced ? policyOf(request, template, parsed) : undefined) ?? {};
     const group = enforced
       ? await templateGroupOf(request, parsed, kind.podGroup?.(object), policy?.spec.together ?? false)
       : undefined;
@@ -94,6 +115,9 @@ export async function podSetsOf(
       ],
       shared: draClaimsWhere(isShared),
       preemptible,
+      jobSpec,
+      evictability: evictabilityOf(parsed, { preemptible, policy, group }),
+      mayWait: grouped || mayBeGated(policy, profilesCharging(requests, request.context)),
       // Pods with another tool's scheduling gate are released at that tool's pace, so nothing can be predicted for them.
       count: demand.deferred
         ? 0
@@ -112,7 +136,6 @@ export async function podSetsOf(
             request.view.clock.now(),
           ),
         ),
-        ...(preemptible && kind.runsJobs ? evictionFailureWarnings(object, path) : []),
       ],
       labels: parsed.metadata.labels,
       template: path,

@@ -3,6 +3,7 @@ import { controllerOf, formatProblems, type Metadata } from '../../api/object.ts
 import { totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
 import type { Rule } from '../request.ts';
 import { allowed, warned } from '../response.ts';
+import { failureWarnings } from './workload-failure.ts';
 import { podSetsOf, type PricedPodSet } from './workload-pods.ts';
 import { quotaWarning, worstCost } from './workload-quota.ts';
 
@@ -47,6 +48,7 @@ export const warnOfWorkload: Rule = async (request) => {
   const aboutQuota = await quotaWarning(request, kind, next);
   return warned(
     ...next.flatMap(({ warnings }) => warnings),
+    ...(await failureWarnings(request, kind, next)),
     ...misplacedLabels(meta, next),
     ...incompleteGroups(next, `${kind.kind} ${meta.name}`),
     ...(aboutQuota === undefined ? [] : [aboutQuota]),

@@ -102,8 +102,11 @@ export function settleDeadline(patch: Patch, { now, waitingSince, isFinal }: Dea
  * not count the wait either. Stored as it came, it could fail the Job before the leader saw it.
  */
 export function keepWaitOutOfDeadline(patch: Patch, oldObject: JsonObject): void {
-  const [old, seconds] = [job.parse(oldObject), job.parse(patch.object).spec.activeDeadlineSeconds];
-  const mark = deadlineMarkOf(old.metadata);
+  const [old, next] = [job.parse(oldObject), job.parse(patch.object)];
+  const [mark, seconds] = [deadlineMarkOf(old.metadata), next.spec.activeDeadlineSeconds];
+  // Two of Berth's webhooks may be called for one update, and the second must not add the wait again.
+  const written = deadlineMarkOf(next.metadata);
+  if (written && deadlineWith(written) === seconds) return;
   if (mark && seconds !== undefined && seconds !== old.spec.activeDeadlineSeconds)
     write(patch, { ...mark, seconds }, true);
 }

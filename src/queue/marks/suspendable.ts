@@ -38,7 +38,7 @@ export function managingOwnerOf(meta: Metadata) {
   return owner && kindKey(parseTypeMeta(owner)) !== 'CronJob.batch' ? owner : undefined;
 }
 
-const hasKueueKey = ({ labels, annotations }: Metadata): boolean =>
+export const hasKueueKey = ({ labels, annotations }: Metadata): boolean =>
   Object.keys({ ...labels, ...annotations }).some((key) => key.startsWith(KUEUE));
 
 export const isManagedByKueue = (kind: SuspendableKind, object: JsonObject): boolean =>
