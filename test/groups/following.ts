@@ -42,11 +42,6 @@ export function follow(world) {
       if (isReleased(written) && isNewIn(released, written)) check(judge.released(workload, written));
       if (written.spec.nodeName && isNewIn(bound, written)) check(judge.bound(workload, written));
     } else if (isGroupClaim(written)) check(judge.claimWritten(workload, written));
-    // No tenant suspends a Job here.
-    else if (workload?.isSuspended) {
-      sim.outcomes.push('Job suspended');
-      check(judge.evicted(workload));
-    }
     check(judge.observe());
     if (isDue) return;
     isDue = true;

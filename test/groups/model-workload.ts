@@ -62,13 +62,9 @@ export class ModelWorkload {
     return this.options.kind !== 'Single';
   }
 
-  get isSuspended() {
-    return this.#object !== undefined && this.world.sim.get(this.#object)?.spec.suspend === true;
-  }
-
   /** How many pods its group should have now. */
   get wanted() {
-    if (this.isStopped || this.isSuspended) return 0;
+    if (this.isStopped) return 0;
     return range(this.options.size).filter((index) => !this.#succeeded.has(index)).length;
   }
 
@@ -103,7 +99,7 @@ export class ModelWorkload {
     return { metadata: { labels, annotations }, spec };
   }
 
-  /** Writes its size and its status, and leaves what Berth has written. */
+  /** Writes its size and its status. */
   #store() {
     const { sim } = this.world;
     const { kind, size } = this.options;

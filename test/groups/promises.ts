@@ -92,7 +92,7 @@ export class Judge {
     }
   }
 
-  /** Call it when Berth closes a group's claim, suspends its workload or evicts a member that has a node. */
+  /** Call it when Berth closes a group's claim or evicts a member that has a node. */
   *evicted(workload) {
     const run = this.runs.get(workload);
     this.runs.delete(workload);
