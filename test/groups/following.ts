@@ -26,7 +26,10 @@ export function follow(world) {
     const victim = workloadOf(pod);
     if (isReleased(pod) && pod.spec.nodeName) {
       if (!victim.options.isPreemptible && !victim.isGroup) fail(`firm: ${victim.name} was evicted`);
-      if (victim.options.isPreemptible) sim.outcomes.push('borrower evicted');
+      if (victim.options.isPreemptible) {
+        sim.outcomes.push('borrower evicted');
+        judge.reclaimedAt.set(pod.spec.nodeName, sim.time);
+      }
       check(judge.evicted(victim));
     }
     nodes.delete(pod, gracePeriodSeconds);

@@ -1,6 +1,15 @@
 // One run of a group, from the grant of its claim until that is closed or deleted.
 import { MINUTE } from './world.ts';
-import { causesOf, endingOf, gatedOf, isFirm, isWhole, releasedOf, Timeline } from './true-state.ts';
+import {
+  causesOf,
+  endingOf,
+  gatedOf,
+  isFirm,
+  isWhole,
+  releasedOf,
+  runningOf,
+  Timeline,
+} from './true-state.ts';
 
 /** How long room is kept for a pod that is to come. */
 export const KEEP_TIME = 15 * MINUTE;
@@ -12,6 +21,9 @@ export class GroupRun {
   readonly timeline;
   /** When its latest stage was released, or else itself. */
   stageAt;
+  /** When the present leader last saw more of its pods run than before, which lets a staged workload go on. */
+  advancedAt = -Infinity;
+  #mostRunning = 0;
   /** The most pods that it has had released at once. */
   peak = 0;
   wasEverWhole = false;
@@ -45,7 +57,9 @@ export class GroupRun {
     const members = `${released.length} ${endingOf(workload).length}`;
     if (members !== this.#members) [this.#members, this.#changedAt] = [members, time];
     // A new leader cannot tell when a pod was lost.
-    if (term !== this.#term) [this.#term, this.#changedAt] = [term, time];
+    if (term !== this.#term) [this.#term, this.#changedAt, this.#mostRunning] = [term, time, 0];
+    const running = runningOf(workload).length;
+    if (running > this.#mostRunning) [this.#mostRunning, this.advancedAt] = [running, time];
 
     const isFull = released.length >= workload.minimum;
     if (isFull) this.#lastMembers = released.map(({ metadata }) => metadata.uid);
@@ -64,11 +78,14 @@ export class GroupRun {
     }
   }
 
-  /** Any other group queues again once it has no pod left. */
+  /** Any other group queues again once it has no pod left. An elastic one does when the first of its places lapses. */
   get outlivesItsPods() {
     const { workload, seenWholeAt } = this;
     return (
-      isFirm(workload) && ['Job', 'StatefulSet'].includes(workload.options.kind) && seenWholeAt !== undefined
+      isFirm(workload) &&
+      !workload.options.minSize &&
+      ['Job', 'StatefulSet'].includes(workload.options.kind) &&
+      seenWholeAt !== undefined
     );
   }
 

@@ -45,6 +45,8 @@ export class Judge {
   readonly #takenBack = new Map();
   /** By workload: the times at which it was evicted, for whatever cause. */
   readonly #evictions = new Map();
+  /** By node: when a borrower was last evicted from it. */
+  readonly reclaimedAt = new Map();
   /** By uid. */
   readonly #releasedAt = new Map();
   readonly #seen = new Set();
@@ -181,6 +183,8 @@ export class Judge {
     const isLate = run && this.#isMember(taker) && run.startedAt < releasedAt - TIME_TO_NOTICE;
     if (isLate) world.sim.outcomes.push('replacement or later stage bound');
     if (isLate || world.nodes.changedAt > releasedAt - TIME_TO_NOTICE) return;
+    // A pod that is to come reclaims nothing, and has no right to the room that was made for another.
+    if (isFirm(taker) && this.reclaimedAt.get(pod.spec.nodeName) >= createdAtOf(pod)) return;
     for (const { workload, leastPlaces } of this.#owedBeside(taker, releasedAt)) {
       // The room of its own pods that are ending will be its own again.
       const stays = (one, owner) => owner !== workload || isLive(one);
@@ -322,16 +326,16 @@ export class Judge {
       return;
     }
 
-    const isPastLimit = Math.min(incompleteFor, this.#termAge) > limit;
+    // Each stage starts the clocks again, and a new leader cannot tell when the last one began.
+    const sinceStage =
+      options.kind === 'StatefulSet'
+        ? Math.min(sim.time - Math.max(run.stageAt, run.advancedAt), this.#termAge)
+        : Infinity;
+    const isPastLimit = Math.min(incompleteFor, this.#termAge, sinceStage) > limit;
     if (this.#isOverdue(timeline, 'past its limit', isPastLimit && !progressing))
       yield `not taken back: ${name} has been incomplete for longer than its maxIncompleteTime`;
 
-    // A new leader cannot tell when a stage was released.
-    const waited = Math.min(
-      sim.time - run.stageAt,
-      options.kind === 'StatefulSet' ? this.#termAge : Infinity,
-    );
-    const isLate = waited > TAKE_BACK_TIME;
+    const isLate = Math.min(sim.time - run.startedAt, sinceStage) > TAKE_BACK_TIME;
     const blocked = others.find(
       (unit) =>
         unit.isReady && isFirm(unit.workload) && this.#surelyFits(unit, workload) && !this.#surelyFits(unit),
