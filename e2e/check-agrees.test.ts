@@ -1,7 +1,8 @@
 // Seeded manifests go to `berth check` and to a real control plane, which must come to the same end.
 import t from 'tap';
+import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
 import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
-import { DRA_CLAIMS } from '../src/api/resource.ts';
+import { DRA_CLAIMS, LEASES } from '../src/api/resource.ts';
 import { H100, labelsOf } from '../src/sandbox/fleet.ts';
 import {
   deployment,
@@ -22,7 +23,7 @@ import { fleet } from '../test/cluster.ts';
 import { check, yamlOf } from '../test/offline/check-text.ts';
 import { inDraVersion } from '../test/offline/dra-betas.ts';
 import { generator } from '../test/random.ts';
-import { eventually, World } from './world.ts';
+import { eventually, waitFor, World } from './world.ts';
 
 const SEEDS = Number(process.env.SEEDS ?? 8);
 const STEPS = 6;
@@ -128,6 +129,15 @@ async function liveState(ns) {
   };
 }
 
+/** What is kept for a waiting group goes out with the Lease. The first renewal may have left before the plan. */
+async function keptRoomPublished() {
+  const renewals = new Set();
+  await waitFor('two renewals', async () => {
+    const { spec } = await world.admin.get(LEASES, DEFAULT_INSTALLATION);
+    return renewals.add(spec.renewTime).size > 2;
+  });
+}
+
 t.jobs = 8;
 await Promise.all(
   range(SEEDS).map((i) =>
@@ -151,6 +161,8 @@ await Promise.all(
           { stored, used, refusedFor },
           `after ${step.map(({ apiVersion, kind }) => `${apiVersion} ${kind}`).join(', ')}`,
         );
+        const queued = stored.filter((one) => one === lineOf('Pod', step[0].metadata.name, 'queued'));
+        if (queued.length > 1) await keptRoomPublished();
       }
       const line = async () =>
         ((await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' }))?.status.waiting ?? [])

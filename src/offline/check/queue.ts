@@ -6,6 +6,7 @@ import { Patch } from '../../api/patch.ts';
 import { REQUIRED_TERMS } from '../../api/pod.ts';
 import { grantedCondition, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { type ObjectRef, typeMetaOf } from '../../api/resource.ts';
+import { keptUnderDeny } from '../../controllers/kept-room.ts';
 import { readWorkloads } from '../../controllers/queue/workloads.ts';
 import { planAtOnce } from '../../queue/planner.ts';
 import { addAffinity } from '../../queue/release-patch.ts';
@@ -65,6 +66,8 @@ export class OfflineQueue {
         view.inventory.nodes.size > 0 ? snapshot : { ...snapshot, nodes: undefined },
       );
       acted = false;
+      const waiting = steps.filter((step) => step.type === 'wait');
+      view.waitingUnderDeny.keepForGroups(keptUnderDeny(view, waiting), Infinity);
 
       for (const step of steps) {
         if (step.type === 'wait') for (const pod of step.pods) this.waits.set(pod.uid, step);
