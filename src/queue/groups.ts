@@ -48,9 +48,13 @@ export const oldestFirst = (a: QueuedPod | undefined, b: QueuedPod | undefined):
 export const placedNodeOf = ({ demand }: PodEntry): string | undefined =>
   nodeOf(demand) ?? demand.unbound?.node;
 
-/** A replacement is often made before the old pod has gone. That is charged until its grace period ends. */
-export const hasEndingPod = ({ key }: Group, { groups, time }: QueueSnapshot): boolean =>
-  groups.membersOf(key).some(({ demand }) => time < (demand.afterDeletion?.deadline ?? 0));
+/** A terminating pod is charged until then. */
+export const isInGracePeriod = ({ demand }: PodEntry, { time }: QueueSnapshot): boolean =>
+  time < (demand.afterDeletion?.deadline ?? 0);
+
+/** A replacement is often made before the old pod has gone. */
+export const hasEndingPod = ({ key }: Group, snapshot: QueueSnapshot): boolean =>
+  snapshot.groups.membersOf(key).some((pod) => isInGracePeriod(pod, snapshot));
 
 /** Tells apart the runs of a group. */
 export const runKeyOf = (key: string, instance = ''): string => `${key} ${instance}`;

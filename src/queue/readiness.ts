@@ -19,6 +19,7 @@ import {
   ownClaimOf,
   podsOfRun,
   podsOutside,
+  runKeyOf,
   ungroupedPodsOf,
   wasSizedFor,
   type Group,
@@ -90,6 +91,11 @@ export function whyGroupWaits(
   if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
   if (group && isMember && hasEndingPod(group, snapshot))
     return { code: 'EarlierRunActive', group: describeGroup(group.ref) };
+  // A further pod would be released into whatever its group's claim prepays.
+  const started =
+    startedGroup && !isMember ? memory.groups.get(runKeyOf(own.key, own.ref.instance)) : undefined;
+  if (started?.hasSpareRoom) return { code: 'GroupClaimChanging' };
+  if (started?.vacancies?.length) return { code: 'BehindReplacements' };
   const pause = group && memory.pauses.size > 0 ? memory.pauses.get(pauseKeyOf(group)) : undefined;
   if (pause && !snapshot.hasPassed(pause.until))
     return { code: 'TakenBack', times: pause.count, until: pause.untilTime };

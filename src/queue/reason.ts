@@ -42,7 +42,7 @@ export interface KeptNodes {
 /** `group` is as in `Job train`. */
 export type Reason =
   // Its group is not ready.
-  | { code: 'GroupBeingEvicted' | 'GroupClaimChanging' }
+  | { code: 'GroupBeingEvicted' | 'GroupClaimChanging' | 'BehindReplacements' }
   | { code: 'EarlierRunActive' | 'ReadingWorkload' | 'NoPodsWanted'; group: string }
   | { code: 'GroupClaimNameTaken'; claim: string }
   | { code: 'WorkloadUnreadable'; error: string }
@@ -160,6 +160,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return 'waiting for the rest of its group to be evicted';
     case 'GroupClaimChanging':
       return "waiting for its group's claim to be written";
+    case 'BehindReplacements':
+      return "waiting behind its group's replacements, since it is beyond the group's size";
     case 'EarlierRunActive':
       return `waiting for the pods of an earlier ${reason.group} to end`;
     case 'ReadingWorkload':
@@ -258,6 +260,7 @@ export function gistOf(reason: Reason): string {
 const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
   'GroupBeingEvicted',
   'GroupClaimChanging',
+  'BehindReplacements',
   'EarlierRunActive',
   'ReadingWorkload',
   'NoPodsWanted',

@@ -175,3 +175,72 @@ t.test('a group that loses all its pods at once keeps their room', async (t) => 
   await minutes(6);
   t.strictSame([podsReleased(group, ...rivals), unreached('kept with no pod left')], [[2, 0, 0], []]);
 });
+
+t.test("the spare node is kept from the moment that a dead node's member is deleted", async (t) => {
+  const { group, nodes, single, minutes } = await sceneWith({ backOff: 5 * MINUTE }, { nodeCount: 3 });
+  nodes.kill(runningOf(group)[0].spec.nodeName);
+  await minutes(5.01);
+  const rival = single('b');
+  await minutes(6);
+  t.strictSame([isWhole(group), podsReleased(rival)], [true, [0]]);
+});
+
+t.test('a group with no pod left keeps a node for a new pod that waits for the others', async (t) => {
+  const { group, nodes, single, minutes } = await sceneWith({ backOff: 5 * MINUTE }, { nodeCount: 4 });
+  const [first, second] = runningOf(group);
+  nodes.drain(first.spec.nodeName);
+  await minutes(3);
+  nodes.drain(second.spec.nodeName);
+  await minutes(3);
+  const rival = single('b');
+  await minutes(3);
+  t.strictSame([isWhole(group), podsReleased(rival)], [true, [0]]);
+});
+
+t.test('a group is not taken back for the pod that its Job has just been scaled down by', async (t) => {
+  const { group, minutes } = await sceneWith({ slowStart: 60 * MINUTE }, { maxIncompleteTime: 2 * MINUTE });
+  group.scaleDown();
+  await minutes(1);
+  t.ok(isWhole(group));
+});
+
+t.test(
+  "a Job's last member keeps its room, though the Job was slow to count another's success",
+  async (t) => {
+    const { group, nodes, crash, minutes, unreached } = await sceneWith({ backOff: 5 * MINUTE });
+    const { reconcile } = group;
+    group.reconcile = () => {};
+    nodes.succeed(runningOf(group)[0]);
+    await minutes(0.05);
+    group.reconcile = reconcile;
+    await minutes(3);
+    crash();
+    await minutes(6);
+    t.strictSame([isWhole(group), unreached('kept with no pod left')], [true, []]);
+  },
+);
+
+t.test('a surplus pod that has started gives its group no further place', async (t) => {
+  const scene = await sceneWith({ kind: 'Operator', backOff: 60 * MINUTE }, { nodeCount: 3, shares: [3, 3] });
+  const { group, single, crash, minutes } = scene;
+  group.surplus++;
+  await minutes(1);
+  const earlier = single('a');
+  await minutes(1);
+  group.surplus++;
+  await minutes(1);
+  crash();
+  await minutes(1);
+  t.strictSame(podsReleased(group, earlier), [2, 1]);
+});
+
+t.test('a member that takes 20 minutes to end keeps its room under a new leader too', async (t) => {
+  const scene = await sceneWith({ kind: 'StatefulSet', timeToEnd: 20 * MINUTE });
+  const { group, nodes, single, changeLeader, minutes } = scene;
+  const rival = single('a');
+  nodes.delete(runningOf(group)[1]);
+  await minutes(1);
+  changeLeader();
+  await minutes(20);
+  t.strictSame(podsReleased(group, rival), [2, 0]);
+});

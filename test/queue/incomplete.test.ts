@@ -114,6 +114,7 @@ t.test(
     await queue.submit(single('rival', 8));
     await queue.after(20 * MINUTE);
     queue.changeLeader();
+    await queue.settle();
     t.strictSame(evictedBy(await queue.after(10 * MINUTE - 1)), []);
     t.strictSame(evictedBy(await queue.after(1001)), ['t0', 't1']);
   },

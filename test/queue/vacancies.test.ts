@@ -3,6 +3,8 @@ import t from 'tap';
 import { withValue } from '../../src/api/patch.ts';
 import { DEFAULT_INSTALLATION, usernameOf } from '../../src/api/names.ts';
 import { grantedCondition, QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
+import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { inGroup, range, reservation, TOGETHER } from '../builders.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
@@ -250,4 +252,21 @@ t.test("the ledger judges the growth of a group's claim", async (t) => {
     });
   t.match((await growTo(4)).refusal.status.message, /^exceeded quota/);
   t.equal((await growTo(3)).refusal, undefined);
+});
+
+t.test('a member that fails in the middle of a plan does not lose its node to that plan', async (t) => {
+  const queue = placingOn(...nodes(2));
+  await run(
+    queue,
+    ['g0', 'g1'].map((name) => single(name, 8, { metadata: inGroup('g', 2) })),
+  );
+  await queue.add(single('rival', 8));
+  const planning = plan(queueSnapshotOf(queue.view, { workloads: new Map() }), NO_MEMORY);
+  // Its first pause is after the upkeep of the group.
+  planning.next();
+  queue.end('g1', 'Failed');
+  t.strictSame(
+    [...planning].flatMap((step) => step?.type ?? []),
+    ['wait'],
+  );
 });

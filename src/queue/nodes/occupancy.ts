@@ -61,9 +61,17 @@ export class Occupancy {
   readonly on = (node: string): readonly Occupant[] =>
     getOrCreate(this.#occupants, node, () => this.nodes.occupantsOf(node));
 
-  /** Reads every node again, at once. What its caller reads before the first pause is of the same moment. */
-  *freeze(): Pausable<void> {
+  /**
+   * Reads every node again, at once. What its caller reads before the first pause is of the same moment. The pods
+   * that are `stillThere` have just ended, and count as if they had not.
+   */
+  *freeze(stillThere: readonly PodEntry[]): Pausable<void> {
     for (const name of this.inventory.nodes.keys()) this.#occupants.set(name, this.nodes.occupantsOf(name));
+    for (const pod of stillThere) {
+      const [{ namespace, name }, node, footprint] = [pod, nodeOf(pod.demand), this.nodes.footprintOf(pod)];
+      if (node && footprint)
+        this.#occupants.set(node, [...this.on(node), { namespace, name, node, footprint }]);
+    }
     this.#withAntiAffinity = [...this.nodes.withAntiAffinity];
     const lagging = [...this.nodes.unallocatedDraClaims].flatMap((claim) => this.#ofBoundPod(claim));
     this.#allocated = [];

@@ -17,7 +17,7 @@ import { neverFits } from './never-fits.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
 import { NodeRoom, type Seat } from './room.ts';
-import { currentOf, needOfReleased, onTheirWay } from './released.ts';
+import { currentOf, membersThatLeft, needOfReleased, onTheirWay } from './released.ts';
 import { surroundingsOf, type Subject } from './surroundings.ts';
 
 export interface NodeMemory {
@@ -49,7 +49,9 @@ export class NodePlan {
   readonly #constraintLimit = new ConstraintLimit();
   /** The claimants whose nodes are held only once the started groups have had their turns. */
   readonly #unheld: string[] = [];
-  #isPastStartedGroups = false;
+  #isPastMembers = false;
+  /** The keys of the members of started groups that have taken nodes. */
+  readonly #takenBy = new Set<string>();
   readonly #heldForMembers = new Map<string, NodeNeed[]>();
   /** The pods that nodes are kept for, by the key of their started group. */
   readonly #keptForGroups = new Index<NodeNeed>();
@@ -104,8 +106,6 @@ export class NodePlan {
 
   *beginTurn({ unit }: Turn): Pausable<void> {
     this.undoLog.commit();
-    if (!unit.isMember) this.#isPastStartedGroups = true;
-    if (this.#built) this.#holdForClaimants(this.#built.room);
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
   }
 
@@ -142,6 +142,7 @@ export class NodePlan {
     this.suggestKept(unit.key, assignment);
     const unplaced = yield* room.place(assignment.needs);
     if (unplaced) return unplaced;
+    if (unit.isMember) this.#takenBy.add(unit.key);
     for (const need of loose) yield* room.place([need]);
     for (const member of assignment.members) {
       const terms = member.priced.at(-1)?.terms?.length ?? 0;
@@ -163,24 +164,35 @@ export class NodePlan {
     return unplaced;
   }
 
-  /** Keeps a vacancy's own node, if that has room. With the key of the `unit` that is to fill it, it does so until that one's turn. */
-  *keepOwnNode(group: string, need: NodeNeed, unit?: string): Pausable<boolean> {
-    const room = need.node === undefined || this.claimants.has(unit ?? '') ? undefined : yield* this.room();
-    if (!room?.fitsAssigned(need)) return false;
-    if (unit === undefined) yield* this.keepAnyNode(group, need);
-    else {
-      const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
-      held.push(need);
-      this.old.kept.set(unit, held);
-      room.hold(unit, [need]);
-    }
-    return true;
+  /** Keeps a node for a started group's vacancy. With the key of the `unit` that is to fill it, it does so until that one's turn. */
+  *keepVacant(group: string, need: NodeNeed, unit?: string): Pausable<void> {
+    const room = yield* this.room();
+    if (!room) return;
+    yield* room.keep([need]);
+    this.#keptForGroups.add(group, need);
+    if (unit === undefined) return;
+    const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
+    held.push(need);
+    this.old.kept.set(unit, held);
+    room.handTo(unit, need);
   }
 
-  *keepAnyNode(group: string, need: NodeNeed): Pausable<void> {
-    const room = yield* this.room();
-    if (room) yield* room.keep([need]);
-    this.#keptForGroups.add(group, need);
+  /** Whether this plan has taken or kept nodes for a unit, or holds those that evictions have freed for it. */
+  isServing(unit: string | undefined): boolean {
+    return (
+      unit !== undefined &&
+      (this.#takenBy.has(unit) || this.memory.kept.has(unit) || this.claimants.has(unit))
+    );
+  }
+
+  /** A started group's replacement goes before every other unit, even one that room was made for. So this comes after those. */
+  holdForClaimants(): void {
+    this.#isPastMembers = true;
+    const room = this.#built?.room;
+    for (const key of room ? this.#unheld.splice(0) : []) {
+      room?.promises.forgetKept(key);
+      room?.hold(key, this.old.kept.get(key) ?? []);
+    }
   }
 
   /** The room that is kept for a started group, which its eviction would free too. */
@@ -209,8 +221,12 @@ export class NodePlan {
     const { snapshot, occupancy } = this;
     if (this.#built || !occupancy) return this.#built;
     // A pod is either among the occupants or on its way, so both are read with no pause between.
-    const released = onTheirWay(snapshot, this.upkeep.memory, this.surroundingsOf);
-    yield* occupancy.freeze();
+    const left = membersThatLeft(this.upkeep, snapshot);
+    const released = [
+      ...onTheirWay(snapshot, this.upkeep.memory, this.surroundingsOf),
+      ...left.map((pod) => needOfReleased(pod, snapshot, this.surroundingsOf)),
+    ];
+    yield* occupancy.freeze(left);
     const room = new NodeRoom(occupancy, snapshot, this.undoLog);
     this.#built = { room, placements: new Placements(room) };
     for (const needOf of released) {
@@ -231,15 +247,7 @@ export class NodePlan {
       }
       yield;
     }
-    this.#holdForClaimants(room);
+    if (this.#isPastMembers) this.holdForClaimants();
     return this.#built;
-  }
-
-  /** A started group's replacement goes before every other unit, even one that room was made for. */
-  #holdForClaimants(room: NodeRoom): void {
-    for (const key of this.#isPastStartedGroups ? this.#unheld.splice(0) : []) {
-      room.promises.forgetKept(key);
-      room.hold(key, this.old.kept.get(key) ?? []);
-    }
   }
 }

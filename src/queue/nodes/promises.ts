@@ -43,7 +43,8 @@ export class Promises {
   }
 
   keptFor(need: NodeNeed): Allocation | undefined {
-    return this.#keptByNeed.get(need);
+    const allocation = this.#keptByNeed.get(need);
+    return allocation && this.all.has(allocation) ? allocation : undefined;
   }
 
   wasKept(node: string): boolean {

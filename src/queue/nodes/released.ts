@@ -2,7 +2,7 @@
 import { lazy } from '../../api/collections.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
-import { isStuck, type UpkeepMemory } from '../upkeep.ts';
+import { isStuck, type Upkeep, type UpkeepMemory } from '../upkeep.ts';
 import { nodeNeedOf } from './need-of.ts';
 import type { NodeNeed } from './need.ts';
 import type { SurroundingsOf } from './surroundings.ts';
@@ -55,4 +55,13 @@ export function onTheirWay(
       .filter((pod) => !inFlight.has(pod.uid) && !isStuck(pod, memory, snapshot))
       .map((pod) => needOfReleased(pod, snapshot, surroundingsOf)),
   ];
+}
+
+/** The members of started groups that have ended while the plan paused. It has no vacancy for them yet, so they still count. */
+export function membersThatLeft({ started }: Upkeep, snapshot: QueueSnapshot): PodEntry[] {
+  const hasLeft = (pod: PodEntry) => {
+    const phase = currentOf(pod, snapshot)?.demand.withTerms?.phase;
+    return phase === undefined || phase === 'failed';
+  };
+  return [...started.values()].flatMap(({ roster }) => roster.group.released.filter(hasLeft));
 }

@@ -46,7 +46,7 @@ export class NodeRoom {
   readonly #homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */
   readonly #keptPassed = new Map<string, number>();
-  /** The room that is held for each claimant until its turn. */
+  /** The room that is held for each claimant or replacement until its turn. */
   readonly #held = new Map<string, Seat[]>();
   readonly #holds = new Index<Allocation>();
 
@@ -130,7 +130,7 @@ export class NodeRoom {
     }
   }
 
-  /** Holds the nodes that evictions have freed for a unit, or that its group has kept for it, against every unit whose turn comes before its own. */
+  /** Holds the nodes that evictions have freed for a unit, against every unit whose turn comes before its own. */
   hold(key: string, needs: readonly NodeNeed[]): void {
     const seats = getOrCreate(this.#held, key, (): Seat[] => []);
     for (const need of needs) {
@@ -143,6 +143,12 @@ export class NodeRoom {
       this.#holds.add(found.node, found);
       seats.push([need, found]);
     }
+  }
+
+  /** Has the room that is kept for a vacancy last only until the turn of the unit that is to fill it. */
+  handTo(key: string, need: NodeNeed): void {
+    const allocation = this.promises.keptFor(need);
+    if (allocation) getOrCreate(this.#held, key, (): Seat[] => []).push([need, allocation]);
   }
 
   /** At a unit's turn, what the last plan kept for it is free for it to take, or to keep again. */
@@ -174,11 +180,17 @@ export class NodeRoom {
     );
   }
 
-  /** The room that a pod has now on the node that it was assigned. */
-  fitsAssigned(need: NodeNeed): Allocation | undefined {
+  /** The node that a pod was assigned, if it may still use that. */
+  assignedNodeOf(need: NodeNeed): NodeInfo | undefined {
     const { inventory, candidates } = this.occupancy;
     const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
-    return node && allowsNode(need, node, candidates) ? this.now.find(need, node) : undefined;
+    return node && allowsNode(need, node, candidates) ? node : undefined;
+  }
+
+  /** The room that it has there now. */
+  fitsAssigned(need: NodeNeed): Allocation | undefined {
+    const node = this.assignedNodeOf(need);
+    return node && this.now.find(need, node);
   }
 
   /** Whether a pod would have room if nothing were kept for others. */

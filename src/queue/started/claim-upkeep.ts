@@ -167,7 +167,7 @@ function updateStep(
   };
 }
 
-/** The step that brings a started group's claim up to date, if it needs one. */
+/** The step that brings a started group's claim up to date, if it needs one. It sets the group's `hasSpareRoom`. */
 export function updateOf(
   started: StartedGroup,
   snapshot: QueueSnapshot,
@@ -182,7 +182,8 @@ export function updateOf(
   let needed = current;
   if (isPriced(started, current.keys(), context, snapshot)) {
     needed = shrunk(started, current, state, context, snapshot);
-    if (!differ(current, needed)) needed = grown(started, current, state, context, snapshot);
+    started.hasSpareRoom = differ(current, needed);
+    if (!started.hasSpareRoom) needed = grown(started, current, state, context, snapshot);
   }
   const hasFormed =
     state.isForming && completeness?.wasWhole && snapshot.hasPassed(started.firstSeenAt + RECORDED_AFTER);

@@ -29,8 +29,8 @@ export interface Shortfall {
   cause: IncompleteCause;
   /** The pod that `cause` names. */
   pod?: PodEntry;
-  /** Whether the pods that are pulling an image, or running an init container, would make it whole. */
-  isProgressing: boolean;
+  /** Since when it has made no progress. Absent while the pods that are pulling an image, or running an init container, would make it whole. */
+  stuckSince?: number;
 }
 
 interface Blame {
@@ -118,7 +118,7 @@ function diagnose(
   roster: Roster,
   { running, minimum, missing, blames }: Count,
   left: ReadonlySet<string>,
-): Blame & Pick<Shortfall, 'isProgressing'> {
+): Blame & { isProgressing: boolean } {
   const starting = blames.filter(({ cause }) => cause.code === 'PodStarting').length;
   // Later stages wait for the pods that exist, so their absence is the fault of those.
   const awaitsStage = roster.workload?.isStaged === true && blames.length > 0;
@@ -171,11 +171,12 @@ export function completenessOf(
     workload?.isStaged && (peak.seated > old.peak.seated || (missing > 0 && peak.running > old.peak.running));
   const since = old.shortfall?.since ?? (old.wasWhole ? snapshot.time : releaseTimeOf(roster, snapshot));
   const countedFrom = isNewStage ? snapshot.time : (old.shortfall?.countedFrom ?? since);
-  const diagnosis = diagnose(roster, { running, minimum, missing, blames }, left);
+  const { isProgressing, ...blame } = diagnose(roster, { running, minimum, missing, blames }, left);
+  const stuckSince = isProgressing ? undefined : (old.shortfall?.stuckSince ?? snapshot.time);
   return {
     wasWhole: old.wasWhole,
     succeeded,
     peak,
-    shortfall: { ...diagnosis, running, minimum, since, countedFrom },
+    shortfall: { ...blame, stuckSince, running, minimum, since, countedFrom },
   };
 }

@@ -8,11 +8,11 @@ import { eligibleNames } from '../nodes/filters.ts';
 import { isOftenBrief, type Reason } from '../reason.ts';
 import type { Evict } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
-import { hasRunOut, nextPause, pauseKeyOf, takeBack, timeLimitsOf } from './take-back.ts';
+import { SETTLING_TIME, hasRunOut, nextPause, pauseKeyOf, takeBack, timeLimitsOf } from './take-back.ts';
 import { placedNodeOf } from '../groups.ts';
 
 /** Every group is incomplete while it starts, and for a moment while it is scaled down or deleted. */
-const TOLD_AFTER = { fault: 5000, start: 60_000 };
+const TOLD_AFTER = { fault: SETTLING_TIME, start: 60_000 };
 
 /** Whether any other unit waits for quota that a group holds, or for a node that it is on. */
 function* isWanted(

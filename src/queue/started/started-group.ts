@@ -12,6 +12,8 @@ export interface StartedGroup extends Partial<VacancyMemory> {
   completeness?: Completeness;
   /** Set if none of its pods is left, and it keeps its room for new ones. */
   isRestarting?: true;
+  /** Set while its claim has more than it needs, and is about to shrink. */
+  hasSpareRoom?: boolean;
   /** When a plan first saw it started, on the snapshot's monotonic clock. */
   firstSeenAt: number;
   /** For a preemptible group: when its first pod was bound, though that pod may have gone since. */
@@ -47,6 +49,6 @@ export const isWhole = ({ roster: { group, workload, places }, completeness }: S
   group.released.length > 0 &&
   (workload !== undefined || !group.ref.workload);
 
-/** Whether a group keeps room for a pod, or is incomplete. Its workload may stop wanting that pod at any time. */
-export const lacksPods = ({ vacancies = [], completeness }: StartedGroup): boolean =>
-  vacancies.length > 0 || completeness?.shortfall !== undefined;
+/** Whether a group has a free place, or is incomplete. Its workload may stop wanting a pod at any time. */
+export const lacksPods = ({ roster, vacancies = [], completeness }: StartedGroup): boolean =>
+  roster.members.size < roster.places || vacancies.length > 0 || completeness?.shortfall !== undefined;

@@ -8,6 +8,8 @@ import type { StartedGroup } from './started-group.ts';
 
 /** How long a group that has never been whole may keep others waiting. */
 const FORMING_MINUTES = 30;
+/** A pod that goes may no longer be wanted, which only the next read of its workload shows. */
+export const SETTLING_TIME = 5000;
 /** It doubles each time, until the group has been whole. */
 const PAUSE = { first: 60_000, longest: 3_600_000 };
 /** How long after its pause a take-back is remembered. */
@@ -63,19 +65,20 @@ export interface TimeLimit {
 /** The earliest first. There are none while the group is making progress. */
 export function timeLimitsOf({ roster: { group }, completeness }: StartedGroup): TimeLimit[] {
   const { shortfall, wasWhole } = completeness ?? {};
-  if (!shortfall || shortfall.isProgressing || group.released.length === 0) return [];
+  if (shortfall?.stuckSince === undefined || group.released.length === 0) return [];
   const all = group.released.flatMap(({ demand }) => demand.withTerms ?? []);
   const { maxIncompleteTime = '', policy = '' } =
     all.find(({ terms }) => terms.maxIncompleteTime)?.terms ?? {};
   const [limits, ofPolicy]: [TimeLimit[], number | undefined] = [[], parseDuration(maxIncompleteTime)];
+  const earliest = shortfall.stuckSince + SETTLING_TIME;
   if (ofPolicy !== undefined)
     limits.push({
-      at: shortfall.countedFrom + ofPolicy,
+      at: Math.max(earliest, shortfall.countedFrom + ofPolicy),
       why: `has been incomplete for ${maxIncompleteTime}, which is the maxIncompleteTime of WorkloadPolicy ${policy}`,
     });
   if (!wasWhole && all.every(({ controllerUid }) => controllerUid !== undefined))
     limits.push({
-      at: shortfall.countedFrom + FORMING_MINUTES * 60_000,
+      at: Math.max(earliest, shortfall.countedFrom + FORMING_MINUTES * 60_000),
       ifWanted: true,
       why: `has not become whole in ${FORMING_MINUTES} minutes, and other pods wait for what it holds`,
     });

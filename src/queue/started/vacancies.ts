@@ -1,6 +1,6 @@
 // The places of a started group that keep their room with no pod: for a replacement, or for a later stage.
 import { groupBy } from '../../api/collections.ts';
-import { placedNodeOf } from '../groups.ts';
+import { isInGracePeriod, placedNodeOf } from '../groups.ts';
 import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
 import { storedNodesOf } from '../group-claim.ts';
 import { devicesOf, type Member } from '../member.ts';
@@ -24,6 +24,8 @@ export interface Vacancy {
 
 export interface OpenVacancy extends Vacancy {
   standIn: Member;
+  /** Whether the member that left is still in its grace period. */
+  isOccupied: boolean;
 }
 
 export interface VacancyMemory {
@@ -31,6 +33,11 @@ export interface VacancyMemory {
   seated: ReadonlyMap<string, SeenMember>;
   vacancies: readonly OpenVacancy[];
 }
+
+const seen = (pod: PodEntry, { pods }: QueueSnapshot): SeenMember => ({
+  pod,
+  draClaims: pods.draClaimsOf(pod),
+});
 
 function untilFor({ pod }: SeenMember, now: number): number {
   const { controllerUid, terms } = pod.demand.withTerms ?? {};
@@ -79,12 +86,18 @@ function allOpen(
   peer: SeenMember,
   snapshot: QueueSnapshot,
 ): Vacancy[] {
-  const { group, claim, places, seated } = roster;
-  const until = untilFor(peer, snapshot.now);
-  const context = snapshot.context(group.namespace);
-  const homes = open.length === 0 && claim && context ? storedNodesOf(claim, seated, context) : [];
-  const length = Math.max(open.length, places - seated.length);
-  return Array.from({ length }, (_, i) => ({ ...(open[i] ?? { like: peer, node: homes[i] }), until }));
+  const { group, claim, places, seated, pods } = roster;
+  const [until, context] = [untilFor(peer, snapshot.now), snapshot.context(group.namespace)];
+  const leaving =
+    open.length > 0 ? [] : pods.filter(({ demand }) => demand.withTerms?.phase === 'terminating');
+  const known = [...open, ...leaving.map((pod) => ({ like: seen(pod, snapshot), node: placedNodeOf(pod) }))];
+  const homes =
+    open.length === 0 && claim && context ? storedNodesOf(claim, [...seated, ...leaving], context) : [];
+  const unknown = Array.from({ length: places - seated.length - known.length }, (_, i) => ({
+    like: peer,
+    node: homes[i],
+  }));
+  return [...known, ...unknown].map((one) => ({ ...one, until }));
 }
 
 /** Returns `undefined` while it cannot be told how many places the group has. */
@@ -95,16 +108,15 @@ export function vacanciesOf(
 ): VacancyMemory | undefined {
   const { places, arriving, workload } = roster;
   if (roster.size === undefined) return undefined;
-  const see = (pod: PodEntry) => ({ pod, draClaims: snapshot.pods.draClaimsOf(pod) });
-  const seated = new Map(roster.seated.map((pod) => [pod.uid, see(pod)]));
+  const seated = new Map(roster.seated.map((pod) => [pod.uid, seen(pod, snapshot)]));
   const [free, peer] = [places - seated.size, roster.seated.at(-1) ?? arriving[0] ?? roster.pods[0]];
   if (free <= 0) return { seated, vacancies: [] };
 
   const carried = old ? carriedOver(roster, seated, old, snapshot) : [];
   const isNewStage = workload?.isStaged && [...seated.keys()].some((uid) => !old?.seated.has(uid));
-  const open = (peer && (!old || isNewStage) ? allOpen(roster, carried, see(peer), snapshot) : carried).slice(
-    -free,
-  );
+  const open = (
+    peer && (!old || isNewStage) ? allOpen(roster, carried, seen(peer, snapshot), snapshot) : carried
+  ).slice(-free);
   if (open.length === 0) return { seated, vacancies: [] };
   const offered = standInsFor(
     roster,
@@ -115,9 +127,12 @@ export function vacanciesOf(
   );
   const standIns = pairUp(open, offered, ({ set }) => set.devices);
   const replacements = pairUp(open, arriving, ({ demand }) => devicesOf(demand));
+  const ending = new Set(roster.pods.filter((pod) => isInGracePeriod(pod, snapshot)).map(({ uid }) => uid));
   const vacancies = open.flatMap(({ like, until, node }, i) => {
     const standIn = standIns[i]?.set.memberAt(standIns[i].index);
-    return standIn ? [{ like, until, node, standIn, replacement: replacements[i] }] : [];
+    return standIn
+      ? [{ like, until, node, standIn, replacement: replacements[i], isOccupied: ending.has(like.pod.uid) }]
+      : [];
   });
   return { seated, vacancies };
 }

@@ -10,35 +10,56 @@ import type { Turn } from '../units.ts';
 import type { StartedGroup } from './started-group.ts';
 import type { OpenVacancy } from './vacancies.ts';
 
+/** A vacancy, and what its pod will need. `unit` is the key of the one that is to fill it, if that exists. */
+interface Vacant {
+  group: string;
+  vacancy: OpenVacancy;
+  need: NodeNeed;
+  unit?: string;
+  hasOwnNode: boolean;
+}
+
 /**
  * Keeps a node for each vacancy that its group's claim still prepays. Each first gets its own node back, so that no
- * group takes another's. Those whose own is gone choose after the pods of started groups, and before any other unit.
+ * group takes another's. The members of started groups then have their turns, in which a replacement takes over from its
+ * vacancy. The vacancies that are left with no node choose one before any other unit does.
  */
 export class VacantNodes {
-  #homeless: { group: string; vacancy: OpenVacancy; need: NodeNeed }[] = [];
+  readonly #all: Vacant[] = [];
+  readonly #hadTurns = new Set<string | undefined>();
+  #isPastMembers = false;
 
   constructor(private readonly capacity: Capacity) {}
 
   *keepTheirOwn(): Pausable<void> {
     const { upkeep, nodes } = this.capacity;
     for (const started of nodes.occupancy ? upkeep.started.values() : []) {
-      const {
-        group: { key: group },
-        arriving,
-      } = started.roster;
-      const restartingUnit = started.isRestarting && arriving.length > 0 ? group : undefined;
+      const { group, arriving } = started.roster;
+      const restarting = started.isRestarting && arriving.length > 0 ? group.key : undefined;
       for (const [vacancy, need] of yield* this.#needsOf(started)) {
-        const unit = restartingUnit ?? vacancy.replacement?.uid;
-        const isKept = yield* nodes.keepOwnNode(group, need, unit);
-        if (!isKept && unit === undefined) this.#homeless.push({ group, vacancy, need });
+        const unit = restarting ?? vacancy.replacement?.uid;
+        const room = nodes.isServing(unit) ? undefined : yield* nodes.room();
+        const hasOwnNode = room?.fitsAssigned(need) !== undefined;
+        if (hasOwnNode) yield* nodes.keepVacant(group.key, need, unit);
+        // The old pod itself keeps a node that its replacement can have next.
+        if (room && !(vacancy.isOccupied && room.assignedNodeOf(need)))
+          this.#all.push({ group: group.key, vacancy, need, unit, hasOwnNode });
       }
     }
   }
 
-  *beforeTurn({ unit }: Turn): Pausable<void> {
-    if (unit.isMember || this.#homeless.length === 0) return;
-    for (const { group, vacancy, need } of this.#homeless.splice(0)) {
-      yield* this.capacity.nodes.keepAnyNode(group, need);
+  *beforeTurn({ unit: { key, isMember } }: Turn): Pausable<void> {
+    if (this.#isPastMembers) return;
+    if (isMember) {
+      this.#hadTurns.add(key);
+      return;
+    }
+    this.#isPastMembers = true;
+    const { nodes } = this.capacity;
+    nodes.holdForClaimants();
+    for (const { group, vacancy, need, unit, hasOwnNode } of this.#all) {
+      if (nodes.isServing(unit) || (hasOwnNode && !this.#hadTurns.has(unit))) continue;
+      yield* nodes.keepVacant(group, need, unit);
       vacancy.node = need.node;
     }
   }
@@ -51,6 +72,8 @@ export class VacantNodes {
       return [];
     if (isRestarting && snapshot.progress.inFlight.get(group.key)?.type === 'startGroup') return [];
     const prepaid = new QuotaRoom(capacity.quota, { isKept: () => true });
+    // An old pod that is still charged will leave its own quota to its replacement.
+    const inherited = new QuotaRoom(capacity.quota, { isEmptied: () => true });
     const [choices, knownNeeds] = [
       new ModelChoices(capacity, nodes.occupancy),
       new Map<string, NodeNeed | null>(),
@@ -62,9 +85,9 @@ export class VacantNodes {
       const variant = { members: [member], context, knownNeeds };
       const { needs, charges, lacking } = yield* assign(
         { ...variant, models: yield* choices.ofStandIn(variant, group) },
-        prepaid,
+        vacancy.isOccupied ? inherited : prepaid,
       );
-      if (lacking.length === 0) prepaid.take(charges);
+      if (lacking.length === 0 && !vacancy.isOccupied) prepaid.take(charges);
       if (needs[0]) found.push([vacancy, Object.assign(needs[0], { node: vacancy.node })]);
     }
     return found;

@@ -38,21 +38,21 @@ export class VictimSet {
     if (!nodes) return;
     nodes.beginEvicting();
     for (const loan of this.loans.values()) {
-      const allocations = this.has(loan)
-        ? []
-        : [
-            ...loan.entries.flatMap((entry) => nodes.occupancy.allocationsOf(entry)),
-            ...this.capacity.nodes.keptForGroup(loan.key),
-          ];
-      this.#allocations.set(loan, allocations);
-      for (const node of new Set(allocations.map((one) => one.node)))
+      if (!this.has(loan))
+        this.#allocations.set(
+          loan,
+          loan.entries.flatMap((entry) => nodes.occupancy.allocationsOf(entry)),
+        );
+      for (const node of new Set(this.allocationsOf(loan).map((one) => one.node)))
         getOrCreate(this.#byNode, node, (): Loan[] => []).push(loan);
       yield;
     }
   }
 
+  /** What its pods have, and what is kept for those that its group lacks. */
   allocationsOf(loan: Loan): Allocation[] {
-    return this.#allocations.get(loan) ?? [];
+    const [ofPods, kept] = [this.#allocations.get(loan), this.capacity.nodes.keptForGroup(loan.key)];
+    return ofPods && kept.length > 0 ? [...ofPods, ...kept] : (ofPods ?? []);
   }
 
   /** The loans on a node, and those with devices that every node can reach. */
