@@ -184,7 +184,7 @@ export class Judge {
     if (isLate) world.sim.outcomes.push('replacement or later stage bound');
     if (isLate || world.nodes.changedAt > releasedAt - TIME_TO_NOTICE) return;
     // A pod that is to come reclaims nothing, and has no right to the room that was made for another.
-    if (isFirm(taker) && this.reclaimedAt.get(pod.spec.nodeName) >= createdAtOf(pod)) return;
+    if (taker.team !== BORROWER && this.reclaimedAt.get(pod.spec.nodeName) >= createdAtOf(pod)) return;
     for (const { workload, leastPlaces } of this.#owedBeside(taker, releasedAt)) {
       // The room of its own pods that are ending will be its own again.
       const stays = (one, owner) => owner !== workload || isLive(one);
