@@ -3,6 +3,7 @@ import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import type { WorkloadRef } from '../api/terms.ts';
 import { workloadKindOf } from '../api/workload-kinds.ts';
 import { hasCode } from '../kube/api-error.ts';
+import { managingOwnerOf, MAX_OWNERS, suspendableKindOf, type Workload } from '../queue/marks/suspendable.ts';
 import { firstOwnerOf } from '../terms/declared-group.ts';
 import type { AdmissionRequest } from './request.ts';
 
@@ -39,4 +40,16 @@ export async function owningWorkload(request: AdmissionRequest): Promise<Workloa
   if (parent && workloadKindOf(parent)?.ownsJobs) object = await readOwner(request, (owner = parent));
   if (typeof object === 'string') return object;
   return { apiVersion: owner.apiVersion, kind: owner.kind, name: owner.name, uid: metadataOf(object).uid };
+}
+
+/** What Berth would suspend in a workload's place: its outermost owner, for as long as each can be read and suspended. */
+export async function outermostOf(request: AdmissionRequest, workload: Workload): Promise<Workload> {
+  for (let depth = 1; depth < MAX_OWNERS; depth++) {
+    const owner = managingOwnerOf(metadataOf(workload.object));
+    const kind = owner && suspendableKindOf(owner);
+    const object = kind && (await readOwner(request, owner));
+    if (!kind || typeof object !== 'object') break;
+    workload = { kind, object };
+  }
+  return workload;
 }

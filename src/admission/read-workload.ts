@@ -14,7 +14,8 @@ import {
   type WorkloadKind,
 } from '../api/workload-kinds.ts';
 import { draRequestsOf } from '../devices/pod-device-requests.ts';
-import { hasCode } from '../kube/api-error.ts';
+import { KSERVE_LABELS } from '../api/inference-service.ts';
+import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { WorkloadInfo, WorkloadPodSet } from '../queue/snapshot.ts';
 import { podDemand } from '../quota/pod-demand.ts';
 import { minSizeOf, podsOf, type WorkloadPods } from '../quota/workload.ts';
@@ -60,6 +61,9 @@ export async function readRuntime(
   }
   return undefined;
 }
+
+const generationOf = (template: JsonObject | undefined): string | undefined =>
+  template && metadataOf(template).labels?.[KSERVE_LABELS.generation];
 
 /** Reads a group's workload live, since its size can change, and keeps the pod sets that use devices. */
 export async function readWorkload(
@@ -123,11 +127,13 @@ export async function readWorkload(
     return {
       podSets: members,
       minSize: minSizeOf(kind, object, members),
+      generation: kind.groupParts && generationOf(podSets[0]?.pod),
       groupCount: kind.groupCount?.(object),
       isStaged: kind.isStaged?.(object) ?? false,
     };
   } catch (error) {
-    return { error: `cannot read its ${what}: ${messageOf(error)}` };
+    const isTransient = error instanceof ApiError && !hasCode(error, 403, 404);
+    return { error: `cannot read its ${what}: ${messageOf(error)}`, ...(isTransient && { isTransient }) };
   }
 }
 

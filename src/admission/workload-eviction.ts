@@ -5,6 +5,7 @@ import { typeMetaOf } from '../api/resource.ts';
 import { kueueGroupOf, LABELLED_GROUP } from '../api/terms.ts';
 import type { WorkloadKind } from '../api/workload-kinds.ts';
 import { JOBS } from '../api/workload-marks.ts';
+import { outermostOf } from './owning-workload.ts';
 import { hasKueueKey, suspendableKindOf, whyNotSuspendable } from '../queue/marks/suspendable.ts';
 import { podsOf } from '../quota/workload.ts';
 import type { CompiledWorkloadPolicy } from '../terms/workload-policy.ts';
@@ -60,8 +61,9 @@ export async function whyNeverSuspended(
   const suspendable = isObject(job) ? JOBS : suspendableKindOf(typeMetaOf(kind));
   if (!suspendable) return 'its kind cannot be suspended';
   if (podsOf(kind, object).some(({ pod }) => pod && hasKueueKey(metadataOf(pod)))) return 'Kueue manages it';
+  const outer = await outermostOf(request, { kind: suspendable, object: isObject(job) ? job : object });
   return (
-    whyNotSuspendable(suspendable, isObject(job) ? job : object) ??
-    ((await mayPatch(request, suspendable)) ? undefined : `Berth may not patch ${suspendable.plural}`)
+    whyNotSuspendable(outer.kind, outer.object) ??
+    ((await mayPatch(request, outer.kind)) ? undefined : `Berth may not patch ${outer.kind.plural}`)
   );
 }

@@ -6,6 +6,7 @@ import { parseJson, type Metadata } from './object.ts';
 import { isVersion, type ResourceVersion } from './resource-version.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 import { getOrCreate } from './collections.ts';
+import { workloadRef } from './terms.ts';
 import { packedAssignment } from './packed-assignment.ts';
 
 export const QUOTA_CLAIMS = defineKind({
@@ -80,6 +81,8 @@ export const isGroupClaim = ({ metadata }: { metadata: Metadata }): boolean =>
 const storedGroupState = z.object({
   /** Which run of the group the claim is for. */
   instance: z.string().optional(),
+  /** For when none of its pods is left to name it. */
+  workload: workloadRef.optional(),
   /** The newest resourceVersion among the pods that the claim was sized for. */
   podsResourceVersion: z.string().refine(isVersion).optional(),
   /** The same as a number, which rounds a large one. f309f1c wrote only this, and its replicas require it. */
@@ -88,7 +91,7 @@ const storedGroupState = z.object({
   firstPod: z.string().optional(),
   /** Set if the group had more pods than its size, so that the claim is not for all those up to `podsVersion`. */
   hasSurplus: z.literal(true).optional(),
-  /** How many pods it started with, or the most that it has had since. */
+  /** How many members it had when the claim was last written. */
   size: z.int().optional(),
   /** Set until it has been whole. A group that an earlier release started counts as having been. */
   isForming: z.literal(true).optional(),

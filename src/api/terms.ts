@@ -9,6 +9,13 @@ export const MAX_GROUP_SIZE = 10_000;
 
 const target = z.object({ kind: z.string(), name: z.string() });
 
+export const workloadRef = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string(),
+});
+
 const group = target.extend({
   /** Tells apart successive groups of one name: its workload's uid, and which restart this is. */
   instance: z.string().optional(),
@@ -17,9 +24,7 @@ const group = target.extend({
   /** For an elastic group: the fewest pods with which it can start. */
   minSize: z.int().positive().optional(),
   /** For a workload's group: the object whose spec gives the size. */
-  workload: z
-    .object({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() })
-    .optional(),
+  workload: workloadRef.optional(),
 });
 export type GroupRef = z.infer<typeof group>;
 export type WorkloadRef = NonNullable<GroupRef['workload']>;

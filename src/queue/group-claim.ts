@@ -105,6 +105,7 @@ export function desiredGroupClaim(
   const { group: apiGroup, kind } = parseKindKey(ref.kind);
   const state: GroupState = {
     instance: ref.instance,
+    workload: ref.workload,
     ...payer,
     size: members.length,
     isForming: true,

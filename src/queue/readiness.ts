@@ -27,7 +27,7 @@ import {
 import { awaitedTemplates, devicesOf, missingPods, type MissingPods } from './member.ts';
 import type { Outlook } from './outlook.ts';
 import type { Reason } from './reason.ts';
-import type { QueueSnapshot } from './snapshot.ts';
+import { hasTimePassed, type QueueSnapshot } from './snapshot.ts';
 import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 import { POD_GROUP } from '../api/pod-group.ts';
@@ -125,7 +125,7 @@ const NEXT_POD_TIME = 5000;
 
 function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSnapshot): boolean {
   const newest = Date.parse(pods.at(-1)?.demand.queued.created ?? '');
-  return snapshot.hasPassed(newest + NEXT_POD_TIME - snapshot.time + snapshot.now);
+  return hasTimePassed(newest + NEXT_POD_TIME, snapshot);
 }
 
 const BY_NUMBER = new Intl.Collator('en', { numeric: true });

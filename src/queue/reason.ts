@@ -184,7 +184,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'TooManyPodsToCome':
       return `waiting behind other groups of this namespace: Berth plans for at most ${reason.limit} of its pods that do not exist yet`;
     case 'TakenBack':
-      return `it was taken back for being incomplete${reason.times > 1 ? `, ${reason.times} times in a row` : ''}, so it waits until ${describeTime(reason.until)}; its GroupTakenBack Events say which pod did not run`;
+      return `it was taken back for being incomplete${reason.times > 1 ? `, ${reason.times} times in a row` : ''}, so it waits until ${describeTime(reason.until)}; its GroupIncomplete Event says which pod did not run`;
     case 'AwaitsDraClaim':
       return `waiting for Kubernetes to make a DRA claim from the ResourceClaimTemplate ${reason.template}, which it cannot do unless that exists`;
     case 'AwaitsNamedClaim':

@@ -30,9 +30,12 @@ export interface KnownWorkload {
   minSize?: number;
   /** How many groups it has, for a kind that has several. */
   groupCount?: number;
+  /** For a kind whose every generation is a group: the one whose pods it makes now. */
+  generation?: string;
 }
 
-export type WorkloadInfo = KnownWorkload | { error: string };
+/** An error is transient if the API server gave no answer about the workload. */
+export type WorkloadInfo = KnownWorkload | { error: string } | { error: string; isTransient: true };
 
 export interface PodReader {
   queued: Iterable<QueuedPod>;
@@ -139,3 +142,7 @@ export interface QueueSnapshot {
   /** Absent while PodDisruptionBudgets cannot be watched. */
   disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
 }
+
+/** As `hasPassed`, for a time in milliseconds since the epoch. */
+export const hasTimePassed = (time: number, snapshot: QueueSnapshot): boolean =>
+  snapshot.hasPassed(time - snapshot.time + snapshot.now);

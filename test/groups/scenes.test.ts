@@ -244,3 +244,13 @@ t.test('a member that takes 20 minutes to end keeps its room under a new leader 
   await minutes(20);
   t.strictSame(podsReleased(group, rival), [2, 0]);
 });
+
+t.test('a new leader keeps the room of a group whose pods have all gone', async (t) => {
+  const { group, nodes, single, changeLeader, minutes } = await sceneWith({ backOff: 5 * MINUTE });
+  const rival = single('a');
+  for (const member of runningOf(group)) nodes.delete(member);
+  await minutes(1);
+  changeLeader();
+  await minutes(5);
+  t.strictSame(podsReleased(group, rival), [2, 0]);
+});

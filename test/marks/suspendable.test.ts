@@ -28,7 +28,18 @@ t.test('which evictions are carried out by suspension', async (t) => {
   const victims = { uids: new Set(['victim']), holdsDevices: ({ metadata }) => metadata.uid === 'worker' };
   for (const [what, object, pods, expected] of [
     ['a Job of one pod', aJob(), [victim], undefined],
-    ['a launcher goes too', aTfJob(), [victim, aPod('launcher')], undefined],
+    [
+      'a launcher goes too',
+      aTfJob({ spec: { tfReplicaSpecs: { Worker: {} } } }),
+      [victim, aPod('launcher')],
+      undefined,
+    ],
+    [
+      'a Ray head runs',
+      aRayCluster(),
+      [victim, aPod('head')],
+      'its other pods can run on without the victims',
+    ],
     ['another worker runs', aJob(), [victim, aPod('worker')], 'it has other pods with devices'],
     ['another worker is ending', aJob(), [victim, aPod('worker', ENDING)], undefined],
     [
@@ -94,6 +105,21 @@ t.test('which evictions are carried out by suspension', async (t) => {
       BY_POLICY,
     ],
     [
+      'FailJob in a JobSet, whose Jobs get the rule',
+      aJobSet({
+        spec: {
+          replicatedJobs: [
+            {
+              name: 'r',
+              template: { spec: { ...withRules(FAIL).spec, template: { spec: { restartPolicy: 'Never' } } } },
+            },
+          ],
+        },
+      }),
+      [victim],
+      BY_POLICY,
+    ],
+    [
       'the same with no container to exit',
       aJob(withRules(IGNORE, FAIL)),
       [aPod('victim', { spec: { nodeName: null } })],
@@ -103,6 +129,12 @@ t.test('which evictions are carried out by suspension', async (t) => {
     ['Ignore alone', aJob(withRules(IGNORE)), [victim], undefined],
   ])
     t.equal(whyNotBySuspension(kindOf(object), object, pods, victims), expected, what);
+  const [ray, pods] = [aRayCluster(), [victim, aPod('head')]];
+  t.equal(
+    whyNotBySuspension(kindOf(ray), ray, pods, { ...victims, areGroup: true }),
+    undefined,
+    'a group takes its head',
+  );
 });
 
 t.test("the labels of a workload's pods", async (t) => {

@@ -54,3 +54,31 @@ t.test('its master and its lowest ranks go first, in whatever order they were ma
   const released = [...queue.view.usage.unbound].map(({ name }) => name).sort();
   t.strictSame(released, ['t-master-0', 't-worker-0', 't-worker-1']);
 });
+
+t.test("a pod that waits to join does not take a lost master's place", async (t) => {
+  for (const changesLeader of [false, true]) {
+    const queue = placingOn(...nodes(2), trainJob(4));
+    const names = ['master-0', 'worker-0', 'worker-1', 'worker-2'];
+    await queue.add(...names.map((name) => trainPod(name, { annotations })));
+    await queue.settle();
+    start(queue, names.slice(0, 2));
+    await queue.settle();
+    queue.cluster.remove(queue.get('master-0'));
+    if (changesLeader) queue.changeLeader();
+    await queue.settle();
+    await queue.add(trainPod('master-0', { annotations }));
+    await queue.settle();
+    t.strictSame(queue.waiting(), ['worker-1', 'worker-2']);
+  }
+});
+
+t.test('one that loses all its pods keeps the nodes beyond its minimum too', async (t) => {
+  const queue = placingOn(...nodes(4), trainJob(4));
+  await run(queue, trainPods(4, { annotations }));
+  await queue.submit(single('rival', 8));
+  for (const i of range(4)) queue.end(`t${i}`, 'Failed');
+  await queue.settle();
+  await queue.add(...range(4).map((i) => trainPod(`again${i}`, { annotations })));
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['rival']);
+});

@@ -132,7 +132,8 @@ t.test('it is left alone while', async (t) => {
       return withRival(queue, single('rival', 8, { nodeSelector: { pool: 'other' } }));
     },
     'it is pulling an image': async () => withRival(await started(waitingWith('ContainerCreating'))),
-    'nothing would make its pods again': async () => withRival(await started(NO_IMAGE, [], bare)),
+    'nothing would make its pods again': async () =>
+      withRival(await started(NO_IMAGE, [workloadPolicy('limit', { maxIncompleteTime: '5m' })], bare)),
     'it has been whole': async () => {
       const queue = await started();
       await queue.after(MINUTE);

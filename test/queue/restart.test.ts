@@ -1,7 +1,8 @@
 // A group that loses all its pods at once.
 import t from 'tap';
 import { describeIncomplete } from '../../src/queue/incomplete-group.ts';
-import { inGroup, range, TOGETHER } from '../builders.ts';
+import { inGroup, range, TOGETHER, workloadPolicy } from '../builders.ts';
+import { apiError } from '../in-memory-leader.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { loans, poolWith } from '../sharing/in-memory-pool.ts';
 import { single } from './in-memory-queue.ts';
@@ -158,3 +159,57 @@ t.test(
     }
   },
 );
+
+t.test('a read of its workload that fails takes nothing from it, under a new leader too', async (t) => {
+  for (const changesLeader of [false, true]) {
+    const queue = await crashed();
+    queue.client.fault = (line) => (line.startsWith('get jobs') ? apiError(500) : undefined);
+    if (changesLeader) queue.changeLeader();
+    await queue.settle();
+    await queue.after(3000);
+    t.strictSame(queue.claims(), [16]);
+  }
+});
+
+t.test("an InferenceService's old generation keeps nothing from its new one", async (t) => {
+  const labelsOf = (generation) => ({
+    ...TOGETHER,
+    'serving.kserve.io/inferenceservice': 'm',
+    'isvc.generation': generation,
+  });
+  const deployments = (generation) =>
+    ['m-predictor', 'm-predictor-worker'].map((name) => ({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { namespace: 'a', name },
+      spec: { template: { metadata: { labels: labelsOf(generation) }, spec: single('p', 8).spec } },
+    }));
+  const podsOf = (generation) =>
+    ['head', 'worker'].map((name) =>
+      single(name + generation, 8, { metadata: { labels: labelsOf(generation) } }),
+    );
+  const service = {
+    apiVersion: 'serving.kserve.io/v1beta1',
+    kind: 'InferenceService',
+    metadata: { namespace: 'a', name: 'm' },
+    spec: { predictor: { workerSpec: {} } },
+  };
+  const queue = placingOn(...nodes(2), service, ...deployments('1'));
+  await run(queue, podsOf('1'));
+  for (const one of deployments('2')) queue.cluster.store(one);
+  for (const name of ['head1', 'worker1']) queue.cluster.remove(queue.get(name));
+  await queue.add(...podsOf('2'));
+  await queue.after(2001);
+  t.strictSame([queue.claims(), queue.waiting()], [[16], []]);
+});
+
+t.test('a group that runs out its maxRunTime gives way', async (t) => {
+  const queue = placingOn(...nodes(2), trainJob(2), workloadPolicy('limit', { maxRunTime: '1h' }));
+  await run(queue, trainPods(2));
+  await queue.submit(single('rival', 8));
+  await queue.after(60 * MINUTE);
+  queue.end('t0', 'Failed');
+  await queue.add(again()[0]);
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['again0']);
+});

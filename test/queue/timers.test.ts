@@ -20,8 +20,13 @@ t.test(
       ['failed', ({ end }) => end('g1', 'Failed'), 60_000],
       ['deleted', ({ cluster, get }) => cluster.remove(get('g1')), 60_000],
       [
-        'gone before a new leader came',
+        'succeeded before a new leader came',
         (queue) => (queue.end('g1', 'Succeeded'), queue.changeLeader()),
+        0,
+      ],
+      [
+        'gone before a new leader came',
+        (queue) => (queue.cluster.remove(queue.get('g1')), queue.changeLeader()),
         60_000,
       ],
     ];

@@ -270,3 +270,60 @@ t.test('a member that fails in the middle of a plan does not lose its node to th
     ['wait'],
   );
 });
+
+t.test('a place that has been used up, or given up, takes no further pod past the line', async (t) => {
+  const cases = {
+    'a declared member succeeded': [(name) => member('g', 2, name), (queue) => queue.end('p1', 'Succeeded')],
+    'the Job was scaled down': [
+      (name) => trainPod(name, { gpus: 1 }),
+      ({ cluster, get }) => (cluster.store(trainJob(1, { gpus: 1 })), cluster.remove(get('p1'))),
+    ],
+  };
+  for (const [what, [podOf, leave]] of Object.entries(cases)) {
+    const queue = queueWith(...teamWith(2, trainJob(2, { gpus: 1 })));
+    await run(queue, ['p0', 'p1'].map(podOf));
+    leave(queue);
+    await run(queue, [single('holder')]);
+    queue.cluster.store(trainJob(2, { gpus: 1 }));
+    await queue.add(single('earlier'), podOf('further'));
+    await queue.settle();
+    queue.end('holder', 'Succeeded');
+    await queue.settle();
+    t.strictSame(queue.waiting(), ['further'], what);
+  }
+});
+
+t.test(
+  'a replacement waits for a node that others will leave, and not for one of its own group',
+  async (t) => {
+    const queue = placingOn(...nodes(3), trainJob(2));
+    await run(queue, trainPods(2));
+    await run(queue, [single('x', 4), single('y', 4)]);
+    queue.cluster.store(node(nodeOf(queue, 't1'), { spec: { unschedulable: true } }));
+    queue.end('t1', 'Failed');
+    for (const [pod, leaving] of [
+      [single('small', 4), 'x'],
+      [trainPod('again'), undefined],
+    ]) {
+      if (leaving) queue.end(leaving, 'Succeeded');
+      await queue.add(pod);
+      await queue.settle();
+      t.ok(queue.waiting().includes('small'));
+    }
+    queue.end('y', 'Succeeded');
+    await queue.settle();
+    t.strictSame(queue.waiting(), ['small']);
+  },
+);
+
+t.test('a new leader keeps the whole room of a declared member that it has not seen', async (t) => {
+  const queue = queueWith(...teamWith(9));
+  await run(
+    queue,
+    [1, 8].map((gpus) => single(`g${gpus}`, gpus, { metadata: inGroup('g', 2) })),
+  );
+  queue.end('g8', 'Failed');
+  queue.changeLeader();
+  await queue.settle();
+  t.strictSame(queue.claims(), [9]);
+});

@@ -73,6 +73,10 @@ t.test("a preemptible pod's author is warned of what they may not expect", async
       'it needs more than its limit, and waits until that is raised: Team a, gpu/preemptible: requested 5, used 0, limited 4',
     ],
     [
+      [{ ...sweep, metadata: { ...sweep.metadata, annotations: { 'berth.dev/group-min-size': '1' } } }],
+      'the annotation berth.dev/group-min-size does nothing on a workload; put it on the pod template',
+    ],
+    [
       [{ ...sweep, metadata: { ...sweep.metadata, labels: PREEMPTIBLE } }],
       'the label berth.dev/preemptible does nothing on a workload; put it on the pod template',
     ],

@@ -1,4 +1,4 @@
-import { controllerOf, valueAt } from '../../api/object.ts';
+import { valueAt } from '../../api/object.ts';
 import type { Patch } from '../../api/patch.ts';
 import { JOBS } from '../../api/workload-marks.ts';
 import {
@@ -18,7 +18,7 @@ async function isLeftToSuspension(
 ): Promise<boolean> {
   const spec = valueAt(request.review.object, ['spec']);
   // Kueue also takes on Jobs that have none of its labels, and then shows only in their being created suspended.
-  const mayBeManaged = controllerOf(request.meta) !== undefined || valueAt(spec, ['suspend']) === true;
+  const mayBeManaged = valueAt(spec, ['suspend']) === true;
   if (cause !== 'incomplete' || unit !== 'workload' || mayBeManaged || failsOnExitCodes(spec)) return false;
   return (await whyNeverSuspended(request, JOBS)) === undefined;
 }

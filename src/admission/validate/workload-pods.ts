@@ -52,6 +52,7 @@ export interface PricedPodSet extends PodSet, Pick<TemplateGroup, 'declaredGroup
   /** Whether its pods will have Berth's gate. */
   mayWait: boolean;
   labels?: StringMap;
+  annotations?: StringMap;
 }
 
 const mayBeGated = (
@@ -138,6 +139,7 @@ export async function podSetsOf(
         ),
       ],
       labels: parsed.metadata.labels,
+      annotations: parsed.metadata.annotations,
       template: path,
       minSize: group?.minSize,
       declaredGroup: group?.declaredGroup,

@@ -21,16 +21,24 @@ function incompleteGroups(podSets: readonly PricedPodSet[], owner: string): stri
   });
 }
 
-/** Pods get the labels of their template, and not those of their workload. */
-const misplacedLabels = ({ labels }: Metadata, podSets: readonly PricedPodSet[]): string[] =>
-  [LABELS.preemptible, LABELS.together]
-    .filter(
-      (key) =>
-        labels?.[key] === 'true' &&
-        podSets.length > 0 &&
-        podSets.every((podSet) => podSet.labels?.[key] === undefined),
-    )
-    .map((key) => `the label ${key} does nothing on a workload; put it on the pod template`);
+/** Pods get the labels and annotations of their template, and not those of their workload. */
+function misplacedKeys({ labels, annotations }: Metadata, podSets: readonly PricedPodSet[]): string[] {
+  const onWorkload = [
+    ...[LABELS.preemptible, LABELS.together].flatMap((key) =>
+      labels?.[key] === 'true' && podSets.every((one) => one.labels?.[key] === undefined)
+        ? `label ${key}`
+        : [],
+    ),
+    ...[ANNOTATIONS.groupMinSize].flatMap((key) =>
+      annotations?.[key] && podSets.every((one) => one.annotations?.[key] === undefined)
+        ? `annotation ${key}`
+        : [],
+    ),
+  ];
+  return podSets.length > 0
+    ? onWorkload.map((what) => `the ${what} does nothing on a workload; put it on the pod template`)
+    : [];
+}
 
 /** Warns on apply if a workload's pods will not fit. Without it the author sees success and no pods, because only the workload's controller gets the refusals. */
 export const warnOfWorkload: Rule = async (request) => {
@@ -49,7 +57,7 @@ export const warnOfWorkload: Rule = async (request) => {
   return warned(
     ...next.flatMap(({ warnings }) => warnings),
     ...(await failureWarnings(request, kind, next)),
-    ...misplacedLabels(meta, next),
+    ...misplacedKeys(meta, next),
     ...incompleteGroups(next, `${kind.kind} ${meta.name}`),
     ...(aboutQuota === undefined ? [] : [aboutQuota]),
   );

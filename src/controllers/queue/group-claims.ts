@@ -1,10 +1,10 @@
 // The writes to a group's claim. Each is conditional on the version that was planned from, and returns the new one.
 import { isDeepStrictEqual } from 'node:util';
-import { isGranted } from '../../api/quota-claim.ts';
 import { metadataOf } from '../../api/object.ts';
 import {
   CLOSED,
   grantedCondition,
+  isGranted,
   QUOTA_CLAIMS,
   CLOSING_CONDITIONS,
   type QuotaClaim,

@@ -10,6 +10,7 @@ import {
   isLive,
   isSuspended,
   managingOwnerOf,
+  MAX_OWNERS,
   suspendableKindOf,
   whyNotBySuspension,
   whyNotSuspendable,
@@ -30,8 +31,6 @@ import { listOwnPods, patchWorkload } from './workload-requests.ts';
  * controller makes two requests for each, and by default 20 a second.
  */
 const PATIENCE = { least: 25_000, perPod: 200 };
-/** A Job is in a JobSet, which is in a TrainJob. */
-const MAX_OWNERS = 3;
 /** A workload's controller writes its status often, and each such write makes Berth's conflict. */
 const MAX_CONFLICTS = 3;
 
@@ -63,6 +62,8 @@ export class Suspender {
     for (const [uid, { pod }] of this.#tried) if (view.usage.pod(pod)?.uid !== uid) this.#tried.delete(uid);
     const hasRunOut = ({ uid }: PodEntry) =>
       (this.#tried.get(uid)?.until ?? Infinity) <= view.clock.monotonic();
+    // A stranded pod has never run, so no controller counts it, and the others must stay.
+    if (step.cause === 'Stranded') return undefined;
     if (this.resumer.isGranted === false || victims.some(hasRunOut)) return undefined;
     // This is asked before the read, since another step for the same group may suspend it meanwhile.
     const wasSuspended = victims.some((pod) => this.wasSuspended(pod));
@@ -78,6 +79,7 @@ export class Suspender {
     const uids = new Set(await this.#stillThere(victims, pods));
     const obstacle = whyNotBySuspension(kind, object, pods, {
       uids,
+      areGroup: victims.every(groupRefOf),
       within,
       holdsDevices: this.#holdsDevices,
     });

@@ -6,6 +6,7 @@ import type { WorkloadRef } from '../../api/terms.ts';
 import { toSignature } from '../../api/text.ts';
 import { groupRefOf } from '../../queue/groups.ts';
 import type { WorkloadInfo } from '../../queue/snapshot.ts';
+import { groupStateOf } from '../../api/quota-claim.ts';
 import { objectKey } from '../../api/resource.ts';
 import { lacksPods, type StartedGroup } from '../../queue/started/started-group.ts';
 import type { View } from '../../state/view.ts';
@@ -34,10 +35,8 @@ function neededWorkloads(
     found.pods++;
     found.isWatched ||= pod.demand.queued !== undefined;
   }
-  for (const { target } of quotaClaims.ofGroups) {
-    const pod = target && usage.members.get(objectKey(target)).at(-1);
-    if (pod) need(pod.namespace, groupRefOf(pod)?.workload);
-  }
+  for (const { namespace, ofGroup } of quotaClaims.ofGroups)
+    need(namespace, ofGroup && groupStateOf(ofGroup).workload);
   for (const one of started) {
     const found = need(one.roster.group.namespace, one.roster.group.ref.workload);
     if (found) found.isWatched ||= lacksPods(one);
@@ -52,6 +51,15 @@ export async function readWorkloads(reads: LiveReads): Promise<Map<string, Workl
   return new Map(await pMap(neededWorkloads(reads.view), read, { concurrency: READS_AT_ONCE }));
 }
 
+/** Equal for two copies that a plan would make the same of. */
+const shapeOf = (info: WorkloadInfo | undefined): string | undefined =>
+  info &&
+  toSignature(
+    'error' in info
+      ? info
+      : { ...info, podSets: info.podSets.map(({ count, demand }) => [count, demand.pod]) },
+  );
+
 const READS_AT_ONCE = 16;
 /** A waiting group's workload is read again this often, or less where so many wait that it would pass the rate below. */
 const REFRESH = 2000;
@@ -63,7 +71,10 @@ const CATCH_UP_TIME = 2000;
  * every Job and StatefulSet of the cluster for the sake of these few, and need the right to list them all.
  */
 export class WorkloadCache {
-  readonly #known = new Map<string, { info: WorkloadInfo; pods: number; readAt: number }>();
+  readonly #known = new Map<
+    string,
+    { info: WorkloadInfo; pods: number; hasFailed: boolean; readAt: number }
+  >();
   /** The uids that are being read, by namespace. Each namespace has its own limit, so that none waits for another's. */
   readonly #reading = new Map<string, Set<string>>();
   #firstAskedAt?: number;
@@ -83,7 +94,9 @@ export class WorkloadCache {
     const needed = neededWorkloads(view, started);
     for (const uid of this.#known.keys()) if (!needed.has(uid)) this.#known.delete(uid);
     const isWatched = (uid: string) =>
-      needed.get(uid)?.isWatched === true || 'error' in (this.get(uid) ?? {});
+      needed.get(uid)?.isWatched === true ||
+      this.#known.get(uid)?.hasFailed === true ||
+      'error' in (this.get(uid) ?? {});
     const maxAge = Math.max(
       REFRESH,
       ([...needed.keys()].filter(isWatched).length * 1000) / REFRESHES_PER_SECOND,
@@ -111,36 +124,25 @@ export class WorkloadCache {
     const { clock, usage, quotaClaims } = this.reads.view;
     this.#firstAskedAt ??= clock.monotonic();
     if (clock.monotonic() - this.#firstAskedAt >= CATCH_UP_TIME) return false;
-    return [...quotaClaims.ofGroups].some(({ target }) => {
-      const key = target ? objectKey(target) : '';
-      const pod = usage.releasedMembers.has(key) ? undefined : usage.members.get(key).at(-1);
-      const ref = pod && groupRefOf(pod)?.workload;
-      return ref !== undefined && !this.#known.has(ref.uid);
+    return [...quotaClaims.ofGroups].some(({ target, ofGroup }) => {
+      const ref = ofGroup && groupStateOf(ofGroup).workload;
+      return ref && target && !usage.releasedMembers.has(objectKey(target)) && !this.#known.has(ref.uid);
     });
   }
 
   /** Reads a workload again, and returns whether it is still as the last plan saw it. */
   async isCurrent(namespace: string, ref: WorkloadRef): Promise<boolean> {
-    return !(await this.#read(namespace, ref, this.#known.get(ref.uid)?.pods ?? 0));
+    const before = shapeOf(this.get(ref.uid));
+    return shapeOf(await this.#read(namespace, ref, this.#known.get(ref.uid)?.pods ?? 0)) === before;
   }
 
-  async #read(namespace: string, ref: WorkloadRef, pods: number): Promise<boolean> {
-    const shape = (info: WorkloadInfo | undefined) =>
-      info &&
-      toSignature(
-        'error' in info
-          ? info
-          : [
-              info.isStaged,
-              info.minSize,
-              info.groupCount,
-              info.podSets.map(({ count, demand }) => [count, demand.pod]),
-            ],
-      );
-    const before = shape(this.get(ref.uid));
-    const info = await readWorkload(this.reads, namespace, ref);
-    this.#known.set(ref.uid, { info, pods, readAt: this.reads.view.clock.monotonic() });
-    if (shape(info) !== before) this.onChange();
-    return shape(info) !== before;
+  async #read(namespace: string, ref: WorkloadRef, pods: number): Promise<WorkloadInfo> {
+    const read = await readWorkload(this.reads, namespace, ref);
+    const [old, hasFailed] = [this.get(ref.uid), 'isTransient' in read];
+    // A read that fails says nothing of the workload, so the last copy stands.
+    const info = hasFailed && old && 'podSets' in old ? old : read;
+    this.#known.set(ref.uid, { info, pods, hasFailed, readAt: this.reads.view.clock.monotonic() });
+    if (shapeOf(info) !== shapeOf(old)) this.onChange();
+    return read;
   }
 }

@@ -1,5 +1,4 @@
 // Whether an eviction can be carried out by suspending a workload.
-import { z } from 'zod';
 import {
   controllerOf,
   metadataOf,
@@ -12,7 +11,11 @@ import {
 import { hasFinished, type Pod } from '../../api/pod.ts';
 import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
 import { isBatchJob, SUSPENDABLE_KINDS, type SuspendableKind } from '../../api/workload-marks.ts';
+import { failsOnExitCodes, ignoresEvictions, withRuleFirst } from '../../terms/failure-rule.ts';
 import { managersOf } from './field-managers.ts';
+
+/** A Job is in a JobSet, which is in a TrainJob. */
+export const MAX_OWNERS = 3;
 
 const KUEUE = 'kueue.x-k8s.io/';
 
@@ -88,35 +91,22 @@ export function whyNotSuspendable(kind: SuspendableKind, object: JsonObject): st
   return undefined;
 }
 
-const failureRules = z
-  .array(
-    z.object({
-      action: z.string(),
-      onExitCodes: z.unknown().optional(),
-      onPodConditions: z.array(z.object({ type: z.string(), status: z.string().default('True') })).nullish(),
-    }),
-  )
-  .catch([]);
-
 /**
  * The Job controller counts no pod that it deletes for a suspension. But it still tries `FailJob` rules on that pod's
  * exit code, and only an eviction sets the condition by which an earlier rule can ignore the pod.
  */
 function survivesOnlyEviction({ kind, object }: Workload): boolean {
   return (kind.runsJobs ? kind.podSets(object) : []).some(({ template }) => {
-    const rules = failureRules.parse(
-      valueAt(object, [...template.slice(0, -1), 'podFailurePolicy', 'rules']),
-    );
-    const failsAt = rules.findIndex(({ action, onExitCodes }) => action === 'FailJob' && onExitCodes);
-    return rules
-      .slice(0, Math.max(0, failsAt))
-      .some(
-        ({ action, onPodConditions }) =>
-          action === 'Ignore' &&
-          onPodConditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True'),
-      );
+    const spec = valueAt(object, template.slice(0, -1));
+    // The Jobs of any other kind got the rule when they were made.
+    const hasRule = ignoresEvictions(spec) || (!isBatchJob(kind) && 'rules' in withRuleFirst(spec));
+    return hasRule && failsOnExitCodes(spec);
   });
 }
+
+/** A Job has a rule for an eviction, and Ray makes a worker again. Kubeflow's operator can fail the whole job. */
+const failsOnEviction = ({ kind, object }: Workload): boolean =>
+  !kind.runsJobs && kind.podSets(object).some(({ template }) => kind.failsOnEviction?.(object, template));
 
 export interface Workload {
   kind: SuspendableKind;
@@ -127,6 +117,8 @@ export interface Victims {
   /** The workloads between them and the one that is judged, such as a TrainJob's JobSet. */
   within?: readonly Workload[];
   uids: ReadonlySet<string>;
+  /** Whether they are a group, so that the workload's other pods are of no use without them. */
+  areGroup?: boolean;
   /** Whether a pod that is no victim has been given devices. */
   holdsDevices(pod: Pod): boolean;
 }
@@ -151,6 +143,9 @@ export function whyNotBySuspension(
   if (isSuspended(kind, object)) return undefined;
   if (live.some((pod) => !isVictim(pod) && victims.holdsDevices(pod)))
     return 'it has other pods with devices';
+  const hasOthersRunning = live.some((pod) => !isVictim(pod) && pod.spec.nodeName);
+  if (hasOthersRunning && !victims.areGroup && !failsOnEviction({ kind, object }))
+    return 'its other pods can run on without the victims';
   if (live.some(({ metadata }) => hasKueueKey(metadata))) return 'Kueue manages it';
   return whyNotSuspendable(kind, object);
 }

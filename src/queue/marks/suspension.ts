@@ -20,7 +20,7 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const MARKED = ['metadata', 'labels', LABELS.marked];
 
 /** A workload is resumed after this long even if its controller has not deleted its pods. By then Berth has evicted them. */
-export const LONGEST_SUSPENSION = 300_000;
+const LONGEST_SUSPENSION = 300_000;
 /** A pod that is still there this long after its grace period is on a node that does not answer. */
 const PAST_GRACE = 30_000;
 

@@ -104,7 +104,7 @@ export class Draining {
       if (eligible.has(node.name) && (best = this.#find(room, need, node))) break;
       if (next % 64 === 0) yield;
     }
-    if (next > first) {
+    if (next > first && !need.siblingsOn) {
       passed.set(need.keys.whole, next);
       // Nodes that were passed before the unit kept anything are full whatever becomes of it.
       if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
@@ -117,7 +117,12 @@ export class Draining {
   }
 
   #find(room: FreeRoom, need: NodeNeed, node: NodeInfo): Allocation | undefined {
-    return room.find(need, node, (device, request) => this.now.isFree(device, request));
+    const siblings = need.siblingsOn?.(node.name) ?? [];
+    const undo = siblings.length > 0 ? this.undoLog.checkpoint() : undefined;
+    for (const allocation of siblings) room.change(allocation, 1);
+    const found = room.find(need, node, (device, request) => this.now.isFree(device, request));
+    undo?.();
+    return found;
   }
 
   #rankOn(name: string, need: NodeNeed): Rank {

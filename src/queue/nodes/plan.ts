@@ -3,8 +3,8 @@ import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import { type QueueSnapshot } from '../snapshot.ts';
-import { hasStarted } from '../groups.ts';
+import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { hasStarted, isActive, type Group } from '../groups.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn } from '../units.ts';
 import { type Upkeep } from '../upkeep.ts';
@@ -156,8 +156,11 @@ export class NodePlan {
     const { needs } = assignment;
     const room = needs.length > 0 ? yield* this.room() : undefined;
     this.suggestKept(unit.key, assignment);
+    if (unit.isMember && unit.startedGroup && needs[0]) needs[0].siblingsOn = this.#roomOf(unit.startedGroup);
     const unplaced = room && (yield* room.keep(needs));
     if (needs[0]?.node === undefined) return unplaced;
+    // The next plan must not hold on to this one.
+    needs[0].siblingsOn = undefined;
     this.memory.kept.set(unit.key, needs);
     if (unit.isMember && unit.startedGroup) this.#keptForGroups.add(unit.startedGroup.key, needs[0]);
     if (unplaced) this.memory.lackedNodes.add(unit.key);
@@ -165,11 +168,12 @@ export class NodePlan {
   }
 
   /** Keeps a node for a started group's vacancy. With the key of the `unit` that is to fill it, it does so until that one's turn. */
-  *keepVacant(group: string, need: NodeNeed, unit?: string): Pausable<void> {
+  *keepVacant(group: Group, need: NodeNeed, unit?: string): Pausable<void> {
     const room = yield* this.room();
     if (!room) return;
+    need.siblingsOn = this.#roomOf(group);
     yield* room.keep([need]);
-    this.#keptForGroups.add(group, need);
+    this.#keptForGroups.add(group.key, need);
     if (unit === undefined) return;
     const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
     held.push(need);
@@ -215,6 +219,16 @@ export class NodePlan {
 
   *fitsKeptRoom(need: NodeNeed): Pausable<boolean> {
     return (yield* this.room())?.fitsKeptRoom(need) ?? false;
+  }
+
+  /** What a group's running pods have, by node. */
+  #roomOf({ key }: Group): NodeNeed['siblingsOn'] {
+    const { occupancy, snapshot } = this;
+    return (node) =>
+      (snapshot.nodes?.devicePodsOn(node) ?? [])
+        .filter((pod) => isActive(pod) && snapshot.pods.chargeKeyOf(pod).target === key)
+        .flatMap((pod) => withDraClaims(pod, snapshot.pods))
+        .flatMap((entry) => occupancy?.allocationsOf(entry) ?? []);
   }
 
   *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {

@@ -1,12 +1,13 @@
 // Keeps a started group's claim at what its members and vacancies need, and deletes it with the last of them.
 import { getOrCreate } from '../../api/collections.ts';
 import { ANNOTATIONS } from '../../api/keys.ts';
-import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
+import { larger, parseAmount, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import {
   encodeGroupState,
   groupStateOf,
   isClosed,
   isGranted,
+  type GroupState,
   type QuotaClaim,
 } from '../../api/quota-claim.ts';
 import { reservationDemand } from '../../quota/object-demand.ts';
@@ -17,7 +18,6 @@ import { wasSizedFor } from '../groups.ts';
 import { awaitedTemplates, memberOf, type Member, type MemberObject } from '../member.ts';
 import { isEnforced } from '../../quota/fitting.ts';
 import type { Payer } from '../../quota/account.ts';
-import type { GroupState } from '../../api/quota-claim.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import type { DeleteGroupClaim, UpdateGroupClaim } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
@@ -80,6 +80,7 @@ function isPriced(
   return (
     vacancies !== undefined &&
     !roster.isUnread &&
+    (roster.workload !== undefined || !vacancies.some(({ isGuessed }) => isGuessed)) &&
     ![...roster.seated, ...roster.arriving].some(isUncharged) &&
     [...types].every((type) => snapshot.ledger.isSynced(type))
   );
@@ -167,12 +168,12 @@ function updateStep(
   };
 }
 
-/** The step that brings a started group's claim up to date, if it needs one. It sets the group's `hasSpareRoom`. */
+/** The step that brings a started group's claim up to date, if it needs one. */
 export function updateOf(
   started: StartedGroup,
   snapshot: QueueSnapshot,
 ): UpdateGroupClaim | DeleteGroupClaim | undefined {
-  const [{ claim, group, seated, size }, { completeness }] = [started.roster, started];
+  const [{ claim, group, seated, size, succeeded }, { completeness }] = [started.roster, started];
   const context = snapshot.context(group.namespace);
   if (!claim || !context) return undefined;
   const [state, current] = [
@@ -182,8 +183,7 @@ export function updateOf(
   let needed = current;
   if (isPriced(started, current.keys(), context, snapshot)) {
     needed = shrunk(started, current, state, context, snapshot);
-    started.hasSpareRoom = differ(current, needed);
-    if (!started.hasSpareRoom) needed = grown(started, current, state, context, snapshot);
+    if (!differ(current, needed)) needed = grown(started, current, state, context, snapshot);
   }
   const hasFormed =
     state.isForming && completeness?.wasWhole && snapshot.hasPassed(started.firstSeenAt + RECORDED_AFTER);
@@ -192,9 +192,18 @@ export function updateOf(
   if (requests.length === 0)
     return isRunning(seated, snapshot) ? deletionOf(group.key, claim, snapshot) : undefined;
   const isForming = completeness?.wasWhole ? undefined : state.isForming;
-  const succeeded = completeness?.succeeded ?? state.succeeded;
   return updateStep(group.key, claim, { ...state, size, isForming, succeeded }, requests);
 }
+
+/** Whether a step gives back some of what its claim holds. */
+export const shrinks = ({ claim, updated }: UpdateGroupClaim): boolean => {
+  const after = new Map(
+    updated.spec.requests.map(({ resourceType, amount }) => [resourceType, parseAmount(amount)]),
+  );
+  return claim.spec.requests.some(
+    ({ resourceType, amount }) => (after.get(resourceType) ?? 0n) < parseAmount(amount),
+  );
+};
 
 /** The step that gives a claim to the next run of its workload. */
 export const handOver = (key: string, claim: QuotaClaim, instance: string): UpdateGroupClaim =>

@@ -4,7 +4,6 @@ import { conditionOf } from '../../api/status.ts';
 import { isDown } from '../../devices/inventory.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
-import { wasSizedFor } from '../groups.ts';
 import type { IncompleteCause } from '../incomplete-group.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Roster } from './roster.ts';
@@ -12,8 +11,6 @@ import type { Roster } from './roster.ts';
 /** What one plan must tell the next. Times are in milliseconds since the epoch. */
 export interface Completeness {
   wasWhole: boolean;
-  /** How many members have succeeded, though their pods may have been deleted since. */
-  succeeded: number;
   /** The most members that it has had, and the most that have run. A staged workload raises these with each stage. */
   peak: { seated: number; running: number };
   /** Set while it is incomplete. */
@@ -77,22 +74,11 @@ function blameForMissing({ pods }: Roster, count: number, left: ReadonlySet<stri
   return { cause: { code: 'PodsMissing', count } };
 }
 
-/** Bare pods of an earlier run can have the same group's name. */
-function succeededIn({ pods, claim }: Roster): PodEntry[] {
-  const started = claim?.metadata.creationTimestamp ?? '';
-  return pods.filter(
-    (pod) =>
-      pod.demand.withTerms?.phase === 'succeeded' &&
-      (!claim || wasSizedFor(pod, claim) || pod.demand.withTerms.created >= started),
-  );
-}
-
 /** A group with no claim has no record, but has no work to lose if none of its pods runs. */
 function atFirstSight(roster: Roster, running: number): Completeness {
   const state = roster.claim && groupStateOf(roster.claim);
   return {
     wasWhole: state ? !state.isForming : running > 0,
-    succeeded: state?.succeeded ?? 0,
     peak: { seated: 0, running: 0 },
   };
 }
@@ -122,24 +108,24 @@ function diagnose(
   const starting = blames.filter(({ cause }) => cause.code === 'PodStarting').length;
   // Later stages wait for the pods that exist, so their absence is the fault of those.
   const awaitsStage = roster.workload?.isStaged === true && blames.length > 0;
-  const lacksPods = running + blames.length < minimum && !awaitsStage;
+  const hasTooFewPods = running + blames.length < minimum && !awaitsStage;
   const rankOf = ({ cause }: Blame) => BLAME_ORDER.indexOf(cause.code);
   const worst = blames.reduce(
     (a, b) => (rankOf(b) < rankOf(a) ? b : a),
-    (lacksPods ? undefined : blames[0]) ?? blameForMissing(roster, missing, left),
+    (hasTooFewPods ? undefined : blames[0]) ?? blameForMissing(roster, missing, left),
   );
   const coming = starting + (awaitsStage && starting === blames.length ? missing : 0);
   return { ...worst, isProgressing: running + coming >= minimum };
 }
 
-/** `wereSeated` has the uids of its members in the last plan, and `left` those of the ones whose places are vacant. */
+/** `left` has the uids of the members whose places are vacant. */
 export function completenessOf(
   roster: Roster,
   known: Completeness | undefined,
-  { wereSeated, left }: { wereSeated?: ReadonlyMap<string, unknown>; left: ReadonlySet<string> },
+  left: ReadonlySet<string>,
   snapshot: QueueSnapshot,
 ): Completeness | undefined {
-  const { group, workload, size, places, seated, arriving } = roster;
+  const { group, workload, size, succeeded, places, seated, arriving } = roster;
   if (roster.isUnread || size === undefined) return known;
   const members = [...seated, ...arriving];
   const blames = members.flatMap((pod): Blame[] => {
@@ -148,23 +134,19 @@ export function completenessOf(
   });
   const live = members.length - blames.length;
   const old = known ?? atFirstSight(roster, live);
-  const done = succeededIn(roster);
-  const succeeded = Math.max(
-    done.length,
-    old.succeeded + done.filter(({ uid }) => wereSeated?.has(uid)).length,
-  );
   const peak = {
     seated: Math.max(old.peak.seated, seated.length),
     running: Math.max(old.peak.running, live),
   };
-  // A workload no longer wants the pods that have succeeded. One that cannot be read may want only those that it has.
-  const wanted = group.ref.workload ? (workload ? places : members.length) + succeeded : places;
+  // A workload that cannot be read may want only the pods that it has.
+  const isUnreadable = group.ref.workload !== undefined && !workload;
+  const wanted = (isUnreadable ? members.length : places) + succeeded;
   const [running, minimum] = [
     live + succeeded,
     Math.min(group.ref.minSize ?? workload?.minSize ?? size, size, wanted),
   ];
   // A workload that has been suspended wants no pods, and that does not make it whole.
-  if (running >= minimum) return { wasWhole: old.wasWhole || minimum > 0, succeeded, peak };
+  if (running >= minimum) return { wasWhole: old.wasWhole || (minimum > 0 && !isUnreadable), peak };
 
   const missing = Math.max(0, wanted - succeeded - members.length);
   const isNewStage =
@@ -175,7 +157,6 @@ export function completenessOf(
   const stuckSince = isProgressing ? undefined : (old.shortfall?.stuckSince ?? snapshot.time);
   return {
     wasWhole: old.wasWhole,
-    succeeded,
     peak,
     shortfall: { ...blame, stuckSince, running, minimum, since, countedFrom },
   };

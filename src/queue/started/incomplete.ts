@@ -6,9 +6,10 @@ import type { Capacity } from '../capacity.ts';
 import type { IncompleteCause, IncompleteGroup } from '../incomplete-group.ts';
 import { eligibleNames } from '../nodes/filters.ts';
 import { isOftenBrief, type Reason } from '../reason.ts';
+import { hasTimePassed } from '../snapshot.ts';
 import type { Evict } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
-import { SETTLING_TIME, hasRunOut, nextPause, pauseKeyOf, takeBack, timeLimitsOf } from './take-back.ts';
+import { SETTLING_TIME, nextPause, pauseKeyOf, takeBack, timeLimitsOf } from './take-back.ts';
 import { placedNodeOf } from '../groups.ts';
 
 /** Every group is incomplete while it starts, and for a moment while it is scaled down or deleted. */
@@ -63,7 +64,8 @@ export function* reviewIncomplete(
     const holders = [...group.released, ...(claim ? [claim] : [])];
     const limits = snapshot.mayEvict ? timeLimitsOf(started) : [];
     for (const limit of snapshot.progress.inFlight.has(key) ? [] : limits) {
-      if (!hasRunOut(limit, snapshot) || (limit.ifWanted && !(yield* isWanted(started, capacity)))) continue;
+      if (!hasTimePassed(limit.at, snapshot) || (limit.ifWanted && !(yield* isWanted(started, capacity))))
+        continue;
       const { pauses } = upkeep.memory;
       pauses.set(pauseKeyOf(group), nextPause(pauses.get(pauseKeyOf(group)), started, snapshot));
       yield takeBack(started, limit);
@@ -76,7 +78,7 @@ export function* reviewIncomplete(
         ? { ...shortfall.cause, reason: waits.get(pod?.uid ?? '') ?? waits.get(key) }
         : shortfall.cause;
     const delay = isPartOfStart(cause, wasWhole) ? TOLD_AFTER.start : TOLD_AFTER.fault;
-    if (wereTold.has(key) || snapshot.hasPassed(since + delay - snapshot.time + snapshot.now))
+    if (wereTold.has(key) || hasTimePassed(since + delay, snapshot))
       incomplete.push({
         key,
         namespace,

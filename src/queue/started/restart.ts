@@ -1,6 +1,8 @@
 // When one rank fails, the others often follow. A firm group that has been whole then keeps its claim and its nodes
 // as it would for one pod, and its new pods start together, ahead of the line.
 import { groupStateOf, isGranted, type QuotaClaim } from '../../api/quota-claim.ts';
+import { kindKey, parseTypeMeta } from '../../api/resource.ts';
+import { KEPT_FOR } from './vacancies.ts';
 import { groupRefOf, isActive, podsOfRun, type Group, type GroupFinder } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Roster } from './roster.ts';
@@ -14,10 +16,17 @@ export function groupToRestart(
   groupOf: GroupFinder,
   { groups }: QueueSnapshot,
 ): Group | undefined {
-  const { instance, preemptible, isForming } = groupStateOf(claim);
+  const { instance, preemptible, isForming, workload } = groupStateOf(claim);
   if (!isGranted(claim) || preemptible || !(known?.completeness?.wasWhole ?? !isForming)) return undefined;
   const [pod] = podsOfRun(groups, key, instance);
-  const group = pod ? groupOf(pod) : known && { ...known.roster.group, queued: [], released: [], claim };
+  const { namespace } = claim.metadata;
+  const ref = workload && {
+    kind: kindKey(parseTypeMeta(workload)),
+    name: claim.spec.resourceRef?.name ?? '',
+    instance,
+    workload,
+  };
+  const group = pod ? groupOf(pod) : ref && { key, namespace, ref, queued: [], released: [], claim };
   // Only a workload can say whether it still wants the pods.
   return group?.ref.workload && group.released.length === 0 ? group : undefined;
 }
@@ -29,13 +38,16 @@ function isScaledAway({ group: { ref }, workload }: Roster): boolean {
 }
 
 /** Whether a group with no running pod has room kept for all that its workload wants, or that is not known yet. */
-export const canRestart = ({ roster, vacancies = [] }: StartedGroup): boolean =>
-  roster.seated.length === 0 &&
-  (roster.isUnread ||
-    (roster.workload !== undefined &&
-      roster.places > 0 &&
-      vacancies.length === roster.places &&
-      !isScaledAway(roster)));
+export function canRestart(
+  { roster, vacancies, firstSeenAt }: StartedGroup,
+  snapshot: QueueSnapshot,
+): boolean {
+  const { seated, isUnread, workload, places } = roster;
+  if (seated.length > 0) return false;
+  if (isUnread)
+    return vacancies ? vacancies.length > 0 : !snapshot.hasPassed(firstSeenAt + KEPT_FOR.withController);
+  return workload !== undefined && places > 0 && vacancies?.length === places && !isScaledAway(roster);
+}
 
 /** A JobSet that restarts makes the pods of another run. This gives that run, which is to have the claim. */
 export function nextRunOf({ key, ref, queued }: Group, { groups }: QueueSnapshot): string | undefined {

@@ -1,9 +1,9 @@
 // Which pods of a started group are its members. Only those have its place in the line, and its room.
 import { groupStateOf, type QuotaClaim } from '../../api/quota-claim.ts';
 import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
-import { oldestFirst, podsOfRun, podsOutside, wasSizedFor, type Group } from '../groups.ts';
+import { isActive, oldestFirst, podsOfRun, podsOutside, wasSizedFor, type Group } from '../groups.ts';
 import { totalCount } from '../../api/workload-kinds.ts';
-import type { KnownWorkload, QueueSnapshot } from '../snapshot.ts';
+import type { GroupReader, KnownWorkload, QueueSnapshot } from '../snapshot.ts';
 
 export interface Roster {
   group: Group;
@@ -13,11 +13,13 @@ export interface Roster {
   pods: readonly PodEntry[];
   /** Absent for a group that its pods declare, and while its workload is not known. */
   workload?: KnownWorkload;
-  /** Whether its workload has yet to be read. */
+  /** Whether its workload has yet to be read, or could not be for now. */
   isUnread: boolean;
-  /** The pods that it started with, or the most that it has had at once. It is absent only while `isUnread`. */
+  /** The pods that it started with. It follows a scale-down at once, and a scale-up as pods are released. It is absent only while `isUnread`. */
   size?: number;
-  /** How many members it may have now: its size, or fewer if its workload wants fewer. */
+  /** How many members have succeeded. */
+  succeeded: number;
+  /** How many members it may have now: its size, or fewer if it wants fewer. */
   places: number;
   /** The members that have been released, or were given their room when it started. */
   seated: readonly PodEntry[];
@@ -27,32 +29,77 @@ export interface Roster {
   members: ReadonlySet<string>;
 }
 
-/** `knownSize` is its size in the last plan. */
+/** How many members have succeeded, counting those that `old` knew of, whose pods may have been deleted since. */
+function succeededOf(
+  pods: readonly PodEntry[],
+  claim: QuotaClaim | undefined,
+  old: Roster | undefined,
+): number {
+  // Bare pods of an earlier run can have the same group's name.
+  const isOfThisRun = (pod: PodEntry) =>
+    !claim ||
+    wasSizedFor(pod, claim) ||
+    (pod.demand.withTerms?.created ?? '') >= (claim.metadata.creationTimestamp ?? '');
+  const done = pods.filter((pod) => pod.demand.withTerms?.phase === 'succeeded' && isOfThisRun(pod));
+  const known = old
+    ? old.succeeded + done.filter(({ uid }) => old.members.has(uid)).length
+    : claim && groupStateOf(claim).succeeded;
+  // With no claim, only those that a plan has seen as members can be told to be of this run.
+  return Math.max(claim ? done.length : 0, known ?? 0);
+}
+
+/** How many pods its workload, or its declared size, has yet to see succeed. */
+function wantedOf(
+  group: Group,
+  workload: KnownWorkload | undefined,
+  succeeded: number,
+  groups: GroupReader,
+): number | undefined {
+  const { size, name, workload: ref } = group.ref;
+  if (workload?.generation !== undefined && name !== `${ref?.name ?? ''}-${workload.generation}`) return 0;
+  const left = workload ? totalCount(workload.podSets) : size && size - succeeded;
+  return left === undefined ? undefined : Math.max(0, left - podsOutside(group, groups));
+}
+
+/** A member that has run out its time limit takes its place with it, so that its replacement waits its turn. */
+function sizeLeftOf({ size, seated }: Roster, pods: readonly PodEntry[], time: number): number | undefined {
+  const timedOut = seated.filter(({ demand }) => (demand.endsAt ?? Infinity) * 1000 <= time);
+  const staying = timedOut.length > 0 ? new Set(pods.filter(isActive).map(({ uid }) => uid)) : undefined;
+  return size && size - timedOut.filter(({ uid }) => !staying?.has(uid)).length;
+}
+
+/** `old` is that of the last plan. */
 export function rosterOf(
   group: Group,
   claim: QuotaClaim | undefined,
-  knownSize: number | undefined,
-  { groups }: QueueSnapshot,
+  old: Roster | undefined,
+  { groups, time }: QueueSnapshot,
 ): Roster {
   const { key, ref, queued, released } = group;
   const info = ref.workload && groups.workload(ref.workload.uid);
   const workload = info && 'podSets' in info ? info : undefined;
-  const isUnread = ref.workload !== undefined && !info;
-  const state = claim && groupStateOf(claim);
-  const declared = workload ? totalCount(workload.podSets) : ref.size;
-  const wanted = declared === undefined ? undefined : Math.max(0, declared - podsOutside(group, groups));
+  const isUnread = ref.workload !== undefined && (!info || 'isTransient' in info);
+  const [state, pods] = [claim && groupStateOf(claim), podsOfRun(groups, key, ref.instance)];
+  const succeeded = succeededOf(pods, claim, old);
+  const wanted = wantedOf(group, workload, succeeded, groups);
 
   const isAssigned = (pod: PodEntry) => claim && state?.assignment && wasSizedFor(pod, claim);
   const seated = [...released, ...queued.filter(isAssigned)];
-  const started =
-    knownSize ?? state?.size ?? wanted ?? (isUnread ? undefined : seated.length + queued.length);
-  const size = started === undefined ? undefined : Math.max(started, released.length);
+  const sizes = [
+    old ? sizeLeftOf(old, pods, time) : state?.size,
+    wanted === undefined ? undefined : wanted + succeeded,
+  ].filter((one) => one !== undefined);
+  if (sizes.length === 0 && !isUnread) sizes.push(seated.length + queued.length);
+  const size = sizes.length === 0 ? undefined : Math.max(Math.min(...sizes), released.length);
   const places = Math.min(wanted ?? Infinity, size ?? Infinity);
+  // A further pod never takes a place that comes free: the pod that is made for it may be the master.
+  const further = new Set(old?.group.queued.flatMap(({ uid }) => (old.members.has(uid) ? [] : uid)));
+  const isFurther = ({ uid, version }: PodEntry) =>
+    further.has(uid) || (state?.assignment && version <= state.podsVersion);
   const arriving = queued
-    .filter((pod) => !isAssigned(pod))
+    .filter((pod) => !isAssigned(pod) && !isFurther(pod))
     .sort(oldestFirst)
     .slice(0, Math.max(0, places - seated.length));
-  const pods = podsOfRun(groups, key, ref.instance);
   const members = new Set([...seated, ...arriving].map(({ uid }) => uid));
-  return { group, claim, pods, workload, isUnread, size, places, seated, arriving, members };
+  return { group, claim, pods, workload, isUnread, size, succeeded, places, seated, arriving, members };
 }

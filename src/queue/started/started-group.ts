@@ -27,14 +27,14 @@ export function startedGroupOf(
   old: StartedGroup | undefined,
   snapshot: QueueSnapshot,
 ): StartedGroup {
-  const roster = rosterOf(group, claim, old?.roster.size, snapshot);
+  const roster = rosterOf(group, claim, old?.roster, snapshot);
   const { seated, vacancies } = old ?? {};
   const vacant = vacanciesOf(roster, seated && vacancies && { seated, vacancies }, snapshot);
-  const left = new Set(vacant?.vacancies.map(({ like }) => like.pod.uid));
+  const left = new Set(vacant?.vacancies.map(({ like }) => like?.pod.uid ?? ''));
   return {
     ...vacant,
     roster,
-    completeness: completenessOf(roster, old?.completeness, { wereSeated: seated, left }, snapshot),
+    completeness: completenessOf(roster, old?.completeness, left, snapshot),
     firstSeenAt: old?.firstSeenAt ?? snapshot.now,
     // A pod that is ending or has ended may be from before the group was evicted, and says nothing of its age now.
     firstBoundAt: firstBoundAt(group.released, old?.firstBoundAt),

@@ -2,7 +2,7 @@
 import { parseDuration } from '../../api/duration.ts';
 import { describeGroup, type Group } from '../groups.ts';
 import { describeIncomplete } from '../incomplete-group.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
+import { type QueueSnapshot } from '../snapshot.ts';
 import type { Evict } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
 
@@ -62,11 +62,12 @@ export interface TimeLimit {
   why: string;
 }
 
-/** The earliest first. There are none while the group is making progress. */
+/** The earliest first. There are none while the group is making progress, or if nothing would make a pod again. */
 export function timeLimitsOf({ roster: { group }, completeness }: StartedGroup): TimeLimit[] {
   const { shortfall, wasWhole } = completeness ?? {};
   if (shortfall?.stuckSince === undefined || group.released.length === 0) return [];
   const all = group.released.flatMap(({ demand }) => demand.withTerms ?? []);
+  if (all.some(({ controllerUid }) => controllerUid === undefined)) return [];
   const { maxIncompleteTime = '', policy = '' } =
     all.find(({ terms }) => terms.maxIncompleteTime)?.terms ?? {};
   const [limits, ofPolicy]: [TimeLimit[], number | undefined] = [[], parseDuration(maxIncompleteTime)];
@@ -76,7 +77,7 @@ export function timeLimitsOf({ roster: { group }, completeness }: StartedGroup):
       at: Math.max(earliest, shortfall.countedFrom + ofPolicy),
       why: `has been incomplete for ${maxIncompleteTime}, which is the maxIncompleteTime of WorkloadPolicy ${policy}`,
     });
-  if (!wasWhole && all.every(({ controllerUid }) => controllerUid !== undefined))
+  if (!wasWhole)
     limits.push({
       at: Math.max(earliest, shortfall.countedFrom + FORMING_MINUTES * 60_000),
       ifWanted: true,
@@ -84,9 +85,6 @@ export function timeLimitsOf({ roster: { group }, completeness }: StartedGroup):
     });
   return limits.sort((a, b) => a.at - b.at);
 }
-
-export const hasRunOut = ({ at }: TimeLimit, snapshot: QueueSnapshot): boolean =>
-  snapshot.hasPassed(at - snapshot.time + snapshot.now);
 
 export function takeBack(
   { roster: { group, claim }, completeness }: StartedGroup,

@@ -3,7 +3,7 @@ import { groupStateOf, isGranted, type QuotaClaim } from '../../api/quota-claim.
 import { isActive, podsOfRun, runKeyOf, type GroupFinder } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { QueueAction } from '../steps.ts';
-import { deletionIfUnused, handOver, updateOf } from './claim-upkeep.ts';
+import { deletionIfUnused, handOver, shrinks, updateOf } from './claim-upkeep.ts';
 import { canRestart, groupToRestart, nextRunOf } from './restart.ts';
 import { startedGroupOf, type StartedGroup } from './started-group.ts';
 
@@ -27,7 +27,7 @@ function upkeepOf(
   const running = active[0] && isGranted(claim) ? groupOf(active[0]) : undefined;
   const group = deletion ? groupToRestart(key, claim, last, groupOf, snapshot) : running;
   const started = group && startedGroupOf(group, claim, last, snapshot);
-  if (!started || (deletion && !canRestart(started))) return { action: deletion };
+  if (!started || (deletion && !canRestart(started, snapshot))) return { action: deletion };
   if (!deletion) return { started, action: updateOf(started, snapshot) };
   started.isRestarting = true;
   const nextRun = nextRunOf(group, snapshot);
@@ -50,6 +50,7 @@ export function* keepUpGroups(
     const { namespace, uid, deletionTimestamp } = claim.metadata;
     if (!snapshot.context(namespace) || deletionTimestamp || podsVersion > snapshot.pods.version) continue;
     const { started, action } = upkeepOf(key, claim, byClaim.get(uid), inputs);
+    if (started && action?.type === 'updateGroupClaim') started.hasSpareRoom = shrinks(action);
     if (started) groups.set(runKeyOf(key, instance), started);
     if (action?.type === 'deleteGroupClaim') deleting.push(key);
     yield isBusy(key) ? undefined : action;

@@ -9,11 +9,13 @@ import type { Roster } from './roster.ts';
 import { standInsFor, type SeenMember } from './stand-ins.ts';
 
 /** A Job's back-off reaches 10 minutes. Nothing makes a bare pod again, unless someone is quick. */
-const KEPT_FOR = { withController: 900_000, bare: 60_000 };
+export const KEPT_FOR = { withController: 900_000, bare: 60_000 };
 
 export interface Vacancy {
-  /** The member that left, or else any other. */
-  like: SeenMember;
+  /** The member that left, or else any other, if there is one. */
+  like?: SeenMember;
+  /** Set if `like` is not the member that left. */
+  isGuessed?: boolean;
   /** On the snapshot's monotonic clock. */
   until: number;
   /** The node that it had last. The plan that keeps another sets this. */
@@ -39,9 +41,10 @@ const seen = (pod: PodEntry, { pods }: QueueSnapshot): SeenMember => ({
   draClaims: pods.draClaimsOf(pod),
 });
 
-function untilFor({ pod }: SeenMember, now: number): number {
-  const { controllerUid, terms } = pod.demand.withTerms ?? {};
-  return now + ((controllerUid ?? terms?.group?.workload) ? KEPT_FOR.withController : KEPT_FOR.bare);
+function untilFor(like: SeenMember | undefined, now: number): number {
+  const { controllerUid, terms } = like?.pod.demand.withTerms ?? {};
+  const isBare = like && !(controllerUid ?? terms?.group?.workload);
+  return now + (isBare ? KEPT_FOR.bare : KEPT_FOR.withController);
 }
 
 /** Gives each vacancy one of `offered`, while they last: one with the same devices if there is any. */
@@ -51,7 +54,7 @@ function pairUp<T>(
   devices: (one: T) => string,
 ): (T | undefined)[] {
   const byDevices = groupBy(offered.toReversed(), devices);
-  const alike = vacancies.map(({ like }) => byDevices.get(devicesOf(like.pod.demand))?.pop());
+  const alike = vacancies.map(({ like }) => byDevices.get(devicesOf(like?.pod.demand ?? {}))?.pop());
   const left = [...byDevices.values()].flat();
   return alike.map((one) => one ?? left.pop());
 }
@@ -70,7 +73,7 @@ function carriedOver(
   );
   // The time counts from when the old pod has gone, since some controllers wait for that.
   const renewed = (one: Vacancy) =>
-    phases.get(one.like.pod.uid) === 'terminating'
+    phases.get(one.like?.pod.uid ?? '') === 'terminating'
       ? { ...one, until: untilFor(one.like, snapshot.now) }
       : one;
   return [
@@ -83,7 +86,7 @@ function carriedOver(
 function allOpen(
   roster: Roster,
   open: readonly Vacancy[],
-  peer: SeenMember,
+  peer: SeenMember | undefined,
   snapshot: QueueSnapshot,
 ): Vacancy[] {
   const { group, claim, places, seated, pods } = roster;
@@ -95,9 +98,11 @@ function allOpen(
     open.length === 0 && claim && context ? storedNodesOf(claim, [...seated, ...leaving], context) : [];
   const unknown = Array.from({ length: places - seated.length - known.length }, (_, i) => ({
     like: peer,
+    isGuessed: true,
     node: homes[i],
   }));
-  return [...known, ...unknown].map((one) => ({ ...one, until }));
+  // If there are too many, the last stay open.
+  return [...unknown, ...known].map((one) => ({ ...one, until }));
 }
 
 /** Returns `undefined` while it cannot be told how many places the group has. */
@@ -110,17 +115,18 @@ export function vacanciesOf(
   if (roster.size === undefined) return undefined;
   const seated = new Map(roster.seated.map((pod) => [pod.uid, seen(pod, snapshot)]));
   const [free, peer] = [places - seated.size, roster.seated.at(-1) ?? arriving[0] ?? roster.pods[0]];
+  if (!peer && !old && !workload) return undefined;
   if (free <= 0) return { seated, vacancies: [] };
 
   const carried = old ? carriedOver(roster, seated, old, snapshot) : [];
   const isNewStage = workload?.isStaged && [...seated.keys()].some((uid) => !old?.seated.has(uid));
   const open = (
-    peer && (!old || isNewStage) ? allOpen(roster, carried, seen(peer, snapshot), snapshot) : carried
+    !old || isNewStage ? allOpen(roster, carried, peer && seen(peer, snapshot), snapshot) : carried
   ).slice(-free);
   if (open.length === 0) return { seated, vacancies: [] };
   const offered = standInsFor(
     roster,
-    open.map(({ like }) => like),
+    open.flatMap(({ like }) => like ?? []),
     snapshot,
   ).flatMap((set) =>
     Array.from({ length: Math.min(set.count, open.length) }, (_, index) => ({ set, index })),
@@ -128,10 +134,10 @@ export function vacanciesOf(
   const standIns = pairUp(open, offered, ({ set }) => set.devices);
   const replacements = pairUp(open, arriving, ({ demand }) => devicesOf(demand));
   const ending = new Set(roster.pods.filter((pod) => isInGracePeriod(pod, snapshot)).map(({ uid }) => uid));
-  const vacancies = open.flatMap(({ like, until, node }, i) => {
+  const vacancies = open.flatMap((one, i) => {
     const standIn = standIns[i]?.set.memberAt(standIns[i].index);
     return standIn
-      ? [{ like, until, node, standIn, replacement: replacements[i], isOccupied: ending.has(like.pod.uid) }]
+      ? [{ ...one, standIn, replacement: replacements[i], isOccupied: ending.has(one.like?.pod.uid ?? '') }]
       : [];
   });
   return { seated, vacancies };

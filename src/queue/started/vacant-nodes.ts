@@ -2,6 +2,7 @@ import type { Pausable } from '../../api/pausable.ts';
 import { assign } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import { wasStartedWithoutNodes } from '../group-claim.ts';
+import type { Group } from '../groups.ts';
 import { situate } from '../member.ts';
 import { ModelChoices } from '../models.ts';
 import type { NodeNeed } from '../nodes/need.ts';
@@ -12,7 +13,7 @@ import type { OpenVacancy } from './vacancies.ts';
 
 /** A vacancy, and what its pod will need. `unit` is the key of the one that is to fill it, if that exists. */
 interface Vacant {
-  group: string;
+  group: Group;
   vacancy: OpenVacancy;
   need: NodeNeed;
   unit?: string;
@@ -34,16 +35,22 @@ export class VacantNodes {
   *keepTheirOwn(): Pausable<void> {
     const { upkeep, nodes } = this.capacity;
     for (const started of nodes.occupancy ? upkeep.started.values() : []) {
-      const { group, arriving } = started.roster;
-      const restarting = started.isRestarting && arriving.length > 0 ? group.key : undefined;
-      for (const [vacancy, need] of yield* this.#needsOf(started)) {
-        const unit = restarting ?? vacancy.replacement?.uid;
-        const room = nodes.isServing(unit) ? undefined : yield* nodes.room();
-        const hasOwnNode = room?.fitsAssigned(need) !== undefined;
-        if (hasOwnNode) yield* nodes.keepVacant(group.key, need, unit);
+      const { group } = started.roster;
+      const needs = yield* this.#needsOf(started);
+      const room = needs.length > 0 ? yield* nodes.room() : undefined;
+      // A group that restarts is one unit, of its minimum, and that needs the nodes which have room the most.
+      let unitSize =
+        started.isRestarting && group.queued.length > 0 ? (started.completeness?.shortfall?.minimum ?? 0) : 0;
+      if (unitSize > 0)
+        needs.sort(([, a], [, b]) => Number(!room?.fitsAssigned(a)) - Number(!room?.fitsAssigned(b)));
+      for (const [vacancy, need] of needs) {
+        const unit = unitSize-- > 0 ? group.key : started.isRestarting ? undefined : vacancy.replacement?.uid;
+        if (!room || nodes.isServing(unit)) continue;
+        const hasOwnNode = room.fitsAssigned(need) !== undefined;
+        if (hasOwnNode) yield* nodes.keepVacant(group, need, unit);
         // The old pod itself keeps a node that its replacement can have next.
-        if (room && !(vacancy.isOccupied && room.assignedNodeOf(need)))
-          this.#all.push({ group: group.key, vacancy, need, unit, hasOwnNode });
+        if (!(vacancy.isOccupied && room.assignedNodeOf(need)))
+          this.#all.push({ group, vacancy, need, unit, hasOwnNode });
       }
     }
   }
@@ -70,7 +77,8 @@ export class VacantNodes {
     const context = snapshot.context(group.namespace);
     if (!vacancies?.length || !context || !nodes.occupancy || (claim && wasStartedWithoutNodes(claim)))
       return [];
-    if (isRestarting && snapshot.progress.inFlight.get(group.key)?.type === 'startGroup') return [];
+    const sent = isRestarting && snapshot.progress.inFlight.get(group.key);
+    const starting = sent && sent.type === 'startGroup' ? sent.needs.map(({ node }) => node) : [];
     const prepaid = new QuotaRoom(capacity.quota, { isKept: () => true });
     // An old pod that is still charged will leave its own quota to its replacement.
     const inherited = new QuotaRoom(capacity.quota, { isEmptied: () => true });
@@ -79,7 +87,10 @@ export class VacantNodes {
       new Map<string, NodeNeed | null>(),
     ];
     const found: [OpenVacancy, NodeNeed][] = [];
-    for (const vacancy of vacancies) {
+    // A restart that is under way has nodes for some of the vacancies: their own, where it could.
+    const taken = new Set(starting);
+    const byTaken = vacancies.toSorted((a, b) => Number(taken.has(b.node)) - Number(taken.has(a.node)));
+    for (const vacancy of byTaken.slice(starting.length)) {
       if (snapshot.progress.inFlight.has(vacancy.replacement?.uid ?? '')) continue;
       const member = situate(vacancy.standIn, group.namespace, nodes.surroundingsOf);
       const variant = { members: [member], context, knownNeeds };

@@ -11,7 +11,7 @@ import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, runKeyOf, wasSizedFor } from '../groups.ts';
-import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { hasTimePassed, withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME, isStuck, type Upkeep } from '../upkeep.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
@@ -157,8 +157,7 @@ export function* loansOf(
       ),
       isEnding: pods.length === 0 || beingEvicted.has(key),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
-      isYoung:
-        protectedFor > 0 && !snapshot.hasPassed(startedAt + protectedFor - snapshot.time + snapshot.now),
+      isYoung: protectedFor > 0 && !hasTimePassed(startedAt + protectedFor, snapshot),
       priority: pods.reduce((most, { demand }) => Math.max(most, demand.evictable?.priority ?? 0), -Infinity),
       startedAt,
       frees: charging.flatMap(({ frees }) => frees),

@@ -43,6 +43,14 @@ function jobWith(labels, { metadata = {}, pods = 2, annotations = undefined, ...
   return { ...made, metadata: { ...made.metadata, ...metadata } };
 }
 
+const JOB_SET = 'jobset.x-k8s.io/v1alpha2';
+const ofJobSet = () => jobWith(TOGETHER, { metadata: ownedBy(JOB_SET, 'JobSet') });
+const itsJobSet = (metadata = {}) => ({
+  apiVersion: JOB_SET,
+  kind: 'JobSet',
+  metadata: { namespace: 'a', name: 'o', uid: 'o', ...metadata },
+  spec: {},
+});
 const labelled = (options = {}) => {
   const { labels, annotations } = inGroup('g', 2);
   return jobWith(labels, { annotations, ...options });
@@ -69,8 +77,8 @@ t.test('a new Job gets the rule if Berth may evict it other than by suspending i
     ["a group whose pods have a label of Kueue's", jobWith({ ...TOGETHER, ...KUEUE.labels })],
     ['a group that is created suspended', jobWith(TOGETHER, { spec: { suspend: true } })],
     ['a group with managedBy', jobWith(TOGETHER, { spec: { managedBy: 'example.com/other' } })],
-    ["a CronJob's group", jobWith(TOGETHER, { metadata: ownedBy('batch/v1', 'CronJob') })],
-    ["a JobSet's group", jobWith(TOGETHER, { metadata: ownedBy('jobset.x-k8s.io/v1alpha2', 'JobSet') })],
+    ["a Workflow's group", jobWith(TOGETHER, { metadata: ownedBy('argoproj.io/v1alpha1', 'Workflow') })],
+    ['the group of a JobSet under Kueue', ofJobSet(), [itsJobSet(KUEUE)]],
     ['a group that a suspension would fail', jobWith(TOGETHER, withRules(FAIL_JOB))],
     ['a group that Berth may not patch', jobWith(TOGETHER), [], ['patch']],
     ['with backoffLimitPerIndex', jobWith(PREEMPTIBLE, { spec: { backoffLimitPerIndex: 0 } })],
@@ -96,6 +104,8 @@ t.test('any other is left as it is', async (t) => {
     ['firm', jobWith({})],
     ['firm, under Kueue', jobWith({}, { metadata: KUEUE })],
     ['a firm group that can be suspended', jobWith(TOGETHER)],
+    ["a CronJob's", jobWith(TOGETHER, { metadata: ownedBy('batch/v1', 'CronJob') })],
+    ["a JobSet's", ofJobSet(), [itsJobSet()]],
     ['without devices', jobWith(PREEMPTIBLE, { gpus: undefined }), [PENDING_LIMIT]],
     ['where nothing is lent', jobWith(PREEMPTIBLE), [plainProfile()]],
     ['under Warn', labelled(), [plainProfile({ whenExhausted: 'Warn' })]],
