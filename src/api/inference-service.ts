@@ -1,12 +1,12 @@
 // The Deployments that KServe makes of an InferenceService and its runtime, as far as that decides what their pods ask for.
 import { isObject, valueAt, type JsonObject } from './object.ts';
-import type { Resource } from './resource.ts';
 import {
   annotationOf,
   numberAt,
   objectAt,
   objectsAt,
   patched,
+  runtimeKind,
   textAt,
   type MadeWorkload,
   type NamedObject,
@@ -17,18 +17,10 @@ const KSERVE = 'serving.kserve.io';
 /** Every pod of a service has the first. Only those of a predictor that spans nodes have the second. */
 export const KSERVE_LABELS = { name: `${KSERVE}/inferenceservice`, generation: 'isvc.generation' };
 
-const runtimeKind = (kind: string, namespaced: boolean): Resource => ({
-  group: KSERVE,
-  version: 'v1alpha1',
-  kind,
-  plural: `${kind.toLowerCase()}s`,
-  namespaced,
-});
-
 /** In the order in which KServe looks for a name. */
 export const SERVING_RUNTIMES = [
-  runtimeKind('ServingRuntime', true),
-  runtimeKind('ClusterServingRuntime', false),
+  runtimeKind(KSERVE, 'ServingRuntime', true),
+  runtimeKind(KSERVE, 'ClusterServingRuntime', false),
 ];
 
 /** The runtime that a service names, or that KServe has chosen for it. */

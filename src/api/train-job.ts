@@ -1,27 +1,19 @@
 // The JobSet that Kubeflow Trainer makes of a TrainJob and its runtime, as far as that decides what its pods ask for.
 import { valueAt, type JsonObject } from './object.ts';
-import type { Resource } from './resource.ts';
 import {
   numberAt,
   objectAt,
   objectsAt,
   patched,
+  runtimeKind,
   textAt,
   type MadeWorkload,
   type NamedObject,
 } from './workload-fields.ts';
 
-const runtimeKind = (kind: string, namespaced: boolean): Resource => ({
-  group: 'trainer.kubeflow.org',
-  version: 'v1alpha1',
-  kind,
-  plural: `${kind.toLowerCase()}s`,
-  namespaced,
-});
-
 export const TRAINING_RUNTIMES = [
-  runtimeKind('ClusterTrainingRuntime', false),
-  runtimeKind('TrainingRuntime', true),
+  runtimeKind('trainer.kubeflow.org', 'ClusterTrainingRuntime', false),
+  runtimeKind('trainer.kubeflow.org', 'TrainingRuntime', true),
 ];
 
 export function trainingRuntimesOf(trainJob: JsonObject): NamedObject[] {

@@ -68,3 +68,12 @@ export function patched(base: JsonObject, patch: JsonObject): JsonObject {
   }
   return Object.fromEntries(result);
 }
+
+/** A kind that holds part of the pod templates of the workloads which name it. */
+export const runtimeKind = (group: string, kind: string, namespaced: boolean): Resource => ({
+  group,
+  version: 'v1alpha1',
+  kind,
+  plural: `${kind.toLowerCase()}s`,
+  namespaced,
+});

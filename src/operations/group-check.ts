@@ -12,12 +12,13 @@ import { MAX_FINDINGS, ok, orOk, type Finding } from './finding.ts';
 const USUAL_START = 15 * 60_000;
 
 const REMEDIES: Record<string, string> = {
-  PodsMissing: 'its controller has not made them, or they were refused; its Events say why',
+  PodsMissing:
+    'its controller may be backing off, as a Job does for up to 10 minutes; if they were refused, its Events say why',
   PodGated: 'the pod is released once it has quota and a node; free some, or delete the workload',
   PodUnscheduled: "the pod's FailedScheduling Event says why no node takes it",
   PodTerminating: 'see whether a finalizer holds the pod, or its node does not answer',
   PodStarting: 'see whether an image pull or an init container is stuck',
-  PodFailing: "the pod's Events and logs say why; mend its image or configuration, or delete the workload",
+  PodFailing: "the pod's Events and logs say why; delete the workload, and create it again with that mended",
   PodFailed:
     "see the pod's logs, and whether its controller will replace it; if not, delete the group's other pods",
   NodeNotReady: 'repair the node, or delete it so that the pod is replaced',

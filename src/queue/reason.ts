@@ -130,7 +130,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'AwaitsOldMember':
       return 'a terminating pod of its group still holds the room that it is to have';
     case 'AwaitsSearch':
-      return "its team's earlier pods take back their room first";
+      return 'earlier pods take back their room first';
     case 'ReleaseWasRefused':
       return 'room was made for it once, and its release was refused, so nothing more is evicted for it within the hour';
     case 'CheckingRight':

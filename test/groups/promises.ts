@@ -38,6 +38,11 @@ const hasEnoughPods = (workload) =>
   workload.options.kind === 'StatefulSet' ||
   gatedOf(workload).length >= workload.wanted;
 
+/** A pod beyond a group's size does not take a lost member's place, so nothing is owed until the replacement exists. */
+const mayHaveOnlyFurtherPods = (workload, { peak }) =>
+  workload.wanted + workload.surplus > peak &&
+  releasedOf(workload).length + gatedOf(workload).length < workload.wanted + workload.surplus;
+
 export class Judge {
   /** By workload. */
   readonly runs = new Map();
@@ -111,13 +116,13 @@ export class Judge {
     this.#takenBack.set(workload, { at: sim.time, term: this.#term, count });
     if (!timeline.wasWithin('not making progress', TIME_TO_NOTICE))
       yield `taken back: ${name} was whole, or making progress`;
-    if (sim.time - (run.seenWholeAt ?? run.startedAt) >= maxIncompleteTimes[team] - TIME_TO_NOTICE)
+    if (options.kind === 'Bare') yield `taken back: nothing will make the pods of ${name} again`;
+    else if (sim.time - (run.seenWholeAt ?? run.startedAt) >= maxIncompleteTimes[team] - TIME_TO_NOTICE)
       sim.outcomes.push(`taken back after maxIncompleteTime, ${run.wasEverWhole ? 'once' : 'never'} whole`);
     else if (run.seenWholeAt)
       yield `taken back: ${name} had been whole, and its limit is ${maxIncompleteTimes[team]}`;
     else if (sim.time - run.stageAt < TAKE_BACK_TIME - TIME_TO_NOTICE)
       yield `taken back: ${name} had time left`;
-    else if (options.kind === 'Bare') yield `taken back: nothing will make the pods of ${name} again`;
     else if (!timeline.wasWithin('others wait', TIME_TO_NOTICE))
       yield `taken back: nobody waited for ${name}`;
     else sim.outcomes.push('taken back after 30 minutes');
@@ -332,7 +337,7 @@ export class Judge {
         ? Math.min(sim.time - Math.max(run.stageAt, run.advancedAt), this.#termAge)
         : Infinity;
     const isPastLimit = Math.min(incompleteFor, this.#termAge, sinceStage) > limit;
-    if (this.#isOverdue(timeline, 'past its limit', isPastLimit && !progressing))
+    if (this.#isOverdue(timeline, 'past its limit', isPastLimit && !progressing && options.kind !== 'Bare'))
       yield `not taken back: ${name} has been incomplete for longer than its maxIncompleteTime`;
 
     const isLate = Math.min(sim.time - run.startedAt, sinceStage) > TAKE_BACK_TIME;
@@ -396,6 +401,7 @@ export class Judge {
       isFirm(workload) &&
       gatedOf(workload).length > 0 &&
       hasEnoughPods(workload) &&
+      !mayHaveOnlyFurtherPods(workload, run) &&
       run.leastPlaces > releasedOf(workload).length;
     // Berth may wait for a pod that is ending, rather than evict another.
     const isCalm =

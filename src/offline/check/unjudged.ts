@@ -9,7 +9,7 @@ import { POD_GROUP } from '../../api/pod-group.ts';
 import { objectKey, parseKindKey, POD } from '../../api/resource.ts';
 import { listSome } from '../../api/text.ts';
 import { numberAt } from '../../api/workload-fields.ts';
-import { type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
+import { totalCount, type WorkloadKind, WORKLOADS } from '../../api/workload-kinds.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import { chargingProfilesIn } from '../../quota/fitting.ts';
 import { isExempt, type PricingContext } from '../../quota/price.ts';
@@ -38,7 +38,6 @@ const AUTOSCALING = [
   ['spec', 'enableInTreeAutoscaling'],
   ['spec', 'rayClusterSpec', 'enableInTreeAutoscaling'],
   ['spec', 'rayClusterConfig', 'enableInTreeAutoscaling'],
-  ['spec', 'elasticPolicy', 'maxReplicas'],
 ];
 
 /** Whether the part of a workload at this path may grow, as a component of an InferenceService says it. */
@@ -116,6 +115,7 @@ function* ofWorkload(
   if (
     scaled.has(objectKey({ ...metadataOf(object), kind: workload.kind })) ||
     AUTOSCALING.some((path) => valueAt(object, path)) ||
+    numberAt(object, ['spec', 'elasticPolicy', 'maxReplicas'], 0) > totalCount(counted) ||
     charged.some(({ template }) => hasRoomToGrow(object, template))
   )
     yield 'it is autoscaled, and only the pods that it starts with were counted';

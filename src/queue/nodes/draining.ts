@@ -34,6 +34,9 @@ function rankOf(holders: readonly Holder[], lacking: number): Rank {
   return [byEnd.at(-1)?.endsAt ?? Infinity, bySize.length || Infinity, lacking];
 }
 
+/** For a member of a started group: what the others have on a node, which they will not give up while it waits. */
+export type Siblings = (node: string) => readonly Allocation[];
+
 /** The nodes with only what stays on them, and what is kept. `passed` is how many are of no more use to each sort of pod. */
 interface Future {
   room: FreeRoom;
@@ -66,11 +69,11 @@ export class Draining {
   }
 
   /** The room that a pod would have on the node that it was assigned, once that has drained. */
-  onAssignedNode(need: NodeNeed, room = this.#emptied.room): Allocation | undefined {
+  onAssignedNode(need: NodeNeed, room = this.#emptied.room, siblings?: Siblings): Allocation | undefined {
     const { inventory } = this.occupancy;
     const node = need.node === undefined ? undefined : inventory.nodes.get(need.node);
     return node && allowsNode(need, node, this.occupancy.candidates)
-      ? this.#find(room, need, node)
+      ? this.#find(room, need, node, siblings)
       : undefined;
   }
 
@@ -78,10 +81,11 @@ export class Draining {
   *choose(
     need: NodeNeed,
     isFirstOfUnit: boolean,
+    siblings?: Siblings,
   ): Pausable<{ allocation: Allocation; lacks?: string } | undefined> {
-    const allocation = yield* this.#soonestIn(this.#drained, need, isFirstOfUnit);
+    const allocation = yield* this.#soonestIn(this.#drained, need, isFirstOfUnit, siblings);
     if (allocation) return { allocation };
-    const blocked = yield* this.#soonestIn(this.#emptied, need, isFirstOfUnit);
+    const blocked = yield* this.#soonestIn(this.#emptied, need, isFirstOfUnit, siblings);
     const node = blocked && this.occupancy.inventory.nodes.get(blocked.node);
     if (!blocked || !node) return undefined;
     const requests = new Map(
@@ -95,31 +99,32 @@ export class Draining {
     { room, passed }: Future,
     need: NodeNeed,
     isFirstOfUnit: boolean,
+    siblings: Siblings | undefined,
   ): Pausable<Allocation | undefined> {
     const [order, eligible] = [yield* this.#orderFor(need), eligibleNames(need, this.occupancy.inventory)];
     const first = passed.get(need.keys.whole) ?? 0;
     let next = first;
     let best: Allocation | undefined;
     for (let node; (node = order[next]); next++) {
-      if (eligible.has(node.name) && (best = this.#find(room, need, node))) break;
+      if (eligible.has(node.name) && (best = this.#find(room, need, node, siblings))) break;
       if (next % 64 === 0) yield;
     }
-    if (next > first && !need.siblingsOn) {
+    if (next > first && !siblings) {
       passed.set(need.keys.whole, next);
       // Nodes that were passed before the unit kept anything are full whatever becomes of it.
       if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
     }
-    const assigned = this.onAssignedNode(need, room);
+    const assigned = this.onAssignedNode(need, room, siblings);
     if (!best || !assigned) return best ?? assigned;
     return compareRanks(this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)) < 0
       ? best
       : assigned;
   }
 
-  #find(room: FreeRoom, need: NodeNeed, node: NodeInfo): Allocation | undefined {
-    const siblings = need.siblingsOn?.(node.name) ?? [];
-    const undo = siblings.length > 0 ? this.undoLog.checkpoint() : undefined;
-    for (const allocation of siblings) room.change(allocation, 1);
+  #find(room: FreeRoom, need: NodeNeed, node: NodeInfo, siblings?: Siblings): Allocation | undefined {
+    const staying = siblings?.(node.name) ?? [];
+    const undo = staying.length > 0 ? this.undoLog.checkpoint() : undefined;
+    for (const allocation of staying) room.change(allocation, 1);
     const found = room.find(need, node, (device, request) => this.now.isFree(device, request));
     undo?.();
     return found;

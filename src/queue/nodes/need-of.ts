@@ -207,7 +207,6 @@ export function nodeNeedOf(
     pod: undefined,
     isPreemptible: preemptible,
     node: undefined,
-    siblingsOn: undefined,
     preempts: undefined,
   };
   return Object.assign(need, { keys: keysOf(need, surroundings.signature) });

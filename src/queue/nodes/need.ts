@@ -8,7 +8,6 @@ import type { Profile } from '../../devices/profile.ts';
 import type { NodeConstraints } from '../../quota/unbound-pod.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { NodeShortage, Reason } from '../reason.ts';
-import type { Allocation } from './free-room.ts';
 import { leastCountOf, type DraNeed } from './dra-search.ts';
 
 /** A term of anti-affinity. Equal terms of one namespace have the same `id`, in every plan. */
@@ -85,8 +84,6 @@ export interface NodeNeed {
   isPreemptible: boolean;
   /** The node that it has been assigned. Another is taken if that one has no room. */
   node?: string;
-  /** For a member of a started group: what the others have on a node, which they will not give up while it waits. */
-  siblingsOn?: (node: string) => readonly Allocation[];
   /** Set if it has room there only once the scheduler has preempted pods: those that Berth does not govern, or any. */
   preempts?: 'ungoverned' | 'any';
 }

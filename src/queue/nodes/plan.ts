@@ -10,6 +10,7 @@ import type { Turn } from '../units.ts';
 import { type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
+import type { Siblings } from './draining.ts';
 import { eligibleNames } from './filters.ts';
 import { waitsForNode, type NodeNeed, type Surroundings, type Unplaced } from './need.ts';
 import type { Allocation } from './free-room.ts';
@@ -156,13 +157,11 @@ export class NodePlan {
     const { needs } = assignment;
     const room = needs.length > 0 ? yield* this.room() : undefined;
     this.suggestKept(unit.key, assignment);
-    if (unit.isMember && unit.startedGroup && needs[0]) needs[0].siblingsOn = this.#roomOf(unit.startedGroup);
-    const unplaced = room && (yield* room.keep(needs));
+    const group = unit.isMember ? unit.startedGroup : undefined;
+    const unplaced = room && (yield* room.keep(needs, group && this.#roomOf(group)));
     if (needs[0]?.node === undefined) return unplaced;
-    // The next plan must not hold on to this one.
-    needs[0].siblingsOn = undefined;
     this.memory.kept.set(unit.key, needs);
-    if (unit.isMember && unit.startedGroup) this.#keptForGroups.add(unit.startedGroup.key, needs[0]);
+    if (group) this.#keptForGroups.add(group.key, needs[0]);
     if (unplaced) this.memory.lackedNodes.add(unit.key);
     return unplaced;
   }
@@ -171,8 +170,7 @@ export class NodePlan {
   *keepVacant(group: Group, need: NodeNeed, unit?: string): Pausable<void> {
     const room = yield* this.room();
     if (!room) return;
-    need.siblingsOn = this.#roomOf(group);
-    yield* room.keep([need]);
+    yield* room.keep([need], this.#roomOf(group));
     this.#keptForGroups.add(group.key, need);
     if (unit === undefined) return;
     const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
@@ -222,7 +220,7 @@ export class NodePlan {
   }
 
   /** What a group's running pods have, by node. */
-  #roomOf({ key }: Group): NodeNeed['siblingsOn'] {
+  #roomOf({ key }: Group): Siblings {
     const { occupancy, snapshot } = this;
     return (node) =>
       (snapshot.nodes?.devicePodsOn(node) ?? [])

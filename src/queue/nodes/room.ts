@@ -5,7 +5,7 @@ import { reachesOtherNamespaces } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { UndoLog } from '../undo-log.ts';
-import { Draining } from './draining.ts';
+import { Draining, type Siblings } from './draining.ts';
 import { allowsNode, eligibleNames } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import type { NodeNeed, Term, Unplaced } from './need.ts';
@@ -80,10 +80,10 @@ export class NodeRoom {
    * Keeps room for all of these pods, free or not, so that smaller ones cannot starve them. A part would be of no use,
    * so else it keeps none. Returns one that has no room now.
    */
-  *keep(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
+  *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
     const shortages: Unplaced[] = [];
     const unkept = yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) =>
-      this.#seat(ordered, 'kept', shortages),
+      this.#seat(ordered, 'kept', shortages, siblings),
     );
     if (unkept) for (const need of needs) need.node = undefined;
     return shortages.find(({ lacks }) => lacks !== undefined) ?? shortages[0];
@@ -94,6 +94,7 @@ export class NodeRoom {
     needs: readonly NodeNeed[],
     as: Purpose,
     shortages: Unplaced[] = [],
+    siblings?: Siblings,
   ): Pausable<Unplaced | undefined> {
     const seats: Seat[] = [];
     const draining = as === 'kept' ? this.#draining() : undefined;
@@ -101,7 +102,7 @@ export class NodeRoom {
     for (const need of needs) {
       const isFirst = seats.length === 0;
       const free = yield* this.#findNow(need, isFirst);
-      const inUse = 'need' in free && draining ? yield* draining.choose(need, isFirst) : undefined;
+      const inUse = 'need' in free && draining ? yield* draining.choose(need, isFirst, siblings) : undefined;
       if ('need' in free) shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
       const found = 'need' in free ? inUse?.allocation : free;
       if (!found) {
@@ -164,6 +165,10 @@ export class NodeRoom {
     if (!this.#held.delete(key)) return;
     this.#homeless.clear();
     this.#keptPassed.clear();
+  }
+
+  get hasHolds(): boolean {
+    return this.#holds.keys().length > 0;
   }
 
   /** Whether a claimant whose turn has yet to come has room on a node. Its victims there still count as running. */

@@ -84,6 +84,8 @@ export class Reclaimer {
       return this.#begin(unit, team, assignment, search);
     undo();
     if (isAwaiting) return { code: 'AwaitsVictims' };
+    // A member can come before a claimant, and the loans on the nodes that are held for that one are not tried.
+    if (!forbidden && unit.isMember && victims.nodes?.hasHolds) return { code: 'AwaitsSearch' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
     if (earlier) memory.claimants.set(unit.key, { ...earlier, isStalled: true });
     searches.failed(team, request, obstacle);
