@@ -12,12 +12,12 @@ import { MINUTE, nodeOf, run, trainJob, trainPod, trainPods } from './training.t
 const again = (options = {}) => range(2).map((i) => trainPod(`again${i}`, options));
 
 /** A group has both nodes, a pod of a higher priority waits for one, and then the group's pods fail. */
-async function crashed(workload = trainJob(2), pods = trainPods(2), beforehand = (_) => undefined) {
+async function crashed(workload = trainJob(2), pods = trainPods(2), beforehand = undefined) {
   const queue = placingOn(...nodes(2), workload);
   await run(queue, pods);
   await queue.submit(single('rival', 8, { priority: 100 }));
   await queue.after(MINUTE);
-  beforehand(queue);
+  beforehand?.(queue);
   for (const { metadata } of pods) queue.end(metadata.name, 'Failed');
   await queue.settle();
   return queue;
