@@ -236,7 +236,11 @@ export class Judge {
         const isNew = workload.isGroup && !this.runs.has(workload);
         const startsWhole = workload.isGroup && (isNew || releasedOf(workload).length === 0);
         // One that was taken back has a time to wait, and one with pods of an earlier run waits for those.
-        const isHeldBack = isNew && (this.#mayBeBackingOff(workload) || holdersOf(workload).length > 0);
+        // A further pod waits for its group's replacement.
+        const run = this.runs.get(workload);
+        const isHeldBack = isNew
+          ? this.#mayBeBackingOff(workload) || holdersOf(workload).length > 0
+          : run && mayHaveOnlyFurtherPods(workload, run);
         return {
           workload,
           count: startsWhole ? workload.minimum : 1,

@@ -327,3 +327,15 @@ t.test('a new leader keeps the whole room of a declared member that it has not s
   await queue.settle();
   t.strictSame(queue.claims(), [9]);
 });
+
+t.test('a member that is being drained has the first node that frees kept for it', async (t) => {
+  const queue = placingOn(...nodes(4), trainJob(2));
+  await run(queue, trainPods(2));
+  await run(queue, [single('x', 8), single('y', 8)]);
+  queue.cluster.store(node(nodeOf(queue, 't1'), { spec: { unschedulable: true } }));
+  terminate(queue, 't1', 30);
+  await queue.submit(single('rival', 8));
+  queue.end('y', 'Succeeded');
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['rival']);
+});

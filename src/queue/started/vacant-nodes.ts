@@ -2,7 +2,7 @@ import type { Pausable } from '../../api/pausable.ts';
 import { assign } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import { wasStartedWithoutNodes } from '../group-claim.ts';
-import type { Group } from '../groups.ts';
+import { placedNodeOf, type Group } from '../groups.ts';
 import { situate } from '../member.ts';
 import { ModelChoices } from '../models.ts';
 import type { NodeNeed } from '../nodes/need.ts';
@@ -49,7 +49,9 @@ export class VacantNodes {
         const hasOwnNode = room.fitsAssigned(need) !== undefined;
         if (hasOwnNode) yield* nodes.keepVacant(group, need, unit);
         // The old pod itself keeps a node that its replacement can have next.
-        if (!(vacancy.isOccupied && room.assignedNodeOf(need)))
+        const isOnOldNode =
+          vacancy.isOccupied && vacancy.like && need.node === placedNodeOf(vacancy.like.pod);
+        if (!(isOnOldNode && room.assignedNodeOf(need)))
           this.#all.push({ group, vacancy, need, unit, hasOwnNode });
       }
     }
