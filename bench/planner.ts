@@ -1,11 +1,12 @@
 // The planner alone. It runs the built code, as tsx adds work to every closure.
 import { DEFAULT_INSTALLATION } from '../dist/api/names.js';
+import { grantedCondition } from '../dist/api/quota-claim.js';
 import { systemClock } from '../dist/kube/clock.js';
 import { OfflineCluster } from '../dist/offline/cluster.js';
 import { NO_MEMORY, plan } from '../dist/queue/planner.js';
 import { queueSnapshotOf } from '../dist/state/queue-snapshot.js';
 import { A100, H100, labelsOf, simulatedNode } from '../src/sandbox/fleet.ts';
-import { GPU, gpuProfile, grant, namespace, pod, range } from '../test/builders.ts';
+import { GPU, gpuProfile, grant, namespace, pod, range, reservation } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
 import { percentile, spread, table } from './report.ts';
 
@@ -81,6 +82,34 @@ function addAffinities(cluster, nodes) {
   }
 }
 
+/** Groups that run a pod of 4 GPUs on each node, but for every fiftieth pod, which has been lost. */
+function addStartedGroups(cluster, nodes, size) {
+  cluster.store(namespace('training'));
+  cluster.store(grant('training', { gpu: 4 * nodes, 'gpu/h100': 4 * nodes }));
+  for (const group of range(nodes / size)) {
+    const target = { kind: 'Group.berth.dev', name: `s${group}` };
+    const annotations = {
+      'berth.dev/workload': JSON.stringify({ group: { ...target, size }, prepaidAs: target }),
+    };
+    const own = range(size).map((i) => group * size + i);
+    for (const i of own.filter((one) => one % 50 > 0)) {
+      const member = pod('training', `s${i}`, { gpus: 4, nodeName: `n${i}`, metadata: { annotations } });
+      cluster.store({ ...member, status: { phase: 'Running' } });
+    }
+    const claim = reservation('training', target.name, { gpu: 4 * size, 'gpu/h100': 4 * size });
+    cluster.store({
+      ...claim,
+      metadata: {
+        ...claim.metadata,
+        labels: { 'berth.dev/group-claim': 'true' },
+        annotations: { 'berth.dev/group-state': JSON.stringify({ podsVersion: 0, size }) },
+      },
+      spec: { ...claim.spec, resourceRef: { apiGroup: 'berth.dev', kind: 'Group', name: target.name } },
+      status: { conditions: [grantedCondition('held')] },
+    });
+  }
+}
+
 /** Times one plan, and the longest that it ran without a chance to pause. */
 function planOnce({ view }) {
   const started = performance.now();
@@ -88,7 +117,7 @@ function planOnce({ view }) {
   for (const step of plan(queueSnapshotOf(view, { workloads: new Map() }), NO_MEMORY)) {
     const now = performance.now();
     [last, stall] = [now, Math.max(stall, now - last)];
-    if (step && step.type !== 'wait') released++;
+    if (step?.type === 'release' || step?.type === 'startGroup') released++;
   }
   return { time: last - started, stall, released };
 }
@@ -123,6 +152,11 @@ export function planner() {
   measure(units, nodes, '150,000 running', cluster);
   addAffinities(cluster, nodes);
   measure(units, nodes, "Those, and one team's 200 with huge affinities", cluster);
+  for (const size of [5, nodes]) {
+    const training = clusterOf(2000, nodes);
+    addStartedGroups(training, nodes, size);
+    measure(2000, nodes, `Running in groups of ${size.toLocaleString('en')}`, training);
+  }
   console.log(
     table(
       [

@@ -48,3 +48,8 @@ export async function run(queue, pods) {
 }
 
 export const nodeOf = (queue, name) => queue.get(name).spec.nodeName ?? placementOf(queue.get(name)).node;
+
+export function terminate({ cluster, get, clock }, name, seconds) {
+  const deletionTimestamp = new Date(clock.now() + seconds * 1000).toISOString();
+  cluster.store({ ...get(name), metadata: { ...get(name).metadata, deletionTimestamp } });
+}

@@ -1,16 +1,14 @@
-// What a started group keeps for the pods that it lacks, and which of its pods have its place.
+// The nodes that a started group keeps for the pods that it lacks.
 import t from 'tap';
 import { withValue } from '../../src/api/patch.ts';
-import { DEFAULT_INSTALLATION, usernameOf } from '../../src/api/names.ts';
-import { grantedCondition, QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
+import { grantedCondition } from '../../src/api/quota-claim.ts';
 import { NO_MEMORY, plan } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { inGroup, range, reservation, TOGETHER } from '../builders.ts';
-import { PREEMPTIBLE } from '../sharing/builders.ts';
-import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
-import { member, queueWith, single, teamWith } from './in-memory-queue.ts';
+import { A100, H100, labelsOf } from '../../src/sandbox/fleet.ts';
+import { gpuProfile, grant, inGroup, reservation, TOGETHER } from '../builders.ts';
+import { single } from './in-memory-queue.ts';
 import { node, nodes, placingOn } from './placing.ts';
-import { MINUTE, nodeOf, run, start, trainJob, trainPod, trainPods } from './training.ts';
+import { MINUTE, nodeOf, run, start, trainJob, trainPod, trainPods, terminate } from './training.ts';
 
 /** A Job on both nodes, and a pod that has quota and waits for one. */
 async function jobAndRival(...objects) {
@@ -18,11 +16,6 @@ async function jobAndRival(...objects) {
   await run(queue, trainPods(2));
   await queue.submit(single('rival', 8, { priority: 100 }));
   return queue;
-}
-
-function terminate({ cluster, get, clock }, name, seconds) {
-  const deletionTimestamp = new Date(clock.now() + seconds * 1000).toISOString();
-  cluster.store({ ...get(name), metadata: { ...get(name).metadata, deletionTimestamp } });
 }
 
 t.test("a failed member's node is kept for 15 minutes", async (t) => {
@@ -159,101 +152,6 @@ t.test('of two staged groups that each need most of the nodes, only one starts',
   t.strictSame(queue.waiting(), ['y0']);
 });
 
-t.test("a pod beyond its group's size waits its turn like any other", async (t) => {
-  const cases = [
-    ['declared', [], (name) => member('g', 1, name)],
-    ['scaled up', [trainJob(1, { gpus: 1 })], (name) => trainPod(name, { gpus: 1 })],
-  ];
-  for (const [what, objects, podOf] of cases) {
-    const queue = queueWith(...teamWith(2, ...objects));
-    await run(queue, [podOf('first'), single('holder')]);
-    queue.cluster.store(trainJob(2, { gpus: 1 }));
-    await queue.add(single('earlier'), podOf('further'));
-    await queue.settle();
-    queue.end('holder', 'Succeeded');
-    await queue.settle();
-    t.strictSame(queue.waiting(), ['further'], what);
-  }
-});
-
-const poolOf = (count, shares, ...objects) =>
-  poolWith({ shares, pool: count * 8, nodePool: 'Fixed', objects: [...nodes(count), ...objects] });
-
-async function lend(pool, count) {
-  const pods = loans('b', count, { gpus: 8 });
-  await pool.submit(...pods);
-  for (const one of pods.map(pool.stored))
-    pool.start(one, JSON.parse(one.metadata.annotations['berth.dev/placement']).node);
-  await pool.age();
-}
-
-t.test('a replacement whose node has gone reclaims one, if its group could have', async (t) => {
-  const cases = [
-    ['firm', 16, {}, ['b0']],
-    ['preemptible, within its share', 16, PREEMPTIBLE, ['b0']],
-    ['beyond its share', 8, PREEMPTIBLE, []],
-  ];
-  for (const [what, share, labels, evicted] of cases) {
-    const pool = poolOf(3, [share, 0], trainJob(2, { labels }));
-    await run(pool, trainPods(2, { labels }));
-    await lend(pool, 1);
-    pool.cluster.store(node(nodeOf(pool, 't1'), { spec: { unschedulable: true } }));
-    pool.cluster.remove(pool.get('t1'));
-    t.strictSame((await pool.submit(trainPod('again', { labels }))).evicted, evicted, what);
-  }
-});
-
-t.test('nothing is evicted for a replacement while the old pod is still ending', async (t) => {
-  const pool = poolOf(3, [24, 0], trainJob(2));
-  await run(pool, trainPods(2));
-  await lend(pool, 1);
-  terminate(pool, 't1', 30);
-  t.strictSame((await pool.submit(trainPod('again'))).evicted, []);
-  pool.cluster.remove(pool.get('t1'));
-  t.strictSame(await pool.outcomeAfter(0), { evicted: [], released: ['again'] });
-});
-
-t.test('the nodes that a borrower keeps for a replacement do not keep an owner from its share', async (t) => {
-  const pool = poolOf(
-    2,
-    [0, 16],
-    trainJob(2, { labels: PREEMPTIBLE, spec: { managedBy: 'example.com/other' } }),
-  );
-  await run(pool, trainPods(2, { labels: PREEMPTIBLE }));
-  await pool.age();
-  pool.end('t1', 'Failed');
-  const owners = range(2).map((i) => firm('b', `b${i}`, 8, { metadata: inGroup('g', 2) }));
-  t.strictSame((await pool.submit(...owners)).evicted, ['t0']);
-});
-
-t.test(
-  'a claim that has shrunk grows again with a late replacement, and keeps room for the next',
-  async (t) => {
-    const queue = placingOn(...nodes(2), trainJob(2));
-    await run(queue, trainPods(2));
-    queue.end('t1', 'Failed');
-    await queue.settle();
-    await queue.after(15 * MINUTE);
-    t.strictSame(queue.claims(), [8]);
-    await run(queue, [trainPod('late')]);
-    queue.end('t0', 'Failed');
-    await queue.submit(single('rival', 8));
-    t.strictSame([queue.claims(), queue.waiting()], [[16], ['rival']]);
-  },
-);
-
-t.test("the ledger judges the growth of a group's claim", async (t) => {
-  const queue = queueWith(...teamWith(3));
-  await run(queue, [member('g', 2, 'g0'), member('g', 2, 'g1')]);
-  const claim = queue.stored(QUOTA_CLAIMS, [...queue.view.quotaClaims.ofGroups][0].name, 'a');
-  const growTo = (amount) =>
-    queue.cluster.apply(withValue(claim, ['spec', 'requests'], [{ resourceType: 'gpu', amount }]), {
-      userInfo: { username: usernameOf(DEFAULT_INSTALLATION) },
-    });
-  t.match((await growTo(4)).refusal.status.message, /^exceeded quota/);
-  t.equal((await growTo(3)).refusal, undefined);
-});
-
 t.test('a member that fails in the middle of a plan does not lose its node to that plan', async (t) => {
   const queue = placingOn(...nodes(2));
   await run(
@@ -269,28 +167,6 @@ t.test('a member that fails in the middle of a plan does not lose its node to th
     [...planning].flatMap((step) => step?.type ?? []),
     ['wait'],
   );
-});
-
-t.test('a place that has been used up, or given up, takes no further pod past the line', async (t) => {
-  const cases = {
-    'a declared member succeeded': [(name) => member('g', 2, name), (queue) => queue.end('p1', 'Succeeded')],
-    'the Job was scaled down': [
-      (name) => trainPod(name, { gpus: 1 }),
-      ({ cluster, get }) => (cluster.store(trainJob(1, { gpus: 1 })), cluster.remove(get('p1'))),
-    ],
-  };
-  for (const [what, [podOf, leave]] of Object.entries(cases)) {
-    const queue = queueWith(...teamWith(2, trainJob(2, { gpus: 1 })));
-    await run(queue, ['p0', 'p1'].map(podOf));
-    leave(queue);
-    await run(queue, [single('holder')]);
-    queue.cluster.store(trainJob(2, { gpus: 1 }));
-    await queue.add(single('earlier'), podOf('further'));
-    await queue.settle();
-    queue.end('holder', 'Succeeded');
-    await queue.settle();
-    t.strictSame(queue.waiting(), ['further'], what);
-  }
 });
 
 t.test(
@@ -316,18 +192,6 @@ t.test(
   },
 );
 
-t.test('a new leader keeps the whole room of a declared member that it has not seen', async (t) => {
-  const queue = queueWith(...teamWith(9));
-  await run(
-    queue,
-    [1, 8].map((gpus) => single(`g${gpus}`, gpus, { metadata: inGroup('g', 2) })),
-  );
-  queue.end('g8', 'Failed');
-  queue.changeLeader();
-  await queue.settle();
-  t.strictSame(queue.claims(), [9]);
-});
-
 t.test('a member that is being drained has the first node that frees kept for it', async (t) => {
   const queue = placingOn(...nodes(4), trainJob(2));
   await run(queue, trainPods(2));
@@ -338,4 +202,21 @@ t.test('a member that is being drained has the first node that frees kept for it
   queue.end('y', 'Succeeded');
   await queue.settle();
   t.strictSame(queue.waiting(), ['rival']);
+});
+
+t.test("the node that is kept in place of a lost one has the group's model", async (t) => {
+  const ofModel = (name, card, spec = {}) => node(name, { labels: labelsOf(card), spec });
+  const queue = placingOn(
+    gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' }),
+    grant('a', { gpu: 100, 'gpu/h100': 100 }),
+    ...['h0', 'h1'].map((name) => ofModel(name, H100)),
+    trainJob(2),
+  );
+  await run(queue, trainPods(2));
+  for (const one of [ofModel('a0', A100), ofModel('h2', H100)]) queue.cluster.store(one);
+  queue.cluster.store(ofModel(nodeOf(queue, 't1'), H100, { unschedulable: true }));
+  queue.end('t1', 'Failed');
+  await queue.add(single('first', 8), single('second', 8));
+  await queue.settle();
+  t.strictSame([nodeOf(queue, 'first'), queue.waiting()], ['a0', ['second']]);
 });
