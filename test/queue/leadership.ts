@@ -57,7 +57,10 @@ export class Leadership {
     const leader = { view, ledger, client, events, metrics, log, failures, signal: term.abort.signal };
     view.inventory.showsNoAutoscaler = this.showsNoAutoscaler;
     term.queue = new QueueController(leader, { isGranted: true });
-    const controllers = [slowed(term.queue, 250, this.idlePlans), slowed(reservationController(leader), 2000, 8000)];
+    const controllers = [
+      slowed(term.queue, 250, this.idlePlans),
+      slowed(reservationController(leader), 2000, 8000),
+    ];
     // A healthy watch is opened again every 30 s, however quiet it is.
     const hear = () => void (replica.stalled.has('Pod') || view.kinds.get('Pod').setWatchError(undefined));
     void every(replica.clock, 30_000, term.abort.signal, hear);

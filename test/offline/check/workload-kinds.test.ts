@@ -5,7 +5,10 @@ import { pod, TOGETHER } from '../../builders.ts';
 
 const template = templateOf({ gpus: 1 });
 const roles = { Master: { template }, Worker: { replicas: 2, template } };
-const cluster = { headGroupSpec: { template }, workerGroupSpecs: [{ groupName: 'g', replicas: 1, numOfHosts: 2, template }] };
+const cluster = {
+  headGroupSpec: { template },
+  workerGroupSpecs: [{ groupName: 'g', replicas: 1, numOfHosts: 2, template }],
+};
 
 /** Each makes three pods of one GPU. */
 const SPECS = {
