@@ -18,7 +18,8 @@ const REMEDIES: Record<string, string> = {
   PodUnscheduled: "the pod's FailedScheduling Event says why no node takes it",
   PodTerminating: 'see whether a finalizer holds the pod, or its node does not answer',
   PodStarting: 'see whether an image pull or an init container is stuck',
-  PodFailing: "the pod's Events and logs say why; delete the workload, and create it again with that mended",
+  PodFailing:
+    "the pod's Events and logs say why; a wrong pod template is mended by deleting the workload and creating it again",
   PodFailed:
     "see the pod's logs, and whether its controller will replace it; if not, delete the group's other pods",
   NodeNotReady: 'repair the node, or delete it so that the pod is replaced',

@@ -111,7 +111,7 @@ t.test('doctor names the group, the pod and the cause, and says what to do', asy
       status: 'warn',
       message: `Job a/train has been incomplete since ${THEN}: ${WORDS}`,
       remedy:
-        "the pod's Events and logs say why; mend its image or configuration, or delete the workload; run kubectl describe pod -n a train-2; Berth can take the group back from 2030-01-01T00:30:00Z",
+        "the pod's Events and logs say why; a wrong pod template is mended by deleting the workload and creating it again; run kubectl describe pod -n a train-2; Berth can take the group back from 2030-01-01T00:30:00Z",
     },
   ]);
   const later = {

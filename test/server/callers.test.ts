@@ -159,7 +159,7 @@ t.test('no label that every pod can read names a team, on a replica or the agent
     .flatMap((registry) => registry.getMetricsAsArray())
     .flatMap(({ labelNames }) => labelNames);
   const harmless =
-    'alignment binary configuration emulation kind method min_compatibility phase port reason resolution resource_type result task';
+    'alignment binary configuration emulation kind method min_compatibility outcome phase port reason resolution resource_type result task';
   t.strictSame([...new Set(labels)].sort(), harmless.split(' '));
 });
 
