@@ -22,7 +22,7 @@ import { groupClaimName } from '../quota/quota-claim-name.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import type { AssignedMember, Assignment } from './assignment.ts';
-import { ownClaimOf, placedNodeOf, type Group } from './groups.ts';
+import { placedNodeOf, type Group } from './groups.ts';
 import type { DesiredGroupClaim } from './steps.ts';
 
 /** Every consumer of a type is charged the same, so one amount stands for them all. */
@@ -52,11 +52,10 @@ function storedMembersOf(claim: QuotaClaim): ReadonlyMap<string, StoredMember> |
 /** What a pod was assigned when its group started. A pod that was made since has nothing. */
 export function storedMemberOf(
   { uid }: PodEntry,
-  group: Group | undefined,
+  claim: QuotaClaim,
   context: PricingContext,
 ): StoredMember | undefined {
-  const claim = group && ownClaimOf(group);
-  const member = claim && storedMembersOf(claim)?.get(shortDigest(uid));
+  const member = storedMembersOf(claim)?.get(shortDigest(uid));
   return member?.node === undefined
     ? member
     : { ...member, node: nodeNamed(member.node, context), wasPlaced: true };

@@ -74,7 +74,8 @@ export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?
 
 /** For a pod that its group's claim prepays: how it goes first. A claim with no assignment has such pods priced again, in the same order. */
 function prepaidPod(pod: QueuedPod, group: Group, context: PricingContext) {
-  const [claim, stored] = [ownClaimOf(group), storedMemberOf(pod, group, context)];
+  const claim = ownClaimOf(group);
+  const stored = claim && storedMemberOf(pod, claim, context);
   if (!claim || groupStateOf(claim).assignment) return stored && { stored, isPrepaid: true, priority: 0 };
   const isOldEnough = pod.demand.queued.created <= (claim.metadata.creationTimestamp ?? '');
   return wasSizedFor(pod, claim) || isOldEnough

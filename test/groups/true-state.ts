@@ -45,8 +45,9 @@ export const hasError = (workload) =>
 
 /** Each true answer to why a group is incomplete, as `describeCause` writes one of Berth's. */
 export function* causesOf(workload) {
-  const { world, pods, wanted } = workload;
-  if (pods.filter(isLive).length < wanted) yield 'PodsMissing';
+  const { world, pods, wanted, surplus } = workload;
+  // A pod beyond the group's size is no member.
+  if (pods.filter(isLive).length < wanted + surplus) yield 'PodsMissing';
   for (const pod of pods) {
     const [{ name }, { nodeName }, reason] = [pod.metadata, pod.spec, waitingReasonOf(pod)];
     if (pod.status?.phase === 'Failed') yield `PodFailed ${name}`;

@@ -76,11 +76,18 @@ t.test('each member keeps its node, though one that is tried earlier has come fr
   t.strictSame(plannedNodes(queue), ['later LacksNodes'], 'and then the pod is right');
 });
 
-t.test('a member whose node has gone gets another', async (t) => {
-  const gone = node('first', A100, 2);
-  const queue = await justStarted([grant('a', { gpu: 8 }), gone, node('second', A100, 2)], members('g', 2));
-  queue.cluster.remove(gone);
-  t.strictSame(plannedNodes(queue), ['g0 second', 'g1 second']);
+t.test('a group that loses a node before its release starts on another, or not at all', async (t) => {
+  for (const [spare, waiting] of [
+    [[node('spare', A100, 1)], []],
+    [[], ['g0', 'g1']],
+  ]) {
+    const gone = node('first', A100, 1);
+    const queue = await justStarted([grant('a', { gpu: 8 }), gone, node('second', A100, 1)], members('g', 2));
+    queue.cluster.remove(gone);
+    for (const one of spare) queue.cluster.store(one);
+    await queue.settle();
+    t.strictSame(queue.waiting(), waiting);
+  }
 });
 
 t.test('a group starts whole from a claim that has no assignment, or one that cannot be read', async (t) => {

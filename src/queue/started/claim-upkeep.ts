@@ -1,6 +1,7 @@
 // Keeps a started group's claim at what its members and vacancies need, and deletes it with the last of them.
 import { getOrCreate } from '../../api/collections.ts';
 import { ANNOTATIONS } from '../../api/keys.ts';
+import { tolerates } from '../../api/pod.ts';
 import { larger, parseAmount, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import {
   encodeGroupState,
@@ -13,7 +14,7 @@ import {
 import { reservationDemand } from '../../quota/object-demand.ts';
 import { claimAccounts, priceOf, totalsByAccount, type PricingContext } from '../../quota/price.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
-import { byType, requestsFor } from '../group-claim.ts';
+import { byType, requestsFor, storedMemberOf } from '../group-claim.ts';
 import { wasSizedFor } from '../groups.ts';
 import { awaitedTemplates, memberOf, type Member, type MemberObject } from '../member.ts';
 import { isEnforced } from '../../quota/fitting.ts';
@@ -36,6 +37,15 @@ export const deletionOf = (key: string, claim: QuotaClaim, { pods }: QueueSnapsh
 const isRunning = (active: readonly PodEntry[], { progress }: QueueSnapshot): boolean =>
   active.some(({ uid, demand }) => !demand.queued || progress.inFlight.has(uid));
 
+function isAssignedNodeLost(pod: PodEntry, claim: QuotaClaim, snapshot: QueueSnapshot): boolean {
+  const context = snapshot.context(pod.namespace);
+  const stored = context && storedMemberOf(pod, claim, context);
+  if (!stored?.wasPlaced) return false;
+  const node = context?.inventory.nodes.get(stored.node ?? '');
+  const tolerations = pod.demand.unbound?.constraints.tolerations ?? [];
+  return !node || node.taints.some((taint) => !tolerations.some((one) => tolerates(one, taint)));
+}
+
 /** The step that deletes a claim, if that no longer serves these, the active pods of its run. */
 export function deletionIfUnused(
   key: string,
@@ -46,11 +56,11 @@ export function deletionIfUnused(
 ): DeleteGroupClaim | undefined {
   // A queued pod that the claim was not sized for is a replacement. If there are only those, the group is restarting whole.
   const isStarting = !isClosed(claim) && active.some((pod) => wasSizedFor(pod, claim));
-  // A group that has lost its nodes before any pod was released gives its quota back, and waits whole again.
-  const hasLostNodes = active.some(({ uid }) => homeless.has(uid));
+  // A group that has lost a node before any pod was released gives its quota back, and waits whole again.
+  const hasLostNode = (pod: PodEntry) => homeless.has(pod.uid) || isAssignedNodeLost(pod, claim, snapshot);
   const isUnused = isRunning(active, snapshot)
     ? !isGranted(claim) && !isClosed(claim)
-    : !isStarting || hasLostNodes;
+    : !isStarting || active.some(hasLostNode);
   return isUnused ? deletionOf(key, claim, snapshot) : undefined;
 }
 
