@@ -92,7 +92,8 @@ class Replay {
     const { cluster } = this;
     if (step.type === 'release') this.#release(step);
     else if (step.type === 'startGroup') cluster.grant(step.claim);
-    else if (step.type === 'updateGroupClaim') cluster.grant(step.updated);
+    else if (step.type === 'updateGroupClaim')
+      cluster.grant({ ...step.updated, metadata: { ...step.claim.metadata, ...step.updated.metadata } });
     else if (step.type === 'deleteGroupClaim') cluster.removeClaim(step.claim);
     else if (step.type === 'reclaim') for (const victim of step.victims) this.#evict(victim);
     else if (step.type !== 'wait' && step.type !== 'reportStranded')
