@@ -4,6 +4,7 @@ import { amount, consumers, namespaceSelector } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
 import { policyStatus } from './status.ts';
+import { topologyLevels } from './topology.ts';
 
 const names = (item: z.ZodString) => z.array(item.max(253)).max(32);
 const DOMAIN = '[a-z0-9][-a-z0-9.]*';
@@ -144,6 +145,11 @@ export const DEVICE_PROFILES = defineKind({
       .optional()
       .describe(
         "Fixed: the queue releases a pod only when a node can take it, and pods pass through it even under Deny. Autoscaled: nothing is concluded from today's nodes. Unset: Fixed for the pods that are queued anyway, unless Berth sees a node autoscaler or cannot look for one.",
+      ),
+    topology: topologyLevels
+      .optional()
+      .describe(
+        'The levels of the network, the widest first, such as block and rack. A group is placed in the fewest domains of each. The node itself is the last level, and is not listed.',
       ),
     sharing: sharing
       .optional()

@@ -3,6 +3,7 @@ import { ANNOTATIONS } from './keys.ts';
 import { GROUP } from './names.ts';
 import { parseJson, type Metadata } from './object.ts';
 import { canonicalJson } from './text.ts';
+import { topologyTerms } from './topology.ts';
 
 /** The most pods that one group may have. */
 export const MAX_GROUP_SIZE = 10_000;
@@ -45,6 +46,8 @@ const terms = z.object({
   maxRunTime: z.string().optional(),
   maxPendingTime: z.string().optional(),
   maxIncompleteTime: z.string().optional(),
+  /** For a pod of a group. */
+  topology: topologyTerms.optional(),
 });
 export type Terms = z.infer<typeof terms>;
 

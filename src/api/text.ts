@@ -68,3 +68,6 @@ export const printable = (text: string): string =>
   text.replace(/(?!\p{Join_Control})[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) =>
     char.replace(/[^]/g, escapeUnit),
   );
+
+/** Puts `worker-2` before `worker-10`. */
+export const compareNumerically = new Intl.Collator('en', { numeric: true }).compare;

@@ -3,6 +3,7 @@ import { duration } from './duration.ts';
 import { expression, matchConditions, namespaceSelector } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { baseStatus } from './status.ts';
+import { topologyRequest } from './topology.ts';
 
 export const WORKLOAD_POLICIES = defineKind({
   kind: 'WorkloadPolicy',
@@ -38,6 +39,9 @@ export const WORKLOAD_POLICIES = defineKind({
       .describe(
         'A duration. A started group that has had too few running pods for this long is evicted, and queues again.',
       ),
+    topology: topologyRequest
+      .optional()
+      .describe('For a pod of a group that has none of the annotations on topology.'),
   }),
   status: baseStatus,
   columns: [

@@ -5,6 +5,7 @@ import { gatesBeforeBerths } from '../api/pod.ts';
 import { groupStateOf, isClosed, isGranted } from '../api/quota-claim.ts';
 import { DRA_CLAIM } from '../api/resource.ts';
 import { KUEUE_GROUP, MAX_GROUP_SIZE } from '../api/terms.ts';
+import { compareNumerically } from '../api/text.ts';
 import { totalCount } from '../api/workload-kinds.ts';
 import type { Account } from '../quota/account.ts';
 import { sharingProfilesIn } from '../quota/fitting.ts';
@@ -128,11 +129,9 @@ function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSnapshot):
   return hasTimePassed(newest + NEXT_POD_TIME, snapshot);
 }
 
-const BY_NUMBER = new Intl.Collator('en', { numeric: true });
-
 /** Workers meet at a master, or at the lowest rank. So the smallest pod set is first, and then `master-0` before `worker-0`. */
 function mostNeededFirst(pods: readonly QueuedPod[]): QueuedPod[] {
-  const byName = pods.toSorted((a, b) => BY_NUMBER.compare(a.name, b.name));
+  const byName = pods.toSorted((a, b) => compareNumerically(a.name, b.name));
   return [...groupBy(byName, ({ demand }) => devicesOf(demand)).values()]
     .sort((a, b) => a.length - b.length)
     .flat();

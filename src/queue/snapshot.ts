@@ -4,6 +4,7 @@ import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
 import type { NodeSelectorTerm } from '../api/selector.ts';
+import type { TopologyRequest } from '../api/topology.ts';
 import type { Footprint, Occupant } from '../devices/footprint.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
@@ -20,6 +21,8 @@ export interface WorkloadPodSet {
   demand: PodDemand;
   /** The DRA claims that each pod will get from its templates. */
   draClaims: DeviceClaim[];
+  /** What its template's annotations ask for. */
+  topology?: TopologyRequest;
 }
 
 export interface KnownWorkload {

@@ -4,6 +4,7 @@ import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import { controllerOf, type JsonObject, type Metadata, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { POD_GROUP } from '../api/pod-group.ts';
+import { podRankOf, type PodRank } from '../api/pod-rank.ts';
 import {
   boundTimeOf,
   deletionDeadlineOf,
@@ -56,6 +57,8 @@ interface Membership {
     created: string;
     /** For a member of a group, once it is bound. */
     start?: PodStart;
+    /** For a member of a group. */
+    rank?: PodRank;
   };
   /** For a pod in no group of Berth's: the keys of its Kueue pod group and PodGroup. Their sizes count it, and Berth does not wait for it. */
   nonMemberOf?: string[];
@@ -139,6 +142,7 @@ function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
       phase,
       created: metadata.creationTimestamp ?? '',
       controllerUid: controllerOf(metadata)?.uid,
+      ...(terms.group && { rank: podRankOf(metadata.labels) }),
       ...(terms.group && parsed.spec.nodeName && { start: podStartOf(object) }),
     },
   };

@@ -3,6 +3,7 @@ import { controllerOf } from '../api/object.ts';
 import { isPlacedByOther, type Pod } from '../api/pod.ts';
 import { kindKey, parseTypeMeta, POD } from '../api/resource.ts';
 import type { GroupRef, Terms } from '../api/terms.ts';
+import { topologyRequestOf } from '../api/topology.ts';
 import { chosenName } from './policy-subject.ts';
 import type { CompiledWorkloadPolicy } from './workload-policy.ts';
 
@@ -66,6 +67,11 @@ function gateOf(inputs: TermsInputs): PodTerms['gate'] {
   return isDenied(inputs) && !isGatedUnderDeny(inputs) ? 'none' : 'wanted';
 }
 
+function topologyTermsOf({ pod, policy }: TermsInputs): Terms['topology'] {
+  const byPolicy = policy?.spec.topology;
+  return topologyRequestOf(pod.metadata) ?? (byPolicy && { ...byPolicy, isFromPolicy: true });
+}
+
 export function podTermsOf(inputs: TermsInputs): PodTerms {
   const { maxRunTime, maxPendingTime } = inputs.policy?.spec ?? {};
   const maxIncompleteTime = inputs.group && inputs.policy?.spec.maxIncompleteTime;
@@ -83,6 +89,7 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       maxRunTime,
       maxPendingTime,
       maxIncompleteTime,
+      topology: inputs.group && topologyTermsOf(inputs),
     },
     gate: gateOf(inputs),
     deadlineSeconds: runTime === undefined ? undefined : Math.ceil(runTime / 1000),

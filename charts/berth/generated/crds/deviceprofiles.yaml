@@ -148,6 +148,31 @@ spec:
                   enum:
                     - Fixed
                     - Autoscaled
+                topology:
+                  description: The levels of the network, the widest first, such as block and rack. A group is placed in the fewest domains of each. The node itself is the last level, and is not listed.
+                  maxItems: 8
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                        pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                        description: What annotations and WorkloadPolicies call it, such as rack.
+                      nodeLabel:
+                        type: string
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        description: The node label that names a node's domain.
+                      unknownValues:
+                        description: Values of that label which say nothing of where a node is.
+                        maxItems: 32
+                        type: array
+                        items:
+                          type: string
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                    required:
+                      - name
+                      - nodeLabel
                 sharing:
                   description: Lends idle quota to preemptible pods, and takes it back. Registers the type PROFILE/preemptible.
                   type: object

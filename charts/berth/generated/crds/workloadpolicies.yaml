@@ -145,6 +145,32 @@ spec:
                   description: A duration. A started group that has had too few running pods for this long is evicted, and queues again.
                   type: string
                   maxLength: 64
+                topology:
+                  description: For a pod of a group that has none of the annotations on topology.
+                  type: object
+                  properties:
+                    require:
+                      description: As `berth.dev/require-topology`.
+                      type: string
+                      pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                    prefer:
+                      description: As `berth.dev/prefer-topology`.
+                      type: string
+                      pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                    waitFor:
+                      description: As `berth.dev/prefer-topology-for`.
+                      type: string
+                      maxLength: 64
+                    segmentSize:
+                      description: As `berth.dev/segment-size`.
+                      type: integer
+                      minimum: 0
+                      exclusiveMinimum: true
+                      maximum: 9007199254740991
+                    segmentIn:
+                      description: As `berth.dev/segment-topology`.
+                      type: string
+                      pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
               default: {}
             status:
               type: object
