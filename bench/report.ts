@@ -11,6 +11,17 @@ export function spread(values, digits = 0) {
 export const table = (head, rows) =>
   [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 
+/** The names that an environment variable lists, with commas between them. Without it, they are all of `choices`. */
+export function chosenBy(variable, choices) {
+  const names = process.env[variable] ? process.env[variable].split(',') : Object.keys(choices);
+  const unknown = names.find((name) => !Object.hasOwn(choices, name));
+  if (unknown !== undefined)
+    throw new Error(
+      `${variable} has ${JSON.stringify(unknown)}; choose from ${Object.keys(choices).join(', ')}`,
+    );
+  return Object.keys(choices).filter((name) => names.includes(name));
+}
+
 /** Gives `work` the `teardown` that the test harness expects of a test, and runs what it registers in reverse. */
 export async function withTeardown(work) {
   const steps = [];

@@ -1,6 +1,7 @@
 // The cluster of a replay: the real view, with the trace's jobs as pods, and a model of the stock scheduler.
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { Patch } from '../../src/api/patch.ts';
+import { topologyRequestOf } from '../../src/api/topology.ts';
 import { OfflineCluster } from '../../src/offline/cluster.ts';
 import { addAffinity } from '../../src/queue/release-patch.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
@@ -11,11 +12,20 @@ import { StockScheduler } from '../../test/stock-scheduler.ts';
 import { NODE_SIZE } from './jobs.ts';
 
 export const MIN_RUN_TIME = 600;
+export const RACK_SIZE = 8;
+const RACK_LABEL = 'example.com/rack';
 const CLAIM = { apiVersion: 'berth.dev/v1alpha1', kind: 'ResourceClaim' };
 /** A pod of eight GPUs asks for seven eighths of its node. The scheduler spreads by these, and not by GPUs. */
 const requestsFor = (gpus) => ({ cpu: String(28 * gpus), memory: `${224 * gpus}Gi` });
 const sizesOf = (gpus) =>
   range(Math.ceil(gpus / NODE_SIZE)).map((i) => Math.min(NODE_SIZE, gpus - i * NODE_SIZE));
+
+/** Its objects are created at the time of the replay's clock. */
+class TimedCluster extends OfflineCluster {
+  protected override creationTimeOf() {
+    return this.view.clock.now();
+  }
+}
 
 export class ModelCluster {
   /** In seconds. */
@@ -26,18 +36,17 @@ export class ModelCluster {
   busy = 0;
   readonly #scheduler = new StockScheduler(generator(1));
   readonly #store;
+  /** By the name of the node. */
+  readonly #racks = new Map();
+  readonly #groupAnnotations;
   #attempts = 0;
 
-  constructor(
-    teams,
-    readonly shares,
-  ) {
+  /** The nodes are always in racks, and with `knowsRacks` the profile says so. `annotations` go on jobs of several nodes. */
+  constructor(teams, { shares, knowsRacks, annotations }) {
+    this.shares = shares;
+    this.#groupAnnotations = annotations;
     const now = () => this.time * 1000;
-    const store = (this.#store = new OfflineCluster(
-      DEFAULT_INSTALLATION,
-      { now, monotonic: now },
-      strictLog,
-    ));
+    const store = (this.#store = new TimedCluster(DEFAULT_INSTALLATION, { now, monotonic: now }, strictLog));
     this.view = store.view;
     this.size = teams.reduce((sum, team) => sum + team.grant, 0);
     const consumers = [
@@ -52,26 +61,38 @@ export class ModelCluster {
         whenExhausted: 'Queue',
         nodePool: 'Fixed',
         sharing,
+        ...(knowsRacks && { topology: [{ name: 'rack', nodeLabel: RACK_LABEL }] }),
       }),
     );
     store.store(grant('all', { gpu: this.size }, { kind: 'Cluster' }));
-    for (const i of range(this.size / NODE_SIZE))
-      this.#scheduler.setNode(store.store(simulatedNode(`n${i}`, {}, { [GPU]: NODE_SIZE })));
+    for (const i of range(this.size / NODE_SIZE)) {
+      const [name, rack] = [`n${i}`, `rack-${Math.floor(i / RACK_SIZE)}`];
+      this.#racks.set(name, rack);
+      this.#scheduler.setNode(store.store(simulatedNode(name, { [RACK_LABEL]: rack }, { [GPU]: NODE_SIZE })));
+    }
     for (const [i, team] of teams.entries()) {
       store.store(namespace(`t${i}`));
       store.store(grant(`t${i}`, { gpu: team.grant, 'gpu/preemptible': this.size }));
     }
   }
 
-  /** Makes a job's pods, gated. They keep one group name through evictions, as a Job's do. */
+  /** Makes a job's pods, gated. They keep one owner and one group name through evictions, as a Job's do. */
   enqueue(job) {
     const sizes = sizesOf(job.gpus);
     const target = { kind: 'Group.berth.dev', name: `job-${job.id}` };
+    const isGroup = sizes.length > 1;
+    const annotations = isGroup ? this.#groupAnnotations : undefined;
     const terms = {
-      ...(sizes.length > 1 && { group: { ...target, size: sizes.length }, prepaidAs: target }),
+      ...(isGroup && { group: { ...target, size: sizes.length }, prepaidAs: target }),
+      topology: topologyRequestOf({ annotations }),
       ...(this.shares && { preemptible: true }),
     };
-    const metadata = { annotations: { 'berth.dev/workload': JSON.stringify(terms) } };
+    const metadata = {
+      annotations: { ...annotations, 'berth.dev/workload': JSON.stringify(terms) },
+      ownerReferences: [
+        { apiVersion: 'batch/v1', kind: 'Job', name: target.name, uid: target.name, controller: true },
+      ],
+    };
     const attempt = { job, names: sizes.map((_, i) => `p${this.#attempts}-${i}`), bound: 0 };
     this.#attempts++;
     for (const [i, name] of attempt.names.entries()) {
@@ -80,7 +101,7 @@ export class ModelCluster {
           gpus: sizes[i],
           requests: requestsFor(sizes[i]),
           gates: ['berth.dev/quota'],
-          metadata,
+          metadata: { ...metadata, labels: { 'batch.kubernetes.io/job-completion-index': String(i) } },
         }),
       );
       this.pods.set(name, { attempt, gpus: sizes[i], object });
@@ -114,6 +135,11 @@ export class ModelCluster {
     this.#scheduler.addPod(one.object, node);
     this.busy += one.gpus;
     return true;
+  }
+
+  /** How many racks the scheduler has bound these pods in. */
+  racksOf(names) {
+    return new Set(names.map((name) => this.#racks.get(this.pods.get(name).object.spec.nodeName))).size;
   }
 
   terminate(name, deadline) {

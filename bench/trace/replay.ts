@@ -2,7 +2,7 @@
 import TinyQueue from 'tinyqueue';
 import { planAtOnce } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { ModelCluster } from './model-cluster.ts';
+import { ModelCluster, RACK_SIZE } from './model-cluster.ts';
 
 const CHECKPOINT = 1800;
 /** Kubernetes' default. An evicted pod uses all of it. */
@@ -15,16 +15,28 @@ const RESYNC = 60;
 const WINDOW = 8;
 const SAMPLE = 6 * 3600;
 
+const hasBoundedWait = ({ pods }) => pods[0].demand.withTerms.terms.topology?.waitFor !== undefined;
+
 class Replay {
   readonly #events = new TinyQueue([], (a, b) => a.at - b.at || a.order - b.order);
   readonly #pending = new Set();
   #order = 0;
   #memory;
   #resyncAt = -1;
-  readonly totals = { evictions: 0, lost: 0, unplaced: 0, plans: 0, finished: 0, busy: [] };
+  #deadlineAt = -1;
+  readonly totals = {
+    evictions: 0,
+    lost: 0,
+    unplaced: 0,
+    plans: 0,
+    finished: 0,
+    groupStarts: 0,
+    inFewestRacks: 0,
+    busy: [],
+  };
 
-  constructor({ teams, jobs }, shares) {
-    this.cluster = new ModelCluster(teams, shares);
+  constructor({ teams, jobs }, setup) {
+    this.cluster = new ModelCluster(teams, setup);
     this.lines = teams.map(() => ({ backlog: [], next: 0, shown: 0 }));
     this.jobs = jobs.map((job, id) => ({ ...job, id, left: job.duration, wait: 0 }));
     for (const job of this.jobs) this.#at(job.submitted, () => this.#submit(job, job.submitted));
@@ -72,8 +84,10 @@ class Replay {
     )
       return false;
 
+    let deadline = Infinity;
+    const onDeadline = (at) => (deadline = Math.min(deadline, at / 1000));
     const { steps, memory } = planAtOnce(
-      queueSnapshotOf(cluster.view, { workloads: new Map(), mayEvict: true }),
+      queueSnapshotOf(cluster.view, { workloads: new Map(), mayEvict: true, onDeadline }),
       this.#memory,
     );
     this.#memory = memory;
@@ -82,10 +96,17 @@ class Replay {
     const waiting = steps.filter(({ type }) => type === 'wait');
     if (waiting.some(({ isEntitled }) => isEntitled) && this.#resyncAt <= cluster.time)
       this.#at((this.#resyncAt = cluster.time + RESYNC), () => {});
+    // The resync serves the deadlines of a reclaim. A borrower that waits for a rack has nothing else to wake it.
+    if (waiting.some(hasBoundedWait)) this.#planBy(deadline);
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
       this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
     );
+  }
+
+  #planBy(deadline) {
+    const next = this.#deadlineAt > this.cluster.time ? this.#deadlineAt : Infinity;
+    if (deadline < next) this.#at((this.#deadlineAt = deadline), () => {});
   }
 
   #carryOut(step) {
@@ -114,6 +135,7 @@ class Replay {
     const { job, names } = attempt;
     if (++attempt.bound < names.length) return;
     attempt.startedAt = cluster.time;
+    if (names.length > 1) this.#countRacks(names);
     job.wait += cluster.time - job.queuedAt;
     this.lines[job.team].shown--;
     this.#at(cluster.time + job.left, () => {
@@ -121,6 +143,12 @@ class Replay {
       for (const one of names) cluster.remove(one);
       this.totals.finished++;
     });
+  }
+
+  /** Each pod of a job needs a node of its own, and only the last rack can be short of nodes. */
+  #countRacks(names) {
+    this.totals.groupStarts++;
+    if (this.cluster.racksOf(names) === Math.ceil(names.length / RACK_SIZE)) this.totals.inFewestRacks++;
   }
 
   /** The job loses its work since its last checkpoint. Its new pods are made at once, and join the back of the queue. */
@@ -144,5 +172,5 @@ class Replay {
   }
 }
 
-/** Gives each job with its `wait`, and the totals. With `shares`, every job is preemptible. */
-export const replay = (trace, shares, onProgress = () => {}) => new Replay(trace, shares).run(onProgress);
+/** Gives each job with its `wait`, and the totals. `setup` is that of `ModelCluster`. With its `shares`, every job is preemptible. */
+export const replay = (trace, setup, onProgress = () => {}) => new Replay(trace, setup).run(onProgress);

@@ -1,36 +1,52 @@
-// npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, and with sharing.
+// [RUNS=NAME,...] npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, with sharing, and in racks.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { ANNOTATIONS } from '../../src/api/keys.ts';
 import { printable } from '../../src/api/text.ts';
-import { percentile, table } from '../report.ts';
+import { chosenBy, percentile, table } from '../report.ts';
 import { useChart, waitChart } from './charts.ts';
-import { readTrace } from './jobs.ts';
+import { NODE_SIZE, readTrace } from './jobs.ts';
 import { replay } from './replay.ts';
 
-const LARGE = 16;
+const RUNS = {
+  fixed: { name: 'Fixed grants' },
+  sharing: { name: 'Sharing', shares: true },
+  racks: { name: 'With `topology`', shares: true, knowsRacks: true },
+  prefer: {
+    name: 'Waiting 30m for a rack',
+    shares: true,
+    knowsRacks: true,
+    annotations: { [ANNOTATIONS.preferTopology]: 'rack', [ANNOTATIONS.preferTopologyFor]: '30m' },
+  },
+};
+/** The charts compare these, and are drawn only if both have run. */
+const CHARTED = ['fixed', 'sharing'];
 const PROGRESS_EVERY = 10_000;
 
 const hoursOf = (jobs) => jobs.map(({ wait }) => wait / 3600);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / Math.max(1, values.length);
 const inHours = (value = 0) => `${value.toFixed(2)} h`;
 
-export function measure(trace, name, shares) {
+function measure(trace, { name, ...setup }) {
   const started = performance.now();
   let shownAt = started;
-  const result = replay(trace, shares, ({ finished }) => {
+  const result = replay(trace, setup, ({ finished }) => {
     if (performance.now() - shownAt < PROGRESS_EVERY) return;
     shownAt = performance.now();
     console.error(`${name}: ${finished} of ${trace.jobs.length} jobs have finished`);
   });
-  const { jobs, evictions, lost } = result;
-  const [all, large] = [hoursOf(jobs), hoursOf(jobs.filter(({ gpus }) => gpus >= LARGE))];
+  const { jobs, evictions, lost, groupStarts, inFewestRacks } = result;
+  const [all, large] = [hoursOf(jobs), hoursOf(jobs.filter(({ gpus }) => gpus > NODE_SIZE))];
   const work = jobs.reduce((sum, { duration, gpus }) => sum + duration * gpus, 0);
   const figures = {
     'Mean wait': inHours(mean(all)),
     'p95 wait': inHours(percentile(all, 0.95)),
     'Longest wait': inHours(percentile(all, 1)),
-    [`Mean wait, ${LARGE} GPUs or more`]: inHours(mean(large)),
-    [`Longest wait, ${LARGE} GPUs or more`]: inHours(percentile(large, 1)),
+    'Mean wait, several nodes': inHours(mean(large)),
+    'Longest wait, several nodes': inHours(percentile(large, 1)),
+    'Starts on several nodes': groupStarts.toLocaleString('en'),
+    'Of those, in the fewest racks':
+      groupStarts > 0 ? `${((100 * inFewestRacks) / groupStarts).toFixed(1)}%` : '',
     'Jobs evicted': evictions.toLocaleString('en'),
     'Work lost': `${((100 * lost) / Math.max(1, work)).toFixed(2)}%`,
     'Pods released with no node': result.unplaced.toLocaleString('en'),
@@ -44,9 +60,11 @@ export function measure(trace, name, shares) {
 export function trace(path, folder = '.') {
   if (path === undefined)
     throw new Error('give the path of a trace: npm run bench -- trace PATH [FOLDER FOR CHARTS]');
+  const chosen = chosenBy('RUNS', RUNS);
+  const isCharted = CHARTED.every((key) => chosen.includes(key));
   const read = readTrace(path);
-  mkdirSync(folder, { recursive: true });
-  const runs = [measure(read, 'Fixed grants', false), measure(read, 'Sharing', true)];
+  if (isCharted) mkdirSync(folder, { recursive: true });
+  const runs = chosen.map((key) => measure(read, RUNS[key]));
   const names = runs.map(({ name }) => name);
   console.log(
     table(
@@ -60,7 +78,12 @@ export function trace(path, folder = '.') {
     ...runs.map(({ hours }) => inHours(hours[team])),
   ]);
   console.log(`\n${table(['Team', 'Grant', ...names], rows)}`);
-  for (const [name, content] of Object.entries({ waits: waitChart(read.teams, runs), use: useChart(runs) })) {
+  if (!isCharted) return;
+  const charted = CHARTED.map((key) => runs[chosen.indexOf(key)]);
+  for (const [name, content] of Object.entries({
+    waits: waitChart(read.teams, charted),
+    use: useChart(charted),
+  })) {
     const file = join(folder, `trace-${name}.svg`);
     writeFileSync(file, content);
     console.error(`wrote ${file}`);

@@ -135,6 +135,11 @@ export class OfflineCluster {
     return { ...response, warnings: [...new Set(response.warnings)], object, patch, lineItems };
   }
 
+  /** In milliseconds since the epoch. Objects are a second apart, so that their ages follow the order of their files. */
+  protected creationTimeOf(version: number): number {
+    return version * 1000;
+  }
+
   #cachesOf(kind: string): KindCache[] {
     return [this.view.kinds, this.view.volumes.kinds].flatMap((caches) => caches.get(kind) ?? []);
   }
@@ -145,7 +150,7 @@ export class OfflineCluster {
     const kept = old
       ? metadataOf(old)
       : { uid: metadataOf(object).uid || `uid-${version}`, creationTimestamp: undefined };
-    const creationTimestamp = kept.creationTimestamp ?? new Date(version * 1000).toISOString();
+    const creationTimestamp = kept.creationTimestamp ?? new Date(this.creationTimeOf(version)).toISOString();
     const fields = {
       uid: kept.uid,
       resourceVersion: String(version),
