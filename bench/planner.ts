@@ -15,12 +15,16 @@ const UNITS_PER_TEAM = 100;
 const [HOSTNAME, ZONE] = ['kubernetes.io/hostname', 'topology.kubernetes.io/zone'];
 
 /** A team has quota for half of what it asks for and few H100s, and the nodes have room for less than that. */
-function clusterOf(units, nodes) {
+export function clusterOf(units, nodes, { profile = {}, labelsAt = () => ({}) } = {}) {
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, strictLog);
-  cluster.store(gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' }));
+  cluster.store(gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed', ...profile }));
   for (const i of range(nodes))
     cluster.store(
-      simulatedNode(`n${i}`, { ...labelsOf(i % 2 ? H100 : A100), [ZONE]: `zone${i % 3}` }, { [GPU]: 8 }),
+      simulatedNode(
+        `n${i}`,
+        { ...labelsOf(i % 2 ? H100 : A100), [ZONE]: `zone${i % 3}`, ...labelsAt(i) },
+        { [GPU]: 8 },
+      ),
     );
   for (const team of range(units / UNITS_PER_TEAM).map((i) => `t${i}`)) {
     cluster.store(namespace(team));
@@ -110,16 +114,21 @@ function addStartedGroups(cluster, nodes, size) {
   }
 }
 
-/** Times one plan, and the longest that it ran without a chance to pause. */
-function planOnce({ view }) {
+/** Times one plan, and the longest that it ran without a chance to pause. `onDone` gets what the next must remember. */
+export function planOnce({ view }, { memory = NO_MEMORY, onStep = () => {}, onDone = () => {} } = {}) {
   const started = performance.now();
   let [last, stall, released] = [started, 0, 0];
-  for (const step of plan(queueSnapshotOf(view, { workloads: new Map() }), NO_MEMORY)) {
+  for (const planning = plan(queueSnapshotOf(view, { workloads: new Map() }), memory); ;) {
+    const { done, value } = planning.next();
     const now = performance.now();
     [last, stall] = [now, Math.max(stall, now - last)];
-    if (step?.type === 'release' || step?.type === 'startGroup') released++;
+    if (done) {
+      onDone(value);
+      return { time: last - started, stall, released };
+    }
+    if (value?.type === 'release' || value?.type === 'startGroup') released++;
+    if (value) onStep(value);
   }
-  return { time: last - started, stall, released };
 }
 
 export function planner() {

@@ -10,6 +10,7 @@ import { neighbours } from './neighbours.ts';
 import { people } from './people.ts';
 import { planner } from './planner.ts';
 import { drain, queue, turns } from './queue.ts';
+import { racks } from './racks.ts';
 import { reclaim } from './reclaim.ts';
 import { withTeardown } from './report.ts';
 import { scale } from './scale.ts';
@@ -28,6 +29,7 @@ const PARTS = {
   turns,
   queue,
   planner,
+  racks,
   reclaim,
   people,
   records,
