@@ -55,7 +55,7 @@ function isServedByDra({ status }: Pod, need: DeviceCounts | undefined): boolean
   );
 }
 
-/** The value of `berth.dev/device-locality` for a pod on a node. `awaitsKubelet` means that only the node agent can complete it. */
+/** What `berth.dev/device-locality` says of a pod's devices on a node. `awaitsKubelet` means that only the node agent can complete it. */
 export async function readPlacement(reads: LiveReads, parsed: Pod, request: LocalityRequest, node: string) {
   const { profiles, need } = localityNeedOf(reads.view, parsed, request);
   const draClaims = await readDraClaims(reads, parsed);
@@ -66,8 +66,7 @@ export async function readPlacement(reads: LiveReads, parsed: Pod, request: Loca
   const awaitsKubelet = Boolean(need?.size) && !servedByDra;
   const alignment = awaitsKubelet ? 'Unknown' : alignmentOf(Object.keys(request.devices), devices);
   return {
-    annotation: JSON.stringify({ node, alignment, devices }),
-    alignment,
+    placement: { node, alignment, devices },
     awaitsKubelet,
     servedByDra,
   } as const;

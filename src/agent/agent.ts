@@ -164,12 +164,20 @@ export class Agent {
       profiles,
       numaNodeOfCpu,
     });
-    const { uid, annotations } = pod.metadata;
+    const { uid, resourceVersion, annotations } = pod.metadata;
     const text = JSON.stringify(placement);
     if (annotations?.[ANNOTATIONS.deviceLocality] !== text) {
       // The uid acts as a precondition: it is immutable, so the patch fails on a newer pod with the same
       // name.
-      const changes = { metadata: { uid, annotations: { [ANNOTATIONS.deviceLocality]: text } } };
+      // Where the binding left no annotation, the leader is adding one, and what it knows must be merged too.
+      const isRacing = annotations?.[ANNOTATIONS.deviceLocality] === undefined;
+      const changes = {
+        metadata: {
+          uid,
+          ...(isRacing && { resourceVersion }),
+          annotations: { [ANNOTATIONS.deviceLocality]: text },
+        },
+      };
       const written = await ignoreCodes(client.patch(PODS, pod.metadata, changes), 404, 409, 422);
       if (!written) return;
       if (resources.devices.length > 0) metrics.placements.inc({ alignment: placement.alignment });

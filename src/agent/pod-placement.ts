@@ -13,8 +13,8 @@ export interface Machine {
 }
 
 /**
- * A pod's placement: the kubelet's device-plugin devices, merged with the DRA devices that the binding
- * webhook has already recorded on it.
+ * A pod's placement: the kubelet's device-plugin devices, merged with the DRA devices and the domain that the
+ * binding webhook has already recorded on it.
  */
 export function placementFor(
   pod: Pod,
@@ -35,8 +35,8 @@ export function placementFor(
         numaNode: numaNodes.length === 1 ? numaNodes[0] : undefined,
       }));
   });
-  const earlier = placementOf(pod.metadata)?.devices ?? [];
-  const fromDra = earlier.filter(
+  const earlier = placementOf(pod.metadata);
+  const fromDra = (earlier?.devices ?? []).filter(
     (device) => !fromPlugins.some(({ profile, name }) => profile === device.profile && name === device.name),
   );
   const devices = [...fromDra, ...fromPlugins];
@@ -45,11 +45,12 @@ export function placementFor(
   ].sort((a, b) => a - b);
   // If the binding webhook did not record the pod's DRA devices, this list is incomplete and alignment cannot
   // be judged.
-  const lacksDra = Boolean(pod.spec.resourceClaims?.length) && !placementOf(pod.metadata);
+  const lacksDra = Boolean(pod.spec.resourceClaims?.length) && !earlier;
   return {
     node: machine.name,
     alignment: lacksDra ? 'Unknown' : alignmentOf(names, devices),
     devices,
     ...(cpuNumaNodes.length > 0 && { cpuNumaNodes }),
+    ...(earlier?.topology && { topology: earlier.topology }),
   };
 }

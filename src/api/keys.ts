@@ -191,7 +191,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: [],
     changedBy: ['controllers', 'agent'],
     meaning:
-      'The devices that it got. The webhook puts it on the Binding, so it appears as the pod is bound; if that call fails, the leader adds it afterwards.',
+      "The devices that it got under a LocalityPolicy, and its node's domain if its profile has a `topology`. The webhook puts it on the Binding, so it appears as the pod is bound; if that call fails, the leader adds it afterwards.",
   },
   {
     key: ANNOTATIONS.placement,

@@ -1,12 +1,15 @@
 import { readPlacement } from '../admission/placement.ts';
+import { domainOfPod } from '../admission/pod-domain.ts';
 import { groupBy } from '../api/collections.ts';
 import { ANNOTATIONS } from '../api/keys.ts';
+import { jsonObject, parseJson } from '../api/object.ts';
 import { pod } from '../api/pod.ts';
 import { POD, PODS } from '../api/resource.ts';
 import { localityRequestOf } from '../api/locality-policy.ts';
 import { governs } from '../quota/compiled-policy.ts';
 import { isExempt } from '../quota/price.ts';
-import type { UsageEntry } from '../quota/usage-entry.ts';
+import { nodeOf } from '../quota/pod-demand.ts';
+import { isPod, type PodEntry, type UsageEntry } from '../quota/usage-entry.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
 
@@ -15,7 +18,8 @@ const PODS_PER_ROUND = 10;
 
 /**
  * Adds `berth.dev/device-locality` to pods that were bound without it: the binding webhook timed out, Berth was down,
- * or the pod named its node. The containers may have started by then.
+ * or the pod named its node. It adds a `topology` that is missing in the same way, as when a profile gains its levels.
+ * The containers may have started by then.
  */
 export function placementController(leader: LeaderContext): Controller {
   const { view, client } = leader;
@@ -29,19 +33,26 @@ export function placementController(leader: LeaderContext): Controller {
       view.policyCache.activeLocalityPolicies.some((one) => governs(one, context.namespace))
     );
   };
-  const annotate = async (entry: UsageEntry) => {
+  const lacksDevices = (entry: PodEntry) =>
+    entry.demand.locality === 'lacksPlacement' && isGoverned(entry) && !malformed.has(entry);
+  const missingDomainOf = (entry: PodEntry) => {
+    const node = entry.demand.showsDomain ? undefined : nodeOf(entry.demand);
+    return node === undefined ? undefined : domainOfPod(view, entry, node);
+  };
+  const annotate = async (entry: PodEntry) => {
     const object = await client.get(PODS, entry);
     const parsed = object && pod.parse(object);
-    const request = parsed && localityRequestOf(parsed.metadata);
-    const { annotations, resourceVersion } = parsed?.metadata ?? {};
-    if (parsed && !request) malformed.add(entry);
-    if (!request || !parsed.spec.nodeName || annotations?.[ANNOTATIONS.deviceLocality]) return;
-    const { annotation } = await readPlacement(
-      { view, apiReader: client },
-      parsed,
-      request,
-      parsed.spec.nodeName,
-    );
+    const node = parsed?.spec.nodeName;
+    if (!parsed || !node || parsed.metadata.uid !== entry.uid) return;
+    const { annotations, resourceVersion } = parsed.metadata;
+    const request = isGoverned(entry) ? localityRequestOf(parsed.metadata) : undefined;
+    if (!request) malformed.add(entry);
+    const stored = parseJson(jsonObject, annotations?.[ANNOTATIONS.deviceLocality]);
+    const topology = stored?.topology ? undefined : missingDomainOf(entry);
+    const read =
+      request && !stored && (await readPlacement({ view, apiReader: client }, parsed, request, node));
+    if (!read && !topology) return;
+    const annotation = JSON.stringify({ node, ...(read ? read.placement : stored), topology });
     // The resourceVersion keeps this from overwriting the node agent's fuller report.
     await client.patch(PODS, entry, {
       metadata: { resourceVersion, annotations: { [ANNOTATIONS.deviceLocality]: annotation } },
@@ -55,11 +66,15 @@ export function placementController(leader: LeaderContext): Controller {
     needs: [...INPUT_KINDS, ...HARDWARE_KINDS, POD],
     inputs: anyChange,
     async reconcile() {
-      const lacking = [...view.usage.lackingPlacement]
-        .filter((entry) => isGoverned(entry) && !malformed.has(entry))
+      const pods =
+        view.policies.profilesWithLevels.length > 0
+          ? view.usage.withDemand().filter(isPod)
+          : [...view.usage.lackingPlacement];
+      const lacking = pods
+        .filter((entry) => lacksDevices(entry) || missingDomainOf(entry))
         .sort((a, b) => (triedAt.get(a) ?? 0) - (triedAt.get(b) ?? 0));
-      const due = [...groupBy(lacking, ({ namespace }) => namespace).values()].flatMap((pods) =>
-        pods.slice(0, PODS_PER_ROUND),
+      const due = [...groupBy(lacking, ({ namespace }) => namespace).values()].flatMap((some) =>
+        some.slice(0, PODS_PER_ROUND),
       );
       for (const entry of due) triedAt.set(entry, view.clock.monotonic());
       await forEachWhileLeading(leader, due, annotate);

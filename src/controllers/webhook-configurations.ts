@@ -12,7 +12,7 @@ import { digest } from '../api/text.ts';
 import { every, sleep } from '../kube/clock.ts';
 import { listAndWatch, type ReflectorStore } from '../kube/reflector.ts';
 import { hasWorkloadReservation, hooksOf, type Hook } from '../registration/hooks.ts';
-import { mergeHooks } from '../registration/merging.ts';
+import { mergeHooks, selectorCovering } from '../registration/merging.ts';
 import { probe } from '../registration/probe.ts';
 import {
   bindingWebhook,
@@ -149,8 +149,12 @@ export class WebhookConfigurationController implements Controller {
       ),
     );
     lists[0]?.push(changedJobsWebhook(target, view.installation));
+    const { profilesWithLevels } = view.policies;
+    // A LocalityPolicy must also know of the other namespaces' pods, since they take devices of the same NUMA nodes.
     if (view.policyCache.activeLocalityPolicies.length > 0)
       lists[0]?.push(bindingWebhook(target, view.installation));
+    else if (profilesWithLevels.length > 0)
+      lists[0]?.push(bindingWebhook(target, view.installation, selectorCovering(profilesWithLevels)));
     const label = digest([lists, target, owners.map(({ metadata }) => metadata.uid)], 16);
     const outcomes = new Set<SyncOutcome>();
     const contested: string[] = [];

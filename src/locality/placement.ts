@@ -23,12 +23,16 @@ const placedDevice = z.object({
 });
 export type PlacedDevice = z.infer<typeof placedDevice>;
 
-/** The value of `berth.dev/device-locality`. What is not known of a device is left out. */
+/**
+ * The value of `berth.dev/device-locality` under a LocalityPolicy. What is not known of a device is left out. Any other
+ * pod's has only `node` and `topology`, and so is no placement of devices.
+ */
 const placement = z.object({
   node: z.string(),
   alignment: z.enum(ALIGNMENTS),
   devices: z.array(placedDevice),
   cpuNumaNodes: z.array(z.number()).optional(),
+  topology: z.record(z.string(), z.string()).optional(),
 });
 export type Placement = z.infer<typeof placement>;
 

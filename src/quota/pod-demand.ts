@@ -46,6 +46,10 @@ export interface PodDemand extends Demand, Membership {
   evictable?: EvictablePod;
   /** Under a LocalityPolicy: the pod has yet to be bound, or its binding was not annotated with its devices. */
   locality?: 'awaitsBinding' | 'lacksPlacement';
+  /** Set once its `berth.dev/device-locality` has a `topology`. */
+  showsDomain?: true;
+  /** The DRA claims that it uses and that were not made for it alone. */
+  sharedDraClaims?: string[];
 }
 
 /** What the queue needs to count a pod towards a group. It outlasts the pod's charge. */
@@ -188,6 +192,13 @@ function replicaKeyOf(metadata: Metadata): string | undefined {
     : undefined;
 }
 
+/** Only the status of a PodGroup's pod names the claims that were made for the group. */
+const sharedDraClaimsOf = ({ spec, status }: Pod): string[] =>
+  [
+    ...(spec.resourceClaims ?? []),
+    ...(spec.schedulingGroup ? (status?.resourceClaimStatuses ?? []) : []),
+  ].flatMap(({ resourceClaimName }) => resourceClaimName ?? []);
+
 /**
  * A pod's demand. A caller that has already parsed the pod, or summed its requests, can pass them to save
  * that work.
@@ -227,6 +238,10 @@ export function podDemand(
   const { annotations } = parsed.metadata;
   if (parsed.spec.nodeName && annotations?.[ANNOTATIONS.locality] && !annotations[ANNOTATIONS.deviceLocality])
     own.locality = 'lacksPlacement';
+  // JSON escapes the quotes in a value, so this can only be the key. It saves a parse for each change of each pod.
+  if (annotations?.[ANNOTATIONS.deviceLocality]?.includes('"topology":')) own.showsDomain = true;
+  const shared = parsed.spec.resourceClaims ? sharedDraClaimsOf(parsed) : undefined;
+  if (shared?.length) own.sharedDraClaims = shared;
   if (isGated(parsed)) {
     const released = () => ({
       ...fromPoliciesAndTerms(withValue(object, ['spec', 'schedulingGates'], undefined), requests),

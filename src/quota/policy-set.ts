@@ -34,6 +34,8 @@ export class PolicySet {
   readonly chargingProfiles: readonly CompiledProfile[];
   /** Those that are not in `Warn`. Any of them can have pods in the queue, if only those of a group. */
   readonly enforcingProfiles: readonly CompiledProfile[];
+  /** The enforcing ones that have a `topology`. */
+  readonly profilesWithLevels: readonly CompiledProfile[];
   readonly meteringProfiles: readonly CompiledProfile[];
   readonly budgetingProfiles: readonly CompiledProfile[];
   /** Whether any profile lends. */
@@ -59,6 +61,7 @@ export class PolicySet {
     this.profiles = compiledPolicies.profiles.filter((profile) => this.#inForce(profile)).sort(oldestFirst);
     this.chargingProfiles = this.profiles.filter((profile) => profile.types.length > 0);
     this.enforcingProfiles = this.chargingProfiles.filter(({ whenExhausted }) => whenExhausted !== 'Warn');
+    this.profilesWithLevels = this.enforcingProfiles.filter(({ profile }) => profile.spec.topology?.length);
     this.meteringProfiles = this.chargingProfiles.filter(({ profile }) => profile.spec.metering);
     this.budgetingProfiles = this.meteringProfiles.filter(({ profile }) => profile.spec.metering?.budget);
     this.hasSharing = this.enforcingProfiles.some(({ sharing }) => sharing);

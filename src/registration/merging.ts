@@ -25,6 +25,12 @@ function widened(selectors: readonly (LabelSelector | undefined)[]): LabelSelect
   return { matchExpressions: common.map((key) => ({ key, operator: 'Exists' })) };
 }
 
+/** The selector that some policies have in common, or else one that is wider than them all. */
+export function selectorCovering(policies: readonly CompiledPolicy[]): LabelSelector | undefined {
+  const selectors = policies.map(({ namespaceSelector }) => namespaceSelector);
+  return new Set(selectors.map(canonicalJson)).size === 1 ? selectors[0] : widened(selectors);
+}
+
 export interface MergedHook extends Pick<Hook, 'phase' | 'resource' | 'subresources'> {
   selector: LabelSelector | undefined;
   condition: string;

@@ -104,14 +104,18 @@ export function webhooksOf(
 
 /**
  * A Binding has none of its pod's spec, so this webhook cannot be limited to GPU pods. It therefore has a
- * short timeout, and is registered only while a LocalityPolicy exists.
+ * short timeout, and is registered only while there is a LocalityPolicy, or an enforcing profile with a `topology`.
  */
-export const bindingWebhook = (target: ClientConfig, installation: Installation): JsonObject => ({
+export const bindingWebhook = (
+  target: ClientConfig,
+  installation: Installation,
+  selector?: LabelSelector,
+): JsonObject => ({
   ...COMMON,
   name: `bindings.${GROUP}`,
   clientConfig: atPath(target, '/bind'),
   rules: [ruleOn(PODS, ['binding'], ['CREATE'])],
-  namespaceSelector: governedNamespaces(undefined, installation),
+  namespaceSelector: governedNamespaces(selector, installation),
   failurePolicy: 'Ignore',
   reinvocationPolicy: 'IfNeeded',
   timeoutSeconds: 1,

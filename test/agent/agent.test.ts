@@ -127,4 +127,10 @@ t.test("a placement merges DRA's devices, the kubelet's, and the NUMA nodes of p
   };
   t.strictSame(after({ node: 'n', alignment: 'Unknown', devices: [nic] }), expected);
   t.strictSame(after(expected), expected, 'and a restarted agent writes the same');
+  const topology = { block: 'b1', rack: 'r7' };
+  t.equal(
+    JSON.stringify(after({ node: 'n', alignment: 'Unknown', devices: [nic], topology })),
+    JSON.stringify({ ...after(expected), topology }),
+    'the domain stays, and comes last, as where the leader adds it',
+  );
 });

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { probeWarning } from '../../src/admission/admit.ts';
 import { DEVICE_PROFILES } from '../../src/api/device-profile.ts';
+import { DEFAULT_INSTALLATION, exemptNamespaces } from '../../src/api/names.ts';
 import { generatedName } from '../../src/api/permissions.ts';
 import { MUTATING_CONFIGURATIONS, typeMetaOf, VALIDATING_CONFIGURATIONS } from '../../src/api/resource.ts';
 import { WebhookConfigurationController } from '../../src/controllers/webhook-configurations.ts';
@@ -118,6 +119,41 @@ t.test('bindings are intercepted exactly while there is a LocalityPolicy', async
   t.equal(await intercepted(), true);
   cluster.remove(localityPolicy());
   t.equal(await intercepted(), false);
+});
+
+t.test("or an enforcing profile with levels, and then only in that profile's namespaces", async (t) => {
+  const topology = [{ name: 'rack', nodeLabel: 'example.com/rack' }];
+  const ofTeam = (team) => ({ topology, namespaceSelector: { matchLabels: { team } } });
+  const exempt = {
+    key: 'kubernetes.io/metadata.name',
+    operator: 'NotIn',
+    values: exemptNamespaces(DEFAULT_INSTALLATION),
+  };
+  const other = { extendedResources: ['example.com/tpu'], deviceClasses: undefined, drivers: undefined };
+  for (const [what, objects, expected] of [
+    ['under Warn', [plainProfile({ topology, whenExhausted: 'Warn' })], undefined],
+    ['no levels', [plainProfile({ topology: [] })], undefined],
+    ['one profile', [plainProfile(ofTeam('a'))], { matchLabels: { team: 'a' }, matchExpressions: [exempt] }],
+    [
+      'two selectors',
+      [plainProfile(ofTeam('a')), plainProfile({ ...ofTeam('b'), ...other }, 'tpu')],
+      { matchExpressions: [{ key: 'team', operator: 'Exists' }, exempt] },
+    ],
+    [
+      'with a LocalityPolicy',
+      [plainProfile(ofTeam('a')), nicProfile(), localityPolicy()],
+      { matchExpressions: [exempt] },
+    ],
+  ]) {
+    const { reconcile, stored } = setUp(...fromChart(), ...objects);
+    await reconcile();
+    const { webhooks } = stored(MUTATING_CONFIGURATIONS, 'zzzzzzzzzzzzzzzz-berth');
+    t.strictSame(
+      webhooks.find(({ name }) => name === 'bindings.berth.dev')?.namespaceSelector,
+      expected,
+      what,
+    );
+  }
 });
 
 t.test('nothing is written from a partial view, or after leadership is lost', async (t) => {

@@ -1,40 +1,73 @@
 import { z } from 'zod';
 import { ANNOTATIONS } from '../../api/keys.ts';
+import type { StringMap } from '../../api/object.ts';
 import { Patch } from '../../api/patch.ts';
 import { pod } from '../../api/pod.ts';
-import { POD, PODS } from '../../api/resource.ts';
+import { PODS } from '../../api/resource.ts';
 import { localityRequestOf } from '../../api/locality-policy.ts';
 import { describeDeviceCounts, fitsNow, toDeviceCounts } from '../../locality/numa-fit.ts';
 import { SERVED_BY_DRA } from '../../locality/pod-pairing.ts';
+import { hasDevicesOf } from '../../devices/profile-nodes.ts';
+import { podDemand } from '../../quota/pod-demand.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
+import { domainOfPod, profilesWithLevels } from '../pod-domain.ts';
 import { localityNeedOf, readPlacement } from '../placement.ts';
-import type { Rule } from '../request.ts';
+import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, invalidUnderPolicy } from '../response.ts';
 
 const binding = z.object({ target: z.object({ name: z.string() }) });
 
+/** A pod with no gate is bound milliseconds after it is made, so its watch event may still be on the way. */
+const MAX_WAIT = 500;
+
+/** The view's entry for the pod. A Binding need not have its pod's uid. */
+function entryOf({ view, ref, meta }: AdmissionRequest): PodEntry | undefined {
+  const entry = view.usage.pod(ref);
+  return entry?.uid === meta.uid || (meta.uid === '' && entry?.demand.unbound) ? entry : undefined;
+}
+
+/** Waits for the pod only where its node has devices that would give it a domain. */
+async function awaitEntry(request: AdmissionRequest, nodeName: string): Promise<PodEntry | undefined> {
+  const { view, review, deadline } = request;
+  const node = view.inventory.nodes.get(nodeName);
+  const profiles = profilesWithLevels(view, review.namespace);
+  if (!node || !profiles.some((profile) => hasDevicesOf(profile, node, view.inventory))) return undefined;
+  return view.changes.until(() => entryOf(request), Math.min(MAX_WAIT, deadline - view.clock.monotonic()));
+}
+
 /**
- * Handles `pods/binding`. It annotates the Binding with the pod's device placement, which the API server
- * copies to the pod before any container starts. Under `Require` it refuses a node that cannot align the
+ * Handles `pods/binding`. It annotates the Binding with the pod's device placement and its node's domain, and the API
+ * server copies that to the pod before any container starts. Under `Require` it refuses a node that cannot align the
  * devices.
  */
 export const bind: Rule = async (request) => {
   const { view, review } = request;
   const node = binding.parse(review.object).target.name;
-  const ref = { kind: POD, namespace: review.namespace, name: request.meta.name };
+  const annotated = (value: object) => {
+    const patch = new Patch(review.object);
+    patch.annotate(ANNOTATIONS.deviceLocality, JSON.stringify(value));
+    return { patch: patch.operations };
+  };
+  const withOnlyDomain = (topology: StringMap | undefined) =>
+    topology ? annotated({ node, topology }) : allowed();
   const remember = (uid: string, requests: Iterable<[string, bigint]> | undefined) => {
     if (requests && !review.dryRun && view.inventory.reports.has(node))
       view.bindings.note(node, uid, toDeviceCounts(requests));
   };
   // This webhook sees every binding in the cluster, so pods without a LocalityPolicy are answered from the
   // view, with no API call.
-  const entry = view.usage.pod(ref);
-  if (entry?.uid === request.meta.uid && entry.demand.locality !== 'awaitsBinding') {
+  const hasLocalityPolicy = view.policyCache.activeLocalityPolicies.length > 0;
+  const entry = entryOf(request) ?? (hasLocalityPolicy ? undefined : await awaitEntry(request, node));
+  if (entry && entry.demand.locality !== 'awaitsBinding') {
     remember(entry.uid, entry.demand.pod?.requests);
-    return allowed();
+    return withOnlyDomain(domainOfPod(view, entry, node));
   }
-  const object = await request.apiReader.get(PODS, ref);
+  if (!entry && !hasLocalityPolicy) return allowed();
+  const object = await request.apiReader.get(PODS, request.ref);
   if (!object) return allowed();
   const parsed = pod.parse(object);
+  const demand = entry?.demand ?? podDemand(object, request.context, parsed);
+  const topology = domainOfPod(view, { ...parsed.metadata, demand }, node);
   const localityRequest = localityRequestOf(parsed.metadata);
   const { extended, need } = localityNeedOf(view, parsed, localityRequest);
   const state = need?.size ? view.bindings.stateOf(node, parsed.metadata.uid) : undefined;
@@ -49,15 +82,16 @@ export const bind: Rule = async (request) => {
   }
   if (!localityRequest) {
     remember(parsed.metadata.uid, extended?.requests);
-    return allowed();
+    return withOnlyDomain(topology);
   }
 
-  const { annotation, alignment, awaitsKubelet, servedByDra } = await readPlacement(
+  const { placement, awaitsKubelet, servedByDra } = await readPlacement(
     request,
     parsed,
     localityRequest,
     node,
   );
+  const { alignment } = placement;
   // The pod was admitted while only device plugins served its resources.
   const isAligned =
     alignment === 'PCIeRoot' || (alignment === 'NUMA' && localityRequest.align.includes('NUMA'));
@@ -69,8 +103,6 @@ export const bind: Rule = async (request) => {
     );
   remember(parsed.metadata.uid, extended?.requests);
 
-  const patch = new Patch(review.object);
-  patch.annotate(ANNOTATIONS.deviceLocality, annotation);
   // If a node agent will report the final placement, its metric counts this pod, and the webhook's must not.
-  return { patch: patch.operations, placed: awaitsKubelet && state ? undefined : alignment };
+  return { ...annotated({ ...placement, topology }), placed: awaitsKubelet && state ? undefined : alignment };
 };
