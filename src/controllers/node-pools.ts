@@ -31,7 +31,7 @@ const TRACES: ((client: KubeClient, options: CallOptions) => Promise<string | un
 ];
 
 /** One trace is enough, whatever else fails. To say that there is none, every request must have been answered. */
-async function findAutoscaler(client: KubeClient, options: CallOptions): Promise<string | undefined> {
+export async function findAutoscaler(client: KubeClient, options: CallOptions): Promise<string | undefined> {
   const looks = TRACES.map((look) => look(client, options));
   for (const result of await Promise.allSettled(looks))
     if (result.status === 'fulfilled' && result.value !== undefined) return result.value;

@@ -38,7 +38,7 @@ export function mergedWithImported(
   };
   const { modelLabel, models } = spec.models?.length ? spec : found.spec;
   notes.push(
-    `the profile ${metadata.name} is from berth import, so it keeps its name, namespaces, consumers, whenExhausted and any models; every device that it lists now counts toward its limits, by its model's weight`,
+    `the profile ${metadata.name} is from berth import, so it keeps its name, namespaces, consumers, whenExhausted and any models and levels; every device that it lists now counts toward its limits, by its model's weight`,
   );
   return {
     ...manifest,

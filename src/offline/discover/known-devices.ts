@@ -3,14 +3,16 @@ import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts
 import { NUMA_NODE } from '../../api/dra.ts';
 import { level, LOCALITY_POLICIES } from '../../api/locality-policy.ts';
 import type { JsonObject } from '../../api/object.ts';
+import { withValue } from '../../api/patch.ts';
 import { typeMetaOf } from '../../api/resource.ts';
-import type { Inventory } from '../../devices/inventory.ts';
+import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
 import { isNotADevice } from '../../devices/not-devices.ts';
 import { Profile } from '../../devices/profile.ts';
 import { groupShapeOf } from '../../locality/grouping.ts';
 import { feasibilityOf } from '../../locality/levels.ts';
 import { numaAttributeOf } from '../../locality/places.ts';
 import { mergedWithImported } from './imported-profile.ts';
+import { discoverLevels } from './levels.ts';
 import { discoverModels } from './models.ts';
 
 const DEVICE_FAMILIES = {
@@ -42,10 +44,28 @@ const withAnyMigSlice = (resources: string[]): string[] =>
     ? [...resources.filter((one) => !one.startsWith(MIG)), `${MIG}*`]
     : resources;
 
+/** An imported profile keeps any levels that it has. */
+function withLevels(
+  manifest: JsonObject,
+  nodes: readonly NodeInfo[],
+  hasAutoscaler: boolean,
+  notes: string[],
+): JsonObject {
+  const { topology, nodePool } = DEVICE_PROFILES.schema.parse(manifest).spec;
+  const levels = topology || nodePool === 'Autoscaled' ? undefined : discoverLevels(nodes, notes);
+  if (!levels) return manifest;
+  if (hasAutoscaler && !nodePool)
+    notes.push(
+      'the cluster has a node autoscaler, so topology is not in force; set nodePool: Fixed if it adds no GPU nodes, and otherwise remove topology',
+    );
+  return withValue(manifest, ['spec', 'topology'], levels);
+}
+
 function profileOf(
   name: keyof typeof DEVICE_FAMILIES,
   inventory: Inventory,
   existing: readonly DeviceProfile[],
+  hasAutoscaler: boolean,
   notes: string[],
 ) {
   const devices = inventory.matching([]).filter(({ driver }) => DEVICE_FAMILIES[name].drivers.test(driver));
@@ -78,11 +98,14 @@ function profileOf(
     ...(name === 'gpu' && discoverModels(withDevices, devices, notes)),
   };
   const own = { ...typeMetaOf(DEVICE_PROFILES), metadata: { name }, spec };
-  const manifest = (name === GPU_PROFILE && mergedWithImported(own, existing, notes)) || own;
+  const merged = (name === GPU_PROFILE && mergedWithImported(own, existing, notes)) || own;
+  const published = new Set(devices.map(({ node }) => node));
+  const ownNodes = [...new Set([...withDevices, ...nodes.filter((node) => published.has(node.name))])];
+  const manifest = name === GPU_PROFILE ? withLevels(merged, ownNodes, hasAutoscaler, notes) : merged;
   return [
     {
       family: name,
-      isImported: manifest !== own,
+      isImported: merged !== own,
       manifest,
       profile: new Profile(DEVICE_PROFILES.schema.parse(manifest)),
       devices,
@@ -97,11 +120,12 @@ function profileOf(
 export function discoverManifests(
   inventory: Inventory,
   existing: readonly DeviceProfile[] = [],
+  hasAutoscaler = false,
 ): { manifests: JsonObject[]; notes: string[]; keepsImport: boolean } {
   const notes: string[] = [];
   const families = [
-    ...profileOf('gpu', inventory, existing, notes),
-    ...profileOf('nic', inventory, existing, notes),
+    ...profileOf('gpu', inventory, existing, hasAutoscaler, notes),
+    ...profileOf('nic', inventory, existing, hasAutoscaler, notes),
   ];
   const others = [
     ...inventory

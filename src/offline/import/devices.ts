@@ -13,6 +13,7 @@ import { conditionsOf, layersOf, type Layer } from './layers.ts';
 import type { Limit } from './limit.ts';
 import { measureKey } from './measure.ts';
 import { devicesOf, profileOf } from './profile.ts';
+import { importedLevels, topologiesOf } from './topologies.ts';
 
 type Spec = Partial<DeviceProfile['spec']>;
 
@@ -77,10 +78,14 @@ function carry(base: BaseProfile, limits: readonly Limit[], note: Note): Definit
     note(
       'it is in use, and is left as it is; the imported limits on its devices are ClaimCreationPolicies, which apply as well',
     );
+  if (isKept)
+    for (const { name } of topologiesOf(limits))
+      note(`the Topology ${name} was not carried over; add its levels to the profile's topology yourself`);
   const layer = isKept ? undefined : bestLayer(limits);
   if (!layer) return { manifests: [], allowances: [], rest: [...limits] };
 
-  const { manifest, spec, allowances } = profileOf(base, layer, note);
+  const topology = importedLevels(limits, object?.spec.topology, note);
+  const { manifest, spec, allowances } = profileOf(base, layer, topology, note);
   noteChanges(base, layer, spec, note);
   const carried = new Set(layer);
   const others = limits.filter((limit) => !carried.has(limit));

@@ -29,6 +29,7 @@ export const CLUSTER_QUEUES = kueue('ClusterQueue', 'clusterqueues');
 export const LOCAL_QUEUES = kueue('LocalQueue', 'localqueues', true);
 export const COHORTS = kueue('Cohort', 'cohorts');
 export const FLAVORS = kueue('ResourceFlavor', 'resourceflavors');
+export const TOPOLOGIES = kueue('Topology', 'topologies');
 export const VOLCANO_QUEUES = volcano('Queue', 'queues');
 
 export const CONVERTED_KINDS = [
@@ -39,6 +40,7 @@ export const CONVERTED_KINDS = [
   LOCAL_QUEUES,
   COHORTS,
   FLAVORS,
+  TOPOLOGIES,
   VOLCANO_QUEUES,
 ];
 

@@ -1,6 +1,8 @@
 // The fields of Kueue's kinds that are carried over.
 import { z } from 'zod';
 import { stringMap } from '../../api/object.ts';
+import { isLabelKey } from '../../api/selector.ts';
+import { firstDuplicate } from '../../api/text.ts';
 import { objectName, optionalName, quantity, selector } from './reading.ts';
 
 const resourceGroups = <T extends z.ZodType>(quota: T) =>
@@ -34,7 +36,21 @@ export type Cohort = z.infer<typeof cohort>;
 
 export const localQueue = z.object({ clusterQueue: optionalName });
 
-export const resourceFlavor = z.object({ nodeLabels: stringMap.default({}) });
+export const resourceFlavor = z.object({
+  nodeLabels: stringMap.default({}),
+  // A mistake in it is noted as a field that was not read, and the flavor is kept.
+  topologyName: optionalName.catch(undefined),
+});
+
+export const kueueTopology = z.object({
+  levels: z
+    .array(
+      z.object({ nodeLabel: z.string().refine(isLabelKey, 'must be a label key, such as example.com/rack') }),
+    )
+    .min(1)
+    .refine((levels) => !firstDuplicate(levels.map(({ nodeLabel }) => nodeLabel)), 'cannot repeat a label'),
+});
+export type KueueTopology = z.infer<typeof kueueTopology>;
 
 /** One resource's quota in one flavor. */
 export interface Quota {

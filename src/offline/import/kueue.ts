@@ -4,38 +4,49 @@ import { smaller } from '../../api/quantity.ts';
 import { isGpuResource } from '../discover/known-devices.ts';
 import type { Conversion } from './conversion.ts';
 import { hierarchyOf } from './hierarchy.ts';
-import { CLUSTER_QUEUES, COHORTS, FLAVORS } from './kinds.ts';
+import { CLUSTER_QUEUES, COHORTS, FLAVORS, TOPOLOGIES } from './kinds.ts';
 import {
   clusterQueue,
   cohort,
+  kueueTopology,
   quotasOf,
   resourceFlavor,
   type ClusterQueue,
+  type KueueTopology,
   type Quota,
 } from './kueue-kinds.ts';
 import { namespacesOfClusterQueues } from './kueue-namespaces.ts';
 import { total, type FlavorQuota, type Limit } from './limit.ts';
 import { measureOfResource } from './measure.ts';
 import { readSources, type Source } from './reading.ts';
+import { topologiesOf } from './topologies.ts';
 
 const nominalOf = (quotas: readonly Quota[]) => total(quotas.map(({ nominalQuota }) => nominalQuota));
 
 /** Returns a function that adds quotas up by flavor. */
-function readFlavors(conversion: Conversion): (quotas: readonly Quota[]) => FlavorQuota[] {
-  const labels = new Map(
+function readFlavors(
+  topologies: readonly Source<KueueTopology>[],
+  conversion: Conversion,
+): (quotas: readonly Quota[]) => FlavorQuota[] {
+  const flavors = new Map(
     readSources(conversion, FLAVORS, resourceFlavor).map(({ name, spec, note }) => {
       if (Object.keys(spec.nodeLabels).length > 0)
         note("Berth does not add its nodeLabels to pods, so a queue's pods may run on other nodes");
-      return [name, spec.nodeLabels];
+      const topology = topologies.find((one) => one.name === spec.topologyName);
+      if (spec.topologyName && !topology)
+        note(
+          `its Topology ${spec.topologyName} is not among the inputs, or was left out, so it gives no levels`,
+        );
+      return [name, { nodeLabels: spec.nodeLabels, topology }];
     }),
   );
   return (quotas) =>
     [...groupBy(quotas, ({ flavor }) => flavor)].map(([name, own]) => {
-      if (!labels.has(name))
+      if (!flavors.has(name))
         conversion.note(
           `the ResourceFlavor ${name} is not among the inputs, so it is taken to have no nodeLabels`,
         );
-      return { name, nodeLabels: labels.get(name) ?? {}, amount: nominalOf(own) };
+      return { name, nodeLabels: {}, ...flavors.get(name), amount: nominalOf(own) };
     });
 }
 
@@ -103,9 +114,9 @@ function noteResources(resources: ReadonlySet<string>, { note }: Conversion): vo
       );
 }
 
-export function readKueue(conversion: Conversion): Limit[] {
+function readQueues(topologies: readonly Source<KueueTopology>[], conversion: Conversion): Limit[] {
   const queues = readSources(conversion, CLUSTER_QUEUES, clusterQueue);
-  const flavorsOf = readFlavors(conversion);
+  const flavorsOf = readFlavors(topologies, conversion);
   const { rootOf, quotasByRoot } = readCohorts(queues, conversion);
 
   const resources = new Set(queues.flatMap(({ spec }) => quotasOf(spec).map(({ name }) => name)));
@@ -160,4 +171,13 @@ export function readKueue(conversion: Conversion): Limit[] {
       return [{ measure, payer, ...reach, whenExhausted, lending }];
     });
   });
+}
+
+export function readKueue(conversion: Conversion): Limit[] {
+  const topologies = readSources(conversion, TOPOLOGIES, kueueTopology);
+  const limits = readQueues(topologies, conversion);
+  const used = topologiesOf(limits);
+  for (const { note } of topologies.filter((one) => !used.includes(one)))
+    note('not carried over, as no imported quota of a device is in a flavor that names it');
+  return limits;
 }

@@ -5,7 +5,9 @@ import type { StringMap } from '../../api/object.ts';
 import { requirementsOf, type LabelSelector } from '../../api/selector.ts';
 import { consumerKey } from '../../quota/account.ts';
 import type { Note } from './conversion.ts';
+import type { KueueTopology } from './kueue-kinds.ts';
 import { measureKey, type Measure } from './measure.ts';
+import type { Source } from './reading.ts';
 
 export const NAME_LABEL = 'kubernetes.io/metadata.name';
 
@@ -51,6 +53,7 @@ export interface Payer extends Consumer {
 export interface FlavorQuota {
   name: string;
   nodeLabels: StringMap;
+  topology?: Source<KueueTopology>;
   amount: bigint;
 }
 

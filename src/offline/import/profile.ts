@@ -3,6 +3,7 @@ import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts';
 import type { JsonObject } from '../../api/object.ts';
 import { typeMetaOf } from '../../api/resource.ts';
+import type { Levels } from '../../api/topology.ts';
 import { consumerKey } from '../../quota/account.ts';
 import { IMPORTED_LABELS } from '../discover/imported-profile.ts';
 import { listsDevice, type BaseProfile } from './base-profiles.ts';
@@ -89,7 +90,7 @@ function withoutDefaults(spec: Spec): JsonObject {
   };
 }
 
-export function profileOf(base: BaseProfile, layer: Layer, note: Note) {
+export function profileOf(base: BaseProfile, layer: Layer, topology: Levels | undefined, note: Note) {
   const [{ whenExhausted, lending }] = layer;
   const hardware = hardwareOf(base, layer);
   const models = flavorModelsOf(layer, hardware, note);
@@ -112,6 +113,7 @@ export function profileOf(base: BaseProfile, layer: Layer, note: Note) {
     namespaceSelector: selectorOf(layer),
     consumers: team && (pool ? [team, pool] : [team]),
     whenExhausted,
+    topology: topology && [...topology],
   };
   const limited = (spec.models ?? []).filter((model) => model.limited).map(({ name }) => name);
   const kept = [
