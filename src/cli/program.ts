@@ -212,10 +212,25 @@ export function createProgram(): Command {
     .action(async (options: ImportOptions) => (await import('./import.ts')).importQuotas(options));
 
   withCluster(program.command('topology'))
-    .description('show NUMA nodes, PCIe roots and devices, with what is free and who holds the rest')
+    .description(
+      "show each node's NUMA nodes, PCIe roots and devices, and each profile's blocks and racks, with what is free",
+    )
     .argument('[node]', 'one node; by default every node with devices')
+    .option(
+      '--domain <path>',
+      'only one domain and its nodes, by its label values from the widest level, such as b1/r7',
+    )
+    .option('--summary', 'only the trees of domains, and no node')
     .addOption(output())
-    .addHelpText('after', examples('berth topology', 'berth topology gpu-7 -o json'))
+    .addHelpText(
+      'after',
+      examples(
+        'berth topology',
+        'berth topology --summary',
+        'berth topology --domain b1/r7',
+        'berth topology gpu-7 -o json',
+      ),
+    )
     .action(async (node: string | undefined, options: TopologyOptions) =>
       (await import('./topology.ts')).topology(node, options),
     );

@@ -1,28 +1,30 @@
 import { printable, suggestion } from '../api/text.ts';
+import { hasCode } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { followHardware } from '../operations/hardware.ts';
 import { Sources } from '../operations/sources.ts';
+import {
+  allDomainsIn,
+  domainsOf,
+  narrowedToDomain,
+  narrowedToNode,
+  nodeNamesIn,
+  type ProfileDomains,
+} from '../reports/domains.ts';
 import { deviceStatesOf, type DeviceState } from '../reports/nodes.ts';
 import {
   topologyOf,
+  type Hardware,
   type NodeTopology,
   type NumaTopology,
   type TopologyDevice,
 } from '../reports/topology.ts';
 import { withClient } from './cluster.ts';
+import { renderDomains } from './domain-table.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { paint, print, warn } from './terminal.ts';
-
-interface Branch {
-  label: string;
-  children?: Branch[];
-}
-
-const draw = (branches: Branch[], indent = ''): string[] =>
-  branches.flatMap(({ label, children = [] }, i) => {
-    const last = i === branches.length - 1;
-    return [`${indent}${last ? '└─' : '├─'} ${label}`, ...draw(children, indent + (last ? '   ' : '│  '))];
-  });
+import { drawTree, type Branch } from './tree.ts';
 
 const holders = (names: string[]) => (names.length > 0 ? `held by ${printable(names.join(', '))}` : '');
 
@@ -58,22 +60,73 @@ function render(
   }));
   return [
     paint('bold', printable(name)),
-    ...draw([...numaNodes.map((one) => branchOf(one, (device) => stateOf(name, device))), ...unknown]),
+    ...drawTree([...numaNodes.map((one) => branchOf(one, (device) => stateOf(name, device))), ...unknown]),
   ].join('\n');
 }
 
-export type TopologyOptions = ConfigOptions & OutputOptions;
+export type TopologyOptions = ConfigOptions & OutputOptions & { domain?: string; summary?: boolean };
+
+/** The nodes and the trees that the arguments leave. */
+function narrowed(
+  hardware: Hardware,
+  trees: ProfileDomains[],
+  name: string | undefined,
+  domain: string | undefined,
+) {
+  if (name !== undefined) {
+    if (domain !== undefined) throw new Error('give a node or --domain, and not both');
+    const nodes = topologyOf(hardware).filter(({ node }) => node === name);
+    if (nodes.length === 0 && !hardware.inventory.nodes.has(name))
+      throw new Error(`there is no node named "${name}"${suggestion(name, hardware.inventory.nodes.keys())}`);
+    return { nodes, profiles: trees.flatMap((tree) => narrowedToNode(tree, name) ?? []) };
+  }
+  if (domain === undefined) return { nodes: topologyOf(hardware), profiles: trees };
+  const profiles = trees.flatMap((tree) => narrowedToDomain(tree, domain.split('/')) ?? []);
+  if (profiles.length === 0) {
+    const known = trees.flatMap(allDomainsIn).map(({ path }) => path.join('/'));
+    // A rack's name is most often given without its block's.
+    const whole = known.find((path) => path.endsWith(`/${domain}`));
+    const hint =
+      whole === undefined ? suggestion(domain, known) : `; give its whole path, such as "${whole}"`;
+    throw new Error(`there is no domain "${domain}"${hint}`);
+  }
+  const inside = new Set(profiles.flatMap(nodeNamesIn));
+  return { nodes: topologyOf(hardware).filter(({ node }) => inside.has(node)), profiles };
+}
+
+/** Whoever may list only the hardware still sees the nodes. */
+async function read(client: KubeClient, areDomainsAskedFor: boolean) {
+  const follow = async (needsDomains: boolean) =>
+    (await followHardware(new Sources(client, warn), { needsDomains }))();
+  try {
+    const hardware = await follow(true);
+    return { hardware, trees: domainsOf(hardware) };
+  } catch (error) {
+    if (areDomainsAskedFor || !hasCode(error, 403)) throw error;
+    const hardware = await follow(false);
+    warn(`the domains are left out: ${error.message}`);
+    return { hardware, trees: [] };
+  }
+}
 
 export async function topology(name: string | undefined, options: TopologyOptions): Promise<void> {
-  const hardware = await withClient(options, async (client) =>
-    (await followHardware(new Sources(client, warn)))(),
+  const { domain, summary = false, output } = options;
+  const { hardware, trees } = await withClient(options, (client) =>
+    read(client, summary || domain !== undefined),
   );
-  const { inventory } = hardware;
-  const stateOf = deviceStatesOf(hardware);
-  const nodes = topologyOf(hardware).filter((one) => name === undefined || one.node === name);
-  if (name !== undefined && nodes.length === 0 && !inventory.nodes.has(name)) {
-    throw new Error(`there is no node named "${name}"${suggestion(name, inventory.nodes.keys())}`);
+  const { nodes, profiles } = narrowed(hardware, trees, name, domain);
+  if (output) {
+    printData(summary ? { profiles } : { nodes, profiles }, output);
+    return;
   }
-  if (options.output) printData({ nodes }, options.output);
-  else print(nodes.map((one) => render(one, stateOf)).join('\n\n') || 'No devices are published.');
+  const stateOf = deviceStatesOf(hardware);
+  // The trees come last, so that they stay on the screen however many nodes there are.
+  const parts = [
+    ...(summary ? [] : nodes.map((one) => render(one, stateOf))),
+    ...profiles.map(renderDomains),
+  ];
+  print(
+    parts.join('\n\n') ||
+      (summary ? 'No DeviceProfile with a topology applies.' : 'No devices are published.'),
+  );
 }

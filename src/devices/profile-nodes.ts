@@ -16,3 +16,6 @@ export function draDevicesOn(profile: Profile, { name }: NodeInfo, inventory: In
 
 export const hasDevicesOf = (profile: Profile, node: NodeInfo, inventory: Inventory): boolean =>
   extendedResourcesOn(profile, node).length > 0 || draDevicesOn(profile, node, inventory).length > 0;
+
+export const nodesWithDevicesOf = (profile: Profile, inventory: Inventory): NodeInfo[] =>
+  [...inventory.nodes.values()].filter((node) => hasDevicesOf(profile, node, inventory));

@@ -13,6 +13,7 @@ import {
   checkWebhookOrder,
 } from './installation-checks.ts';
 import { checkGrants, checkNodePools, checkPolicies, checkUngoverned } from './policy-checks.ts';
+import { checkTopology } from './topology-check.ts';
 import { checkWebhook } from './webhook-check.ts';
 
 const CHECKS: Record<string, Check> = {
@@ -28,6 +29,7 @@ const CHECKS: Record<string, Check> = {
   grants: checkGrants,
   namespaces: checkUngoverned,
   nodes: checkNodePools,
+  topology: checkTopology,
   groups: (client) => checkGroups(client),
 };
 

@@ -18,16 +18,19 @@ export interface DeviceCount {
 
 export type DeviceState = 'Free' | 'In use' | 'Unhealthy' | 'Overlapped';
 
-/** A partition that nobody holds is overlapped while others have taken the part of the GPU that it needs. */
-export function deviceStatesOf({
-  inventory,
-  draClaims,
-}: Hardware): (node: string, device: TopologyDevice) => DeviceState {
+/** What the allocated DRA claims leave. */
+export function draRoomOf({ inventory, draClaims }: Hardware): DraRoom {
   const room = new DraRoom(inventory);
   for (const result of draClaims.flatMap(({ status }) => status?.allocation?.devices.results ?? [])) {
     const device = result.adminAccess ? undefined : inventory.device(result);
     if (device) room.change({ device, consumed: new Map() }, 1);
   }
+  return room;
+}
+
+/** A partition that nobody holds is overlapped while others have taken the part of the GPU that it needs. */
+export function deviceStatesOf(hardware: Hardware): (node: string, device: TopologyDevice) => DeviceState {
+  const [{ inventory }, room] = [hardware, draRoomOf(hardware)];
   const overlapped = new Set(
     inventory
       .matching([])

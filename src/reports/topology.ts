@@ -43,7 +43,7 @@ const byKey = <T>([a]: [unknown, T], [b]: [unknown, T]) =>
   String(a).localeCompare(String(b), 'en', { numeric: true });
 const sorted = <T, K>(items: Iterable<T>, keyOf: (item: T) => K) => [...groupBy(items, keyOf)].sort(byKey);
 
-function holdersOf(draClaims: readonly DraClaim[]) {
+export function holdersOf(draClaims: readonly DraClaim[]): (device: Device) => string[] {
   const held = draClaims.flatMap(({ metadata: { namespace, name }, status }) => {
     const users = status?.reservedFor?.map((user) => `${namespace}/${user.name}`) ?? [
       `DRA claim ${namespace}/${name}`,

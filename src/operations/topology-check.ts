@@ -1,0 +1,103 @@
+// The check of `berth doctor` for profiles that have a `topology`. Nodes change by themselves, so it never fails.
+import { z } from 'zod';
+import { groupBy } from '../api/collections.ts';
+import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
+import { metadata, ownValue } from '../api/object.ts';
+import { DEVICE_CLASSES, NODES, SLICES } from '../api/resource.ts';
+import { compareNumerically, listSome, pluralize } from '../api/text.ts';
+import type { Inventory } from '../devices/inventory.ts';
+import { nodesWithDevicesOf } from '../devices/profile-nodes.ts';
+import type { Profile } from '../devices/profile.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { listIfServed } from '../kube/list.ts';
+import type { CompiledProfile } from '../quota/resource-type.ts';
+import type { View } from '../state/view.ts';
+import { ok, type Finding } from './finding.ts';
+import { LazyView } from './lazy-view.ts';
+import { Sources } from './sources.ts';
+
+const NODES_SHOWN = 10;
+
+const withStatus = z.object({ metadata, status: profileStatus.optional() });
+type NodePoolInEffect = NonNullable<z.infer<typeof profileStatus>['nodePool']>['inEffect'];
+
+function notInForce(policy: CompiledProfile, view: View, inEffect: NodePoolInEffect | undefined): Finding[] {
+  const warning = (cause: string, remedy: string): Finding[] => [
+    {
+      status: 'warn',
+      message: `the topology of ${DEVICE_PROFILES.kind} ${policy.name} is not in force, since ${cause}`,
+      remedy,
+    },
+  ];
+  if (!view.policies.profilesWithLevels.includes(policy))
+    return warning('the profile enforces no quota', 'give it quota, with whenExhausted: Deny or Queue');
+  const nodePool = policy.profile.spec.nodePool ?? inEffect;
+  // Until the leader has looked for an autoscaler, there is nothing to tell.
+  if (nodePool === undefined || nodePool === 'Fixed') return [];
+  return warning(
+    `its node pool is taken as ${nodePool}, and not as Fixed`,
+    'set spec.nodePool to Fixed if nothing adds nodes for pending pods; until then Berth places no group by topology, and refuses one that requires a domain',
+  );
+}
+
+function labelFindings(profile: Profile, inventory: Inventory): Finding[] {
+  const [levels, nodes] = [profile.spec.topology ?? [], nodesWithDevicesOf(profile, inventory)];
+  const whose = `of ${DEVICE_PROFILES.kind} ${profile.name}`;
+  const findings = levels.flatMap(({ name: level, nodeLabel, unknownValues = [] }) => {
+    const byValue = groupBy(nodes, ({ labels }) => ownValue(labels, nodeLabel) ?? '');
+    return [
+      {
+        values: [''],
+        fault: `no label ${nodeLabel}`,
+        remedy: `label them, or correct the level's nodeLabel`,
+      },
+      {
+        values: unknownValues.filter((value) => value !== ''),
+        fault: `an unknown value of ${nodeLabel}`,
+        remedy: 'see why whatever sets that label cannot tell where they are',
+      },
+    ].flatMap(({ values, fault, remedy }): Finding[] => {
+      const names = values.flatMap((value) => byValue.get(value) ?? []).map(({ name }) => name);
+      if (names.length === 0) return [];
+      const some = listSome(names.sort(compareNumerically), NODES_SHOWN);
+      return [
+        {
+          status: 'warn',
+          message: `${names.length} of the ${pluralize(nodes.length, 'node')} ${whose} ${names.length === 1 ? 'has' : 'have'} ${fault}: ${some}`,
+          remedy: `such a node shares its ${level} with no other; ${remedy}`,
+        },
+      ];
+    });
+  });
+  if (findings.length > 0) return findings;
+  if (nodes.length === 0) return [ok(`no node has devices ${whose}`)];
+  return [ok(`every node ${whose} has a label for ${levels.map(({ name }) => name).join(', ')}`)];
+}
+
+const withLevels = ({ policies }: View): CompiledProfile[] =>
+  policies.profiles.filter(({ profile }) => profile.spec.topology?.length);
+
+/** `nodePools` has each profile's `status.nodePool.inEffect`, by its name. */
+export function topologyFindingsOf(
+  view: View,
+  nodePools: ReadonlyMap<string, NodePoolInEffect | undefined>,
+): Finding[] {
+  return withLevels(view).flatMap((policy) => [
+    ...notInForce(policy, view, nodePools.get(policy.name)),
+    ...labelFindings(policy.profile, view.inventory),
+  ]);
+}
+
+export async function checkTopology(client: KubeClient): Promise<Finding[]> {
+  // The check of the policies names those that cannot be read.
+  const ignore = () => undefined;
+  const lazy = new LazyView(client, ignore, new Sources(client, ignore));
+  await lazy.follow([DEVICE_PROFILES]);
+  if (withLevels(lazy.view).length === 0) return [ok('no profile has levels')];
+  await lazy.follow([DEVICE_CLASSES, NODES, SLICES]);
+  const profiles = await listIfServed(client, DEVICE_PROFILES, withStatus);
+  return topologyFindingsOf(
+    lazy.view,
+    new Map(profiles.map(({ metadata: { name }, status }) => [name, status?.nodePool?.inEffect])),
+  );
+}
