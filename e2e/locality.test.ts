@@ -1,7 +1,7 @@
 // Locality for DRA, with the real scheduler.
 import fc from 'fast-check';
 import t from 'tap';
-import { DRA_CLAIMS } from '../src/api/resource.ts';
+import { DRA_CLAIMS, NODES } from '../src/api/resource.ts';
 import {
   addNode,
   deviceClasses,
@@ -22,12 +22,14 @@ import {
   localityPolicy,
   nicProfile,
   nics,
+  plainProfile,
   pod,
   range,
 } from '../test/builders.ts';
 import { clusterWith } from '../test/cluster.ts';
 import { claimCase, claimFor } from '../test/locality/generated-claims.ts';
 import { DRANET_NUMA, gb200, p4d } from '../test/locality/machines.ts';
+import { LEVELS, nodeAt } from '../test/racked-nodes.ts';
 import { eventually, waitFor, World } from './world.ts';
 
 const PROFILES = [gpuProfile({ quota: 'None' }), nicProfile()];
@@ -223,6 +225,66 @@ t.test('the API server accepts every generated DRA claim as Berth rewrites it', 
     );
     t.equal(message, undefined);
   }
+});
+
+t.test("a pod is bound with its node's domain, and topology and doctor show the racks", async (t) => {
+  await world.remove(...modes);
+  await become(pairedSlices('n', H100, 8));
+  await world.admin.patch(
+    NODES,
+    { name: 'n' },
+    { metadata: { labels: nodeAt('n', 'b1/r7').metadata.labels } },
+  );
+  await addNode(world.admin, nodeAt('m', 'b2'));
+  await world.enforce(plainProfile({ topology: LEVELS, nodePool: 'Autoscaled' }));
+  const ns = await world.team('racked', { gpu: 8 });
+  await world.mustCreate(draTemplate(ns, 'one', [gpus(1)]));
+  const inRack = { node: 'n', topology: { block: 'b1', rack: 'r7' } };
+  const inBlock = { node: 'm', topology: { block: 'b2' } };
+  for (const [name, options, expected, isPatched] of [
+    ['plugin', { gpus: 2 }, inBlock, false],
+    ['dra', { templates: ['one'] }, inRack, false],
+    ['named', { gpus: 1, nodeName: 'm' }, inBlock, true],
+  ]) {
+    const object = pod(ns, name, options);
+    await world.mustCreate(object);
+    const { annotations, managedFields } = await waitFor('its annotation', async () => {
+      const { metadata } = await world.get(object);
+      return metadata.annotations?.['berth.dev/device-locality'] && metadata;
+    });
+    // What a Binding brings has no field manager, unlike the leader's patch.
+    t.strictSame(
+      [
+        JSON.parse(annotations['berth.dev/device-locality']),
+        JSON.stringify(managedFields).includes('device-locality'),
+      ],
+      [expected, isPatched],
+      name,
+    );
+  }
+
+  const shown = async (...args) => (await world.berth(['topology', ...args])).stdout.replace(/ +/g, ' ');
+  const header = 'DOMAIN FREE NODES FREE DEVICES\nDeviceProfile gpu 0 of 2 13 of 17\n';
+  t.equal(
+    await shown('--summary', '--domain', 'b1'),
+    `${header}└─ block b1 0 of 1 8 of 9\n └─ rack r7 0 of 1 8 of 9\n`,
+  );
+  t.match(
+    await shown('m'),
+    `m\n└─ nvidia.com/gpu no data; run the node agent here to see what is free\n\n${header}└─ block b2 0 of 1 5 of 8\n`,
+  );
+  const { nodes, profiles } = JSON.parse(await shown('--domain', 'b2', '-o', 'json'));
+  t.strictSame([nodes.map(({ node }) => node), profiles[0].domains[0].unlabelled.nodeNames], [['m'], ['m']]);
+  t.match(await world.berth(['topology', '--domain', 'r7']), {
+    code: 1,
+    stderr: 'error: there is no domain "r7"; give its whole path, such as "b1/r7"\n',
+  });
+  const { stdout } = await world.berth(['doctor']);
+  t.match(
+    stdout,
+    'warn  topology: the topology of DeviceProfile gpu is not in force, since its node pool is taken as Autoscaled',
+  );
+  t.match(stdout, 'warn  topology: 1 of the 2 nodes of DeviceProfile gpu has no label example.com/rack: m\n');
 });
 
 t.test(
