@@ -9,7 +9,7 @@ const world = await World.start(t);
 
 async function serve(apiVersion, kind, scope = 'Cluster') {
   const [group, version] = apiVersion.split('/');
-  const plural = `${kind.toLowerCase()}s`;
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   await world.mustCreate(
     foreign('apiextensions.k8s.io/v1', 'CustomResourceDefinition')(
@@ -30,6 +30,8 @@ async function serve(apiVersion, kind, scope = 'Cluster') {
 const KUEUE = 'kueue.x-k8s.io/v1beta1';
 const clusterQueue = await serve(KUEUE, 'ClusterQueue');
 const localQueue = await serve(KUEUE, 'LocalQueue', 'Namespaced');
+const flavor = await serve(KUEUE, 'ResourceFlavor');
+const topology = await serve('kueue.x-k8s.io/v1alpha1', 'Topology');
 await serve('quota.openshift.io/v1', 'ClusterResourceQuota');
 
 for (const name of ['queued', 'other', 'scoped', 'claims']) await world.namespace(name, {});
@@ -46,6 +48,8 @@ const natives = [
 ];
 await world.mustCreate(
   ...natives,
+  flavor('any', { topologyName: 'dc' }),
+  topology('dc', { levels: [{ nodeLabel: 'example.com/row' }, { nodeLabel: 'kubernetes.io/hostname' }] }),
   ...['queued', 'other'].flatMap((name) => [
     clusterQueue(`${name}-queue`, { cohort: 'lab', namespaceSelector: {}, resourceGroups: [{ flavors }] }),
     localQueue('jobs', { clusterQueue: `${name}-queue` }, { namespace: name }),
@@ -94,6 +98,7 @@ await t.test(
       sharing: { pool: 'Cohort' },
       models: discovered[0].spec.models,
     });
+    t.strictSame(items[0].spec.topology, [{ name: 'row', nodeLabel: 'example.com/row' }]);
 
     const refusal = async (object) => (await world.create(object)).message;
     t.match(

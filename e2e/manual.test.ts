@@ -35,6 +35,18 @@ await t.test('what berth discover prints warns at once, and refuses with a grant
     'h100 80Gi',
     'mig-1g.10gb 10Gi',
   ]);
+  t.strictSame(
+    found[0].spec.topology.map(({ name }) => name),
+    ['block', 'rack'],
+  );
+  const status = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { namespace: 'kube-system', name: 'cluster-autoscaler-status' },
+  };
+  await world.mustCreate(status);
+  t.match((await world.berth(['discover'])).stderr, 'has a node autoscaler, so topology is not in force');
+  await world.remove(status);
   await world.enforce(...found);
   t.match(await world.create(pod('default', 'a', { gpus: 2 })), {
     code: 200,

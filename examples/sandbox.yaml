@@ -21,6 +21,9 @@ spec:
   drivers: [gpu.nvidia.com]
   consumers: [{ kind: Team, name: '{{ namespaceObject.metadata.labels.team }}' }]
   tolerations: [{ key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }]
+  topology:
+    - { name: block, nodeLabel: cloud.google.com/gce-topology-block }
+    - { name: rack, nodeLabel: cloud.google.com/gce-topology-subblock }
   modelLabel: nvidia.com/gpu.product
   models:
     - name: h100

@@ -25,9 +25,10 @@ const EXAMPLES = readExample('sandbox.yaml');
 const example = (name) =>
   EXAMPLES.find((one) => one.kind === 'DeviceProfile' && one.metadata.name === name).spec;
 
-/** The example GPU profile: teams pay, and H100s are limited. */
-export const gpuProfile = (spec = {}, name = 'gpu') =>
-  berth('DeviceProfile', name, { ...example('gpu'), ...spec });
+const GPU_SPEC = Object.fromEntries(Object.entries(example('gpu')).filter(([key]) => key !== 'topology'));
+
+/** The example GPU profile, without its levels: teams pay, and H100s are limited. */
+export const gpuProfile = (spec = {}, name = 'gpu') => berth('DeviceProfile', name, { ...GPU_SPEC, ...spec });
 export const nicProfile = (spec = {}, name = 'nic') =>
   berth('DeviceProfile', name, { ...example('nic'), ...spec });
 /** A profile with a total and nothing else. */

@@ -111,17 +111,25 @@ export const deviceClasses = (): JsonObject[] => [
   deviceClass(NIC_DRIVER, `device.driver == '${NIC_DRIVER}'`),
 ];
 
-/** Two GPU models and MIG, each by device plugin and by DRA. */
+/** GKE's labels for a place in the network. Each block has a `rack-1`. */
+const inRack = (block: number, rack: number): StringMap => ({
+  'cloud.google.com/gce-topology-block': `block-${block}`,
+  'cloud.google.com/gce-topology-subblock': `rack-${rack}`,
+});
+
+const BY_PLUGIN = { 'nvidia.com/gpu': 8, 'rdma/ib': 8 };
+
+/** Two GPU models and MIG, each by device plugin and by DRA, in two blocks with racks of 1 to 3 nodes. */
 export const mixedFleet = () => ({
   nodes: [
-    simulatedNode('h100-1', labelsOf(H100), { 'nvidia.com/gpu': 8, 'rdma/ib': 8 }),
-    ...['a100-1', 'a100-2', 'a100-3'].map((name) =>
-      simulatedNode(name, labelsOf(A100), { 'nvidia.com/gpu': 8, 'rdma/ib': 8 }),
-    ),
-    simulatedNode('mig-1', labelsOf(H100), { 'nvidia.com/mig-1g.10gb': 7 }),
-    simulatedNode('dra-h100-1', labelsOf(H100)),
-    simulatedNode('dra-a100-1', labelsOf(A100)),
-    simulatedNode('dra-mig-1', labelsOf(H100)),
+    simulatedNode('h100-1', { ...labelsOf(H100), ...inRack(1, 2) }, BY_PLUGIN),
+    simulatedNode('a100-1', { ...labelsOf(A100), ...inRack(1, 1) }, BY_PLUGIN),
+    simulatedNode('a100-2', { ...labelsOf(A100), ...inRack(2, 1) }, BY_PLUGIN),
+    simulatedNode('a100-3', { ...labelsOf(A100), ...inRack(2, 1) }, BY_PLUGIN),
+    simulatedNode('mig-1', { ...labelsOf(H100), ...inRack(1, 2) }, { 'nvidia.com/mig-1g.10gb': 7 }),
+    simulatedNode('dra-h100-1', { ...labelsOf(H100), ...inRack(1, 2) }),
+    simulatedNode('dra-a100-1', { ...labelsOf(A100), ...inRack(1, 1) }),
+    simulatedNode('dra-mig-1', { ...labelsOf(H100), ...inRack(2, 2) }),
   ],
   dra: [
     ...deviceClasses(),
