@@ -10,7 +10,7 @@ await addLargeNode(world, { 'example.com/tpu': 1000 });
 await addNode(world.admin, simulatedNode('single', { size: 'single' }, { [GPU]: 1 }));
 await world.enforce(
   plainProfile({ tolerations: undefined }),
-  exampleProfile('tpu', { whenExhausted: 'Queue' }),
+  exampleProfile('tpu', { whenExhausted: 'Queue', topology: [{ name: 'rack', nodeLabel: 'rack' }] }),
 );
 const { released, messages, expectReleased, expectUsed, told } = queueOf(world);
 
@@ -39,6 +39,34 @@ await t.test('with the right to evict', async (t) => {
       t.match(await world.create(policyFor('none', spec)), { code: 422, message: cause });
     await world.enforce(policyFor('none', { maxRunTime: '1h30m', maxPendingTime: '15m' }));
     t.match((await world.kubectl(['get', 'wpol', 'none'])).stdout, /^none .*1h30m +15m +True/m);
+  });
+
+  t.test('a Job with a mistake in its topology is refused, and one that exists can be scaled', async (t) => {
+    const ns = await teamWith('segments', { tpu: 0 }, { together: true, topology: { segmentSize: 2 } });
+    const jobOf = (pods, annotations = {}) => {
+      const object = job(ns, 'j', pods, { requests: { 'example.com/tpu': 1 }, spec: { suspend: true } });
+      object.spec.template.metadata = { annotations };
+      return object;
+    };
+    t.match(await world.create(jobOf(4, { 'berth.dev/require-topology': 'row' })), {
+      code: 422,
+      message: /spec.template.metadata.annotations.* DeviceProfile tpu has no level "row"; choose from rack/,
+    });
+    t.match(await world.create(jobOf(3)), {
+      code: 422,
+      message: /WorkloadPolicy segments gives segments of 2/,
+    });
+    await world.mustCreate(jobOf(4));
+    const { stdout, stderr } = await world.kubectl([
+      'patch',
+      'job',
+      'j',
+      '-n',
+      ns,
+      '-p',
+      '{"spec":{"parallelism":3}}',
+    ]);
+    t.match([stdout, stderr], [/patched/, /^Warning: .*do not divide the 3 pods/m]);
   });
 
   t.test('whenExhausted: Queue makes pods wait that their profile would refuse', async (t) => {

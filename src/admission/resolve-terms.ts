@@ -94,7 +94,8 @@ const NO_TERMS: PodTerms = { terms: {}, gate: 'none' };
 export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms | AdmissionResponse> {
   const { view, context, review, meta } = request;
   const requests = await request.deviceRequests();
-  if (enforcingProfilesUsed(requests, context).length === 0) return NO_TERMS;
+  const profiles = enforcingProfilesUsed(requests, context);
+  if (profiles.length === 0) return NO_TERMS;
   const notSynced = kindsNotSynced(view.kinds, [WORKLOAD_POLICIES.key]);
   if (notSynced) return notSyncedResponse(notSynced);
   const problems = groupKeyProblems(meta);
@@ -122,6 +123,7 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
   if (refused.length > 0) return invalidFields(refused);
   return podTermsOf({
     pod,
+    profiles,
     policy,
     user,
     group,

@@ -54,6 +54,11 @@ export class Index<V extends object> {
     return lone ? [lone] : [...(this.#sets.get(key) ?? [])];
   }
 
+  /** As `get`, without a copy. The index must not change meanwhile. */
+  each(key: string): Iterable<V> {
+    return this.#sets.get(key) ?? this.get(key);
+  }
+
   has(key: string): boolean {
     return this.#lone.has(key) || this.#sets.has(key);
   }

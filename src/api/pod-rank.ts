@@ -12,21 +12,25 @@ export interface PodRank {
   index?: number;
 }
 
-const LWS_INDEX = 'leaderworkerset.sigs.k8s.io/worker-index';
-const JOB_INDEX = 'jobset.sigs.k8s.io/job-index';
-const ROLES = [
-  'jobset.sigs.k8s.io/replicatedjob-name',
-  'training.kubeflow.org/replica-type',
-  'training.kubeflow.org/job-role',
-  'volcano.sh/task-spec',
-  'ray.io/group',
-];
-const INDEXES = [
-  'batch.kubernetes.io/job-completion-index',
-  'training.kubeflow.org/replica-index',
-  'volcano.sh/task-index',
-  'apps.kubernetes.io/pod-index',
-];
+export const RANK_LABELS = {
+  lwsIndex: 'leaderworkerset.sigs.k8s.io/worker-index',
+  jobSetRole: 'jobset.sigs.k8s.io/replicatedjob-name',
+  jobSetJob: 'jobset.sigs.k8s.io/job-index',
+  jobIndex: 'batch.kubernetes.io/job-completion-index',
+  kubeflowRole: 'training.kubeflow.org/replica-type',
+  mpiRole: 'training.kubeflow.org/job-role',
+  kubeflowIndex: 'training.kubeflow.org/replica-index',
+  volcanoRole: 'volcano.sh/task-spec',
+  volcanoIndex: 'volcano.sh/task-index',
+  rayRole: 'ray.io/group',
+  ordinal: 'apps.kubernetes.io/pod-index',
+};
+const ROLES = (['jobSetRole', 'kubeflowRole', 'mpiRole', 'volcanoRole', 'rayRole'] as const).map(
+  (key) => RANK_LABELS[key],
+);
+const INDEXES = (['jobIndex', 'kubeflowIndex', 'volcanoIndex', 'ordinal'] as const).map(
+  (key) => RANK_LABELS[key],
+);
 const LEADERS = new Set(['master', 'chief', 'leader', 'launcher', 'head', 'headgroup']);
 
 const numberIn = (text: string | undefined): number | undefined =>
@@ -34,7 +38,7 @@ const numberIn = (text: string | undefined): number | undefined =>
 
 export function podRankOf(labels: StringMap = {}): PodRank {
   // A LeaderWorkerSet counts its leader as worker 0.
-  const worker = numberIn(labels[LWS_INDEX]);
+  const worker = numberIn(labels[RANK_LABELS.lwsIndex]);
   if (worker === 0) return { role: 'leader', isLeader: true, index: 0 };
   if (worker !== undefined) return { role: 'worker', index: worker - 1 };
   const firstOf = (keys: readonly string[]) =>
@@ -43,7 +47,7 @@ export function podRankOf(labels: StringMap = {}): PodRank {
   return {
     role,
     isLeader: LEADERS.has(role.toLowerCase()) || undefined,
-    job: numberIn(labels[JOB_INDEX]),
+    job: numberIn(labels[RANK_LABELS.jobSetJob]),
     index: numberIn(firstOf(INDEXES)),
   };
 }

@@ -196,9 +196,11 @@ const isPlacedByKueue = (parsed: Pod): boolean =>
     /^kueue\.x-k8s\.io\/podset-[a-z-]+-topology$/.test(key),
   );
 
+export const hasOtherScheduler = ({ spec }: Pod): boolean =>
+  !['', 'default-scheduler'].includes(spec.schedulerName ?? '');
+
 /** Whether something other than the stock scheduler chooses a pod's node, so that Berth stands aside. */
-export const isPlacedByOther = (parsed: Pod): boolean =>
-  !['', 'default-scheduler'].includes(parsed.spec.schedulerName ?? '') || isPlacedByKueue(parsed);
+export const isPlacedByOther = (parsed: Pod): boolean => hasOtherScheduler(parsed) || isPlacedByKueue(parsed);
 
 export const hasFinished = ({ status }: Pod): boolean =>
   status?.phase === 'Succeeded' || status?.phase === 'Failed';

@@ -7,7 +7,7 @@ import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
 
 export const MAX_LEVELS = 8;
 
-const levelName = z.string().regex(/^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/);
+export const levelName = z.string().regex(/^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/);
 
 export const topologyLevels = z
   .array(
@@ -43,6 +43,20 @@ export const topologyRequest = z.object({
   segmentIn: levelName.optional().describe(`As \`${ANNOTATIONS.segmentTopology}\`.`),
 });
 export type TopologyRequest = z.infer<typeof topologyRequest>;
+
+export type RequestField = keyof TopologyRequest;
+export const REQUEST_FIELDS = topologyRequest.keyof().options;
+/** Those that name a level. */
+export const LEVEL_FIELDS = ['require', 'prefer', 'segmentIn'] as const;
+
+/** The annotation for each field of a request. */
+export const TOPOLOGY_KEYS: Record<RequestField, string> = {
+  require: ANNOTATIONS.requireTopology,
+  prefer: ANNOTATIONS.preferTopology,
+  waitFor: ANNOTATIONS.preferTopologyFor,
+  segmentSize: ANNOTATIONS.segmentSize,
+  segmentIn: ANNOTATIONS.segmentTopology,
+};
 
 /** A pod's request, as its terms have it. Without `segmentIn`, a segment is in one domain of the narrowest level. */
 export const topologyTerms = topologyRequest.extend({ isFromPolicy: z.literal(true).optional() });

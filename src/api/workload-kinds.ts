@@ -5,8 +5,9 @@ import {
   SERVING_RUNTIMES,
   servingRuntimesOf,
 } from './inference-service.ts';
-import { valueAt, type JsonObject, type Path } from './object.ts';
+import { valueAt, type JsonObject, type Path, type StringMap } from './object.ts';
 import { podGroupSpec, type PodGroupSpec } from './pod-group.ts';
+import { RANK_LABELS } from './pod-rank.ts';
 import { kindKey, parseTypeMeta, type Resource, type TypeMeta } from './resource.ts';
 import { jobSetOf, TRAINING_RUNTIMES, trainingRuntimesOf } from './train-job.ts';
 import {
@@ -14,6 +15,7 @@ import {
   hasCondition,
   numberAt,
   pathsIn,
+  textAt,
   type MadeWorkload,
   type NamedObject,
 } from './workload-fields.ts';
@@ -33,6 +35,8 @@ export const totalCount = (podSets: readonly { count: number }[]): number =>
 export interface WorkloadKind extends Resource {
   /** The pods of one group: those that the workload wants now, without any that have succeeded for good. */
   podSets(object: JsonObject): PodSet[];
+  /** The labels with which its controller gives a pod its role and rank. It is pod `index` of pod set number `set`. */
+  rankLabels?(object: JsonObject, pod: { template: Path; set: number; index: number }): StringMap;
   /** For a kind with no pod template of its own: the workloads that its controller builds from it and its runtime. */
   makes?(object: JsonObject, runtime?: JsonObject): MadeWorkload[];
   /** The objects that may be its runtime. The first that exists is. */
@@ -117,7 +121,20 @@ function podGroupOfJob(job: unknown): PodGroupSpec | undefined {
   return { ...spec, schedulingPolicy: { gang: { minCount } } };
 }
 
+const rankInJob: WorkloadKind['rankLabels'] = (object, { template, index }): StringMap =>
+  valueAt(object, [...template.slice(0, -1), 'completionMode']) === 'Indexed'
+    ? { [RANK_LABELS.jobIndex]: String(index) }
+    : {};
+
 const jobSet = workload('jobset.x-k8s.io/v1alpha2 JobSet', {
+  rankLabels(object, { template, index }) {
+    const podsPerJob = Math.max(1, jobPods(valueAt(object, template.slice(0, -2))));
+    return {
+      [RANK_LABELS.jobSetRole]: textAt(object, [...template.slice(0, -3), 'name']) ?? '',
+      [RANK_LABELS.jobSetJob]: String(Math.floor(index / podsPerJob)),
+      [RANK_LABELS.jobIndex]: String(index % podsPerJob),
+    };
+  },
   runsJobs: true,
   ownsJobs: true,
   suspendFlag: ['spec', 'suspend'],
@@ -170,6 +187,7 @@ export const LEADER_WORKER_SETS = workload('leaderworkerset.x-k8s.io/v1 LeaderWo
       { count: numberAt(object, at('size'), 1) - 1, template: at('workerTemplate') },
     ];
   },
+  rankLabels: (_, { set, index }) => ({ [RANK_LABELS.lwsIndex]: String(set + index) }),
   groupCount: (object) => numberAt(object, ['spec', 'replicas'], 1),
   isStaged: (object) =>
     valueAt(object, ['spec', 'startupPolicy']) === 'LeaderReady' ||
@@ -179,16 +197,26 @@ export const LEADER_WORKER_SETS = workload('leaderworkerset.x-k8s.io/v1 LeaderWo
 interface KubeflowTraits extends Partial<WorkloadKind> {
   /** The role whose `replicas` defaults to 0. That of any other defaults to 1. */
   emptyByDefault?: string;
+  /** The label that its operator puts a pod's role in. */
+  roleLabel?: string;
 }
 
 /** `roles` is the field of the spec that maps each role, such as `Worker`, to its replicas and template. */
-const kubeflow = (type: string, roles: string, { emptyByDefault, ...traits }: KubeflowTraits = {}) =>
+const kubeflow = (
+  type: string,
+  roles: string,
+  { emptyByDefault, roleLabel = RANK_LABELS.kubeflowRole, ...traits }: KubeflowTraits = {},
+) =>
   workload(`kubeflow.org/${type}`, {
     // The operators count a pod that is being deleted as failed.
     failsOnEviction: () => ({}),
     ...traits,
     suspendFlag: ['spec', 'runPolicy', 'suspend'],
     hasEnded: hasCondition('Succeeded', 'Failed'),
+    rankLabels: (_, { template, index }) => ({
+      [roleLabel]: String(template.at(-2)).toLowerCase(),
+      [RANK_LABELS.kubeflowIndex]: String(index),
+    }),
     minCount(object, _, others) {
       // The size of a gang counts pods without devices too, but not a launcher that is made only after the workers.
       const gang = numberAt(object, ['spec', 'runPolicy', 'schedulingPolicy', 'minAvailable'], undefined);
@@ -214,6 +242,9 @@ const ray = (kind: string, cluster: Path, traits: Partial<WorkloadKind> = {}) =>
   workload(`ray.io/v1 ${kind}`, {
     suspendFlag: ['spec', 'suspend'],
     ...traits,
+    rankLabels: (object, { template }) => ({
+      [RANK_LABELS.rayRole]: textAt(object, [...template.slice(0, -1), 'groupName']) ?? 'headgroup',
+    }),
     podSets(object) {
       // A RayJob may run on a cluster that exists already.
       if (!valueAt(object, cluster)) return [];
@@ -270,6 +301,10 @@ const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
         template: [...path, 'template'],
       };
     }),
+  rankLabels: (object, { template, set, index }) => ({
+    [RANK_LABELS.volcanoRole]: textAt(object, [...template.slice(0, -1), 'name']) ?? `default${set}`,
+    [RANK_LABELS.volcanoIndex]: String(index),
+  }),
   isStaged: hasDependentTasks,
   failsOnEviction(object, template) {
     const policies = [['spec'], template.slice(0, -1)].flatMap((at) => pathsIn(object, [...at, 'policies']));
@@ -313,6 +348,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     workload('apps/v1 ReplicaSet', replicated),
     workload('apps/v1 StatefulSet', {
       ...replicated,
+      rankLabels: (_, { index }) => ({ [RANK_LABELS.ordinal]: String(index) }),
       isStaged: (object) => valueAt(object, ['spec', 'podManagementPolicy']) !== 'Parallel',
     }),
     // A DaemonSet's size depends on the nodes. Until its controller has counted them, one pod stands for it.
@@ -329,10 +365,12 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
       suspendFlag: ['spec', 'suspend'],
       hasEnded: hasCondition('SuccessCriteriaMet', 'Complete', 'FailureTarget', 'Failed'),
       podGroup: podGroupOfJob,
+      rankLabels: rankInJob,
       ...oneTemplate(unsuspendedJobPods),
     }),
     workload('batch/v1 CronJob', {
       runsJobs: true,
+      rankLabels: rankInJob,
       podGroup: (object) => podGroupOfJob(valueAt(object, ['spec', 'jobTemplate'])),
       ...oneTemplate(
         (object) => unsuspendedJobPods(valueAt(object, ['spec', 'jobTemplate'])),
@@ -353,6 +391,7 @@ export const WORKLOADS: ReadonlyMap<string, WorkloadKind> = new Map(
     kubeflow('v1 JAXJob', 'jaxReplicaSpecs'),
     kubeflow('v2beta1 MPIJob', 'mpiReplicaSpecs', {
       emptyByDefault: 'Worker',
+      roleLabel: RANK_LABELS.mpiRole,
       ownsJobs: true,
       isStaged: (object) => valueAt(object, ['spec', 'launcherCreationPolicy']) === 'WaitForWorkersReady',
     }),

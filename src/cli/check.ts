@@ -9,6 +9,7 @@ import type { Result } from '../offline/check/result.ts';
 import { InputError, Mistakes } from '../offline/input/input-error.ts';
 import { readInputs } from '../offline/input/manifests.ts';
 import { describeGroup } from '../queue/groups.ts';
+import { describeRequest } from '../terms/topology-request.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { note, paint, print, warn } from './terminal.ts';
 
@@ -30,6 +31,7 @@ function describeTerms({
   preemptible,
   whenExhausted,
   placedByPodGroup,
+  topology,
   user,
 }: Terms): string {
   const prepaid = prepaidAs && `prepaid as ${parseKindKey(prepaidAs.kind).kind} ${prepaidAs.name}`;
@@ -40,6 +42,7 @@ function describeTerms({
     preemptible && 'preemptible',
     whenExhausted && 'gated only to be placed, or to take back what is lent',
     placedByPodGroup && "placed by its PodGroup's topology",
+    topology && describeRequest(topology),
     maxRunTime && `maxRunTime ${maxRunTime}`,
     maxPendingTime && `maxPendingTime ${maxPendingTime}`,
     maxIncompleteTime && `maxIncompleteTime ${maxIncompleteTime}`,

@@ -3,6 +3,7 @@ import { isTimeZone } from '../api/calendar.ts';
 import { isAttributeName, type DeviceProfile } from '../api/device-profile.ts';
 import { durationProblem, parseDuration } from '../api/duration.ts';
 import type { FieldProblem } from '../api/object.ts';
+import { HOSTNAME_LABEL } from '../api/placement.ts';
 import { amountToNanos, ONE_UNIT, parseAmount, parseNanos } from '../api/quantity.ts';
 import { firstDuplicate, suggestion } from '../api/text.ts';
 
@@ -10,6 +11,7 @@ import { firstDuplicate, suggestion } from '../api/text.ts';
 export const profileProblems = (profile: DeviceProfile, userPositions: readonly number[]): FieldProblem[] => [
   ...userConsumerProblems(profile, userPositions),
   ...deviceProblems(profile),
+  ...topologyProblems(profile),
   ...sharingProblems(profile),
   ...meteringProblems(profile),
 ];
@@ -75,6 +77,21 @@ function* deviceProblems({ spec }: DeviceProfile): Generator<FieldProblem> {
     if (operator !== 'Exists' && !key) yield at('needs a key, or the operator Exists');
     if (tolerationSeconds !== undefined && effect !== 'NoExecute')
       yield at('tolerationSeconds needs NoExecute');
+  }
+}
+
+function* topologyProblems({ spec: { topology = [] } }: DeviceProfile): Generator<FieldProblem> {
+  const isImplied = 'the node itself is always the last level, and is not listed';
+  for (const [i, { name, nodeLabel }] of topology.entries()) {
+    const at = (field: string, message: string) => ({ field: `spec.topology[${i}].${field}`, message });
+    const wider = topology.slice(0, i);
+    const sameLabel = wider.find((level) => level.nodeLabel === nodeLabel);
+    if (nodeLabel === HOSTNAME_LABEL) yield at('nodeLabel', `${isImplied}; remove this level`);
+    else if (name === 'node') yield at('name', `${isImplied}; remove this level, or rename it`);
+    if (wider.some((level) => level.name === name))
+      yield at('name', `${name} is the name of an earlier level too; rename one`);
+    if (sameLabel)
+      yield at('nodeLabel', `is the label of the level ${sameLabel.name} too; each level needs its own`);
   }
 }
 

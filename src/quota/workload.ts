@@ -1,4 +1,4 @@
-import { isObject, valueAt, type JsonObject } from '../api/object.ts';
+import { isObject, valueAt, type JsonObject, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
 import { PODS, typeMetaOf } from '../api/resource.ts';
 import { totalCount, workloadKindOf, type PodSet, type WorkloadKind } from '../api/workload-kinds.ts';
@@ -27,6 +27,8 @@ export interface WorkloadPods extends PodSet {
   pod?: JsonObject;
   /** The spec of the Job that makes these pods, if one does. */
   jobSpec?: unknown;
+  /** The labels with which its controller gives one of these pods its role and rank. */
+  rankLabels: (index: number) => StringMap;
 }
 
 /** A custom kind's counts may be any number, and their products must stay exact. */
@@ -47,7 +49,7 @@ export function podsOf(kind: WorkloadKind, object: JsonObject, runtime?: JsonObj
     return (hasEnded ? [] : workloadsMadeBy(kind, object, runtime)).flatMap((made) =>
       podsOf(made.kind, made.object).map((podSet) => ({ ...podSet, template: made.from })),
     );
-  return kind.podSets(object).map(({ count, template: path }) => {
+  return kind.podSets(object).map(({ count, template: path }, set) => {
     const template = valueAt(object, path);
     const pod = isObject(template)
       ? withPodDefaults({
@@ -60,6 +62,7 @@ export function podsOf(kind: WorkloadKind, object: JsonObject, runtime?: JsonObj
       count: hasEnded ? 0 : Math.min(Math.max(0, count), MAX_INT32),
       template: path,
       pod,
+      rankLabels: (index) => kind.rankLabels?.(object, { template: path, set, index }) ?? {},
       ...(kind.runsJobs && { jobSpec: valueAt(object, path.slice(0, -1)) }),
     };
   });

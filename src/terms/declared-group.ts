@@ -18,7 +18,7 @@ import {
 import { INFERENCE_SERVICES, LEADER_WORKER_SETS } from '../api/workload-kinds.ts';
 
 const labelField = (key: string) => `metadata.labels[${key}]`;
-const annotationField = (key: string) => `metadata.annotations[${key}]`;
+export const annotationField = (key: string) => `metadata.annotations[${key}]`;
 
 export function booleanLabelProblems({ labels }: Metadata, key: string): FieldProblem[] {
   const value = labels?.[key];
@@ -64,14 +64,18 @@ export function minSizeProblems(meta: Metadata, group: Partial<GroupRef> | undef
     : [];
 }
 
-function sizeProblems(key: string, text: string | undefined): FieldProblem[] {
-  const problem = (message: string) => [{ field: annotationField(key), message }];
-  if (text === undefined) return problem('is required, to say how many pods the group has');
+/** Why a text is no number of pods of a group. */
+export function sizeProblem(text: string): string | undefined {
   if (!/^[0-9]+$/.test(text) || Number(text) === 0)
-    return problem(`must be a positive whole number, and is ${JSON.stringify(text.slice(0, 40))}`);
+    return `must be a positive whole number, and is ${JSON.stringify(text.slice(0, 40))}`;
   return Number(text) > MAX_GROUP_SIZE
-    ? problem(`must be at most ${MAX_GROUP_SIZE}, the largest group that Berth takes`)
-    : [];
+    ? `must be at most ${MAX_GROUP_SIZE}, the largest group that Berth takes`
+    : undefined;
+}
+
+function sizeProblems(key: string, text: string | undefined): FieldProblem[] {
+  const message = text === undefined ? 'is required, to say how many pods the group has' : sizeProblem(text);
+  return message === undefined ? [] : [{ field: annotationField(key), message }];
 }
 
 export function labelledGroupOf({ labels, annotations }: Metadata): GroupRef | undefined {

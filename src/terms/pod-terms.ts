@@ -1,10 +1,11 @@
 import { parseDuration } from '../api/duration.ts';
 import { controllerOf } from '../api/object.ts';
-import { isPlacedByOther, type Pod } from '../api/pod.ts';
+import { hasOtherScheduler, isPlacedByOther, type Pod } from '../api/pod.ts';
 import { kindKey, parseTypeMeta, POD } from '../api/resource.ts';
 import type { GroupRef, Terms } from '../api/terms.ts';
-import { topologyRequestOf } from '../api/topology.ts';
+import type { CompiledProfile } from '../quota/resource-type.ts';
 import { chosenName } from './policy-subject.ts';
+import { topologyTermsOf } from './topology-request.ts';
 import type { CompiledWorkloadPolicy } from './workload-policy.ts';
 
 /** What Berth must write on a new pod. */
@@ -18,6 +19,8 @@ export interface PodTerms {
 
 interface TermsInputs {
   pod: Pod;
+  /** The enforcing profiles that it uses. */
+  profiles: readonly CompiledProfile[];
   /** Whether it will be charged by a profile with `whenExhausted: Queue`, by one with `sharing`, by one that states `nodePool: Fixed`, and by any that enforces. */
   chargedBy: { queueing: boolean; sharing: boolean; fixed: boolean; enforcing: boolean };
   preemptible?: true;
@@ -67,9 +70,11 @@ function gateOf(inputs: TermsInputs): PodTerms['gate'] {
   return isDenied(inputs) && !isGatedUnderDeny(inputs) ? 'none' : 'wanted';
 }
 
-function topologyTermsOf({ pod, policy }: TermsInputs): Terms['topology'] {
-  const byPolicy = policy?.spec.topology;
-  return topologyRequestOf(pod.metadata) ?? (byPolicy && { ...byPolicy, isFromPolicy: true });
+/** What chooses a pod's node, in words, if that is not Berth with the stock scheduler. */
+export function placerOf(pod: Pod, isPlacedByPodGroup = false): string | undefined {
+  if (isPlacedByPodGroup) return "its PodGroup's topology";
+  if (!isPlacedByOther(pod)) return undefined;
+  return hasOtherScheduler(pod) ? `the scheduler ${pod.spec.schedulerName ?? ''}` : 'Kueue';
 }
 
 export function podTermsOf(inputs: TermsInputs): PodTerms {
@@ -89,7 +94,12 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       maxRunTime,
       maxPendingTime,
       maxIncompleteTime,
-      topology: inputs.group && topologyTermsOf(inputs),
+      topology:
+        inputs.group &&
+        topologyTermsOf(inputs.pod.metadata, inputs.policy?.spec.topology, {
+          profiles: inputs.profiles,
+          placedBy: placerOf(inputs.pod, inputs.placedByPodGroup),
+        }),
     },
     gate: gateOf(inputs),
     deadlineSeconds: runTime === undefined ? undefined : Math.ceil(runTime / 1000),

@@ -11,6 +11,7 @@ import { describeIgnored, grantFault, grantProblems } from '../../quota/grant.ts
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import { INPUT_KINDS } from '../../state/kind-caches.ts';
+import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
 import { effectsOfGrantEdit } from './grant-effects.ts';
@@ -59,7 +60,10 @@ export const checkPolicy: Rule = (request) => {
     ...effectsOfPolicyEdit(view, next.policies, policy),
     ...next.policies.profiles
       .filter(({ key }) => key === policy.key)
-      .flatMap(({ profile }) => modelLabelWarnings(profile, view.inventory)),
+      .flatMap((own) => [...modelLabelWarnings(own.profile, view.inventory), ...idleLevelsWarnings(own)]),
+    ...next.workloadPolicies
+      .filter(({ key }) => key === policy.key)
+      .flatMap((own) => idleDefaultWarnings(own, next.policies)),
   ]);
 };
 

@@ -11,6 +11,7 @@ import { describeIgnored, grantFault } from '../../quota/grant.ts';
 import type { PolicySet } from '../../quota/policy-set.ts';
 import type { UsageEntry } from '../../quota/usage-entry.ts';
 import type { View } from '../../state/view.ts';
+import { idleDefaultWarnings } from '../../terms/topology-warnings.ts';
 import { barredNamespaces, CUT_OFF, usesProfile } from './cut-offs.ts';
 
 /**
@@ -111,6 +112,16 @@ function doubleCharges(view: View, next: PolicySet, name: string): string[] {
   });
 }
 
+/** Names the WorkloadPolicies whose default needs a level that is going. */
+function idleDefaults({ policyCache, policies }: View, next: PolicySet): string[] {
+  return policyCache.activeWorkloadPolicies.flatMap((policy) => {
+    const known = idleDefaultWarnings(policy, policies);
+    return known.length > 0
+      ? []
+      : idleDefaultWarnings(policy, next).map((text) => `${describePolicy(policy)}: ${text}`);
+  });
+}
+
 /** `next` is what would be in force after a profile or a registration of this name is edited or deleted. */
 export function effectsOfPolicyEdit(
   view: View,
@@ -124,7 +135,11 @@ export function effectsOfPolicyEdit(
     ...affectedGrants(view, next),
     ...sharingEffects(view, next, name),
     ...(kind === DEVICE_PROFILES.kind
-      ? [...releasedPods(view, next, name), ...doubleCharges(view, next, name).slice(0, 3)]
+      ? [
+          ...releasedPods(view, next, name),
+          ...doubleCharges(view, next, name).slice(0, 3),
+          ...idleDefaults(view, next).slice(0, 3),
+        ]
       : []),
   ];
 }

@@ -20,7 +20,8 @@ import { keepReservedKeys } from './reserved-keys.ts';
 import { keepPreemptibleOwner, warnOfIdlePreemptibleLabel, warnOfPreemptiblePod } from './sharing.ts';
 import { noteSteering } from './steering-note.ts';
 import { checkDraClaimTerms, checkPodTerms, keepGate, refuseSharedLimitedDraClaim } from './terms.ts';
-import { warnOfWorkload } from './workload.ts';
+import { checkPodTopology } from './topology.ts';
+import { checkWorkload } from './workload.ts';
 
 /**
  * Refuses nothing. It evaluates the selectors of an unallocated DRA claim, which later rules need to price
@@ -45,6 +46,7 @@ function checksFor(request: AdmissionRequest): Rule[] {
       warnOfNodeConstraints,
       keepReservedKeys,
       checkPodTerms,
+      checkPodTopology,
       warnOfIdlePreemptibleLabel,
       warnOfPreemptiblePod,
       keepGate,
@@ -90,4 +92,4 @@ export const validate = inOrder(chargeQuota, noteSteering);
  * Runs every check and warning but takes no hold. It serves `/require` and `/advise`, which may be called in
  * parallel with `/validate`.
  */
-export const validateWithoutHold = inOrder(warnOfQuota, warnOfWorkload, warnOfRelabelling);
+export const validateWithoutHold = inOrder(warnOfQuota, checkWorkload, warnOfRelabelling);

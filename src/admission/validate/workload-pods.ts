@@ -1,18 +1,27 @@
 import { alternativesOf } from '../../api/dra.ts';
-import { formatPath, type FieldProblem, type JsonObject, type StringMap } from '../../api/object.ts';
-import { sharesDraClaim } from '../../api/pod-group.ts';
+import {
+  formatPath,
+  type FieldProblem,
+  type JsonObject,
+  type Metadata,
+  type Path,
+  type StringMap,
+} from '../../api/object.ts';
+import { hasTopology, sharesDraClaim } from '../../api/pod-group.ts';
 import { pod } from '../../api/pod.ts';
 import { POD } from '../../api/resource.ts';
 import type { PodSet, WorkloadKind } from '../../api/workload-kinds.ts';
 import { draRequestsOf, type PodDraClaim } from '../../devices/pod-device-requests.ts';
 import { payerOf } from '../../quota/account.ts';
-import type { WhenExhausted } from '../../quota/compiled-policy.ts';
+import { governs, type WhenExhausted } from '../../quota/compiled-policy.ts';
+import type { Demand } from '../../quota/demand.ts';
 import type { FitCandidate } from '../../quota/fitting.ts';
 import { budgetsOf } from '../../quota/hours.ts';
 import { demandOf } from '../../quota/object-demand.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { podsOf } from '../../quota/workload.ts';
 import { enforcingProfilesUsed } from '../../terms/device-use.ts';
+import { placerOf } from '../../terms/pod-terms.ts';
 import {
   evictionWarnings,
   idleLabelWarnings,
@@ -20,6 +29,7 @@ import {
   profilesCharging,
   profilesLending,
 } from '../../terms/preemptible.ts';
+import type { Placing } from '../../terms/topology-request.ts';
 import type { CompiledWorkloadPolicy } from '../../terms/workload-policy.ts';
 import { MAX_DRA_CLAIMS, MAX_DRA_REQUESTS } from '../device-requests.ts';
 import { readRuntime } from '../read-workload.ts';
@@ -32,6 +42,22 @@ import { unchargedDraClaims } from './dra-claim-templates.ts';
 import { hoursWarnings } from './hours.ts';
 import { enforcesOnDraClaims } from './limits.ts';
 import { templateGroupOf, type TemplateGroup } from './template-group.ts';
+
+/** What decides the topology of a template's pods. */
+export interface TemplateFacts {
+  /** Its place among its workload's pod sets. */
+  index: number;
+  meta: Metadata;
+  demand: Demand;
+  placing: Placing;
+  /** Absent if it uses no enforcing profile. */
+  group?: TemplateGroup;
+  policy?: CompiledWorkloadPolicy;
+  /** The policies of which the template does not tell whether they will match its pods. */
+  rivalPolicies: CompiledWorkloadPolicy[];
+  /** The object that holds part of its workload's templates, if there is one. */
+  runtime?: JsonObject;
+}
 
 /** Identical pods that a workload will make, as the warnings on apply see them. */
 export interface PricedPodSet extends PodSet, Pick<TemplateGroup, 'declaredGroup' | 'minSize'> {
@@ -53,6 +79,22 @@ export interface PricedPodSet extends PodSet, Pick<TemplateGroup, 'declaredGroup
   mayWait: boolean;
   labels?: StringMap;
   annotations?: StringMap;
+  facts: TemplateFacts;
+}
+
+/** Where a field of a pod is in its workload. */
+export const fieldInWorkload = (kind: WorkloadKind, template: Path, field: string): string =>
+  kind.makes ? field : `${formatPath(template)}.${field}`;
+
+/** A policy may ask for a pod's owner, its creator, or a label that its controller adds. Only for a Job are those known. */
+function rivalsOf(
+  { view, context }: AdmissionRequest,
+  kind: WorkloadKind,
+  matched: CompiledWorkloadPolicy | undefined,
+): CompiledWorkloadPolicy[] {
+  if (kind.runsJobs && kind.template) return [];
+  const all = view.policyCache.activeWorkloadPolicies.filter((one) => governs(one, context.namespace));
+  return matched && !matched.readsRequest ? all.slice(0, all.indexOf(matched)) : all;
 }
 
 const mayBeGated = (
@@ -78,16 +120,16 @@ export async function podSetsOf(
   const runtime = object && (await readRuntime(request, request.review.namespace, kind, object));
   const podSets: PricedPodSet[] = [];
   let [draClaims, draRequests] = [0, 0];
-  for (const { pod: template, count, template: path, jobSpec } of object
-    ? podsOf(kind, object, runtime).slice(0, MAX_WARNED_SETS)
-    : []) {
+  const planned = object ? podsOf(kind, object, runtime).slice(0, MAX_WARNED_SETS) : [];
+  for (const [index, { pod: template, count, template: path, jobSpec }] of planned.entries()) {
     if (!object || !template || draClaims > MAX_DRA_CLAIMS || draRequests > MAX_DRA_REQUESTS) continue;
     const parsed = pod.parse(template);
     const demand = demandOf(POD, template, request.context);
     const requests = await request.deviceRequestsOf(parsed);
     draClaims += parsed.spec.resourceClaims?.length ?? 0;
     draRequests += draRequestsOf(requests).flatMap(alternativesOf).length;
-    const enforced = enforcingProfilesUsed(requests, request.context).length > 0;
+    const profiles = enforcingProfilesUsed(requests, request.context);
+    const enforced = profiles.length > 0;
     const policyOf = jobSpec ? policyOfJobPods : workloadPolicyOf;
     const { policy, user } = (enforced ? policyOf(request, template, parsed) : undefined) ?? {};
     const group = enforced
@@ -140,11 +182,21 @@ export async function podSetsOf(
       ],
       labels: parsed.metadata.labels,
       annotations: parsed.metadata.annotations,
+      facts: {
+        index,
+        meta: parsed.metadata,
+        demand,
+        placing: { profiles, placedBy: placerOf(parsed, hasTopology(group?.podGroup)) },
+        group,
+        policy,
+        rivalPolicies: rivalsOf(request, kind, policy),
+        runtime,
+      },
       template: path,
       minSize: group?.minSize,
       declaredGroup: group?.declaredGroup,
       problems: problems.map(({ field, message }) => ({
-        field: kind.makes ? field : `${formatPath(path)}.${field}`,
+        field: fieldInWorkload(kind, path, field),
         message,
       })),
     });

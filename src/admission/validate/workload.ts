@@ -1,11 +1,13 @@
 import { ANNOTATIONS, LABELS } from '../../api/keys.ts';
 import { controllerOf, formatProblems, type Metadata } from '../../api/object.ts';
+import { TOPOLOGY_KEYS } from '../../api/topology.ts';
 import { totalCount, WORKLOADS } from '../../api/workload-kinds.ts';
 import type { Rule } from '../request.ts';
-import { allowed, warned } from '../response.ts';
+import { allowed, invalidFields, warned } from '../response.ts';
 import { failureWarnings } from './workload-failure.ts';
 import { podSetsOf, type PricedPodSet } from './workload-pods.ts';
 import { quotaWarning, worstCost } from './workload-quota.ts';
+import { judgeWorkloadTopology } from './workload-topology.ts';
 
 /** A declared group may span several workloads, so one that lacks pods is only worth a warning. */
 function incompleteGroups(podSets: readonly PricedPodSet[], owner: string): string[] {
@@ -29,7 +31,7 @@ function misplacedKeys({ labels, annotations }: Metadata, podSets: readonly Pric
         ? `label ${key}`
         : [],
     ),
-    ...[ANNOTATIONS.groupMinSize].flatMap((key) =>
+    ...[ANNOTATIONS.groupMinSize, ...Object.values(TOPOLOGY_KEYS)].flatMap((key) =>
       annotations?.[key] && podSets.every((one) => one.annotations?.[key] === undefined)
         ? `annotation ${key}`
         : [],
@@ -40,8 +42,11 @@ function misplacedKeys({ labels, annotations }: Metadata, podSets: readonly Pric
     : [];
 }
 
-/** Warns on apply if a workload's pods will not fit. Without it the author sees success and no pods, because only the workload's controller gets the refusals. */
-export const warnOfWorkload: Rule = async (request) => {
+/**
+ * Warns on apply if a workload's pods will not fit, and refuses a mistake in what they ask of the topology. Without it
+ * the author sees success and no pods, because only the workload's controller gets the refusals.
+ */
+export const checkWorkload: Rule = async (request) => {
   const { review, meta } = request;
   const kind = WORKLOADS.get(review.key);
   if (!kind || review.subResource || controllerOf(meta)) return allowed();
@@ -51,11 +56,14 @@ export const warnOfWorkload: Rule = async (request) => {
     );
   const next = costly(await podSetsOf(request, kind, review.object));
   const problems = next.flatMap((podSet) => podSet.problems);
+  const topology = judgeWorkloadTopology(request, kind, next);
+  if (topology.problems.length > 0) return invalidFields(topology.problems);
   if (problems.length > 0) return warned(`its pods will be refused: ${formatProblems(problems)}`);
 
   const aboutQuota = await quotaWarning(request, kind, next);
   return warned(
     ...next.flatMap(({ warnings }) => warnings),
+    ...topology.warnings,
     ...(await failureWarnings(request, kind, next)),
     ...misplacedKeys(meta, next),
     ...incompleteGroups(next, `${kind.kind} ${meta.name}`),

@@ -55,12 +55,13 @@ export function podsMadeBy(kind: WorkloadKind, object: JsonObject, podGroup?: Js
   const { name } = metadataOf(object);
   const ownerReferences = controlledBy(object);
   const schedulingGroup = podGroup && { podGroupName: metadataOf(podGroup).name };
-  const templates = podsOf(kind, object).flatMap(({ pod, count }) =>
-    pod ? Array.from({ length: count }, () => pod) : [],
+  const templates = podsOf(kind, object).flatMap(({ pod, count, rankLabels }) =>
+    pod ? Array.from({ length: count }, (_, index) => ({ pod, labels: rankLabels(index) })) : [],
   );
   return Array.from({ length: kind.groupCount?.(object) ?? 1 }).flatMap((_, group) =>
-    templates.map((template, i) => {
-      const patch = new Patch(template);
+    templates.map(({ pod, labels }, i) => {
+      const patch = new Patch(pod);
+      for (const [key, value] of Object.entries(labels)) patch.set(['metadata', 'labels', key], value);
       patch.set(['metadata', 'name'], `${name}-${group * templates.length + i}`);
       patch.set(['metadata', 'ownerReferences'], ownerReferences);
       if (schedulingGroup) patch.set(['spec', 'schedulingGroup'], schedulingGroup);

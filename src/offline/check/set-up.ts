@@ -1,6 +1,7 @@
 // Stores what describes the cluster, and warns of what is not in force in it.
 import { effectsOfRelabelling } from '../../admission/validate/namespace-effects.ts';
 import { showsAutoscaler } from '../../api/autoscalers.ts';
+import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { metadataOf, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
@@ -13,6 +14,7 @@ import { describeUnbudgeted } from '../../quota/hours.ts';
 import { namespaceOf } from '../../quota/namespace.ts';
 import { describeShortfalls } from '../../quota/shares.ts';
 import type { Warn } from '../../telemetry/logger.ts';
+import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
 import { refOf, type OfflineCluster } from '../cluster.ts';
 import type { Mistakes } from '../input/input-error.ts';
 import type { Input } from '../input/manifests.ts';
@@ -26,6 +28,11 @@ export const isPolicyOrGrant = ({ kind }: Input): boolean =>
 const pathIn = (field = ''): Path =>
   (field.match(/\w+/g) ?? []).map((step) => (/^\d+$/.test(step) ? Number(step) : step));
 
+/** The status that a leader would give a profile. Admission reads it only where `nodePool` is unset. */
+const SEES_AUTOSCALER: DeviceProfile['status'] = {
+  nodePool: { inEffect: 'Unknown', reason: 'AutoscalerSeen', message: 'an autoscaler is among the inputs' },
+};
+
 export async function setUp(
   cluster: OfflineCluster,
   inputs: readonly Input[],
@@ -33,10 +40,12 @@ export async function setUp(
 ): Promise<void> {
   for (const { value } of inputs.filter(({ kind }) => CLUSTER_SETUP.has(kind))) cluster.store(value);
   const { inventory } = cluster.view;
-  inventory.showsNoAutoscaler =
-    inventory.nodes.size > 0 && !inputs.some(({ value }) => showsAutoscaler(value));
-  for (const { value, where } of inputs.filter(isPolicyOrGrant)) {
-    const status = (await cluster.apply(value)).refusal?.status;
+  const hasAutoscaler = inputs.some(({ value }) => showsAutoscaler(value));
+  inventory.showsNoAutoscaler = inventory.nodes.size > 0 && !hasAutoscaler;
+  for (const { kind, value, where } of inputs.filter(isPolicyOrGrant)) {
+    const object =
+      kind === DEVICE_PROFILES.key && hasAutoscaler ? { ...value, status: SEES_AUTOSCALER } : value;
+    const status = (await cluster.apply(object)).refusal?.status;
     const causes = status?.details.causes ?? [];
     if (causes.length > 1)
       for (const { field, message } of causes)
@@ -80,8 +89,12 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     const rejection = view.policyCache.rejection(policy);
     if (rejection !== undefined) yield `${about(policy.kind, policy.name)} is not in force: ${rejection}`;
   }
-  for (const { kind, name, profile } of view.policies.profiles)
-    for (const text of modelLabelWarnings(profile, view.inventory)) yield `${about(kind, name)}: ${text}`;
+  for (const policy of view.policies.profiles)
+    for (const text of [...modelLabelWarnings(policy.profile, view.inventory), ...idleLevelsWarnings(policy)])
+      yield `${about(policy.kind, policy.name)}: ${text}`;
+  for (const policy of view.policyCache.activeWorkloadPolicies)
+    for (const text of idleDefaultWarnings(policy, view.policies))
+      yield `${about(policy.kind, policy.name)}: ${text}`;
   const now = view.clock.now();
   for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing)) {
     const shortfalls = view.pools.shortfalls(policy, now);
