@@ -6,6 +6,7 @@ import { sharesDraClaim } from '../api/pod-group.ts';
 import { pod as podSchema } from '../api/pod.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import type { GroupRef, WorkloadRef } from '../api/terms.ts';
+import { topologyRequestOf } from '../api/topology.ts';
 import {
   MAX_POD_SETS,
   totalCount,
@@ -117,6 +118,7 @@ export async function readWorkload(
         draClaims: requests.draClaims.flatMap(({ entry, name, fromTemplate, devices }) =>
           fromTemplate && devices && !sharesDraClaim(podGroup, entry, name) ? [devices] : [],
         ),
+        topology: topologyRequestOf(metadataOf(template)),
         usesDevices: enforcingProfilesUsed(requests, context).length > 0,
       });
     }

@@ -13,6 +13,10 @@ const placementNote = z.object({
   unjudged: z.literal(true).optional(),
   /** Set if Berth required one value of this label, so that a pod set gets one model. */
   modelLabel: z.string().optional(),
+  /** The labels of which Berth required one value each, so that the pod is in one domain. */
+  domainLabels: z.array(z.string()).optional(),
+  /** The number of its segment, from 0. */
+  segment: z.int().nonnegative().optional(),
   /** How many requirements on the names of nodes Berth added to each required term. */
   added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
 });
@@ -27,17 +31,18 @@ function withoutLast(count: number, key: string, requirements: readonly Requirem
   return requirements.filter((one) => !added.has(one));
 }
 
-/** A released pod's required terms, as they were before Berth named any node or model in them. */
+/** A released pod's required terms, as they were before Berth named any node, model or domain in them. */
 export function ownTermsOf(
   terms: NodeSelectorTerm[] | undefined,
-  { added, modelLabel }: PlacementNote,
+  { added, modelLabel, domainLabels = [] }: PlacementNote,
 ): NodeSelectorTerm[] | undefined {
-  if (!added && modelLabel === undefined) return terms;
+  const labels = modelLabel === undefined ? domainLabels : [modelLabel, ...domainLabels];
+  if (!added && labels.length === 0) return terms;
   const own = terms
     ?.map((term) => {
       const unnamed = withoutLast(added?.matchExpressions ?? 0, HOSTNAME_LABEL, term.matchExpressions);
       return {
-        matchExpressions: modelLabel === undefined ? unnamed : withoutLast(1, modelLabel, unnamed),
+        matchExpressions: labels.reduce((left, label) => withoutLast(1, label, left), unnamed),
         matchFields: withoutLast(added?.matchFields ?? 0, NAME_FIELD, term.matchFields),
       };
     })

@@ -76,3 +76,21 @@ export function topologyRequestOf({ annotations = {} }: Metadata): TopologyReque
     ? topologyRequest.safeParse(request).data
     : undefined;
 }
+
+/** As in `require-topology block, segment-size 4`. It is equal for equal requests. */
+export function describeRequest({
+  require,
+  prefer,
+  waitFor,
+  segmentSize,
+  segmentIn,
+}: TopologyRequest = {}): string {
+  const parts = Object.entries({
+    'require-topology': require,
+    'prefer-topology': prefer,
+    'prefer-topology-for': waitFor,
+    'segment-size': segmentSize,
+    'segment-topology': segmentIn,
+  }).flatMap(([key, value]) => (value === undefined ? [] : `${key} ${value}`));
+  return parts.join(', ') || 'no topology';
+}

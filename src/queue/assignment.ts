@@ -18,6 +18,7 @@ import { describeSteering } from '../quota/steering-note.ts';
 import { type MemberObject, type Member } from './member.ts';
 import { nodeNeedOf } from './nodes/need-of.ts';
 import { waitsForNode, type NodeNeed } from './nodes/need.ts';
+import { bondsOf } from './racks/bonds.ts';
 import { QuotaRoom, type PlannedCharge, type Supposition } from './quota-room.ts';
 import type { Placement, PodRelease } from './steps.ts';
 
@@ -35,6 +36,8 @@ export interface Variant {
   models?: ReadonlyMap<string, Model>;
   /** Set if Berth is to leave its nodes to the scheduler. */
   isLeftAlone?: boolean;
+  /** Set while its preferred domain counts as required: until when, in milliseconds since the epoch. */
+  prefersUntil?: number;
   /** The needs that have been worked out for units of its signature, which they can share. */
   knownNeeds?: Map<string, NodeNeed | null>;
 }
@@ -203,6 +206,11 @@ export function* assign(
       last?.member.signature === one.member.signature && one.priced.every((its, j) => its === last.priced[j]);
     const need = isSame ? last.need : needOf(one, variant);
     one.need = need && { ...need, pod: one.member.pod, node: stored?.node };
+    if (one.need?.levels) {
+      const { place } = one.member;
+      const bonds = place && bondsOf(place, one.need.levels, variant.prefersUntil !== undefined);
+      Object.assign(one.need, { place, bonds });
+    }
     if (one.need && waitsForNode(one.need)) assignment.needs.push(one.need);
     yield;
   }

@@ -82,6 +82,8 @@ export class Capacity {
   /** Keeps what a unit lacks from the units behind it, and says why it waits. */
   *keep(turn: Turn, lack: Lack): Pausable<Reason> {
     const [{ assignment, unplaced, coming }, { standing, team }] = [lack, turn];
+    if (assignment.variant.prefersUntil !== undefined && assignment.lacking.length === 0)
+      this.nodes.patience.noteWaiting(turn.unit);
     if (coming) {
       this.quota.take(assignment.charges);
       yield* this.nodes.keepComing(turn, assignment, coming.seats);
@@ -93,10 +95,12 @@ export class Capacity {
     if (shortage) return this.#keepAccounts(turn, assignment, shortage);
     if (standing !== 'borrower' || !unplaced) return yield* this.#keepQuotaAndNodes(turn, lack);
     if (unplaced.isBehind) return behindForNodes(unplaced);
-    this.nodes.keepFromBorrowers(team, unplaced.need);
+    // While it waits only by its own choice, its team's later units may have what it passes over.
+    const topology = yield* this.nodes.domainLackedBy(turn.unit, assignment);
+    if (topology?.until === undefined) this.nodes.keepFromBorrowers(team, unplaced.need);
     return {
       code: 'LacksNodes',
-      ...nodeShortageOf(unplaced, assignment.needs.length),
+      ...nodeShortageOf({ ...unplaced, topology }, assignment.needs.length),
       beyondShareOf: team?.consumer,
     };
   }
@@ -127,12 +131,13 @@ export class Capacity {
       unplaced &&
       !obstacle &&
       (unplaced.isBehind ?? (needs.length === 1 && (yield* this.nodes.fitsKeptRoom(unplaced.need))));
+    const topology = yield* this.nodes.domainLackedBy(turn.unit, assignment);
     const kept = isSelfInflicted(obstacle) ? undefined : yield* this.nodes.keep(turn, assignment);
     if (isBehind) return behindForNodes(unplaced);
     const homeless = kept ?? unplaced;
     const onNodes: RoomReason | undefined = homeless && {
       code: 'LacksNodes',
-      ...nodeShortageOf(homeless, needs.length),
+      ...nodeShortageOf({ ...homeless, topology }, needs.length),
       ...(kept && keptNodesOf(needs)),
     };
     // Evictions would make room in the pool, so the cause is what they cannot give back of a node.

@@ -3,6 +3,8 @@ import type { Pausable } from '../api/pausable.ts';
 import { totalCount } from '../api/workload-kinds.ts';
 import type { Capacity } from './capacity.ts';
 import { memberOf, situate, type Member } from './member.ts';
+import { enforcingProfiles } from '../quota/fitting.ts';
+import { placesOf } from './racks/bonds.ts';
 import { Outlooks } from './outlook.ts';
 import { lineUp, type LineUp, whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
@@ -32,19 +34,29 @@ function podsOf(
   return lined;
 }
 
+const hasTopology = ({ context }: UnpricedUnit): boolean =>
+  enforcingProfiles(context).some(({ profile }) => profile.spec.topology?.length);
+
+/** Gives each member its place. A group's assignment is stored in this order, and later stages go by that. */
+function inRankOrder(members: readonly Member[]): Member[] {
+  const places = placesOf(members.map((member) => ({ ...member.participant, member })));
+  return [...places].map(([{ member }, place]) => Object.assign(member, { place }));
+}
+
 /** Members that cannot be steered go first, so that those that can do not take the models which they need. */
 function* membersOf(
   { pods, missing = [] }: ReturnType<typeof podsOf>,
-  namespace: string,
+  unit: UnpricedUnit,
   { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  const add = (member: Member) => members.push(situate(member, namespace, nodes.surroundingsOf));
+  const add = (member: Member) => members.push(situate(member, unit.namespace, nodes.surroundingsOf));
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
-  if (members.length < 2) return members;
+  const ordered = unit.group && hasTopology(unit) ? inRankOrder(members) : members;
+  if (members.length < 2) return ordered;
   const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
-  return members.sort((a, b) => rankOf(b) - rankOf(a));
+  return ordered.sort((a, b) => rankOf(b) - rankOf(a));
 }
 
 /** Yields the units in queue order, and `undefined` wherever its caller may pause. */
@@ -55,7 +67,7 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
   for (const queued of yield* inQueueOrder(snapshot, upkeep)) {
     const { namespace } = queued;
     const lined = podsOf(queued, snapshot, standIns);
-    const members = yield* membersOf(lined, namespace, capacity);
+    const members = yield* membersOf(lined, queued, capacity);
     const { pods, extraPods } = lined;
     // Those of a group that restarts follow as its members.
     if (!queued.isMember) queued.extraPods = extraPods;

@@ -14,7 +14,16 @@ export function* withExtraPods(turn: Turn, taken: Assignment, capacity: Capacity
   for (const pod of unit.extraPods ?? []) {
     const members = [situate(memberOf(pod, snapshot.pods), unit.namespace, nodes.surroundingsOf)];
     if (members[0]?.surroundings?.missing) break;
-    const own = { ...turn, unit: { ...unit, members, variants: [{ ...taken.variant, members }] } };
+    const own = {
+      ...turn,
+      unit: {
+        ...unit,
+        group: undefined,
+        startedGroup: unit.group,
+        members,
+        variants: [{ ...taken.variant, members }],
+      },
+    };
     const fit = yield* firstFit(own, optionsFor(own, capacity), capacity);
     if (fit.result !== 'taken') break;
     parts.push(fit.assignment);

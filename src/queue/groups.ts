@@ -7,7 +7,7 @@ import { nodeOf } from '../quota/pod-demand.ts';
 import { objectKey } from '../api/resource.ts';
 import type { GroupRef } from '../api/terms.ts';
 import { isQueued, type PodEntry, type QueuedPod } from '../quota/usage-entry.ts';
-import type { GroupReader, QueueSnapshot } from './snapshot.ts';
+import { hasTimePassed, type GroupReader, type QueueSnapshot } from './snapshot.ts';
 
 /** One run of a group, with its pods that have not ended and are not being deleted. */
 export interface Group {
@@ -115,3 +115,12 @@ export const firstBoundAt = (pods: readonly PodEntry[], known?: number): number 
     const boundAt = demand.evictable?.boundAt;
     return boundAt !== undefined && boundAt < (first ?? Infinity) ? boundAt : first;
   }, known);
+
+/** A group that need not have all its pods waits this long for each further one, since its controller may be making them. */
+const NEXT_POD_TIME = 5000;
+
+/** `pods` has the oldest first. */
+export function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSnapshot): boolean {
+  const newest = Date.parse(pods.at(-1)?.demand.queued.created ?? '');
+  return hasTimePassed(newest + NEXT_POD_TIME, snapshot);
+}

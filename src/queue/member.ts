@@ -1,6 +1,7 @@
 import { getOrCreate } from '../api/collections.ts';
 import { DRA_CLAIM, POD } from '../api/resource.ts';
-import { digest, toSignature } from '../api/text.ts';
+import { participantOf, type Participant, type Place } from './racks/bonds.ts';
+import { canonicalJson, digest, toSignature } from '../api/text.ts';
 import { FieldError } from '../cel/fields.ts';
 import { payerOf } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
@@ -35,6 +36,9 @@ export interface Member {
   surroundings?: Surroundings;
   /** Equal for the members of one pod set. */
   podSet: string;
+  participant: Participant;
+  /** For a member of a group that has yet to start, where some profile has a topology. */
+  place?: Place;
 }
 
 const SIGNATURES = new WeakMap<Demand, { ofSpec: string; whole: string }>();
@@ -55,10 +59,25 @@ function signaturesOf(demand: PodDemand, holder: string) {
   });
 }
 
-function memberWith(objects: MemberObject[], deferredDraClaims: DraClaimEntry[], pod?: QueuedPod): Member {
+function memberWith(
+  objects: MemberObject[],
+  deferredDraClaims: DraClaimEntry[],
+  participant: Participant,
+  pod?: QueuedPod,
+): Member {
   const all = objects.map(({ demand, key }) => signaturesOf(demand, key.holder));
   const [signature, podSet] = [all.map(({ whole }) => whole).join(), all.map(({ ofSpec }) => ofSpec).join()];
-  return { pod, deferredDraClaims, objects, signature, surroundings: undefined, podSet };
+  const asked = participant.request ? canonicalJson(participant.request) : '';
+  return {
+    pod,
+    deferredDraClaims,
+    objects,
+    signature: signature + asked,
+    surroundings: undefined,
+    podSet,
+    participant,
+    place: undefined,
+  };
 }
 
 /** What a pod has yet to be charged for: its deferred DRA claims, and itself if it is queued. */
@@ -72,7 +91,7 @@ export function memberOf(pod: PodEntry, pods: PodReader): Member {
   }));
   const released = pod.demand.queued?.released;
   if (released) objects.push({ kind: POD, demand: released, key: pods.chargeKeyOf(pod), steerable: true });
-  return memberWith(objects, deferred, isQueued(pod) ? pod : undefined);
+  return memberWith(objects, deferred, participantOf(pod), isQueued(pod) ? pod : undefined);
 }
 
 /** Gives a member its surroundings, which become part of its signature. */
@@ -105,17 +124,24 @@ export function missingPods(
   existing: readonly PodEntry[],
   tolerated: readonly Toleration[] = [],
 ): MissingPods[] {
-  const left = podSets.map((podSet) => ({ ...podSet, devices: devicesOf(podSet.demand) }));
-  for (const { demand } of existing) {
-    const devices = devicesOf(demand);
+  const left = podSets.map((podSet, set) => ({
+    ...podSet,
+    devices: devicesOf(podSet.demand),
+    role: `~${set}`,
+  }));
+  for (const pod of existing) {
+    const [devices, { rank }] = [devicesOf(pod.demand), participantOf(pod)];
     const open = left.filter(({ count }) => count > 0);
     const podSet = open.find((one) => one.devices === devices) ?? open[0];
     if (podSet) podSet.count--;
+    // The pods that are to come have the role of those that their template has made, and else come after all others.
+    if (podSet && !rank.isLeader) podSet.role = rank.role;
   }
   // A template lacks the tolerations that Berth and other webhooks add to its pods.
   const payer = payerOf(existing.find(({ demand }) => demand.countsWith)?.demand);
   const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.constraints.tolerations ?? [];
-  return left.map(({ count, devices, demand: template, draClaims }, set) => {
+  const byPolicy = existing.map(participantOf).find(({ request }) => request?.isFromPolicy)?.request;
+  return left.map(({ count, devices, demand: template, draClaims, role, topology }, set) => {
     const { unbound } = template;
     const tolerations = [...(unbound?.constraints.tolerations ?? []), ...added, ...tolerated];
     const demand = unbound
@@ -134,6 +160,7 @@ export function missingPods(
           steerable: true,
         })),
         [],
+        { rank: { role }, request: topology ?? byPolicy, hasController: true },
       );
     return { count, devices, memberAt };
   });

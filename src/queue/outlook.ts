@@ -22,16 +22,33 @@ export class Outlooks {
     this.#models = occupancy && new ModelChoices(capacity, occupancy);
   }
 
+  /** A group does not wait for a preferred domain that could never hold it. */
   *of(unit: UnpricedUnit, members: readonly Member[], signature: string): Pausable<Outlook> {
+    const prefersUntil = this.capacity.nodes.patience.endOf(unit);
+    const patient =
+      prefersUntil === undefined
+        ? undefined
+        : yield* this.#of(unit, members, `${signature} preferring`, prefersUntil);
+    // Each has its own clock, so it shares its reason with no other.
+    if (patient && !patient.never) return { ...patient, signature: `${patient.signature} ${unit.key}` };
+    return yield* this.#of(unit, members, signature);
+  }
+
+  *#of(
+    unit: UnpricedUnit,
+    members: readonly Member[],
+    signature: string,
+    prefersUntil?: number,
+  ): Pausable<Outlook> {
     const { context, pods, group, startedGroup } = unit;
     const { trial, knownNeeds } =
-      this.#trials.get(signature) ?? (yield* this.#try({ members, context }, signature));
+      this.#trials.get(signature) ?? (yield* this.#try({ members, context, prefersUntil }, signature));
     const { cost, needs } = trial;
     // A group that started with no nodes is released whole, as it is where Berth assumes nothing.
     const startedUnplaced =
       unit.stored && !unit.stored.wasPlaced && [...needs.values()][0]?.nodePool === 'AssumedFixed';
     const isLeftAlone = trial.isLeftAlone ?? startedUnplaced;
-    const variant: Variant = { members, context, models: undefined, isLeftAlone, knownNeeds };
+    const variant: Variant = { members, context, models: undefined, isLeftAlone, prefersUntil, knownNeeds };
     const isGroup = (group ?? startedGroup) !== undefined;
     const missing =
       needs.size > 0 ? members.find((one) => one.surroundings?.missing)?.surroundings?.missing : undefined;

@@ -5,6 +5,7 @@ import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
 import { takeBackStranded } from './nodes/stranded.ts';
 import { firstFit, optionsFor } from './options.ts';
+import { closestFirst } from './racks/closest-first.ts';
 import { isForNodes } from './reason.ts';
 import { withExtraPods } from './elastic.ts';
 import { reviewIncomplete } from './started/incomplete.ts';
@@ -63,6 +64,7 @@ export function* plan(
     // 4. List its options. 5. Try each.
     yield* vacantNodes.beforeTurn(turn);
     yield* nodes.beginTurn(turn);
+    turn.unit.variants = yield* closestFirst(turn.unit, capacity);
     const fit = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
     if (fit.result === 'taken') yield line.admit(turn, yield* withExtraPods(turn, fit.assignment, capacity));
     else if (fit.result === 'notEntitled') line.demote(turn);

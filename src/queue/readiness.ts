@@ -17,6 +17,7 @@ import {
   controllersOf,
   describeGroup,
   hasEndingPod,
+  hasStoppedGrowing,
   ownClaimOf,
   podsOfRun,
   podsOutside,
@@ -28,7 +29,8 @@ import {
 import { awaitedTemplates, devicesOf, missingPods, type MissingPods } from './member.ts';
 import type { Outlook } from './outlook.ts';
 import type { Reason } from './reason.ts';
-import { hasTimePassed, type QueueSnapshot } from './snapshot.ts';
+import { type QueueSnapshot } from './snapshot.ts';
+import { describeRequest } from '../api/topology.ts';
 import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 import { POD_GROUP } from '../api/pod-group.ts';
@@ -64,24 +66,47 @@ function mixedPreemptibility(group: Group, pods: readonly PodEntry[]): Reason | 
   return { code: 'MembersMixed', pod: other.name, isPreemptible: !isPreemptible };
 }
 
+function firstDifference(
+  first: PodEntry,
+  pods: readonly PodEntry[],
+  termsOf: (pod: PodEntry) => string,
+): Reason | undefined {
+  const terms = termsOf(first);
+  const other = pods.find((pod) => termsOf(pod) !== terms);
+  return (
+    other && {
+      code: 'MembersDisagree',
+      pod: first.name,
+      terms,
+      other: other.name,
+      otherTerms: termsOf(other),
+    }
+  );
+}
+
 /** Says so if queued pods differ in their terms from each other, or from the first of the group's released pods. */
 function disagreement([running]: readonly PodEntry[], pods: readonly PodEntry[]): Reason | undefined {
   const first = running ?? pods[0];
-  const agreedTermsOf = (pod: PodEntry) => agreedTerms(pod, running !== undefined);
-  const agreed = first && agreedTermsOf(first);
-  const other = pods.find((pod) => agreedTermsOf(pod) !== agreed);
-  if (!first || !other) return undefined;
-  return {
-    code: 'MembersDisagree',
-    pod: first.name,
-    terms: agreedTermsOf(first),
-    other: other.name,
-    otherTerms: agreedTermsOf(other),
-  };
+  return (
+    (first && firstDifference(first, pods, (pod) => agreedTerms(pod, running !== undefined))) ??
+    (running ? undefined : disagreementOnTopology(pods))
+  );
+}
+
+/** The members of one pod set must ask the same of the topology. */
+function disagreementOnTopology(pods: readonly PodEntry[]): Reason | undefined {
+  const requestOf = ({ demand }: PodEntry) => demand.withTerms?.terms.topology;
+  if (!pods.some(requestOf)) return undefined;
+  const podSetOf = ({ demand }: PodEntry) => `${demand.withTerms?.rank?.role ?? ''} ${devicesOf(demand)}`;
+  for (const alike of groupBy(pods, podSetOf).values()) {
+    const reason = firstDifference(alike[0], alike, (pod) => describeRequest(requestOf(pod)));
+    if (reason) return reason;
+  }
+  return undefined;
 }
 
 export function whyGroupWaits(
-  { group, startedGroup, isMember, pods, context }: UnpricedUnit,
+  { group, startedGroup, isMember, isPrepaid, pods, context }: UnpricedUnit,
   { evictions, changing, memory }: Upkeep,
   snapshot: QueueSnapshot,
 ): Reason | undefined {
@@ -93,10 +118,13 @@ export function whyGroupWaits(
   if (group && isMember && hasEndingPod(group, snapshot))
     return { code: 'EarlierRunActive', group: describeGroup(group.ref) };
   // A further pod would be released into whatever its group's claim prepays.
-  const started =
-    startedGroup && !isMember ? memory.groups.get(runKeyOf(own.key, own.ref.instance)) : undefined;
-  if (started?.hasSpareRoom) return { code: 'GroupClaimChanging' };
-  if (started?.vacancies?.length) return { code: 'BehindReplacements' };
+  const started = startedGroup && memory.groups.get(runKeyOf(own.key, own.ref.instance));
+  if (!isMember && started?.hasSpareRoom) return { code: 'GroupClaimChanging' };
+  if (!isMember && started?.vacancies?.length) return { code: 'BehindReplacements' };
+  if (started?.isStageForming && !isPrepaid) {
+    const { members, places } = started.roster;
+    return { code: 'MembersMissing', present: members.size, size: places, hasSeveralTemplates: false };
+  }
   const pause = group && memory.pauses.size > 0 ? memory.pauses.get(pauseKeyOf(group)) : undefined;
   if (pause && !snapshot.hasPassed(pause.until))
     return { code: 'TakenBack', times: pause.count, until: pause.untilTime };
@@ -119,14 +147,6 @@ function succeededUncounted({ key, ref, queued }: Group, snapshot: QueueSnapshot
       withTerms?.phase === 'succeeded' &&
       (ref.kind === KUEUE_GROUP || controllers.has(withTerms.controllerUid ?? '')),
   ).length;
-}
-
-/** An elastic group that has its minimum waits this long for each further pod, since its controller may be making them. */
-const NEXT_POD_TIME = 5000;
-
-function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSnapshot): boolean {
-  const newest = Date.parse(pods.at(-1)?.demand.queued.created ?? '');
-  return hasTimePassed(newest + NEXT_POD_TIME, snapshot);
 }
 
 /** Workers meet at a master, or at the lowest rank. So the smallest pod set is first, and then `master-0` before `worker-0`. */

@@ -21,6 +21,20 @@ interface UnderSharing {
   beyondShareOf?: Consumer;
 }
 
+/** The domain that some pods lack. */
+export interface DomainShortage {
+  level: string;
+  pods: number;
+  /** Set if it is each so many of them that must share a domain. */
+  segmentSize?: number;
+  /** For how many of them there is room: in the best domain, or in whole segments. Absent if that is not what they lack. */
+  room?: number;
+  /** Set if the level is only preferred: when that ends. */
+  until?: number;
+  /** For a pod of a started group: the label values of the domain where the others are. */
+  domain?: string;
+}
+
 /** `devices` is what one of its pods needs of a node, such as `8 nvidia.com/gpu`. */
 export interface NodeShortage {
   devices: string;
@@ -29,6 +43,7 @@ export interface NodeShortage {
   isOneModel?: true;
   /** What else a node that has those devices is short of, such as `cpu`. */
   lacks?: string;
+  topology?: DomainShortage;
   /** The DeviceProfile whose unset `nodePool` was taken as `Fixed`. */
   assumedBy?: string;
 }
@@ -60,6 +75,7 @@ export type Reason =
   | { code: 'NotSynced'; resourceType: string }
   | { code: 'PolicyFailed' | 'ReleaseRefused'; error: string }
   | { code: 'HoursSpent'; budget: string; periodStart: number }
+  | { code: 'TopologyNotInForce'; level: string }
   | ({ code: 'ExceedsLimit' } & ShortageFigures)
   | ({ code: 'NoNodeFits'; awaitsNodes?: true } & NodeShortage)
   // It waits for room.
@@ -106,10 +122,38 @@ function describeKept(kept: KeptNodes | undefined): string {
   return kept ? `; room is kept for it on ${kept.names.join(', ')}${more}` : '';
 }
 
+const describeDomains = ({ level, pods, segmentSize }: DomainShortage): string =>
+  segmentSize === undefined
+    ? `${pods} pods in one ${level}`
+    : `${pods} pods with each ${segmentSize} in one ${level}`;
+
+function describeRoom({ level, segmentSize, room }: DomainShortage, verb: string): string {
+  if (room === undefined) return '';
+  return segmentSize === undefined
+    ? `: the best ${level} ${verb} room for ${room}`
+    : `: whole segments ${verb === 'has' ? 'have' : verb} room for ${room}`;
+}
+
+function describeWaitForNodes(reason: NodeShortage): string {
+  const { topology, devices } = reason;
+  if (!topology) return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
+  const { level, pods, domain, until } = topology;
+  if (pods === 1)
+    return `waiting for a node with ${devices} free in ${domain === undefined ? `the ${level} of the pods that it must be with` : `${level} ${domain}, which its group requires`}`;
+  const end =
+    until === undefined ? '' : `; at ${describeTime(until)} it stops waiting for what it only prefers`;
+  return `waiting for room for ${describeDomains(topology)}${describeRoom(topology, 'has')}${end}`;
+}
+
 function describeNoFit(reason: Extract<Reason, { code: 'NoNodeFits' }>): string {
-  const [wanted, { lacks }] = [describeNodeShortage(reason), reason];
+  const { lacks, topology } = reason;
+  const wanted = topology
+    ? describeDomains(topology) + describeRoom(topology, 'would have')
+    : describeNodeShortage(reason);
   if (reason.awaitsNodes)
     return `waiting for nodes that are cordoned or not ready, since the others cannot hold it (${wanted}), and holds up no other pod`;
+  if (topology)
+    return `no nodes that it may use could ever hold ${wanted}, so it holds up no other pod; ask for a wider level, or for fewer pods in each ${topology.level}`;
   const cause =
     lacks === undefined
       ? `check its node selector, affinity, tolerations and size (${wanted})`
@@ -199,6 +243,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return `its release was refused, and will be tried again: ${reason.error}`;
     case 'HoursSpent':
       return `waiting for hours: ${reason.budget}`;
+    case 'TopologyNotInForce':
+      return `it requires ${reason.level ? `the level ${reason.level}` : 'segments'}, and Berth cannot place it so: its DeviceProfile must have that in its topology, and take the nodes as Fixed; it holds up no other pod`;
     case 'ExceedsLimit':
       return `needs more than its limit, and holds up no other pod: ${describeFigures(reason)}`;
     case 'NoNodeFits':
@@ -210,7 +256,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
         ? 'waiting for room'
         : `waiting behind ${reason.isPool ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${reason.account}`;
     case 'LacksNodes':
-      return `waiting for nodes with free devices for ${describeNodeShortage(reason)}${describeLack(reason)}${describeKept(reason.kept)}`;
+      return `${describeWaitForNodes(reason)}${describeLack(reason)}${describeKept(reason.kept)}`;
     case 'BehindForNodes':
       return 'waiting behind an earlier or higher-priority pod for nodes';
     case 'Reclaiming':
@@ -276,6 +322,7 @@ const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
   'RoomBeingFreed',
   'AwaitsSearch',
   // These are true for a moment when a leader starts.
+  'TopologyNotInForce',
   'CheckingRight',
   'DisruptionBudgetsUnread',
 ]);

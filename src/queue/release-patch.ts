@@ -12,7 +12,7 @@ import type { Placement, PodRelease } from './steps.ts';
  * The scheduler scales these so that the best node gets its full score. The gap is wide, or its own liking for empty
  * nodes would put a less full one before the chosen.
  */
-const WEIGHTS = { chosen: 100, partlyUsed: 20 };
+const WEIGHTS = { chosen: 100, itsDomain: 40, partlyUsed: 20 };
 
 const hostnameOf = ({ labels }: NodeInfo) => ownValue(labels, HOSTNAME_LABEL);
 
@@ -46,12 +46,15 @@ function narrowed(
   };
 }
 
-function preferredFor({ node, others }: Placement): PreferredTerm[] {
+function preferredFor({ node, others, domain }: Placement): PreferredTerm[] {
   const matchExpressions = byHostname('In', others);
   return [
     ...(node === undefined
       ? []
       : [{ weight: WEIGHTS.chosen, preference: { matchFields: byName('In', node) } }]),
+    ...(domain?.preferred.length
+      ? [{ weight: WEIGHTS.itsDomain, preference: { matchExpressions: domain.preferred } }]
+      : []),
     ...(matchExpressions.length > 0
       ? [{ weight: WEIGHTS.partlyUsed, preference: { matchExpressions } }]
       : []),
@@ -61,7 +64,9 @@ function preferredFor({ node, others }: Placement): PreferredTerm[] {
 /** Adds the node affinity that steers and places a pod to its own, and notes what was added. */
 export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelease): void {
   const own = pod.demand.unbound?.constraints.terms;
-  const steered = steering?.terms ?? own;
+  const [ownOrSteered, inDomain] = [steering?.terms ?? own, placement?.domain?.required ?? []];
+  const steered =
+    inDomain.length > 0 ? requireInEveryTerm(ownOrSteered, { matchExpressions: inDomain }) : ownOrSteered;
   const { terms = steered, added } = placement?.required ? narrowed(steered, placement.required, !own) : {};
   if (terms !== own) patch.set(REQUIRED_TERMS, terms);
   if (!placement) return;
@@ -69,6 +74,15 @@ export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelea
   if (preferred.length > 0)
     patch.set(PREFERRED_TERMS, (Array.isArray(stored) ? stored : []).concat(preferred));
   const { node, isJudged, modelLabel } = placement;
-  const note: PlacementNote = { node, unjudged: !isJudged || undefined, modelLabel, added };
-  if (note.node ?? added) patch.annotate(ANNOTATIONS.placement, JSON.stringify(note));
+  const domainLabels = inDomain.length > 0 ? inDomain.map(({ key }) => key) : undefined;
+  const { segment } = placement.domain ?? {};
+  const note: PlacementNote = {
+    node,
+    unjudged: !isJudged || undefined,
+    modelLabel,
+    domainLabels,
+    segment,
+    added,
+  };
+  if (note.node ?? added ?? domainLabels) patch.annotate(ANNOTATIONS.placement, JSON.stringify(note));
 }

@@ -3,7 +3,7 @@ import type { StringMap } from '../api/object.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName } from '../api/resource.ts';
-import type { NodeSelectorTerm } from '../api/selector.ts';
+import type { NodeSelectorTerm, Requirement } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { NodeInfo } from '../devices/inventory.ts';
 import type { Charge } from '../quota/price.ts';
@@ -28,6 +28,8 @@ export interface Placement {
   others: readonly NodeInfo[];
   /** The nodes that it must avoid, or the only ones that it may use. */
   required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
+  /** For a pod of a group: the labels of the domain that it is held to, and of a narrower one that it had better have. */
+  domain?: { required: Requirement[]; preferred: Requirement[]; segment?: number };
 }
 
 export interface PodRelease {

@@ -8,6 +8,8 @@ import { assign, type Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { nodeShortageOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
 import { neverFits } from './nodes/never-fits.ts';
+import { missingLevelOf } from './racks/bonds.ts';
+import { hasBonds } from './racks/bundles.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 import { withDraClaims } from './snapshot.ts';
@@ -55,6 +57,10 @@ export function* tryAlone(
   if (lacking[0])
     return { cost, needs, never: { code: 'ExceedsLimit', ...figuresOf(snapshot.quota, lacking[0]) } };
   const { occupancy } = nodes;
+  const [level] = assignment.members.flatMap(
+    ({ member, need }) => missingLevelOf(member.participant.request, need?.levels) ?? [],
+  );
+  if (occupancy && level !== undefined) return { cost, needs, never: { code: 'TopologyNotInForce', level } };
   const unplaced =
     occupancy && needs.size > 0 ? yield* neverFits(occupancy, assignment.needs, staying) : undefined;
   if (!occupancy || !unplaced) return { cost, needs };
@@ -62,7 +68,8 @@ export function* tryAlone(
   if (!(yield* neverFits(occupancy, assignment.needs.map(onceNodesAreBack), staying)))
     return { cost, needs, never: { code: 'NoNodeFits', ...shortage, awaitsNodes: true } };
   // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
-  if (unplaced.need.nodePool === 'AssumedFixed' || !unplaced.isSure)
+  // But the scheduler would not keep a group in its domains.
+  if ((unplaced.need.nodePool === 'AssumedFixed' || !unplaced.isSure) && !hasBonds(assignment.needs))
     return { cost, needs, isLeftAlone: true };
   return { cost, needs, never: { code: 'NoNodeFits', ...shortage } };
 }

@@ -3,6 +3,7 @@ import { Interner } from '../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import { controllerOf, type JsonObject, type Metadata, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
+import { placementNoteOf } from '../api/placement.ts';
 import { POD_GROUP } from '../api/pod-group.ts';
 import { podRankOf, type PodRank } from '../api/pod-rank.ts';
 import {
@@ -63,6 +64,8 @@ interface Membership {
     start?: PodStart;
     /** For a member of a group. */
     rank?: PodRank;
+    /** The segment that it was released in. */
+    segment?: number;
   };
   /** For a pod in no group of Berth's: the keys of its Kueue pod group and PodGroup. Their sizes count it, and Berth does not wait for it. */
   nonMemberOf?: string[];
@@ -147,6 +150,7 @@ function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
       created: metadata.creationTimestamp ?? '',
       controllerUid: controllerOf(metadata)?.uid,
       ...(terms.group && { rank: podRankOf(metadata.labels) }),
+      ...(terms.topology?.segmentSize && { segment: placementNoteOf(metadata)?.segment }),
       ...(terms.group && parsed.spec.nodeName && { start: podStartOf(object) }),
     },
   };

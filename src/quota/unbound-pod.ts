@@ -30,7 +30,7 @@ export interface NodeConstraints extends ExtendedResourceRequests {
 }
 
 export interface UnboundPod {
-  /** They leave out the nodes and the model that Berth has named. */
+  /** They leave out the nodes, the model and the domain that Berth has named. */
   constraints: NodeConstraints;
   footprint: Footprint;
   /** The names of its PersistentVolumeClaims. */
@@ -41,8 +41,10 @@ export interface UnboundPod {
   timeLimit?: number;
   /** The node that Berth chose when it released it. */
   node?: string;
-  /** Its required terms, if Berth has named nodes or a model in them. */
+  /** Its required terms, if Berth has named nodes, a model or a domain in them. */
   narrowedTerms?: NodeSelectorTerm[];
+  /** The depth of the domain of its `node` that those hold it to. */
+  domainDepth?: number;
   /** The one of those that asks for the model of its pod set. */
   model?: Requirement;
 }
@@ -127,7 +129,8 @@ export function unboundPodOf(
     draClaims: spec.resourceClaims ?? [],
     timeLimit: spec.activeDeadlineSeconds,
     node: note?.node,
-    narrowedTerms: (note?.added ?? note?.modelLabel) === undefined ? undefined : terms,
+    narrowedTerms: (note?.added ?? note?.modelLabel ?? note?.domainLabels) === undefined ? undefined : terms,
+    domainDepth: note?.domainLabels?.length,
     model: terms
       ?.flatMap((term) => term.matchExpressions ?? [])
       .findLast(({ key }) => key === note?.modelLabel),

@@ -5,7 +5,7 @@ import { ONE_UNIT } from '../../api/quantity.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { UndoLog } from '../undo-log.ts';
-import { allowsNode, eligibleNames } from './filters.ts';
+import { allowsNode, eligibleNames, eligibleNodes } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed } from './need.ts';
 import type { Holder, Occupancy } from './occupancy.ts';
@@ -94,6 +94,20 @@ export class Draining {
     return { allocation: { ...blocked, load: { requests } }, lacks: this.#drained.room.lackOn(need, node) };
   }
 
+  /** For each such pod whose devices a node will have, beside what is kept there: how much more it takes to free them. */
+  slotsOn(name: string, need: NodeNeed): Rank[] {
+    const [node, size] = [this.occupancy.inventory.nodes.get(name), Math.max(1, deviceCountOf(need))];
+    const length = node ? Math.floor(this.#emptied.room.freeDevices(need, node) / size) : 0;
+    let before: Rank = [];
+    return Array.from({ length }, (_, i) => {
+      const rank = this.#rankOn(name, need, i + 1);
+      const [time = 0, pods = 0, lacking = 0] = rank;
+      const slot = [time, pods === Infinity ? pods : pods - (before[1] ?? 0), lacking - (before[2] ?? 0)];
+      before = rank;
+      return slot;
+    });
+  }
+
   /** A pod stays with the node that it was assigned, unless another would have room sooner. */
   *#soonestIn(
     { room, passed }: Future,
@@ -130,22 +144,24 @@ export class Draining {
     return found;
   }
 
-  #rankOn(name: string, need: NodeNeed): Rank {
+  #rankOn(name: string, need: NodeNeed, pods = 1): Rank {
     const node = this.occupancy.inventory.nodes.get(name);
     const free = node ? this.now.freeDevices(need, node) : 0;
     const holders = this.occupancy.holdersOn(name);
     // Devices can still count as taken for a moment after their last holder has ended, as those of its DRA claim do.
     const hasDrained = holders.length === 0 && !this.promises.has(name);
-    return rankOf(holders, hasDrained ? 0 : deviceCountOf(need) - free);
+    return rankOf(holders, hasDrained ? 0 : pods * deviceCountOf(need) - free);
   }
 
   *#orderFor(need: NodeNeed): Pausable<NodeInfo[]> {
-    const known = this.#orders.get(need.keys.devices);
+    const { inventory } = this.occupancy;
+    const key = need.pinned ? need.keys.eligibility : need.keys.devices;
+    const known = this.#orders.get(key);
     if (known) return known;
     const ranked: { node: NodeInfo; rank: Rank }[] = [];
-    for (const node of [...this.occupancy.inventory.nodes.values()])
+    for (const node of need.pinned ? eligibleNodes(need, inventory) : [...inventory.nodes.values()])
       if (ranked.push({ node, rank: this.#rankOn(node.name, need) }) % 64 === 0) yield;
     ranked.sort((a, b) => compareRanks(a.rank, b.rank));
-    return getOrCreate(this.#orders, need.keys.devices, () => ranked.map(({ node }) => node));
+    return getOrCreate(this.#orders, key, () => ranked.map(({ node }) => node));
   }
 }

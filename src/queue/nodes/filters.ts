@@ -11,6 +11,8 @@ import { mayRunOn } from '../../devices/pod-cost.ts';
 import { Candidates, draRequestsOn } from './candidates.ts';
 import { choicesFor } from './dra-search.ts';
 import type { NodeNeed } from './need.ts';
+import { unpinnedKeysOf } from './pin.ts';
+import type { Domain } from '../../devices/topology.ts';
 
 /**
  * Says whether a pod may run on a node. Its answers are cached until the hardware changes, so it may read nothing else,
@@ -69,14 +71,18 @@ const hasItsModel: NodeFilter = (need, node, candidates) =>
 
 const FILTERS = [toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
 
-export const allowsNode: NodeFilter = (need, node, candidates) =>
+const passesFilters: NodeFilter = (need, node, candidates) =>
   FILTERS.every((filter) => filter(need, node, candidates));
+
+export const allowsNode: NodeFilter = (need, node, candidates) =>
+  (need.pinned?.domain.nodes.has(node.name) ?? true) && passesFilters(need, node, candidates);
 
 const ELIGIBLE: HardwareCache<NodeInfo[]> = new WeakMap();
 
 /** DRA selectors are evaluated some time after the hardware changes, so their revisions are part of the key. */
-function cacheKeyOf({ dra, keys }: NodeNeed, inventory: Inventory): string {
-  const results = dra
+function cacheKeyOf(need: NodeNeed, inventory: Inventory): string {
+  const keys = unpinnedKeysOf(need);
+  const results = need.dra
     .flat()
     .map(({ className, expressions }) => inventory.selection(className, expressions)?.revision);
   return results.length > 0 ? `${results.join()} ${keys.eligibility}` : keys.eligibility;
@@ -85,27 +91,49 @@ function cacheKeyOf({ dra, keys }: NodeNeed, inventory: Inventory): string {
 function* filterNodes(need: NodeNeed, inventory: Inventory): Pausable<NodeInfo[]> {
   const [candidates, eligible] = [new Candidates(inventory), new Array<NodeInfo>()];
   for (const [i, node] of [...inventory.nodes.values()].entries()) {
-    if (allowsNode(need, node, candidates)) eligible.push(node);
+    if (passesFilters(need, node, candidates)) eligible.push(node);
     if (i % 64 === 63) yield;
   }
   return eligible;
 }
 
+const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
+const IN_DOMAIN = new WeakMap<readonly NodeInfo[], WeakMap<Domain, NodeInfo[]>>();
+
+const namesOf = (nodes: readonly NodeInfo[]): ReadonlySet<string> =>
+  getOrCreate(NAMES, nodes, () => new Set(nodes.map(({ name }) => name)));
+
+function inItsDomain(
+  { pinned }: NodeNeed,
+  all: readonly NodeInfo[],
+  inventory: Inventory,
+): readonly NodeInfo[] {
+  if (!pinned) return all;
+  const inside = () =>
+    [...pinned.domain.nodes].flatMap((name) =>
+      namesOf(all).has(name) ? (inventory.nodes.get(name) ?? []) : [],
+    );
+  return getOrCreate(
+    getOrCreate(IN_DOMAIN, all, () => new WeakMap()),
+    pinned.domain,
+    inside,
+  );
+}
+
 /** The nodes that pass every filter. */
-export const eligibleNodes = (need: NodeNeed, inventory: Inventory): readonly NodeInfo[] =>
-  inventory.cached(ELIGIBLE, cacheKeyOf(need, inventory), () => withoutPausing(filterNodes(need, inventory)));
+export function eligibleNodes(need: NodeNeed, inventory: Inventory): readonly NodeInfo[] {
+  const filter = () => withoutPausing(filterNodes(need, inventory));
+  return inItsDomain(need, inventory.cached(ELIGIBLE, cacheKeyOf(need, inventory), filter), inventory);
+}
 
 /** The same, for a caller that may be the first to ask. A pod can have hundreds of constraints. */
 export function* findEligibleNodes(need: NodeNeed, inventory: Inventory): Pausable<readonly NodeInfo[]> {
   const [key, { revision }] = [cacheKeyOf(need, inventory), inventory];
   if (inventory.isCached(ELIGIBLE, key)) return eligibleNodes(need, inventory);
   const eligible = yield* filterNodes(need, inventory);
-  return inventory.revision === revision ? inventory.cached(ELIGIBLE, key, () => eligible) : eligible;
+  if (inventory.revision === revision) inventory.cached(ELIGIBLE, key, () => eligible);
+  return inItsDomain(need, eligible, inventory);
 }
 
-const NAMES = new WeakMap<readonly NodeInfo[], Set<string>>();
-
-export function eligibleNames(need: NodeNeed, inventory: Inventory): ReadonlySet<string> {
-  const eligible = eligibleNodes(need, inventory);
-  return getOrCreate(NAMES, eligible, () => new Set(eligible.map(({ name }) => name)));
-}
+export const eligibleNames = (need: NodeNeed, inventory: Inventory): ReadonlySet<string> =>
+  namesOf(eligibleNodes(need, inventory));

@@ -18,6 +18,9 @@ export interface Allocation {
   devices: readonly DraAllocation[];
 }
 
+/** More than any kubelet is set up to run. It ends a count on a node that was written by hand. */
+const MAX_PODS_ON_NODE = 1024;
+
 /** The pods of a node change rarely, so their sum outlasts a plan. */
 const REQUESTED = new WeakMap<readonly Occupant[], Amounts>();
 
@@ -55,6 +58,27 @@ export class FreeRoom {
     if (!this.#hasPluginDevices(need, node) || this.lackOn(need, node) !== undefined) return undefined;
     const devices = this.#findDraDevices(need, node, isPreferred);
     return devices && { node: node.name, load: need.load, devices };
+  }
+
+  /** How many such pods a node has room for. With `find`, it counts the room that that finds. */
+  count(need: NodeNeed, node: NodeInfo, find?: () => Allocation | undefined): number {
+    const { extended, others, load } = need;
+    if (!find && !load.hostPorts && !load.antiAffinity && draRequestsOn(node, need).length === 0) {
+      let count = MAX_PODS_ON_NODE;
+      const fit = (resource: string, amount: bigint) => {
+        const isLimited = amount > 0n && (resource !== POD_SLOTS || node.allocatable.has(resource));
+        if (isLimited && count > 0) count = Math.min(count, Number(this.free(resource, node) / amount));
+      };
+      for (const one of extended) fit(one.resource, BigInt(one.count) * ONE_UNIT);
+      for (const [resource, amount] of others) fit(resource, amount);
+      return Math.max(0, count);
+    }
+    const undo = this.undoLog.checkpoint();
+    let count = 0;
+    for (let found; count < MAX_PODS_ON_NODE && (found = find ? find() : this.find(need, node)); count++)
+      this.change(found, 1);
+    undo();
+    return count;
   }
 
   #findDraDevices(

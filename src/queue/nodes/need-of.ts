@@ -71,6 +71,8 @@ function decidingProfile(used: readonly Profile[], inventory: Inventory) {
   return undefined;
 }
 
+const levelsOf = (used: readonly Profile[]) => used.find(({ spec }) => spec.topology?.length)?.spec.topology;
+
 /** What a unit's options may vary of a pod's need. */
 export interface NeedOptions {
   /** Its required terms, once it is steered. */
@@ -126,7 +128,9 @@ function keysOf(need: Omit<NodeNeed, 'keys'>, surroundings: string): NodeNeed['k
   const { nodeSelector, terms, tolerations, preferred, hostPorts, priority, preemption } = constraints;
   const devices = keyOf([extended, dra]);
   const eligibility =
-    devices + keyOf([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]);
+    devices +
+    keyOf([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]) +
+    (need.levels ? digest(need.levels, 8) : '');
   const { holds, selectedBy } = need.load.antiAffinity ?? {};
   const repelling = [holds, selectedBy].map((all) => all?.map(({ id }) => id));
   const amounts = others.join() + ((hostPorts ?? holds) ? keyOf([hostPorts, repelling]) : '');
@@ -196,6 +200,7 @@ export function nodeNeedOf(
     constraints,
     ties: isRead ? surroundings.ties : [],
     model,
+    levels: isAlone || deciding.nodePool === 'Autoscaled' ? undefined : levelsOf(used),
     extended: resources.extended,
     dra,
     others: resources.others,
@@ -208,6 +213,10 @@ export function nodeNeedOf(
     isPreemptible: preemptible,
     node: undefined,
     preempts: undefined,
+    place: undefined,
+    bonds: undefined,
+    near: undefined,
+    pinned: undefined,
   };
   return Object.assign(need, { keys: keysOf(need, surroundings.signature) });
 }

@@ -7,7 +7,10 @@ import { type NodePool } from '../../devices/node-pool.ts';
 import type { Profile } from '../../devices/profile.ts';
 import type { NodeConstraints } from '../../quota/unbound-pod.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
-import type { NodeShortage, Reason } from '../reason.ts';
+import type { Levels } from '../../api/topology.ts';
+import type { Domain } from '../../devices/topology.ts';
+import type { Bond, Place } from '../racks/bonds.ts';
+import type { DomainShortage, NodeShortage, Reason } from '../reason.ts';
 import { leastCountOf, type DraNeed } from './dra-search.ts';
 
 /** A term of anti-affinity. Equal terms of one namespace have the same `id`, in every plan. */
@@ -69,6 +72,8 @@ export interface NodeNeed {
   ties: readonly NodeSelectorTerm[][];
   /** The one model that its pod set is to get. */
   model?: string;
+  /** Set if Berth chooses its node, and a profile that it uses has a topology. */
+  levels?: Levels;
   extended: ExtendedNeed[];
   /** For each DRA request, its alternatives. Any one will do. */
   dra: DraNeed[][];
@@ -86,6 +91,14 @@ export interface NodeNeed {
   node?: string;
   /** Set if it has room there only once the scheduler has preempted pods: those that Berth does not govern, or any. */
   preempts?: 'ungoverned' | 'any';
+  /** For a pod of a group, under `levels`. */
+  place?: Place;
+  /** For a pod of a group that has yet to start. */
+  bonds?: readonly Bond[];
+  /** For a pod of a started group: the domains to try before any other. */
+  near?: () => readonly Domain[];
+  /** Set by `pin`, with the keys that it had before. */
+  pinned?: { domain: Domain; keys: NodeNeed['keys'] };
 }
 
 /** Whether a pod stays gated until there is a node for it. */
@@ -105,14 +118,17 @@ export const deviceCountOf = (need: NodeNeed): number =>
 export interface Unplaced {
   need: NodeNeed;
   lacks?: string;
+  /** Set if it needs a domain. */
+  topology?: DomainShortage;
 }
 
-export const nodeShortageOf = ({ need, lacks }: Unplaced, pods: number): NodeShortage => ({
+export const nodeShortageOf = ({ need, lacks, topology }: Unplaced, pods: number): NodeShortage => ({
   devices: countsOf(need)
     .map((one) => one.join(' '))
     .join(' and '),
   pods,
   ...(need.model !== undefined && pods > 1 && { isOneModel: true }),
   ...(lacks !== undefined && { lacks }),
+  ...(topology && { topology }),
   ...(need.nodePool === 'AssumedFixed' && { assumedBy: need.profile.name }),
 });

@@ -1,14 +1,42 @@
+// Whether some pods could ever have nodes.
+import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
+import { hasBonds } from '../racks/bundles.ts';
+import { settleAll } from '../racks/settle.ts';
+import { domainShortageOf, type RoomFor } from '../racks/shortage.ts';
+import { stocksIn, type StockOf } from '../racks/stock.ts';
 import { LACKS } from '../reason.ts';
 import { UndoLog } from '../undo-log.ts';
-import { findEligibleNodes } from './filters.ts';
+import { eligibleNames, findEligibleNodes } from './filters.ts';
 import type { Allocation } from './free-room.ts';
 import type { NodeNeed, Unplaced } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
 import { inSomeOrder } from './order.ts';
+import { pinnedCopy, unpinnedKeysOf } from './pin.ts';
 
-/** The first of these pods for which no node would have room even if it were `emptied`. */
+const EMPTIED = new WeakMap<Occupancy, RoomFor>();
+
+/** What each domain could hold with nothing else running. */
+const roomWhenEmptied = (occupancy: Occupancy): RoomFor =>
+  getOrCreate(EMPTIED, occupancy, () => {
+    const [{ inventory }, room, stocks] = [
+      occupancy,
+      occupancy.emptied(new UndoLog()),
+      new Map<string, StockOf>(),
+    ];
+    return ({ sorts: [[sample]], topology }, domain) =>
+      getOrCreate(stocks, unpinnedKeysOf(sample).whole, () => {
+        const need = pinnedCopy(sample, undefined);
+        const eligible = eligibleNames(need, inventory);
+        return stocksIn(topology, (name) => {
+          const node = eligible.has(name) ? inventory.nodes.get(name) : undefined;
+          return node && { pods: room.count(need, node), free: 0 };
+        });
+      })(domain);
+  });
+
+/** The first of these pods for which no node would have room even if it were `emptied`, or else the domain that they would lack. */
 export function* neverFits(
   occupancy: Occupancy,
   needs: readonly NodeNeed[],
@@ -38,6 +66,32 @@ export function* neverFits(
     }
     return undefined;
   }
+  const undo = undoLog.checkpoint();
   const unplaced = yield* inSomeOrder(needs, inventory, firstFit);
-  return unplaced && { ...unplaced, isSure: !room.gaveUp };
+  const [need] = needs;
+  if (unplaced || !need || !hasBonds(needs)) return unplaced && { ...unplaced, isSure: !room.gaveUp };
+
+  undo();
+  const roomFor = roomWhenEmptied(occupancy);
+  const fits = yield* settleAll(
+    needs.map((one) => ({ ...one })),
+    occupancy,
+    {
+      undoLog,
+      decisive: 0,
+      *weigh(_, domain) {
+        yield;
+        return [-domain.nodes.size];
+      },
+      *enter(bundle, domain) {
+        return bundle.depth === 0 || (yield* roomFor(bundle, domain)).pods >= bundle.sorts[0].length;
+      },
+      *seat(pinned) {
+        return !(yield* inSomeOrder(pinned, inventory, firstFit));
+      },
+    },
+  );
+  return fits
+    ? undefined
+    : { need, topology: yield* domainShortageOf(needs, occupancy, roomFor), isSure: !room.gaveUp };
 }

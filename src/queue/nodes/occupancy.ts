@@ -6,6 +6,9 @@ import { DraRoom, type DraAllocation } from '../../devices/dra-room.ts';
 import type { Occupant } from '../../devices/footprint.ts';
 import type { Inventory } from '../../devices/inventory.ts';
 import { consumptionIn } from '../../devices/share.ts';
+import { topologyOf, type Topology } from '../../devices/topology.ts';
+import type { Levels } from '../../api/topology.ts';
+import type { NodeNeed } from './need.ts';
 import { isEnforced } from '../../quota/fitting.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { isPod, type DraClaimEntry, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
@@ -46,6 +49,7 @@ export class Occupancy {
   readonly candidates: Candidates;
   readonly #occupants = new Map<string, readonly Occupant[]>();
   readonly #holders = new Map<string, Holder[]>();
+  readonly #topologies = new Map<Levels, Topology>();
   #withAntiAffinity?: Occupant[];
   #allocated: DraAllocation[] = [];
 
@@ -60,6 +64,10 @@ export class Occupancy {
 
   readonly on = (node: string): readonly Occupant[] =>
     getOrCreate(this.#occupants, node, () => this.nodes.occupantsOf(node));
+
+  topologyOf({ levels }: NodeNeed): Topology | undefined {
+    return levels && getOrCreate(this.#topologies, levels, () => topologyOf(levels, this.inventory));
+  }
 
   /**
    * Reads every node again, at once. What its caller reads before the first pause is of the same moment. The pods

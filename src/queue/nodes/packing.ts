@@ -3,16 +3,16 @@ import { LRUCache } from 'lru-cache';
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
-import { matchesNodeTerm } from '../../api/selector.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { LACKS } from '../reason.ts';
-import { findEligibleNodes, isTolerated } from './filters.ts';
+import { findEligibleNodes } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed, type Unplaced } from './need.ts';
 import type { Holder, Occupancy } from './occupancy.ts';
+import { Ranking } from './ranking.ts';
 
 /** Of the nodes with equally many free devices, this many are compared. */
 const COMPARED = 16;
@@ -20,65 +20,11 @@ const COMPARED = 16;
 const LEAST_CPU_SHARE = 4n;
 const RANKINGS_KEPT = 256;
 
-/** Lower is better. It follows the pod's own preferences, since the scheduler would weigh those against Berth's. */
-function tierOf(need: NodeNeed, node: NodeInfo): number {
-  let tier = 0;
-  for (const taint of node.softTaints) if (!isTolerated(taint, need)) tier += 2 ** 16;
-  for (const { weight, preference } of need.constraints.preferred ?? [])
-    if (matchesNodeTerm(preference, node)) tier -= weight;
-  return tier;
-}
-
-/** Nodes that are equal in their tier, and in their free devices. */
-interface Bucket {
-  tier: number;
-  free: number;
-  nodes: Set<NodeInfo>;
-}
-
-/** The nodes that have enough free devices for one sort of pod, the fewest first. */
-class Ranking {
-  readonly buckets: Bucket[] = [];
-  /** How many of the plan's changes it has seen. */
-  seen = 0;
-  readonly #entries = new Map<string, { node: NodeInfo; bucket?: Bucket }>();
-
-  constructor(
-    private readonly need: NodeNeed,
-    private readonly room: FreeRoom,
-  ) {}
-
-  add(node: NodeInfo): void {
-    this.#entries.set(node.name, { node, bucket: this.#file(node) });
-  }
-
-  update(name: string): void {
-    const entry = this.#entries.get(name);
-    entry?.bucket?.nodes.delete(entry.node);
-    if (entry) entry.bucket = this.#file(entry.node);
-  }
-
-  #file(node: NodeInfo): Bucket | undefined {
-    const { need, room, buckets } = this;
-    if (!room.hasEnoughDevices(need, node)) return undefined;
-    const [tier, free] = [tierOf(need, node), room.freeDevices(need, node)];
-    let bucket = buckets.find((one) => one.tier === tier && one.free === free);
-    if (!bucket) {
-      buckets.push((bucket = { tier, free, nodes: new Set() }));
-      buckets.sort((a, b) => a.tier - b.tier || a.free - b.free);
-    }
-    bucket.nodes.add(node);
-    return bucket;
-  }
-}
-
 /** The difference between two end times. A pod with no limit is as far from any that has one as can be. */
 const gapBetween = (a: number, b: number): number => (a === b ? 0 : Math.abs(a - b));
 
 export class Packing {
   readonly #rankings = new LRUCache<string, Ranking>({ max: RANKINGS_KEPT });
-  /** The nodes whose room has changed, in order. */
-  readonly #changed: string[] = [];
   /** The pods that the plan has put on each node. */
   readonly #added = new Map<string, Holder[]>();
   /** The nodes that have a replica, by its Deployment or StatefulSet. */
@@ -89,12 +35,10 @@ export class Packing {
     private readonly occupancy: Occupancy,
     private readonly snapshot: Pick<QueueSnapshot, 'time' | 'pods'>,
     /** Whether a node is to be used only if no other will do. */
-    private readonly isSpared: (node: string) => boolean,
+    readonly isSpared: (node: string) => boolean,
+    /** The nodes whose room has changed, in order. */
+    private readonly changed: readonly string[],
   ) {}
-
-  noteChange(node: string): void {
-    this.#changed.push(node);
-  }
 
   noteArrival(need: NodeNeed, node: string): void {
     const holder = {
@@ -111,9 +55,11 @@ export class Packing {
   *choose(need: NodeNeed): Pausable<Allocation | Unplaced> {
     let best: { allocation: Allocation; rank: Rank; isHarmless: boolean } | undefined;
     let lacks: string | undefined;
-    for (const { tier, free, nodes } of yield* this.#bucketsFor(need)) {
+    const ranking = yield* this.#rankingFor(need);
+    for (const bucket of ranking.buckets) {
+      const { tier, free, nodes } = bucket;
       let compared = 0;
-      for (const node of nodes) {
+      for (const node of ranking.inOrder(bucket)) {
         const allocation = this.room.find(need, node);
         if (!allocation) {
           const lack = this.room.lackOn(need, node);
@@ -138,28 +84,35 @@ export class Packing {
 
   /** The nodes that have room for a pod, the fullest first. It yields `undefined` wherever its caller may pause. */
   *fitting(need: NodeNeed): Generator<NodeInfo | undefined> {
-    for (const { nodes } of yield* this.#bucketsFor(need))
+    for (const { nodes } of (yield* this.#rankingFor(need)).buckets)
       for (const node of nodes) yield this.room.find(need, node) && node;
   }
 
   /** Whether a node has pods with devices, and is not one that this pod should rather avoid. */
   isGoodCompany(node: NodeInfo, need: NodeNeed): boolean {
-    const isUsed = this.#added.has(node.name) || this.occupancy.holdersOn(node.name).length > 0;
-    return isUsed && !this.isSpared(node.name) && !this.#hasAllReplicas(node, need);
+    return this.#isUsed(node.name) && !this.isSpared(node.name) && !this.#hasAllReplicas(node, need);
   }
 
-  *#bucketsFor(need: NodeNeed): Pausable<Bucket[]> {
+  /** Whether a node would have both firm and preemptible pods with this one. */
+  wouldMix(node: NodeInfo, need: NodeNeed): boolean {
+    return this.#companyOn(node, need)[0] === 1;
+  }
+
+  readonly #isUsed = (node: string): boolean =>
+    this.#added.has(node) || this.occupancy.holdersOn(node).length > 0;
+
+  *#rankingFor(need: NodeNeed): Pausable<Ranking> {
     let ranking = this.#rankings.get(need.keys.eligibility);
     if (!ranking) {
-      ranking = new Ranking(need, this.room);
+      ranking = new Ranking(need, this.room, this.occupancy.topologyOf(need), this.#isUsed);
       for (const [i, node] of (yield* findEligibleNodes(need, this.occupancy.inventory)).entries()) {
         ranking.add(node);
         if (i % 64 === 0) yield;
       }
       this.#rankings.set(need.keys.eligibility, ranking);
-    } else for (const node of new Set(this.#changed.slice(ranking.seen))) ranking.update(node);
-    ranking.seen = this.#changed.length;
-    return ranking.buckets;
+    } else for (const node of new Set(this.changed.slice(ranking.seen))) ranking.update(node);
+    ranking.seen = this.changed.length;
+    return ranking;
   }
 
   #harmOn(node: NodeInfo, need: NodeNeed, free: number): number {

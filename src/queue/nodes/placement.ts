@@ -2,6 +2,8 @@
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
+import { isLone } from '../../devices/topology.ts';
+import { domainTermsOf } from '../racks/held-domain.ts';
 import type { Placement } from '../steps.ts';
 import { allowsNode, eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
 import { waitsForNode, type NodeNeed } from './need.ts';
@@ -50,13 +52,15 @@ export class Placements {
     const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
     const required =
       need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);
-    return Object.assign(placement, { required });
+    return Object.assign(placement, { required, domain: domainTermsOf(need, this.room.occupancy) });
   }
 
   *#requiredFor(need: NodeNeed, others: readonly NodeInfo[], most: number): Pausable<Placement['required']> {
     const { promises, occupancy, now } = this.room;
     const { inventory } = occupancy;
     const own = need.node === undefined ? undefined : inventory.nodes.get(need.node);
+    // Nothing but its name tells a node that lacks a label, and the pod's group requires that it stay there.
+    if (own && need.pinned && isLone(need.pinned.domain)) return { operator: 'In', nodes: [own] };
     const fitting = [...(own ? [own] : []), ...others];
     const mayBeHeld = waitsForNode(need) && need.isJudged && !need.preempts;
     if (mayBeHeld && most > SPARES + OTHERS_PREFERRED && inventory.nodes.size > SCORED_NODES) {
@@ -82,7 +86,9 @@ export class Placements {
       return (isForOthers || endangered.has(name)) && !now.find(need, node);
     };
     const [barred, eligible] = [new Set<NodeInfo>(), eligibleNames(need, inventory)];
-    for (const names of [promises.nodes(maySwap), endangered])
+    for (const names of need.pinned && eligible.size <= most
+      ? [eligible]
+      : [promises.nodes(maySwap), endangered])
       for (const name of names) {
         const node = eligible.has(name) ? inventory.nodes.get(name) : undefined;
         if (node && isBarred(node) && barred.add(node).size > most) break;

@@ -6,7 +6,15 @@ import type { Assignment } from '../assignment.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { hasStarted, isActive, type Group } from '../groups.ts';
 import { UndoLog } from '../undo-log.ts';
-import type { Turn } from '../units.ts';
+import type { Turn, Unit } from '../units.ts';
+import { Arranger } from '../racks/arranger.ts';
+import { hasBonds } from '../racks/bundles.ts';
+import { Patience, type PatienceMemory } from '../racks/patience.ts';
+import { Sites } from '../racks/sites.ts';
+import type { Rank } from '../rank.ts';
+import type { DomainShortage } from '../reason.ts';
+import type { OpenVacancy } from '../started/vacancies.ts';
+import { pin } from './pin.ts';
 import { type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
@@ -28,25 +36,35 @@ export interface NodeMemory {
   lackedNodes: ReadonlySet<string>;
   /** The uids of the stranded pods that have been reported. */
   reported: ReadonlySet<string>;
+  patience: PatienceMemory;
 }
 
-export const NO_NODE_MEMORY: NodeMemory = { kept: new Map(), lackedNodes: new Set(), reported: new Set() };
+export const NO_NODE_MEMORY: NodeMemory = {
+  kept: new Map(),
+  lackedNodes: new Set(),
+  reported: new Set(),
+  patience: { since: new Map() },
+};
 
 const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
   for (const name of a) if (b.has(name)) return true;
   return false;
 };
 
+interface Built {
+  room: NodeRoom;
+  placements: Placements;
+  arranger: Arranger;
+  sites: Sites;
+}
+
 /** The nodes' part of one plan. Where nothing is known of the nodes, no member has a need, and it does nothing. */
 export class NodePlan {
   readonly undoLog = new UndoLog();
   /** What the next plan must know. */
-  readonly memory = {
-    kept: new Map<string, readonly NodeNeed[]>(),
-    lackedNodes: new Set<string>(),
-    reported: new Set<string>(),
-  };
-  #built?: { room: NodeRoom; placements: Placements };
+  readonly memory;
+  readonly patience: Patience;
+  #built?: Built;
   readonly #constraintLimit = new ConstraintLimit();
   /** The claimants whose nodes are held only once the started groups have had their turns. */
   readonly #unheld: string[] = [];
@@ -66,7 +84,15 @@ export class NodePlan {
     readonly old: NodeMemory & { kept: Map<string, readonly NodeNeed[]> },
     private readonly claimants: ReadonlyMap<string, unknown>,
     readonly occupancy?: Occupancy,
-  ) {}
+  ) {
+    this.patience = new Patience(old.patience, snapshot);
+    this.memory = {
+      kept: new Map<string, readonly NodeNeed[]>(),
+      lackedNodes: new Set<string>(),
+      reported: new Set<string>(),
+      patience: this.patience.memory,
+    };
+  }
 
   static *begin(
     snapshot: QueueSnapshot,
@@ -110,12 +136,43 @@ export class NodePlan {
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
   }
 
-  /** Has a unit's pods try the nodes first that the last plan kept for them. */
-  suggestKept(key: string, { needs }: Assignment): void {
+  /** Pins a started group's pod to its group's domain, and has a unit's pods try the nodes that the last plan kept for them. */
+  *prepare({ key, startedGroup }: Unit, { needs }: Assignment): Pausable<void> {
+    const built = startedGroup && needs[0]?.levels ? yield* this.#build() : undefined;
+    if (built && startedGroup && needs[0]) yield* built.sites.pinPod(startedGroup, needs[0]);
     for (const [i, { node }] of this.old.kept.get(key)?.entries() ?? []) {
       const need = needs[i];
       if (need) need.node ??= node;
     }
+  }
+
+  *pinVacancies(group: Group, needs: readonly [OpenVacancy, NodeNeed][]): Pausable<void> {
+    if (this.#built) yield* this.#built.sites.pinVacancies(group, needs);
+  }
+
+  /** How many domains of each level a group would get now. */
+  *spreadOf(needs: readonly NodeNeed[]): Pausable<Rank | undefined> {
+    const built = yield* this.#build();
+    return built && (yield* built.arranger.spreadOf(needs));
+  }
+
+  /** The domain that a unit with no nodes waits for, if any. Call it before any are kept for it. */
+  *domainLackedBy(
+    unit: Unit,
+    { needs, variant: { prefersUntil: until } }: Assignment,
+  ): Pausable<DomainShortage | undefined> {
+    const [{ pinned, levels } = {}] = needs;
+    if (unit.startedGroup && pinned) {
+      const { depth, path } = pinned.domain;
+      return {
+        level: levels?.[depth - 1]?.name ?? '',
+        pods: 1,
+        ...(path.length === depth && { domain: path.join('/') }),
+      };
+    }
+    const shortage =
+      this.#built && hasBonds(needs) ? yield* this.#built.arranger.shortageOf(needs) : undefined;
+    return shortage && until !== undefined ? { ...shortage, until } : shortage;
   }
 
   /** Takes the nodes of an assignment and works out each member's placement, or takes none. */
@@ -126,7 +183,8 @@ export class NodePlan {
     const all = assignment.members.flatMap(({ need }) => need ?? []);
     const built = all.length > 0 ? yield* this.#build() : undefined;
     if (!built) return undefined;
-    const { room, placements } = built;
+    const { room, placements, arranger, sites } = built;
+    yield* this.prepare(unit, assignment);
     const [first] = assignment.needs;
     const keptFromIt = standing === 'borrower' && first ? this.#keptFromBorrowers.get(team) : undefined;
     if (
@@ -140,9 +198,13 @@ export class NodePlan {
     for (const [need] of groupBy(loose, ({ keys }) => keys.whole).values())
       if (yield* placements.isShutOut(need)) return { need, isBehind: true };
 
-    this.suggestKept(unit.key, assignment);
-    const unplaced = yield* room.place(assignment.needs);
+    const [{ needs }, { group, extraPods, isMember }] = [assignment, unit];
+    const { unplaced, spare } =
+      group && needs.some(({ place }) => place)
+        ? yield* arranger.place(needs, { extra: extraPods?.length, prefersOwn: isMember })
+        : { unplaced: yield* room.place(needs) };
     if (unplaced) return unplaced;
+    if (group && extraPods && spare) sites.noteStart(group, needs, spare);
     if (unit.isMember) this.#takenBy.add(unit.key);
     for (const need of loose) yield* room.place([need]);
     for (const member of assignment.members) {
@@ -155,10 +217,10 @@ export class NodePlan {
   /** Keeps nodes for a unit that waits, and returns the first of its pods that has no room now. */
   *keep({ unit }: Turn, assignment: Assignment): Pausable<Unplaced | undefined> {
     const { needs } = assignment;
-    const room = needs.length > 0 ? yield* this.room() : undefined;
-    this.suggestKept(unit.key, assignment);
+    const built = needs.length > 0 ? yield* this.#build() : undefined;
+    yield* this.prepare(unit, assignment);
     const group = unit.isMember ? unit.startedGroup : undefined;
-    const unplaced = room && (yield* room.keep(needs, group && this.#roomOf(group)));
+    const unplaced = built && (yield* built.arranger.keep(needs, group && this.#roomOf(group)));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);
     if (group) this.#keptForGroups.add(group.key, needs[0]);
@@ -229,7 +291,7 @@ export class NodePlan {
         .flatMap((entry) => occupancy?.allocationsOf(entry) ?? []);
   }
 
-  *#build(): Pausable<{ room: NodeRoom; placements: Placements } | undefined> {
+  *#build(): Pausable<Built | undefined> {
     const { snapshot, occupancy } = this;
     if (this.#built || !occupancy) return this.#built;
     // A pod is either among the occupants or on its way, so both are read with no pause between.
@@ -240,9 +302,20 @@ export class NodePlan {
     ];
     yield* occupancy.freeze(left);
     const room = new NodeRoom(occupancy, snapshot, this.undoLog);
-    this.#built = { room, placements: new Placements(room) };
+    const arranger = new Arranger(room);
+    const siblingsOf = (group: Group) => this.#roomOf(group);
+    const sites = new Sites({
+      snapshot,
+      started: this.upkeep.memory.groups,
+      occupancy,
+      arranger,
+      siblingsOf,
+    });
+    this.#built = { room, placements: new Placements(room), arranger, sites };
     for (const needOf of released) {
       const need = needOf();
+      const depth = need?.pod?.demand.unbound?.domainDepth;
+      if (need && depth) pin(need, occupancy.topologyOf(need)?.domainOf(need.node, depth));
       if (need) yield* room.place([need]);
       yield;
     }

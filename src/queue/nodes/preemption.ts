@@ -4,7 +4,7 @@ import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Occupant } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { UndoLog } from '../undo-log.ts';
-import { eligibleNames } from './filters.ts';
+import { eligibleNames, eligibleNodes } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import type { NodeNeed } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
@@ -36,11 +36,25 @@ export class Preemption {
     private readonly undoLog: UndoLog,
   ) {}
 
+  mayHelp(need: NodeNeed): boolean {
+    return whomFor(need).length > 0 && this.#nodesWithLower(need.constraints.priority).length > 0;
+  }
+
+  /** How many such pods a node would have room for. */
+  count(need: NodeNeed, node: NodeInfo): number {
+    const whom = whomFor(need).at(-1);
+    if (!whom || this.#lowestOn(node.name) >= need.constraints.priority) return this.room.count(need, node);
+    return this.room.count(need, node, () => this.findOn(node, need, whom) ?? this.room.find(need, node));
+  }
+
   /** The scheduler frees no DRA device by preemption, so neither does this. */
   *find(need: NodeNeed, isKept: (node: string) => boolean): Pausable<[Allocation, Whom] | undefined> {
-    const nodes = this.#nodesWithLower(need.constraints.priority);
-    if (nodes.length === 0) return undefined;
-    const eligible = eligibleNames(need, this.occupancy.inventory);
+    if (!this.mayHelp(need)) return undefined;
+    const { inventory } = this.occupancy;
+    const nodes = need.pinned
+      ? eligibleNodes(need, inventory)
+      : this.#nodesWithLower(need.constraints.priority);
+    const eligible = eligibleNames(need, inventory);
     const assigned = nodes.filter(({ name }) => name === need.node);
     for (const whom of whomFor(need))
       for (const node of [...assigned, ...nodes]) {

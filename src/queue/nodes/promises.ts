@@ -79,11 +79,14 @@ export class Promises {
     for (const node of nodes) getOrCreate(this.#wereKeptFor, node, () => new Set<string>()).add(key);
   }
 
-  forgetKept(key: string): void {
-    for (const node of this.#wereKept.get(key) ?? []) {
+  /** Returns the nodes. */
+  forgetKept(key: string): readonly string[] {
+    const nodes = this.#wereKept.get(key) ?? [];
+    for (const node of nodes) {
       const keys = this.#wereKeptFor.get(node);
       if (keys?.delete(key) && keys.size === 0) this.#wereKeptFor.delete(node);
     }
+    return nodes;
   }
 
   /** One of the pods that a node is promised to, if they are all alike, and all on their way. */

@@ -11,12 +11,31 @@ import type { Allocation, FreeRoom } from './free-room.ts';
 import type { NodeNeed, Term, Unplaced } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
 import { inSomeOrder } from './order.ts';
+import { pin, pinnedCopy } from './pin.ts';
+import { heldDomainOf } from '../racks/held-domain.ts';
+import { outwardFrom, type Domain } from '../../devices/topology.ts';
 import { Packing } from './packing.ts';
 import { Preemption } from './preemption.ts';
 import { Promises, type Purpose } from './promises.ts';
 
 /** Room on a node, and the pod that it is for. */
 export type Seat = readonly [NodeNeed, Allocation];
+
+/** The seats of one unit, as they are found. */
+export interface Seating {
+  purpose: Purpose;
+  seats: Seat[];
+  /** The pods that had no room now. */
+  shortages: Unplaced[];
+  siblings?: Siblings;
+}
+
+export const seatingFor = (purpose: Purpose, siblings?: Siblings): Seating => ({
+  purpose,
+  seats: [],
+  shortages: [],
+  siblings,
+});
 
 /** A pod may wait for ever, so meanwhile its anti-affinity keeps other namespaces' pods off its own node at most. */
 function withinItsBounds(allocation: Allocation): Allocation {
@@ -40,8 +59,10 @@ export class NodeRoom {
   readonly promises = new Promises();
   readonly packing: Packing;
   readonly preemption: Preemption;
+  /** The nodes whose room has changed, in order. */
+  readonly changed: string[] = [];
   #later?: FreeRoom;
-  readonly #draining = lazy(() => new Draining(this.now, this.occupancy, this.promises, this.undoLog));
+  readonly draining = lazy(() => new Draining(this.now, this.occupancy, this.promises, this.undoLog));
   /** The sorts of pod for which no node has room. That stays so until something is given back. */
   readonly #homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */
@@ -53,10 +74,10 @@ export class NodeRoom {
   constructor(
     readonly occupancy: Occupancy,
     snapshot: QueueSnapshot,
-    private readonly undoLog: UndoLog,
+    readonly undoLog: UndoLog,
   ) {
     this.now = occupancy.asItIs(undoLog);
-    this.packing = new Packing(this.now, occupancy, snapshot, (node) => this.#isSpared(node));
+    this.packing = new Packing(this.now, occupancy, snapshot, (node) => this.#isSpared(node), this.changed);
     this.preemption = new Preemption(this.now, occupancy, undoLog);
   }
 
@@ -73,7 +94,10 @@ export class NodeRoom {
 
   /** Takes room for all of these pods and sets their `node`, or takes none and returns the first that found no node. */
   *place(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
-    return yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) => this.#seat(ordered, 'onItsWay'));
+    const seating = seatingFor('onItsWay');
+    if (!(yield* this.seat(needs, seating))) return seating.shortages[0];
+    this.commit(seating);
+    return undefined;
   }
 
   /**
@@ -81,28 +105,47 @@ export class NodeRoom {
    * so else it keeps none. Returns one that has no room now.
    */
   *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const shortages: Unplaced[] = [];
-    const unkept = yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) =>
-      this.#seat(ordered, 'kept', shortages, siblings),
-    );
-    if (unkept) for (const need of needs) need.node = undefined;
-    return shortages.find(({ lacks }) => lacks !== undefined) ?? shortages[0];
+    const seating = seatingFor('kept', siblings);
+    return this.finishKeeping(needs, seating, yield* this.seat(needs, seating));
   }
 
-  /** Returns the pod for which it found nothing. `shortages` gains each pod that has no room now. */
-  *#seat(
+  finishKeeping(needs: readonly NodeNeed[], seating: Seating, isSeated: boolean): Unplaced | undefined {
+    if (isSeated) this.commit(seating);
+    else for (const need of needs) need.node = undefined;
+    return seating.shortages.find(({ lacks }) => lacks !== undefined) ?? seating.shortages[0];
+  }
+
+  /** Adds all of these pods to a seating, or none. The `undoLog` can take that back until it is committed. */
+  *seat(needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
+    return !(yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) =>
+      this.#seatInOrder(ordered, seating),
+    ));
+  }
+
+  commit({ seats, purpose }: Seating): void {
+    for (const seat of seats) {
+      this.#later?.change(seat[1], 1);
+      this.#promise(seat, purpose);
+    }
+  }
+
+  /** Takes the room that a pod has on its assigned node, if it has any. That is for a trial, which must be undone. */
+  tryAssigned(need: NodeNeed): void {
+    const found = this.fitsAssigned(need);
+    if (found) this.#takeNow(found, 1);
+  }
+
+  /** Returns the pod for which it found nothing. */
+  *#seatInOrder(
     needs: readonly NodeNeed[],
-    as: Purpose,
-    shortages: Unplaced[] = [],
-    siblings?: Siblings,
+    { purpose, seats, shortages, siblings }: Seating,
   ): Pausable<Unplaced | undefined> {
-    const seats: Seat[] = [];
-    const draining = as === 'kept' ? this.#draining() : undefined;
+    const draining = purpose === 'kept' ? this.draining() : undefined;
     const undo = this.undoLog.checkpoint();
     for (const need of needs) {
-      const isFirst = seats.length === 0;
-      const free = yield* this.#findNow(need, isFirst);
-      const inUse = 'need' in free && draining ? yield* draining.choose(need, isFirst, siblings) : undefined;
+      const last = seats.at(-1)?.[1].node;
+      const free = yield* this.#findNow(need, last);
+      const inUse = 'need' in free && draining ? yield* draining.choose(need, !last, siblings) : undefined;
       if ('need' in free) shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
       const found = 'need' in free ? inUse?.allocation : free;
       if (!found) {
@@ -113,11 +156,8 @@ export class NodeRoom {
       this.#takeNow(taken, 1);
       draining?.change(taken, 1);
       seats.push([need, taken]);
+      this.undoLog.record(() => seats.pop());
       yield;
-    }
-    for (const seat of seats) {
-      this.#later?.change(seat[1], 1);
-      this.#promise(seat, as);
     }
     return undefined;
   }
@@ -126,7 +166,7 @@ export class NodeRoom {
   keepComing(seats: readonly Seat[]): void {
     for (const seat of seats) {
       this.#takeNow(seat[1], 1);
-      this.#draining().change(seat[1], 1);
+      this.draining().change(seat[1], 1);
       this.#promise(seat, 'kept');
     }
   }
@@ -135,11 +175,11 @@ export class NodeRoom {
   hold(key: string, needs: readonly NodeNeed[]): void {
     const seats = getOrCreate(this.#held, key, (): Seat[] => []);
     for (const need of needs) {
-      const found = this.#draining().onAssignedNode(need);
+      const found = this.draining().onAssignedNode(need);
       if (!found) continue;
       this.#takeNow(found, 1);
       this.#later?.change(found, 1);
-      this.#draining().change(found, 1);
+      this.draining().change(found, 1);
       this.promises.add(found, need, 'kept');
       this.#holds.add(found.node, found);
       seats.push([need, found]);
@@ -154,11 +194,11 @@ export class NodeRoom {
 
   /** At a unit's turn, what the last plan kept for it is free for it to take, or to keep again. */
   beginTurn(key: string): void {
-    this.promises.forgetKept(key);
+    for (const node of this.promises.forgetKept(key)) this.changed.push(node);
     for (const [, allocation] of this.#held.get(key) ?? []) {
       this.#takeNow(allocation, -1);
       this.#later?.change(allocation, -1);
-      this.#draining().change(allocation, -1);
+      this.draining().change(allocation, -1);
       this.promises.remove(allocation);
       this.#holds.delete(allocation.node, allocation);
     }
@@ -218,18 +258,32 @@ export class NodeRoom {
   }
 
   /** Room by preemption is used last. Only what is found before a unit has taken anything holds for later ones. */
-  *#findNow(need: NodeNeed, isFirstOfUnit: boolean): Pausable<Allocation | Unplaced> {
+  *#findNow(need: NodeNeed, lastOfUnit: string | undefined): Pausable<Allocation | Unplaced> {
     need.preempts = undefined;
     const assigned = this.fitsAssigned(need);
     if (assigned) return assigned;
     const known = this.#homeless.get(need.keys.whole);
     if (known) return { ...known, need };
+    for (const domain of need.place ? this.#nearby(need, lastOfUnit) : []) {
+      const near = yield* this.packing.choose(pinnedCopy(need, domain));
+      if (!('need' in near)) return near;
+    }
     const chosen = yield* this.packing.choose(need);
     if (!('need' in chosen)) return chosen;
     const [found, whom] = (yield* this.preemption.find(need, (name) => this.promises.isKept(name))) ?? [];
     need.preempts = whom;
-    if (!found && isFirstOfUnit) this.#homeless.set(need.keys.whole, chosen);
+    if (!found && lastOfUnit === undefined) this.#homeless.set(need.keys.whole, chosen);
     return found ?? chosen;
+  }
+
+  /** The domains that a group's pod tries first: its group's, or else those of the node that it was to have. */
+  #nearby(need: NodeNeed, lastOfUnit: string | undefined): Domain[] {
+    const own = outwardFrom(this.occupancy.topologyOf(need)?.domainOf(need.node ?? lastOfUnit)?.parent);
+    const { domain: within } = need.pinned ?? {};
+    const all = need.near?.() ?? own;
+    return all
+      .filter((domain) => domain.parent && (!within || outwardFrom(domain.parent).includes(within)))
+      .sort((a, b) => b.depth - a.depth || Number(own.includes(b)) - Number(own.includes(a)));
   }
 
   /** A new leader does not know for whom a loan is ending, so it spares that node too. */
@@ -243,15 +297,15 @@ export class NodeRoom {
 
   #takeNow(allocation: Allocation, sign: 1 | -1): void {
     this.now.change(allocation, sign);
-    this.packing.noteChange(allocation.node);
-    this.undoLog.record(() => {
-      this.packing.noteChange(allocation.node);
-    });
+    this.changed.push(allocation.node);
+    this.undoLog.record(() => this.changed.push(allocation.node));
   }
 
   #promise([need, allocation]: Seat, as: Purpose): void {
     need.node = allocation.node;
+    if (as === 'onItsWay' && need.place) pin(need, heldDomainOf(need, this.occupancy));
     this.promises.add(allocation, need, as);
     this.packing.noteArrival(need, allocation.node);
+    if (need.levels) this.changed.push(allocation.node);
   }
 }

@@ -27,6 +27,7 @@ function podSetLike({ pod, draClaims }: SeenMember, { nodes }: QueueSnapshot): W
   };
   return {
     count: 1,
+    topology: pod.demand.withTerms?.terms.topology,
     demand: {
       ...payerOf(pod.demand),
       pod: devices && (unbound ? devices : { requests: devices.requests, withInitContainers }),

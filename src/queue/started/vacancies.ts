@@ -1,21 +1,17 @@
 // The places of a started group that keep their room with no pod: for a replacement, or for a later stage.
-import { groupBy } from '../../api/collections.ts';
 import { isInGracePeriod, placedNodeOf } from '../groups.ts';
 import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
 import { storedNodesOf } from '../group-claim.ts';
-import { devicesOf, type Member } from '../member.ts';
+import { type Member } from '../member.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
+import { isStageForming, pairUp, replacementsFor, type Opening } from './pairing.ts';
 import type { Roster } from './roster.ts';
 import { standInsFor, type SeenMember } from './stand-ins.ts';
 
 /** A Job's back-off reaches 10 minutes. Nothing makes a bare pod again, unless someone is quick. */
 export const KEPT_FOR = { withController: 900_000, bare: 60_000 };
 
-export interface Vacancy {
-  /** The member that left, or else any other, if there is one. */
-  like?: SeenMember;
-  /** Set if `like` is not the member that left. */
-  isGuessed?: boolean;
+export interface Vacancy extends Opening {
   /** On the snapshot's monotonic clock. */
   until: number;
   /** The node that it had last. The plan that keeps another sets this. */
@@ -34,6 +30,8 @@ export interface VacancyMemory {
   /** By uid. */
   seated: ReadonlyMap<string, SeenMember>;
   vacancies: readonly OpenVacancy[];
+  /** Set while its new pods wait for the rest of their stage. */
+  isStageForming?: boolean;
 }
 
 const seen = (pod: PodEntry, { pods }: QueueSnapshot): SeenMember => ({
@@ -45,18 +43,6 @@ function untilFor(like: SeenMember | undefined, now: number): number {
   const { controllerUid, terms } = like?.pod.demand.withTerms ?? {};
   const isBare = like && !(controllerUid ?? terms?.group?.workload);
   return now + (isBare ? KEPT_FOR.bare : KEPT_FOR.withController);
-}
-
-/** Gives each vacancy one of `offered`, while they last: one with the same devices if there is any. */
-function pairUp<T>(
-  vacancies: readonly Vacancy[],
-  offered: readonly T[],
-  devices: (one: T) => string,
-): (T | undefined)[] {
-  const byDevices = groupBy(offered.toReversed(), devices);
-  const alike = vacancies.map(({ like }) => byDevices.get(devicesOf(like?.pod.demand ?? {}))?.pop());
-  const left = [...byDevices.values()].flat();
-  return alike.map((one) => one ?? left.pop());
 }
 
 /** Those that the last plan left open, and those of the members that have failed or been deleted since. */
@@ -132,13 +118,21 @@ export function vacanciesOf(
     Array.from({ length: Math.min(set.count, open.length) }, (_, index) => ({ set, index })),
   );
   const standIns = pairUp(open, offered, ({ set }) => set.devices);
-  const replacements = pairUp(open, arriving, ({ demand }) => devicesOf(demand));
+  const isForming = isStageForming(open, roster, snapshot);
+  const replacements = isForming ? undefined : replacementsFor(open, roster);
   const ending = new Set(roster.pods.filter((pod) => isInGracePeriod(pod, snapshot)).map(({ uid }) => uid));
   const vacancies = open.flatMap((one, i) => {
     const standIn = standIns[i]?.set.memberAt(standIns[i].index);
     return standIn
-      ? [{ ...one, standIn, replacement: replacements[i], isOccupied: ending.has(one.like?.pod.uid ?? '') }]
+      ? [
+          {
+            ...one,
+            standIn,
+            replacement: replacements?.get(one),
+            isOccupied: ending.has(one.like?.pod.uid ?? ''),
+          },
+        ]
       : [];
   });
-  return { seated, vacancies };
+  return { seated, vacancies, isStageForming: isForming };
 }

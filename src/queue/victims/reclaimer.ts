@@ -63,9 +63,11 @@ export class Reclaimer {
 
   *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome | Obstacle> {
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
+    yield* nodes.prepare(unit, assignment);
     const earlier = memory.claimants.get(unit.key);
     const bar = barOf(unit, team, memory, snapshot);
-    const models = assignment.needs.map(({ model }) => model).filter(Boolean);
+    const domain = unit.startedGroup ? assignment.needs[0]?.pinned?.domain.id : undefined;
+    const models = [domain, ...assignment.needs.map(({ model }) => model)].filter(Boolean);
     const request = `${unit.signature} ${bar?.code ?? ''} ${[...new Set(models)].join()} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
     const known = earlier ? undefined : searches.begin(team, request);
     if (known) return known;
@@ -76,7 +78,6 @@ export class Reclaimer {
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
     const forbidden = whyNoEviction(snapshot, bar, this.#stuckTeams.has(team));
     const want = this.#wantOf(assignment);
-    nodes.suggestKept(unit.key, assignment);
     const undo = nodes.undoLog.checkpoint();
     const search = new VictimSearch({ ...want, mayEvict: !isAwaiting && !forbidden }, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);

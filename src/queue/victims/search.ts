@@ -1,5 +1,8 @@
 import TinyQueue from 'tinyqueue';
-import { groupBy } from '../../api/collections.ts';
+import { hasBonds } from '../racks/bundles.ts';
+import { settle, settleAll, type Strategy } from '../racks/settle.ts';
+import type { UndoLog } from '../undo-log.ts';
+import { groupBy, lazy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { Account } from '../../quota/account.ts';
@@ -27,7 +30,7 @@ export class VictimSearch {
   victims: Victim[] = [];
   readonly seats: Seat[] = [];
 
-  readonly #usedNodes = new Set<string>();
+  readonly #usedNodes = lazy(() => new Set(this.seats.map(([, { node }]) => node)));
 
   constructor(
     private readonly want: Want,
@@ -53,19 +56,51 @@ export class VictimSearch {
       .map(({ account }) => account);
   }
 
-  #checkpoint(): () => void {
-    return this.victimSet.capacity.nodes.undoLog.checkpoint();
+  get #undoLog(): UndoLog {
+    return this.victimSet.capacity.nodes.undoLog;
   }
 
   #choose(victim: Victim): void {
     this.victims.push(victim);
+    this.#undoLog.record(() => this.victims.pop());
     this.victimSet.change(victim.loan, 1);
   }
 
   *#freeNodes(): Pausable<boolean> {
-    const { nodes } = this.victimSet;
+    const [{ nodes }, { needs }] = [this.victimSet, this.want];
     if (!nodes) return true;
-    for (const alike of yield* hardestFirst(this.want.needs, nodes.occupancy.inventory))
+    return hasBonds(needs)
+      ? yield* settleAll(needs, nodes.occupancy, this.#byDomain(nodes))
+      : yield* this.#freeNodesOf(needs, nodes);
+  }
+
+  /** Each domain is searched by itself, so all together take about as long as one search of the whole cluster. */
+  #byDomain(nodes: NodeRoom): Strategy {
+    const [{ victims, victimSet, want }, undoLog] = [this, this.#undoLog];
+    const strategy: Strategy = {
+      undoLog,
+      decisive: Infinity,
+      *weigh(bundle, domain) {
+        const [undo, { length }] = [undoLog.checkpoint(), victims];
+        const chosen = (yield* settle(bundle, domain, strategy)) && victims.slice(length);
+        undo();
+        // Each goes by how far its team is above its share now, or the order of the victims would count.
+        return chosen
+          ? rankOfAll(chosen.flatMap(({ loan }) => victimOf(loan, want, victimSet) ?? []))
+          : undefined;
+      },
+      seat: (needs) => this.#freeNodesOf(needs, nodes),
+      watch() {
+        const { length } = victims;
+        return () =>
+          victims.slice(length).flatMap(({ loan }) => victimSet.allocationsOf(loan).map(({ node }) => node));
+      },
+    };
+    return strategy;
+  }
+
+  *#freeNodesOf(needs: readonly NodeNeed[], nodes: NodeRoom): Pausable<boolean> {
+    for (const alike of yield* hardestFirst(needs, nodes.occupancy.inventory))
       if (!(yield* this.#freeNodesFor(alike, nodes))) return false;
     return true;
   }
@@ -82,7 +117,7 @@ export class VictimSearch {
       ) {
         nodes.later.change(found, 1);
         this.seats.push([next, found]);
-        this.#usedNodes.add(node.name);
+        this.#undoLog.record(() => this.seats.pop());
       }
     };
     const nodesOf = (victims: readonly Victim[]) =>
@@ -144,7 +179,7 @@ export class VictimSearch {
     );
     if (candidates.length === 0) return undefined;
     const changeIf = (loan: Loan, sign: 1 | -1, isGood: () => unknown): boolean => {
-      const undo = this.#checkpoint();
+      const undo = this.#undoLog.checkpoint();
       victimSet.change(loan, sign, node.name);
       if (isGood()) return true;
       undo();
@@ -161,7 +196,7 @@ export class VictimSearch {
       return chosen;
     };
 
-    const undo = this.#checkpoint();
+    const undo = this.#undoLog.checkpoint();
     const ranked = candidates.sort((a, b) => compareRanks(rankOf(a), rankOf(b))).map(({ loan }) => loan);
     let chosen = chooseInTurn(ranked);
     if (!fits() && chosen.length < ranked.length) {
@@ -208,9 +243,9 @@ export class VictimSearch {
   #spareIfNeedless(loan: Loan): boolean {
     const { victimSet } = this;
     const isUsed = ({ node, load }: Allocation) =>
-      node === '' || load.antiAffinity !== undefined || this.#usedNodes.has(node);
+      node === '' || load.antiAffinity !== undefined || this.#usedNodes().has(node);
     if (victimSet.nodes?.later.areFree(victimSet.allocationsOf(loan).filter(isUsed)) === false) return false;
-    const undo = this.#checkpoint();
+    const undo = this.#undoLog.checkpoint();
     victimSet.change(loan, -1);
     if (this.#lacking.length === 0) return true;
     undo();

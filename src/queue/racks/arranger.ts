@@ -1,0 +1,135 @@
+// Takes or keeps the nodes of a group whose profile has a topology.
+import type { Pausable } from '../../api/pausable.ts';
+import { outwardFrom, type Domain } from '../../devices/topology.ts';
+import type { Siblings } from '../nodes/draining.ts';
+import type { NodeNeed, Unplaced } from '../nodes/need.ts';
+import { seatingFor, type NodeRoom, type Seating } from '../nodes/room.ts';
+import type { Rank } from '../rank.ts';
+import type { DomainShortage } from '../reason.ts';
+import { bundlesOf, hasBonds, type Bundle } from './bundles.ts';
+import { DRAIN_RANK_LENGTH, DrainTimes } from './drain-times.ts';
+import { settleAll, type Strategy } from './settle.ts';
+import { domainShortageOf } from './shortage.ts';
+import { Suggestions } from './suggest.ts';
+import { Supply } from './supply.ts';
+
+export interface Arrangement {
+  unplaced?: Unplaced;
+  /** For an elastic group: the nodes for the pods beyond its minimum. */
+  spare?: string[];
+}
+
+export interface Wishes {
+  /** How many more pods an elastic group would take. */
+  extra?: number;
+  /** Whether the nodes that its pods have are to be tried before the best fit, and not after. */
+  prefersOwn?: boolean;
+}
+
+export class Arranger {
+  readonly #supply: Supply;
+  readonly #drainTimes: DrainTimes;
+
+  constructor(private readonly room: NodeRoom) {
+    this.#supply = new Supply(room);
+    this.#drainTimes = new DrainTimes(room);
+  }
+
+  /** As `NodeRoom.place`. A unit that fails keeps the nodes that it had. */
+  *place(needs: readonly NodeNeed[], { extra = 0, prefersOwn }: Wishes): Pausable<Arrangement> {
+    const [{ room }, own] = [this, needs.map(({ node }) => node)];
+    const suggestions = new Suggestions(room, this.#supply, { pods: needs.length, extra });
+    const hasOwn = own.some((node) => node !== undefined);
+    const seating = seatingFor('onItsWay');
+    for (const isAfresh of !hasOwn ? [true] : prefersOwn ? [false, true] : [true, false]) {
+      if (isAfresh) for (const need of needs) need.node = undefined;
+      if (yield* settleAll(needs, room.occupancy, this.#placing(seating, suggestions, isAfresh))) {
+        room.commit(seating);
+        return { spare: suggestions.spare };
+      }
+      for (const [i, need] of needs.entries()) need.node = own[i];
+    }
+    const [first] = needs;
+    return { unplaced: seating.shortages[0] ?? (first && { need: first }) };
+  }
+
+  /** As `NodeRoom.keep`. Each bundle keeps the domain that will have room soonest. */
+  *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
+    const { room } = this;
+    if (!hasBonds(needs)) return yield* room.keep(needs, siblings);
+    const seating = seatingFor('kept', siblings);
+    const isKept = yield* settleAll(needs, room.occupancy, this.#keeping(seating));
+    return (
+      room.finishKeeping(needs, seating, isKept) ?? (isKept ? undefined : needs[0] && { need: needs[0] })
+    );
+  }
+
+  /** Pins pods to the domains that `keep` would keep for them, and keeps nothing. Returns whether there are any. */
+  *chooseDomains(needs: readonly NodeNeed[], within: Domain, siblings?: Siblings): Pausable<boolean> {
+    const undo = this.room.undoLog.checkpoint();
+    const found = yield* settleAll(
+      needs,
+      this.room.occupancy,
+      this.#keeping(seatingFor('kept', siblings)),
+      within,
+    );
+    undo();
+    return found;
+  }
+
+  /** How many domains of each level these pods would get now. It is `undefined` if they would not fit. */
+  *spreadOf(needs: readonly NodeNeed[]): Pausable<Rank | undefined> {
+    const suggestions = new Suggestions(this.room, this.#supply, { pods: needs.length, extra: 0 });
+    const [bundle] = bundlesOf(needs, this.room.occupancy).bundles;
+    if (!bundle) return undefined;
+    const { topology } = bundle;
+    yield* suggestions.apply(bundle, topology.root);
+    if (bundle.needs[0].node === undefined) return undefined;
+    return topology.levels.map(
+      (_, i) => new Set(needs.map(({ node }) => topology.domainOf(node, i + 1))).size,
+    );
+  }
+
+  *shortageOf(needs: readonly NodeNeed[]): Pausable<DomainShortage | undefined> {
+    return yield* domainShortageOf(needs, this.room.occupancy, ({ sorts, topology }, domain) =>
+      this.#supply.stockOf(sorts[0][0], topology, domain),
+    );
+  }
+
+  #placing(seating: Seating, suggestions: Suggestions, isAfresh: boolean): Strategy {
+    const { room } = this;
+    return {
+      undoLog: room.undoLog,
+      decisive: 0,
+      weigh: (bundle, domain) => suggestions.weigh(bundle, domain),
+      *enter(bundle, domain) {
+        const isOutside = ({ node = '' }: NodeNeed) => !domain.nodes.has(node);
+        // A bundle that only wraps another leaves the choice to that.
+        const isWrapper = bundle.inner[0]?.needs.length === bundle.needs.length;
+        if (isAfresh && !isWrapper && bundle.needs.some(isOutside)) yield* suggestions.apply(bundle, domain);
+        return true;
+      },
+      seat: (needs) => room.seat(needs, seating),
+    };
+  }
+
+  #keeping(seating: Seating): Strategy {
+    const [{ room }, drainTimes] = [this, this.#drainTimes];
+    return {
+      undoLog: room.undoLog,
+      decisive: DRAIN_RANK_LENGTH,
+      *weigh(bundle, domain) {
+        const rank = yield* drainTimes.of(bundle, domain);
+        return rank && [...rank, distanceFromGroup(bundle, domain), domain.nodes.size];
+      },
+      seat: (needs) => room.seat(needs, seating),
+    };
+  }
+}
+
+/** How many levels up a domain first meets the rest of a bundle's group. */
+function distanceFromGroup({ needs: [{ near }] }: Bundle, domain: Domain): number {
+  const nearby = near?.() ?? [];
+  const at = outwardFrom(domain).findIndex((one) => nearby.includes(one));
+  return at < 0 ? domain.depth : at;
+}

@@ -1,0 +1,119 @@
+// The order of a group's ranks, and which of its pods must share a domain.
+import { groupBy } from '../../api/collections.ts';
+import type { PodRank } from '../../api/pod-rank.ts';
+import { canonicalJson, compareNumerically, compareText } from '../../api/text.ts';
+import type { Levels, TopologyTerms } from '../../api/topology.ts';
+import { depthOf } from '../../devices/topology.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
+
+/** A pod of a group, or one that it has yet to get. */
+export interface Participant {
+  /** It orders the pods that have no index. One without a name comes last. */
+  name?: string;
+  rank: PodRank;
+  request?: TopologyTerms;
+  /** The segment that it was released in. */
+  segment?: number;
+  /** Whether something would make it again if it were taken back. */
+  hasController: boolean;
+}
+
+/** One pod's place in its group. */
+export interface Place extends Pick<Participant, 'request' | 'hasController'> {
+  /** Its position among all the group's ranks. */
+  order: number;
+  /** `sequence` is equal for the pods whose ranks are cut into segments together. */
+  segment?: { sequence: string; number: number };
+}
+
+/** The pods whose bonds have the same key must be in one domain of this depth. */
+export interface Bond {
+  key: string;
+  depth: number;
+  /** Set for a segment. */
+  size?: number;
+}
+
+export function participantOf({ name, demand: { withTerms } }: PodEntry): Participant {
+  const { rank = { role: '' }, terms, segment, controllerUid } = withTerms ?? {};
+  return { name, rank, request: terms?.topology, segment, hasController: controllerUid !== undefined };
+}
+
+const LAST = Number.MAX_SAFE_INTEGER;
+
+export const byRank = (a: Participant, b: Participant): number =>
+  Number(!a.rank.isLeader) - Number(!b.rank.isLeader) ||
+  compareText(a.rank.role, b.rank.role) ||
+  (a.rank.job ?? LAST) - (b.rank.job ?? LAST) ||
+  (a.rank.index ?? LAST) - (b.rank.index ?? LAST) ||
+  (a.name && b.name ? compareNumerically(a.name, b.name) : Number(!a.name) - Number(!b.name));
+
+/** Each role is cut into segments by itself, with the leaders in front of the first that asks for the same as they do. */
+function sequencesOf(ordered: readonly Participant[]): Map<string, Participant[]> {
+  const sequences = new Map<string, Participant[]>();
+  const segmented = ordered.filter(({ request }) => (request?.segmentSize ?? 1) > 1);
+  for (const [asked, alike] of groupBy(segmented, ({ request }) => canonicalJson(request))) {
+    const first = alike.find(({ rank }) => !rank.isLeader)?.rank.role;
+    for (const [role, pods] of groupBy(alike, ({ rank }) => (rank.isLeader ? first : rank.role)))
+      sequences.set(`${role ?? ''} ${asked}`, pods);
+  }
+  return sequences;
+}
+
+/** A pod's index gives its segment, whichever others exist. One with no index joins the first that is not full. */
+function segmentsOf(pods: readonly Participant[]): Map<Participant, number> {
+  const size = pods[0]?.request?.segmentSize ?? 1;
+  const leaders = pods.filter(({ rank }) => rank.isLeader).length;
+  const perJob = pods.reduce((most, { rank }) => Math.max(most, (rank.index ?? 0) + 1), 0);
+  const [segments, counts] = [new Map<Participant, number>(), new Map<number, number>()];
+  const add = (pod: Participant, segment: number) => {
+    segments.set(pod, segment);
+    counts.set(segment, (counts.get(segment) ?? 0) + 1);
+  };
+  for (const [i, pod] of pods.entries()) {
+    const { isLeader, job = 0, index } = pod.rank;
+    if (isLeader) add(pod, Math.floor(i / size));
+    else if (index !== undefined) add(pod, Math.floor((leaders + job * perJob + index) / size));
+    else if (pod.segment !== undefined) add(pod, pod.segment);
+  }
+  let open = 0;
+  for (const pod of pods.filter((one) => !segments.has(one))) {
+    while ((counts.get(open) ?? 0) >= size) open++;
+    add(pod, open);
+  }
+  return segments;
+}
+
+/** The place of each of a group's pods. */
+export function placesOf<T extends Participant>(participants: readonly T[]): Map<T, Place> {
+  const ordered = participants.toSorted(byRank);
+  const segments = new Map<Participant, Place['segment']>();
+  for (const [sequence, pods] of sequencesOf(ordered))
+    for (const [pod, number] of segmentsOf(pods)) segments.set(pod, { sequence, number });
+  return new Map(
+    ordered.map((pod, order) => {
+      const { request, hasController } = pod;
+      return [pod, { order, request, hasController, segment: segments.get(pod) }];
+    }),
+  );
+}
+
+/** A pod's bonds, the widest first. Those that require a rack also share their block with those that require only that. */
+export function bondsOf({ request, segment }: Place, levels: Levels, isPreferring = false): Bond[] {
+  if (!request) return [];
+  const depthOfLevel = (name: string | undefined) => (name === undefined ? 0 : (depthOf(levels, name) ?? 0));
+  const whole = Math.max(depthOfLevel(request.require), isPreferring ? depthOfLevel(request.prefer) : 0);
+  const bonds = Array.from({ length: whole }, (_, i): Bond => ({ key: String(i + 1), depth: i + 1 }));
+  const depth = request.segmentIn === undefined ? levels.length : depthOfLevel(request.segmentIn);
+  if (segment && depth > whole)
+    bonds.push({ key: `${segment.number} ${segment.sequence}`, depth, size: request.segmentSize });
+  return bonds;
+}
+
+/** A level that a pod's own annotations cannot do without, and that Berth cannot place it by. */
+export function missingLevelOf(request: TopologyTerms | undefined, levels: Levels = []): string | undefined {
+  if (!request || request.isFromPolicy) return undefined;
+  const segmentIn =
+    (request.segmentSize ?? 1) > 1 ? (request.segmentIn ?? levels.at(-1)?.name ?? '') : undefined;
+  return [request.require, segmentIn].find((name) => name !== undefined && !depthOf(levels, name));
+}

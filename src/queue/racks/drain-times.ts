@@ -1,0 +1,42 @@
+// How soon each domain will have room for a bundle.
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { Domain } from '../../devices/topology.ts';
+import { eligibleNames } from '../nodes/filters.ts';
+import { pinnedCopy, unpinnedKeysOf } from '../nodes/pin.ts';
+import type { NodeRoom } from '../nodes/room.ts';
+import { compareRanks, type Rank } from '../rank.ts';
+import type { Bundle } from './bundles.ts';
+import { DomainMemo } from './stock.ts';
+
+/** When it is sure to have the room, how few pods would have to end, and how many devices it lacks. */
+export const DRAIN_RANK_LENGTH = 3;
+
+export class DrainTimes {
+  /** For each pod that a domain could hold once it has drained: how soon, the soonest first. They go by devices alone. */
+  readonly #slots = new Map<string, DomainMemo<Rank[]>>();
+
+  constructor(private readonly room: NodeRoom) {}
+
+  *of({ sorts, needs, topology }: Bundle, domain: Domain): Pausable<Rank | undefined> {
+    const [[alike], { occupancy, changed, draining }] = [sorts, this.room];
+    const need = pinnedCopy(alike[0], undefined);
+    const eligible = eligibleNames(need, occupancy.inventory);
+    const memo = getOrCreate(
+      this.#slots,
+      unpinnedKeysOf(need).eligibility,
+      () => new DomainMemo(topology, changed),
+    );
+    const slots = yield* memo.of(
+      domain,
+      ({ nodes: [name = ''] }) => (eligible.has(name) ? draining().slotsOn(name, need) : []),
+      (parts) => parts.flat().sort(compareRanks),
+    );
+    // Pods can share a DRA device, so that more fit than there are slots.
+    if (slots.length < alike.length) return need.dra.length > 0 ? [Infinity, Infinity, Infinity] : undefined;
+    let [last, ending, lacking] = [0, 0, 0];
+    for (const [time = 0, pods = 0, devices = 0] of slots.slice(0, needs.length))
+      [last, ending, lacking] = [Math.max(last, time), ending + pods, lacking + devices];
+    return [slots.length < needs.length ? Infinity : last, ending, lacking];
+  }
+}
