@@ -12,6 +12,7 @@ import { overLimitController } from './over-limit.ts';
 import { placementController } from './placements.ts';
 import { QueueController } from './queue/controller.ts';
 import { IncompleteEvents } from './queue/incomplete-events.ts';
+import { splitEventsController } from './queue/split-events.ts';
 import { QuotaClaimWriter } from './quota-claim-writer.ts';
 import { reservationController } from './reservations.ts';
 import { runControllers } from './runner.ts';
@@ -50,6 +51,7 @@ export async function lead(
     keptRoomController(leader, queue, publishKeptRoom),
     new SummaryWriter(leader, queue),
     new IncompleteEvents(leader, queue),
+    splitEventsController(leader),
     consumerMetricsController(leader, queue),
     deferredDraClaimController(leader),
     new QuotaClaimWriter(leader),

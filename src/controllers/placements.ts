@@ -1,5 +1,5 @@
 import { readPlacement } from '../admission/placement.ts';
-import { domainOfPod } from '../admission/pod-domain.ts';
+import { domainOfPod } from '../state/pod-domain.ts';
 import { groupBy } from '../api/collections.ts';
 import { ANNOTATIONS } from '../api/keys.ts';
 import { jsonObject, parseJson } from '../api/object.ts';

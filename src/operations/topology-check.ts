@@ -1,9 +1,9 @@
 // The check of `berth doctor` for profiles that have a `topology`. Nodes change by themselves, so it never fails.
 import { z } from 'zod';
 import { groupBy } from '../api/collections.ts';
-import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
+import { DEVICE_PROFILES, profileStatus, type NodePoolStatus } from '../api/device-profile.ts';
 import { metadata, ownValue } from '../api/object.ts';
-import { DEVICE_CLASSES, NODES, SLICES } from '../api/resource.ts';
+import { DEVICE_CLASSES, DRA_CLAIMS, NAMESPACES, NODES, PODS, SLICES } from '../api/resource.ts';
 import { compareNumerically, listSome, pluralize } from '../api/text.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import { nodesWithDevicesOf } from '../devices/profile-nodes.ts';
@@ -11,17 +11,17 @@ import type { Profile } from '../devices/profile.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { listIfServed } from '../kube/list.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
+import { describeSplit, nameOfSplitGroup, SPLIT_REMEDY, splitGroupsIn } from '../state/split-groups.ts';
 import type { View } from '../state/view.ts';
-import { ok, type Finding } from './finding.ts';
+import { MAX_FINDINGS, ok, type Finding } from './finding.ts';
 import { LazyView } from './lazy-view.ts';
 import { Sources } from './sources.ts';
 
 const NODES_SHOWN = 10;
 
 const withStatus = z.object({ metadata, status: profileStatus.optional() });
-type NodePoolInEffect = NonNullable<z.infer<typeof profileStatus>['nodePool']>['inEffect'];
 
-function notInForce(policy: CompiledProfile, view: View, inEffect: NodePoolInEffect | undefined): Finding[] {
+function notInForce(policy: CompiledProfile, view: View, status: NodePoolStatus | undefined): Finding[] {
   const warning = (cause: string, remedy: string): Finding[] => [
     {
       status: 'warn',
@@ -31,7 +31,7 @@ function notInForce(policy: CompiledProfile, view: View, inEffect: NodePoolInEff
   ];
   if (!view.policies.profilesWithLevels.includes(policy))
     return warning('the profile enforces no quota', 'give it quota, with whenExhausted: Deny or Queue');
-  const nodePool = policy.profile.spec.nodePool ?? inEffect;
+  const nodePool = policy.profile.spec.nodePool ?? status?.inEffect;
   // Until the leader has looked for an autoscaler, there is nothing to tell.
   if (nodePool === undefined || nodePool === 'Fixed') return [];
   return warning(
@@ -77,15 +77,39 @@ function labelFindings(profile: Profile, inventory: Inventory): Finding[] {
 const withLevels = ({ policies }: View): CompiledProfile[] =>
   policies.profiles.filter(({ profile }) => profile.spec.topology?.length);
 
-/** `nodePools` has each profile's `status.nodePool.inEffect`, by its name. */
+function splitFindings(view: View): Finding[] {
+  const findings = splitGroupsIn(view)
+    .sort((a, b) => compareNumerically(a.key, b.key))
+    .map((group): Finding => ({
+      status: 'warn',
+      message: `${nameOfSplitGroup(group)} ${describeSplit(group)}`,
+      remedy: SPLIT_REMEDY,
+    }));
+  const rest = findings.splice(MAX_FINDINGS);
+  if (rest.length > 0)
+    findings.push({
+      status: 'warn',
+      message: `and ${rest.length} more`,
+      remedy: 'kubectl get events -A --field-selector reason=GroupSplit',
+    });
+  return findings;
+}
+
+/** `nodePools` has each profile's `status.nodePool`, by its name. The view learns from them what the leader has seen. */
 export function topologyFindingsOf(
   view: View,
-  nodePools: ReadonlyMap<string, NodePoolInEffect | undefined>,
+  nodePools: ReadonlyMap<string, NodePoolStatus | undefined>,
 ): Finding[] {
-  return withLevels(view).flatMap((policy) => [
-    ...notInForce(policy, view, nodePools.get(policy.name)),
-    ...labelFindings(policy.profile, view.inventory),
-  ]);
+  view.inventory.showsNoAutoscaler = [...nodePools.values()].some(
+    (one) => one?.reason === 'NoAutoscalerSeen',
+  );
+  return [
+    ...withLevels(view).flatMap((policy) => [
+      ...notInForce(policy, view, nodePools.get(policy.name)),
+      ...labelFindings(policy.profile, view.inventory),
+    ]),
+    ...splitFindings(view),
+  ];
 }
 
 export async function checkTopology(client: KubeClient): Promise<Finding[]> {
@@ -94,10 +118,10 @@ export async function checkTopology(client: KubeClient): Promise<Finding[]> {
   const lazy = new LazyView(client, ignore, new Sources(client, ignore));
   await lazy.follow([DEVICE_PROFILES]);
   if (withLevels(lazy.view).length === 0) return [ok('no profile has levels')];
-  await lazy.follow([DEVICE_CLASSES, NODES, SLICES]);
+  await lazy.follow([NAMESPACES, DEVICE_CLASSES, NODES, SLICES, DRA_CLAIMS, PODS]);
   const profiles = await listIfServed(client, DEVICE_PROFILES, withStatus);
   return topologyFindingsOf(
     lazy.view,
-    new Map(profiles.map(({ metadata: { name }, status }) => [name, status?.nodePool?.inEffect])),
+    new Map(profiles.map(({ metadata: { name }, status }) => [name, status?.nodePool])),
   );
 }

@@ -10,7 +10,7 @@ import { SERVED_BY_DRA } from '../../locality/pod-pairing.ts';
 import { hasDevicesOf } from '../../devices/profile-nodes.ts';
 import { podDemand } from '../../quota/pod-demand.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
-import { domainOfPod, profilesWithLevels } from '../pod-domain.ts';
+import { domainOfPod, profilesWithLevels } from '../../state/pod-domain.ts';
 import { localityNeedOf, readPlacement } from '../placement.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, invalidUnderPolicy } from '../response.ts';

@@ -10,7 +10,7 @@ import { hasDevicesOf } from '../devices/profile-nodes.ts';
 import type { Profile } from '../devices/profile.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
-import type { View } from '../state/view.ts';
+import type { View } from './view.ts';
 
 export type PodInView = Pick<PodEntry, 'namespace' | 'name' | 'uid' | 'demand'>;
 
@@ -41,6 +41,10 @@ function usesProfile({ usage, inventory }: View, pod: PodInView, profile: Profil
   return isOfProfile || (isUnsure && hasDevicesOf(profile, node, inventory));
 }
 
+/** The profile whose levels say where a pod on this node is. */
+export const profileWithLevelsOf = (view: View, pod: PodInView, node: NodeInfo): Profile | undefined =>
+  profilesWithLevels(view, pod.namespace).find((one) => usesProfile(view, pod, one, node));
+
 /**
  * The node's domain at each level that it has a label for, by the level's name. It is `undefined` if the pod uses no
  * profile with levels, or the view has yet to see the node.
@@ -48,8 +52,7 @@ function usesProfile({ usage, inventory }: View, pod: PodInView, profile: Profil
 export function domainOfPod(view: View, pod: PodInView, nodeName: string): StringMap | undefined {
   const node = view.inventory.nodes.get(nodeName);
   if (!node) return undefined;
-  const used = profilesWithLevels(view, pod.namespace).find((one) => usesProfile(view, pod, one, node));
-  const levels = used?.spec.topology;
+  const levels = profileWithLevelsOf(view, pod, node)?.spec.topology;
   if (!levels) return undefined;
   return Object.fromEntries(pathOf(levels, node.labels).map((value, i) => [levels[i]?.name ?? '', value]));
 }
