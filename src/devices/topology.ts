@@ -21,13 +21,20 @@ export interface Domain {
 /** Whether it is one node, and no label tells it from the others. */
 export const isLone = ({ path, depth }: Domain): boolean => path.length < depth;
 
+/** For a domain that is a node. */
+export const nameOf = ({ nodes: [name = ''] }: Domain): string => name;
+
 /** Itself, and then each wider domain that it is in. */
 export const outwardFrom = (domain: Domain | undefined): Domain[] =>
   domain ? [domain, ...outwardFrom(domain.parent)] : [];
 
 /** The domains of one depth that are inside another. */
-export const domainsIn = (domain: Domain, depth: number): Domain[] =>
-  domain.depth >= depth ? [domain] : domain.children.flatMap((child) => domainsIn(child, depth));
+export function domainsIn(domain: Domain, depth: number): Domain[] {
+  if (domain.depth >= depth) return [domain];
+  return domain.depth + 1 === depth
+    ? domain.children
+    : domain.children.flatMap((child) => domainsIn(child, depth));
+}
 
 /** The depth of a level's domains, if there is such a level. */
 export function depthOf(levels: Levels, name: string): number | undefined {

@@ -51,6 +51,16 @@ t.test('it stays with its rack while no other would free sooner', async (t) => {
   t.strictSame(await queue.submit(single('s0', 8)), ['a1-0']);
 });
 
+t.test('a group that needs no rack keeps one, if that frees as soon as any other nodes', async (t) => {
+  const all = ['a1-0', 'a2-0', 'a2-1', 'b1-0'];
+  const alike = racked({ a1: 1, a2: 2, b1: 1 }, ...holders(all));
+  await alike.submit(...group(2, {}));
+  t.match(alike.whyWaits('g'), /kept for it on a2-0, a2-1$/);
+  const oneFree = racked({ a1: 1, a2: 2, b1: 1 }, ...holders(all.slice(1)));
+  await oneFree.submit(...group(2, {}));
+  t.match(oneFree.whyWaits('g'), /kept for it on a1-0, a2-0$/);
+});
+
 t.test('two groups that wait keep a rack each', async (t) => {
   const queue = racked({ a1: 2, a2: 2 }, ...holders(['a1-0', 'a2-0']));
   await queue.submit(...group(2, IN_ONE_RACK), ...group(2, IN_ONE_RACK, 'h'));

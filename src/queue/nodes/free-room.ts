@@ -19,7 +19,8 @@ export interface Allocation {
 }
 
 /** More than any kubelet is set up to run. It ends a count on a node that was written by hand. */
-const MAX_PODS_ON_NODE = 1024;
+export const MAX_PODS_ON_NODE = 1024;
+const NO_LOAD: Load = { requests: new Map() };
 
 /** The pods of a node change rarely, so their sum outlasts a plan. */
 const REQUESTED = new WeakMap<readonly Occupant[], Amounts>();
@@ -60,25 +61,51 @@ export class FreeRoom {
     return devices && { node: node.name, load: need.load, devices };
   }
 
-  /** How many such pods a node has room for. With `find`, it counts the room that that finds. */
-  count(need: NodeNeed, node: NodeInfo, find?: () => Allocation | undefined): number {
-    const { extended, others, load } = need;
-    if (!find && !load.hostPorts && !load.antiAffinity && draRequestsOn(node, need).length === 0) {
-      let count = MAX_PODS_ON_NODE;
-      const fit = (resource: string, amount: bigint) => {
-        const isLimited = amount > 0n && (resource !== POD_SLOTS || node.allocatable.has(resource));
-        if (isLimited && count > 0) count = Math.min(count, Number(this.free(resource, node) / amount));
-      };
-      for (const one of extended) fit(one.resource, BigInt(one.count) * ONE_UNIT);
-      for (const [resource, amount] of others) fit(resource, amount);
-      return Math.max(0, count);
-    }
+  /** How many such pods a node has room for. */
+  count(need: NodeNeed, node: NodeInfo): number {
+    return this.countByTheRest(need, node, this.countByDevices(need, node));
+  }
+
+  countByDevices(need: NodeNeed, node: NodeInfo): number {
+    const fromPlugins = need.extended.filter(({ resource }) => node.allocatable.get(resource));
+    const most = this.#countBy(
+      fromPlugins.map(({ resource, count }) => [resource, BigInt(count) * ONE_UNIT]),
+      node,
+      MAX_PODS_ON_NODE,
+    );
+    if (draRequestsOn(node, need).length === 0) return most;
+    return this.countFound(most, () => {
+      const devices = this.#findDraDevices(need, node);
+      return devices && { node: node.name, load: NO_LOAD, devices };
+    });
+  }
+
+  /** Of `most` such pods, how many a node has room for, apart from their devices. */
+  countByTheRest({ others, load }: NodeNeed, node: NodeInfo, most: number): number {
+    const count = this.#countBy(others, node, most);
+    if (!load.hostPorts && !load.antiAffinity) return count;
+    return this.countFound(count, () =>
+      this.lackOn({ others: [], load }, node) === undefined
+        ? { node: node.name, load, devices: [] }
+        : undefined,
+    );
+  }
+
+  /** How many times `find` finds room, if each is taken. It takes none. */
+  countFound(most: number, find: () => Allocation | undefined): number {
     const undo = this.undoLog.checkpoint();
     let count = 0;
-    for (let found; count < MAX_PODS_ON_NODE && (found = find ? find() : this.find(need, node)); count++)
-      this.change(found, 1);
+    for (let found; count < most && (found = find()); count++) this.change(found, 1);
     undo();
     return count;
+  }
+
+  #countBy(requests: NodeNeed['others'], node: NodeInfo, most: number): number {
+    for (const [resource, amount] of requests) {
+      const isLimited = amount > 0n && (resource !== POD_SLOTS || node.allocatable.has(resource));
+      if (isLimited && most > 0) most = Math.min(most, Number(this.free(resource, node) / amount));
+    }
+    return Math.max(0, most);
   }
 
   #findDraDevices(

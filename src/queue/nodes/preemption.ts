@@ -5,7 +5,7 @@ import type { Occupant } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { UndoLog } from '../undo-log.ts';
 import { eligibleNames, eligibleNodes } from './filters.ts';
-import type { Allocation, FreeRoom } from './free-room.ts';
+import { MAX_PODS_ON_NODE, type Allocation, type FreeRoom } from './free-room.ts';
 import type { NodeNeed } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
 
@@ -44,7 +44,10 @@ export class Preemption {
   count(need: NodeNeed, node: NodeInfo): number {
     const whom = whomFor(need).at(-1);
     if (!whom || this.#lowestOn(node.name) >= need.constraints.priority) return this.room.count(need, node);
-    return this.room.count(need, node, () => this.findOn(node, need, whom) ?? this.room.find(need, node));
+    return this.room.countFound(
+      MAX_PODS_ON_NODE,
+      () => this.findOn(node, need, whom) ?? this.room.find(need, node),
+    );
   }
 
   /** The scheduler frees no DRA device by preemption, so neither does this. */

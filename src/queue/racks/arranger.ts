@@ -1,10 +1,11 @@
 // Takes or keeps the nodes of a group whose profile has a topology.
 import type { Pausable } from '../../api/pausable.ts';
-import { outwardFrom, type Domain } from '../../devices/topology.ts';
+import { domainsIn, outwardFrom, type Domain } from '../../devices/topology.ts';
 import type { Siblings } from '../nodes/draining.ts';
 import type { NodeNeed, Unplaced } from '../nodes/need.ts';
 import { seatingFor, type NodeRoom, type Seating } from '../nodes/room.ts';
-import type { Rank } from '../rank.ts';
+import { pin } from '../nodes/pin.ts';
+import { compareRanks, type Rank } from '../rank.ts';
 import type { DomainShortage } from '../reason.ts';
 import { bundlesOf, hasBonds, type Bundle } from './bundles.ts';
 import { DRAIN_RANK_LENGTH, DrainTimes } from './drain-times.ts';
@@ -55,9 +56,12 @@ export class Arranger {
 
   /** As `NodeRoom.keep`. Each bundle keeps the domain that will have room soonest. */
   *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const { room } = this;
-    if (!hasBonds(needs)) return yield* room.keep(needs, siblings);
-    const seating = seatingFor('kept', siblings);
+    const [{ room }, seating] = [this, seatingFor('kept', siblings)];
+    if (!hasBonds(needs)) {
+      const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
+      if (!domain || !(yield* this.#keptIn(domain, needs, seating))) return yield* room.keep(needs, siblings);
+      return room.finishKeeping(needs, seating, true);
+    }
     const isKept = yield* settleAll(needs, room.occupancy, this.#keeping(seating));
     return (
       room.finishKeeping(needs, seating, isKept) ?? (isKept ? undefined : needs[0] && { need: needs[0] })
@@ -94,6 +98,29 @@ export class Arranger {
     return yield* domainShortageOf(needs, this.room.occupancy, ({ sorts, topology }, domain) =>
       this.#supply.stockOf(sorts[0][0], topology, domain),
     );
+  }
+
+  /** For pods that need no domain: the narrowest that will have room for them all as soon as any nodes would. */
+  *#asSoonAsAnywhere(needs: readonly NodeNeed[]): Pausable<Domain | undefined> {
+    const [bundle] = bundlesOf(needs, this.room.occupancy).bundles;
+    const soonest = bundle && (yield* this.#drainTimes.of(bundle, bundle.topology.root));
+    if (!soonest) return undefined;
+    const { topology } = bundle;
+    for (let depth = topology.levels.length; depth > 0; depth--) {
+      const own = topology.domainOf(needs[0]?.node, depth);
+      for (const domain of [...(own ? [own] : []), ...domainsIn(topology.root, depth)]) {
+        const rank = yield* this.#drainTimes.of(bundle, domain);
+        if (rank && compareRanks(rank, soonest) <= 0) return domain;
+      }
+    }
+    return undefined;
+  }
+
+  *#keptIn(domain: Domain, needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
+    for (const need of needs) pin(need, domain);
+    const isSeated = yield* this.room.seat(needs, seating);
+    for (const need of needs) pin(need, undefined);
+    return isSeated;
   }
 
   #placing(seating: Seating, suggestions: Suggestions, isAfresh: boolean): Strategy {

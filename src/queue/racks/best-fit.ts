@@ -2,6 +2,7 @@
 // from the narrowest. Each of those is a sum over the domains used, so this is a knapsack on a tree, and it is exact.
 import { getOrCreate } from '../../api/collections.ts';
 import { getOrMake, type Pausable } from '../../api/pausable.ts';
+import { nameOf } from '../../devices/topology.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { Stock } from './stock.ts';
 
@@ -142,7 +143,7 @@ class Search {
   }
 
   #onNode(stock: Stock): Way {
-    const [node] = stock.domain.nodes;
+    const node = nameOf(stock.domain);
     return { pods: Math.min(stock.pods, this.wanted.pods), cost: this.#with(stock, this.#nothing), node };
   }
 

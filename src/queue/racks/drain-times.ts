@@ -1,7 +1,7 @@
 // How soon each domain will have room for a bundle.
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
-import type { Domain } from '../../devices/topology.ts';
+import { nameOf, type Domain } from '../../devices/topology.ts';
 import { eligibleNames } from '../nodes/filters.ts';
 import { pinnedCopy, unpinnedKeysOf } from '../nodes/pin.ts';
 import type { NodeRoom } from '../nodes/room.ts';
@@ -29,7 +29,7 @@ export class DrainTimes {
     );
     const slots = yield* memo.of(
       domain,
-      ({ nodes: [name = ''] }) => (eligible.has(name) ? draining().slotsOn(name, need) : []),
+      (node) => (eligible.has(nameOf(node)) ? draining().slotsOn(nameOf(node), need) : []),
       (parts) => parts.flat().sort(compareRanks),
     );
     // Pods can share a DRA device, so that more fit than there are slots.

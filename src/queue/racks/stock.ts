@@ -1,7 +1,7 @@
 // How many pods of one sort each domain has room for.
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
-import type { Domain, Topology } from '../../devices/topology.ts';
+import { nameOf, type Domain, type Topology } from '../../devices/topology.ts';
 
 /** What one node offers. */
 export interface NodeStock {
@@ -55,7 +55,13 @@ export class DomainMemo<T> {
 }
 
 function joined(all: readonly (Stock | undefined)[], domain: Domain): Stock {
-  const stock = { domain, pods: 0, free: 0, isWhole: domain.nodes.size > 1, parts: new Array<Stock>() };
+  const stock = {
+    domain,
+    pods: 0,
+    free: 0,
+    isWhole: domain.nodes.size > 1 && all.length === domain.children.length,
+    parts: new Array<Stock>(),
+  };
   for (const part of all) {
     stock.isWhole &&= Boolean(part?.pods) && (part?.isWhole === true || part?.domain.nodes.size === 1);
     if (!part?.pods) continue;
@@ -76,8 +82,7 @@ export function stocksIn(
 ): StockOf {
   const memo = new DomainMemo<Stock | undefined>(topology, changed);
   const ofNode = (domain: Domain): Stock | undefined => {
-    const [name = ''] = domain.nodes;
-    const own = count(name);
+    const own = count(nameOf(domain));
     return own && Object.assign(own, { domain, isWhole: false, parts: [] });
   };
   return function* (domain) {
@@ -85,13 +90,19 @@ export function stocksIn(
   };
 }
 
-const WITHOUT_LAST_RESORTS = new WeakMap<Stock, Stock>();
-
-/** It gives the same object if nothing is left out. */
-export function withoutLastResorts(stock: Stock): Stock {
-  if (stock.parts.length === 0) return stock.isLastResort ? joined([], stock.domain) : stock;
-  return getOrCreate(WITHOUT_LAST_RESORTS, stock, () => {
-    const parts = stock.parts.map(withoutLastResorts);
-    return parts.every((part, i) => part === stock.parts[i]) ? stock : joined(parts, stock.domain);
-  });
+/** Gives a stock with only so many pods on each node. That is the same object wherever nothing is left out. */
+export function narrowing(podsOn: (node: Stock) => number): (stock: Stock) => Stock {
+  const known = new WeakMap<Stock, Stock>();
+  const narrow = (stock: Stock): Stock => {
+    if (stock.pods === 0) return stock;
+    if (stock.parts.length === 0) {
+      const pods = podsOn(stock);
+      return pods < stock.pods ? { ...stock, pods } : stock;
+    }
+    return getOrCreate(known, stock, () => {
+      const parts = stock.parts.map(narrow);
+      return parts.every((part, i) => part === stock.parts[i]) ? stock : joined(parts, stock.domain);
+    });
+  };
+  return narrow;
 }
