@@ -1,8 +1,11 @@
 // `berth usage`, the dashboard, the summary and the Event all show the leader's one plan.
 import t from 'tap';
 import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
+import { NODES } from '../src/api/resource.ts';
+import { addNode } from '../src/sandbox/fleet.ts';
 import { ClusterReader } from '../src/dashboard/cluster-reader.ts';
-import { claimPolicy, job, plainProfile, pod, range, registration } from '../test/builders.ts';
+import { claimPolicy, inGroup, job, plainProfile, pod, range, registration } from '../test/builders.ts';
+import { LEVELS, nodeAt } from '../test/racked-nodes.ts';
 import { addLargeNode } from './queueing.ts';
 import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
@@ -23,20 +26,22 @@ async function usage(ns, kubeconfig = world.sandbox.plane.kubeconfig) {
   return JSON.parse(stdout);
 }
 
+const reasonsIn = async (ns) => ({
+  usage: (await usage(ns)).buckets[0].waiting[0]?.reason,
+  dashboard: (await dashboard.team('Team', ns)).waiting[0]?.reason,
+  summary: (await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' }))?.status.waiting[0]
+    ?.reason,
+  event: (await world.events(ns, 'QuotaQueued'))
+    .sort((a, b) => Number(BigInt(a.metadata.resourceVersion) - BigInt(b.metadata.resourceVersion)))
+    .at(-1)?.message,
+});
+
 await t.test(
   'every reader gives one reason after a ClaimCreationPolicy is edited while a pod waits',
   async (t) => {
     const ns = await world.team('edited', { gpu: 1, seat: 1 });
     await world.mustCreate(pod(ns, 'p', { gpus: 1 }));
-    const reasons = async () => ({
-      usage: (await usage(ns)).buckets[0].waiting[0]?.reason,
-      dashboard: (await dashboard.team('Team', ns)).waiting[0]?.reason,
-      summary: (await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' }))?.status.waiting[0]
-        ?.reason,
-      event: (await world.events(ns, 'QuotaQueued'))
-        .sort((a, b) => Number(BigInt(a.metadata.resourceVersion) - BigInt(b.metadata.resourceVersion)))
-        .at(-1)?.message,
-    });
+    const reasons = () => reasonsIn(ns);
     const fromAll = (seats) => {
       const reason = `needs more than its limit, and holds up no other pod: Team edited, seat: requested ${seats}, used 0, limited 1`;
       return { usage: reason, dashboard: reason, summary: reason, event: reason };
@@ -145,6 +150,39 @@ await t.test('every reader names the pod that keeps a group incomplete, until it
   t.equal(incomplete, undefined);
   t.match(doctor.stdout, 'ok    groups: no summary reports');
 });
+
+await t.test(
+  'every reader gives one reason for a wait for a rack, and doctor names the group once it is split',
+  async (t) => {
+    const RACK = LEVELS[1].nodeLabel;
+    await world.enforce(plainProfile({ whenExhausted: 'Queue', nodePool: 'Fixed', topology: LEVELS }));
+    for (const name of ['r0', 'r1']) await addNode(world.admin, nodeAt(name, 'b1/r1'));
+    const ns = await world.team('racked', { gpu: 24 });
+    const holder = pod(ns, 'holder', { gpus: 8, nodeName: 'r0', terminationGracePeriodSeconds: 0 });
+    const { labels, annotations } = inGroup('g', 2);
+    const metadata = { labels, annotations: { ...annotations, 'berth.dev/require-topology': 'rack' } };
+    const members = range(2).map((i) =>
+      pod(ns, `g${i}`, { gpus: 8, metadata, nodeSelector: { [RACK]: 'r1' } }),
+    );
+    await world.mustCreate(holder, ...members);
+    const reason =
+      'waiting for room for 2 pods in one rack: the best rack has room for 1; room is kept for it on r0, r1';
+    const fromAll = { usage: reason, dashboard: reason, summary: reason, event: reason };
+    await eventually(t, () => reasonsIn(ns), fromAll, 'while it waits');
+
+    await world.remove(holder);
+    for (const member of members) {
+      await world.nodeOf(member);
+      const text = (await world.get(member)).metadata.annotations['berth.dev/device-locality'];
+      t.strictSame(JSON.parse(text).topology, { block: 'b1', rack: 'r1' });
+    }
+    await world.admin.patch(NODES, { name: 'r1' }, { metadata: { labels: { [RACK]: 'r2' } } });
+    t.match(
+      (await world.berth(['doctor'])).stdout,
+      'warn  topology: Group racked/g requires one rack, and its nodes are now in 2: r0 in b1/r1; r1 in b1/r2\n',
+    );
+  },
+);
 
 await t.test(
   'with no leader, usage says so, and still lists a pod of which nothing is published',

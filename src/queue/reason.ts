@@ -300,7 +300,10 @@ export function gistOf(reason: Reason): string {
           : reason.code === 'AwaitsNamedClaim'
             ? reason.name
             : reason.code === 'HoursSpent' && reason.periodStart;
-  return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code]);
+  // The end of a preference is news, or the last Event would go on naming a time that has passed.
+  const lacked = 'topology' in reason ? reason.topology : undefined;
+  const domain = lacked ? [lacked.level, lacked.segmentSize, lacked.domain, lacked.until !== undefined] : [];
+  return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code, ...domain]);
 }
 
 const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([

@@ -162,3 +162,23 @@ t.test('it does not wait without a time, nor for a rack that could never hold it
     'a2',
   ]);
 });
+
+t.test('a new Event follows when a preference ends, and not when a figure changes', async (t) => {
+  const queue = racked({ a1: 3, a2: 3 }, ...holders(['a1-0', 'a1-1', 'a1-2', 'a2-0', 'a2-1', 'a2-2']));
+  const told = async (delay) => {
+    await queue.after(delay);
+    await queue.clock.advance();
+    return queue
+      .newEvents()
+      .map((line) => line.replace(/^Normal QuotaQueued Pod t0: |; room is kept.*/g, ''));
+  };
+  await queue.settle();
+  await queue.add(...group(3, { ...PREFERRING, 'prefer-topology-for': '20m' }));
+  const until = '; at 2030-01-01T00:20:00Z it stops waiting for what it only prefers';
+  const wait = (level, room) =>
+    `waiting for room for 3 pods in one ${level}: the best ${level} has room for ${room}`;
+  t.strictSame(await told(0), [wait('rack', 0) + until]);
+  queue.end('on-a1-0', 'Succeeded');
+  t.strictSame(await told(5 * MINUTE), []);
+  t.strictSame(await told(15 * MINUTE), [wait('block', 1)]);
+});

@@ -36,6 +36,21 @@ t.test('the cause changes with the account or the obstacle, and not with the fig
   );
 });
 
+t.test('the cause changes with the domain that is lacked, and not with the room in it', async (t) => {
+  const topology = { level: 'rack', pods: 4, room: 1, until: 1000 };
+  const gistWith = (more) =>
+    gistOf({ code: 'LacksNodes', devices: '8 gpu', pods: 4, topology: { ...topology, ...more } });
+  for (const [more, isSame] of [
+    [{ room: 3 }, true],
+    [{ until: 2000 }, true],
+    [{ until: undefined }, false],
+    [{ level: 'block' }, false],
+    [{ segmentSize: 2 }, false],
+    [{ domain: 'b1/r2' }, false],
+  ])
+    t.equal(gistWith(more) === gistWith({}), isSame, Object.keys(more)[0]);
+});
+
 t.test('an obstacle decides whether a reason is often brief', async (t) => {
   const reasons = [
     lacking(),
