@@ -59,7 +59,7 @@ t.test(
 );
 
 t.test(
-  'on resourceVersions of 19 digits, the tour shows a pod refused for quota, a large job among small ones, a loan returned and a report, and then how to reach the cluster',
+  'on resourceVersions of 19 digits, the tour shows a pod refused for quota, a job in one rack, a large job among small ones, a loan returned and a report, and then how to reach the cluster',
   async (t) => {
     const etcd = (await withLongVersions(t, binary))('etcd');
     const { code, stdout, stderr } = await run([...BUILT_BERTH, 'sandbox', '--tour'], {
@@ -68,7 +68,7 @@ t.test(
     t.equal(code, 0, stderr);
     t.match(
       stdout,
-      /exceeded quota: Team vision, gpu: requested 4, used 6, limited 8[^]*waiting for nodes[^]* 1 \S+ +large\n[^]*QuotaReclaimed[^]*berth report[^]* USD[^]*export KUBECONFIG=/,
+      /exceeded quota: Team vision, gpu: requested 4, used 6, limited 8[^]*ocean.*"rack":"rack-1"[^]*waiting for nodes[^]* 1 \S+ +large\n[^]*QuotaReclaimed[^]*berth report[^]* USD[^]*export KUBECONFIG=/,
     );
   },
 );

@@ -168,6 +168,33 @@ async function wholeJobs(narrator: Narrator): Promise<void> {
   await narrator.show(pods, /^NAME.*(\nfinetune\S+ +1\/1 +Running.*){4}$/);
 }
 
+async function racks(narrator: Narrator): Promise<void> {
+  narrator.heading('A job in one rack');
+  narrator.say('The profile names the node labels for blocks and racks. Each block has its own rack-1:');
+  await clearCluster(narrator);
+  const objects = readExample('racks.yaml');
+  await narrator.options.sandbox.enforce(
+    objects.filter(({ kind }) => kind === 'Namespace' || kind === 'ResourceGrant'),
+  );
+  const [ocean = {}, storm = {}] = objects.filter(({ kind }) => kind === 'Job');
+  const places =
+    'kubectl get pods -n climate --field-selector=status.phase=Running -o custom-columns=NAME:.metadata.name,PLACE:.metadata.annotations.berth\\.dev/device-locality';
+  const inOneRack = (name: string) =>
+    new RegExp(`^NAME.*(\\n${name}.*"block":"block-2","rack":"rack-1".*){3}$`);
+  await narrator.show('berth topology --summary', /block-1[^]*rack-1[^]*block-2[^]*rack-1/);
+  narrator.say('A Job that asks for nothing gets the fewest racks, and each pod is told where it is:');
+  await narrator.create('a Job of 3 pods of 4 GPUs', ocean);
+  await narrator.show(places, inOneRack('ocean'));
+  narrator.say('12 A100s are left, but in two racks. A Job with berth.dev/require-topology: rack waits:');
+  await narrator.create('another of 3 pods of 4 GPUs', storm);
+  await narrator.show(
+    'kubectl get events -n climate --field-selector=reason=QuotaQueued,involvedObject.name=storm -o custom-columns=WHY:.message',
+    /rack/,
+  );
+  await narrator.do('kubectl delete job ocean -n climate', /deleted/);
+  await narrator.show(places, inOneRack('storm'));
+}
+
 async function largeJob(narrator: Narrator): Promise<void> {
   narrator.heading('A large job, on a cluster full of small ones');
   narrator.say('A sweep fills all four nodes with one-GPU pods, and starts another whenever one ends.');
@@ -235,7 +262,7 @@ async function bill(narrator: Narrator): Promise<void> {
 /** The demo: walks through Berth's main features on the sandbox's nodes and example policies. */
 export async function tour(options: TourOptions): Promise<void> {
   const narrator = new Narrator(options);
-  for (const chapter of [budget, claims, pairing, queue, wholeJobs, largeJob, loan, bill])
+  for (const chapter of [budget, claims, pairing, queue, wholeJobs, racks, largeJob, loan, bill])
     await chapter(narrator);
   narrator.heading('Try it yourself');
   narrator.say(
