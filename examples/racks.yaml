@@ -1,5 +1,5 @@
 # One job is kept in a rack with no annotation. Another requires one rack, and waits for it.
-# Try it on the nodes of `berth sandbox`, which have these labels: kubectl apply -f examples/racks.yaml
+# Try it on the nodes of `berth sandbox`: kubectl get nodes -o yaml | berth check -f examples/racks.yaml -f -
 apiVersion: v1
 kind: Namespace
 metadata: { name: climate, labels: { team: climate } }
@@ -24,7 +24,7 @@ spec:
   consumer: { kind: Team, name: climate }
   allowances: [{ resourceType: gpu, amount: 24 }]
 ---
-# It needs two nodes, and gets two of one rack.
+# admitted: it needs two nodes, and gets two of one rack.
 apiVersion: batch/v1
 kind: Job
 metadata: { name: ocean, namespace: climate }
@@ -40,7 +40,7 @@ spec:
       containers:
         - { name: main, image: trainer, resources: { limits: { nvidia.com/gpu: 4 } } }
 ---
-# Enough GPUs are left for it, but not in one rack.
+# queued: enough GPUs are left for it, but not in one rack.
 apiVersion: batch/v1
 kind: Job
 metadata: { name: storm, namespace: climate }
