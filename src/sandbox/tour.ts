@@ -189,7 +189,7 @@ async function racks(narrator: Narrator): Promise<void> {
   await narrator.create('another of 3 pods of 4 GPUs', storm);
   await narrator.show(
     'kubectl get events -n climate --field-selector=reason=QuotaQueued,involvedObject.name=storm -o custom-columns=WHY:.message',
-    /rack/,
+    /in one rack/,
   );
   await narrator.do('kubectl delete job ocean -n climate', /deleted/);
   await narrator.show(places, inOneRack('storm'));
