@@ -1,13 +1,18 @@
 // The levels of a cluster's network, such as blocks and racks, and what a group may ask of them.
 import { z } from 'zod';
 import { duration } from './duration.ts';
-import { ANNOTATIONS } from './keys.ts';
+import { ANNOTATIONS, PREFIX } from './keys.ts';
 import { ownValue, type Metadata, type StringMap } from './object.ts';
 import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
 
 export const MAX_LEVELS = 8;
 
-export const levelName = z.string().regex(/^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/);
+export const levelName = z
+  .string()
+  .regex(
+    /^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$/,
+    'must be the name of a level, such as rack: a lower-case letter, and then such letters, digits and hyphens',
+  );
 
 export const topologyLevels = z
   .array(
@@ -78,19 +83,9 @@ export function topologyRequestOf({ annotations = {} }: Metadata): TopologyReque
 }
 
 /** As in `require-topology block, segment-size 4`. It is equal for equal requests. */
-export function describeRequest({
-  require,
-  prefer,
-  waitFor,
-  segmentSize,
-  segmentIn,
-}: TopologyRequest = {}): string {
-  const parts = Object.entries({
-    'require-topology': require,
-    'prefer-topology': prefer,
-    'prefer-topology-for': waitFor,
-    'segment-size': segmentSize,
-    'segment-topology': segmentIn,
-  }).flatMap(([key, value]) => (value === undefined ? [] : `${key} ${value}`));
+export function describeRequest(request: TopologyRequest = {}): string {
+  const parts = REQUEST_FIELDS.flatMap((field) =>
+    request[field] === undefined ? [] : `${TOPOLOGY_KEYS[field].slice(PREFIX.length)} ${request[field]}`,
+  );
   return parts.join(', ') || 'no topology';
 }

@@ -35,6 +35,8 @@ export const totalCount = (podSets: readonly { count: number }[]): number =>
 export interface WorkloadKind extends Resource {
   /** The pods of one group: those that the workload wants now, without any that have succeeded for good. */
   podSets(object: JsonObject): PodSet[];
+  /** The scheduler that its controller gives the pods of a template that names none. */
+  schedulerName?(object: JsonObject): string;
   /** The labels with which its controller gives a pod its role and rank. It is pod `index` of pod set number `set`. */
   rankLabels?(object: JsonObject, pod: { template: Path; set: number; index: number }): StringMap;
   /** For a kind with no pod template of its own: the workloads that its controller builds from it and its runtime. */
@@ -305,6 +307,7 @@ const volcanoJob = workload('batch.volcano.sh/v1alpha1 Job', {
     [RANK_LABELS.volcanoRole]: textAt(object, [...template.slice(0, -1), 'name']) ?? `default${set}`,
     [RANK_LABELS.volcanoIndex]: String(index),
   }),
+  schedulerName: (object) => textAt(object, ['spec', 'schedulerName']) ?? 'volcano',
   isStaged: hasDependentTasks,
   failsOnEviction(object, template) {
     const policies = [['spec'], template.slice(0, -1)].flatMap((at) => pathsIn(object, [...at, 'policies']));

@@ -9,7 +9,7 @@ import type { Result } from '../offline/check/result.ts';
 import { InputError, Mistakes } from '../offline/input/input-error.ts';
 import { readInputs } from '../offline/input/manifests.ts';
 import { describeGroup } from '../queue/groups.ts';
-import { describeRequest } from '../terms/topology-request.ts';
+import { describeTopologyTerms } from '../terms/topology-request.ts';
 import { printData, type OutputOptions } from './output.ts';
 import { note, paint, print, warn } from './terminal.ts';
 
@@ -42,7 +42,7 @@ function describeTerms({
     preemptible && 'preemptible',
     whenExhausted && 'gated only to be placed, or to take back what is lent',
     placedByPodGroup && "placed by its PodGroup's topology",
-    topology && describeRequest(topology),
+    topology && describeTopologyTerms(topology),
     maxRunTime && `maxRunTime ${maxRunTime}`,
     maxPendingTime && `maxPendingTime ${maxPendingTime}`,
     maxIncompleteTime && `maxIncompleteTime ${maxIncompleteTime}`,
@@ -65,6 +65,11 @@ function describeChange(change: Result['changes'][number]): string[] {
   return [`${change.path.endsWith('/-') ? 'adds to' : 'sets'} ${field}: ${JSON.stringify(change.value)}`];
 }
 
+function describeChosen({ node, topology = {} }: Result): string[] {
+  const domain = Object.entries(topology).map(([level, value]) => `${level} ${value}`);
+  return node === undefined ? [] : [`node: ${node}${domain.length > 0 ? ` (${domain.join(', ')})` : ''}`];
+}
+
 const COLOURS = { admitted: 'green', queued: 'yellow', refused: 'red' } as const;
 
 function render(result: Result): string {
@@ -72,6 +77,7 @@ function render(result: Result): string {
   const details = [
     ...(verdict === 'refused' || warnings.length > 0 ? [`from: ${source}`] : []),
     ...(position === undefined ? [] : [`position: ${position}`]),
+    ...describeChosen(result),
     ...warnings.map((text) => `warning: ${text}`),
     ...charges.map(
       ({ consumer, resourceType, amount, defaultLimit }) =>

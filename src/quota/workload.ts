@@ -21,6 +21,11 @@ export const withPodDefaults = (pod: JsonObject): JsonObject =>
       : container;
   });
 
+const withScheduler = (template: unknown, name: string | undefined): unknown =>
+  name !== undefined && isObject(template) && isObject(template.spec) && !template.spec.schedulerName
+    ? withValue(template, ['spec', 'schedulerName'], name)
+    : template;
+
 /** The pod that a workload's controller will create for one pod set, and how many of it. */
 export interface WorkloadPods extends PodSet {
   /** Absent if the workload has no template where it should. */
@@ -50,7 +55,7 @@ export function podsOf(kind: WorkloadKind, object: JsonObject, runtime?: JsonObj
       podsOf(made.kind, made.object).map((podSet) => ({ ...podSet, template: made.from })),
     );
   return kind.podSets(object).map(({ count, template: path }, set) => {
-    const template = valueAt(object, path);
+    const template = withScheduler(valueAt(object, path), kind.schedulerName?.(object));
     const pod = isObject(template)
       ? withPodDefaults({
           ...template,

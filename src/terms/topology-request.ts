@@ -1,9 +1,9 @@
 // What is wrong in what a pod or a WorkloadPolicy asks of the topology, and what a pod takes from its policy.
 import { duration, durationProblem } from '../api/duration.ts';
-import { PREFIX } from '../api/keys.ts';
 import type { FieldProblem, Metadata } from '../api/object.ts';
-import { canonicalJson, suggestion } from '../api/text.ts';
+import { suggestion } from '../api/text.ts';
 import {
+  describeRequest,
   LEVEL_FIELDS,
   levelName,
   REQUEST_FIELDS,
@@ -165,21 +165,11 @@ export function topologyTermsOf(
   return defaultFor(byPolicy, levelsOf(profileWithLevels(profiles)));
 }
 
-/** Equal for requests that ask for the same, wherever they came from. */
-export const requestKeyOf = (request: TopologyRequest | undefined): string =>
-  canonicalJson(REQUEST_FIELDS.map((field) => request?.[field]));
-
-/** `require-topology rack, segment-size 4`. */
-export function describeRequest(request: TopologyTerms | undefined): string {
-  if (!request) return 'no annotation on topology';
-  const parts = REQUEST_FIELDS.flatMap((field) =>
-    request[field] === undefined ? [] : `${TOPOLOGY_KEYS[field].slice(PREFIX.length)} ${request[field]}`,
-  );
-  return `${parts.join(', ')}${request.isFromPolicy ? ' (from a WorkloadPolicy)' : ''}`;
-}
+export const describeTopologyTerms = (terms: TopologyTerms | undefined): string =>
+  `${describeRequest(terms)}${terms?.isFromPolicy ? ' (from a WorkloadPolicy)' : ''}`;
 
 /** Whether two pods of one pod set can be in one group. A policy that changes between them is no fault of theirs. */
 export function agree(a: TopologyTerms | undefined, b: TopologyTerms | undefined): boolean {
   const isOwn = (request: TopologyTerms | undefined) => request !== undefined && !request.isFromPolicy;
-  return (!isOwn(a) && !isOwn(b)) || requestKeyOf(a) === requestKeyOf(b);
+  return (!isOwn(a) && !isOwn(b)) || describeRequest(a) === describeRequest(b);
 }

@@ -4,8 +4,10 @@ import { join } from 'node:path';
 import t from 'tap';
 import { BERTH, run } from '../../e2e/world.ts';
 import { readInputs } from '../../src/offline/input/manifests.ts';
-import { grant, plainProfile, pod, range } from '../builders.ts';
+import { simulatedNode } from '../../src/sandbox/fleet.ts';
+import { GPU, grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { BUDGET, yamlOf } from '../offline/check-text.ts';
+import { member, rackedProfile } from '../terms/racked-cluster.ts';
 
 async function berthCheck(folder, ...flags) {
   const { code, stdout, stderr } = await run([...BERTH, 'check', '-f', folder, ...flags]);
@@ -117,6 +119,24 @@ t.test('files past the limits of size are refused', async (t) => {
   for (const name of names) truncateSync(join(folder, name), 33 * 2 ** 20);
   await t.rejects(read(folder), { message: 'holds more than 128 MiB in all' });
   await t.rejects(read(join(folder, names[0])), { message: 'is larger than 32 MiB' });
+});
+
+t.test("a pod's node, its domain and its request are shown", async (t) => {
+  const node = simulatedNode('n1', { 'example.com/block': 'b1', 'example.com/rack': 'r7' }, { [GPU]: 8 });
+  const objects = [
+    namespace('a'),
+    rackedProfile(),
+    grant('a', { gpu: 8 }),
+    node,
+    member('p', { require: 'rack' }, { size: 1 }),
+  ];
+  const folder = t.testdir({ 'all.yaml': yamlOf(...objects) });
+  const { stdout } = await berthCheck(folder);
+  t.match(stdout, '\n  node: n1 (block b1, rack r7)\n');
+  t.match(stdout, /terms: member of group g, .*rack/);
+  t.match(JSON.parse((await berthCheck(folder, '-o', 'json')).stdout).results, [
+    { node: 'n1', topology: { block: 'b1', rack: 'r7' } },
+  ]);
 });
 
 t.test('an empty pipe beside the policies does not pass --strict', async (t) => {

@@ -208,7 +208,7 @@ t.test('the members of one pod set must agree', async (t) => {
   };
   t.equal(await answer(member('p', { require: 'rack' })), 'ok');
   t.equal(await answer(member('p', { require: 'block' })), refusal('require-topology block'));
-  t.equal(await answer(member('p')), refusal('no annotation on topology'));
+  t.equal(await answer(member('p')), refusal('no topology'));
   t.equal(await answer(member('p', {}, { gpus: 4 })), 'ok', 'other devices');
   t.equal(await answer(changed({ 'training.kubeflow.org/replica-type': 'master' })), 'ok', 'another role');
   t.equal(await answer(changed({ 'berth.dev/group': 'h' })), 'ok', 'another group');

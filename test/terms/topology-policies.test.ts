@@ -94,6 +94,9 @@ t.test('check judges them once it has read them all', async (t) => {
     /^f:\d+.*: DeviceProfile gpu: spec.topology places no group while spec.nodePool is Autoscaled/,
     /^f:\d+.*: WorkloadPolicy training: spec.topology.require does nothing until .* the level "row"/,
   ]);
+  t.match(await mistakesOf(yamlOf(policyOf({ require: 'Rack' }))), [
+    /spec.topology.require: must be the name of a level, such as rack/,
+  ]);
   t.match(await mistakesOf(yamlOf(policyOf({ waitFor: '1h' }))), [
     /^f:7\b.*spec.topology.waitFor: needs spec.topology.prefer/,
   ]);

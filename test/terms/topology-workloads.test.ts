@@ -3,7 +3,7 @@ import t from 'tap';
 import { podRankOf } from '../../src/api/pod-rank.ts';
 import { workloadKindOf } from '../../src/api/workload-kinds.ts';
 import { podsMadeBy } from '../../src/offline/check/made-objects.ts';
-import { inGroup, TOGETHER, workloadPolicy } from '../builders.ts';
+import { GPU, inGroup, TOGETHER, workloadPolicy } from '../builders.ts';
 import {
   answerOf,
   asking,
@@ -77,6 +77,39 @@ t.test("a mistake in a template's annotations refuses its workload", async (t) =
     await answer(jobOf(4, { ...PLAIN, annotations: { 'berth.dev/segmentSize': '4' } })),
     /^ok .*did you mean "berth.dev\/segment-size"\?$/,
   );
+});
+
+t.test("a Volcano Job's pods have its scheduler, so Berth does not place them", async (t) => {
+  const volcano = (metadata, spec = {}) =>
+    workload('batch.volcano.sh/v1alpha1 Job', { ...spec, tasks: [role(6, metadata)] });
+  const required = asking({ require: 'rack' });
+  t.match(await answer(volcano(required)), /^422 .*the scheduler volcano chooses its node$/);
+  t.equal(await answer(volcano(required, { schedulerName: 'default-scheduler' })), 'ok');
+  t.equal(await answer(volcano(PLAIN), workloadPolicy('training', { topology: { segmentSize: 4 } })), 'ok');
+});
+
+t.test('a TrainJob is judged with its runtime, and only warned without it', async (t) => {
+  const nodes = (metadata) => ({
+    name: 'node',
+    template: {
+      metadata: { labels: { 'trainer.kubeflow.org/trainjob-ancestor-step': 'trainer' } },
+      spec: { template: { metadata, spec: { containers: [{ name: 'node' }] } } },
+    },
+  });
+  const runtime = workload(
+    'trainer.kubeflow.org/v1alpha1 TrainingRuntime',
+    { template: { spec: { replicatedJobs: [nodes(PLAIN)] } } },
+    'r',
+  );
+  const trainJob = (numNodes) =>
+    workload('trainer.kubeflow.org/v1alpha1 TrainJob', {
+      runtimeRef: { kind: 'TrainingRuntime', name: 'r' },
+      trainer: { numNodes, resourcesPerNode: { limits: { [GPU]: 8 } } },
+      podTemplateOverrides: [{ targetJobs: [{ name: 'node' }], metadata: asking({ segmentSize: 4 }, {}) }],
+    });
+  t.equal(await answer(trainJob(8), runtime), 'ok');
+  t.equal(await answer(trainJob(6), runtime), `422 ${indivisible('', 'the 6 pods of the role node')}`);
+  t.match(await answer(trainJob(8)), /^ok \| .*these pods are in none/);
 });
 
 t.test('a requirement needs a group', async (t) => {
@@ -213,7 +246,7 @@ t.test('a template must agree with the other members of its pod set', async (t) 
   t.equal(answerOf(await cluster.apply(joining({ require: 'rack' }))), 'ok');
   t.match(
     await answer(jobSet(['a', 1, 4, PLAIN], ['a', 1, 4, IN_FOURS])),
-    /^422 .* this has segment-size 4, and spec.replicatedJobs\[0\].template.spec.template has no annotation on topology$/,
+    /^422 .* this has segment-size 4, and spec.replicatedJobs\[0\].template.spec.template has no topology$/,
   );
 });
 

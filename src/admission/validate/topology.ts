@@ -7,7 +7,7 @@ import { profileStatus } from '../../api/device-profile.ts';
 import { objectKey, POD } from '../../api/resource.ts';
 import { termsOf, type GroupRef } from '../../api/terms.ts';
 import { pluralize } from '../../api/text.ts';
-import { TOPOLOGY_KEYS, topologyRequestOf, type TopologyTerms } from '../../api/topology.ts';
+import { describeRequest, TOPOLOGY_KEYS, topologyRequestOf, type TopologyTerms } from '../../api/topology.ts';
 import { describeGroup, groupRefOf, isActive } from '../../queue/groups.ts';
 import { devicesOf } from '../../queue/member.ts';
 import { describePolicy } from '../../quota/compiled-policy.ts';
@@ -21,12 +21,11 @@ import {
   agree,
   annotatedFields,
   annotationProblems,
-  describeRequest,
+  describeTopologyTerms,
   levelProblems,
   levelsOf,
   profileStatingPool,
   profileWithLevels,
-  requestKeyOf,
   requirementsOf,
   topologyField,
   type Placing,
@@ -57,12 +56,15 @@ export function whyNotPlaced({ policyCache }: View, { profiles, placedBy }: Plac
   return `${owner} does not state nodePool: Fixed, and Berth ${look} a node autoscaler`;
 }
 
-export const idleAnnotations = (meta: Metadata, cause: string): string[] => {
+const idleAnnotations = (meta: Metadata, cause: string): string[] => {
   const keys = annotatedFields(meta).map((field) => TOPOLOGY_KEYS[field]);
   return keys.length === 0 ? [] : [`${keys.join(', ')} ${keys.length > 1 ? 'do' : 'does'} nothing ${cause}`];
 };
 
 export const HOW_TO_GROUP = `add the label ${LABELS.together}: "true", or ${LABELS.group}`;
+
+export const idleAlone = (meta: Metadata): string[] =>
+  idleAnnotations(meta, `for a pod that is in no group; ${HOW_TO_GROUP}`);
 
 /** Judges the annotations of a pod or a template, whatever its group. A profile that enforces nothing refuses nothing. */
 export function judgeAnnotations(view: View, meta: Metadata, placing: Placing): Findings {
@@ -132,7 +134,7 @@ export const disagreement = (
   theirs: TopologyTerms | undefined,
 ): FieldProblem => ({
   field: 'metadata.annotations',
-  message: `pods of one role with the same devices must ask the same of the topology; this has ${describeRequest(own)}, and ${other} has ${describeRequest(theirs)}`,
+  message: `pods of one role with the same devices must ask the same of the topology; this has ${describeTopologyTerms(own)}, and ${other} has ${describeTopologyTerms(theirs)}`,
 });
 
 export const disagreementWith = (own: TopologyTerms | undefined, pod: PodEntry, group: GroupRef) =>
@@ -155,7 +157,7 @@ function segmentProblems(
   if (view.usage.releasedMembers.has(key)) return [];
   const isOfSet = podSetTest(podSet);
   const others = [...membersOf(request, group)].filter(
-    (pod) => isActive(pod) && !isOfSet(pod) && requestKeyOf(requestOf(pod)) !== requestKeyOf(topology),
+    (pod) => isActive(pod) && !isOfSet(pod) && describeRequest(requestOf(pod)) !== describeRequest(topology),
   );
   const outside = others.length + view.usage.nonMembers.get(key).length;
   const sizes = [
@@ -185,8 +187,7 @@ export const checkPodTopology: Rule = async (request) => {
   const { problems, warnings } = judgeAnnotations(view, meta, placing);
   if (!group) {
     if (problems.length > 0) return invalidFields(problems);
-    const alone = idleAnnotations(meta, `for a pod that is in no group; ${HOW_TO_GROUP}`);
-    return warned(...(warnings.length > 0 ? warnings : alone));
+    return warned(...(warnings.length > 0 ? warnings : idleAlone(meta)));
   }
 
   const podSet = { role: podRankOf(meta.labels).role, demand: { pod: request.extendedRequests() } };

@@ -10,7 +10,7 @@ import { TOPOLOGY_KEYS } from '../../api/topology.ts';
 import { annotationOf } from '../../api/workload-fields.ts';
 import { totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { devicesOf } from '../../queue/member.ts';
-import { minSizeOf, podsOf } from '../../quota/workload.ts';
+import { minSizeOf, podsOf, type WorkloadPods } from '../../quota/workload.ts';
 import {
   describeIndivisible,
   describeRankedPods,
@@ -25,7 +25,7 @@ import {
   disagreement,
   disagreementWith,
   HOW_TO_GROUP,
-  idleAnnotations,
+  idleAlone,
   judgeAnnotations,
   mateOf,
   whyNotPlaced,
@@ -145,20 +145,12 @@ function groupFindings(
 const annotationsIn = (pod: unknown): string =>
   canonicalJson(Object.values(TOPOLOGY_KEYS).map((key) => annotationOf(pod, key)));
 
-/**
- * `podSets` are those that use devices. An update is refused only for a template whose annotations on topology it
- * changes, so that a workload that exists can always be scaled, suspended and otherwise edited.
- */
-export function judgeWorkloadTopology(
-  request: AdmissionRequest,
-  kind: WorkloadKind,
+function membersOf(
+  { view }: AdmissionRequest,
+  planned: readonly WorkloadPods[],
   podSets: readonly PricedPodSet[],
-): Findings {
-  const { view, review } = request;
-  const object = atFullSize(kind, review.object);
-  const runtime = podSets[0]?.facts.runtime;
-  const planned = podsOf(kind, object, runtime);
-  const members = podSets.map(({ facts, template }): Member => {
+): Member[] {
+  return podSets.map(({ facts, template }) => {
     const { count = 0, rankLabels } = planned[facts.index] ?? {};
     const { meta, policy, placing, group } = facts;
     return {
@@ -170,34 +162,49 @@ export function judgeWorkloadTopology(
       isPlaced: whyNotPlaced(view, placing) === undefined,
     };
   });
-  const judged = members.map((member) => ({
-    member,
-    ...judgeAnnotations(view, member.meta, member.placing),
-  }));
-  const ofTemplates = judged.flatMap(({ member, problems }): Finding[] =>
-    problems.map((one) => ({ member, ...one })),
-  );
-  const enforced = members.filter(({ group }) => group?.problems.length === 0);
-  const ofGroups = ofTemplates.length > 0 ? [] : groupFindings(request, kind, object, enforced);
+}
+
+/**
+ * `podSets` are those that use devices. An update is refused only for a template whose annotations on topology it
+ * changes, so that a workload that exists can always be scaled, suspended and otherwise edited.
+ */
+export function judgeWorkloadTopology(
+  request: AdmissionRequest,
+  kind: WorkloadKind,
+  podSets: readonly PricedPodSet[],
+): Findings {
+  const { view, review } = request;
+  const [object, runtime] = [atFullSize(kind, review.object), podSets[0]?.facts.runtime];
+  const members = membersOf(request, podsOf(kind, object, runtime), podSets);
+  const stored = review.oldObject ? podsOf(kind, review.oldObject, runtime) : [];
+  const known = new Set(stored.map(({ pod }) => annotationsIn(pod)));
+  const [problems, warnings] = [new Array<FieldProblem>(), new Set<string>()];
+  const report = ({ member, field, message, isGuess }: Finding, lead = '') => {
+    const problem = { field: fieldInWorkload(kind, member.template, field), message };
+    if (isGuess === true || known.has(annotationsIn({ metadata: member.meta })))
+      warnings.add(lead + formatProblems([problem]));
+    else problems.push(problem);
+  };
+
+  let hasMistake = false;
+  const unremarked = new Set<Member>();
+  for (const member of members) {
+    const own = judgeAnnotations(view, member.meta, member.placing);
+    for (const problem of own.problems) report({ member, ...problem }, 'its pods may be refused: ');
+    for (const text of own.warnings) warnings.add(text);
+    hasMistake ||= own.problems.length > 0;
+    if (own.warnings.length === 0) unremarked.add(member);
+  }
+  if (hasMistake) return { problems, warnings: [...warnings] };
+
   // A runtime that is applied later may give the pods their group, or another number.
   const lacksRuntime = Boolean(kind.runtimes?.(object).length) && !runtime;
-
-  const stored = new Set(
-    (review.oldObject ? podsOf(kind, review.oldObject, runtime) : []).map(({ pod }) => annotationsIn(pod)),
-  );
-  const findings: Findings = { problems: [], warnings: [] };
-  for (const finding of [...ofTemplates, ...ofGroups]) {
-    const { member, message } = finding;
-    const problem = { field: fieldInWorkload(kind, member.template, finding.field), message };
-    const isOwn = ofTemplates.includes(finding);
-    const isSure = isOwn || (!(finding.isGuess ?? false) && !lacksRuntime);
-    if (isSure && !stored.has(annotationsIn({ metadata: member.meta }))) findings.problems.push(problem);
-    else findings.warnings.push(`${isOwn ? 'its pods may be refused: ' : ''}${formatProblems([problem])}`);
+  const enforced = members.filter(({ group }) => group?.problems.length === 0);
+  for (const finding of groupFindings(request, kind, object, enforced)) {
+    report(lacksRuntime ? { ...finding, isGuess: true } : finding);
+    unremarked.delete(finding.member);
   }
-  for (const { member, warnings } of judged) {
-    const isSaid = warnings.length > 0 || [...ofTemplates, ...ofGroups].some((one) => one.member === member);
-    const alone = idleAnnotations(member.meta, `for a pod that is in no group; ${HOW_TO_GROUP}`);
-    findings.warnings.push(...(isSaid || member.group?.isGrouped ? warnings : alone));
-  }
-  return { problems: findings.problems, warnings: [...new Set(findings.warnings)] };
+  for (const { meta, group } of unremarked)
+    if (!group?.isGrouped) for (const text of idleAlone(meta)) warnings.add(text);
+  return { problems, warnings: [...warnings] };
 }

@@ -14,6 +14,7 @@ import type { PodRelease, StartGroup, Wait } from '../../queue/steps.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
+import { type Chosen, chosenFor } from './result.ts';
 
 const AS_BERTH = { userInfo: { username: usernameOf(DEFAULT_INSTALLATION) } };
 
@@ -26,7 +27,7 @@ const PLANNED_AT_ONCE = 200;
 /** Carries out the planner's steps on a cluster in memory, as the leader would on a real one. */
 export class OfflineQueue {
   /** Berth's write to each pod or DRA claim that it released, by uid. */
-  readonly releases = new Map<string, ApplyResult>();
+  readonly releases = new Map<string, ApplyResult & { chosen: Chosen }>();
   /** Why each pod that still has the gate waits, by uid. */
   readonly waits = new Map<string, Wait>();
   readonly #refusals = new Map<string, string>();
@@ -115,7 +116,7 @@ export class OfflineQueue {
     const result = await this.cluster.apply(patch.object, AS_BERTH);
     const { uid } = metadataOf(result.object);
     if (result.refusal) return result;
-    this.releases.set(uid, result);
+    this.releases.set(uid, { ...result, chosen: chosenFor(this.cluster.view, result) });
     this.waits.delete(uid);
     return result;
   }

@@ -1,5 +1,9 @@
 import type { Consumer } from '../../api/fields.ts';
+import { metadataOf, type StringMap } from '../../api/object.ts';
+import { placementNoteOf } from '../../api/placement.ts';
 import type { QuotaReader } from '../../quota/quota-reader.ts';
+import { domainOfPod } from '../../state/pod-domain.ts';
+import type { View } from '../../state/view.ts';
 import { type ApplyResult, refOf } from '../cluster.ts';
 
 export interface Result {
@@ -13,13 +17,33 @@ export interface Result {
   message?: string;
   /** If it is queued: its place, from 1, in its team's line. The pods of a group share one. */
   position?: number;
+  /** For a pod that the queue released: the node that Berth chose. */
+  node?: string;
+  /** That node's domain at each level of the pod's profile. */
+  topology?: StringMap;
   warnings: string[];
   charges: { consumer: Consumer; resourceType: string; amount: string; defaultLimit?: string }[];
   changes: ApplyResult['patch'];
 }
 
+export type Chosen = Pick<Result, 'node' | 'topology'>;
+
+/** Where a pod that has just been released is to run. It is empty if Berth chose no node. */
+export function chosenFor(view: View, { object }: ApplyResult): Chosen {
+  const node = placementNoteOf(metadataOf(object))?.node;
+  const pod = view.usage.get(refOf(object));
+  if (node === undefined || !pod) return {};
+  const topology = domainOfPod(view, pod, node);
+  return { node, ...(topology && { topology }) };
+}
+
 /** `first` is the user's create. `then` is Berth's follow-up write, such as a release, and decides the verdict if there is one. */
-export function resultOf(quota: QuotaReader, source: string, first: ApplyResult, then?: ApplyResult): Result {
+export function resultOf(
+  quota: QuotaReader,
+  source: string,
+  first: ApplyResult,
+  then?: ApplyResult & { chosen?: Chosen },
+): Result {
   const { refusal, lineItems } = then ?? first;
   const { kind, namespace, name } = refOf(first.object);
   return {
@@ -30,6 +54,7 @@ export function resultOf(quota: QuotaReader, source: string, first: ApplyResult,
     verdict: refusal ? 'refused' : 'admitted',
     code: refusal?.status.code,
     message: refusal?.status.message,
+    ...then?.chosen,
     warnings: [...(first.warnings ?? []), ...(then?.warnings ?? [])],
     charges: lineItems
       .flatMap(({ charges }) => charges)
