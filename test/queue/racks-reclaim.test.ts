@@ -1,7 +1,7 @@
 // What is evicted for a group that needs a domain.
 import t from 'tap';
 import { preemptible } from '../sharing/builders.ts';
-import { poolWith } from '../sharing/in-memory-pool.ts';
+import { firm, poolWith } from '../sharing/in-memory-pool.ts';
 import {
   cordon,
   holders,
@@ -64,3 +64,26 @@ t.test("a replacement reclaims in its group's rack, though another has a free no
   pool.cluster.remove(pool.get('t1'));
   t.strictSame((await pool.submit(rankedPod('again', 1, IN_ONE_RACK))).evicted, ['a1-2']);
 });
+
+t.test(
+  'a pod that waits for its victim does not take a node of the rack that is kept for a group',
+  async (t) => {
+    const pool = poolWith({
+      shares: [16, 0, 16],
+      pool: 100,
+      nodePool: 'Fixed',
+      topology: LEVELS,
+      objects: [...racks({ a1: 2, a2: 1 }), trainJob(2)],
+    });
+    const holder = { ...firm('c', 'holder', 8, { nodeName: 'a1-0' }), status: { phase: 'Running' } };
+    pool.cluster.store(holder);
+    await lend(pool, { 'a2-0': 8 });
+    await pool.submit(...rankedPods(2, IN_ONE_RACK));
+    const loan = pool.stored({ metadata: { namespace: 'b', name: 'a2-0' } });
+    const deletionTimestamp = new Date(pool.clock.now() + 30_000).toISOString();
+    pool.cluster.store({ ...loan, metadata: { ...loan.metadata, deletionTimestamp } });
+    await pool.submit(firm('c', 'small', 2));
+    await pool.after(1000);
+    t.strictSame(pool.waiting(), ['small', 't0', 't1']);
+  },
+);

@@ -25,7 +25,7 @@ import type { Allocation } from './free-room.ts';
 import { neverFits } from './never-fits.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
-import { NodeRoom, type Seat } from './room.ts';
+import { NodeRoom, type Seat, type Seating } from './room.ts';
 import { currentOf, membersThatLeft, needOfReleased, onTheirWay } from './released.ts';
 import { surroundingsOf, type Subject } from './surroundings.ts';
 
@@ -199,10 +199,11 @@ export class NodePlan {
       if (yield* placements.isShutOut(need)) return { need, isBehind: true };
 
     const [{ needs }, { group, extraPods, isMember }] = [assignment, unit];
+    const isBarred = this.#barredFor(unit, room);
     const { unplaced, spare } =
       group && needs.some(({ place }) => place)
-        ? yield* arranger.place(needs, { extra: extraPods?.length, prefersOwn: isMember })
-        : { unplaced: yield* room.place(needs) };
+        ? yield* arranger.place(needs, { extra: extraPods?.length, prefersOwn: isMember, isBarred })
+        : { unplaced: yield* room.place(needs, isBarred) };
     if (unplaced) return unplaced;
     if (group && extraPods && spare) sites.noteStart(group, needs, spare);
     if (unit.isMember) this.#takenBy.add(unit.key);
@@ -279,6 +280,13 @@ export class NodePlan {
 
   *fitsKeptRoom(need: NodeNeed): Pausable<boolean> {
     return (yield* this.room())?.fitsKeptRoom(need) ?? false;
+  }
+
+  /** A claimant goes early only for the room that is being made for it, so it leaves what is kept for those that it passes. */
+  #barredFor({ key, isMember }: Unit, { promises }: NodeRoom): Seating['isBarred'] {
+    if (isMember || !this.claimants.has(key)) return undefined;
+    const own = new Set(this.old.kept.get(key)?.map(({ node }) => node));
+    return (node) => promises.wasKept(node) && !own.has(node);
   }
 
   /** What a group's running pods have, by node. */

@@ -28,13 +28,15 @@ export interface Seating {
   /** The pods that had no room now. */
   shortages: Unplaced[];
   siblings?: Siblings;
+  /** The nodes that it may not have, though they have room. */
+  isBarred?: (node: string) => boolean;
 }
 
-export const seatingFor = (purpose: Purpose, siblings?: Siblings): Seating => ({
+export const seatingFor = (purpose: Purpose, limits: Pick<Seating, 'siblings' | 'isBarred'>): Seating => ({
   purpose,
   seats: [],
   shortages: [],
-  siblings,
+  ...limits,
 });
 
 /** A pod may wait for ever, so meanwhile its anti-affinity keeps other namespaces' pods off its own node at most. */
@@ -93,8 +95,8 @@ export class NodeRoom {
   }
 
   /** Takes room for all of these pods and sets their `node`, or takes none and returns the first that found no node. */
-  *place(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
-    const seating = seatingFor('onItsWay');
+  *place(needs: readonly NodeNeed[], isBarred?: Seating['isBarred']): Pausable<Unplaced | undefined> {
+    const seating = seatingFor('onItsWay', { isBarred });
     if (!(yield* this.seat(needs, seating))) return seating.shortages[0];
     this.commit(seating);
     return undefined;
@@ -105,7 +107,7 @@ export class NodeRoom {
    * so else it keeps none. Returns one that has no room now.
    */
   *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const seating = seatingFor('kept', siblings);
+    const seating = seatingFor('kept', { siblings });
     return this.finishKeeping(needs, seating, yield* this.seat(needs, seating));
   }
 
@@ -138,13 +140,14 @@ export class NodeRoom {
   /** Returns the pod for which it found nothing. */
   *#seatInOrder(
     needs: readonly NodeNeed[],
-    { purpose, seats, shortages, siblings }: Seating,
+    { purpose, seats, shortages, siblings, isBarred }: Seating,
   ): Pausable<Unplaced | undefined> {
     const draining = purpose === 'kept' ? this.draining() : undefined;
     const undo = this.undoLog.checkpoint();
     for (const need of needs) {
       const last = seats.at(-1)?.[1].node;
-      const free = yield* this.#findNow(need, last);
+      const best = yield* this.#findNow(need, last);
+      const free: Allocation | Unplaced = 'node' in best && isBarred?.(best.node) ? { need } : best;
       const inUse = 'need' in free && draining ? yield* draining.choose(need, !last, siblings) : undefined;
       if ('need' in free) shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
       const found = 'need' in free ? inUse?.allocation : free;

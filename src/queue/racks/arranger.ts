@@ -20,7 +20,7 @@ export interface Arrangement {
   spare?: string[];
 }
 
-export interface Wishes {
+export interface Wishes extends Pick<Seating, 'isBarred'> {
   /** How many more pods an elastic group would take. */
   extra?: number;
   /** Whether the nodes that its pods have are to be tried before the best fit, and not after. */
@@ -37,11 +37,11 @@ export class Arranger {
   }
 
   /** As `NodeRoom.place`. A unit that fails keeps the nodes that it had. */
-  *place(needs: readonly NodeNeed[], { extra = 0, prefersOwn }: Wishes): Pausable<Arrangement> {
+  *place(needs: readonly NodeNeed[], { extra = 0, prefersOwn, isBarred }: Wishes): Pausable<Arrangement> {
     const [{ room }, own] = [this, needs.map(({ node }) => node)];
     const suggestions = new Suggestions(room, this.#supply, { pods: needs.length, extra });
     const hasOwn = own.some((node) => node !== undefined);
-    const seating = seatingFor('onItsWay');
+    const seating = seatingFor('onItsWay', { isBarred });
     for (const isAfresh of !hasOwn ? [true] : prefersOwn ? [false, true] : [true, false]) {
       if (isAfresh) for (const need of needs) need.node = undefined;
       if (yield* settleAll(needs, room.occupancy, this.#placing(seating, suggestions, isAfresh))) {
@@ -56,7 +56,7 @@ export class Arranger {
 
   /** As `NodeRoom.keep`. Each bundle keeps the domain that will have room soonest. */
   *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const [{ room }, seating] = [this, seatingFor('kept', siblings)];
+    const [{ room }, seating] = [this, seatingFor('kept', { siblings })];
     if (!hasBonds(needs)) {
       const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
       if (!domain || !(yield* this.#keptIn(domain, needs, seating))) return yield* room.keep(needs, siblings);
@@ -74,7 +74,7 @@ export class Arranger {
     const found = yield* settleAll(
       needs,
       this.room.occupancy,
-      this.#keeping(seatingFor('kept', siblings)),
+      this.#keeping(seatingFor('kept', { siblings })),
       within,
     );
     undo();
