@@ -7,7 +7,7 @@ import { nodeShortageOf, type NodeNeed, type Unplaced } from './nodes/need.ts';
 import type { NodePlan } from './nodes/plan.ts';
 import type { Seat } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
-import type { KeptNodes, Obstacle, Reason, RoomReason } from './reason.ts';
+import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Turn, Unit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
@@ -96,7 +96,7 @@ export class Capacity {
     if (standing !== 'borrower' || !unplaced) return yield* this.#keepQuotaAndNodes(turn, lack);
     if (unplaced.isBehind) return behindForNodes(unplaced);
     // While it waits only by its own choice, its team's later units may have what it passes over.
-    const topology = yield* this.nodes.domainLackedBy(turn.unit, assignment);
+    const topology = yield* this.#domainLackedBy(turn, assignment);
     if (topology?.until === undefined) this.nodes.keepFromBorrowers(team, unplaced.need);
     return {
       code: 'LacksNodes',
@@ -131,7 +131,7 @@ export class Capacity {
       unplaced &&
       !obstacle &&
       (unplaced.isBehind ?? (needs.length === 1 && (yield* this.nodes.fitsKeptRoom(unplaced.need))));
-    const topology = yield* this.nodes.domainLackedBy(turn.unit, assignment);
+    const topology = yield* this.#domainLackedBy(turn, assignment);
     const kept = isSelfInflicted(obstacle) ? undefined : yield* this.nodes.keep(turn, assignment);
     if (isBehind) return behindForNodes(unplaced);
     const homeless = kept ?? unplaced;
@@ -144,6 +144,11 @@ export class Capacity {
     const isDownToNodes = obstacle?.code === 'NoVictims' && homeless?.lacks !== undefined;
     const inPoolIfCause = isDownToNodes ? undefined : inPool;
     return { ...(inPoolIfCause ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
+  }
+
+  *#domainLackedBy({ unit }: Turn, assignment: Assignment): Pausable<DomainShortage | undefined> {
+    const racks = assignment.needs.some(({ levels }) => levels) ? yield* this.nodes.racks() : undefined;
+    return racks && (yield* racks.lackedBy(unit, assignment));
   }
 
   isKeptFromBorrowers(team: Account | undefined, { key }: Account): boolean {

@@ -9,7 +9,7 @@ import { combinedSharing } from '../quota/sharing.ts';
 import { isQueued, type PodEntry } from '../quota/usage-entry.ts';
 import { keepUpGroups } from './started/upkeep.ts';
 import { type StartedGroup } from './started/started-group.ts';
-import { pausesLeft, type Pause } from './started/take-back.ts';
+import { pausesLeft, type GroupPause } from './started/take-back.ts';
 import { describeGroup, groupFinder, isActive, ownClaimOf, podsOfRun, type GroupFinder } from './groups.ts';
 import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, QueueAction } from './steps.ts';
@@ -20,11 +20,11 @@ export interface UpkeepMemory {
   /** By `runKeyOf`. */
   groups: ReadonlyMap<string, StartedGroup>;
   /** The groups that have been taken back, by `pauseKeyOf`. */
-  pauses: ReadonlyMap<string, Pause>;
+  pauses: ReadonlyMap<string, GroupPause>;
 }
 
 export interface Upkeep {
-  memory: UpkeepMemory & { pauses: Map<string, Pause> };
+  memory: UpkeepMemory & { pauses: Map<string, GroupPause> };
   groupOf: GroupFinder;
   /** The groups that have started, and are not being evicted, by `runKeyOf`. */
   started: ReadonlyMap<string, StartedGroup>;

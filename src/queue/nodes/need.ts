@@ -96,7 +96,7 @@ export interface NodeNeed {
   /** For a pod of a group that has yet to start. */
   bonds?: readonly Bond[];
   /** For a pod of a started group: the domains to try before any other. */
-  near?: () => readonly Domain[];
+  near?: readonly Domain[];
   /** Set by `pin`, with the keys that it had before. */
   pinned?: { domain: Domain; keys: NodeNeed['keys'] };
 }

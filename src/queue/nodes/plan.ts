@@ -7,13 +7,7 @@ import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { hasStarted, isActive, type Group } from '../groups.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn, Unit } from '../units.ts';
-import { Arranger } from '../racks/arranger.ts';
-import { hasBonds } from '../racks/bundles.ts';
 import { Patience, type PatienceMemory } from '../racks/patience.ts';
-import { Sites } from '../racks/sites.ts';
-import type { Rank } from '../rank.ts';
-import type { DomainShortage } from '../reason.ts';
-import type { OpenVacancy } from '../started/vacancies.ts';
 import { pin } from './pin.ts';
 import { type Upkeep } from '../upkeep.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
@@ -25,7 +19,9 @@ import type { Allocation } from './free-room.ts';
 import { neverFits } from './never-fits.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
-import { NodeRoom, type Seat, type Seating } from './room.ts';
+import { NodeRoom, type Seat } from './room.ts';
+import { Seating, type Limits } from './seating.ts';
+import { RackPlan } from '../racks/plan.ts';
 import { currentOf, membersThatLeft, needOfReleased, onTheirWay } from './released.ts';
 import { surroundingsOf, type Subject } from './surroundings.ts';
 
@@ -54,8 +50,7 @@ const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
 interface Built {
   room: NodeRoom;
   placements: Placements;
-  arranger: Arranger;
-  sites: Sites;
+  racks: RackPlan;
 }
 
 /** The nodes' part of one plan. Where nothing is known of the nodes, no member has a need, and it does nothing. */
@@ -131,6 +126,10 @@ export class NodePlan {
     return (yield* this.#build())?.room;
   }
 
+  *racks(): Pausable<RackPlan | undefined> {
+    return (yield* this.#build())?.racks;
+  }
+
   *beginTurn({ unit }: Turn): Pausable<void> {
     this.undoLog.commit();
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
@@ -138,41 +137,12 @@ export class NodePlan {
 
   /** Pins a started group's pod to its group's domain, and has a unit's pods try the nodes that the last plan kept for them. */
   *prepare({ key, startedGroup }: Unit, { needs }: Assignment): Pausable<void> {
-    const built = startedGroup && needs[0]?.levels ? yield* this.#build() : undefined;
-    if (built && startedGroup && needs[0]) yield* built.sites.pinPod(startedGroup, needs[0]);
+    const racks = needs[0]?.levels ? yield* this.racks() : undefined;
+    if (racks && startedGroup && needs[0]) yield* racks.sites.pinPod(startedGroup, needs[0]);
     for (const [i, { node }] of this.old.kept.get(key)?.entries() ?? []) {
       const need = needs[i];
       if (need) need.node ??= node;
     }
-  }
-
-  *pinVacancies(group: Group, needs: readonly [OpenVacancy, NodeNeed][]): Pausable<void> {
-    if (this.#built) yield* this.#built.sites.pinVacancies(group, needs);
-  }
-
-  /** How many domains of each level a group would get now. */
-  *spreadOf(needs: readonly NodeNeed[]): Pausable<Rank | undefined> {
-    const built = yield* this.#build();
-    return built && (yield* built.arranger.spreadOf(needs));
-  }
-
-  /** The domain that a unit with no nodes waits for, if any. Call it before any are kept for it. */
-  *domainLackedBy(
-    unit: Unit,
-    { needs, variant: { prefersUntil: until } }: Assignment,
-  ): Pausable<DomainShortage | undefined> {
-    const [{ pinned, levels } = {}] = needs;
-    if (unit.startedGroup && pinned) {
-      const { depth, path } = pinned.domain;
-      return {
-        level: levels?.[depth - 1]?.name ?? '',
-        pods: 1,
-        ...(path.length === depth && { domain: path.join('/') }),
-      };
-    }
-    const shortage =
-      this.#built && hasBonds(needs) ? yield* this.#built.arranger.shortageOf(needs) : undefined;
-    return shortage && until !== undefined ? { ...shortage, until } : shortage;
   }
 
   /** Takes the nodes of an assignment and works out each member's placement, or takes none. */
@@ -183,7 +153,7 @@ export class NodePlan {
     const all = assignment.members.flatMap(({ need }) => need ?? []);
     const built = all.length > 0 ? yield* this.#build() : undefined;
     if (!built) return undefined;
-    const { room, placements, arranger, sites } = built;
+    const { room, placements, racks } = built;
     yield* this.prepare(unit, assignment);
     const [first] = assignment.needs;
     const keptFromIt = standing === 'borrower' && first ? this.#keptFromBorrowers.get(team) : undefined;
@@ -198,16 +168,10 @@ export class NodePlan {
     for (const [need] of groupBy(loose, ({ keys }) => keys.whole).values())
       if (yield* placements.isShutOut(need)) return { need, isBehind: true };
 
-    const [{ needs }, { group, extraPods, isMember }] = [assignment, unit];
-    const isBarred = this.#barredFor(unit, room);
-    const { unplaced, spare } =
-      group && needs.some(({ place }) => place)
-        ? yield* arranger.place(needs, { extra: extraPods?.length, prefersOwn: isMember, isBarred })
-        : { unplaced: yield* room.place(needs, isBarred) };
+    const unplaced = yield* racks.place(unit, assignment.needs, { isBarred: this.#barredFor(unit, room) });
     if (unplaced) return unplaced;
-    if (group && extraPods && spare) sites.noteStart(group, needs, spare);
     if (unit.isMember) this.#takenBy.add(unit.key);
-    for (const need of loose) yield* room.place([need]);
+    for (const need of loose) yield* new Seating(room, 'onItsWay').all([need]);
     for (const member of assignment.members) {
       const terms = member.priced.at(-1)?.terms?.length ?? 0;
       member.placement = member.need && (yield* placements.of(member.need, terms));
@@ -218,10 +182,10 @@ export class NodePlan {
   /** Keeps nodes for a unit that waits, and returns the first of its pods that has no room now. */
   *keep({ unit }: Turn, assignment: Assignment): Pausable<Unplaced | undefined> {
     const { needs } = assignment;
-    const built = needs.length > 0 ? yield* this.#build() : undefined;
+    const racks = needs.length > 0 ? yield* this.racks() : undefined;
     yield* this.prepare(unit, assignment);
     const group = unit.isMember ? unit.startedGroup : undefined;
-    const unplaced = built && (yield* built.arranger.keep(needs, group && this.#roomOf(group)));
+    const unplaced = racks && (yield* racks.keep(needs, { siblings: group && this.#roomOf(group) }));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);
     if (group) this.#keptForGroups.add(group.key, needs[0]);
@@ -233,7 +197,7 @@ export class NodePlan {
   *keepVacant(group: Group, need: NodeNeed, unit?: string): Pausable<void> {
     const room = yield* this.room();
     if (!room) return;
-    yield* room.keep([need], this.#roomOf(group));
+    yield* new Seating(room, 'kept', { siblings: this.#roomOf(group) }).all([need]);
     this.#keptForGroups.add(group.key, need);
     if (unit === undefined) return;
     const held = getOrCreate(this.#heldForMembers, unit, (): NodeNeed[] => []);
@@ -283,7 +247,7 @@ export class NodePlan {
   }
 
   /** A claimant goes early only for the room that is being made for it, so it leaves what is kept for those that it passes. */
-  #barredFor({ key, isMember }: Unit, { promises }: NodeRoom): Seating['isBarred'] {
+  #barredFor({ key, isMember }: Unit, { promises }: NodeRoom): Limits['isBarred'] {
     if (isMember || !this.claimants.has(key)) return undefined;
     const own = new Set(this.old.kept.get(key)?.map(({ node }) => node));
     return (node) => promises.wasKept(node) && !own.has(node);
@@ -310,21 +274,14 @@ export class NodePlan {
     ];
     yield* occupancy.freeze(left);
     const room = new NodeRoom(occupancy, snapshot, this.undoLog);
-    const arranger = new Arranger(room);
     const siblingsOf = (group: Group) => this.#roomOf(group);
-    const sites = new Sites({
-      snapshot,
-      started: this.upkeep.memory.groups,
-      occupancy,
-      arranger,
-      siblingsOf,
-    });
-    this.#built = { room, placements: new Placements(room), arranger, sites };
+    const racks = new RackPlan(room, { snapshot, started: this.upkeep.memory.groups, siblingsOf });
+    this.#built = { room, placements: new Placements(room), racks };
     for (const needOf of released) {
       const need = needOf();
       const depth = need?.pod?.demand.unbound?.domainDepth;
       if (need && depth) pin(need, occupancy.topologyOf(need)?.domainOf(need.node, depth));
-      if (need) yield* room.place([need]);
+      if (need) yield* new Seating(room, 'onItsWay').all([need]);
       yield;
     }
     for (const [key, needs] of this.old.kept) {

@@ -1,55 +1,18 @@
 import { getOrCreate, Index, lazy } from '../../api/collections.ts';
-import type { Pausable } from '../../api/pausable.ts';
-import { HOSTNAME_LABEL } from '../../api/placement.ts';
-import { reachesOtherNamespaces } from '../../devices/footprint.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { UndoLog } from '../undo-log.ts';
-import { Draining, type Siblings } from './draining.ts';
+import { Draining } from './draining.ts';
 import { allowsNode, eligibleNames } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
-import type { NodeNeed, Term, Unplaced } from './need.ts';
+import type { NodeNeed, Unplaced } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
-import { inSomeOrder } from './order.ts';
-import { pin, pinnedCopy } from './pin.ts';
-import { heldDomainOf } from '../racks/held-domain.ts';
-import { outwardFrom, type Domain } from '../../devices/topology.ts';
 import { Packing } from './packing.ts';
 import { Preemption } from './preemption.ts';
 import { Promises, type Purpose } from './promises.ts';
 
 /** Room on a node, and the pod that it is for. */
 export type Seat = readonly [NodeNeed, Allocation];
-
-/** The seats of one unit, as they are found. */
-export interface Seating {
-  purpose: Purpose;
-  seats: Seat[];
-  /** The pods that had no room now. */
-  shortages: Unplaced[];
-  siblings?: Siblings;
-  /** The nodes that it may not have, though they have room. */
-  isBarred?: (node: string) => boolean;
-}
-
-export const seatingFor = (purpose: Purpose, limits: Pick<Seating, 'siblings' | 'isBarred'>): Seating => ({
-  purpose,
-  seats: [],
-  shortages: [],
-  ...limits,
-});
-
-/** A pod may wait for ever, so meanwhile its anti-affinity keeps other namespaces' pods off its own node at most. */
-function withinItsBounds(allocation: Allocation): Allocation {
-  const { antiAffinity } = allocation.load;
-  if (!antiAffinity) return allocation;
-  const isNear = (term: Term) => term.topologyKey === HOSTNAME_LABEL || !reachesOtherNamespaces(term);
-  const [holds, selectedBy] = [antiAffinity.holds.filter(isNear), antiAffinity.selectedBy.filter(isNear)];
-  return {
-    ...allocation,
-    load: { ...allocation.load, antiAffinity: { ...antiAffinity, holds, selectedBy } },
-  };
-}
 
 /**
  * The nodes as a plan goes on. A pod that is placed takes free room. One that waits keeps room that is still in use, so
@@ -66,7 +29,7 @@ export class NodeRoom {
   #later?: FreeRoom;
   readonly draining = lazy(() => new Draining(this.now, this.occupancy, this.promises, this.undoLog));
   /** The sorts of pod for which no node has room. That stays so until something is given back. */
-  readonly #homeless = new Map<string, Unplaced>();
+  readonly homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */
   readonly #keptPassed = new Map<string, number>();
   /** The room that is held for each claimant or replacement until its turn. */
@@ -94,83 +57,13 @@ export class NodeRoom {
     for (const allocation of this.promises.all) this.#later.change(allocation, 1);
   }
 
-  /** Takes room for all of these pods and sets their `node`, or takes none and returns the first that found no node. */
-  *place(needs: readonly NodeNeed[], isBarred?: Seating['isBarred']): Pausable<Unplaced | undefined> {
-    const seating = seatingFor('onItsWay', { isBarred });
-    if (!(yield* this.seat(needs, seating))) return seating.shortages[0];
-    this.commit(seating);
-    return undefined;
-  }
-
-  /**
-   * Keeps room for all of these pods, free or not, so that smaller ones cannot starve them. A part would be of no use,
-   * so else it keeps none. Returns one that has no room now.
-   */
-  *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const seating = seatingFor('kept', { siblings });
-    return this.finishKeeping(needs, seating, yield* this.seat(needs, seating));
-  }
-
-  finishKeeping(needs: readonly NodeNeed[], seating: Seating, isSeated: boolean): Unplaced | undefined {
-    if (isSeated) this.commit(seating);
-    else for (const need of needs) need.node = undefined;
-    return seating.shortages.find(({ lacks }) => lacks !== undefined) ?? seating.shortages[0];
-  }
-
-  /** Adds all of these pods to a seating, or none. The `undoLog` can take that back until it is committed. */
-  *seat(needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
-    return !(yield* inSomeOrder(needs, this.occupancy.inventory, (ordered) =>
-      this.#seatInOrder(ordered, seating),
-    ));
-  }
-
-  commit({ seats, purpose }: Seating): void {
-    for (const seat of seats) {
-      this.#later?.change(seat[1], 1);
-      this.#promise(seat, purpose);
-    }
-  }
-
-  /** Takes the room that a pod has on its assigned node, if it has any. That is for a trial, which must be undone. */
-  tryAssigned(need: NodeNeed): void {
-    const found = this.fitsAssigned(need);
-    if (found) this.#takeNow(found, 1);
-  }
-
-  /** Returns the pod for which it found nothing. */
-  *#seatInOrder(
-    needs: readonly NodeNeed[],
-    { purpose, seats, shortages, siblings, isBarred }: Seating,
-  ): Pausable<Unplaced | undefined> {
-    const draining = purpose === 'kept' ? this.draining() : undefined;
-    const undo = this.undoLog.checkpoint();
-    for (const need of needs) {
-      const last = seats.at(-1)?.[1].node;
-      const best = yield* this.#findNow(need, last);
-      const free: Allocation | Unplaced = 'node' in best && isBarred?.(best.node) ? { need } : best;
-      const inUse = 'need' in free && draining ? yield* draining.choose(need, !last, siblings) : undefined;
-      if ('need' in free) shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
-      const found = 'need' in free ? inUse?.allocation : free;
-      if (!found) {
-        undo();
-        return shortages.at(-1);
-      }
-      const taken = draining ? withinItsBounds(found) : found;
-      this.#takeNow(taken, 1);
-      draining?.change(taken, 1);
-      seats.push([need, taken]);
-      this.undoLog.record(() => seats.pop());
-      yield;
-    }
-    return undefined;
-  }
-
   /** Keeps the room that a search for victims has taken of `later`. */
   keepComing(seats: readonly Seat[]): void {
     for (const seat of seats) {
-      this.#takeNow(seat[1], 1);
+      this.takeNow(seat[1], 1);
       this.draining().change(seat[1], 1);
-      this.#promise(seat, 'kept');
+      seat[0].node = seat[1].node;
+      this.#note(seat, 'kept');
     }
   }
 
@@ -180,7 +73,7 @@ export class NodeRoom {
     for (const need of needs) {
       const found = this.draining().onAssignedNode(need);
       if (!found) continue;
-      this.#takeNow(found, 1);
+      this.takeNow(found, 1);
       this.#later?.change(found, 1);
       this.draining().change(found, 1);
       this.promises.add(found, need, 'kept');
@@ -199,14 +92,14 @@ export class NodeRoom {
   beginTurn(key: string): void {
     for (const node of this.promises.forgetKept(key)) this.changed.push(node);
     for (const [, allocation] of this.#held.get(key) ?? []) {
-      this.#takeNow(allocation, -1);
+      this.takeNow(allocation, -1);
       this.#later?.change(allocation, -1);
       this.draining().change(allocation, -1);
       this.promises.remove(allocation);
       this.#holds.delete(allocation.node, allocation);
     }
     if (!this.#held.delete(key)) return;
-    this.#homeless.clear();
+    this.homeless.clear();
     this.#keptPassed.clear();
   }
 
@@ -260,35 +153,6 @@ export class NodeRoom {
     return next < kept.length;
   }
 
-  /** Room by preemption is used last. Only what is found before a unit has taken anything holds for later ones. */
-  *#findNow(need: NodeNeed, lastOfUnit: string | undefined): Pausable<Allocation | Unplaced> {
-    need.preempts = undefined;
-    const assigned = this.fitsAssigned(need);
-    if (assigned) return assigned;
-    const known = this.#homeless.get(need.keys.whole);
-    if (known) return { ...known, need };
-    for (const domain of need.place ? this.#nearby(need, lastOfUnit) : []) {
-      const near = yield* this.packing.choose(pinnedCopy(need, domain));
-      if (!('need' in near)) return near;
-    }
-    const chosen = yield* this.packing.choose(need);
-    if (!('need' in chosen)) return chosen;
-    const [found, whom] = (yield* this.preemption.find(need, (name) => this.promises.isKept(name))) ?? [];
-    need.preempts = whom;
-    if (!found && lastOfUnit === undefined) this.#homeless.set(need.keys.whole, chosen);
-    return found ?? chosen;
-  }
-
-  /** The domains that a group's pod tries first: its group's, or else those of the node that it was to have. */
-  #nearby(need: NodeNeed, lastOfUnit: string | undefined): Domain[] {
-    const own = outwardFrom(this.occupancy.topologyOf(need)?.domainOf(need.node ?? lastOfUnit)?.parent);
-    const { domain: within } = need.pinned ?? {};
-    const all = need.near?.() ?? own;
-    return all
-      .filter((domain) => domain.parent && (!within || outwardFrom(domain.parent).includes(within)))
-      .sort((a, b) => b.depth - a.depth || Number(own.includes(b)) - Number(own.includes(a)));
-  }
-
   /** A new leader does not know for whom a loan is ending, so it spares that node too. */
   #isSpared(node: string): boolean {
     if (this.promises.wasKept(node)) return true;
@@ -298,15 +162,20 @@ export class NodeRoom {
     );
   }
 
-  #takeNow(allocation: Allocation, sign: 1 | -1): void {
+  /** `sign` is 1 to take room, and -1 to give it back. */
+  takeNow(allocation: Allocation, sign: 1 | -1): void {
     this.now.change(allocation, sign);
     this.changed.push(allocation.node);
     this.undoLog.record(() => this.changed.push(allocation.node));
   }
 
-  #promise([need, allocation]: Seat, as: Purpose): void {
-    need.node = allocation.node;
-    if (as === 'onItsWay' && need.place) pin(need, heldDomainOf(need, this.occupancy));
+  /** Call this once the seat has been taken of `now`. */
+  promise(seat: Seat, as: Purpose): void {
+    this.#later?.change(seat[1], 1);
+    this.#note(seat, as);
+  }
+
+  #note([need, allocation]: Seat, as: Purpose): void {
     this.promises.add(allocation, need, as);
     this.packing.noteArrival(need, allocation.node);
     if (need.levels) this.changed.push(allocation.node);

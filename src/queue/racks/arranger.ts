@@ -1,9 +1,10 @@
-// Takes or keeps the nodes of a group whose profile has a topology.
+// The measures by which a group chooses its domains: when it starts, and while it waits.
 import type { Pausable } from '../../api/pausable.ts';
 import { domainsIn, outwardFrom, type Domain } from '../../devices/topology.ts';
 import type { Siblings } from '../nodes/draining.ts';
-import type { NodeNeed, Unplaced } from '../nodes/need.ts';
-import { seatingFor, type NodeRoom, type Seating } from '../nodes/room.ts';
+import type { NodeNeed } from '../nodes/need.ts';
+import type { NodeRoom } from '../nodes/room.ts';
+import { Seating } from '../nodes/seating.ts';
 import { pin } from '../nodes/pin.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { DomainShortage } from '../reason.ts';
@@ -14,17 +15,11 @@ import { domainShortageOf } from './shortage.ts';
 import { Suggestions } from './suggest.ts';
 import { Supply } from './supply.ts';
 
-export interface Arrangement {
-  unplaced?: Unplaced;
-  /** For an elastic group: the nodes for the pods beyond its minimum. */
-  spare?: string[];
-}
-
-export interface Wishes extends Pick<Seating, 'isBarred'> {
+interface Wishes {
   /** How many more pods an elastic group would take. */
-  extra?: number;
+  extra: number;
   /** Whether the nodes that its pods have are to be tried before the best fit, and not after. */
-  prefersOwn?: boolean;
+  prefersOwn: boolean;
 }
 
 export class Arranger {
@@ -36,45 +31,43 @@ export class Arranger {
     this.#drainTimes = new DrainTimes(room);
   }
 
-  /** As `NodeRoom.place`. A unit that fails keeps the nodes that it had. */
-  *place(needs: readonly NodeNeed[], { extra = 0, prefersOwn, isBarred }: Wishes): Pausable<Arrangement> {
+  /** Seats a group in free room. If that succeeds, it returns the nodes for its extra pods. If not, its pods keep the nodes that they had. */
+  *place(
+    needs: readonly NodeNeed[],
+    seating: Seating,
+    { extra, prefersOwn }: Wishes,
+  ): Pausable<string[] | undefined> {
     const [{ room }, own] = [this, needs.map(({ node }) => node)];
     const suggestions = new Suggestions(room, this.#supply, { pods: needs.length, extra });
     const hasOwn = own.some((node) => node !== undefined);
-    const seating = seatingFor('onItsWay', { isBarred });
-    for (const isAfresh of !hasOwn ? [true] : prefersOwn ? [false, true] : [true, false]) {
+    for (const isAfresh of hasOwn ? [!prefersOwn, prefersOwn] : [true]) {
       if (isAfresh) for (const need of needs) need.node = undefined;
-      if (yield* settleAll(needs, room.occupancy, this.#placing(seating, suggestions, isAfresh))) {
-        room.commit(seating);
-        return { spare: suggestions.spare };
-      }
+      if (yield* settleAll(needs, room.occupancy, this.#placing(seating, suggestions, isAfresh)))
+        return suggestions.spare;
       for (const [i, need] of needs.entries()) need.node = own[i];
     }
-    const [first] = needs;
-    return { unplaced: seating.shortages[0] ?? (first && { need: first }) };
+    return undefined;
   }
 
-  /** As `NodeRoom.keep`. Each bundle keeps the domain that will have room soonest. */
-  *keep(needs: readonly NodeNeed[], siblings?: Siblings): Pausable<Unplaced | undefined> {
-    const [{ room }, seating] = [this, seatingFor('kept', { siblings })];
-    if (!hasBonds(needs)) {
-      const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
-      if (!domain || !(yield* this.#keptIn(domain, needs, seating))) return yield* room.keep(needs, siblings);
-      return room.finishKeeping(needs, seating, true);
-    }
-    const isKept = yield* settleAll(needs, room.occupancy, this.#keeping(seating));
-    return (
-      room.finishKeeping(needs, seating, isKept) ?? (isKept ? undefined : needs[0] && { need: needs[0] })
-    );
+  /** Seats a unit that waits. Each bundle gets the domain that will have room soonest. */
+  *keep(needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
+    if (hasBonds(needs)) return yield* settleAll(needs, this.room.occupancy, this.#keeping(seating));
+    const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
+    if (!domain) return yield* seating.add(needs);
+    for (const need of needs) pin(need, domain);
+    const isSeated = yield* seating.add(needs);
+    for (const need of needs) pin(need, undefined);
+    return isSeated || (yield* seating.add(needs));
   }
 
   /** Pins pods to the domains that `keep` would keep for them, and keeps nothing. Returns whether there are any. */
-  *chooseDomains(needs: readonly NodeNeed[], within: Domain, siblings?: Siblings): Pausable<boolean> {
-    const undo = this.room.undoLog.checkpoint();
+  *chooseDomains(needs: readonly NodeNeed[], within: Domain, siblings: Siblings): Pausable<boolean> {
+    const { room } = this;
+    const undo = room.undoLog.checkpoint();
     const found = yield* settleAll(
       needs,
-      this.room.occupancy,
-      this.#keeping(seatingFor('kept', { siblings })),
+      room.occupancy,
+      this.#keeping(new Seating(room, 'kept', { siblings })),
       within,
     );
     undo();
@@ -116,13 +109,6 @@ export class Arranger {
     return undefined;
   }
 
-  *#keptIn(domain: Domain, needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
-    for (const need of needs) pin(need, domain);
-    const isSeated = yield* this.room.seat(needs, seating);
-    for (const need of needs) pin(need, undefined);
-    return isSeated;
-  }
-
   #placing(seating: Seating, suggestions: Suggestions, isAfresh: boolean): Strategy {
     const { room } = this;
     return {
@@ -136,7 +122,7 @@ export class Arranger {
         if (isAfresh && !isWrapper && bundle.needs.some(isOutside)) yield* suggestions.apply(bundle, domain);
         return true;
       },
-      seat: (needs) => room.seat(needs, seating),
+      seat: (needs) => seating.add(needs),
     };
   }
 
@@ -149,14 +135,13 @@ export class Arranger {
         const rank = yield* drainTimes.of(bundle, domain);
         return rank && [...rank, distanceFromGroup(bundle, domain), domain.nodes.size];
       },
-      seat: (needs) => room.seat(needs, seating),
+      seat: (needs) => seating.add(needs),
     };
   }
 }
 
 /** How many levels up a domain first meets the rest of a bundle's group. */
-function distanceFromGroup({ needs: [{ near }] }: Bundle, domain: Domain): number {
-  const nearby = near?.() ?? [];
-  const at = outwardFrom(domain).findIndex((one) => nearby.includes(one));
+function distanceFromGroup({ needs: [{ near = [] }] }: Bundle, domain: Domain): number {
+  const at = outwardFrom(domain).findIndex((one) => near.includes(one));
   return at < 0 ? domain.depth : at;
 }

@@ -12,10 +12,12 @@ export function* closestFirst(
   { quota, nodes }: Capacity,
 ): Pausable<readonly Variant[]> {
   if (variants.length < 2 || !group || isMember || !members[0]?.place) return variants;
+  const racks = yield* nodes.racks();
+  if (!racks) return variants;
   const ranked: [Variant, Rank][] = [];
   for (const variant of variants) {
     const { needs } = yield* assign(variant, new QuotaRoom(quota, { isEmptied: () => true }));
-    ranked.push([variant, (yield* nodes.spreadOf(needs)) ?? [Infinity]]);
+    ranked.push([variant, (yield* racks.arranger.spreadOf(needs)) ?? [Infinity]]);
   }
   return ranked.sort(([, a], [, b]) => compareRanks(a, b)).map(([variant]) => variant);
 }

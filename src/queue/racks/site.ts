@@ -1,5 +1,5 @@
 // Where a started group is, and so where a pod that comes later must go, or had better.
-import { getOrCreate, groupBy, lazy } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { isLone, outwardFrom, type Domain, type Topology } from '../../devices/topology.ts';
 import type { Siblings } from '../nodes/draining.ts';
@@ -36,6 +36,8 @@ export class Site {
   readonly #anchors = new Map<string, Domain>();
   /** Whether it has tried to choose domains for all the bonds that have none. */
   #hasTriedAll = false;
+  /** The group's domains at every level. */
+  readonly #near: readonly Domain[];
 
   constructor(
     private readonly occupiers: readonly Occupier[],
@@ -43,6 +45,7 @@ export class Site {
     private readonly arranger: Arranger,
     private readonly siblings: Siblings,
   ) {
+    this.#near = topology.levels.flatMap((_, i) => this.#domainsOf(occupiers, i + 1).slice(0, NEAR_DOMAINS));
     for (const one of occupiers)
       for (const { key } of bondsOf(one.place, topology.levels))
         getOrCreate(this.#bonded, key, (): Occupier[] => []).push(one);
@@ -84,14 +87,6 @@ export class Site {
       .sort(([a, inA], [b, inB]) => Number(isLone(a)) - Number(isLone(b)) || inB.length - inA.length)
       .map(([domain]) => domain);
   }
-
-  /** The group's domains, the narrowest first. */
-  readonly #near = lazy(() =>
-    this.topology.levels
-      .map((_, i) => this.#domainsOf(this.occupiers, i + 1).slice(0, NEAR_DOMAINS))
-      .reverse()
-      .flat(),
-  );
 
   /** A bond none of whose pods has a node, as when its rack has failed, needs a domain that will hold all of them. */
   *#chooseAnchors(occupiers: readonly Occupier[], sample: NodeNeed): Pausable<void> {

@@ -13,11 +13,9 @@ import type { Arranger } from './arranger.ts';
 import { occupiersOf, type OccupierKey } from './occupiers.ts';
 import { Site, type Occupier } from './site.ts';
 
-interface Inputs {
+export interface StartedGroups {
   snapshot: QueueSnapshot;
   started: UpkeepMemory['groups'];
-  occupancy: Occupancy;
-  arranger: Arranger;
   siblingsOf: (group: Group) => Siblings;
 }
 
@@ -31,7 +29,11 @@ interface Known {
 export class Sites {
   readonly #known = new Map<string, Known>();
 
-  constructor(private readonly inputs: Inputs) {}
+  constructor(
+    private readonly groups: StartedGroups,
+    private readonly occupancy: Occupancy,
+    private readonly arranger: Arranger,
+  ) {}
 
   /** For a pod of a started group. */
   *pinPod(group: Group, need: NodeNeed): Pausable<void> {
@@ -57,15 +59,16 @@ export class Sites {
   }
 
   *#pin(group: Group, need: NodeNeed, key: OccupierKey): Pausable<void> {
-    const [{ occupancy, arranger, siblingsOf }, { occupiers, sites }] = [this.inputs, this.#of(group)];
+    const [{ occupancy, arranger, groups }, { occupiers, sites }] = [this, this.#of(group)];
     const [topology, occupier] = [occupancy.topologyOf(need), occupiers.get(key)];
     if (!topology || !occupier) return;
-    const make = () => new Site([...new Set(occupiers.values())], topology, arranger, siblingsOf(group));
+    const make = () =>
+      new Site([...new Set(occupiers.values())], topology, arranger, groups.siblingsOf(group));
     yield* getOrCreate(sites, topology, make).pin(need, occupier);
   }
 
   #of(group: Group): Known {
-    const [{ started, snapshot }, run] = [this.inputs, runKeyOf(group.key, group.ref.instance)];
+    const [{ started, snapshot }, run] = [this.groups, runKeyOf(group.key, group.ref.instance)];
     return getOrCreate(this.#known, run, () => ({
       occupiers: occupiersOf(group, started.get(run), snapshot),
       sites: new Map(),

@@ -91,7 +91,8 @@ export class Suggestions {
       if (fitted === 0 && bundle.needs.length === this.unit.pods) this.spare = nodes.slice(pool.slots);
       if (++fitted === pools.length) break;
       for (const [need] of pool.pods) {
-        room.tryAssigned(pinnedCopy(need, undefined));
+        const found = room.fitsAssigned(pinnedCopy(need, undefined));
+        if (found) room.takeNow(found, 1);
         yield;
       }
     }

@@ -3,6 +3,7 @@ import { parseDuration } from '../../api/duration.ts';
 import { describeGroup, type Group } from '../groups.ts';
 import { describeIncomplete } from '../incomplete-group.ts';
 import { type QueueSnapshot } from '../snapshot.ts';
+import { pauseFor, rememberedOf, type Pause } from '../pause.ts';
 import type { Evict } from '../steps.ts';
 import type { StartedGroup } from './started-group.ts';
 
@@ -11,18 +12,12 @@ const FORMING_MINUTES = 30;
 /** A pod that goes may no longer be wanted, which only the next read of its workload shows. */
 export const SETTLING_TIME = 5000;
 /** It doubles each time, until the group has been whole. */
-const PAUSE = { first: 60_000, longest: 3_600_000 };
-/** How long after its pause a take-back is remembered. */
-const REMEMBERED = 24 * 3_600_000;
+const FIRST_PAUSE = 60_000;
 
 /** For a group that has been taken back. A new leader has none. */
-export interface Pause {
-  count: number;
+export interface GroupPause extends Pause {
   /** The `firstSeenAt` of the start that was taken back last. */
   start: number;
-  /** On the snapshot's monotonic clock, and in milliseconds since the epoch. */
-  until: number;
-  untilTime: number;
 }
 
 /** A workload that is deleted and made again, perhaps mended, starts afresh. */
@@ -32,11 +27,11 @@ export function pauseKeyOf({ key, ref, queued, released }: Group): string {
 }
 
 export function pausesLeft(
-  old: ReadonlyMap<string, Pause>,
+  old: ReadonlyMap<string, GroupPause>,
   started: Iterable<StartedGroup>,
-  { now }: QueueSnapshot,
-): Map<string, Pause> {
-  const pauses = new Map([...old].filter(([, { until }]) => now < until + REMEMBERED));
+  snapshot: QueueSnapshot,
+): Map<string, GroupPause> {
+  const pauses = rememberedOf(old, snapshot);
   for (const { roster, completeness } of pauses.size > 0 ? started : [])
     if (completeness?.wasWhole && !completeness.shortfall) pauses.delete(pauseKeyOf(roster.group));
   return pauses;
@@ -44,13 +39,11 @@ export function pausesLeft(
 
 /** An eviction that is tried again counts once. */
 export function nextPause(
-  old: Pause | undefined,
+  old: GroupPause | undefined,
   { firstSeenAt: start }: StartedGroup,
-  { now, time }: QueueSnapshot,
-): Pause {
-  const count = (old?.count ?? 0) + Number(old?.start !== start);
-  const length = Math.min(PAUSE.first * 2 ** (count - 1), PAUSE.longest);
-  return { count, start, until: now + length, untilTime: time + length };
+  snapshot: QueueSnapshot,
+): GroupPause {
+  return { ...pauseFor((old?.count ?? 0) + Number(old?.start !== start), FIRST_PAUSE, snapshot), start };
 }
 
 /** A time at which a group is taken back, in milliseconds since the epoch. */

@@ -39,7 +39,8 @@ export class VacantNodes {
       const needs = yield* this.#needsOf(started);
       const room = needs.length > 0 ? yield* nodes.room() : undefined;
       // One that restarts chooses its domains as a whole.
-      if (!started.isRestarting) yield* nodes.pinVacancies(group, needs);
+      const racks = room && !started.isRestarting ? yield* nodes.racks() : undefined;
+      if (racks) yield* racks.sites.pinVacancies(group, needs);
       // A group that restarts is one unit, of its minimum, and that needs the nodes which have room the most.
       let unitSize =
         started.isRestarting && group.queued.length > 0 ? (started.completeness?.shortfall?.minimum ?? 0) : 0;

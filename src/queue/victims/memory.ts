@@ -2,6 +2,7 @@
 import type { Pausable } from '../../api/pausable.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import { hasEndingPod } from '../groups.ts';
+import { pauseFor, REMEMBERED, rememberedOf, type Pause } from '../pause.ts';
 import type { Obstacle } from '../reason.ts';
 import type { Unit } from '../units.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
@@ -14,9 +15,7 @@ const SETTLING_TIME = 5000;
 /** How long a unit evicts nothing more after room was made for it, and its release was refused or kept failing. */
 const BAR_TIME = 3_600_000;
 /** How long a team evicts nothing after a reclaim that started nothing. It doubles each time, until one starts its unit. */
-const PAUSE = { first: 120_000, longest: 3_600_000 };
-/** How long such a reclaim is remembered. */
-const REMEMBERED = 24 * 3_600_000;
+const FIRST_PAUSE = 120_000;
 
 /** Room that is being made for one unit. */
 export interface PendingRoom {
@@ -45,8 +44,8 @@ export interface ReclaimMemory {
   lingering: ReadonlySet<string>;
   /** The units that may not reclaim, and until when. */
   barred: ReadonlyMap<string, number>;
-  /** By team: how many reclaims in a row have started nothing, and when it may reclaim again, on either clock. */
-  pauses: ReadonlyMap<string, { count: number; until: number; untilTime: number }>;
+  /** By team: how many reclaims in a row have started nothing, and when it may reclaim again. */
+  pauses: ReadonlyMap<string, Pause>;
   /** When a reclaim for an unjudged unit ended with no node for it, in milliseconds since the epoch, by what makes its pods. */
   unjudged: ReadonlyMap<string, number>;
   /** By team, for those that have more failing searches than a plan makes. */
@@ -117,7 +116,7 @@ export function* resumeReclaims(
   const { now, time, progress } = snapshot;
   const lingering = new Set([...old.lingering].filter((key) => loans?.get(key)?.isEnding));
   const barred = new Map([...old.barred].filter(([, until]) => !snapshot.hasPassed(until)));
-  const pauses = new Map([...old.pauses].filter(([, { until }]) => now < until + REMEMBERED));
+  const pauses = rememberedOf(old.pauses, snapshot);
   const unjudged = new Map(
     [...old.unjudged].filter(
       ([owner, at]) => time < at + REMEMBERED && !hasBeenBoundSince(owner, at, snapshot),
@@ -131,10 +130,8 @@ export function* resumeReclaims(
   const noteFutile = (one: PendingRoom) => {
     if (one.unjudged !== undefined) unjudged.set(one.unjudged, time);
     const { count = 0, until = 0 } = pauses.get(one.team) ?? {};
-    const length = Math.min(PAUSE.first * 2 ** count, PAUSE.longest);
     // The reclaims that a team had under way together count as one.
-    if (count === 0 || now >= until)
-      pauses.set(one.team, { count: count + 1, until: now + length, untilTime: time + length });
+    if (count === 0 || now >= until) pauses.set(one.team, pauseFor(count + 1, FIRST_PAUSE, snapshot));
   };
   const claimants = [...old.claimants].flatMap(([key, one]): [string, PendingRoom][] => {
     const ending = [...one.victims].filter(
