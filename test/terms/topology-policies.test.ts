@@ -32,7 +32,7 @@ t.test("a profile's levels", async (t) => {
       'ok | spec.topology places no group while spec.nodePool is Autoscaled, and pods that require a level are refused',
     ],
     [{ quota: 'None' }, 'ok | spec.topology places no group while spec.quota is None'],
-    [{ whenExhausted: 'Warn' }, 'ok | spec.topology places no group while spec.whenExhausted is Warn'],
+    [{ whenExhausted: 'Warn' }, 'ok'],
   ];
   for (const [spec, expected] of cases)
     t.equal(answerOf(await clusterWith().apply(rackedProfile(spec))), expected);
@@ -64,7 +64,7 @@ t.test("a policy's default", async (t) => {
     ],
     [
       { require: 'racks' },
-      'ok | spec.topology.require does nothing until an enforcing DeviceProfile has the level "racks"; choose from block, rack; did you mean "rack"?',
+      'ok | spec.topology.require does nothing until a DeviceProfile has the level "racks"; choose from block, rack; did you mean "rack"?',
     ],
     [
       { require: 'rack', prefer: 'block' },
@@ -79,12 +79,12 @@ t.test('a policy may come before its profile, and is named when its level goes',
   const cluster = clusterWith();
   t.equal(
     answerOf(await cluster.apply(policyOf({ require: 'rack' }))),
-    'ok | spec.topology does nothing until an enforcing DeviceProfile lists levels in its own spec.topology',
+    'ok | spec.topology does nothing until a DeviceProfile lists levels in its own spec.topology',
   );
   t.equal(answerOf(await cluster.apply(rackedProfile())), 'ok');
   t.equal(
     answerOf(await cluster.apply(rackedProfile({ topology: LEVELS.slice(0, 1) }))),
-    'ok | WorkloadPolicy training: spec.topology.require does nothing until an enforcing DeviceProfile has the level "rack"; choose from block',
+    'ok | WorkloadPolicy training: spec.topology.require does nothing until a DeviceProfile has the level "rack"; choose from block',
   );
 });
 
