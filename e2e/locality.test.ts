@@ -30,7 +30,7 @@ import { clusterWith } from '../test/cluster.ts';
 import { claimCase, claimFor } from '../test/locality/generated-claims.ts';
 import { DRANET_NUMA, gb200, p4d } from '../test/locality/machines.ts';
 import { LEVELS, nodeAt } from '../test/racked-nodes.ts';
-import { eventually, waitFor, World } from './world.ts';
+import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const PROFILES = [gpuProfile({ quota: 'None' }), nicProfile()];
 const modes = ['Prefer', 'Require'].map((mode) =>
@@ -279,6 +279,32 @@ t.test("a pod is bound with its node's domain, and topology and doctor show the 
     code: 1,
     stderr: 'error: there is no domain "r7"; give its whole path, such as "b1/r7"\n',
   });
+
+  const rbac = (kind, more) => ({
+    apiVersion: 'rbac.authorization.k8s.io/v1',
+    kind,
+    metadata: { name: 'hardware' },
+    ...more,
+  });
+  const resources = ['nodes', 'resourceslices', 'resourceclaims', 'deviceprofiles'];
+  await world.apply(
+    rbac('ClusterRole', { rules: [{ apiGroups: ['*'], resources, verbs: ['list'] }] }),
+    rbac('ClusterRoleBinding', {
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'hardware' },
+      subjects: [{ kind: 'ServiceAccount', namespace: ns, name: 'default' }],
+    }),
+  );
+  const kubeconfig = await world.kubeconfigOf({ namespace: ns, name: 'default' });
+  const limited = await waitFor('the role to apply', async () => {
+    const result = await run([...BERTH, 'topology', 'm', `--kubeconfig=${kubeconfig}`]);
+    return result.code === 0 && result;
+  });
+  t.match(
+    limited,
+    { stdout: /^m\n.*\n$/, stderr: 'warning: the domains are left out: not permitted to list pods' },
+    'whoever may not list pods still sees the nodes',
+  );
+
   const { stdout } = await world.berth(['doctor']);
   t.match(
     stdout,
