@@ -22,22 +22,21 @@ const NODES_SHOWN = 10;
 const withStatus = z.object({ metadata, status: profileStatus.optional() });
 
 function notInForce(policy: CompiledProfile, view: View, status: NodePoolStatus | undefined): Finding[] {
-  const warning = (cause: string, remedy: string): Finding[] => [
-    {
-      status: 'warn',
-      message: `the topology of ${DEVICE_PROFILES.kind} ${policy.name} is not in force, since ${cause}`,
-      remedy,
-    },
-  ];
+  const message = `the topology of ${DEVICE_PROFILES.kind} ${policy.name} is not in force, since`;
+  // Warn is the first step of adoption, and no fault.
   if (!view.policies.profilesWithLevels.includes(policy))
-    return warning('the profile enforces no quota', 'give it quota, with whenExhausted: Deny or Queue');
+    return [ok(`${message} the profile enforces no quota`)];
   const nodePool = policy.profile.spec.nodePool ?? status?.inEffect;
   // Until the leader has looked for an autoscaler, there is nothing to tell.
   if (nodePool === undefined || nodePool === 'Fixed') return [];
-  return warning(
-    `its node pool is taken as ${nodePool}, and not as Fixed`,
-    'set spec.nodePool to Fixed if nothing adds nodes for pending pods; until then Berth places no group by topology, and refuses one that requires a domain',
-  );
+  return [
+    {
+      status: 'warn',
+      message: `${message} its node pool is taken as ${nodePool}, and not as Fixed`,
+      remedy:
+        'set spec.nodePool to Fixed if nothing adds nodes for pending pods; until then Berth places no group by topology, and refuses one that requires a domain',
+    },
+  ];
 }
 
 function labelFindings(profile: Profile, inventory: Inventory): Finding[] {

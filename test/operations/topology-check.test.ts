@@ -38,7 +38,10 @@ t.test('a topology that is not in force says why', async (t) => {
     [{ nodePool: 'Autoscaled' }, undefined, 'its node pool is taken as Autoscaled, and not as Fixed'],
     [{ whenExhausted: 'Warn', nodePool: 'Fixed' }, undefined, 'the profile enforces no quota'],
   ]) {
-    const expected = cause ? [`warn the topology of DeviceProfile gpu is not in force, since ${cause}`] : [];
+    const status = spec.whenExhausted === 'Warn' ? 'ok' : 'warn';
+    const expected = cause
+      ? [`${status} the topology of DeviceProfile gpu is not in force, since ${cause}`]
+      : [];
     t.strictSame(findings(spec, inEffect, nodeAt('n', 'b1/r1')), [...expected, LABELLED]);
   }
 });
