@@ -2,18 +2,21 @@
 import { isGroupClaim, targetOf } from '../queue/true-usage.ts';
 import { isReleased } from '../sharing/true-holdings.ts';
 import { Judge } from './promises.ts';
+import { RackJudge } from './rack-promises.ts';
 
 const TICK = 5000;
 
 export function follow(world) {
   const { sim, nodes, workloads, fail } = world;
   const judge = new Judge(world);
-  const check = (problems) => [...problems].forEach(fail);
+  const rackJudge = world.hasRacks ? new RackJudge(world, judge.runs) : undefined;
+  const check = (problems = []) => [...problems].forEach(fail);
   const workloadOf = (object) => workloads.find(({ name }) => name === targetOf(object));
   const runControllers = () => {
     for (const workload of workloads) workload.reconcile();
     nodes.schedule();
     check(judge.observe());
+    check(rackJudge?.observe());
   };
   const tick = () => {
     runControllers();
@@ -29,6 +32,7 @@ export function follow(world) {
       if (victim.options.isPreemptible) {
         sim.outcomes.push('borrower evicted');
         judge.reclaimedAt.set(pod.spec.nodeName, sim.time);
+        rackJudge?.evicted(victim, pod);
       }
       check(judge.evicted(victim));
     }
@@ -42,8 +46,14 @@ export function follow(world) {
     const workload = workloadOf(written);
     if (written.kind === 'Pod') {
       nodes.notice(written);
-      if (isReleased(written) && isNewIn(released, written)) check(judge.released(workload, written));
-      if (written.spec.nodeName && isNewIn(bound, written)) check(judge.bound(workload, written));
+      if (isReleased(written) && isNewIn(released, written)) {
+        check(judge.released(workload, written));
+        rackJudge?.released(workload);
+      }
+      if (written.spec.nodeName && isNewIn(bound, written)) {
+        check(judge.bound(workload, written));
+        check(rackJudge?.bound(workload, written));
+      }
     } else if (isGroupClaim(written)) check(judge.claimWritten(workload, written));
     check(judge.observe());
     if (isDue) return;

@@ -2,10 +2,12 @@
 import { A100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { GPU } from '../builders.ts';
 import { hasEnded, isLive, targetOf } from '../queue/true-usage.ts';
+import { labelsAt } from '../racks/domains.ts';
 import { isReleased } from '../sharing/true-holdings.ts';
 import { StockScheduler } from '../stock-scheduler.ts';
 
 export const NODE_SIZE = 4;
+export const LEVELS = ['block', 'rack'];
 /** Kubernetes gives every pod this toleration of a node that cannot be reached. */
 const TOLERATION = 300_000;
 const UNREACHABLE = ['NoSchedule', 'NoExecute'].map((effect) => ({
@@ -23,8 +25,13 @@ export const waitingReasonOf = ({ status }) =>
 export class ModelNodes {
   /** By name: `isCordoned` and `isDead`. */
   readonly states = new Map();
-  /** When a node was last cordoned, lost or given back. */
+  /** When a node was last cordoned, lost, given back or relabelled. */
   changedAt = -Infinity;
+  relabelledAt = -Infinity;
+  /** The place that each node had at first. */
+  readonly built = [];
+  /** By name: its block and its rack, as its labels give them now. */
+  readonly #paths = new Map();
   readonly #scheduler;
   /** By node: what its kubelet will do once it is alive again. */
   readonly #postponed = new Map();
@@ -40,23 +47,38 @@ export class ModelNodes {
   isDead = (name) => this.states.get(name)?.isDead ?? false;
   podsOn = (name) => this.world.sim.all('Pod').filter((pod) => pod.spec.nodeName === name && !hasEnded(pod));
 
-  add(name) {
+  placeOf = (name) => ({ name, path: this.#paths.get(name) });
+
+  add(name, path = []) {
+    this.built.push({ name, path });
+    this.#paths.set(name, path);
     this.#set(name, { isCordoned: false, isDead: false });
   }
 
-  #set(name, change) {
+  #set(name, change?) {
     const { sim } = this.world;
-    const state = { ...this.states.get(name), ...change };
+    const state = change ? { ...this.states.get(name), ...change } : this.states.get(name);
     this.states.set(name, state);
     this.changedAt = sim.time;
-    const fresh = simulatedNode(name, labelsOf(A100), { [GPU]: NODE_SIZE });
+    const fresh = simulatedNode(
+      name,
+      { ...labelsOf(A100), ...labelsAt(LEVELS, this.#paths.get(name)) },
+      { [GPU]: NODE_SIZE },
+    );
     const node = sim.get(fresh) ?? fresh;
+    const metadata = { ...node.metadata, labels: fresh.metadata.labels };
     const spec = {
       ...(state.isCordoned && { unschedulable: true }),
       ...(state.isDead && { taints: UNREACHABLE }),
     };
     const conditions = [{ type: 'Ready', status: state.isDead ? 'Unknown' : 'True' }];
-    this.#scheduler.setNode(sim.write({ ...node, spec, status: { ...node.status, conditions } }));
+    this.#scheduler.setNode(sim.write({ ...node, metadata, spec, status: { ...node.status, conditions } }));
+  }
+
+  relabel(name, path) {
+    this.#paths.set(name, path);
+    this.relabelledAt = this.world.sim.time;
+    this.#set(name);
   }
 
   drain(name) {

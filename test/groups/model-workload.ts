@@ -1,10 +1,19 @@
 // A workload of a simulation of groups, with its controller.
 import { container, deployment, inGroup, job, pod, range, TOGETHER } from '../builders.ts';
 import { hasEnded, isLive } from '../queue/true-usage.ts';
+import { annotationsFor } from '../racks/domains.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { ofTarget } from '../sharing/true-holdings.ts';
+import { BORROWER } from './world.ts';
 
-const indexOf = ({ metadata }) => Number(metadata.labels['example.com/index']);
+/** The label in which a controller gives a pod its rank. */
+const RANK_LABELS = {
+  Job: 'batch.kubernetes.io/job-completion-index',
+  StatefulSet: 'apps.kubernetes.io/pod-index',
+};
+const OPERATORS_RANK_LABEL = 'training.kubeflow.org/replica-index';
+
+export const indexOf = ({ metadata }) => Number(metadata.labels['example.com/index']);
 const isReady = (one) =>
   isLive(one) && one.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
 
@@ -28,10 +37,22 @@ interface Options {
   /** How long its last member takes to pull its image, or with `hasInit` to run its init container. */
   slowStart?: number;
   hasInit?: boolean;
+  /** What it asks of the racks. */
+  topology?: {
+    require?: string;
+    prefer?: string;
+    waitFor?: number;
+    segmentSize?: number;
+    segmentIn?: string;
+  };
 }
 
-export class ModelWorkload {
+export const addWorkload = (world, team, options) =>
+  new ModelWorkload(world, team, `w${world.workloads.length}`, options);
+
+class ModelWorkload {
   isStopped = false;
+  readonly madeAt;
   /** How many pods it makes beyond the size that they declare. */
   surplus = 0;
   readonly #succeeded = new Set();
@@ -49,6 +70,7 @@ export class ModelWorkload {
     readonly name,
     readonly options: Options,
   ) {
+    this.madeAt = world.sim.time;
     world.workloads.push(this);
     this.#store();
     this.reconcile();
@@ -77,7 +99,7 @@ export class ModelWorkload {
   timeToStart = (one) => (indexOf(one) === this.options.size - 1 && this.options.slowStart) || 2000;
 
   get #template() {
-    const { kind, size, gpus, minSize, isPreemptible, hasInit } = this.options;
+    const { kind, size, gpus, minSize, isPreemptible, hasInit, topology } = this.options;
     const byLabel = ['Operator', 'Bare'].includes(kind) ? inGroup(this.name, size) : undefined;
     const labels = {
       ...(this.isGroup && (byLabel?.labels ?? TOGETHER)),
@@ -86,6 +108,7 @@ export class ModelWorkload {
     };
     const annotations = {
       ...byLabel?.annotations,
+      ...annotationsFor(topology),
       ...(minSize && { 'berth.dev/group-min-size': `${minSize}` }),
     };
     const { spec } = pod(this.team, this.name, {
@@ -122,12 +145,13 @@ export class ModelWorkload {
   /** Deletes everything, as the garbage collector would. */
   stop() {
     this.isStopped = true;
+    if (this.team !== BORROWER) this.world.disturbedAt = this.world.sim.time;
     if (this.#object) this.world.sim.remove(this.#object);
     this.reconcile();
   }
 
   /** The indexes that should have a pod now. */
-  get #indexes() {
+  get indexes() {
     const all = this.wanted === 0 ? [] : range(this.options.size + this.surplus);
     return all.filter((index) => !this.#succeeded.has(index));
   }
@@ -141,10 +165,10 @@ export class ModelWorkload {
       if (one.status?.phase === 'Succeeded' && !this.#succeeded.has(index)) {
         this.#succeeded.add(index);
         this.#store();
-      } else if (isLive(one) ? !this.#indexes.includes(index) : hasEnded(one) && this.isStopped)
+      } else if (isLive(one) ? !this.indexes.includes(index) : hasEnded(one) && this.isStopped)
         nodes.delete(one);
     }
-    for (const index of this.#indexes) {
+    for (const index of this.indexes) {
       const own = this.pods.filter((one) => indexOf(one) === index);
       if (own.some(isLive) || this.#making.has(index)) {
         if (kind === 'StatefulSet' && !own.some(isReady)) return;
@@ -166,7 +190,9 @@ export class ModelWorkload {
     const name = `${this.name}-${index}${kind === 'StatefulSet' ? '' : `-${this.#serial++}`}`;
     const { apiVersion = 'example.com/v1', metadata: { uid = this.name } = {} } = this.#object ?? {};
     const owner = { apiVersion, kind, name: this.name, uid, controller: true };
-    const labels = { ...metadata.labels, 'example.com/index': String(index) };
+    const rank = this.world.hasRacks &&
+      this.isGroup && { [RANK_LABELS[kind] ?? OPERATORS_RANK_LABEL]: String(index) };
+    const labels = { ...metadata.labels, ...rank, 'example.com/index': String(index) };
     const owned = kind === 'Bare' ? {} : { ownerReferences: [owner] };
     this.#making.add(index);
     try {

@@ -3,6 +3,7 @@
 import { amountOf, CLAIM, isGranted, isLive, sum } from '../queue/true-usage.ts';
 import { ofTarget } from '../sharing/true-holdings.ts';
 import { GroupRun, KEEP_TIME, SLACK } from './group-run.ts';
+import { hasNodes, homeOf, requestOf, whileWaiting } from './true-racks.ts';
 import {
   chargedTo,
   describeCause,
@@ -193,8 +194,8 @@ export class Judge {
     for (const { workload, leastPlaces } of this.#owedBeside(taker, releasedAt)) {
       // The room of its own pods that are ending will be its own again.
       const stays = (one, owner) => owner !== workload || isLive(one);
-      const left = slotsFor(world, workload.options.gpus, stays);
-      const before = slotsFor(world, workload.options.gpus, (one, owner) => one !== pod && stays(one, owner));
+      const slotsIf = (test) => slotsFor(world, workload.options.gpus, test, homeOf(workload) ?? []);
+      const [left, before] = [slotsIf(stays), slotsIf((one, owner) => one !== pod && stays(one, owner))];
       world.sim.outcomes.push('bound beside a group that is owed a node');
       if (left < before && left < leastPlaces - releasedOf(workload).length)
         yield `not kept: ${pod.metadata.name} took ${pod.spec.nodeName}, which ${workload.name} needs`;
@@ -243,6 +244,7 @@ export class Judge {
           : run && mayHaveOnlyFurtherPods(workload, run);
         return {
           workload,
+          startsWhole,
           count: startsWhole ? workload.minimum : 1,
           isReady: hasEnoughPods(workload) && !isHeldBack && workload.wanted > 0,
         };
@@ -250,15 +252,16 @@ export class Judge {
   }
 
   /** Whether a unit has quota and nodes, whichever nodes the started groups keep, if `absent` held nothing. */
-  #surelyFits({ workload, count }, absent = undefined) {
+  #surelyFits(unit, absent = undefined, request = whileWaiting(requestOf(unit.workload))) {
     const { world } = this;
+    const { workload, count } = unit;
     const { gpus } = workload.options;
     const present = (workloads) => workloads.filter((one) => one !== absent);
     const hasQuota = (payers, limit) => heldBy(present(payers), this.#mostPlacesOf) + count * gpus <= limit;
     return (
       hasQuota(world.workloads, world.pool) &&
       (!isFirm(workload) || hasQuota(firmOf(world, workload.team), world.limits[workload.team])) &&
-      slotsFor(world, gpus, (pod, owner) => owner !== absent) - this.#slotsSpokenFor(gpus, absent) >= count
+      hasNodes(unit, request, (pod, owner) => owner !== absent, this.#slotsSpokenFor(gpus, absent))
     );
   }
 
@@ -410,11 +413,13 @@ export class Judge {
     // Berth may wait for a pod that is ending, rather than evict another.
     const isCalm =
       endingOf(workload).length === 0 && world.nodes.open.flatMap(world.nodes.podsOn).every(isLive);
+    const home = homeOf(workload) ?? [];
     const couldStart =
       isOwed &&
       isCalm &&
-      slotsFor(world, gpus, (pod, owner) => !canBeEvicted(pod, owner)) >= this.#slotsSpokenFor(gpus);
-    if (couldStart && slotsFor(world, gpus) === 0) this.#reached('replacement could reclaim', claimUid);
+      slotsFor(world, gpus, (pod, owner) => !canBeEvicted(pod, owner), home) >= this.#slotsSpokenFor(gpus);
+    if (couldStart && slotsFor(world, gpus, undefined, home) === 0)
+      this.#reached('replacement could reclaim', claimUid);
     if (this.#isOverdue(timeline, 'could start', couldStart))
       yield `not replaced: ${workload.name} has a gated pod, and a node that is free or lent`;
   }
@@ -426,5 +431,12 @@ export class Judge {
     const isStill = this.world.sim.time - lastRelease > 0;
     if (this.#isOverdue(this.#timeline, 'all fit', allFit && isStill))
       yield `held up: there is room for ${waiting.map(({ workload }) => workload.name).join(' and for ')}`;
+
+    // A group that prefers a domain may wait for one, but only for as long as it said.
+    const waitFor = Math.max(0, ...waiting.map(({ workload }) => requestOf(workload).waitFor ?? 0));
+    const fitsApart = (unit) => unit.isReady && this.#surelyFits(unit, undefined, requestOf(unit.workload));
+    const allFitApart = waitFor > 0 && waiting.every(fitsApart);
+    if (this.#isOverdue(this.#timeline, 'all fit apart', allFitApart && isStill, waitFor))
+      yield `held up: the time to wait for a domain is over for ${waiting.map(({ workload }) => workload.name)}`;
   }
 }

@@ -1,16 +1,14 @@
 // One seeded run of some hours in which nodes and members fail, with the real queue. It throws if a promise is broken.
 import { follow } from './following.ts';
 import { NODE_SIZE } from './model-nodes.ts';
-import { ModelWorkload } from './model-workload.ts';
+import { addWorkload } from './model-workload.ts';
+import { anyRequest, rackActions, racksOf, restoreLabels, startUnderStream } from './random-racks.ts';
 import { isWhole, runningOf } from './true-state.ts';
 import { BORROWER, MINUTE, OWNERS, worldOf } from './world.ts';
 
 const STEPS = 14;
 /** The longest start, back-off and wait after a take-back that a run can have, with some to spare. */
 const TIME_TO_REST = 120 * MINUTE;
-
-export const addWorkload = (world, team, options) =>
-  new ModelWorkload(world, team, `w${world.workloads.length}`, options);
 
 export const addSingle = (world, team, gpus = world.pick([2, NODE_SIZE])) =>
   addWorkload(world, team, { kind: 'Single', size: 1, gpus, isPreemptible: team === BORROWER });
@@ -32,6 +30,7 @@ function addGroup(world) {
     badIndex: random() < 0.25 ? pick([0, size - 1]) : undefined,
     slowStart: pick([undefined, undefined, undefined, undefined, 5 * MINUTE, 40 * MINUTE]),
     hasInit: random() < 0.3,
+    topology: world.hasRacks ? anyRequest(world, { size, gpus }) : undefined,
   });
 }
 
@@ -80,7 +79,7 @@ function actionsOf(world) {
       (one) => nodes.succeed(pick(runningOf(one))),
     ),
     withWorkload(
-      (one) => hasFixedSize(one) && one.wanted > 2,
+      (one) => hasFixedSize(one) && one.wanted > 2 && !one.options.topology?.segmentSize,
       (one) => one.scaleDown(),
     ),
     withWorkload(
@@ -88,11 +87,14 @@ function actionsOf(world) {
       (one) => one.surplus++,
     ),
     () => leadership.term && leadership.crash(leadership.term.replica),
+    ...(world.hasRacks ? [() => addGroup(world), ...rackActions(world)] : []),
   ];
 }
 
 /** With every node back and every image there, each group in turn must become whole. It then ends. */
-async function finish({ sim, nodes, workloads, run }) {
+async function finish(world) {
+  const { sim, nodes, workloads, run } = world;
+  restoreLabels(world);
   for (const node of nodes.states.keys()) nodes.restore(node);
   for (const { options } of workloads)
     Object.assign(options, { badIndex: undefined, slowStart: undefined, backOff: 0 });
@@ -107,7 +109,7 @@ async function finish({ sim, nodes, workloads, run }) {
 
 /** Gives a word for each notable thing that happened. */
 export async function randomRun(seed) {
-  const world = worldOf(seed);
+  const world = worldOf(seed, seed % 3 === 0 ? racksOf(seed) : {});
   const { sim, pick, run } = world;
   follow(world);
   await run(2000);
@@ -120,9 +122,11 @@ export async function randomRun(seed) {
   for (let i = pick([0, world.nodes.open.length]); i > 0; i--) addSingle(world, BORROWER);
   for (let step = 0; step < STEPS; step++) {
     await run(pick([300, 10_000, 10_000, MINUTE, MINUTE, 3 * MINUTE, 3 * MINUTE, 17 * MINUTE]));
+    world.disturbedAt = sim.time;
     pick(actions)();
   }
   await run(pick([3, 35]) * MINUTE);
   await finish(world);
+  if (world.hasRacks) await startUnderStream(world);
   return sim.outcomes;
 }

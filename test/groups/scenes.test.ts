@@ -2,7 +2,8 @@
 import t from 'tap';
 import { follow } from './following.ts';
 import { NODE_SIZE } from './model-nodes.ts';
-import { addSingle, addWorkload } from './random-run.ts';
+import { addWorkload } from './model-workload.ts';
+import { addSingle } from './random-run.ts';
 import { isWhole, releasedOf, runningOf } from './true-state.ts';
 import { BORROWER, MINUTE, worldOf } from './world.ts';
 

@@ -12,6 +12,8 @@ t.test(
       /^new leader/,
       /^listed with/,
       /^replacement or later stage bound/,
+      /pod joined its required domain/,
+      /^group got its domain under a stream/,
     ];
     t.strictSame(await unreachedBy('groups', randomRun, 3, wanted), []);
   },

@@ -64,8 +64,8 @@ export function* causesOf(workload) {
 export const describeCause = ({ code, pod, node, reason }) =>
   [code, pod, node, code === 'PodFailing' && reason].filter(Boolean).join(' ');
 
-/** How many pods of so many GPUs the open nodes have room for, if only the pods that `stays` accepts were there. */
-export function slotsFor({ nodes, workloads }, gpus, stays = () => true) {
+/** How many pods of so many GPUs these nodes have room for, if only the pods that `stays` accepts were there. */
+export function slotsFor({ nodes, workloads }, gpus, stays = () => true, names = nodes.open) {
   const takenOn = (node) =>
     sum(
       workloads,
@@ -73,7 +73,7 @@ export function slotsFor({ nodes, workloads }, gpus, stays = () => true) {
         holdersOf(one).filter((pod) => pod.spec.nodeName === node && stays(pod, one)).length *
         one.options.gpus,
     );
-  return sum(nodes.open, (node) => Math.floor((NODE_SIZE - takenOn(node)) / gpus));
+  return sum(names, (node) => Math.floor((NODE_SIZE - takenOn(node)) / gpus));
 }
 
 /** The GPUs that these workloads hold, each with room for at least `placesOf` it pods. */

@@ -3,9 +3,10 @@ import { DISRUPTION_BUDGETS } from '../../src/api/resource.ts';
 import { grant, namespace, plainProfile, range, workloadPolicy } from '../builders.ts';
 import { Leadership } from '../queue/leadership.ts';
 import { ModelApi } from '../queue/model-api.ts';
+import { topologyWith } from '../racks/domains.ts';
 import { generator } from '../random.ts';
 import { poolGrant, sharingSpec } from '../sharing/builders.ts';
-import { ModelNodes, NODE_SIZE } from './model-nodes.ts';
+import { LEVELS, ModelNodes, NODE_SIZE } from './model-nodes.ts';
 
 export const MINUTE = 60_000;
 export const MIN_RUN_TIME = MINUTE;
@@ -33,11 +34,13 @@ export function worldOf(seed, given = {}) {
     pool = pick([1, 2]) * nodeCount * NODE_SIZE,
     // By team.
     maxIncompleteTimes = { a: pick([undefined, undefined, 3 * MINUTE, 20 * MINUTE]) },
+    // The block and the rack of each node, if it has any.
+    paths = undefined,
   } = given;
   const limits = Object.fromEntries(OWNERS.map((team, i) => [team, shares[i] * NODE_SIZE]));
   const sharing = { minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: '10s' };
   const objects = [
-    plainProfile(sharingSpec(sharing, { nodePool: 'Fixed' })),
+    plainProfile(sharingSpec(sharing, { nodePool: 'Fixed', topology: paths && topologyWith(LEVELS) })),
     poolGrant({ gpu: pool }),
     ...[...OWNERS, BORROWER].flatMap((team) => [
       namespace(team),
@@ -58,8 +61,21 @@ export function worldOf(seed, given = {}) {
     await sim.run(duration, () => failure);
     if (failure) throw failure;
   };
-  const world = { sim, random, pick, pool, limits, maxIncompleteTimes, fail, run, workloads: [] };
+  const world = {
+    sim,
+    random,
+    pick,
+    pool,
+    limits,
+    maxIncompleteTimes,
+    fail,
+    run,
+    workloads: [],
+    hasRacks: paths !== undefined,
+    /** When a tenant or a fault last did something that no plan could foresee. */
+    disturbedAt: -Infinity,
+  };
   const nodes = new ModelNodes(world);
-  for (const i of range(nodeCount)) nodes.add(`n${i}`);
+  for (const i of range(nodeCount)) nodes.add(`n${i}`, paths?.[i]);
   return Object.assign(world, { nodes, leadership: new Leadership(sim, 2, fail, IDLE_PLANS) });
 }

@@ -9,21 +9,26 @@ import {
   sliceOf,
 } from '../../src/sandbox/fleet.ts';
 import { GPU, range } from '../builders.ts';
+import { labelsAt } from '../racks/domains.ts';
 import { runningOn } from './builders.ts';
 import { DRA_CLAIM, draClaimOf, isReleased, modelsOf } from './true-holdings.ts';
 import { capacityOf } from './true-room.ts';
 
 const CARDS = { h100: H100, a100: A100 };
+export const LEVELS = ['block', 'rack'];
 const AUTOSCALED_SIZE = 2;
 const SCHEDULER = 'system:kube-scheduler';
 
 /** A node has its GPUs by a device plugin or by DRA. Its name begins with its model. */
-export function addNode({ sim, nodes, scheduler }, { model, size, isDra }) {
+export function addNode({ sim, nodes, scheduler, hasRacks }, { model, size, isDra }) {
   const name = `${model}-${nodes.length}`;
   const devices = isDra ? range(size).map((i) => `gpu-${i}`) : [];
+  // Racks of three cut across the models, and across the two ways to have GPUs.
+  const path = hasRacks ? [`b${Math.floor(nodes.length / 6)}`, `r${Math.floor(nodes.length / 3) % 2}`] : [];
+  const labels = { ...labelsOf(CARDS[model]), ...labelsAt(LEVELS, path) };
   nodes.push({ name, model, size, isDra, devices });
   const resources = { cpu: capacityOf({ size }).cpus, ...(!isDra && { [GPU]: size }) };
-  scheduler.setNode(sim.write(simulatedNode(name, labelsOf(CARDS[model]), resources)));
+  scheduler.setNode(sim.write(simulatedNode(name, labels, resources)));
   const published = devices.map((device) => gpuDevice(device, CARDS[model]));
   if (isDra) sim.write(sliceOf(name, GPU_DRIVER, published));
 }

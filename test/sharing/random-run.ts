@@ -62,7 +62,7 @@ export function anyShape(world) {
 
 /** Gives a word for each notable thing that happened. */
 export async function randomRun(seed) {
-  const world = worldOf(seed);
+  const world = worldOf(seed, { hasRacks: seed % 5 < 2 });
   const { sim, random, pick, workloads, hasFaults, run } = world;
   follow(world);
   const add = (team, isPreemptible) =>

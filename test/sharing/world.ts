@@ -6,11 +6,12 @@ import { USER_FROM_ANNOTATION } from '../metering/builders.ts';
 import { Leadership } from '../queue/leadership.ts';
 import { ModelApi } from '../queue/model-api.ts';
 import { sum } from '../queue/true-usage.ts';
+import { topologyWith } from '../racks/domains.ts';
 import { generator } from '../random.ts';
 import { StockScheduler } from '../stock-scheduler.ts';
 import { disruptionBudget, poolGrant, sharingSpec, TEAM_THEN_POOL } from './builders.ts';
 import { SYSTEM } from './model-machines.ts';
-import { addNode } from './model-scheduler.ts';
+import { addNode, LEVELS } from './model-scheduler.ts';
 import { MAX_GRACE_PERIOD, MIN_RUN_TIME } from './promises.ts';
 import { H100S, MODELS, mostOf } from './true-holdings.ts';
 
@@ -108,6 +109,7 @@ export function worldOf(seed, given = {}) {
   const spec = {
     nodePool,
     whenExhausted,
+    ...(traits.hasRacks && { topology: topologyWith(LEVELS) }),
     ...(hasModels && { models: gpuProfile().spec.models.filter(({ name }) => MODELS.includes(name)) }),
     ...(hasUsers && { consumers: [{ kind: 'User', name: '{{ user }}' }, ...TEAM_THEN_POOL] }),
   };
