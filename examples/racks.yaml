@@ -1,5 +1,6 @@
 # One job is kept in a rack with no annotation. Another requires one rack, and waits for it.
 # Try it on the nodes of `berth sandbox`: kubectl get nodes -o yaml | berth check -f examples/racks.yaml -f -
+# To run it there, follow docs/tasks/racks.md.
 apiVersion: v1
 kind: Namespace
 metadata: { name: climate, labels: { team: climate } }
@@ -27,7 +28,7 @@ spec:
 # admitted: it needs two nodes, and gets two of one rack.
 apiVersion: batch/v1
 kind: Job
-metadata: { name: ocean, namespace: climate }
+metadata: { name: ocean, namespace: climate, labels: { example: first } }
 spec:
   completionMode: Indexed
   completions: 3
@@ -43,7 +44,7 @@ spec:
 # queued: enough GPUs are left for it, but not in one rack.
 apiVersion: batch/v1
 kind: Job
-metadata: { name: storm, namespace: climate }
+metadata: { name: storm, namespace: climate, labels: { example: second } }
 spec:
   completionMode: Indexed
   completions: 3

@@ -15,8 +15,8 @@ const placementNote = z.object({
   modelLabel: z.string().optional(),
   /** The labels of which Berth required one value each, so that the pod is in one domain. */
   domainLabels: z.array(z.string()).optional(),
-  /** The number of its segment, from 0. */
-  segment: z.int().nonnegative().optional(),
+  /** Its position among the pods that are cut into segments, from 0. */
+  position: z.int().nonnegative().optional(),
   /** How many requirements on the names of nodes Berth added to each required term. */
   added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
 });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { QUOTA_GATE } from './keys.ts';
-import { metadata, stringMap } from './object.ts';
+import { metadata, stringMap, type Metadata } from './object.ts';
 import { nodeSelectorTerm, podLabelSelector } from './selector.ts';
 
 export const resourceList = z.record(z.string(), z.union([z.string(), z.number()]));
@@ -188,13 +188,14 @@ export const isGated = ({ spec }: Pod): boolean =>
 export const gatesBeforeBerths = (gates: readonly string[]): string[] =>
   gates.filter((gate) => gate !== QUOTA_GATE && gate !== VOLCANO_GATE);
 
+export const kueueTopologyKeyOf = ({ annotations = {} }: Metadata): string | undefined =>
+  Object.keys(annotations).find((key) => /^kueue\.x-k8s\.io\/podset-[a-z-]+-topology$/.test(key));
+
 /** Kueue lifts its topology gate before Berth lifts its own, so its label and annotations must tell too. */
 const isPlacedByKueue = (parsed: Pod): boolean =>
   gatesOf(parsed).includes('kueue.x-k8s.io/topology') ||
   parsed.metadata.labels?.['kueue.x-k8s.io/tas'] === 'true' ||
-  Object.keys(parsed.metadata.annotations ?? {}).some((key) =>
-    /^kueue\.x-k8s\.io\/podset-[a-z-]+-topology$/.test(key),
-  );
+  kueueTopologyKeyOf(parsed.metadata) !== undefined;
 
 export const hasOtherScheduler = ({ spec }: Pod): boolean =>
   !['', 'default-scheduler'].includes(spec.schedulerName ?? '');

@@ -39,14 +39,16 @@ const hasTopology = ({ context }: UnpricedUnit): boolean =>
   enforcingProfiles(context).some(({ profile }) => profile.spec.topology?.length);
 
 /** Gives each member its place. A group's assignment is stored in this order, and later stages go by that. */
-function inRankOrder(members: readonly Member[]): Member[] {
+function inRankOrder(members: readonly Member[], isJoinedLater: boolean): Member[] {
   const places = placesOf(members.map((member) => ({ ...member.participant, member })));
-  return [...places].map(([{ member }, place]) => Object.assign(member, { place }));
+  return [...places].map(([{ member }, place]) =>
+    Object.assign(member, { place: { ...place, isJoinedLater } }),
+  );
 }
 
 /** Members that cannot be steered go first, so that those that can do not take the models which they need. */
 function* membersOf(
-  { pods, missing = [] }: ReturnType<typeof podsOf>,
+  { pods, missing = [], extraPods }: ReturnType<typeof podsOf>,
   unit: UnpricedUnit,
   { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
@@ -54,7 +56,7 @@ function* membersOf(
   const add = (member: Member) => members.push(situate(member, unit.namespace, nodes.surroundingsOf));
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
-  const ordered = unit.group && hasTopology(unit) ? inRankOrder(members) : members;
+  const ordered = unit.group && hasTopology(unit) ? inRankOrder(members, extraPods !== undefined) : members;
   if (members.length < 2) return ordered;
   const rankOf = ({ objects }: Member) => Number(objects.some(({ demand }) => isPinned(demand)));
   return ordered.sort((a, b) => rankOf(b) - rankOf(a));

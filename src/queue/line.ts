@@ -35,8 +35,8 @@ export class Line {
   ) {}
 
   /**
-   * First come the units that need nothing of a pool, which include started groups, in queue order. Then those with a
-   * reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
+   * First come the units that need nothing of a pool, which include started groups, in queue order. Then their other
+   * members, those with a reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
    * to wait gets no turn, and its `Wait` is yielded instead.
    */
   *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
@@ -98,7 +98,7 @@ export class Line {
     return this.#waitOf(unit, standing, reason);
   }
 
-  /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`. */
+  /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`, as does any other member of a started group. */
   *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
     const team = this.#totalOf(unit);
     const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
@@ -113,7 +113,7 @@ export class Line {
       return made;
     });
     this.#sharing.set(unit.key, { unit, team: share });
-    if (isPrepaid) early.add(unit);
+    if (isPrepaid || unit.isMember) early.add(unit);
     else share.units.push(unit);
     return true;
   }

@@ -5,6 +5,7 @@ import type { Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import type { Member } from './member.ts';
 import { ModelChoices } from './models.ts';
+import { OutgrownDomains } from './racks/outgrown.ts';
 import type { Reason } from './reason.ts';
 import { couldRun, tryAlone, type Trial } from './trial.ts';
 import type { Unit, UnpricedUnit } from './units.ts';
@@ -16,9 +17,11 @@ export class Outlooks {
   readonly #trials = new Map<string, { trial: Trial; knownNeeds: Variant['knownNeeds'] }>();
   readonly #rollouts = new Map<string, Reason | null>();
   readonly #models?: ModelChoices;
+  readonly #outgrown: OutgrownDomains;
 
   constructor(private readonly capacity: Capacity) {
     const { occupancy } = capacity.nodes;
+    this.#outgrown = new OutgrownDomains(capacity);
     this.#models = occupancy && new ModelChoices(capacity, occupancy);
   }
 
@@ -56,6 +59,7 @@ export class Outlooks {
     const never =
       missing ??
       trial.never ??
+      (startedGroup && (yield* this.#outgrown.of(unit, variant))) ??
       (replica && !isLeftAlone ? yield* this.#awaitsOwnRollout(replica, variant, signature) : undefined);
     const hasChoice = isGroup && !never && !isLeftAlone && needs.size > 0;
     const choices = hasChoice && this.#models ? yield* this.#models.of(unit, variant, trial, signature) : [];

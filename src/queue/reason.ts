@@ -127,28 +127,39 @@ const describeDomains = ({ level, pods, segmentSize }: DomainShortage): string =
     ? `${pods} pods in one ${level}`
     : `${pods} pods with each ${segmentSize} in one ${level}`;
 
-function describeRoom({ level, segmentSize, room }: DomainShortage, verb: string): string {
+function describeRoom({ level, segmentSize, room }: DomainShortage, when: 'now' | 'ever'): string {
   if (room === undefined) return '';
-  return segmentSize === undefined
-    ? `: the best ${level} ${verb} room for ${room}`
-    : `: whole segments ${verb === 'has' ? 'have' : verb} room for ${room}`;
+  if (segmentSize !== undefined)
+    return `: only ${room} of them ${when === 'now' ? 'fit' : 'would fit'} that way`;
+  return `: the best ${level} ${when === 'now' ? 'has' : 'would have'} room for ${room}`;
 }
+
+const isOfLaterPod = ({ pods, room }: DomainShortage): boolean => pods === 1 && room === undefined;
+
+const describeOwnDomain = ({ level, domain }: DomainShortage): string =>
+  domain === undefined
+    ? `the ${level} of the pods that it must be with`
+    : `${level} ${domain}, which its group requires`;
 
 function describeWaitForNodes(reason: NodeShortage): string {
   const { topology, devices } = reason;
   if (!topology) return `waiting for nodes with free devices for ${describeNodeShortage(reason)}`;
-  const { level, pods, domain, until } = topology;
-  if (pods === 1)
-    return `waiting for a node with ${devices} free in ${domain === undefined ? `the ${level} of the pods that it must be with` : `${level} ${domain}, which its group requires`}`;
+  if (isOfLaterPod(topology))
+    return `waiting for a node with ${devices} free in ${describeOwnDomain(topology)}`;
+  const { until } = topology;
   const end =
-    until === undefined ? '' : `; at ${describeTime(until)} it stops waiting for what it only prefers`;
-  return `waiting for room for ${describeDomains(topology)}${describeRoom(topology, 'has')}${end}`;
+    until === undefined ? '' : `; after ${describeTime(until)} it no longer waits for its preferred level`;
+  return `waiting for room for ${describeDomains(topology)}${describeRoom(topology, 'now')}${end}`;
 }
 
 function describeNoFit(reason: Extract<Reason, { code: 'NoNodeFits' }>): string {
   const { lacks, topology } = reason;
+  if (topology && isOfLaterPod(topology))
+    return reason.awaitsNodes
+      ? `waiting for a node that is cordoned or not ready in ${describeOwnDomain(topology)}, since no other there could hold it, and holds up no other pod`
+      : `no node could hold it beside its group's other pods in ${describeOwnDomain(topology)}, so it holds up no other pod`;
   const wanted = topology
-    ? describeDomains(topology) + describeRoom(topology, 'would have')
+    ? describeDomains(topology) + describeRoom(topology, 'ever')
     : describeNodeShortage(reason);
   if (reason.awaitsNodes)
     return `waiting for nodes that are cordoned or not ready, since the others cannot hold it (${wanted}), and holds up no other pod`;

@@ -75,13 +75,13 @@ export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelea
     patch.set(PREFERRED_TERMS, (Array.isArray(stored) ? stored : []).concat(preferred));
   const { node, isJudged, modelLabel } = placement;
   const domainLabels = inDomain.length > 0 ? inDomain.map(({ key }) => key) : undefined;
-  const { segment } = placement.domain ?? {};
+  const { position } = placement.domain ?? {};
   const note: PlacementNote = {
     node,
     unjudged: !isJudged || undefined,
     modelLabel,
     domainLabels,
-    segment,
+    position,
     added,
   };
   if (note.node ?? added ?? domainLabels) patch.annotate(ANNOTATIONS.placement, JSON.stringify(note));

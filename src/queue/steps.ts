@@ -29,7 +29,7 @@ export interface Placement {
   /** The nodes that it must avoid, or the only ones that it may use. */
   required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
   /** For a pod of a group: the labels of the domain that it is held to, and of a narrower one that it had better have. */
-  domain?: { required: Requirement[]; preferred: Requirement[]; segment?: number };
+  domain?: { required: Requirement[]; preferred: Requirement[]; position?: number };
 }
 
 export interface PodRelease {

@@ -10,6 +10,7 @@ import { nodeShortageOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
 import { neverFits } from './nodes/never-fits.ts';
 import { missingLevelOf } from './racks/bonds.ts';
 import { hasBonds } from './racks/bundles.ts';
+import { pinnedCopy } from './nodes/pin.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 import { withDraClaims } from './snapshot.ts';
@@ -29,13 +30,14 @@ export const couldRun = ({ never, isLeftAlone }: Trial): boolean => !never && !i
 const BACK_IN_SERVICE = OUT_OF_SERVICE.map((key) => ({ key, operator: 'Exists' }));
 
 /** The same pod, as if no node were cordoned or down. */
-function onceNodesAreBack(need: NodeNeed): NodeNeed {
-  const { constraints, keys } = need;
-  return {
-    ...need,
+export function onceNodesAreBack(need: NodeNeed): NodeNeed {
+  const { constraints, keys, ...rest } = pinnedCopy(need, undefined);
+  const back = {
+    ...rest,
     constraints: { ...constraints, tolerations: [...(constraints.tolerations ?? []), ...BACK_IN_SERVICE] },
     keys: { ...keys, eligibility: `${keys.eligibility} back`, whole: `${keys.whole} back` },
   };
+  return pinnedCopy(back, need.pinned?.domain);
 }
 
 export function* tryAlone(

@@ -64,8 +64,8 @@ interface Membership {
     start?: PodStart;
     /** For a member of a group. */
     rank?: PodRank;
-    /** The segment that it was released in. */
-    segment?: number;
+    /** For one in a segment: the position that it was released with. */
+    position?: number;
   };
   /** For a pod in no group of Berth's: the keys of its Kueue pod group and PodGroup. Their sizes count it, and Berth does not wait for it. */
   nonMemberOf?: string[];
@@ -150,7 +150,7 @@ function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
       created: metadata.creationTimestamp ?? '',
       controllerUid: controllerOf(metadata)?.uid,
       ...(terms.group && { rank: podRankOf(metadata.labels) }),
-      ...(terms.topology?.segmentSize && { segment: placementNoteOf(metadata)?.segment }),
+      ...(terms.topology?.segmentSize && { position: placementNoteOf(metadata)?.position }),
       ...(terms.group && parsed.spec.nodeName && { start: podStartOf(object) }),
     },
   };

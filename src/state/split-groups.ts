@@ -32,11 +32,9 @@ export interface SplitGroup extends Split {
 /** The bound pods that must be in one domain, the widest first. */
 function bondedNodesOf(pods: readonly PodEntry[], levels: Levels): { bond: Bond; nodes: Set<string> }[] {
   const places = placesOf(pods.map((pod) => ({ ...participantOf(pod), node: nodeOf(pod.demand) })));
-  const bonded = [...places].flatMap(([{ node, segment: number }, place]) => {
-    // Segments are cut anew from the pods that are left. The one that a pod was released in does not shift as others end.
-    const segment = place.segment && { ...place.segment, number: number ?? place.segment.number };
-    return node === undefined ? [] : bondsOf({ ...place, segment }, levels).map((bond) => ({ bond, node }));
-  });
+  const bonded = [...places].flatMap(([{ node }, place]) =>
+    node === undefined ? [] : bondsOf(place, levels).map((bond) => ({ bond, node })),
+  );
   return [...groupBy(bonded, ({ bond }) => bond.key).values()]
     .map((alike) => ({ bond: alike[0].bond, nodes: new Set(alike.map(({ node }) => node)) }))
     .sort((a, b) => a.bond.depth - b.bond.depth);

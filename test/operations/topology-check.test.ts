@@ -102,6 +102,6 @@ t.test('only the live pods of one run count, and only where the topology is in f
 t.test('a segment is the one that its pods were released in, though their leader has ended', async (t) => {
   const workers = runningJob('train', { segmentSize: 2 }, ['n0', 'n1', 'n2']);
   for (const [i, { metadata }] of workers.entries())
-    metadata.annotations['berth.dev/placement'] = JSON.stringify({ node: `n${i}`, segment: (i + 1) >> 1 });
+    metadata.annotations['berth.dev/placement'] = JSON.stringify({ node: `n${i}`, position: i + 1 });
   t.strictSame(splits('Fixed', ['b1/r1', 'b1/r2', 'b1/r2'], workers), []);
 });

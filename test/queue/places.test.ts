@@ -6,7 +6,7 @@ import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { inGroup } from '../builders.ts';
 import { member, queueWith, single, teamWith } from './in-memory-queue.ts';
 import { nodes, placingOn } from './placing.ts';
-import { MINUTE, run, trainJob, trainPod, trainPods } from './training.ts';
+import { MINUTE, run, start, trainJob, trainPod, trainPods } from './training.ts';
 
 t.test("a pod beyond its group's size waits its turn like any other", async (t) => {
   const cases = [
@@ -85,4 +85,13 @@ t.test('a new leader keeps the whole room of a declared member that it has not s
   queue.changeLeader();
   await queue.settle();
   t.strictSame(queue.claims(), [9]);
+});
+
+t.test('a further pod takes the place of a member that a scale-down has deleted', async (t) => {
+  const queue = placingOn(...nodes(3), trainJob(3));
+  await queue.submit(...['t0', 't1', 't3', 't2'].map((name) => trainPod(name)));
+  start(queue, ['t0', 't1']);
+  queue.cluster.remove(queue.get('t3'));
+  await queue.settle();
+  t.strictSame(queue.waiting(), []);
 });

@@ -1,6 +1,6 @@
 // Where a started group's replacements and later stages go.
 import t from 'tap';
-import { range, TOGETHER } from '../builders.ts';
+import { grant, range, TOGETHER } from '../builders.ts';
 import { single } from './in-memory-queue.ts';
 import {
   asking,
@@ -177,3 +177,30 @@ t.test(
     }
   },
 );
+
+t.test("an elastic group's pods that its rack could never hold say so, and keep nothing", async (t) => {
+  const queue = racked({ a1: 2, a2: 2 }, trainJob(4), grant('a', { gpu: 32 }));
+  await queue.submit(...rankedPods(4, { ...IN_ONE_RACK, 'group-min-size': 2 }));
+  start(queue, ['t0', 't1']);
+  t.strictSame(await queue.submit(single('other', 8)), ['a2-0']);
+  t.equal(
+    queue.whyWaits('t2'),
+    "no node could hold it beside its group's other pods in rack a/r1, which its group requires, so it holds up no other pod",
+  );
+});
+
+t.test("a new leader knows a worker's segment while the master is missing", async (t) => {
+  const podOf = (name, role, index) =>
+    trainPod(name, {
+      labels: {
+        'training.kubeflow.org/replica-type': role,
+        'training.kubeflow.org/replica-index': String(index),
+      },
+      annotations: asking(SEGMENTS),
+    });
+  const queue = racked({ a1: 2, a2: 2 }, trainJob(4));
+  await run(queue, [podOf('m', 'master', 0), ...range(3).map((i) => podOf(`w${i}`, 'worker', i))]);
+  for (const name of ['m', 'w1']) queue.cluster.remove(queue.get(name));
+  queue.changeLeader();
+  t.strictSame(await queue.submit(podOf('again', 'worker', 1)), ['a2-0']);
+});

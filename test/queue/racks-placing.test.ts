@@ -20,7 +20,7 @@ import {
   rankedPod,
   rankedPods,
 } from './racks.ts';
-import { nodeOf, trainJob, trainPods } from './training.ts';
+import { nodeOf, trainJob, trainPod, trainPods } from './training.ts';
 
 async function racksFor(sizes, count, keys = {}, ...objects) {
   const queue = racked(sizes, trainJob(count), ...objects);
@@ -171,5 +171,34 @@ t.test(
         operator: 'In',
         values: [nodeOf(small, 't0')],
       });
+  },
+);
+
+t.test('an elastic group that can start with one pod still gets the rack that holds most', async (t) => {
+  const queue = racked({ a1: 1, a2: 3 }, trainJob(4));
+  const outcomes = await queue.submit(...rankedPods(4, { ...IN_ONE_RACK, 'group-min-size': 1 }));
+  t.strictSame(outcomes.slice(0, 3).map(rackOf), ['a2', 'a2', 'a2']);
+});
+
+t.test('segments of two sizes get the racks that they fill', async (t) => {
+  const queue = racked({ a1: 4, a2: 3 }, trainJob(7));
+  const role = (name, count, size) =>
+    range(count).map((i) =>
+      trainPod(`${name}${i}`, {
+        labels: { 'training.kubeflow.org/replica-type': name },
+        annotations: asking({ 'segment-size': size }),
+      }),
+    );
+  t.equal(
+    (await queue.submit(...role('x', 3, 3), ...role('y', 4, 2))).map(rackOf).join(' '),
+    'a2 a2 a2 a1 a1 a1 a1',
+  );
+});
+
+t.test(
+  'of two nodes that are equally full, a pod takes that in the rack with fewer idle nodes',
+  async (t) => {
+    const queue = racked({ a1: 3, a2: 2 }, ...holders(['a1-0', 'a2-0'], 4));
+    t.strictSame(await queue.submit(single('s', 1)), ['a2-0']);
   },
 );

@@ -1,8 +1,11 @@
 // What is evicted for a group that needs a domain.
 import t from 'tap';
+import { inGroup } from '../builders.ts';
 import { preemptible } from '../sharing/builders.ts';
 import { firm, poolWith } from '../sharing/in-memory-pool.ts';
 import {
+  asking,
+  changeNode,
   cordon,
   holders,
   IN_ONE_RACK,
@@ -13,7 +16,7 @@ import {
   rankedPod,
   rankedPods,
 } from './racks.ts';
-import { run, trainJob } from './training.ts';
+import { MINUTE, run, trainJob } from './training.ts';
 
 const poolOf = (sizes, ...objects) =>
   poolWith({
@@ -85,5 +88,69 @@ t.test(
     await pool.submit(firm('c', 'small', 2));
     await pool.after(1000);
     t.strictSame(pool.waiting(), ['small', 't0', 't1']);
+  },
+);
+
+t.test('a group that needs no rack evicts in one, if that costs no more devices', async (t) => {
+  for (const [lent, evicted] of [
+    [{ 'a2-0': 4, 'a2-1': 4, 'a1-0': 8, 'b1-0': 4 }, ['a2-0', 'a2-1']],
+    [{ 'a2-0': 4, 'a2-1': 5, 'a1-0': 8, 'b1-0': 4 }, ['a2-0', 'b1-0']],
+  ]) {
+    const pool = poolOf({ a1: 1, a2: 2, b1: 1 }, trainJob(2));
+    const { 'b1-0': newest, ...older } = lent;
+    await lend(pool, older);
+    await lend(pool, { 'b1-0': newest });
+    t.strictSame((await pool.submit(...rankedPods(2))).evicted, evicted);
+  }
+});
+
+t.test(
+  'a group that has had pods evicted from the rack that it prefers waits for them past its time',
+  async (t) => {
+    const pool = poolOf({ a1: 2, a2: 2 }, trainJob(2), ...holders(['a2-0']));
+    pool.cluster.creationTimeOf = () => pool.clock.now();
+    await lend(pool, { 'a1-0': 8 });
+    const loan = pool.stored({ metadata: { namespace: 'b', name: 'a1-0' } });
+    // The victim takes its grace period to end.
+    const { remove } = pool.cluster;
+    const deletionTimestamp = new Date(pool.clock.now() + 30_000).toISOString();
+    pool.cluster.remove = () =>
+      pool.cluster.store({ ...loan, metadata: { ...loan.metadata, deletionTimestamp } });
+    const { evicted } = await pool.submit(
+      ...rankedPods(2, { 'prefer-topology': 'rack', 'prefer-topology-for': '10s' }),
+    );
+    await pool.after(20_000);
+    t.strictSame([evicted, pool.waiting()], [['a1-0'], namesOf(2)]);
+    remove.call(pool.cluster, loan);
+    await pool.after(1000);
+    t.strictSame(racksOf(pool, namesOf(2)), ['a1', 'a1']);
+  },
+);
+
+t.test(
+  "a started group's member goes before a group that waits for its rack, though its room has lapsed",
+  async (t) => {
+    const pool = poolWith({
+      shares: [16, 0, 16],
+      pool: 100,
+      nodePool: 'Fixed',
+      topology: LEVELS,
+      objects: [...racks({ a1: 2 }), trainJob(2)],
+    });
+    await run(pool, rankedPods(2, IN_ONE_RACK));
+    cordon(pool, 'a1-1');
+    pool.cluster.remove(pool.get('t1'));
+    await pool.settle();
+    await pool.after(20 * MINUTE);
+    const { labels, annotations } = inGroup('g', 2);
+    const metadata = { labels, annotations: { ...annotations, ...asking(IN_ONE_RACK) } };
+    await pool.submit(
+      firm('c', 'g0', 8, { metadata }),
+      firm('c', 'g1', 8, { metadata }),
+      rankedPod('again', 1, IN_ONE_RACK),
+    );
+    changeNode(pool, 'a1-1', {});
+    await pool.settle();
+    t.strictSame(pool.waiting(), ['g0', 'g1']);
   },
 );

@@ -13,12 +13,13 @@ import {
   rackOf,
   racksOf,
 } from './racks.ts';
+import { ungoverned } from './placing.ts';
 import { MINUTE } from './training.ts';
 
-function group(size, keys, name = 'g') {
+function group(size, keys, name = 'g', spec = {}) {
   const { labels, annotations } = inGroup(name, size);
   const metadata = { labels, annotations: { ...annotations, ...asking(keys) } };
-  return range(size).map((i) => single(name === 'g' ? `t${i}` : `${name}${i}`, 8, { metadata }));
+  return range(size).map((i) => single(name === 'g' ? `t${i}` : `${name}${i}`, 8, { metadata, ...spec }));
 }
 
 t.test(
@@ -72,7 +73,7 @@ t.test('a wait for segments says how many of them have room', async (t) => {
   await queue.submit(...group(4, { 'segment-size': 2 }));
   t.match(
     queue.whyWaits('g'),
-    'waiting for room for 4 pods with each 2 in one rack: whole segments have room for 2; room is kept',
+    'waiting for room for 4 pods with each 2 in one rack: only 2 of them fit that way; room is kept',
   );
 });
 
@@ -131,7 +132,7 @@ t.test(
 t.test('it takes the rack if that frees in time', async (t) => {
   const queue = scattered();
   await queue.submit(...group(2, PREFERRING));
-  t.match(queue.whyWaits('g'), /one rack: the best rack has room for 1; at \S+Z it stops waiting/);
+  t.match(queue.whyWaits('g'), /one rack: the best rack has room for 1; after \S+Z it no longer waits/);
   queue.end('on-b1-0', 'Succeeded');
   await queue.after(MINUTE);
   t.strictSame(racksOf(queue, namesOf(2)), ['b1', 'b1']);
@@ -174,11 +175,20 @@ t.test('a new Event follows when a preference ends, and not when a figure change
   };
   await queue.settle();
   await queue.add(...group(3, { ...PREFERRING, 'prefer-topology-for': '20m' }));
-  const until = '; at 2030-01-01T00:20:00Z it stops waiting for what it only prefers';
+  const until = '; after 2030-01-01T00:20:00Z it no longer waits for its preferred level';
   const wait = (level, room) =>
     `waiting for room for 3 pods in one ${level}: the best ${level} has room for ${room}`;
   t.strictSame(await told(0), [wait('rack', 0) + until]);
   queue.end('on-a1-0', 'Succeeded');
   t.strictSame(await told(5 * MINUTE), []);
   t.strictSame(await told(15 * MINUTE), [wait('block', 1)]);
+});
+
+t.test('a rack where pods without devices are in the way is not the one that it keeps', async (t) => {
+  const hogs = ['a1-0', 'a1-1'].map((name) => ungoverned(name, name, { requests: { cpu: '90' } }));
+  for (const keys of [{}, IN_ONE_RACK]) {
+    const queue = racked({ a1: 2, a2: 2 }, ...hogs, ...holders(['a2-0', 'a2-1']));
+    await queue.submit(...group(2, keys, 'g', { requests: { cpu: '32' } }));
+    t.match(queue.whyWaits('g'), /kept for it on a2-0, a2-1$/);
+  }
 });

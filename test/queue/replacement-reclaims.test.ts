@@ -1,10 +1,10 @@
 // What is evicted for a started group's replacement, and what for an owner whose nodes such a group keeps.
 import t from 'tap';
-import { inGroup, range } from '../builders.ts';
+import { grant, inGroup, range } from '../builders.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
 import { node, nodes } from './placing.ts';
-import { nodeOf, run, trainJob, trainPod, trainPods, terminate } from './training.ts';
+import { nodeOf, run, start, trainJob, trainPod, trainPods, terminate } from './training.ts';
 
 const poolOf = (count, shares, ...objects) =>
   poolWith({ shares, pool: count * 8, nodePool: 'Fixed', objects: [...nodes(count), ...objects] });
@@ -54,4 +54,16 @@ t.test('the nodes that a borrower keeps for a replacement do not keep an owner f
   pool.end('t1', 'Failed');
   const owners = range(2).map((i) => firm('b', `b${i}`, 8, { metadata: inGroup('g', 2) }));
   t.strictSame((await pool.submit(...owners)).evicted, ['t0']);
+});
+
+t.test("an elastic group that starts with its minimum does not pause its team's reclaims", async (t) => {
+  const annotations = { 'berth.dev/group-min-size': '2' };
+  const pool = poolOf(3, [16, 0], trainJob(3));
+  await lend(pool, 3);
+  await pool.submit(...trainPods(3, { annotations }));
+  start(pool, ['t0', 't1']);
+  await pool.after(1000);
+  await pool.after(61_000);
+  pool.cluster.store(grant('a', { gpu: 24 }));
+  t.equal((await pool.outcomeAfter(0)).evicted.length, 1);
 });

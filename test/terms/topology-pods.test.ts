@@ -299,3 +299,13 @@ t.test("a pod's DRA claim inherits terms with a topology, and another pod may st
   );
   t.equal(answerOf(await cluster.apply(pod('a', 'other', { claims: ['p-t'] }))), 'ok');
 });
+
+t.test(
+  "an annotation of Kueue's that has been left behind gets a warning, where the profile has levels",
+  async (t) => {
+    const key = 'kueue.x-k8s.io/podset-required-topology';
+    const left = pod('a', 'p', { gpus: 1, metadata: { annotations: { [key]: 'example.com/rack' } } });
+    t.match(answerOf(await racked().apply(left)), `ok | ${key} leaves this pod's node to Kueue`);
+    t.equal(answerOf(await racked({ topology: undefined }).apply(left)), 'ok');
+  },
+);

@@ -2,6 +2,7 @@
 import { getOrCreate } from '../../api/collections.ts';
 import { LABELS } from '../../api/keys.ts';
 import { controllerOf, formatProblems, type FieldProblem, type Metadata } from '../../api/object.ts';
+import { kueueTopologyKeyOf } from '../../api/pod.ts';
 import { podRankOf } from '../../api/pod-rank.ts';
 import { profileStatus } from '../../api/device-profile.ts';
 import { objectKey, POD } from '../../api/resource.ts';
@@ -66,9 +67,19 @@ export const HOW_TO_GROUP = `add the label ${LABELS.together}: "true", or ${LABE
 export const idleAlone = (meta: Metadata): string[] =>
   idleAnnotations(meta, `for a pod that is in no group; ${HOW_TO_GROUP}`);
 
+/** An annotation that is forgotten in a move from Kueue would have nobody place the pod. */
+function leftToKueue(meta: Metadata, { profiles }: Placing): string[] {
+  const [key, profile] = [kueueTopologyKeyOf(meta), profileWithLevels(profiles)];
+  return key === undefined || !profile
+    ? []
+    : [
+        `${key} leaves this pod's node to Kueue, so the topology of ${describePolicy(profile)} does nothing for it; remove the annotation if Kueue does not place it`,
+      ];
+}
+
 /** Judges the annotations of a pod or a template, whatever its group. A profile that enforces nothing refuses nothing. */
 export function judgeAnnotations(view: View, meta: Metadata, placing: Placing): Findings {
-  if (annotatedFields(meta).length === 0) return { problems: [], warnings: [] };
+  if (annotatedFields(meta).length === 0) return { problems: [], warnings: leftToKueue(meta, placing) };
   const why = whyNotPlaced(view, placing);
   const warnings = why === undefined ? [] : idleAnnotations(meta, `for this pod: ${why}`);
   const withLevels = profileWithLevels(placing.profiles);

@@ -3,7 +3,7 @@ import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import { hasBonds } from '../racks/bundles.ts';
-import { settleAll } from '../racks/settle.ts';
+import { settleAll, type Strategy } from '../racks/settle.ts';
 import { domainShortageOf, type RoomFor } from '../racks/shortage.ts';
 import { stocksIn, type StockOf } from '../racks/stock.ts';
 import { LACKS } from '../reason.ts';
@@ -73,15 +73,14 @@ export function* neverFits(
 
   undo();
   const roomFor = roomWhenEmptied(occupancy);
-  const fits = yield* settleAll(
-    needs.map((one) => ({ ...one })),
-    occupancy,
-    {
+  // The largest domain usually does. The smallest is for segments of several sizes, where a small one must not take it.
+  for (const sign of [-1, 1]) {
+    const strategy: Strategy = {
       undoLog,
       decisive: 0,
       *weigh(_, domain) {
         yield;
-        return [-domain.nodes.size];
+        return [sign * domain.nodes.size];
       },
       *enter(bundle, domain) {
         return bundle.depth === 0 || (yield* roomFor(bundle, domain)).pods >= bundle.sorts[0].length;
@@ -89,9 +88,15 @@ export function* neverFits(
       *seat(pinned) {
         return !(yield* inSomeOrder(pinned, inventory, firstFit));
       },
-    },
-  );
-  return fits
-    ? undefined
-    : { need, topology: yield* domainShortageOf(needs, occupancy, roomFor), isSure: !room.gaveUp };
+    };
+    if (
+      yield* settleAll(
+        needs.map((one) => ({ ...one })),
+        occupancy,
+        strategy,
+      )
+    )
+      return undefined;
+  }
+  return { need, topology: yield* domainShortageOf(needs, occupancy, roomFor), isSure: !room.gaveUp };
 }

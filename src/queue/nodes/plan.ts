@@ -10,6 +10,7 @@ import type { Turn, Unit } from '../units.ts';
 import { Patience, type PatienceMemory } from '../racks/patience.ts';
 import { pin } from './pin.ts';
 import { type Upkeep } from '../upkeep.ts';
+import type { PendingRoom } from '../victims/memory.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
 import type { Siblings } from './draining.ts';
@@ -39,7 +40,7 @@ export const NO_NODE_MEMORY: NodeMemory = {
   kept: new Map(),
   lackedNodes: new Set(),
   reported: new Set(),
-  patience: { since: new Map() },
+  patience: { since: new Map(), waiting: new Set() },
 };
 
 const sharesAny = (a: ReadonlySet<string>, b: ReadonlySet<string>): boolean => {
@@ -77,10 +78,10 @@ export class NodePlan {
     private readonly snapshot: QueueSnapshot,
     private readonly upkeep: Upkeep,
     readonly old: NodeMemory & { kept: Map<string, readonly NodeNeed[]> },
-    private readonly claimants: ReadonlyMap<string, unknown>,
+    private readonly claimants: ReadonlyMap<string, PendingRoom>,
     readonly occupancy?: Occupancy,
   ) {
-    this.patience = new Patience(old.patience, snapshot);
+    this.patience = new Patience(old.patience, snapshot, claimants);
     this.memory = {
       kept: new Map<string, readonly NodeNeed[]>(),
       lackedNodes: new Set<string>(),
@@ -93,7 +94,7 @@ export class NodePlan {
     snapshot: QueueSnapshot,
     upkeep: Upkeep,
     old: NodeMemory,
-    claimants: ReadonlyMap<string, unknown>,
+    claimants: ReadonlyMap<string, PendingRoom>,
   ): Pausable<NodePlan> {
     const occupancy =
       snapshot.nodes && new Occupancy(snapshot.nodes, snapshot.pods, yield* AntiAffinityTerms.of(snapshot));
@@ -185,7 +186,8 @@ export class NodePlan {
     const racks = needs.length > 0 ? yield* this.racks() : undefined;
     yield* this.prepare(unit, assignment);
     const group = unit.isMember ? unit.startedGroup : undefined;
-    const unplaced = racks && (yield* racks.keep(needs, { siblings: group && this.#roomOf(group) }));
+    const stays = needs[0]?.pinned ? unit.startedGroup : group;
+    const unplaced = racks && (yield* racks.keep(needs, { siblings: stays && this.#roomOf(stays) }));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);
     if (group) this.#keptForGroups.add(group.key, needs[0]);

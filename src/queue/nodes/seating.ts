@@ -49,10 +49,13 @@ export class Seating {
     return telling ?? this.#shortages[0];
   }
 
-  /** Takes room for all of these pods, or for none. The room's `undoLog` can give it back until `finish`. */
-  *add(needs: readonly NodeNeed[]): Pausable<boolean> {
+  /**
+   * Takes room for all of these pods, or for none. The room's `undoLog` can give it back until `finish`. With
+   * `mustDrain`, it keeps no node where a pod without devices is in the way, which may stay for ever.
+   */
+  *add(needs: readonly NodeNeed[], mustDrain = false): Pausable<boolean> {
     const { inventory } = this.room.occupancy;
-    return !(yield* inSomeOrder(needs, inventory, (ordered) => this.#addInOrder(ordered)));
+    return !(yield* inSomeOrder(needs, inventory, (ordered) => this.#addInOrder(ordered, mustDrain)));
   }
 
   /** Sets the `node` of each pod, if all were seated. It returns a pod that has no room now, unless they are on their way. */
@@ -74,7 +77,7 @@ export class Seating {
   }
 
   /** Returns the pod for which it found nothing. */
-  *#addInOrder(needs: readonly NodeNeed[]): Pausable<Unplaced | undefined> {
+  *#addInOrder(needs: readonly NodeNeed[], mustDrain: boolean): Pausable<Unplaced | undefined> {
     const [{ room, limits }, seats] = [this, this.#seats];
     const draining = this.purpose === 'kept' ? room.draining() : undefined;
     const undo = room.undoLog.checkpoint();
@@ -87,7 +90,7 @@ export class Seating {
           : undefined;
       if ('need' in free) this.#shortages.push({ need, lacks: inUse?.lacks ?? free.lacks });
       const found = 'need' in free ? inUse?.allocation : free;
-      if (!found) {
+      if (!found || (mustDrain && inUse?.lacks !== undefined)) {
         undo();
         return this.#shortages.at(-1);
       }

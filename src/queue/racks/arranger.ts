@@ -1,12 +1,12 @@
 // The measures by which a group chooses its domains: when it starts, and while it waits.
 import type { Pausable } from '../../api/pausable.ts';
-import { domainsIn, outwardFrom, type Domain } from '../../devices/topology.ts';
+import { outwardFrom, type Domain } from '../../devices/topology.ts';
 import type { Siblings } from '../nodes/draining.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { Seating } from '../nodes/seating.ts';
 import { pin } from '../nodes/pin.ts';
-import { compareRanks, type Rank } from '../rank.ts';
+import { type Rank } from '../rank.ts';
 import type { DomainShortage } from '../reason.ts';
 import { bundlesOf, hasBonds, type Bundle } from './bundles.ts';
 import { DRAIN_RANK_LENGTH, DrainTimes } from './drain-times.ts';
@@ -51,11 +51,11 @@ export class Arranger {
 
   /** Seats a unit that waits. Each bundle gets the domain that will have room soonest. */
   *keep(needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
-    if (hasBonds(needs)) return yield* settleAll(needs, this.room.occupancy, this.#keeping(seating));
+    if (hasBonds(needs)) return yield* this.#keepDomains(needs, seating);
     const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
     if (!domain) return yield* seating.add(needs);
     for (const need of needs) pin(need, domain);
-    const isSeated = yield* seating.add(needs);
+    const isSeated = yield* seating.add(needs, true);
     for (const need of needs) pin(need, undefined);
     return isSeated || (yield* seating.add(needs));
   }
@@ -64,12 +64,7 @@ export class Arranger {
   *chooseDomains(needs: readonly NodeNeed[], within: Domain, siblings: Siblings): Pausable<boolean> {
     const { room } = this;
     const undo = room.undoLog.checkpoint();
-    const found = yield* settleAll(
-      needs,
-      room.occupancy,
-      this.#keeping(new Seating(room, 'kept', { siblings })),
-      within,
-    );
+    const found = yield* this.#keepDomains(needs, new Seating(room, 'kept', { siblings }), within);
     undo();
     return found;
   }
@@ -98,15 +93,16 @@ export class Arranger {
     const [bundle] = bundlesOf(needs, this.room.occupancy).bundles;
     const soonest = bundle && (yield* this.#drainTimes.of(bundle, bundle.topology.root));
     if (!soonest) return undefined;
-    const { topology } = bundle;
-    for (let depth = topology.levels.length; depth > 0; depth--) {
-      const own = topology.domainOf(needs[0]?.node, depth);
-      for (const domain of [...(own ? [own] : []), ...domainsIn(topology.root, depth)]) {
-        const rank = yield* this.#drainTimes.of(bundle, domain);
-        if (rank && compareRanks(rank, soonest) <= 0) return domain;
-      }
-    }
-    return undefined;
+    const domain = yield* this.#drainTimes.narrowestAsSoon(bundle, bundle.topology.root, soonest);
+    return domain.parent && domain;
+  }
+
+  /** A domain where pods without devices are in the way is kept only if no other will do. */
+  *#keepDomains(needs: readonly NodeNeed[], seating: Seating, within?: Domain): Pausable<boolean> {
+    for (const mustDrain of [true, false])
+      if (yield* settleAll(needs, this.room.occupancy, this.#keeping(seating, mustDrain), within))
+        return true;
+    return false;
   }
 
   #placing(seating: Seating, suggestions: Suggestions, isAfresh: boolean): Strategy {
@@ -126,7 +122,7 @@ export class Arranger {
     };
   }
 
-  #keeping(seating: Seating): Strategy {
+  #keeping(seating: Seating, mustDrain: boolean): Strategy {
     const [{ room }, drainTimes] = [this, this.#drainTimes];
     return {
       undoLog: room.undoLog,
@@ -135,7 +131,7 @@ export class Arranger {
         const rank = yield* drainTimes.of(bundle, domain);
         return rank && [...rank, distanceFromGroup(bundle, domain), domain.nodes.size];
       },
-      seat: (needs) => seating.add(needs),
+      seat: (needs) => seating.add(needs, mustDrain),
     };
   }
 }

@@ -33,6 +33,9 @@ interface Known {
   best: Map<string, Way>;
 }
 
+/** A merge with more ways than this pauses as it goes. */
+const LONG_LIST = 256;
+
 const KNOWN = new WeakMap<Stock, Known>();
 const knownOf = (stock: Stock): Known =>
   getOrCreate(KNOWN, stock, () => ({ ways: new Map(), best: new Map() }));
@@ -93,7 +96,7 @@ class Search {
     let ways = [this.#nothing];
     for (const part of parts) {
       if (!couldEnd(capacityOf(part, segment), 1)) continue;
-      ways = this.#merged(ways, (yield* this.#waysIn(part)).filter(isViable)).filter(isViable);
+      ways = (yield* this.#merged(ways, (yield* this.#waysIn(part)).filter(isViable))).filter(isViable);
       yield;
     }
     return ways.at(-1) ?? this.#nothing;
@@ -107,7 +110,7 @@ class Search {
   *#waysInside(stock: Stock): Pausable<Way[]> {
     let ways = [this.#nothing];
     for (const part of stock.parts) {
-      ways = this.#merged(ways, yield* this.#waysIn(part));
+      ways = yield* this.#merged(ways, yield* this.#waysIn(part));
       if (part.parts.length > 0) yield;
     }
     const all = ways.map((way) => this.#within(stock, way));
@@ -115,13 +118,14 @@ class Search {
   }
 
   /** The ways that use one of `known`, and perhaps one of `added`. */
-  #merged(known: readonly Way[], added: readonly Way[]): Way[] {
+  *#merged(known: readonly Way[], added: readonly Way[]): Pausable<Way[]> {
     const [{ pods: most }, nothing] = [this.wanted, this.#nothing];
     const length = Math.min(most, (known.at(-1)?.pods ?? 0) + (added.at(-1)?.pods ?? 0)) + 1;
     const [firsts, seconds] = [new Array<Way | undefined>(length), new Array<Way>(length).fill(nothing)];
     for (const way of known) firsts[way.pods] = way;
     // Of equal ways, this keeps the one that fills the earlier domains.
-    for (const first of known.toReversed())
+    for (const first of known.toReversed()) {
+      if (added.length > LONG_LIST) yield;
       for (const second of added) {
         const pods = Math.min(most, first.pods + second.pods);
         const old = firsts[pods];
@@ -131,6 +135,7 @@ class Search {
         }
         if (pods === most) break;
       }
+    }
     const ways: Way[] = [];
     for (let pods = length - 1; pods >= 0; pods--) {
       const [first, second = nothing, larger] = [firsts[pods], seconds[pods], ways.at(-1)];

@@ -12,8 +12,8 @@ export interface Participant {
   name?: string;
   rank: PodRank;
   request?: TopologyTerms;
-  /** The segment that it was released in. */
-  segment?: number;
+  /** The position that it was released with. */
+  position?: number;
   /** Whether something would make it again if it were taken back. */
   hasController: boolean;
 }
@@ -22,8 +22,10 @@ export interface Participant {
 export interface Place extends Pick<Participant, 'request' | 'hasController'> {
   /** Its position among all the group's ranks. */
   order: number;
-  /** `sequence` is equal for the pods whose ranks are cut into segments together. */
-  segment?: { sequence: string; number: number };
+  /** `sequence` is equal for the pods that are cut into segments together, and `position` counts those from 0. */
+  segment?: { sequence: string; position: number };
+  /** Set if it starts an elastic group, which more pods are to join. */
+  isJoinedLater?: boolean;
 }
 
 /** The pods whose bonds have the same key must be in one domain of this depth. */
@@ -35,8 +37,8 @@ export interface Bond {
 }
 
 export function participantOf({ name, demand: { withTerms } }: PodEntry): Participant {
-  const { rank = { role: '' }, terms, segment, controllerUid } = withTerms ?? {};
-  return { name, rank, request: terms?.topology, segment, hasController: controllerUid !== undefined };
+  const { rank = { role: '' }, terms, position, controllerUid } = withTerms ?? {};
+  return { name, rank, request: terms?.topology, position, hasController: controllerUid !== undefined };
 }
 
 const LAST = Number.MAX_SAFE_INTEGER;
@@ -60,28 +62,36 @@ function sequencesOf(ordered: readonly Participant[]): Map<string, Participant[]
   return sequences;
 }
 
-/** A pod's index gives its segment, whichever others exist. One with no index joins the first that is not full. */
-function segmentsOf(pods: readonly Participant[]): Map<Participant, number> {
-  const size = pods[0]?.request?.segmentSize ?? 1;
+/** The position of each Job's index 0. The pods that were released say it best, since others may be missing. */
+function startsOf(pods: readonly Participant[]): (job: number) => number {
+  const known = new Map<number, number>();
+  let perJob = 0;
+  for (const { rank, position } of pods) {
+    if (rank.isLeader || rank.index === undefined) continue;
+    perJob = Math.max(perJob, rank.index + 1);
+    if (position !== undefined) known.set(rank.job ?? 0, position - rank.index);
+  }
   const leaders = pods.filter(({ rank }) => rank.isLeader).length;
-  const perJob = pods.reduce((most, { rank }) => Math.max(most, (rank.index ?? 0) + 1), 0);
-  const [segments, counts] = [new Map<Participant, number>(), new Map<number, number>()];
-  const add = (pod: Participant, segment: number) => {
-    segments.set(pod, segment);
-    counts.set(segment, (counts.get(segment) ?? 0) + 1);
-  };
-  for (const [i, pod] of pods.entries()) {
+  const [[first, start] = [0, leaders], second] = known;
+  if (second) perJob = (second[1] - start) / (second[0] - first);
+  return (job) => known.get(job) ?? start + Math.round((job - first) * perJob);
+}
+
+/** A pod's index gives its position, whichever others exist. One with no index takes the first that is free. */
+function positionsOf(pods: readonly Participant[]): Map<Participant, number> {
+  const [positions, startOf] = [new Map<Participant, number>(), startsOf(pods)];
+  for (const pod of pods) {
     const { isLeader, job = 0, index } = pod.rank;
-    if (isLeader) add(pod, Math.floor(i / size));
-    else if (index !== undefined) add(pod, Math.floor((leaders + job * perJob + index) / size));
-    else if (pod.segment !== undefined) add(pod, pod.segment);
+    const position = pod.position ?? (isLeader || index === undefined ? undefined : startOf(job) + index);
+    if (position !== undefined) positions.set(pod, position);
   }
-  let open = 0;
-  for (const pod of pods.filter((one) => !segments.has(one))) {
-    while ((counts.get(open) ?? 0) >= size) open++;
-    add(pod, open);
+  const taken = new Set(positions.values());
+  let free = 0;
+  for (const pod of pods.filter((one) => !positions.has(one))) {
+    while (taken.has(free)) free++;
+    positions.set(pod, free++);
   }
-  return segments;
+  return positions;
 }
 
 /** The place of each of a group's pods. */
@@ -89,7 +99,7 @@ export function placesOf<T extends Participant>(participants: readonly T[]): Map
   const ordered = participants.toSorted(byRank);
   const segments = new Map<Participant, Place['segment']>();
   for (const [sequence, pods] of sequencesOf(ordered))
-    for (const [pod, number] of segmentsOf(pods)) segments.set(pod, { sequence, number });
+    for (const [pod, position] of positionsOf(pods)) segments.set(pod, { sequence, position });
   return new Map(
     ordered.map((pod, order) => {
       const { request, hasController } = pod;
@@ -105,8 +115,9 @@ export function bondsOf({ request, segment }: Place, levels: Levels, isPreferrin
   const whole = Math.max(depthOfLevel(request.require), isPreferring ? depthOfLevel(request.prefer) : 0);
   const bonds = Array.from({ length: whole }, (_, i): Bond => ({ key: String(i + 1), depth: i + 1 }));
   const depth = request.segmentIn === undefined ? levels.length : depthOfLevel(request.segmentIn);
+  const size = request.segmentSize ?? 1;
   if (segment && depth > whole)
-    bonds.push({ key: `${segment.number} ${segment.sequence}`, depth, size: request.segmentSize });
+    bonds.push({ key: `${Math.floor(segment.position / size)} ${segment.sequence}`, depth, size });
   return bonds;
 }
 

@@ -34,7 +34,8 @@ export function sortsOf(needs: Needs): [Needs, ...Needs[]] {
 function bundleOf(needs: Needs, at: number, topology: Topology): Bundle {
   const [inner, loose] = [new Array<Bundle>(), new Array<NodeNeed>()];
   for (const [key, bonded] of groupBy(needs, ({ bonds }) => bonds?.[at]?.key)) {
-    if (key === undefined || bonded.length < 2) for (const need of bonded) loose.push(need);
+    const isAlone = bonded.length < 2 && !bonded[0].place?.isJoinedLater;
+    if (key === undefined || isAlone) for (const need of bonded) loose.push(need);
     else inner.push(bundleOf(bonded, at + 1, topology));
   }
   const bond = needs[0].bonds?.[at - 1];

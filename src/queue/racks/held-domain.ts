@@ -35,5 +35,5 @@ export function domainTermsOf(need: NodeNeed, occupancy: Occupancy): Placement['
     requirementsFor(pinned?.domain.path),
     requirementsFor(topology.domainOf(node)?.path),
   ];
-  return { required, preferred: own.length > required.length ? own : [], segment: place.segment?.number };
+  return { required, preferred: own.length > required.length ? own : [], position: place.segment?.position };
 }

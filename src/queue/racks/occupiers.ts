@@ -14,8 +14,8 @@ export type OccupierKey = string | OpenVacancy;
 function participantFor({ like, isGuessed, replacement, standIn }: OpenVacancy): Participant {
   const left = like && !isGuessed ? participantOf(like.pod) : undefined;
   const own = replacement && participantOf(replacement);
-  // A pod with no index takes over the segment of the one that left.
-  if (own) return { ...own, segment: left?.segment };
+  // A pod with no index takes over the position of the one that left.
+  if (own) return { ...own, position: own.rank.index === undefined ? left?.position : undefined };
   const { request } = standIn.participant;
   return left ?? { ...standIn.participant, request: request && { ...request, segmentSize: undefined } };
 }

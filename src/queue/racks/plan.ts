@@ -8,6 +8,7 @@ import type { DomainShortage } from '../reason.ts';
 import type { Unit } from '../units.ts';
 import { Arranger } from './arranger.ts';
 import { hasBonds } from './bundles.ts';
+import { ownDomainOf } from './shortage.ts';
 import { Sites, type StartedGroups } from './sites.ts';
 
 export class RackPlan {
@@ -47,15 +48,7 @@ export class RackPlan {
 
   /** The domain that a unit with no nodes waits for, if any. Call it before any are kept for it. */
   *lackedBy({ startedGroup }: Unit, { needs, variant }: Assignment): Pausable<DomainShortage | undefined> {
-    const [{ pinned, levels } = {}] = needs;
-    if (startedGroup && pinned) {
-      const { depth, path } = pinned.domain;
-      return {
-        level: levels?.[depth - 1]?.name ?? '',
-        pods: 1,
-        ...(path.length === depth && { domain: path.join('/') }),
-      };
-    }
+    if (startedGroup) return needs[0] && ownDomainOf(needs[0]);
     const shortage = hasBonds(needs) ? yield* this.arranger.shortageOf(needs) : undefined;
     return shortage && variant.prefersUntil !== undefined
       ? { ...shortage, until: variant.prefersUntil }

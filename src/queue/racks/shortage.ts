@@ -55,3 +55,14 @@ export function* domainShortageOf(
   }
   return undefined;
 }
+
+/** For a started group's pod: the domain that it is pinned to. */
+export function ownDomainOf({ pinned, levels }: NodeNeed): DomainShortage | undefined {
+  if (!pinned) return undefined;
+  const { depth, path } = pinned.domain;
+  return {
+    level: levels?.[depth - 1]?.name ?? '',
+    pods: 1,
+    ...(path.length === depth && { domain: path.join('/') }),
+  };
+}

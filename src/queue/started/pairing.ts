@@ -3,7 +3,7 @@ import { groupBy } from '../../api/collections.ts';
 import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
 import { hasStoppedGrowing } from '../groups.ts';
 import { devicesOf } from '../member.ts';
-import { byRank, participantOf } from '../racks/bonds.ts';
+import { byRank, participantOf, placesOf } from '../racks/bonds.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Roster } from './roster.ts';
 import type { SeenMember } from './stand-ins.ts';
@@ -52,18 +52,24 @@ export function isStageForming(
 
 /** Guessed openings have their nodes in the order of ranks, so a pod passes over one for each lower rank that has no pod yet. */
 function openingsOf(pods: readonly PodEntry[], guessed: readonly Opening[], { seated }: Roster): Opening[] {
-  const byRole = groupBy(
-    seated.flatMap((pod) => rankOf(pod) ?? []),
-    ({ role }) => role,
-  );
+  const isNew = new Set(pods);
+  const places = placesOf([...seated, ...pods].map((pod) => ({ ...participantOf(pod), pod })));
+  /** How many seated pods have been passed, in each sequence of ranks. */
+  const lower = new Map<string, number>();
+  const chosen: Opening[] = [];
   let at = -1;
-  return pods.flatMap((pod, i) => {
-    const { role = '', job, index = 0 } = rankOf(pod) ?? {};
-    const lower = byRole.get(role)?.filter((one) => (one.index ?? 0) < index) ?? [];
-    const wanted = job === undefined ? index - lower.length : 0;
-    at = Math.min(Math.max(at + 1, wanted), guessed.length - pods.length + i);
-    return guessed[at] ?? [];
-  });
+  for (const [{ pod, rank }, { segment }] of places) {
+    const sequence = segment?.sequence ?? rank.role;
+    const passed = lower.get(sequence) ?? 0;
+    if (!isNew.has(pod)) {
+      lower.set(sequence, passed + 1);
+      continue;
+    }
+    const position = segment?.position ?? (rank.job ? 0 : (rank.index ?? 0));
+    at = Math.min(Math.max(at + 1, position - passed), guessed.length - pods.length + chosen.length);
+    chosen.push(...guessed.slice(at, at + 1));
+  }
+  return chosen;
 }
 
 /** A pod takes the place of the one that had its rank, and the others go in the order of their ranks. */
@@ -82,7 +88,7 @@ export function replacementsFor(
     .sort((a, b) => byRank(participantOf(a), participantOf(b)));
   const open = openings.filter((one) => !paired.get(one));
   const left =
-    pods.length < open.length && open.every(({ isGuessed }) => isGuessed)
+    pods.length > 0 && pods.length < open.length && open.every(({ isGuessed }) => isGuessed)
       ? openingsOf(pods, open, roster)
       : open;
   const others = pairUp(left, pods, ({ demand }) => devicesOf(demand));

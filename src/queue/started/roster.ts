@@ -96,10 +96,13 @@ export function rosterOf(
   const further = new Set(old?.group.queued.flatMap(({ uid }) => (old.members.has(uid) ? [] : uid)));
   const isFurther = ({ uid, version }: PodEntry) =>
     further.has(uid) || (state?.assignment && version <= state.podsVersion);
-  const arriving = queued
-    .filter((pod) => !isAssigned(pod) && !isFurther(pod))
-    .sort(oldestFirst)
-    .slice(0, Math.max(0, places - seated.length));
+  const gated = queued.filter((pod) => !isAssigned(pod)).sort(oldestFirst);
+  // Unless none will be, as when the workload has been scaled down, and has deleted a member in its place.
+  const hasAllItsPods = workload !== undefined && seated.length + gated.length >= (wanted ?? Infinity);
+  const arriving = [
+    ...gated.filter((pod) => !isFurther(pod)),
+    ...(hasAllItsPods ? gated.filter(isFurther) : []),
+  ].slice(0, Math.max(0, places - seated.length));
   const members = new Set([...seated, ...arriving].map(({ uid }) => uid));
   return { group, claim, pods, workload, isUnread, size, succeeded, places, seated, arriving, members };
 }

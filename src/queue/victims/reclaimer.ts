@@ -134,7 +134,9 @@ export class Reclaimer {
 
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */
   #begin(unit: Unit, team: string, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
-    const [{ key, namespace, pods, cost }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
+    // An elastic group starts without the pods beyond its minimum.
+    const pods = assignment.members.flatMap(({ member }) => member.pod ?? []);
+    const [{ key, namespace, cost }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
     if (victims.length === 0 || !claimant)

@@ -102,10 +102,12 @@ export function evictionOf({ loan, cause }: Victim, cost: readonly Charge[]): Ev
 export const rankOf = ({ loan, cause }: Victim): Rank =>
   cause ? [-cause.ratio, loan.priority, -loan.startedAt] : [-Infinity, 0, 0];
 
+export const evictedDevicesOf = (victims: readonly Victim[]): number =>
+  victims.reduce((sum, { loan, cause }) => sum + (cause ? loan.size : 0), 0);
+
 /** A node is as bad as its worst victim by team and by priority. Among equals, the one that costs the fewest devices wins. */
 export function rankOfAll(victims: readonly Victim[]): Rank {
   const evicted = victims.filter(({ cause }) => cause);
   const worst = (i: number) => Math.max(...evicted.map((victim) => rankOf(victim)[i] ?? 0));
-  const devices = evicted.reduce((sum, { loan }) => sum + loan.size, 0);
-  return [worst(0), worst(1), devices, worst(2), victims.length];
+  return [worst(0), worst(1), evictedDevicesOf(victims), worst(2), victims.length];
 }

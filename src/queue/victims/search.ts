@@ -1,6 +1,4 @@
 import TinyQueue from 'tinyqueue';
-import { hasBonds } from '../racks/bundles.ts';
-import { settle, settleAll, type Strategy } from '../racks/settle.ts';
 import type { UndoLog } from '../undo-log.ts';
 import { groupBy, lazy } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
@@ -12,6 +10,7 @@ import type { NodeNeed } from '../nodes/need.ts';
 import { hardestFirst } from '../nodes/order.ts';
 import type { NodeRoom, Seat } from '../nodes/room.ts';
 import { compareRanks, type Rank } from '../rank.ts';
+import { freeNodes } from './by-domain.ts';
 import type { Loan } from './loans.ts';
 import { rankOf, rankOfAll, victimOf, type Victim, type Want } from './rules.ts';
 import type { VictimSet } from './set.ts';
@@ -67,36 +66,11 @@ export class VictimSearch {
   }
 
   *#freeNodes(): Pausable<boolean> {
-    const [{ nodes }, { needs }] = [this.victimSet, this.want];
+    const { want, victimSet, victims } = this;
+    const { nodes } = victimSet;
     if (!nodes) return true;
-    return hasBonds(needs)
-      ? yield* settleAll(needs, nodes.occupancy, this.#byDomain(nodes))
-      : yield* this.#freeNodesOf(needs, nodes);
-  }
-
-  /** Each domain is searched by itself, so all together take about as long as one search of the whole cluster. */
-  #byDomain(nodes: NodeRoom): Strategy {
-    const [{ victims, victimSet, want }, undoLog] = [this, this.#undoLog];
-    const strategy: Strategy = {
-      undoLog,
-      decisive: Infinity,
-      *weigh(bundle, domain) {
-        const [undo, { length }] = [undoLog.checkpoint(), victims];
-        const chosen = (yield* settle(bundle, domain, strategy)) && victims.slice(length);
-        undo();
-        // Each goes by how far its team is above its share now, or the order of the victims would count.
-        return chosen
-          ? rankOfAll(chosen.flatMap(({ loan }) => victimOf(loan, want, victimSet) ?? []))
-          : undefined;
-      },
-      seat: (needs) => this.#freeNodesOf(needs, nodes),
-      watch() {
-        const { length } = victims;
-        return () =>
-          victims.slice(length).flatMap(({ loan }) => victimSet.allocationsOf(loan).map(({ node }) => node));
-      },
-    };
-    return strategy;
+    const free = (needs: readonly NodeNeed[]) => this.#freeNodesOf(needs, nodes);
+    return yield* freeNodes({ want, victimSet, victims, free }, nodes.occupancy);
   }
 
   *#freeNodesOf(needs: readonly NodeNeed[], nodes: NodeRoom): Pausable<boolean> {
