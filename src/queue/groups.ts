@@ -124,3 +124,11 @@ export function hasStoppedGrowing(pods: readonly QueuedPod[], snapshot: QueueSna
   const newest = Date.parse(pods.at(-1)?.demand.queued.created ?? '');
   return hasTimePassed(newest + NEXT_POD_TIME, snapshot);
 }
+
+/** Of more pods than a group has places for, the highest indexes go without, as a scale-down has it, and then the last. */
+export function withinPlaces(pods: readonly QueuedPod[], places: number): QueuedPod[] {
+  if (pods.length <= places) return [...pods];
+  const indexOf = ({ demand }: QueuedPod) => demand.withTerms?.rank?.index ?? 0;
+  const chosen = new Set(pods.toSorted((a, b) => indexOf(a) - indexOf(b)).slice(0, Math.max(0, places)));
+  return pods.filter((pod) => chosen.has(pod));
+}

@@ -13,6 +13,7 @@ import {
   podsOfRun,
   podsOutside,
   ungroupedPodsOf,
+  withinPlaces,
   type Group,
 } from './groups.ts';
 import { devicesOf, missingPods, type MissingPods } from './member.ts';
@@ -83,7 +84,7 @@ export function lineUp(group: Group, pods: readonly QueuedPod[], snapshot: Queue
     const ordered = mostNeededFirst(pods).slice(0, size);
     return { pods: ordered.slice(0, minimum), missing: [], extraPods: ordered.slice(minimum) };
   }
-  if (pods.length >= size) return { pods: pods.slice(0, size), missing: [] };
+  if (pods.length >= size) return { pods: withinPlaces(pods, size), missing: [] };
   if (workload?.isStaged && pods.length < minimum) {
     const missing = missingPods(key, workload.podSets, [...pods, ...ungroupedPodsOf(pods, snapshot.groups)]);
     return { pods, missing: minimum < size ? firstOf(missing, minimum - pods.length) : missing };

@@ -6,6 +6,7 @@ import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { inGroup } from '../builders.ts';
 import { member, queueWith, single, teamWith } from './in-memory-queue.ts';
 import { nodes, placingOn } from './placing.ts';
+import { rankedPod } from './racks.ts';
 import { MINUTE, run, start, trainJob, trainPod, trainPods } from './training.ts';
 
 t.test("a pod beyond its group's size waits its turn like any other", async (t) => {
@@ -94,4 +95,10 @@ t.test('a further pod takes the place of a member that a scale-down has deleted'
   queue.cluster.remove(queue.get('t3'));
   await queue.settle();
   t.strictSame(queue.waiting(), []);
+});
+
+t.test('of more pods than its size, a group starts with the lowest indexes', async (t) => {
+  const queue = placingOn(...nodes(3), trainJob(3));
+  await queue.submit(...[0, 1, 3, 2].map((i) => rankedPod(`t${i}`, i)));
+  t.strictSame(queue.waiting(), ['t3']);
 });

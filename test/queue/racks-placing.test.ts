@@ -194,11 +194,3 @@ t.test('segments of two sizes get the racks that they fill', async (t) => {
     'a2 a2 a2 a1 a1 a1 a1',
   );
 });
-
-t.test(
-  'of two nodes that are equally full, a pod takes that in the rack with fewer idle nodes',
-  async (t) => {
-    const queue = racked({ a1: 3, a2: 2 }, ...holders(['a1-0', 'a2-0'], 4));
-    t.strictSame(await queue.submit(single('s', 1)), ['a2-0']);
-  },
-);

@@ -192,7 +192,8 @@ function segmentProblems(
 export const checkPodTopology: Rule = async (request) => {
   const { view, review, meta, context } = request;
   const { group, topology, placedByPodGroup } = termsOf(meta) ?? {};
-  if (review.oldObject || (!group && annotatedFields(meta).length === 0)) return allowed();
+  const asksNothing = annotatedFields(meta).length === 0 && kueueTopologyKeyOf(meta) === undefined;
+  if (review.oldObject || (!group && asksNothing)) return allowed();
   const profiles = enforcingProfilesUsed(await request.deviceRequests(), context);
   const placing = { profiles, placedBy: placerOf(request.pod(), placedByPodGroup) };
   const { problems, warnings } = judgeAnnotations(view, meta, placing);

@@ -16,23 +16,17 @@ export function tierOf(need: NodeNeed, node: NodeInfo): number {
   return tier;
 }
 
-/** A domain's free devices, and how many of its nodes are in use and idle. */
+/** A domain's free devices, and how many of its nodes are in use. */
 interface Fullness {
   free: number;
   used: number;
-  idle: number;
   wider?: Fullness;
 }
 
-/** A domain that is in use comes before a whole one, and then the one with the fewest idle nodes and free devices, from the narrowest level. */
+/** A domain that is in use comes before a whole one, and then the fullest, from the narrowest level. */
 function compareFullness(a: Fullness | undefined, b: Fullness | undefined): number {
   if (!a || !b) return 0;
-  return (
-    Number(a.used === 0) - Number(b.used === 0) ||
-    a.idle - b.idle ||
-    a.free - b.free ||
-    compareFullness(a.wider, b.wider)
-  );
+  return Number(a.used === 0) - Number(b.used === 0) || a.free - b.free || compareFullness(a.wider, b.wider);
 }
 
 /** Nodes that are equal in their tier, and in their free devices. */
@@ -51,7 +45,6 @@ interface Entry {
   /** What it adds to its domains. */
   free: number;
   used: number;
-  idle: number;
 }
 
 export class Ranking {
@@ -71,7 +64,7 @@ export class Ranking {
 
   add(node: NodeInfo): void {
     const rack = this.#fullnessOf(this.topology?.domainOf(node.name)?.parent);
-    this.#entries.set(node.name, { node, bucket: undefined, rack, free: 0, used: 0, idle: 0 });
+    this.#entries.set(node.name, { node, bucket: undefined, rack, free: 0, used: 0 });
     this.update(node.name);
   }
 
@@ -90,18 +83,17 @@ export class Ranking {
     if (!rack) return;
     if (entry.bucket) getOrCreate(entry.bucket.byRack, rack, () => new Set<NodeInfo>()).add(node);
     const used = Number(this.isUsed(name));
-    const idle = Number(!used && free > 0);
     for (let domain: Fullness | undefined = rack; domain; domain = domain.wider) {
       domain.free += free - entry.free;
       domain.used += used - entry.used;
-      domain.idle += idle - entry.idle;
     }
-    Object.assign(entry, { free, used, idle });
+    [entry.free, entry.used] = [free, used];
   }
 
-  /** The fullest rack comes first, so that whole racks stay whole, and the emptier ones drain. */
+  /** A pod that has to begin on an empty node takes one in the fullest rack, so that whole racks stay whole. */
   *inOrder({ nodes, byRack }: Bucket): Generator<NodeInfo> {
-    if (byRack.size < 2) return yield* nodes;
+    const [any] = nodes;
+    if (!any || byRack.size < 2 || this.#entries.get(any.name)?.used) return yield* nodes;
     const nodesIn = (rack: Fullness) => [...(byRack.get(rack) ?? [])].filter((node) => nodes.has(node));
     // The first usually has a node that will do, so the rest are seldom sorted.
     const racks = [...byRack.keys()];
@@ -123,12 +115,7 @@ export class Ranking {
   /** A node that no label places is no rack to keep whole. */
   #fullnessOf(domain: Domain | undefined): Fullness | undefined {
     if (!domain?.parent) return undefined;
-    const make = () => ({
-      free: 0,
-      used: Number(isLone(domain)),
-      idle: 0,
-      wider: this.#fullnessOf(domain.parent),
-    });
+    const make = () => ({ free: 0, used: Number(isLone(domain)), wider: this.#fullnessOf(domain.parent) });
     return getOrCreate(this.#domains, domain, make);
   }
 }

@@ -1,7 +1,15 @@
 // Which pods of a started group are its members. Only those have its place in the line, and its room.
 import { groupStateOf, type QuotaClaim } from '../../api/quota-claim.ts';
 import type { PodEntry, QueuedPod } from '../../quota/usage-entry.ts';
-import { isActive, oldestFirst, podsOfRun, podsOutside, wasSizedFor, type Group } from '../groups.ts';
+import {
+  isActive,
+  oldestFirst,
+  podsOfRun,
+  podsOutside,
+  wasSizedFor,
+  withinPlaces,
+  type Group,
+} from '../groups.ts';
 import { totalCount } from '../../api/workload-kinds.ts';
 import type { GroupReader, KnownWorkload, QueueSnapshot } from '../snapshot.ts';
 
@@ -99,10 +107,12 @@ export function rosterOf(
   const gated = queued.filter((pod) => !isAssigned(pod)).sort(oldestFirst);
   // Unless none will be, as when the workload has been scaled down, and has deleted a member in its place.
   const hasAllItsPods = workload !== undefined && seated.length + gated.length >= (wanted ?? Infinity);
-  const arriving = [
-    ...gated.filter((pod) => !isFurther(pod)),
-    ...(hasAllItsPods ? gated.filter(isFurther) : []),
-  ].slice(0, Math.max(0, places - seated.length));
+  const made = withinPlaces(
+    gated.filter((pod) => !isFurther(pod)),
+    places - seated.length,
+  );
+  const left = hasAllItsPods ? places - seated.length - made.length : 0;
+  const arriving = [...withinPlaces(gated.filter(isFurther), left), ...made];
   const members = new Set([...seated, ...arriving].map(({ uid }) => uid));
   return { group, claim, pods, workload, isUnread, size, succeeded, places, seated, arriving, members };
 }
