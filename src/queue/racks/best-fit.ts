@@ -1,6 +1,6 @@
 // The best nodes for some equal pods: the fewest domains at every level, the widest first, and then the tightest fit,
 // from the narrowest. Each of those is a sum over the domains used, so this is a knapsack on a tree, and it is exact.
-import { getOrCreate } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import { nameOf } from '../../devices/topology.ts';
 import { compareRanks, type Rank } from '../rank.ts';
@@ -71,32 +71,43 @@ class Search {
     return yield* getOrMake(knownOf(stock).best, this.#key, () => this.#bestInside(stock));
   }
 
+  /** Of the parts that could hold all the pods, only those that need the fewest of their own parts can be the best. */
   *#bestInside(stock: Stock): Pausable<Way> {
     const { pods, segment } = this.wanted;
+    const enough = stock.parts.filter((part) => capacityOf(part, segment) >= pods);
+    const byParts = groupBy(enough, (part) => this.#inLargestParts(part).length);
     let best: Way | undefined;
-    for (const part of stock.parts) {
-      const way = capacityOf(part, segment) >= pods ? yield* this.best(part) : undefined;
-      if (way && (!best || compareRanks(way.cost, best.cost) < 0)) best = way;
+    for (const part of byParts.get(Math.min(...byParts.keys())) ?? []) {
+      const way = yield* this.best(part);
+      if (!best || compareRanks(way.cost, best.cost) < 0) best = way;
     }
     yield;
     return this.#within(stock, best ?? (yield* this.#acrossParts(stock)));
   }
 
-  /** The largest parts show how few will do, so it drops every way that could not end with so few. */
-  *#acrossParts({ parts, domain }: Stock): Pausable<Way> {
-    const { pods, segment } = this.wanted;
-    const inLargest = [0];
+  /** How many pods none of its parts hold, the largest, the two largest, and so on until that is all of them. */
+  #inLargestParts({ parts }: Stock): number[] {
+    const [{ pods, segment }, sums] = [this.wanted, [0]];
     for (const capacity of parts.map((part) => capacityOf(part, segment)).sort((a, b) => b - a)) {
-      const sum = inLargest.at(-1) ?? 0;
-      if (sum < pods) inLargest.push(sum + capacity);
+      const sum = sums.at(-1) ?? 0;
+      if (sum < pods) sums.push(sum + capacity);
     }
+    return sums;
+  }
+
+  /** The largest parts show how few will do, so it drops every way that could not end with so few, or with those that are left. */
+  *#acrossParts(stock: Stock): Pausable<Way> {
+    const [{ pods, segment }, inLargest] = [this.wanted, this.#inLargestParts(stock)];
     const couldEnd = (held: number, used: number) =>
       held + (inLargest[inLargest.length - 1 - used] ?? -Infinity) >= pods;
-    const isViable = (way: Way) => couldEnd(way.pods, way.cost[domain.depth] ?? 0);
+    const isViable = (way: Way) => couldEnd(way.pods, way.cost[stock.domain.depth] ?? 0);
+    const parts = stock.parts.filter((part) => couldEnd(capacityOf(part, segment), 1));
+    let left = parts.reduce((sum, part) => sum + capacityOf(part, segment), 0);
     let ways = [this.#nothing];
     for (const part of parts) {
-      if (!couldEnd(capacityOf(part, segment), 1)) continue;
-      ways = (yield* this.#merged(ways, (yield* this.#waysIn(part)).filter(isViable))).filter(isViable);
+      const merged = yield* this.#merged(ways, (yield* this.#waysIn(part)).filter(isViable));
+      left -= capacityOf(part, segment);
+      ways = merged.filter((way) => isViable(way) && way.pods + left >= pods);
       yield;
     }
     return ways.at(-1) ?? this.#nothing;

@@ -2,7 +2,6 @@
 import type { Pausable } from '../../api/pausable.ts';
 import { assign, type Variant } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
-import { QuotaRoom } from '../quota-room.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { Unit } from '../units.ts';
 
@@ -16,7 +15,7 @@ export function* closestFirst(
   if (!racks) return variants;
   const ranked: [Variant, Rank][] = [];
   for (const variant of variants) {
-    const { needs } = yield* assign(variant, new QuotaRoom(quota, { isEmptied: () => true }));
+    const { needs } = yield* assign(variant, quota);
     ranked.push([variant, (yield* racks.arranger.spreadOf(needs)) ?? [Infinity]]);
   }
   return ranked.sort(([, a], [, b]) => compareRanks(a, b)).map(([variant]) => variant);
