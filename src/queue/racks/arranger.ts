@@ -5,8 +5,8 @@ import type { Siblings } from '../nodes/draining.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { Seating } from '../nodes/seating.ts';
-import { pin } from '../nodes/pin.ts';
-import { type Rank } from '../rank.ts';
+import { whilePinned } from '../nodes/pin.ts';
+import type { Rank } from '../rank.ts';
 import type { DomainShortage } from '../reason.ts';
 import { bundlesOf, hasBonds, type Bundle } from './bundles.ts';
 import { DRAIN_RANK_LENGTH, DrainTimes } from './drain-times.ts';
@@ -53,10 +53,8 @@ export class Arranger {
   *keep(needs: readonly NodeNeed[], seating: Seating): Pausable<boolean> {
     if (hasBonds(needs)) return yield* this.#keepDomains(needs, seating);
     const domain = needs.length > 1 ? yield* this.#asSoonAsAnywhere(needs) : undefined;
-    if (!domain) return yield* seating.add(needs);
-    for (const need of needs) pin(need, domain);
-    const isSeated = yield* seating.add(needs, true);
-    for (const need of needs) pin(need, undefined);
+    const isSeated =
+      domain !== undefined && (yield* whilePinned(needs, domain, () => seating.add(needs, true)));
     return isSeated || (yield* seating.add(needs));
   }
 

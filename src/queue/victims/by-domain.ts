@@ -1,10 +1,10 @@
 // A reclaim for a group chooses the domain first, and then victims inside it. Each domain is searched by itself, so all
 // those of one level take about as long as one search of the whole cluster.
 import type { Pausable } from '../../api/pausable.ts';
-import { domainsIn, type Domain } from '../../devices/topology.ts';
+import { domainsIn, type Domain, type Topology } from '../../devices/topology.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { Occupancy } from '../nodes/occupancy.ts';
-import { pin } from '../nodes/pin.ts';
+import { whilePinned } from '../nodes/pin.ts';
 import { hasBonds } from '../racks/bundles.ts';
 import { settle, settleAll, type Strategy } from '../racks/settle.ts';
 import { compareRanks, type Rank } from '../rank.ts';
@@ -50,23 +50,17 @@ function strategyFor(search: NodeSearch): Strategy {
   return strategy;
 }
 
-function* freeIn(domain: Domain | undefined, search: NodeSearch): Pausable<boolean> {
-  const { needs } = search.want;
-  for (const need of needs) pin(need, domain);
-  const isFreed = yield* search.free(needs);
-  for (const need of needs) pin(need, undefined);
-  return isFreed;
-}
+const freeIn = (domain: Domain | undefined, search: NodeSearch): Pausable<boolean> =>
+  whilePinned(search.want.needs, domain, () => search.free(search.want.needs));
 
 /** For a group that needs no domain: the narrowest in which it would evict no more devices than anywhere. */
 function* noDearerDomain(
   search: NodeSearch,
   anywhere: readonly Victim[],
-  root: Domain,
-  levels: number,
+  { root, levels }: Topology,
 ): Pausable<Domain | undefined> {
   const most = evictedDevicesOf(anywhere);
-  for (let depth = most > 0 ? levels : 0; depth > 0; depth--) {
+  for (let depth = most > 0 ? levels.length : 0; depth > 0; depth--) {
     let best: { domain: Domain; rank: Rank } | undefined;
     for (const domain of domainsIn(root, depth)) {
       const added = yield* victimsOf(search, () => freeIn(domain, search));
@@ -85,8 +79,5 @@ export function* freeNodes(search: NodeSearch, occupancy: Occupancy): Pausable<b
   if (!topology) return yield* search.free(needs);
   const anywhere = yield* victimsOf(search, () => search.free(needs));
   if (!anywhere) return false;
-  return yield* freeIn(
-    yield* noDearerDomain(search, anywhere, topology.root, topology.levels.length),
-    search,
-  );
+  return yield* freeIn(yield* noDearerDomain(search, anywhere, topology), search);
 }
