@@ -1,5 +1,7 @@
 // A pod's place in a distributed job, from the labels that its controller gives it.
+import { groupBy } from './collections.ts';
 import type { StringMap } from './object.ts';
+import { compareText } from './text.ts';
 
 export interface PodRank {
   /** Which of its workload's templates made it. It is empty where there is only one. */
@@ -50,4 +52,16 @@ export function podRankOf(labels: StringMap = {}): PodRank {
     job: numberIn(labels[RANK_LABELS.jobSetJob]),
     index: numberIn(firstOf(INDEXES)),
   };
+}
+
+/** Pods that ask for the same segments are counted by role, with the leaders in front of the first role by name. */
+export function countedTogether<T extends { rank: Pick<PodRank, 'role' | 'isLeader'> }>(
+  pods: readonly T[],
+): Map<string, T[]> {
+  const leaders = pods.filter(({ rank }) => rank.isLeader);
+  const workers = pods
+    .filter(({ rank }) => !rank.isLeader)
+    .sort((a, b) => compareText(a.rank.role, b.rank.role));
+  const first = workers[0]?.rank.role ?? '';
+  return groupBy([...leaders, ...workers], ({ rank }) => (rank.isLeader ? first : rank.role));
 }

@@ -131,7 +131,7 @@ export class Capacity {
       unplaced &&
       !obstacle &&
       (unplaced.isBehind ?? (needs.length === 1 && (yield* this.nodes.fitsKeptRoom(unplaced.need))));
-    const topology = yield* this.#domainLackedBy(turn, assignment);
+    const topology = isBehind ? undefined : yield* this.#domainLackedBy(turn, assignment);
     const kept = isSelfInflicted(obstacle) ? undefined : yield* this.nodes.keep(turn, assignment);
     if (isBehind) return behindForNodes(unplaced);
     const homeless = kept ?? unplaced;

@@ -129,8 +129,10 @@ export function missingPods(
     devices: devicesOf(podSet.demand),
     role: `~${set}`,
   }));
+  let byPolicy: Participant['request'];
   for (const pod of existing) {
-    const [devices, { rank }] = [devicesOf(pod.demand), participantOf(pod)];
+    const [devices, { rank, request }] = [devicesOf(pod.demand), participantOf(pod)];
+    if (request?.isFromPolicy) byPolicy ??= request;
     const open = left.filter(({ count }) => count > 0);
     const podSet = open.find((one) => one.devices === devices) ?? open[0];
     if (podSet) podSet.count--;
@@ -140,7 +142,6 @@ export function missingPods(
   // A template lacks the tolerations that Berth and other webhooks add to its pods.
   const payer = payerOf(existing.find(({ demand }) => demand.countsWith)?.demand);
   const added = existing.find(({ demand }) => demand.unbound)?.demand.unbound?.constraints.tolerations ?? [];
-  const byPolicy = existing.map(participantOf).find(({ request }) => request?.isFromPolicy)?.request;
   return left.map(({ count, devices, demand: template, draClaims, role, topology }, set) => {
     const { unbound } = template;
     const tolerations = [...(unbound?.constraints.tolerations ?? []), ...added, ...tolerated];

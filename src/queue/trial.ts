@@ -1,16 +1,14 @@
 // Tries a unit on a cluster where nothing else runs, or only some pods that will stay.
 import type { Pausable } from '../api/pausable.ts';
-import { OUT_OF_SERVICE } from '../devices/inventory.ts';
 import { describeFailure, totalsByAccount, type Charge } from '../quota/price.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import { assign, type Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import { nodeShortageOf, waitsForNode, type NodeNeed } from './nodes/need.ts';
-import { neverFits } from './nodes/never-fits.ts';
+import { fitOnceNodesAreBack, neverFits } from './nodes/never-fits.ts';
 import { missingLevelOf } from './racks/bonds.ts';
 import { hasBonds } from './racks/bundles.ts';
-import { pinnedCopy } from './nodes/pin.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 import { withDraClaims } from './snapshot.ts';
@@ -26,19 +24,6 @@ export interface Trial {
 }
 
 export const couldRun = ({ never, isLeftAlone }: Trial): boolean => !never && !isLeftAlone;
-
-const BACK_IN_SERVICE = OUT_OF_SERVICE.map((key) => ({ key, operator: 'Exists' }));
-
-/** The same pod, as if no node were cordoned or down. */
-export function onceNodesAreBack(need: NodeNeed): NodeNeed {
-  const { constraints, keys, ...rest } = pinnedCopy(need, undefined);
-  const back = {
-    ...rest,
-    constraints: { ...constraints, tolerations: [...(constraints.tolerations ?? []), ...BACK_IN_SERVICE] },
-    keys: { ...keys, eligibility: `${keys.eligibility} back`, whole: `${keys.whole} back` },
-  };
-  return pinnedCopy(back, need.pinned?.domain);
-}
 
 export function* tryAlone(
   variant: Variant,
@@ -67,7 +52,7 @@ export function* tryAlone(
     occupancy && needs.size > 0 ? yield* neverFits(occupancy, assignment.needs, staying) : undefined;
   if (!occupancy || !unplaced) return { cost, needs };
   const shortage = nodeShortageOf(unplaced, assignment.needs.length);
-  if (!(yield* neverFits(occupancy, assignment.needs.map(onceNodesAreBack), staying)))
+  if (yield* fitOnceNodesAreBack(occupancy, assignment.needs, staying))
     return { cost, needs, never: { code: 'NoNodeFits', ...shortage, awaitsNodes: true } };
   // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
   // But the scheduler would not keep a group in its domains.

@@ -1,7 +1,7 @@
 // Whether segments divide the pods of a group.
 import { groupBy } from '../api/collections.ts';
-import type { PodRank } from '../api/pod-rank.ts';
-import { compareText, pluralize } from '../api/text.ts';
+import { countedTogether, type PodRank } from '../api/pod-rank.ts';
+import { pluralize } from '../api/text.ts';
 import { describeRequest, type TopologyTerms } from '../api/topology.ts';
 import { totalCount } from '../api/workload-kinds.ts';
 
@@ -11,17 +11,11 @@ export interface RankedPods {
   request?: TopologyTerms;
 }
 
-/** The pod sets whose ranks are counted together: those of one role and request. As in the planner, leaders go in front of the first such role by name. */
+/** The pod sets whose ranks are counted together, as the planner counts them. */
 export function segmentedSets<T extends RankedPods>(podSets: readonly T[]): T[][] {
   const segmented = podSets.filter(({ count, request }) => count > 0 && request?.segmentSize);
-  return [...groupBy(segmented, ({ request }) => describeRequest(request)).values()].flatMap((alike) => {
-    const leaders = alike.filter(({ rank }) => rank.isLeader);
-    const workers = alike
-      .filter(({ rank }) => !rank.isLeader)
-      .sort((a, b) => compareText(a.rank.role, b.rank.role));
-    const [first = [], ...rest] = groupBy(workers, ({ rank }) => rank.role).values();
-    return [[...leaders, ...first], ...rest];
-  });
+  const byRequest = groupBy(segmented, ({ request }) => describeRequest(request));
+  return [...byRequest.values()].flatMap((alike) => [...countedTogether(alike).values()]);
 }
 
 /** Under a policy, which is written for groups of every size, fewer pods than a segment are one segment. */

@@ -18,14 +18,16 @@ import {
 } from './racks.ts';
 import { MINUTE, run, trainJob } from './training.ts';
 
-const poolOf = (sizes, ...objects) =>
+const poolSharedAs = (shares, sizes, ...objects) =>
   poolWith({
-    shares: [100, 0],
+    shares,
     pool: 100,
     nodePool: 'Fixed',
     topology: LEVELS,
     objects: [...racks(sizes), ...objects],
   });
+
+const poolOf = (sizes, ...objects) => poolSharedAs([100, 0], sizes, ...objects);
 
 /** Team b borrows so many GPUs of each node, in pods that are named after it. */
 async function lend(pool, gpusByNode) {
@@ -71,13 +73,7 @@ t.test("a replacement reclaims in its group's rack, though another has a free no
 t.test(
   'a pod that waits for its victim does not take a node of the rack that is kept for a group',
   async (t) => {
-    const pool = poolWith({
-      shares: [16, 0, 16],
-      pool: 100,
-      nodePool: 'Fixed',
-      topology: LEVELS,
-      objects: [...racks({ a1: 2, a2: 1 }), trainJob(2)],
-    });
+    const pool = poolSharedAs([16, 0, 16], { a1: 2, a2: 1 }, trainJob(2));
     const holder = { ...firm('c', 'holder', 8, { nodeName: 'a1-0' }), status: { phase: 'Running' } };
     pool.cluster.store(holder);
     await lend(pool, { 'a2-0': 8 });
@@ -130,13 +126,7 @@ t.test(
 t.test(
   "a started group's member goes before a group that waits for its rack, though its room has lapsed",
   async (t) => {
-    const pool = poolWith({
-      shares: [16, 0, 16],
-      pool: 100,
-      nodePool: 'Fixed',
-      topology: LEVELS,
-      objects: [...racks({ a1: 2 }), trainJob(2)],
-    });
+    const pool = poolSharedAs([16, 0, 16], { a1: 2 }, trainJob(2));
     await run(pool, rankedPods(2, IN_ONE_RACK));
     cordon(pool, 'a1-1');
     pool.cluster.remove(pool.get('t1'));

@@ -1,6 +1,7 @@
 // Whether some pods could ever have nodes.
 import { getOrCreate } from '../../api/collections.ts';
 import type { Pausable } from '../../api/pausable.ts';
+import { OUT_OF_SERVICE } from '../../devices/inventory.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import { hasBonds } from '../racks/bundles.ts';
 import { settleAll, type Strategy } from '../racks/settle.ts';
@@ -99,4 +100,26 @@ export function* neverFits(
       return undefined;
   }
   return { need, topology: yield* domainShortageOf(needs, occupancy, roomFor), isSure: !room.gaveUp };
+}
+
+const BACK_IN_SERVICE = OUT_OF_SERVICE.map((key) => ({ key, operator: 'Exists' }));
+
+/** The same pod, as if no node were cordoned or down. */
+function onceNodesAreBack(need: NodeNeed): NodeNeed {
+  const { constraints, keys, ...rest } = pinnedCopy(need, undefined);
+  const back = {
+    ...rest,
+    constraints: { ...constraints, tolerations: [...(constraints.tolerations ?? []), ...BACK_IN_SERVICE] },
+    keys: { ...keys, eligibility: `${keys.eligibility} back`, whole: `${keys.whole} back` },
+  };
+  return pinnedCopy(back, need.pinned?.domain);
+}
+
+/** Whether these pods could have nodes if none were cordoned or down. */
+export function* fitOnceNodesAreBack(
+  occupancy: Occupancy,
+  needs: readonly NodeNeed[],
+  staying?: readonly PodEntry[],
+): Pausable<boolean> {
+  return !(yield* neverFits(occupancy, needs.map(onceNodesAreBack), staying));
 }

@@ -1,6 +1,6 @@
 // The order of a group's ranks, and which of its pods must share a domain.
 import { groupBy } from '../../api/collections.ts';
-import type { PodRank } from '../../api/pod-rank.ts';
+import { countedTogether, type PodRank } from '../../api/pod-rank.ts';
 import { canonicalJson, compareNumerically, compareText } from '../../api/text.ts';
 import type { Levels, TopologyTerms } from '../../api/topology.ts';
 import { depthOf } from '../../devices/topology.ts';
@@ -50,15 +50,12 @@ export const byRank = (a: Participant, b: Participant): number =>
   (a.rank.index ?? LAST) - (b.rank.index ?? LAST) ||
   (a.name && b.name ? compareNumerically(a.name, b.name) : Number(!a.name) - Number(!b.name));
 
-/** Each role is cut into segments by itself, with the leaders in front of the first that asks for the same as they do. */
+/** The pods that are cut into segments together, by the name of their sequence. */
 function sequencesOf(ordered: readonly Participant[]): Map<string, Participant[]> {
   const sequences = new Map<string, Participant[]>();
   const segmented = ordered.filter(({ request }) => (request?.segmentSize ?? 1) > 1);
-  for (const [asked, alike] of groupBy(segmented, ({ request }) => canonicalJson(request))) {
-    const first = alike.find(({ rank }) => !rank.isLeader)?.rank.role;
-    for (const [role, pods] of groupBy(alike, ({ rank }) => (rank.isLeader ? first : rank.role)))
-      sequences.set(`${role ?? ''} ${asked}`, pods);
-  }
+  for (const [asked, alike] of groupBy(segmented, ({ request }) => canonicalJson(request)))
+    for (const [role, pods] of countedTogether(alike)) sequences.set(`${role} ${asked}`, pods);
   return sequences;
 }
 

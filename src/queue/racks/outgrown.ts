@@ -3,10 +3,9 @@ import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import { assign, type Variant } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import { nodeShortageOf } from '../nodes/need.ts';
-import { neverFits } from '../nodes/never-fits.ts';
+import { fitOnceNodesAreBack, neverFits } from '../nodes/never-fits.ts';
 import { QuotaRoom } from '../quota-room.ts';
 import type { Reason } from '../reason.ts';
-import { onceNodesAreBack } from '../trial.ts';
 import type { UnpricedUnit } from '../units.ts';
 import { ownDomainOf } from './shortage.ts';
 
@@ -30,8 +29,7 @@ export class OutgrownDomains {
       `${group.key} ${need.keys.whole}`,
       function* (): Pausable<Reason | null> {
         if (!(yield* neverFits(occupancy, [need], group.released))) return null;
-        const awaitsNodes =
-          !(yield* neverFits(occupancy, [onceNodesAreBack(need)], group.released)) || undefined;
+        const awaitsNodes = (yield* fitOnceNodesAreBack(occupancy, [need], group.released)) || undefined;
         return {
           code: 'NoNodeFits',
           ...nodeShortageOf({ need, topology: ownDomainOf(need) }, 1),

@@ -31,8 +31,8 @@ export class Patience {
   /** When a group stops waiting, if it has yet to. A group that restarts does not wait. */
   endOf(unit: UnpricedUnit): number | undefined {
     const { group, isMember, pods } = unit;
-    const times =
-      group && !isMember ? pods.map(({ demand }) => demand.withTerms?.terms.topology?.waitFor) : [];
+    if (!group || isMember) return undefined;
+    const times = pods.map(({ demand }) => demand.withTerms?.terms.topology?.waitFor);
     const longest = Math.max(0, ...[...new Set(times)].map((text) => parseDuration(text ?? '') ?? 0));
     if (longest === 0) return undefined;
     const created = Date.parse(pods.at(-1)?.demand.queued.created ?? '');

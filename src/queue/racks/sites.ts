@@ -45,15 +45,20 @@ export class Sites {
   /** Call this before any room is kept for them, so that the nodes which they had count as free. */
   *pinVacancies(group: Group, needs: readonly [OpenVacancy, NodeNeed][]): Pausable<void> {
     const placed = needs.filter(([, { levels }]) => levels);
-    for (const [vacancy, need] of placed)
-      Object.assign(this.#of(group).occupiers.get(vacancy) ?? {}, { need });
+    for (const [vacancy, need] of placed) {
+      const occupier = this.#of(group).occupiers.get(vacancy);
+      if (occupier) occupier.need = need;
+    }
     for (const [vacancy, need] of placed) yield* this.#pin(group, need, vacancy);
   }
 
   /** Notes where an elastic group starts, for the pods beyond its minimum. */
   noteStart(group: Group, needs: readonly NodeNeed[], spare: string[]): void {
     const known = this.#of(group);
-    for (const { pod, node } of needs) Object.assign(known.occupiers.get(pod?.uid ?? '') ?? {}, { node });
+    for (const { pod, node } of needs) {
+      const occupier = pod && known.occupiers.get(pod.uid);
+      if (occupier) occupier.node = node;
+    }
     known.sites.clear();
     known.spare = spare;
   }
