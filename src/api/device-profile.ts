@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { duration } from './duration.ts';
-import { amount, consumers, namespaceSelector } from './fields.ts';
+import { amount, consumers, namespaceSelector, resourceType } from './fields.ts';
 import { conditionColumns, defineKind } from './kind.ts';
 import { LABEL_KEY, LABEL_VALUE } from './selector.ts';
 import { policyStatus } from './status.ts';
@@ -58,16 +58,37 @@ export const SHARES_FIT = 'SharesFit';
 export const SHARES_WILL_EXCEED_POOL = 'SharesWillExceedPool';
 
 const sharing = z.object({
-  pool: z
-    .string()
-    .max(63)
+  pool: z.string().max(63).describe('The kind of the consumer that lends.'),
+  shares: z
+    .array(z.string().max(63))
+    .min(1)
+    .max(7)
+    .optional()
     .describe(
-      'The kind of the consumer that lends. The consumer just before it is the team, whose limit is its share.',
+      'The kinds of the consumers just before the pool, in their order, whose limits are their shares. The first is the team. By default, only the last of them.',
     ),
   minRunTime: duration
     .default('10m')
     .describe('A duration. No pod is evicted until it has had a node for this long.'),
   maxGracePeriod: duration.default('2m').describe('A duration. The most that an evicted pod gets to end.'),
+  halfLife: duration
+    .default('168h')
+    .describe('A duration. How fast past use, which orders borrowers, is forgotten. 0s remembers none.'),
+  rebalanceAfter: duration
+    .optional()
+    .describe(
+      'A duration. A loan that is older may be evicted for a borrower that has less for its share. If unset, none is.',
+    ),
+  maxProtectionTime: duration
+    .default('30m')
+    .describe(
+      'A duration. Once a PodDisruptionBudget has kept a team from its share for this long, the preemptible pods that it protects are deleted.',
+    ),
+  keepFree: z
+    .array(z.object({ resourceType, amount }))
+    .max(64)
+    .optional()
+    .describe('What a loan must leave free in the pool, so that firm pods start at once.'),
 });
 
 const metering = z.object({

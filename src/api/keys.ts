@@ -31,6 +31,7 @@ export const ANNOTATIONS = {
   preferTopologyFor: 'berth.dev/prefer-topology-for',
   segmentSize: 'berth.dev/segment-size',
   segmentTopology: 'berth.dev/segment-topology',
+  priority: 'berth.dev/priority',
   workload: 'berth.dev/workload',
   groupState: 'berth.dev/group-state',
   contested: 'berth.dev/contested',
@@ -149,6 +150,15 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['tenant'],
     changedBy: [],
     meaning: 'The level of that domain, by default the narrowest.',
+  },
+  {
+    key: ANNOTATIONS.priority,
+    field: 'annotations',
+    on: [POD],
+    setBy: ['tenant'],
+    changedBy: [],
+    meaning:
+      "An integer: its place among its own team's pods, the highest first. It may evict that team's preemptible pods of a lower one.",
   },
   {
     key: LABELS.preemptible,

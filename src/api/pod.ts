@@ -99,6 +99,7 @@ export const pod = z.object({
     serviceAccountName: z.string().optional().catch(undefined),
     tolerations: z.array(podToleration).optional(),
     priority: z.number().optional(),
+    priorityClassName: z.string().optional().catch(undefined),
     terminationGracePeriodSeconds: z.number().optional(),
     activeDeadlineSeconds: z.number().optional(),
     schedulingGroup: z.object({ podGroupName: z.string().optional() }).optional(),
@@ -246,3 +247,11 @@ export const node = z.object({
     .optional(),
 });
 export type Node = z.infer<typeof node>;
+
+/** Any tenant may name the two `system-` PriorityClasses. */
+export const hasSystemPriority = ({ spec }: Pod): boolean =>
+  spec.priorityClassName?.startsWith('system-') === true;
+
+/** The priority that gives a pod its place among those of every team. */
+export const classPriorityOf = (parsed: Pod): number =>
+  hasSystemPriority(parsed) ? 0 : (parsed.spec.priority ?? 0);

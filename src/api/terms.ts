@@ -37,6 +37,8 @@ const terms = z.object({
   prepaidAs: target.optional(),
   preemptible: z.literal(true).optional(),
   user: z.string().optional(),
+  /** From `berth.dev/priority`, or a WorkloadPolicy. */
+  priority: z.int32().optional(),
   /** For a pod that `Deny` applies to, and that is gated only to take back what `sharing` has lent, or to be placed under `nodePool: Fixed`. */
   whenExhausted: z.literal('Deny').optional(),
   /** Set if its PodGroup has a topology, by which the scheduler chooses the nodes of all its pods. */

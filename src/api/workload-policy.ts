@@ -39,6 +39,8 @@ export const WORKLOAD_POLICIES = defineKind({
       .describe(
         'A duration. A started group that has had too few running pods for this long is evicted, and queues again.',
       ),
+    priority: z.int32().optional().describe('For a pod that has no `berth.dev/priority`.'),
+    maxPriority: z.int32().optional().describe("The most that a pod's `berth.dev/priority` counts as."),
     topology: topologyRequest
       .optional()
       .describe('For a pod of a group that has none of the annotations on topology.'),

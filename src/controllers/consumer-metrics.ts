@@ -3,7 +3,7 @@ import { getOrCreate, groupBy } from '../api/collections.ts';
 import { larger, toUnits } from '../api/quantity.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
-import { lineAccountOf, teamOf, type Account } from '../quota/account.ts';
+import { lineAccountOf, sharesOf, type Account } from '../quota/account.ts';
 import type { ChargedGroup } from '../reports/published-group.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
@@ -37,7 +37,7 @@ export function consumerMetricsController(
     const byAccount = new Map<string, { account: Account; pods: number; oldest: number }>();
     for (const { cost, pods } of queue.waiting ?? []) {
       const created = Date.parse(pods[0]?.demand.queued.created ?? '') || view.clock.now();
-      const payers = cost.flatMap(({ account }) => [account, teamOf(account) ?? []].flat());
+      const payers = cost.flatMap(({ account }) => [account, ...sharesOf(account)]);
       for (const [key, [account]] of groupBy(
         payers.filter(({ type }) => view.policies.profileOwning(type)?.name === type),
         (one) => one.key,

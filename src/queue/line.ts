@@ -194,4 +194,5 @@ export class Line {
 }
 
 /** For a unit that pays into a pool: its team's account. */
-const sharingTeamOf = ({ cost }: Unit) => cost.find(({ account }) => account.shared)?.account.shared?.team;
+const sharingTeamOf = ({ cost }: Unit) =>
+  cost.find(({ account }) => account.shared)?.account.shared?.shares[0];

@@ -1,6 +1,7 @@
 // The tree of shares, and the fair order that comes of descending it.
 import TinyQueue from 'tinyqueue';
 import type { Account } from '../quota/account.ts';
+import { ratioOf } from '../quota/fair-order.ts';
 import type { QuotaRoom } from './quota-room.ts';
 import type { Unit } from './units.ts';
 
@@ -22,10 +23,6 @@ export const shareOf = (accounts: readonly Account[]): Share => ({
   units: [],
   borrowers: [],
 });
-
-/** Any use of a share of 0 is above every other ratio, and more of it is higher still. */
-export const ratioOf = (use: bigint, share: bigint): number =>
-  Number(use) / (share > 0n ? Number(share) : Number.EPSILON);
 
 /** Yields every unit, each time from the child whose use for its share, in the type where that is highest, is then the lowest. */
 export function* inFairOrder(share: Share, which: 'units' | 'borrowers', quota: QuotaRoom): Generator<Unit> {

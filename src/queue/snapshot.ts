@@ -8,6 +8,7 @@ import type { TopologyRequest } from '../api/topology.ts';
 import type { Footprint, Occupant } from '../devices/footprint.ts';
 import type { Inventory } from '../devices/inventory.ts';
 import type { Account } from '../quota/account.ts';
+import type { PastUse } from '../quota/fair-order.ts';
 import type { PodDemand } from '../quota/pod-demand.ts';
 import type { PricingContext } from '../quota/price.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
@@ -142,6 +143,11 @@ export interface QueueSnapshot {
   progress: QueueProgress;
   /** Absent until the leader has asked. */
   mayEvict?: boolean;
+  /** Whether it may also delete a pod that a PodDisruptionBudget protects. */
+  mayDelete?: boolean;
+  pastUse: PastUse;
+  /** The shares just below a pool's account, or a department's. */
+  sharesIn(account: Account): readonly Account[];
   /** Absent while PodDisruptionBudgets cannot be watched. */
   disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
 }

@@ -115,8 +115,13 @@ export interface Evict extends Subject {
   openClaim?: QuotaClaim;
   /** The group's claim, if an earlier step closed it and did not evict every pod. */
   closedClaim?: QuotaClaim;
-  /** Set if it is evicted to return what it borrowed. */
-  reclaim?: { maxGracePeriodSeconds: number };
+  /** Set if it is evicted to make room for another unit. */
+  reclaim?: {
+    maxGracePeriodSeconds: number;
+    cause?: 'AboveShare' | 'LowerPriority' | 'Rebalance';
+    /** Set if its pods are to go whatever their PodDisruptionBudgets allow, since `maxProtectionTime` has passed. */
+    overridesBudgets?: true;
+  };
   message: string;
 }
 

@@ -13,23 +13,31 @@ export interface Account {
   ofUser?: true;
   /** Set where a namespace pays into a sharing profile's pool, or into a consumer after it. Preemptible pods pay these too. */
   shared?: {
-    /** The account of that namespace's team, in the same type. Its limit is the team's share. */
-    team: Account;
+    /** That namespace's accounts in the same type whose limits are shares: its team's, then its department's, and so on. */
+    shares: readonly [Account, ...Account[]];
     /** The key of the pool's account in this type, which may be this one. */
     pool: string;
   };
+  /** For a pool's account: what a loan must leave free. */
+  keptFree?: bigint;
+  /** For an account in `PROFILE/preemptible`: whether only one team pays into it, as its own or a user's, or several do. */
+  caps?: 'team' | 'teams';
 }
 
 /** Whether this is a pool's account, or that of a consumer after the pool. */
 export const isShared = ({ shared }: Account): boolean => shared !== undefined;
 
-/** For a pool's account: the team whose use goes up with each charge to it. */
-export const teamOf = ({ key, shared }: Account): Account | undefined =>
-  shared?.pool === key ? shared.team : undefined;
+const NO_SHARES: readonly Account[] = [];
+
+/** For a pool's account: the team, and those above it, whose use goes up with each charge to it. */
+export const sharesOf = ({ key, shared }: Account): readonly Account[] =>
+  shared?.pool === key ? shared.shares : NO_SHARES;
+
+export const teamOf = (account: Account): Account | undefined => sharesOf(account)[0];
 
 /** The account in whose line a unit with these charges waits: its team's under `sharing`, and else the first that is not a user's. */
 export const lineAccountOf = (charges: readonly { account: Account }[]): Account | undefined =>
-  charges.find(({ account }) => account.shared)?.account.shared?.team ??
+  charges.find(({ account }) => account.shared)?.account.shared?.shares[0] ??
   charges.find(({ account }) => !account.ofUser)?.account;
 
 /** What an object's terms say about who pays for it. */

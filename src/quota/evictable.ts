@@ -1,8 +1,9 @@
 import type { StringMap } from '../api/object.ts';
-import { boundTimeOf, deletionDeadlineOf, hasFinished, type Pod } from '../api/pod.ts';
+import { boundTimeOf, classPriorityOf, deletionDeadlineOf, hasFinished, type Pod } from '../api/pod.ts';
 
 /** What the view keeps of a preemptible pod, to choose victims by. Times are milliseconds since the epoch. */
 export interface EvictablePod {
+  /** That of its PriorityClass. */
   priority: number;
   /** When it was bound, rounded up to the next second. */
   boundAt?: number;
@@ -26,7 +27,7 @@ export function evictableOf(parsed: Pod): EvictablePod {
   const isExempt =
     Boolean(metadata.deletionTimestamp) || hasFinished(parsed) || (status?.phase ?? 'Pending') === 'Pending';
   return {
-    priority: spec.priority ?? 0,
+    priority: classPriorityOf(parsed),
     boundAt: bound ? Date.parse(bound) + PRECISION : undefined,
     gracePeriodSeconds: spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_PERIOD,
     deadline: deletionDeadlineOf(parsed),

@@ -8,6 +8,7 @@ import { POD_GROUP } from '../api/pod-group.ts';
 import { podRankOf, type PodRank } from '../api/pod-rank.ts';
 import {
   boundTimeOf,
+  classPriorityOf,
   deletionDeadlineOf,
   gatesOf,
   hasFinished,
@@ -75,6 +76,7 @@ interface Membership {
 
 /** What the queue needs of a pod that has Berth's gate. */
 export interface Queued {
+  /** That of its PriorityClass. */
   priority: number;
   created: string;
   /** The Job that controls it, whose deadline must not count the wait. */
@@ -165,7 +167,7 @@ function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
   const isOfJob = owner?.apiVersion === 'batch/v1' && owner.kind === 'Job' && DNS_SUBDOMAIN.test(owner.name);
   return {
     job: isOfJob ? { name: owner.name, uid: owner.uid } : undefined,
-    priority: parsed.spec.priority ?? 0,
+    priority: classPriorityOf(parsed),
     created: parsed.metadata.creationTimestamp ?? '',
     gates,
     templates: (parsed.spec.resourceClaims ?? []).flatMap(

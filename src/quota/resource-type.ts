@@ -16,7 +16,7 @@ import {
 import { compileConsumer } from './consumers.ts';
 import type { Namespace } from './namespace.ts';
 import { profileProblems } from './profile-problems.ts';
-import { sharingOf, splitAtPool, type Sharing } from './sharing.ts';
+import { asCaps, sharingOf, splitAtPool, type Sharing } from './sharing.ts';
 
 export interface ResourceType {
   name: string;
@@ -94,13 +94,15 @@ function typeFactory(fields: FieldCompiler, templates: Consumer[] | undefined) {
  * Under `sharing`, a preemptible object pays the consumers before the pool only in `PROFILE/preemptible`, for which
  * `isCap` is set. In the other types it pays only the pool and those after it.
  */
-function sharedType(type: ResourceType, poolKind: string, isCap: boolean): ResourceType {
+function sharedType(type: ResourceType, sharing: Sharing, isCap: boolean): ResourceType {
   const known = new WeakMap<Account[], Record<'firm' | 'preemptible', Account[]>>();
   const accounts: ResourceType['accounts'] = (namespace, payer) => {
     const all = type.accounts(namespace, payer);
     const { firm, preemptible } = getOrCreate(known, all, () => {
-      const { own, shared } = splitAtPool(all, poolKind);
-      return isCap ? { firm: own, preemptible: own } : { firm: [...own, ...shared], preemptible: shared };
+      const { own, shared } = splitAtPool(all, sharing);
+      if (!isCap) return { firm: [...own, ...shared], preemptible: shared };
+      const caps = asCaps(own, sharing);
+      return { firm: caps, preemptible: caps };
     });
     return payer?.preemptible ? preemptible : firm;
   };
@@ -121,16 +123,16 @@ export function compileProfile(object: DeviceProfile, compilers: Compilers): Com
   const problems = [...fields.problems, ...profileProblems(object, userPositions)];
   const policy = compiledPolicyOf(DEVICE_PROFILES.kind, metadata, spec.namespaceSelector, problems);
   const profile = new Profile(object);
-  const { sharing, quota, whenExhausted } = spec;
+  const [{ quota, whenExhausted }, sharing] = [spec, sharingOf(object)];
   const names = quota === 'Enforced' ? [...profile.types, ...(sharing ? [profile.preemptibleType] : [])] : [];
   const types = names.map((name) => {
     const type = makeType(policy, name, name === profile.memoryType ? 'Bytes' : 'Count');
-    return sharing ? sharedType(type, sharing.pool, name === profile.preemptibleType) : type;
+    return sharing ? sharedType(type, sharing, name === profile.preemptibleType) : type;
   });
   const budget = quota === 'Enforced' ? spec.metering?.budget : undefined;
   if (budget) types.push(budgetType(makeType(policy, profile.hoursType, 'Count'), budget.consumer));
   const userKinds = userPositions.flatMap((i) => spec.consumers?.[i]?.kind ?? []);
-  return { ...policy, profile, types, whenExhausted, userKinds, sharing: sharingOf(object) };
+  return { ...policy, profile, types, whenExhausted, userKinds, sharing };
 }
 
 export function compileRegistration(

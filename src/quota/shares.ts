@@ -1,19 +1,19 @@
-// Whether each pool of a sharing profile can honour all its teams' shares at once, now and as grants start and end.
+// Whether each pool of a sharing profile, and each department, can honour all the shares in it at once, now and as grants start and end.
 import { timeOf } from '../api/calendar.ts';
 import { getOrCreate } from '../api/collections.ts';
 import { larger } from '../api/quantity.ts';
 import { compareText, listSome } from '../api/text.ts';
-import { describeAccount, teamOf, type Account } from './account.ts';
+import { describeAccount, sharesOf, type Account } from './account.ts';
 import { governs } from './compiled-policy.ts';
 import type { PolicySet } from './policy-set.ts';
 import { claimAccounts, isExempt, type PricingContext } from './price.ts';
 import type { Limit } from './quota-reader.ts';
 import type { CompiledProfile } from './resource-type.ts';
 
-/** A pool in one type, and the teams that have a namespace in it. */
+/** A pool or a department in one type, and the shares just below it that have a namespace there. */
 export interface Pool {
   account: Account;
-  teams: Account[];
+  shares: Account[];
 }
 
 /** A pool's limit and the sum of its shares, for as long as both stay the same. Times are in milliseconds since the epoch. */
@@ -29,29 +29,32 @@ type LimitOf = (account: Account) => Limit;
 
 export function poolsOf(policy: CompiledProfile, contexts: Iterable<PricingContext>): Pool[] {
   const { types } = policy.profile;
-  const pools = new Map<string, { account: Account; teams: Map<string, Account> }>();
+  const pools = new Map<string, { account: Account; shares: Map<string, Account> }>();
   for (const context of contexts) {
     if (isExempt(context) || !governs(policy, context.namespace)) continue;
     for (const account of types.flatMap((type) => claimAccounts(type, context))) {
-      const team = teamOf(account);
-      if (team)
-        getOrCreate(pools, account.key, () => ({ account, teams: new Map() })).teams.set(team.key, team);
+      const path = sharesOf(account);
+      for (const [i, share] of path.entries()) {
+        const parent = path[i + 1] ?? account;
+        const { shares } = getOrCreate(pools, parent.key, () => ({ account: parent, shares: new Map() }));
+        shares.set(share.key, share);
+      }
     }
   }
   return [...pools.values()]
-    .map(({ account, teams }) => ({ account, teams: [...teams.values()] }))
+    .map(({ account, shares }) => ({ account, shares: [...shares.values()] }))
     .sort((a, b) => compareText(a.account.key, b.account.key));
 }
 
 /** A pool's balances from `now` on, in order of time. */
-export function balancesOf({ account, teams }: Pool, limitOf: LimitOf, now: number): Balance[] {
+export function balancesOf({ account, shares: below }: Pool, limitOf: LimitOf, now: number): Balance[] {
   const changes = new Map<number, Pick<Balance, 'limit' | 'shares'>>();
   const add = (side: 'limit' | 'shares', limit: Limit) => {
     for (const { at, by } of [{ at: now, by: limit.amount }, ...limit.laterChanges()])
       getOrCreate(changes, at, () => ({ limit: 0n, shares: 0n }))[side] += by;
   };
   add('limit', limitOf(account));
-  for (const team of teams) add('shares', limitOf(team));
+  for (const share of below) add('shares', limitOf(share));
 
   const balances: Balance[] = [];
   for (const [from, change] of [...changes].sort(([a], [b]) => a - b)) {

@@ -2,7 +2,13 @@
 import { z } from 'zod';
 import type { JsonObject } from '../api/object.ts';
 import { ownTermsOf, placementNoteOf } from '../api/placement.ts';
-import { isPlacedByOther, requiredTermsOf, type Pod, type Toleration } from '../api/pod.ts';
+import {
+  hasSystemPriority,
+  isPlacedByOther,
+  requiredTermsOf,
+  type Pod,
+  type Toleration,
+} from '../api/pod.ts';
 import type { Amounts } from '../api/quantity.ts';
 import {
   preferredTerm,
@@ -55,7 +61,6 @@ const EXCLUSIVE_VOLUMES = ['gcePersistentDisk', 'awsElasticBlockStore', 'rbd', '
 /** Few pods in a cluster are unbound, so these fields are read apart from the others. */
 const schedulingFields = z.object({
   spec: z.object({
-    priorityClassName: z.string().nullish(),
     preemptionPolicy: z.string().nullish(),
     affinity: z
       .object({
@@ -109,7 +114,7 @@ export function unboundPodOf(
   const footprint = footprintOf(parsed, requests);
   const [note, terms] = [placementNoteOf(metadata), requiredTermsOf(parsed)];
   const preferred = fields.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
-  const isSystem = fields.priorityClassName?.startsWith('system-');
+  const isSystem = hasSystemPriority(parsed);
   return {
     constraints: {
       requests: footprint.requests,

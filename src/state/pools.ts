@@ -14,17 +14,26 @@ export interface PoolSources {
   grants: GrantIndex;
 }
 
-/** The pools of each sharing profile, and their teams. Finding them walks every namespace, so they are kept until one changes. */
+/** The pools and departments of each sharing profile, and the shares in them. Finding them walks every namespace, so they are kept until one changes. */
 export class Pools {
-  readonly #known = new WeakMap<CompiledProfile, { version: string; pools: Pool[] }>();
+  readonly #known = new WeakMap<CompiledProfile, { version: string; pools: Map<string, Pool> }>();
 
   constructor(private readonly sources: PoolSources) {}
 
   of(profile: CompiledProfile): Pool[] {
+    return [...this.#byKey(profile).values()];
+  }
+
+  sharesIn({ key, type }: Account): readonly Account[] {
+    const profile = this.sources.policyCache.policies.profileOwning(type);
+    return (profile && this.#byKey(profile).get(key)?.shares) ?? [];
+  }
+
+  #byKey(profile: CompiledProfile): Map<string, Pool> {
     const { kinds, contexts } = this.sources;
     const [known, version] = [this.#known.get(profile), kinds.versionsOf([NAMESPACE])];
     if (known?.version === version) return known.pools;
-    const pools = poolsOf(profile, contexts.all());
+    const pools = new Map(poolsOf(profile, contexts.all()).map((pool) => [pool.account.key, pool]));
     this.#known.set(profile, { version, pools });
     return pools;
   }

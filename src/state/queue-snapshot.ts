@@ -3,6 +3,7 @@ import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { DISRUPTION_BUDGET, objectKey, POD } from '../api/resource.ts';
 import { type QueueProgress, type QueueSnapshot, type WorkloadInfo } from '../queue/snapshot.ts';
 import { isShared, type Account } from '../quota/account.ts';
+import type { PastUse } from '../quota/fair-order.ts';
 import { chargeKeyOf, TallyWithHolds, type ReadonlyTally } from '../quota/tally.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { kindsNotSynced, typeNotSynced } from './not-synced.ts';
@@ -16,6 +17,9 @@ export interface SnapshotOptions {
   ledger?: { tallyWithHolds(account: Account): ReadonlyTally };
   progress?: Partial<QueueProgress>;
   mayEvict?: boolean;
+  mayDelete?: boolean;
+  /** Only the leader remembers it. */
+  pastUse?: PastUse;
   /** Hears of each later time, on the monotonic clock, at which the plan might differ though the view does not. */
   onDeadline?: (deadline: number) => void;
 }
@@ -36,7 +40,15 @@ const paysIntoPool = ({ price }: UsageEntry) =>
 /** A view as one plan reads it. */
 export function queueSnapshotOf(
   view: View,
-  { workloads, ledger, progress, mayEvict, onDeadline }: SnapshotOptions,
+  {
+    workloads,
+    ledger,
+    progress,
+    mayEvict,
+    mayDelete = mayEvict,
+    pastUse = () => 0,
+    onDeadline,
+  }: SnapshotOptions,
 ): QueueSnapshot {
   const { usage, quotaClaims, inventory } = view;
   const synced = new Map<string, boolean>();
@@ -106,6 +118,9 @@ export function queueSnapshotOf(
     },
     progress: { ...NO_PROGRESS, ...progress },
     mayEvict,
+    mayDelete,
+    pastUse,
+    sharesIn: (account) => view.pools.sharesIn(account),
     disruptionBudgets: kindsNotSynced(view.kinds, [DISRUPTION_BUDGET])
       ? undefined
       : (namespace) => view.disruptionBudgets.in(namespace),

@@ -1,5 +1,5 @@
 import { Index } from '../api/collections.ts';
-import { teamOf, type Account } from '../quota/account.ts';
+import { sharesOf, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import type { ChargeKey, Tally } from '../quota/tally.ts';
 import { isDraClaim, isPod, type DraClaimEntry, type UsageEntry } from '../quota/usage-entry.ts';
@@ -7,7 +7,7 @@ import { setCharge, type Tallies } from './tallies.ts';
 
 /** What the view keeps for profiles with `sharing`. No limit rests on it. */
 export class SharingIndex {
-  /** Each team's use: what its firm and preemptible objects pay the pool. By the key of the team's account. */
+  /** The use of each share: what the firm and preemptible objects of that team or department pay the pool. By its account's key. */
   readonly uses: Tallies = new Map();
   /** The preemptible pods that have left the queue and have not finished, and their DRA claims. */
   readonly preemptible = new Set<UsageEntry>();
@@ -15,8 +15,8 @@ export class SharingIndex {
   readonly servingClaims = new Index<DraClaimEntry>();
   readonly #lent: Tallies = new Map();
 
-  use(team: Account): Tally | undefined {
-    return this.uses.get(team.key)?.tally;
+  use(share: Account): Tally | undefined {
+    return this.uses.get(share.key)?.tally;
   }
 
   /** What preemptible objects hold in a pool's account. */
@@ -36,8 +36,7 @@ export class SharingIndex {
   /** Replaces an object's charges. Its team may have changed while its pool has not, so the old ones all go first. */
   recharge({ demand }: UsageEntry, key: ChargeKey, before: Iterable<Charge>, after: Iterable<Charge>): void {
     const note = (account: Account, amount: bigint) => {
-      const team = teamOf(account);
-      if (team) setCharge(this.uses, team, key, amount);
+      for (const share of sharesOf(account)) setCharge(this.uses, share, key, amount);
       if (account.shared && demand.preemptible) setCharge(this.#lent, account, key, amount);
     };
     for (const { account } of before) note(account, 0n);

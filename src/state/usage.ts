@@ -249,7 +249,8 @@ export class UsageIndex extends DemandIndex {
     for (const charge of next.lineItems.flatMap((one) => one.charges)) {
       // A user's account is made anew for most objects. Keep one copy.
       const known = charge.account.ofUser && this.tallies.get(charge.account.key)?.account;
-      if (known?.ofUser && !known.shared && !charge.account.shared) charge.account = known;
+      if (known?.ofUser && !known.shared && !charge.account.shared && known.caps === charge.account.caps)
+        charge.account = known;
     }
     entry.price = next;
     this.failing[next.failures.length > 0 ? 'add' : 'delete'](entry);

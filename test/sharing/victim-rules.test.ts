@@ -3,7 +3,7 @@ import { victimOf } from '../../src/queue/victims/rules.ts';
 import { accountOf } from '../../src/quota/account.ts';
 
 const own = accountOf({ kind: 'Cluster', name: 'all' }, 'gpu');
-const pool = { ...own, shared: { team: accountOf({ kind: 'Team', name: 'b' }, 'gpu'), pool: own.key } };
+const pool = { ...own, shared: { shares: [accountOf({ kind: 'Team', name: 'b' }, 'gpu')], pool: own.key } };
 
 /** By default the loan's team uses 6 of a share of 4, and nothing protects it. */
 function verdict({ loan = {}, want = {}, use = 6n, budgets = [], isChosen = false }) {

@@ -62,7 +62,7 @@ function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: Gra
     isEdited(account) ? limitAt(grants.allowances(account, policies, edit), now) : before(account);
   const shortfalls = policies.chargingProfiles
     .flatMap((policy) => (policy.sharing ? view.pools.of(policy) : []))
-    .filter(({ account, teams }) => isEdited(account) || teams.some(isEdited))
+    .filter(({ account, shares }) => isEdited(account) || shares.some(isEdited))
     // The pool's own grant may be the next thing to be applied.
     .filter(({ account }) => grants.allowances(account, policies, edit).length > 0)
     .flatMap((pool) => {

@@ -8,7 +8,7 @@ import type { EvictablePod } from '../../quota/evictable.ts';
 import { sharingProfilesIn } from '../../quota/fitting.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
-import { combinedSharing, type Sharing } from '../../quota/sharing.ts';
+import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, runKeyOf, wasSizedFor } from '../groups.ts';
 import { hasTimePassed, withDraClaims, type QueueSnapshot } from '../snapshot.ts';
@@ -39,7 +39,7 @@ export interface Loan {
   /** How much it holds, to compare victims by: the most that it would free in any one profile's total. */
   size: number;
   openClaim?: QuotaClaim;
-  sharing: Sharing;
+  sharing: Protection;
 }
 
 /** The accounts that a namespace's preemptible pods share with other teams, for each profile. */

@@ -5,7 +5,7 @@ import { describeGroup, groupRefOf } from '../groups.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { Rank } from '../rank.ts';
 import type { Obstacle } from '../reason.ts';
-import { ratioOf } from '../shares.ts';
+import { ratioOf } from '../../quota/fair-order.ts';
 import type { Evict } from '../steps.ts';
 import type { Loan } from './loans.ts';
 import type { VictimSet } from './set.ts';

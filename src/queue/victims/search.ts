@@ -16,7 +16,7 @@ import { rankOf, rankOfAll, victimOf, type Victim, type Want } from './rules.ts'
 import type { VictimSet } from './set.ts';
 
 /** Loans that are ending are grouped apart from any team's. */
-const teamKeyOf = ({ isEnding, frees }: Loan) => (isEnding ? '' : frees[0]?.account.shared?.team.key);
+const teamKeyOf = ({ isEnding, frees }: Loan) => (isEnding ? '' : frees[0]?.account.shared?.shares[0].key);
 
 interface NodeOption {
   node: NodeInfo;

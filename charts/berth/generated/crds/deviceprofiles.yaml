@@ -180,7 +180,15 @@ spec:
                     pool:
                       type: string
                       maxLength: 63
-                      description: The kind of the consumer that lends. The consumer just before it is the team, whose limit is its share.
+                      description: The kind of the consumer that lends.
+                    shares:
+                      description: The kinds of the consumers just before the pool, in their order, whose limits are their shares. The first is the team. By default, only the last of them.
+                      minItems: 1
+                      maxItems: 7
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 63
                     minRunTime:
                       default: 10m
                       description: A duration. No pod is evicted until it has had a node for this long.
@@ -191,6 +199,43 @@ spec:
                       description: A duration. The most that an evicted pod gets to end.
                       type: string
                       maxLength: 64
+                    halfLife:
+                      default: 168h
+                      description: A duration. How fast past use, which orders borrowers, is forgotten. 0s remembers none.
+                      type: string
+                      maxLength: 64
+                    rebalanceAfter:
+                      description: A duration. A loan that is older may be evicted for a borrower that has less for its share. If unset, none is.
+                      type: string
+                      maxLength: 64
+                    maxProtectionTime:
+                      default: 30m
+                      description: A duration. Once a PodDisruptionBudget has kept a team from its share for this long, the preemptible pods that it protects are deleted.
+                      type: string
+                      maxLength: 64
+                    keepFree:
+                      description: What a loan must leave free in the pool, so that firm pods start at once.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          resourceType:
+                            type: string
+                            minLength: 1
+                            maxLength: 320
+                            description: The name of a DeviceProfile or ResourceRegistration, or PROFILE/ and then a model, memory, preemptible or hours.
+                          amount:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            minimum: 0
+                            maximum: 9007199254740991
+                            pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                          - resourceType
+                          - amount
                   required:
                     - pool
                 metering:

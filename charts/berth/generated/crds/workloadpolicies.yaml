@@ -145,6 +145,16 @@ spec:
                   description: A duration. A started group that has had too few running pods for this long is evicted, and queues again.
                   type: string
                   maxLength: 64
+                priority:
+                  description: For a pod that has no `berth.dev/priority`.
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
+                maxPriority:
+                  description: The most that a pod's `berth.dev/priority` counts as.
+                  type: integer
+                  minimum: -2147483648
+                  maximum: 2147483647
                 topology:
                   description: For a pod of a group that has none of the annotations on topology.
                   type: object
