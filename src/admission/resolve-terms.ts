@@ -24,6 +24,7 @@ import { enforcingProfilesUsed, reservesDevices } from '../terms/device-use.ts';
 import { podTermsOf, type PodTerms } from '../terms/pod-terms.ts';
 import { policySubjectOf } from '../terms/policy-subject.ts';
 import { preemptibilityOf, profilesCharging, profilesLending } from '../terms/preemptible.ts';
+import { priorityProblems } from '../terms/priority.ts';
 import { matchWorkloadPolicy } from '../terms/workload-policy.ts';
 import { refuseForFailure } from './charged-field.ts';
 import { owningWorkload } from './owning-workload.ts';
@@ -98,7 +99,7 @@ export async function resolveTerms(request: AdmissionRequest): Promise<PodTerms 
   if (profiles.length === 0) return NO_TERMS;
   const notSynced = kindsNotSynced(view.kinds, [WORKLOAD_POLICIES.key]);
   if (notSynced) return notSyncedResponse(notSynced);
-  const problems = groupKeyProblems(meta);
+  const problems = [...groupKeyProblems(meta), ...priorityProblems(meta)];
   if (problems.length > 0) return invalidFields(problems);
 
   const pod = request.pod();

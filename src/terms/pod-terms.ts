@@ -5,6 +5,7 @@ import { kindKey, parseTypeMeta, POD } from '../api/resource.ts';
 import type { GroupRef, Terms } from '../api/terms.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { chosenName } from './policy-subject.ts';
+import { priorityTermOf } from './priority.ts';
 import { topologyTermsOf } from './topology-request.ts';
 import type { CompiledWorkloadPolicy } from './workload-policy.ts';
 
@@ -87,6 +88,7 @@ export function podTermsOf(inputs: TermsInputs): PodTerms {
       prepaidAs: prepaymentOf(inputs),
       preemptible: inputs.preemptible,
       user: inputs.user,
+      priority: priorityTermOf(inputs.pod.metadata, inputs.policy?.spec),
       placedByPodGroup: inputs.placedByPodGroup,
       whenExhausted: isGatedUnderDeny(inputs) ? 'Deny' : undefined,
       policy:

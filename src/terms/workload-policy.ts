@@ -5,6 +5,7 @@ import type { Variables } from '../cel/compiler.ts';
 import { catchFieldError, FieldCompiler, FieldError, type Evaluator } from '../cel/fields.ts';
 import { compiledPolicyOf, governs, type CompiledPolicy, type Compilers } from '../quota/compiled-policy.ts';
 import type { Namespace } from '../quota/namespace.ts';
+import { policyPriorityProblems } from './priority.ts';
 import { policyRequestProblems } from './topology-request.ts';
 
 export interface CompiledWorkloadPolicy extends CompiledPolicy {
@@ -34,7 +35,12 @@ export function compileWorkloadPolicy(
     const message = spec[field] === undefined ? undefined : durationProblem(spec[field]);
     return message === undefined ? [] : [{ field: `spec.${field}`, message }];
   });
-  const problems = [...fields.problems, ...durations, ...policyRequestProblems(spec.topology)];
+  const problems = [
+    ...fields.problems,
+    ...durations,
+    ...policyPriorityProblems(spec),
+    ...policyRequestProblems(spec.topology),
+  ];
   return {
     ...compiledPolicyOf(WORKLOAD_POLICIES.kind, metadata, spec.namespaceSelector, problems),
     spec,
