@@ -9,6 +9,8 @@ import { setCharge, type Tallies } from './tallies.ts';
 export class SharingIndex {
   /** The use of each share: what the firm and preemptible objects of that team or department pay the pool. By its account's key. */
   readonly uses: Tallies = new Map();
+  /** Called when a share's use may have changed, in the middle of an update to the view. They must not throw. */
+  readonly useListeners = new Set<(share: Account) => void>();
   /** The preemptible pods that have left the queue and have not finished, and their DRA claims. */
   readonly preemptible = new Set<UsageEntry>();
   /** The DRA claims that serve a pod's extended resources, by its uid. */
@@ -36,7 +38,10 @@ export class SharingIndex {
   /** Replaces an object's charges. Its team may have changed while its pool has not, so the old ones all go first. */
   recharge({ demand }: UsageEntry, key: ChargeKey, before: Iterable<Charge>, after: Iterable<Charge>): void {
     const note = (account: Account, amount: bigint) => {
-      for (const share of sharesOf(account)) setCharge(this.uses, share, key, amount);
+      for (const share of sharesOf(account)) {
+        setCharge(this.uses, share, key, amount);
+        for (const listener of this.useListeners) listener(share);
+      }
       if (account.shared && demand.preemptible) setCharge(this.#lent, account, key, amount);
     };
     for (const { account } of before) note(account, 0n);

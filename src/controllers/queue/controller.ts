@@ -11,6 +11,7 @@ import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
 import { chargedGroupsOf, type ChargedGroup } from '../../reports/published-group.ts';
 import { isWhole } from '../../queue/started/started-group.ts';
+import { PastUseTracker } from '../../state/past-use-tracker.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
@@ -58,6 +59,7 @@ export class QueueController implements Controller {
   readonly #reclaims: ReclaimRunner;
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
+  readonly #pastUse: PastUseTracker;
   #memory = NO_MEMORY;
   #lacksMoreThanDevices = false;
   /** The units that wait, in order. Absent until there has been a plan, and replaced only by one that differs. */
@@ -84,9 +86,11 @@ export class QueueController implements Controller {
     this.#reclaims = new ReclaimRunner(this.#leader, resumer);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
+    this.#pastUse = new PastUseTracker(view);
     view.occupants.listeners.add(this.#noteRoomOn);
     leader.signal.addEventListener('abort', () => {
       view.occupants.listeners.delete(this.#noteRoomOn);
+      this.#pastUse.stop();
       leader.metrics.reclaimBlocked.reset();
     });
   }
@@ -139,7 +143,10 @@ export class QueueController implements Controller {
     let deadline = Infinity;
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
-    const planning = plan(queueSnapshotOf(view, { ...options, onDeadline }), this.#memory);
+    const planning = plan(
+      queueSnapshotOf(view, { ...options, pastUse: this.#pastUse.of, onDeadline }),
+      this.#memory,
+    );
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
