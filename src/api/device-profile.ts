@@ -52,10 +52,11 @@ export const isAttributeName = (name: string): boolean => attributeName.safePars
 /** The type of a profile's condition that says whether its models cover all its hardware. */
 export const MODELS_LISTED = 'ModelsListed';
 
-/** The type of a sharing profile's condition that says whether its pools can honour every team's share at once, now and later. */
+/** The type of a sharing profile's condition that says whether every share can be honoured at once, now and later, and the rest lent. */
 export const SHARES_FIT = 'SharesFit';
-/** Its reason where the shares fit today, and will not on a later date. */
-export const SHARES_WILL_EXCEED_POOL = 'SharesWillExceedPool';
+/** Why it is false. The two that name a pool are given for a department too. */
+export type SharesFitReason =
+  'SharesNotATree' | 'SharesExceedPool' | 'SharesWillExceedPool' | 'NoPreemptibleGrant' | 'NothingToLend';
 
 const sharing = z.object({
   pool: z.string().max(63).describe('The kind of the consumer that lends.'),

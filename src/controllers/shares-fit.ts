@@ -1,28 +1,26 @@
-import { SHARES_FIT, SHARES_WILL_EXCEED_POOL } from '../api/device-profile.ts';
+import { SHARES_FIT } from '../api/device-profile.ts';
 import type { BerthObject } from '../api/kind.ts';
 import { conditionOf, type ConditionUpdate } from '../api/status.ts';
 import type { CompiledPolicy } from '../quota/compiled-policy.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
-import { describeShortfalls } from '../quota/shares.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import type { View } from '../state/view.ts';
 
 function conditionFor(view: View, policy: CompiledProfile): ConditionUpdate {
-  const now = view.clock.now();
-  const shortfalls = view.pools.shortfalls(policy, now);
-  if (shortfalls.length === 0)
+  const faults = view.pools.faults(policy, view.clock.now());
+  if (!faults[0])
     return {
       type: SHARES_FIT,
       status: 'True',
       reason: 'SharesFit',
-      message: 'no pool has less than its shares add up to',
+      message: 'no pool or department has less than its shares add up to',
     };
   return {
     type: SHARES_FIT,
     status: 'False',
-    reason: shortfalls.some(({ from }) => from === now) ? 'SharesExceedPool' : SHARES_WILL_EXCEED_POOL,
-    message: describeShortfalls(shortfalls, view.policies, now),
+    reason: faults[0].reason,
+    message: faults.map(({ message }) => message).join('; also, '),
   };
 }
 

@@ -5,11 +5,11 @@ import {
   MODELS_LISTED,
   profileStatus,
   SHARES_FIT,
-  SHARES_WILL_EXCEED_POOL,
+  type SharesFitReason,
 } from '../api/device-profile.ts';
 import type { BerthKind } from '../api/kind.ts';
 import { exemptNamespaces } from '../api/names.ts';
-import { jsonObject, messageOf, metadata, metadataOf } from '../api/object.ts';
+import { jsonObject, messageOf, metadata, metadataOf, ownValue } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { baseStatus, conditionOf } from '../api/status.ts';
 import { pluralize } from '../api/text.ts';
@@ -43,15 +43,23 @@ async function notInForce(client: KubeClient, kind: BerthKind, condition: string
   ];
 }
 
+const SHARE_FAULTS: Record<SharesFitReason, string> = {
+  SharesNotATree: 'has shares that are not a tree',
+  SharesExceedPool: 'has a pool or department that is too small for its shares',
+  SharesWillExceedPool: 'has a pool or department that will be too small for its shares',
+  NoPreemptibleGrant: 'has a department that can run nothing preemptible',
+  NothingToLend: 'has a pool with nothing to lend',
+};
+
 export const checkPolicies = async (client: KubeClient): Promise<Finding[]> => {
   const findings: Finding[] = [];
   for (const { kind } of new PolicyCache().stores)
     findings.push(...(await notInForce(client, kind, 'Ready')));
   for (const { metadata: meta, status } of await listIfServed(client, DEVICE_PROFILES, withStatus)) {
-    const isLater = conditionOf(status, SHARES_FIT)?.reason === SHARES_WILL_EXCEED_POOL;
+    const ofShares = ownValue(SHARE_FAULTS, conditionOf(status, SHARES_FIT)?.reason ?? '');
     for (const [type, fault] of [
       [MODELS_LISTED, 'does not list every model'],
-      [SHARES_FIT, `has a pool that ${isLater ? 'will be' : 'is'} too small for its shares`],
+      [SHARES_FIT, ofShares ?? 'has shares that do not fit'],
     ] as const) {
       const condition = conditionOf(status, type);
       if (condition?.status === 'False')

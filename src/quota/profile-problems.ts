@@ -1,39 +1,29 @@
 // What can be wrong in a DeviceProfile that its schema cannot say.
 import { isTimeZone } from '../api/calendar.ts';
 import { isAttributeName, type DeviceProfile } from '../api/device-profile.ts';
-import { durationProblem, parseDuration } from '../api/duration.ts';
 import type { FieldProblem } from '../api/object.ts';
 import { HOSTNAME_LABEL } from '../api/placement.ts';
 import { amountToNanos, ONE_UNIT, parseAmount, parseNanos } from '../api/quantity.ts';
 import { firstDuplicate, suggestion } from '../api/text.ts';
+import { sharingProblems } from './sharing-problems.ts';
 
 /** `userPositions` are the indexes of the consumers whose templates read `user`. */
 export const profileProblems = (profile: DeviceProfile, userPositions: readonly number[]): FieldProblem[] => [
   ...userConsumerProblems(profile, userPositions),
   ...deviceProblems(profile),
   ...topologyProblems(profile),
-  ...sharingProblems(profile),
+  ...sharingProblems(profile, userPositions),
   ...meteringProblems(profile),
 ];
 
-/** A pod may have no user, so somebody else must pay for every pod, and be the team and the pool. */
 function* userConsumerProblems(
-  { spec: { consumers = [], sharing } }: DeviceProfile,
+  { spec: { consumers } }: DeviceProfile,
   userPositions: readonly number[],
 ): Generator<FieldProblem> {
-  const last = userPositions.at(-1);
-  if (last === undefined) return;
-  const pool = consumers.findIndex(({ kind }) => kind === sharing?.pool);
-  if (userPositions.length === consumers.length)
+  if (userPositions.length === consumers?.length)
     yield {
       field: 'spec.consumers',
       message: 'a pod that has no user would cost nobody anything; add a consumer such as its team',
-    };
-  else if (pool > 0 && last >= pool - 1)
-    yield {
-      field: `spec.consumers[${last}]`,
-      message:
-        'with spec.sharing, a consumer that reads user must come before the team, which is just before the pool',
     };
 }
 
@@ -93,42 +83,6 @@ function* topologyProblems({ spec: { topology = [] } }: DeviceProfile): Generato
     if (sameLabel)
       yield at('nodeLabel', `is the label of the level ${sameLabel.name} too; each level needs its own`);
   }
-}
-
-function poolProblem(pool: string, kinds: readonly string[]): string | undefined {
-  const named = JSON.stringify(pool);
-  if (kinds.length < 2) return 'needs at least two spec.consumers: the team, and then the pool';
-  if (!kinds.includes(pool))
-    return `no consumer has the kind ${named}${suggestion(pool, kinds) || `; choose from ${kinds.slice(1).join(', ')}`}`;
-  if (kinds[0] === pool)
-    return `${named} is the first consumer, and the pool must come after the team that borrows from it`;
-  return kinds.indexOf(pool) === kinds.lastIndexOf(pool)
-    ? undefined
-    : `more than one consumer has the kind ${named}`;
-}
-
-function* sharingProblems({ spec }: DeviceProfile): Generator<FieldProblem> {
-  const { sharing, consumers = [], models = [] } = spec;
-  if (!sharing) return;
-  const messages = {
-    pool: poolProblem(
-      sharing.pool,
-      consumers.map(({ kind }) => kind),
-    ),
-    // A `minRunTime` of 0s protects nothing, which an admin may want.
-    minRunTime: parseDuration(sharing.minRunTime) === 0 ? undefined : durationProblem(sharing.minRunTime),
-    maxGracePeriod: durationProblem(sharing.maxGracePeriod),
-  };
-  for (const [field, message] of Object.entries(messages))
-    if (message !== undefined) yield { field: `spec.sharing.${field}`, message };
-  if (spec.quota === 'None')
-    yield { field: 'spec.sharing', message: 'needs quota to lend, and spec.quota is None' };
-  const reserved = models.findIndex(({ name }) => name === 'preemptible');
-  if (reserved >= 0)
-    yield {
-      field: `spec.models[${reserved}].name`,
-      message: 'with spec.sharing, preemptible is reserved for the cap on borrowing; rename the model',
-    };
 }
 
 function* meteringProblems({ spec }: DeviceProfile): Generator<FieldProblem> {

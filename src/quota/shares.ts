@@ -11,43 +11,43 @@ import type { Limit } from './quota-reader.ts';
 import type { CompiledProfile } from './resource-type.ts';
 
 /** A pool or a department in one type, and the shares just below it that have a namespace there. */
-export interface Pool {
+export interface Parent {
   account: Account;
   shares: Account[];
 }
 
-/** A pool's limit and the sum of its shares, for as long as both stay the same. Times are in milliseconds since the epoch. */
+/** A parent's limit and the sum of its shares, for as long as both stay the same. Times are in milliseconds since the epoch. */
 export interface Balance {
-  pool: Account;
+  parent: Account;
   from: number;
   until: number;
   limit: bigint;
   shares: bigint;
 }
 
-type LimitOf = (account: Account) => Limit;
+export type LimitOf = (account: Account) => Limit;
 
-export function poolsOf(policy: CompiledProfile, contexts: Iterable<PricingContext>): Pool[] {
+export function parentsOf(policy: CompiledProfile, contexts: Iterable<PricingContext>): Parent[] {
   const { types } = policy.profile;
-  const pools = new Map<string, { account: Account; shares: Map<string, Account> }>();
+  const parents = new Map<string, { account: Account; shares: Map<string, Account> }>();
   for (const context of contexts) {
     if (isExempt(context) || !governs(policy, context.namespace)) continue;
     for (const account of types.flatMap((type) => claimAccounts(type, context))) {
       const path = sharesOf(account);
       for (const [i, share] of path.entries()) {
         const parent = path[i + 1] ?? account;
-        const { shares } = getOrCreate(pools, parent.key, () => ({ account: parent, shares: new Map() }));
+        const { shares } = getOrCreate(parents, parent.key, () => ({ account: parent, shares: new Map() }));
         shares.set(share.key, share);
       }
     }
   }
-  return [...pools.values()]
+  return [...parents.values()]
     .map(({ account, shares }) => ({ account, shares: [...shares.values()] }))
     .sort((a, b) => compareText(a.account.key, b.account.key));
 }
 
-/** A pool's balances from `now` on, in order of time. */
-export function balancesOf({ account, shares: below }: Pool, limitOf: LimitOf, now: number): Balance[] {
+/** A parent's balances from `now` on, in order of time. */
+export function balancesOf({ account, shares: below }: Parent, limitOf: LimitOf, now: number): Balance[] {
   const changes = new Map<number, Pick<Balance, 'limit' | 'shares'>>();
   const add = (side: 'limit' | 'shares', limit: Limit) => {
     for (const { at, by } of [{ at: now, by: limit.amount }, ...limit.laterChanges()])
@@ -62,7 +62,7 @@ export function balancesOf({ account, shares: below }: Pool, limitOf: LimitOf, n
     if (last && change.limit === 0n && change.shares === 0n) continue;
     if (last) last.until = from;
     const [limit, shares] = [(last?.limit ?? 0n) + change.limit, (last?.shares ?? 0n) + change.shares];
-    balances.push({ pool: account, from, until: Infinity, limit, shares });
+    balances.push({ parent: account, from, until: Infinity, limit, shares });
   }
   return balances;
 }
@@ -70,18 +70,18 @@ export function balancesOf({ account, shares: below }: Pool, limitOf: LimitOf, n
 const lackOf = ({ limit, shares }: Balance) => larger(0n, shares - limit);
 export const isShort = (balance: Balance): boolean => lackOf(balance) > 0n;
 
-/** The first balance of `after` in which the pool lacks more than it did at that time in `before`. */
+/** The first balance of `after` in which the parent lacks more than it did at that time in `before`. */
 export const firstWorse = (before: readonly Balance[], after: readonly Balance[]): Balance | undefined =>
   after.find((next) =>
     before.some((old) => old.from < next.until && next.from < old.until && lackOf(old) < lackOf(next)),
   );
 
 /**
- * Today's balance if it is short, and the first later one that is shorter. So a pool that is
+ * Today's balance if it is short, and the first later one that is shorter. So one that is
  * always a little short still shows a deadline that makes it worse.
  */
-export function shortfallsOf(pool: Pool, limitOf: LimitOf, now: number): Balance[] {
-  const [today, ...later] = balancesOf(pool, limitOf, now);
+export function shortfallsOf(parent: Parent, limitOf: LimitOf, now: number): Balance[] {
+  const [today, ...later] = balancesOf(parent, limitOf, now);
   return today ? [today, later.find((one) => lackOf(one) > lackOf(today)) ?? []].flat().filter(isShort) : [];
 }
 
@@ -89,14 +89,14 @@ export function shortfallsOf(pool: Pool, limitOf: LimitOf, now: number): Balance
 export function describeShortfalls(shortfalls: readonly Balance[], policies: PolicySet, now: number): string {
   const each = shortfalls
     .toSorted((a, b) => a.from - b.from)
-    .map(({ pool, from, until, limit, shares }) =>
+    .map(({ parent, from, until, limit, shares }) =>
       [
-        describeAccount(pool),
+        describeAccount(parent),
         from > now ? 'will have' : 'has',
-        `${policies.format(pool.type, limit)} for shares of ${policies.format(pool.type, shares)}`,
+        `${policies.format(parent.type, limit)} for shares of ${policies.format(parent.type, shares)}`,
         ...(from > now ? ['from', timeOf(from / 1000)] : []),
         ...(until < Infinity ? ['until', timeOf(until / 1000)] : []),
       ].join(' '),
     );
-  return `${listSome(each)}, so not every team can have its share at once`;
+  return `${listSome(each)}, so not every share can be had at once`;
 }

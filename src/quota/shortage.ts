@@ -37,14 +37,13 @@ export function figuresOf(quota: QuotaReader, { account, requested, used }: Shor
 }
 
 /** `Team vision, gpu/h100: requested 2, used 1, limited 2`, in the order and words of native ResourceQuota. */
-export const describeFigures = ({
-  consumer,
-  resourceType,
-  requested,
-  used,
-  limit,
-}: ShortageFigures): string =>
-  `${describeAccount(accountOf(consumer, resourceType))}: requested ${requested}, used ${used}, limited ${limit}`;
+export function describeFigures({ consumer, resourceType, requested, used, limit }: ShortageFigures): string {
+  const figures = `${describeAccount(accountOf(consumer, resourceType))}: requested ${requested}, used ${used}, limited ${limit}`;
+  // Whoever knows that their team may borrow does not expect a department to need that grant too.
+  return limit === '0' && resourceType.endsWith('/preemptible')
+    ? `${figures}, so nothing preemptible can run in this ${consumer.kind}`
+    : figures;
+}
 
 export const describeShortage = (quota: QuotaReader, shortage: Shortage): string =>
   describeFigures(figuresOf(quota, shortage));

@@ -1,7 +1,8 @@
 import { NAMESPACE } from '../api/resource.ts';
 import type { Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
-import { poolsOf, shortfallsOf, type Balance, type Pool } from '../quota/shares.ts';
+import { shareFaultsOf, type ShareFault } from '../quota/share-faults.ts';
+import { parentsOf, type Parent } from '../quota/shares.ts';
 import type { GrantIndex } from './grants.ts';
 import type { KindCaches } from './kind-caches.ts';
 import type { PolicyCache } from './policy-cache.ts';
@@ -16,11 +17,11 @@ export interface PoolSources {
 
 /** The pools and departments of each sharing profile, and the shares in them. Finding them walks every namespace, so they are kept until one changes. */
 export class Pools {
-  readonly #known = new WeakMap<CompiledProfile, { version: string; pools: Map<string, Pool> }>();
+  readonly #known = new WeakMap<CompiledProfile, { version: string; parents: Map<string, Parent> }>();
 
   constructor(private readonly sources: PoolSources) {}
 
-  of(profile: CompiledProfile): Pool[] {
+  of(profile: CompiledProfile): Parent[] {
     return [...this.#byKey(profile).values()];
   }
 
@@ -29,19 +30,19 @@ export class Pools {
     return (profile && this.#byKey(profile).get(key)?.shares) ?? [];
   }
 
-  #byKey(profile: CompiledProfile): Map<string, Pool> {
+  #byKey(profile: CompiledProfile): Map<string, Parent> {
     const { kinds, contexts } = this.sources;
     const [known, version] = [this.#known.get(profile), kinds.versionsOf([NAMESPACE])];
-    if (known?.version === version) return known.pools;
-    const pools = new Map(poolsOf(profile, contexts.all()).map((pool) => [pool.account.key, pool]));
-    this.#known.set(profile, { version, pools });
-    return pools;
+    if (known?.version === version) return known.parents;
+    const parents = new Map(parentsOf(profile, contexts.all()).map((one) => [one.account.key, one]));
+    this.#known.set(profile, { version, parents });
+    return parents;
   }
 
-  /** Where a profile's shares add up to more than their pool, at this time or later. */
-  shortfalls(profile: CompiledProfile, now: number): Balance[] {
+  faults(policy: CompiledProfile, now: number): ShareFault[] {
     const { grants, policyCache } = this.sources;
-    const limitOf = (account: Account) => grants.limit(account, policyCache.policies, now);
-    return this.of(profile).flatMap((pool) => shortfallsOf(pool, limitOf, now));
+    const { policies } = policyCache;
+    const limitOf = (account: Account) => grants.limit(account, policies, now);
+    return shareFaultsOf({ profile: policy.profile, parents: this.of(policy), policies, limitOf, now });
   }
 }

@@ -13,7 +13,7 @@ const extra = (team, gpu, from, until) =>
     { name: `${team}-extra`, notBefore: from && day(from), notAfter: until && day(until) },
   );
 const pool = (gpu, spec = {}) => grant('all', { gpu }, { kind: 'Cluster', name: 'pool', ...spec });
-const SO = ', so not every team can have its share at once';
+const SO = ', so not every share can be had at once';
 
 /** Teams `a` and `b` have 32 each by default, of a pool of 80. It is the first day. */
 const clusterOf = (...objects) =>

@@ -9,6 +9,7 @@ import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
 import { describeIgnored, grantFault, grantProblems } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
+import { sharingWarnings } from '../../quota/sharing-problems.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import { INPUT_KINDS } from '../../state/kind-caches.ts';
 import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
@@ -60,7 +61,11 @@ export const checkPolicy: Rule = (request) => {
     ...effectsOfPolicyEdit(view, next.policies, policy),
     ...next.policies.profiles
       .filter(({ key }) => key === policy.key)
-      .flatMap((own) => [...modelLabelWarnings(own.profile, view.inventory), ...idleLevelsWarnings(own)]),
+      .flatMap((own) => [
+        ...modelLabelWarnings(own.profile, view.inventory),
+        ...idleLevelsWarnings(own),
+        ...sharingWarnings(own.profile),
+      ]),
     ...next.workloadPolicies
       .filter(({ key }) => key === policy.key)
       .flatMap((own) => idleDefaultWarnings(own, next.policies)),

@@ -41,11 +41,12 @@ function whyBarred(view: View, policies: PolicySet, namespace: Namespace, name: 
 
 /** The namespaces that use a profile or registration, or have a grant for it, and would be left with none of one of its types. */
 export function barredNamespaces(view: View, next: PolicySet, owner: string): string[] {
-  // A team that may not borrow loses nothing that it had.
-  const isBorrowingLimit = ({ name }: ResourceType) =>
+  // Where lending only begins, a team that may not borrow loses nothing that it had.
+  const isNewBorrowingLimit = ({ name }: ResourceType) =>
+    !(view.policies.types.has(name) && view.policies.isEnforced(name)) &&
     next.chargingProfiles.some(({ sharing, profile }) => sharing && profile.preemptibleType === name);
   const types = [...next.types.values()].filter(
-    (type) => type.owner.key === owner && !isBorrowingLimit(type),
+    (type) => type.owner.key === owner && !isNewBorrowingLimit(type),
   );
   const [total] = types;
   if (!total) return [];

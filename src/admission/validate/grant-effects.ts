@@ -45,8 +45,8 @@ function loweredLimit(view: View, account: Account, edit: GrantEdit, time: numbe
     : [];
 }
 
-/** Warns where an edit leaves a pool further short of its teams' shares than it was, now or on a later date. */
-function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: GrantEdit): string[] {
+/** Warns where an edit leaves a pool or a department further short of the shares in it than it was, now or on a later date. */
+function overbookedParents(view: View, edited: readonly ResourceGrant[], edit: GrantEdit): string[] {
   const { policies, grants } = view;
   const now = view.clock.now();
   const accounts = edited.flatMap(allowancesOf).map(({ account }) => account);
@@ -63,11 +63,11 @@ function overbookedPools(view: View, edited: readonly ResourceGrant[], edit: Gra
   const shortfalls = policies.chargingProfiles
     .flatMap((policy) => (policy.sharing ? view.pools.of(policy) : []))
     .filter(({ account, shares }) => isEdited(account) || shares.some(isEdited))
-    // The pool's own grant may be the next thing to be applied.
+    // The parent's own grant may be the next thing to be applied.
     .filter(({ account }) => grants.allowances(account, policies, edit).length > 0)
-    .flatMap((pool) => {
-      const balances = balancesOf(pool, after, now);
-      return balances.some(isShort) ? (firstWorse(balancesOf(pool, before, now), balances) ?? []) : [];
+    .flatMap((parent) => {
+      const balances = balancesOf(parent, after, now);
+      return balances.some(isShort) ? (firstWorse(balancesOf(parent, before, now), balances) ?? []) : [];
     });
   return shortfalls.length > 0 ? [describeShortfalls(shortfalls, policies, now)] : [];
 }
@@ -88,6 +88,6 @@ export function effectsOfGrantEdit(view: View, edit: GrantEdit): string[] {
   return [
     ...lowered.slice(0, MOST_SHOWN),
     ...(rest > 0 ? [`${CUT_OFF} ${rest} more`] : []),
-    ...overbookedPools(view, edited, edit),
+    ...overbookedParents(view, edited, edit),
   ];
 }

@@ -12,7 +12,7 @@ import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { namespaceOf } from '../../quota/namespace.ts';
-import { describeShortfalls } from '../../quota/shares.ts';
+import { sharingWarnings } from '../../quota/sharing-problems.ts';
 import type { Warn } from '../../telemetry/logger.ts';
 import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
 import { refOf, type OfflineCluster } from '../cluster.ts';
@@ -90,17 +90,19 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     if (rejection !== undefined) yield `${about(policy.kind, policy.name)} is not in force: ${rejection}`;
   }
   for (const policy of view.policies.profiles)
-    for (const text of [...modelLabelWarnings(policy.profile, view.inventory), ...idleLevelsWarnings(policy)])
+    for (const text of [
+      ...modelLabelWarnings(policy.profile, view.inventory),
+      ...idleLevelsWarnings(policy),
+      ...sharingWarnings(policy.profile),
+    ])
       yield `${about(policy.kind, policy.name)}: ${text}`;
   for (const policy of view.policyCache.activeWorkloadPolicies)
     for (const text of idleDefaultWarnings(policy, view.policies))
       yield `${about(policy.kind, policy.name)}: ${text}`;
   const now = view.clock.now();
-  for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing)) {
-    const shortfalls = view.pools.shortfalls(policy, now);
-    if (shortfalls.length > 0)
-      yield `${about(policy.kind, policy.name)}: ${describeShortfalls(shortfalls, view.policies, now)}`;
-  }
+  for (const policy of view.policies.chargingProfiles.filter(({ sharing }) => sharing))
+    for (const { message } of view.pools.faults(policy, now))
+      yield `${about(policy.kind, policy.name)}: ${message}`;
   for (const grant of view.grants.all()) {
     const subject = about(GRANTS.kind, grant.metadata.name);
     const { reason, message } = grantState(grant, view.policies, now);
