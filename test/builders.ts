@@ -155,3 +155,9 @@ export const job = (ns, name, pods, { labels = TOGETHER, spec = {}, ...podOption
     ...spec,
   },
 });
+
+/** Adds `berth.dev/priority` to the metadata of a pod or a template. */
+export const withPriority = (priority, metadata = {}) => ({
+  ...metadata,
+  annotations: { ...metadata.annotations, 'berth.dev/priority': String(priority) },
+});

@@ -7,6 +7,7 @@ const keptRoom = z.object({
   /** The name and uid of the group's oldest pod. Nothing is kept once that no longer waits. */
   pod: z.string(),
   uid: z.string(),
+  /** The highest of its pods' PriorityClasses. */
   priority: z.number(),
   /** By the name of the bucket. */
   amounts: z.record(z.string(), amount),

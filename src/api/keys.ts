@@ -175,7 +175,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['webhook'],
     changedBy: [],
     meaning:
-      "The pod's terms: its group, what prepays it, whether it is preemptible, its user, its time limits and what it asks of the topology.",
+      "The pod's terms: its group, what prepays it, whether it is preemptible, its user, its priority, its time limits and what it asks of the topology.",
   },
   {
     key: QUOTA_GATE,

@@ -39,8 +39,16 @@ export const WORKLOAD_POLICIES = defineKind({
       .describe(
         'A duration. A started group that has had too few running pods for this long is evicted, and queues again.',
       ),
-    priority: z.int32().optional().describe('For a pod that has no `berth.dev/priority`.'),
-    maxPriority: z.int32().optional().describe("The most that a pod's `berth.dev/priority` counts as."),
+    priority: z
+      .int32()
+      .optional()
+      .describe(
+        "For a pod that has no `berth.dev/priority`. Within its team it replaces the PriorityClass's.",
+      ),
+    maxPriority: z
+      .int32()
+      .optional()
+      .describe("The most that a pod's `berth.dev/priority` counts as. It does not cap a PriorityClass."),
     topology: topologyRequest
       .optional()
       .describe('For a pod of a group that has none of the annotations on topology.'),
@@ -54,6 +62,8 @@ export const WORKLOAD_POLICIES = defineKind({
     { name: 'Max-Pending-Time', jsonPath: '.spec.maxPendingTime' },
     { name: 'Max-Incomplete-Time', jsonPath: '.spec.maxIncompleteTime' },
     ...conditionColumns('Ready'),
+    { name: 'Priority', type: 'integer', jsonPath: '.spec.priority', priority: 1 },
+    { name: 'Max-Priority', type: 'integer', jsonPath: '.spec.maxPriority', priority: 1 },
   ],
 });
 

@@ -1,4 +1,5 @@
 // Under `Deny` a pod need not pass through the queue. So the leader tells every replica what its plan keeps for groups.
+import { getOrCreate } from '../api/collections.ts';
 import type { KeptRoom } from '../api/kept-room.ts';
 import { amountToJson, larger } from '../api/quantity.ts';
 import { POD } from '../api/resource.ts';
@@ -50,8 +51,13 @@ function withinLength(all: readonly KeptRoom[]): KeptRoom[] {
 
 /** The quota that waiting groups keep from later pods, in the order of the queue. */
 export function keptRoomOf(waiting: readonly Wait[], quota: QuotaReader): KeptRoom[] {
-  const sums = new Map<string, bigint>();
-  const keptIn = ({ key }: Account) => sums.get(key) ?? 0n;
+  /** By the key of the account, and then by the priority of the groups' PriorityClasses. */
+  const sums = new Map<string, Map<number, bigint>>();
+  const keptIn = ({ key }: Account, lowest = -Infinity) =>
+    [...(sums.get(key) ?? [])].reduce(
+      (sum, [priority, amount]) => (priority >= lowest ? sum + amount : sum),
+      0n,
+    );
   const lacks = ({ account, amount }: Charge) =>
     (quota.tally(account)?.total ?? 0n) + keptIn(account) + amount > quota.limit(account).amount;
   const all: KeptRoom[] = [];
@@ -61,17 +67,25 @@ export function keptRoomOf(waiting: readonly Wait[], quota: QuotaReader): KeptRo
     const growth = growthOf(wait, quota);
     // Room in the team's account is of no use to a user at their own limit.
     const ofUser = growth.filter((charge) => charge.account.ofUser && lacks(charge));
-    // Where earlier groups keep the whole limit, one more changes nothing.
+    const priority = wait.pods.reduce(
+      (most, { demand }) => Math.max(most, demand.queued.priority),
+      -Infinity,
+    );
+    // Where earlier groups keep the whole limit, one more changes nothing, unless a pod could pass them and not it. One
+    // of a lower class can be ahead, by its `berth.dev/priority` or its team's turn.
     const kept = (ofUser.length > 0 ? ofUser : growth).filter(
-      ({ account }) => keptIn(account) < quota.limit(account).amount,
+      ({ account }) => keptIn(account, priority) < quota.limit(account).amount,
     );
     if (kept.length === 0) continue;
-    for (const { account, amount } of kept) sums.set(account.key, keptIn(account) + amount);
+    for (const { account, amount } of kept) {
+      const byPriority = getOrCreate(sums, account.key, () => new Map<number, bigint>());
+      byPriority.set(priority, (byPriority.get(priority) ?? 0n) + amount);
+    }
     all.push({
       namespace: pod.namespace,
       pod: pod.name,
       uid: pod.uid,
-      priority: wait.pods.reduce((most, { demand }) => Math.max(most, demand.queued.priority), -Infinity),
+      priority,
       amounts: Object.fromEntries(
         kept.map(({ account, amount }) => [bucketName(account), amountToJson(amount)]),
       ),

@@ -73,7 +73,11 @@ export class WaitingUnderDeny {
     this.#groupsLapseAt = this.clock.monotonic() + validFor;
   }
 
-  /** The groups that still wait for room in an account, and that a new pod of this priority would queue behind. */
+  /**
+   * The groups that still wait for room in an account, and that a new pod would queue behind. `priority` is that of its
+   * PriorityClass. `berth.dev/priority` passes no group, not even its own team's: that group would keep its place while it
+   * was starved, and hold up the other teams behind it.
+   */
   groupsAheadIn(account: Account, priority: number): KeptForGroup[] {
     const listed = this.#hasGroups ? this.#groups.get(bucketName(account)) : undefined;
     return (listed ?? []).flatMap(({ kept, amount }) => {

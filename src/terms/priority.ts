@@ -52,3 +52,13 @@ export const policyPriorityProblems = ({ priority, maxPriority }: PolicyPrioriti
         },
       ]
     : [];
+
+export const setsPriority = ({ priority, maxPriority }: PolicyPriorities): boolean =>
+  (priority ?? maxPriority) !== undefined;
+
+export const uncappedClassWarnings = ({ priority, maxPriority }: PolicyPriorities): string[] =>
+  maxPriority !== undefined && priority === undefined
+    ? [
+        `spec.maxPriority does not cap a pod without ${ANNOTATIONS.priority}, which counts as its PriorityClass says, or as 0; set spec.priority too`,
+      ]
+    : [];

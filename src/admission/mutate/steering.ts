@@ -1,5 +1,5 @@
 import { metadataOf } from '../../api/object.ts';
-import { isGated, pod, REQUIRED_TERMS } from '../../api/pod.ts';
+import { classPriorityOf, isGated, pod, REQUIRED_TERMS, type Pod } from '../../api/pod.ts';
 import { DRA_CLAIM } from '../../api/resource.ts';
 import { termsOf } from '../../api/terms.ts';
 import { payerOf } from '../../quota/account.ts';
@@ -15,9 +15,10 @@ import type { Mutation } from './mutation.ts';
 function roomFor(
   { ledger, view, review }: AdmissionRequest,
   chargeKey: ChargeKey,
-  priority = 0,
+  forPod: Pod | undefined,
 ): RoomByAccount {
   const { quota, waitingUnderDeny } = view;
+  const priority = forPod ? classPriorityOf(forPod) : 0;
   return (account) => {
     const room = ledger.room(account, chargeKey);
     if (review.oldObject || waitingUnderDeny.isEmpty) return room;
@@ -36,7 +37,7 @@ export const steerPod: Mutation = (request, patch) => {
   if (isGated(current) || (old && !isGated(old))) return;
   const demand = { pod: extendedRequestsOf(current), ...payerOf(termsOf(current.metadata)) };
   const chargeKey = request.chargeKey(termsOf(current.metadata)?.prepaidAs);
-  const steered = steer(demand, request.context, roomFor(request, chargeKey, current.spec.priority));
+  const steered = steer(demand, request.context, roomFor(request, chargeKey, current));
   if (steered !== demand) patch.set(REQUIRED_TERMS, steered.pod?.terms);
 };
 
@@ -53,7 +54,7 @@ export const steerDraClaim: Mutation = async (request, patch) => {
   const pods = group && canSteer ? await readGroupSize(request, request.review.namespace, group) : 1;
   const room: RoomByAccount = demand.deferred
     ? (account) => request.view.quota.limit(account).amount / BigInt(pods)
-    : roomFor(request, chargeKey, (await request.ownerPod())?.pod.spec.priority);
+    : roomFor(request, chargeKey, (await request.ownerPod())?.pod);
   let steered = steer(demand, request.context, room);
   // Under `Deny`, a pod is gated only to be placed, or to take back what is lent. It was admitted against the room that firm
   // pods leave, so its DRA claim is steered by that room too.

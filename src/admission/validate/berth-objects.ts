@@ -12,6 +12,7 @@ import { describeUnbudgeted } from '../../quota/hours.ts';
 import { sharingWarnings } from '../../quota/sharing-problems.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import { INPUT_KINDS } from '../../state/kind-caches.ts';
+import { uncappedClassWarnings } from '../../terms/priority.ts';
 import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, invalid, invalidFields, warned, type AdmissionResponse } from '../response.ts';
@@ -68,7 +69,7 @@ export const checkPolicy: Rule = (request) => {
       ]),
     ...next.workloadPolicies
       .filter(({ key }) => key === policy.key)
-      .flatMap((own) => idleDefaultWarnings(own, next.policies)),
+      .flatMap((own) => [...idleDefaultWarnings(own, next.policies), ...uncappedClassWarnings(own.spec)]),
   ]);
 };
 

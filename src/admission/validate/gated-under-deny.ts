@@ -1,3 +1,4 @@
+import { classPriorityOf } from '../../api/pod.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
 import { termsOf } from '../../api/terms.ts';
 import { describeGroup } from '../../queue/groups.ts';
@@ -19,6 +20,7 @@ interface Arrival {
   countsWith: Demand['countsWith'];
   /** Whether it will wait under `Deny` itself. If not, the ledger judges it too. */
   waits: boolean;
+  /** That of its PriorityClass. */
   priority: number;
 }
 
@@ -40,7 +42,7 @@ async function arrivalOf(request: AdmissionRequest): Promise<Arrival | undefined
     { kind: POD, demand: demand.queued?.released ?? demand, steerable: waits },
     ...unchargedDraClaims(await request.deviceRequests(), [], payerOf(demand)),
   ];
-  return { candidates, countsWith: demand.countsWith, waits, priority: request.pod().spec.priority ?? 0 };
+  return { candidates, countsWith: demand.countsWith, waits, priority: classPriorityOf(request.pod()) };
 }
 
 /**

@@ -5,11 +5,11 @@ import { controllerOf, formatProblems, type FieldProblem, type Metadata } from '
 import { kueueTopologyKeyOf } from '../../api/pod.ts';
 import { podRankOf } from '../../api/pod-rank.ts';
 import { profileStatus } from '../../api/device-profile.ts';
-import { objectKey, POD } from '../../api/resource.ts';
+import { objectKey } from '../../api/resource.ts';
 import { termsOf, type GroupRef } from '../../api/terms.ts';
 import { pluralize } from '../../api/text.ts';
 import { describeRequest, TOPOLOGY_KEYS, topologyRequestOf, type TopologyTerms } from '../../api/topology.ts';
-import { describeGroup, groupRefOf, isActive } from '../../queue/groups.ts';
+import { describeGroup } from '../../queue/groups.ts';
 import { devicesOf } from '../../queue/member.ts';
 import { describePolicy } from '../../quota/compiled-policy.ts';
 import type { Demand } from '../../quota/demand.ts';
@@ -31,6 +31,7 @@ import {
   topologyField,
   type Placing,
 } from '../../terms/topology-request.ts';
+import { liveMembersOf } from '../group-members.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { workloadPolicyOf } from '../resolve-terms.ts';
 import { allowed, invalidFields, warned } from '../response.ts';
@@ -105,12 +106,6 @@ export interface PodSetId {
 
 const requestOf = (pod: PodEntry) => pod.demand.withTerms?.terms.topology;
 
-/** The pods of this run of a group that the view has, in whatever phase. */
-function* membersOf({ view, review }: AdmissionRequest, group: GroupRef): Generator<PodEntry> {
-  for (const pod of view.usage.members.each(objectKey({ ...group, namespace: review.namespace })))
-    if (groupRefOf(pod)?.instance === group.instance) yield pod;
-}
-
 function podSetTest({ role, demand }: PodSetId): (pod: PodEntry) => boolean {
   // Pods with equal requests share one map of them, so a large group takes few comparisons.
   const known = new Map<unknown, boolean>();
@@ -128,10 +123,8 @@ export function mateOf(
 ): { pod: PodEntry; agrees: boolean } | undefined {
   const isOfSet = podSetTest(podSet);
   let other: PodEntry | undefined;
-  for (const pod of membersOf(request, group)) {
-    // A pod of the same name is being replaced, or makes this create fail.
-    if (!isActive(pod) || !isOfSet(pod) || (request.review.key === POD && pod.name === request.meta.name))
-      continue;
+  for (const pod of liveMembersOf(request, group)) {
+    if (!isOfSet(pod)) continue;
     if (agree(requestOf(pod), topology)) return { pod, agrees: true };
     other ??= pod;
   }
@@ -167,8 +160,8 @@ function segmentProblems(
   const key = objectKey({ ...group, namespace: review.namespace });
   if (view.usage.releasedMembers.has(key)) return [];
   const isOfSet = podSetTest(podSet);
-  const others = [...membersOf(request, group)].filter(
-    (pod) => isActive(pod) && !isOfSet(pod) && describeRequest(requestOf(pod)) !== describeRequest(topology),
+  const others = [...liveMembersOf(request, group)].filter(
+    (pod) => !isOfSet(pod) && describeRequest(requestOf(pod)) !== describeRequest(topology),
   );
   const outside = others.length + view.usage.nonMembers.get(key).length;
   const sizes = [

@@ -15,6 +15,7 @@ import { guardGroupClaim } from './group-claim.ts';
 import { refuseTooManyDraClaims, warnOfNodeConstraints } from './limits.ts';
 import { checkDraClaimLocality, checkPodLocality, refuseUnknownDraClaims } from './locality.ts';
 import { warnOfRelabelling } from './namespace-effects.ts';
+import { checkPodPriority } from './priority.ts';
 import { chargeQuota, warnOfQuota } from './quota.ts';
 import { keepReservedKeys } from './reserved-keys.ts';
 import { keepPreemptibleOwner, warnOfIdlePreemptibleLabel, warnOfPreemptiblePod } from './sharing.ts';
@@ -47,6 +48,7 @@ function checksFor(request: AdmissionRequest): Rule[] {
       keepReservedKeys,
       checkPodTerms,
       checkPodTopology,
+      checkPodPriority,
       warnOfIdlePreemptibleLabel,
       warnOfPreemptiblePod,
       keepGate,

@@ -43,7 +43,7 @@ import { hoursWarnings } from './hours.ts';
 import { enforcesOnDraClaims } from './limits.ts';
 import { templateGroupOf, type TemplateGroup } from './template-group.ts';
 
-/** What decides the topology of a template's pods. */
+/** What decides the topology and the priority of a template's pods. */
 export interface TemplateFacts {
   /** Its place among its workload's pod sets. */
   index: number;

@@ -1,13 +1,10 @@
 // Judges what a workload's pod templates ask of the topology, when the workload is applied.
-import { groupBy } from '../../api/collections.ts';
-import { formatPath, formatProblems, type FieldProblem, type JsonObject } from '../../api/object.ts';
+import { formatPath, type JsonObject } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD_GROUP } from '../../api/pod-group.ts';
 import { podRankOf } from '../../api/pod-rank.ts';
-import { kindKey } from '../../api/resource.ts';
-import { canonicalJson, pluralize } from '../../api/text.ts';
+import { pluralize } from '../../api/text.ts';
 import { TOPOLOGY_KEYS } from '../../api/topology.ts';
-import { annotationOf } from '../../api/workload-fields.ts';
 import { totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { devicesOf } from '../../queue/member.ts';
 import { minSizeOf, podsOf, type WorkloadPods } from '../../quota/workload.ts';
@@ -22,6 +19,14 @@ import { agree, requirementsOf, topologyField, topologyTermsOf } from '../../ter
 import { topologyRequestOf } from '../../api/topology.ts';
 import type { AdmissionRequest } from '../request.ts';
 import {
+  groupJoinedBy,
+  groupsAmong,
+  lacksRuntime,
+  TemplateReport,
+  type Finding,
+  type Template,
+} from './template-findings.ts';
+import {
   disagreement,
   disagreementWith,
   HOW_TO_GROUP,
@@ -31,15 +36,9 @@ import {
   whyNotPlaced,
   type Findings,
 } from './topology.ts';
-import { fieldInWorkload, type PricedPodSet, type TemplateFacts } from './workload-pods.ts';
+import type { PricedPodSet } from './workload-pods.ts';
 
-type Member = TemplateFacts & RankedPods & Pick<PricedPodSet, 'template'> & { isPlaced: boolean };
-
-interface Finding extends FieldProblem {
-  member: Member;
-  /** Set if it rests on a guess of what the pods will be, and so must refuse nothing. */
-  isGuess?: boolean;
-}
+type Member = Template & RankedPods & { isPlaced: boolean };
 
 /** The workload as it will run in full: not suspended, and with none of its pods done. */
 function atFullSize(kind: WorkloadKind, object: JsonObject): JsonObject {
@@ -66,16 +65,14 @@ function ungrouped(members: readonly Member[], kind: WorkloadKind): Finding[] {
 
 /** `members` are those of one group. Its pods that exist are compared too. */
 function disagreements(request: AdmissionRequest, kind: WorkloadKind, members: readonly Member[]): Finding[] {
-  const { name, uid } = request.meta;
-  const workload = { apiVersion: String(request.review.object.apiVersion), kind: kind.kind, name, uid };
   return members.flatMap((member): Finding[] => {
-    const { rank, demand, group, request: own } = member;
+    const { rank, demand, request: own } = member;
     const first = members.find(
       (one) => one.rank.role === rank.role && devicesOf(one.demand) === devicesOf(demand),
     );
     if (first && !agree(first.request, own))
       return [{ member, ...disagreement(own, formatPath(first.template), first.request) }];
-    const ref = group?.declaredGroup ?? { kind: kindKey(kind), name, instance: uid, workload };
+    const ref = groupJoinedBy(member, request, kind);
     const mate = mateOf(request, ref, { role: rank.role, demand }, own);
     if (!mate || mate.agrees) return [];
     // After an update, those may be the very pods that it replaces.
@@ -128,22 +125,14 @@ function groupFindings(
   object: JsonObject,
   members: readonly Member[],
 ): Finding[] {
-  // Each component of an InferenceService is a group of its own.
-  const groups = groupBy(
-    members.filter(({ group }) => group?.isGrouped),
-    ({ group, template }) => group?.declaredGroup?.name ?? (kind.groupParts && formatPath(template)),
-  );
   return [
     ...ungrouped(members, kind),
-    ...[...groups.values()].flatMap((ofGroup) => [
+    ...groupsAmong(kind, members).flatMap((ofGroup) => [
       ...disagreements(request, kind, ofGroup),
       ...(kind.isUncounted ? [] : indivisible(ofGroup, minSizeOf(kind, object, ofGroup))),
     ]),
   ];
 }
-
-const annotationsIn = (pod: unknown): string =>
-  canonicalJson(Object.values(TOPOLOGY_KEYS).map((key) => annotationOf(pod, key)));
 
 function membersOf(
   { view }: AdmissionRequest,
@@ -164,10 +153,7 @@ function membersOf(
   });
 }
 
-/**
- * `podSets` are those that use devices. An update is refused only for a template whose annotations on topology it
- * changes, so that a workload that exists can always be scaled, suspended and otherwise edited.
- */
+/** `podSets` are those that use devices. */
 export function judgeWorkloadTopology(
   request: AdmissionRequest,
   kind: WorkloadKind,
@@ -176,35 +162,25 @@ export function judgeWorkloadTopology(
   const { view, review } = request;
   const [object, runtime] = [atFullSize(kind, review.object), podSets[0]?.facts.runtime];
   const members = membersOf(request, podsOf(kind, object, runtime), podSets);
-  const stored = review.oldObject ? podsOf(kind, review.oldObject, runtime) : [];
-  const known = new Set(stored.map(({ pod }) => annotationsIn(pod)));
-  const [problems, warnings] = [new Array<FieldProblem>(), new Set<string>()];
-  const report = ({ member, field, message, isGuess }: Finding, lead = '') => {
-    const problem = { field: fieldInWorkload(kind, member.template, field), message };
-    if (isGuess === true || known.has(annotationsIn({ metadata: member.meta })))
-      warnings.add(lead + formatProblems([problem]));
-    else problems.push(problem);
-  };
+  const report = new TemplateReport(request, kind, runtime, Object.values(TOPOLOGY_KEYS));
 
   let hasMistake = false;
-  const unremarked = new Set<Member>();
+  const unremarked = new Set<Template>();
   for (const member of members) {
     const own = judgeAnnotations(view, member.meta, member.placing);
-    for (const problem of own.problems) report({ member, ...problem }, 'its pods may be refused: ');
-    for (const text of own.warnings) warnings.add(text);
+    for (const problem of own.problems) report.add({ member, ...problem }, 'its pods may be refused: ');
+    report.warn(...own.warnings);
     hasMistake ||= own.problems.length > 0;
     if (own.warnings.length === 0) unremarked.add(member);
   }
-  if (hasMistake) return { problems, warnings: [...warnings] };
+  if (hasMistake) return report.findings;
 
-  // A runtime that is applied later may give the pods their group, or another number.
-  const lacksRuntime = Boolean(kind.runtimes?.(object).length) && !runtime;
+  const isUnsure = lacksRuntime(kind, object, runtime);
   const enforced = members.filter(({ group }) => group?.problems.length === 0);
   for (const finding of groupFindings(request, kind, object, enforced)) {
-    report(lacksRuntime ? { ...finding, isGuess: true } : finding);
+    report.add(isUnsure ? { ...finding, isGuess: true } : finding);
     unremarked.delete(finding.member);
   }
-  for (const { meta, group } of unremarked)
-    if (!group?.isGrouped) for (const text of idleAlone(meta)) warnings.add(text);
-  return { problems, warnings: [...warnings] };
+  for (const { meta, group } of unremarked) if (!group?.isGrouped) report.warn(...idleAlone(meta));
+  return report.findings;
 }

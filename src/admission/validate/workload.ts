@@ -6,6 +6,7 @@ import type { Rule } from '../request.ts';
 import { allowed, invalidFields, warned } from '../response.ts';
 import { failureWarnings } from './workload-failure.ts';
 import { podSetsOf, type PricedPodSet } from './workload-pods.ts';
+import { judgeWorkloadPriority, priorityWithoutDevices } from './workload-priority.ts';
 import { quotaWarning, worstCost } from './workload-quota.ts';
 import { judgeWorkloadTopology } from './workload-topology.ts';
 
@@ -31,7 +32,7 @@ function misplacedKeys({ labels, annotations }: Metadata, podSets: readonly Pric
         ? `label ${key}`
         : [],
     ),
-    ...[ANNOTATIONS.groupMinSize, ...Object.values(TOPOLOGY_KEYS)].flatMap((key) =>
+    ...[ANNOTATIONS.groupMinSize, ANNOTATIONS.priority, ...Object.values(TOPOLOGY_KEYS)].flatMap((key) =>
       annotations?.[key] && podSets.every((one) => one.annotations?.[key] === undefined)
         ? `annotation ${key}`
         : [],
@@ -43,8 +44,8 @@ function misplacedKeys({ labels, annotations }: Metadata, podSets: readonly Pric
 }
 
 /**
- * Warns on apply if a workload's pods will not fit, and refuses a mistake in what they ask of the topology. Without it
- * the author sees success and no pods, because only the workload's controller gets the refusals.
+ * Warns on apply if a workload's pods will not fit, and refuses a mistake in their priority or in what they ask of
+ * the topology. Without it the author sees success and no pods, because only the workload's controller gets the refusals.
  */
 export const checkWorkload: Rule = async (request) => {
   const { review, meta } = request;
@@ -54,16 +55,21 @@ export const checkWorkload: Rule = async (request) => {
     podSets.filter(
       (podSet) => podSet.problems.length > 0 || worstCost(request, [{ ...podSet, count: 1 }]).size > 0,
     );
-  const next = costly(await podSetsOf(request, kind, review.object));
+  const all = await podSetsOf(request, kind, review.object);
+  const next = costly(all);
   const problems = next.flatMap((podSet) => podSet.problems);
   const topology = judgeWorkloadTopology(request, kind, next);
-  if (topology.problems.length > 0) return invalidFields(topology.problems);
+  const priority = judgeWorkloadPriority(request, kind, next);
+  const mistakes = [...topology.problems, ...priority.problems];
+  if (mistakes.length > 0) return invalidFields(mistakes);
   if (problems.length > 0) return warned(`its pods will be refused: ${formatProblems(problems)}`);
 
   const aboutQuota = await quotaWarning(request, kind, next);
   return warned(
     ...next.flatMap(({ warnings }) => warnings),
     ...topology.warnings,
+    ...priority.warnings,
+    ...priorityWithoutDevices(all, next),
     ...(await failureWarnings(request, kind, next)),
     ...misplacedKeys(meta, next),
     ...incompleteGroups(next, `${kind.kind} ${meta.name}`),

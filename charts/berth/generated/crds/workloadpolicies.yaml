@@ -49,6 +49,14 @@ spec:
           name: Message
           jsonPath: .status.conditions[?(@.type=="Ready")].message
           priority: 1
+        - type: integer
+          name: Priority
+          jsonPath: .spec.priority
+          priority: 1
+        - type: integer
+          name: Max-Priority
+          jsonPath: .spec.maxPriority
+          priority: 1
         - type: date
           name: Age
           jsonPath: .metadata.creationTimestamp
@@ -146,12 +154,12 @@ spec:
                   type: string
                   maxLength: 64
                 priority:
-                  description: For a pod that has no `berth.dev/priority`.
+                  description: For a pod that has no `berth.dev/priority`. Within its team it replaces the PriorityClass's.
                   type: integer
                   minimum: -2147483648
                   maximum: 2147483647
                 maxPriority:
-                  description: The most that a pod's `berth.dev/priority` counts as.
+                  description: The most that a pod's `berth.dev/priority` counts as. It does not cap a PriorityClass.
                   type: integer
                   minimum: -2147483648
                   maximum: 2147483647
