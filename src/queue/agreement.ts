@@ -13,6 +13,7 @@ function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
   const {
     group,
     user,
+    priority,
     maxRunTime = 'none',
     maxPendingTime = 'none',
     maxIncompleteTime,
@@ -22,6 +23,7 @@ function agreedTerms(pod: PodEntry, hasStarted: boolean): string {
     ...(group?.size === undefined || group.kind === POD_GROUP ? [] : [`size ${group.size}`]),
     ...(group?.minSize === undefined ? [] : [`minimum size ${group.minSize}`]),
     ...(hasStarted || user === undefined ? [] : [`user ${user}`]),
+    ...(hasStarted || priority === undefined ? [] : [`priority ${priority}`]),
     ...(hasStarted ? [] : [`maxRunTime ${maxRunTime}`, `maxPendingTime ${maxPendingTime}`]),
     ...(hasStarted || maxIncompleteTime === undefined ? [] : [`maxIncompleteTime ${maxIncompleteTime}`]),
   ].join(', ');

@@ -1,15 +1,15 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
-import { describeAccount, isShared, type Account } from '../quota/account.ts';
+import { describeAccount, isShared, shareAt, type Account } from '../quota/account.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
 import { nodeShortageOf, type NodeNeed, type Unplaced } from './nodes/need.ts';
 import type { NodePlan } from './nodes/plan.ts';
 import type { Seat } from './nodes/room.ts';
 import { QuotaRoom } from './quota-room.ts';
-import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason } from './reason.ts';
+import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason, UnderSharing } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import type { Turn, Unit } from './units.ts';
+import { keptFrom, type Turn, type Unit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
 /** An option that does not fit. Its assignment lists the quota that it lacks, if any. */
@@ -19,6 +19,8 @@ export interface Lack {
   unplaced?: Unplaced & { isBehind?: true };
   /** Why nothing is evicted for it. */
   obstacle?: Obstacle;
+  /** Set for the borrower that keeps room from the later ones. */
+  isFirstBorrower?: true;
   /** Set if its room is on its way, from its own victims or from others'. */
   coming?: { seats: readonly Seat[]; hasVictims: boolean };
 }
@@ -35,6 +37,20 @@ function keptNodesOf(needs: readonly NodeNeed[]): { kept?: KeptNodes } {
 function behindForNodes(unplaced: Unplaced): Reason {
   const { assumedBy } = nodeShortageOf(unplaced, 1);
   return { code: 'BehindForNodes', ...(assumedBy !== undefined && { assumedBy }) };
+}
+
+/** How things stand with a unit that pays into a pool. Its share says nothing of a wait for a limit of its own. */
+function underSharing(turn: Turn, { obstacle, isFirstBorrower }: Lack, isForPool = true): UnderSharing {
+  const { unit, standing, level, team, isOutranked } = turn;
+  const beyondShareOf = isForPool && standing === 'borrower' && !isOutranked && team?.consumer;
+  const [withinShareOf] =
+    isForPool && level > 0 ? unit.cost.flatMap(({ account }) => shareAt(account, level) ?? []) : [];
+  return {
+    ...(obstacle && { obstacle }),
+    ...(beyondShareOf && { beyondShareOf }),
+    ...(withinShareOf && { withinShareOf: withinShareOf.consumer }),
+    ...(isFirstBorrower && { isFirstBorrower }),
+  };
 }
 
 /**
@@ -79,6 +95,16 @@ export class Capacity {
     return undefined;
   }
 
+  /** What an assignment lacks of quota that no room in a pool would give it, or that it may not evict for. */
+  shortagesOf({ lacking, cost, charges }: Assignment): QuotaShortage[] {
+    const caps = lacking.length > 0 ? [] : cost.filter(({ account }) => account.caps);
+    if (caps.length === 0) return lacking;
+    const after = this.quota.after(charges);
+    return caps
+      .map((cap) => shortageIn(cap, this.quota, after))
+      .filter(({ account, growth }) => growth > 0n && after.overdraft(account) > 0n);
+  }
+
   /** Keeps what a unit lacks from the units behind it, and says why it waits. */
   *keep(turn: Turn, lack: Lack): Pausable<Reason> {
     const [{ assignment, unplaced, coming }, { standing, team }] = [lack, turn];
@@ -90,10 +116,15 @@ export class Capacity {
       return { code: coming.hasVictims ? 'Reclaiming' : 'RoomBeingFreed' };
     }
     if (this.#notesUnmet) this.unmet.push({ unit: turn.unit, lack });
+    const lacking = this.shortagesOf(assignment);
     // A limit of the unit's own comes first, since no room in the pool would end that wait.
-    const shortage = assignment.lacking.find(({ account }) => !isShared(account)) ?? assignment.lacking[0];
-    if (shortage) return this.#keepAccounts(turn, assignment, shortage);
-    if (standing !== 'borrower' || !unplaced) return yield* this.#keepQuotaAndNodes(turn, lack);
+    const shortage = lacking.find(({ account }) => !isShared(account)) ?? lacking[0];
+    if (shortage) {
+      this.#keepAccounts(turn, lacking);
+      return { ...this.#whyLacking(shortage, turn), ...underSharing(turn, lack, isShared(shortage.account)) };
+    }
+    if (standing !== 'borrower' || !unplaced || lack.isFirstBorrower)
+      return yield* this.#keepQuotaAndNodes(turn, lack);
     if (unplaced.isBehind) return behindForNodes(unplaced);
     // While it waits only by its own choice, its team's later units may have what it passes over.
     const topology = yield* this.#domainLackedBy(turn, assignment);
@@ -101,11 +132,11 @@ export class Capacity {
     return {
       code: 'LacksNodes',
       ...nodeShortageOf({ ...unplaced, topology }, assignment.needs.length),
-      beyondShareOf: team?.consumer,
+      ...underSharing(turn, lack),
     };
   }
 
-  #keepAccounts({ standing, team }: Turn, { lacking }: Assignment, shortage: QuotaShortage): Reason {
+  #keepAccounts({ standing, team }: Turn, lacking: readonly QuotaShortage[]): void {
     // Room in the team's account is of no use to a user at their own limit.
     const ofUser = lacking.filter(({ account }) => account.ofUser);
     for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
@@ -115,16 +146,17 @@ export class Capacity {
       this.#kept.add(account.key);
       this.revision++;
     }
-    const beyondShareOf = standing === 'borrower' && isShared(shortage.account) ? team?.consumer : undefined;
-    return { ...this.#whyLacking(shortage), ...(beyondShareOf && { beyondShareOf }) };
   }
 
   /** A unit keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile. */
-  *#keepQuotaAndNodes(turn: Turn, { assignment, unplaced, obstacle }: Lack): Pausable<Reason> {
+  *#keepQuotaAndNodes(turn: Turn, lack: Lack): Pausable<Reason> {
+    const { assignment, unplaced, obstacle } = lack;
     const { cost, charges, needs } = assignment;
-    const after = turn.standing === 'entitled' ? this.quota.after(charges) : undefined;
-    const over = after && cost.find(({ account }) => isShared(account) && after.overdraft(account) > 0n);
-    const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after));
+    const after = turn.standing === 'inOrder' ? undefined : this.quota.after(charges);
+    const over =
+      after &&
+      cost.find(({ account }) => isShared(account) && after.overdraft(account, keptFrom(turn, account)) > 0n);
+    const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after), turn);
     this.quota.take(charges);
     this.revision++;
     const isBehind =
@@ -143,7 +175,7 @@ export class Capacity {
     // Evictions would make room in the pool, so the cause is what they cannot give back of a node.
     const isDownToNodes = obstacle?.code === 'NoVictims' && homeless?.lacks !== undefined;
     const inPoolIfCause = isDownToNodes ? undefined : inPool;
-    return { ...(inPoolIfCause ?? onNodes ?? { code: 'BehindForQuota' }), ...(obstacle && { obstacle }) };
+    return { ...(inPoolIfCause ?? onNodes ?? { code: 'BehindForQuota' }), ...underSharing(turn, lack) };
   }
 
   *#domainLackedBy({ unit }: Turn, assignment: Assignment): Pausable<DomainShortage | undefined> {
@@ -159,10 +191,17 @@ export class Capacity {
     return getOrCreate(this.#keptFromBorrowers, team, () => new Set<string>());
   }
 
-  #whyLacking({ account, requested, growth }: QuotaShortage): RoomReason {
+  #whyLacking({ account, requested, growth }: QuotaShortage, turn: Turn): RoomReason {
     const { snapshot } = this;
     const used = snapshot.ledger.tallyWithHolds(account).total;
-    if (used + growth <= this.quota.limit(account))
+    const [room, kept] = [this.quota.limit(account) - used, keptFrom(turn, account)];
+    if (growth <= room && growth + kept > room)
+      return {
+        code: 'KeptFree',
+        account: describeAccount(account),
+        amount: snapshot.quota.policies.format(account.type, kept),
+      };
+    if (growth <= room)
       return { code: 'BehindForQuota', account: describeAccount(account), isPool: isShared(account) };
     return {
       code: 'LacksQuota',

@@ -82,7 +82,10 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
       whyNotReady(queued, extraPods ? [...pods, ...extraPods] : pods, outlook, snapshot);
     yield Object.assign(queued, {
       members,
-      signature: outlook.signature,
+      signature:
+        queued.ownPriority === undefined
+          ? outlook.signature
+          : `${outlook.signature} at ${queued.ownPriority}`,
       variants: outlook.variants,
       cost: outlook.cost,
       notReady,

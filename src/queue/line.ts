@@ -1,75 +1,86 @@
-import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
-import { accountOf, isShared, lineAccountOf, teamOf, type Account } from '../quota/account.ts';
+import { accountOf, isShared, lineAccountOf, shareAt, teamOf, type Account } from '../quota/account.ts';
+import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
+import type { FirstBorrowers } from './first-borrowers.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
+import { priorityInTeam } from './priority.ts';
 import { type Reason } from './reason.ts';
-import { inFairOrder, shareOf, type Share } from './shares.ts';
+import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
-import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
+import { compareInTeam, isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
+
+/** It yields `undefined` wherever its caller may pause. */
+type Turns<T = void> = Generator<Turn | Wait | undefined, T>;
 
 /** Whose turn is next. It also gives each decision its place in the line. */
 export class Line {
   /** Why each member of a started group waits, by uid. */
   readonly waitingMembers = new Map<string, Reason>();
-  readonly #root = shareOf([]);
-  /** By the key of the team's account in its profile's total. */
-  readonly #teams = new Map<string, Share>();
-  /** The units that pay into a pool, by key. */
-  readonly #sharing = new Map<string, { unit: Unit; team: Share }>();
+  readonly #tree: ShareTree;
+  /** The team of each unit that pays into a pool. */
+  readonly #teams = new Map<Unit, Share>();
   /** How many units have been given a place, by the key of their first account. */
   readonly #lengths = new Map<string, number>();
   // Room only shrinks and use only grows during a plan, so these hold for every later unit of the same signature.
-  readonly #notEntitled = new Set<string>();
+  /** The highest level at which it has been found not to be entitled. */
+  readonly #notEntitled = new Map<string, number>();
   readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
+  /** By team, at the level that is being served: the priority of a unit that waits for its share, which lower ones must leave. */
+  readonly #sharesAwaited = new Map<Share, number>();
+  readonly #outranked = new Set<Unit>();
   /** The capacity's revision when the current turn began. */
   #revision = 0;
 
   constructor(
     private readonly capacity: Capacity,
     private readonly reclaimer: Reclaimer,
-  ) {}
+    private readonly firstBorrowers: FirstBorrowers,
+  ) {
+    this.#tree = new ShareTree(capacity);
+  }
 
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then their other
-   * members, those with a reservation, those that room is being made for, the other entitled ones, and the borrowers. A unit that is known
-   * to wait gets no turn, and its `Wait` is yielded instead.
+   * members, those with a reservation, those that room is being made for, those within their team's share, those within
+   * their department's, and the borrowers. A unit that is known to wait gets no turn, and its `Wait` is yielded instead.
    */
-  *turns(units: Iterable<Unit | undefined>): Generator<Turn | Wait | undefined> {
-    const early = new Set<Unit>();
+  *turns(units: Iterable<Unit | undefined>): Turns {
+    const early: Unit[] = [];
+    const claimants = new Map<string, Unit | undefined>();
+    for (const key of this.reclaimer.claimants.keys()) claimants.set(key, undefined);
     for (const unit of units) {
       const isSent = unit && this.capacity.snapshot.progress.inFlight.has(unit.key);
       if (isSent) this.#positionOf(unit);
-      if (!unit || isSent || (yield* this.#joinsTeam(unit, early))) yield;
-      else yield* this.#turnOutsideTeams(unit);
+      const joined = unit && !isSent ? yield* this.#join(unit) : undefined;
+      yield;
+      if (!unit || isSent) continue;
+      if (!joined) yield* this.#turnsOutsideTeams(unit);
+      else if (joined.isEarly) early.push(unit);
+      else if (claimants.has(unit.key)) claimants.set(unit.key, unit);
+      else joined.team.units.push(unit);
     }
 
-    for (const key of this.reclaimer.claimants.keys()) {
-      const claimant = this.#sharing.get(key)?.unit;
-      if (claimant) early.add(claimant);
-    }
-    for (const team of this.#teams.values()) team.units.sort((a, b) => rankInTeam(a) - rankInTeam(b));
+    const { teams } = this.#tree;
+    for (const { units } of teams) units.sort((a, b) => rankInTeam(a) - rankInTeam(b));
+    const demoted: Unit[] = [];
+    for (const unit of [...early, ...claimants.values()])
+      if (unit && !(yield* this.#earlyTurns(unit))) demoted.push(unit);
+    for (const unit of demoted.reverse()) this.#teams.get(unit)?.units.unshift(unit);
 
-    const { quota } = this.capacity;
-    for (const unit of early) yield* this.#turnIfEntitled(unit);
-    const keepers = new Keepers(this.capacity.nodes.old, (key) => this.#sharing.get(key));
-    for (const next of inFairOrder(this.#root, 'units', quota))
-      for (const unit of [...keepers.takeThoseAhead(next), next]) {
-        if (early.has(unit)) continue;
-        early.add(unit);
-        yield* this.#turnIfEntitled(unit);
-      }
-    for (const unit of inFairOrder(this.#root, 'borrowers', quota)) yield this.#turn(unit, 'borrower');
+    const levels = teams.reduce((most, { policy }) => Math.max(most, levelsOf(policy)), 0);
+    for (let level = 0; level < levels; level++) yield* this.#turnsWithinShares(level);
+    yield* this.#turnsOfBorrowers();
   }
 
   /** For a unit that has no option as an entitled one. `turns` sees its new standing, and gives it another turn. */
   demote(turn: Turn): void {
     turn.standing = isPreemptible(turn.unit) ? 'borrower' : 'inOrder';
-    if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.add(turn.unit.signature);
+    if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.set(turn.unit.signature, turn.level);
   }
 
   admit(
@@ -93,74 +104,140 @@ export class Line {
   }
 
   wait({ unit, standing }: Turn, reason: Reason): Wait {
-    const isRepeatable = standing === 'borrower' || this.#revision === this.capacity.revision;
+    const isRepeatable =
+      standing === 'borrower' ? !this.#hasRoomKept(unit, reason) : this.#revision === this.capacity.revision;
     if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
     return this.#waitOf(unit, standing, reason);
   }
 
-  /** Returns false for a unit that pays into no pool, or whose group's claim has already paid for it. One with a reservation joins `early`, as does any other member of a started group. */
-  *#joinsTeam(unit: Unit, early: Set<Unit>): Pausable<boolean> {
-    const team = this.#totalOf(unit);
-    const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
-    if (!policy) return false;
+  #hasRoomKept({ key }: Unit, { code }: Reason): boolean {
+    return code === 'Reclaiming' || code === 'RoomBeingFreed' || this.firstBorrowers.memory.has(key);
+  }
+
+  /**
+   * Returns `undefined` for a unit that pays into no pool, or whose group's claim has already paid for it. One with a
+   * reservation is early, as is any other member of a started group.
+   */
+  *#join(unit: Unit): Pausable<{ team: Share; isEarly: boolean } | undefined> {
+    const own = this.#sharesOf(unit);
+    if (!own) return undefined;
     const isPrepaid =
       this.#mayBePrepaid(unit) &&
       !(yield* assign(unit, this.capacity.quota, { isKept: isShared })).lacking[0];
-    if (isPrepaid && unit.isMember) return false;
-    const share = getOrCreate(this.#teams, team.key, () => {
-      const made = shareOf(policy.profile.types.map((type) => accountOf(team.consumer, type)));
-      this.#root.children.push(made);
-      return made;
-    });
-    this.#sharing.set(unit.key, { unit, team: share });
-    if (isPrepaid || unit.isMember) early.add(unit);
-    else share.units.push(unit);
-    return true;
+    if (isPrepaid && unit.isMember) return undefined;
+    const team = this.#tree.teamAt(own.path, own.policy);
+    this.#teams.set(unit, team);
+    return { team, isEarly: isPrepaid || unit.isMember === true };
   }
 
   /** A member whose quota is prepaid may still lack a node, and may then reclaim one if its group could have. */
-  *#turnOutsideTeams(unit: Unit): Generator<Turn | Wait> {
+  *#turnsOutsideTeams(unit: Unit): Turns {
     const { quota } = this.capacity;
-    const teams = unit.isMember ? unit.cost.flatMap(({ account }) => teamOf(account) ?? []) : [];
-    const isWithinShare = (team: Account) => quota.use(team).total <= quota.limit(team);
-    if (teams.length > 0 && (!isPreemptible(unit) || teams.every(isWithinShare))) {
-      const turn = this.#turn(unit, 'entitled');
-      yield turn;
-      if ('reason' in turn || turn.standing === 'entitled') return;
+    const own = unit.isMember ? this.#sharesOf(unit) : undefined;
+    const isWithinShare = (_: Account, level: number) =>
+      !isPreemptible(unit) ||
+      unit.cost.every(({ account }) => {
+        const share = shareAt(account, level);
+        return !share || quota.use(share).total <= quota.limit(share);
+      });
+    const level = own?.path.findIndex(isWithinShare) ?? -1;
+    if (level < 0 || !(yield* this.#isServed(this.#turn(unit, 'entitled', level))))
+      yield this.#turn(unit, 'inOrder');
+  }
+
+  /** Returns whether it has started or waits. A claimant has the room that is being made for it, whatever its standing. */
+  *#earlyTurns(unit: Unit): Turns<boolean> {
+    if (!this.reclaimer.claimants.has(unit.key)) return yield* this.#turnsAt(0, unit);
+    for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
+      if (yield* this.#turnsAt(level, unit)) return true;
+    yield this.#turn(unit, 'borrower');
+    return true;
+  }
+
+  /** Those that turn out not to be entitled at this level go back to their teams. */
+  *#turnsWithinShares(level: number): Turns {
+    const keepers = new Keepers(this.capacity.nodes.old, this.#tree.teams);
+    const seen = new Set<Unit>();
+    this.#sharesAwaited.clear();
+    for (const next of this.#tree.inFairOrder(level))
+      for (const unit of [...keepers.takeThoseAhead(next), next]) {
+        const team = this.#teams.get(unit);
+        if (!team || seen.has(unit)) continue;
+        seen.add(unit);
+        const isOutranked =
+          isPreemptible(unit) && priorityInTeam(unit) < (this.#sharesAwaited.get(team) ?? -Infinity);
+        if (isOutranked) this.#outranked.add(unit);
+        else if (level < levelsOf(team.policy) && (yield* this.#turnsAt(level, unit))) continue;
+        else if (this.#awaitsShare(unit, level)) this.#sharesAwaited.set(team, priorityInTeam(unit));
+        team.units.push(unit);
+        yield;
+      }
+  }
+
+  /** Whether it has a priority, and only preemptible pods leave its share too little room. New ones would each have their `minRunTime` again. */
+  #awaitsShare({ ownPriority, notReady, cost }: Unit, level: number): boolean {
+    const { quota } = this.capacity;
+    if (ownPriority === undefined || notReady) return false;
+    const total = cost.find(({ account }) => teamOf(account));
+    const share = total && shareAt(total.account, level);
+    return share !== undefined && quota.overdraft(share, total?.amount) <= 0n;
+  }
+
+  *#turnsOfBorrowers(): Turns {
+    const asBorrower = (unit: Unit) => {
+      const turn = this.#turn(unit, 'borrower');
+      return 'reason' in turn ? turn : { ...turn, mayKeepRoom: this.firstBorrowers.mayKeepRoom(unit) };
+    };
+    for (const { units } of this.firstBorrowers.old.size > 0 ? this.#tree.teams : []) {
+      const at = units.findIndex(({ key }) => this.firstBorrowers.old.has(key));
+      const [first, unit] = [units.find(({ notReady }) => !notReady), units[at]];
+      // Its own team can still put another before it.
+      if (!first || !unit || compareInTeam(first, unit) < 0) continue;
+      units.splice(at, 1);
+      yield asBorrower(unit);
     }
+    for (const unit of this.#tree.inFairOrder(Infinity)) yield asBorrower(unit);
+  }
+
+  /** Returns whether it has started or waits. A firm unit that is not entitled waits in order. */
+  *#turnsAt(level: number, unit: Unit): Turns<boolean> {
+    const isWorthTrying = (this.#notEntitled.get(unit.signature) ?? -1) < level || this.#mayBePrepaid(unit);
+    if (!unit.notReady && isWorthTrying && (yield* this.#isServed(this.#turn(unit, 'entitled', level))))
+      return true;
+    if (isPreemptible(unit)) return false;
     yield this.#turn(unit, 'inOrder');
+    return true;
   }
 
-  *#turnIfEntitled(unit: Unit): Generator<Turn | Wait | undefined> {
-    if (!unit.notReady && (!this.#notEntitled.has(unit.signature) || this.#mayBePrepaid(unit))) {
-      const turn = this.#turn(unit, 'entitled');
-      yield turn;
-      if ('reason' in turn || turn.standing === 'entitled') return;
-    }
-    if (isPreemptible(unit)) this.#sharing.get(unit.key)?.team.borrowers.push(unit);
-    yield isPreemptible(unit) ? undefined : this.#turn(unit, 'inOrder');
+  *#isServed(turn: Turn | Wait): Turns<boolean> {
+    yield turn;
+    return 'reason' in turn || turn.standing === 'entitled';
   }
 
-  #turn(unit: Unit, standing: Turn['standing']): Turn | Wait {
+  #turn(unit: Unit, standing: Turn['standing'], level = 0): Turn | Wait {
     this.#revision = this.capacity.revision;
     const team =
-      this.#sharing.get(unit.key)?.team.accounts[0] ??
-      (standing === 'entitled' ? this.#totalOf(unit) : undefined);
+      this.#teams.get(unit)?.total ?? (standing === 'entitled' ? this.#sharesOf(unit)?.path[0] : undefined);
     const pdb = team && this.reclaimer.blockingPdbOf(team.consumer);
+    const isClaimant = this.reclaimer.claimants.has(unit.key);
+    const isBarred = pdb && standing === 'borrower' && !isClaimant;
     const reason: Reason | undefined =
       unit.notReady ??
-      (pdb && standing === 'borrower' ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
-      this.#reasonsFor(unit, standing)?.get(unit.signature);
+      (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
+      (isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature));
     if (reason) return this.#waitOf(unit, standing, reason);
-    const mayBorrow = isPreemptible(unit) && !pdb && !this.reclaimer.claimants.has(unit.key);
-    return { unit, standing, team, mayBorrow };
+    const mayBorrow = isPreemptible(unit) && !pdb && !isClaimant;
+    return { unit, standing, level, team, mayBorrow, isClaimant, isOutranked: this.#outranked.has(unit) };
   }
 
-  /** For a unit that pays into a pool: its team's account in the profile's total. */
-  #totalOf(unit: Unit): Account | undefined {
-    const team = sharingTeamOf(unit);
+  /** For a unit that pays into a pool: the accounts of its team and of those above that, in the profile's total. */
+  #sharesOf({ cost }: Unit): { path: [Account, ...Account[]]; policy: CompiledProfile } | undefined {
+    const [team, ...above] = cost.find(({ account }) => account.shared)?.account.shared?.shares ?? [];
     const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
-    return policy && accountOf(team.consumer, policy.name);
+    if (!policy) return undefined;
+    const inTotal = (share: Account) =>
+      share.type === policy.name ? share : accountOf(share.consumer, policy.name);
+    return { path: [inTotal(team), ...above.map(inTotal)], policy };
   }
 
   #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Reason> | undefined {
@@ -193,6 +270,4 @@ export class Line {
   }
 }
 
-/** For a unit that pays into a pool: its team's account. */
-const sharingTeamOf = ({ cost }: Unit) =>
-  cost.find(({ account }) => account.shared)?.account.shared?.shares[0];
+const levelsOf = (policy: CompiledProfile | undefined): number => policy?.sharing?.levels ?? 1;

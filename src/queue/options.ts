@@ -7,7 +7,8 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { assign, type Assignment, type Variant } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
 import type { QuotaRoom, Supposition } from './quota-room.ts';
-import { isPreemptible, type Turn, type Unit } from './units.ts';
+import { isLoan, isPreemptible, type Turn, type Unit } from './units.ts';
+import { mayReclaim } from './victims/rights.ts';
 
 export interface Option {
   assignment: Assignment;
@@ -36,12 +37,6 @@ function* inOrder({ unit }: Turn, capacity: Capacity): Options {
     }
     yield { assignment, room: 'free' };
   }
-}
-
-function* borrower({ unit, team }: Turn, capacity: Capacity): Options {
-  const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
-  for (const variant of unit.variants)
-    yield { assignment: yield* assign(variant, capacity.quota, { isKept }), room: 'free' };
 }
 
 /** A pod that may land on any model is charged for each, so it is also steered as if room were made on only one. */
@@ -74,46 +69,86 @@ export const isSameCost = ({ cost: a }: Pick<Unit, 'cost'>, { cost: b }: Pick<Un
   a.length === b.length &&
   a.every(({ account, amount }, i) => account.key === b[i]?.account.key && amount === b[i].amount);
 
-/** It yields no option for a unit that does not fit its team's own limits or, if it is preemptible, its share. */
-function* entitled({ unit, mayBorrow }: Turn, capacity: Capacity): Options {
-  const { quota } = capacity;
-  function* fitting(variant: Variant, supposition: Supposition): Pausable<Assignment | undefined> {
-    const assignment = yield* assign(variant, quota, supposition);
-    return assignment.lacking[0] || (yield* isOffItsNodes(assignment, capacity)) ? undefined : assignment;
-  }
-  const withinShare = isPreemptible(unit);
-  const free = new Map<Variant, Assignment>();
-  for (const variant of unit.variants) {
-    const assignment = yield* fitting(variant, { withinShare });
-    if (!assignment) continue;
-    free.set(variant, assignment);
-    yield { assignment, room: 'free' };
-  }
+function* fitting(
+  variant: Variant,
+  supposition: Supposition,
+  capacity: Capacity,
+): Pausable<Assignment | undefined> {
+  const assignment = yield* assign(variant, capacity.quota, supposition);
+  return assignment.lacking[0] || (yield* isOffItsNodes(assignment, capacity)) ? undefined : assignment;
+}
 
-  const costsDiffer = sharingProfilesIn(unit.context).some(({ profile }) => profile.costsDifferByModel);
+const EVERY_POOL_EMPTIED: Supposition = { isEmptied: isShared };
+
+const costsDifferIn = ({ context }: Unit): boolean =>
+  sharingProfilesIn(context).some(({ profile }) => profile.costsDifferByModel);
+
+/** The ways that a unit could run after evictions, other than the `free` ones. Those that lack the least, and so take the fewest, are first. */
+function* afterEvictions(
+  { unit }: Turn,
+  within: Supposition,
+  free: ReadonlyMap<Variant, Assignment>,
+  capacity: Capacity,
+): Pausable<Assignment[]> {
+  const [{ quota }, costsDiffer] = [capacity, costsDifferIn(unit)];
+  // Only a priority evicts a preemptible unit's own team.
+  const isCapEmptied = (account: Account) =>
+    (account.caps === 'teams' || (account.caps === 'team' && unit.ownPriority !== undefined)) &&
+    !quota.isKept(account);
   const evicting: Assignment[] = [];
   for (const variant of unit.variants) {
     if (free.has(variant) && !costsDiffer) continue;
     const isPinned =
       variant.models !== undefined && [...variant.models.values()].every((one) => one.requirement);
     const ways = [free.get(variant) ?? []].flat();
-    for (const supposition of [
-      ...(costsDiffer && !isPinned ? roomOnEachModel(unit) : []),
-      { isEmptied: isShared },
-    ]) {
-      const way = yield* fitting(variant, { ...supposition, withinShare });
+    const onEachModel = costsDiffer && !isPinned ? roomOnEachModel(unit) : [];
+    for (const { leastRoom, isEmptied: inPool } of [...onEachModel, EVERY_POOL_EMPTIED]) {
+      const isEmptied = (account: Account) => isCapEmptied(account) || inPool?.(account) === true;
+      const way = yield* fitting(variant, { ...within, leastRoom, isEmptied }, capacity);
       if (way && !ways.some((other) => isSameCost(other, way))) ways.push(way);
     }
     evicting.push(...ways.filter((way) => way !== free.get(variant)));
   }
+  return evicting.sort((a, b) => shortfallOf(a, quota) - shortfallOf(b, quota));
+}
+
+/** It yields no option for a unit that does not fit its team's own limits or, if it is preemptible, the share at its level. */
+function* entitled(turn: Turn, capacity: Capacity): Options {
+  const { unit, level, mayBorrow } = turn;
+  const within = { withinShareAt: isPreemptible(unit) ? level : undefined, isLoan: isLoan(turn) };
+  const free = new Map<Variant, Assignment>();
+  for (const variant of unit.variants) {
+    const assignment = yield* fitting(variant, within, capacity);
+    if (!assignment) continue;
+    free.set(variant, assignment);
+    yield { assignment, room: 'free' };
+  }
+  const evicting = yield* afterEvictions(turn, within, free, capacity);
   // Nothing is evicted while a model beyond its share stands idle.
-  for (const variant of free.size + evicting.length > 0 && mayBorrow && costsDiffer ? unit.variants : []) {
-    const idle = yield* fitting(variant, {});
+  for (const variant of free.size + evicting.length > 0 && mayBorrow && costsDifferIn(unit)
+    ? unit.variants
+    : []) {
+    const idle = yield* fitting(variant, { isLoan: true }, capacity);
     if (idle) yield { assignment: idle, room: 'idle' };
   }
-  // The way that lacks the least takes the fewest evictions.
-  evicting.sort((a, b) => shortfallOf(a, quota) - shortfallOf(b, quota));
   for (const assignment of evicting) yield { assignment, room: 'evicted' };
+}
+
+/** One that may evict, or keep room, also has the ways that it could run once loans have ended. */
+function* borrower(turn: Turn, capacity: Capacity): Options {
+  const { unit, team, mayKeepRoom } = turn;
+  const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
+  const within = { isKept, isLoan: isLoan(turn) };
+  const free = new Map<Variant, Assignment>();
+  for (const variant of unit.variants) {
+    const assignment = yield* assign(variant, capacity.quota, within);
+    if (assignment.lacking.length === 0) free.set(variant, assignment);
+    yield { assignment, room: 'free' };
+  }
+  if (unit.cost.some(({ account }) => isKept(account))) return;
+  if (!mayKeepRoom && !mayReclaim(turn, capacity.snapshot)) return;
+  for (const assignment of yield* afterEvictions(turn, within, free, capacity))
+    yield { assignment, room: 'evicted' };
 }
 
 const BY_STANDING = { inOrder, entitled, borrower };

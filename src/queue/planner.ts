@@ -1,5 +1,6 @@
 import { Capacity } from './capacity.ts';
 import { collect } from './collect.ts';
+import { FirstBorrowers } from './first-borrowers.ts';
 import type { IncompleteGroup } from './incomplete-group.ts';
 import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
@@ -20,6 +21,8 @@ import { Reclaimer } from './victims/reclaimer.ts';
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
+  /** The keys of the borrowers that keep room. */
+  firstBorrowers: ReadonlySet<string>;
   /** The uids of the members of started groups that wait for a node. */
   homeless: ReadonlySet<string>;
   /** The started groups whose lack of pods is worth telling. */
@@ -32,6 +35,7 @@ export const NO_MEMORY: PlannerMemory = {
   pauses: new Map(),
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
+  firstBorrowers: new Set(),
   homeless: new Set(),
   incomplete: [],
 };
@@ -54,7 +58,8 @@ export function* plan(
   yield* vacantNodes.keepTheirOwn();
   yield* takeBackStranded(nodes, snapshot, upkeep);
   const reclaimer = new Reclaimer(capacity, reclaims);
-  const line = new Line(capacity, reclaimer);
+  const firstBorrowers = new FirstBorrowers(capacity, memory.firstBorrowers);
+  const line = new Line(capacity, reclaimer, firstBorrowers);
   // 2. Collect the units. 3. Pick the next.
   for (const turn of line.turns(collect(capacity))) {
     if (!turn || 'reason' in turn) {
@@ -70,9 +75,10 @@ export function* plan(
     else if (fit.result === 'notEntitled') line.demote(turn);
     else {
       // 6. Look for victims. 7. Wait, and keep what it lacks.
-      const { lack, step } =
-        turn.standing === 'entitled' ? yield* reclaimer.makeRoom(turn, fit.lacks) : { lack: fit.lacks[0] };
-      yield step;
+      const outcome = yield* reclaimer.makeRoom(turn, fit.lacks);
+      yield outcome.step;
+      const lack = firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
+      reclaimer.writeOff(turn, lack);
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
@@ -81,7 +87,14 @@ export function* plan(
   const homeless = new Set(
     [...line.waitingMembers].flatMap(([uid, reason]) => (isForNodes(reason) ? uid : [])),
   );
-  return { ...upkeep.memory, reclaims: reclaims.memory, nodes: nodes.memory, homeless, incomplete };
+  return {
+    ...upkeep.memory,
+    reclaims: reclaims.memory,
+    nodes: nodes.memory,
+    firstBorrowers: firstBorrowers.memory,
+    homeless,
+    incomplete,
+  };
 }
 
 /** Runs a plan to its end, for a caller that has nothing else to do meanwhile. */

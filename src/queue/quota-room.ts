@@ -1,6 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import { larger, smaller } from '../api/quantity.ts';
-import { teamOf, type Account } from '../quota/account.ts';
+import { shareAt, sharesOf, type Account } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import { TallyWithHolds, type ChargeKey, type ReadonlyTally } from '../quota/tally.ts';
 
@@ -26,8 +26,10 @@ export interface Supposition {
   isEmptied?: (account: Account) => boolean;
   /** The room to suppose that an account has at least, as it would after evictions, if its limit allows that. */
   leastRoom?: (account: Account) => bigint | undefined;
-  /** Whether a pool offers a team no more than what is left of its share. */
-  withinShare?: boolean;
+  /** Set if a pool offers no more than what is left of the share at this level. That of teams is 0. */
+  withinShareAt?: number;
+  /** Whether a pool holds back its `keepFree`. */
+  isLoan?: boolean;
 }
 
 /** The room in each account as a plan goes on: the ledger's, less what the plan has given away. It never changes its base. */
@@ -67,7 +69,7 @@ export class QuotaRoom {
     return getOrCreate(this.#tallies, account.key, () => new TallyWithHolds(live()));
   }
 
-  /** What a team's firm and preemptible pods hold together. */
+  /** What the firm and preemptible pods of a team or department hold together. */
   use(team: Account): TallyWithHolds {
     return getOrCreate(this.#uses, team.key, () => new TallyWithHolds(this.base.use(team)));
   }
@@ -78,23 +80,27 @@ export class QuotaRoom {
    */
   room(account: Account, key: ChargeKey): bigint {
     const tally = this.tally(account);
-    const limit = this.limit(account);
+    const limit = this.limit(account) - (this.supposed.isLoan ? (account.keptFree ?? 0n) : 0n);
     const room = tally.room(key, this.isKept(account) ? smaller(limit, tally.total) : limit);
-    const team = this.supposed.withinShare && teamOf(account);
-    return team ? smaller(room, this.use(team).room(key, this.limit(team))) : room;
+    const share = this.#shareIn(account);
+    return share ? smaller(room, this.use(share).room(key, this.limit(share))) : room;
   }
 
   /** What an object has in an account already. A hold is no part of its team's use, so it does not make a unit entitled. */
   heldBy(account: Account, key: ChargeKey): bigint {
-    const team = this.supposed.withinShare && teamOf(account);
-    return (team ? this.use(team) : this.tally(account)).amountOf(key);
+    const share = this.#shareIn(account);
+    return (share ? this.use(share) : this.tally(account)).amountOf(key);
   }
 
   take(charges: readonly PlannedCharge[]): void {
     for (const { account, key, amount } of charges) {
       this.tally(account).raise(key, amount);
-      const team = teamOf(account);
-      if (team) this.use(team).raise(key, amount);
+      for (const share of sharesOf(account)) this.use(share).raise(key, amount);
     }
+  }
+
+  #shareIn(account: Account): Account | undefined {
+    const { withinShareAt } = this.supposed;
+    return withinShareAt === undefined ? undefined : shareAt(account, withinShareAt);
   }
 }

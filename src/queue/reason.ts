@@ -8,17 +8,20 @@ import { describeFigures, type ShortageFigures } from '../quota/shortage.ts';
 /** Why nothing is evicted for a unit that is entitled to room. */
 export type Obstacle =
   | { code: 'NoVictims' | 'AwaitsVictims' | 'AwaitsSearch' | 'ReleaseWasRefused' }
-  | { code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true }
+  | { code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true; until?: number }
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
   | { code: 'ReclaimStartedNothing'; until: number }
   | { code: 'UnjudgedReclaimedOnce' | 'NoNodeCouldHoldIt' | 'AwaitsOldMember' }
-  | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[] };
+  | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[]; until?: number };
 
-/** What a unit that pays into a pool adds to a shortage: why it evicts nothing, or the team whose share it is beyond. */
-interface UnderSharing {
+/** What a unit that pays into a pool adds to a shortage: why it evicts nothing, and how it stands to the shares. */
+export interface UnderSharing {
   obstacle?: Obstacle;
   beyondShareOf?: Consumer;
+  /** For one that is beyond its team's share: the department, or other consumer above that, whose share has room for it. */
+  withinShareOf?: Consumer;
+  isFirstBorrower?: true;
 }
 
 /** The domain that some pods lack. */
@@ -81,13 +84,17 @@ export type Reason =
   // It waits for room.
   | ({ code: 'LacksQuota'; prepaid?: string } & ShortageFigures & UnderSharing)
   | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
+  | ({ code: 'KeptFree'; account: string; amount: string } & UnderSharing)
   | ({ code: 'LacksNodes'; kept?: KeptNodes } & NodeShortage & UnderSharing)
   | ({ code: 'BehindForNodes' } & Pick<NodeShortage, 'assumedBy'>)
   | { code: 'Reclaiming' | 'RoomBeingFreed' }
   | { code: 'OwnDisruptionBudget'; disruptionBudget: NamespacedName };
 
 /** The reasons that can go on to say how things stand under `sharing`. */
-export type RoomReason = Extract<Reason, { code: 'LacksQuota' | 'BehindForQuota' | 'LacksNodes' }>;
+export type RoomReason = Extract<
+  Reason,
+  { code: 'LacksQuota' | 'BehindForQuota' | 'KeptFree' | 'LacksNodes' }
+>;
 
 /** What a node can be short of, besides a resource. */
 export const LACKS = {
@@ -177,7 +184,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'NoVictims':
       return 'evicting what other teams have borrowed would not make enough room';
     case 'MinRunTime':
-      return `the pods that borrow its room are evicted once they have had their minRunTime${obstacle.alsoProtected ? ', unless their PodDisruptionBudget still forbids that' : ''}`;
+      return `the pods that borrow its room are evicted once they have had their minRunTime${obstacle.until === undefined ? '' : `, by ${describeTime(obstacle.until)}`}${obstacle.alsoProtected ? ', unless their PodDisruptionBudget delays that' : ''}`;
     case 'EvictionRefused':
       return 'the API server refused to evict the pods that borrow its room, which will be tried again';
     case 'AwaitsVictims':
@@ -204,7 +211,8 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
       return 'Berth cannot judge all that it needs of a node, and has made room for it once, so nothing more is evicted for it until it has had a node';
     case 'DisruptionBudgets': {
       const names = new Set(obstacle.disruptionBudgets.map((budget) => describePdb(budget, viewer)));
-      return `the pods that borrow its room are protected by ${listSome([...names])}`;
+      const end = obstacle.until === undefined ? '' : `, until ${describeTime(obstacle.until)} at the latest`;
+      return `the pods that borrow its room are protected by ${listSome([...names])}${end}`;
     }
   }
 }
@@ -266,6 +274,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return reason.account === undefined
         ? 'waiting for room'
         : `waiting behind ${reason.isPool ? 'a pod that is ahead of it' : 'an earlier or higher-priority pod'} for ${reason.account}`;
+    case 'KeptFree':
+      return `waiting for room: a loan must leave ${reason.amount} free in ${reason.account}, which its DeviceProfile keeps for firm pods`;
     case 'LacksNodes':
       return `${describeWaitForNodes(reason)}${describeLack(reason)}${describeKept(reason.kept)}`;
     case 'BehindForNodes':
@@ -279,18 +289,27 @@ function headlineOf(reason: Reason, viewer?: string): string {
   }
 }
 
+function describeStanding(reason: Reason): string[] {
+  const team = 'beyondShareOf' in reason && reason.beyondShareOf;
+  const above = 'withinShareOf' in reason && reason.withinShareOf;
+  return [
+    ...(team ? [`it is beyond the share of ${team.kind} ${team.name}, so it gets only idle devices`] : []),
+    ...(above ? [`it is beyond its team's share, and within that of ${above.kind} ${above.name}`] : []),
+    ...('isFirstBorrower' in reason ? ['it is the first borrower, so later ones leave it its room'] : []),
+  ];
+}
+
 export const obstacleOf = (reason: Reason): Obstacle | undefined =>
   'obstacle' in reason ? reason.obstacle : undefined;
 
 /** With `viewer`, a namespace, it names no object of any other. */
 export function describeReason(reason: Reason, viewer?: string): string {
   const obstacle = obstacleOf(reason);
-  const team = 'beyondShareOf' in reason ? reason.beyondShareOf : undefined;
   const profile = 'assumedBy' in reason ? reason.assumedBy : undefined;
   return [
     headlineOf(reason, viewer),
     ...(obstacle ? [describeObstacle(obstacle, viewer)] : []),
-    ...(team ? [`it is beyond the share of ${team.kind} ${team.name}, so it gets only idle devices`] : []),
+    ...describeStanding(reason),
     ...(profile === undefined
       ? []
       : [

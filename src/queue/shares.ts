@@ -1,48 +1,88 @@
 // The tree of shares, and the fair order that comes of descending it.
 import TinyQueue from 'tinyqueue';
-import type { Account } from '../quota/account.ts';
-import { ratioOf } from '../quota/fair-order.ts';
-import type { QuotaRoom } from './quota-room.ts';
+import { getOrCreate } from '../api/collections.ts';
+import { inEveryType, type Account } from '../quota/account.ts';
+import { borrowingRankOf, ratioOf } from '../quota/fair-order.ts';
+import type { CompiledProfile } from '../quota/resource-type.ts';
+import type { Capacity } from './capacity.ts';
 import type { Unit } from './units.ts';
 
-/** A node of the tree. Today the root has teams, and only they have units. */
-export interface Share {
-  /** The consumer's account in each type of its profile, whose limit is its share. The root has none. */
-  accounts: readonly Account[];
-  /** Among equals, the earlier goes first. */
-  children: Share[];
-  /** In its own order. */
-  units: Unit[];
-  /** Those of its units that have turned out not to be entitled. */
-  borrowers: Unit[];
+interface Parent {
+  /** By the key of their account in the profile's total. Among equals, the earlier goes first. */
+  children: Map<string, Share>;
 }
 
-export const shareOf = (accounts: readonly Account[]): Share => ({
-  accounts,
-  children: [],
-  units: [],
-  borrowers: [],
-});
+/** A team, a department, or any consumer between those and their pool. */
+export interface Share extends Parent {
+  policy: CompiledProfile;
+  /** Its account in its profile's total, whose limit is its share. */
+  total: Account;
+  /** The same in each type of that profile. */
+  accounts: readonly Account[];
+  /** That of a team is 0. */
+  level: number;
+  /** For a team: those of its units that have yet to start or to wait, in its own order. */
+  units: Unit[];
+}
 
-/** Yields every unit, each time from the child whose use for its share, in the type where that is highest, is then the lowest. */
-export function* inFairOrder(share: Share, which: 'units' | 'borrowers', quota: QuotaRoom): Generator<Unit> {
-  yield* share[which];
-  const ratioIn = ({ accounts }: Share) =>
-    Math.max(...accounts.map((account) => ratioOf(quota.use(account).total, quota.limit(account))));
-  const next = new TinyQueue(
-    share.children.map((child, seniority) => ({
-      child,
-      seniority,
-      ratio: ratioIn(child),
-      units: inFairOrder(child, which, quota),
-    })),
-    (a, b) => a.ratio - b.ratio || a.seniority - b.seniority,
-  );
-  for (let first; (first = next.pop());) {
-    const unit = first.units.next();
-    if (unit.done) continue;
-    yield unit.value;
-    first.ratio = ratioIn(first.child);
-    next.push(first);
+/** The shares that have a unit in the queue. */
+export class ShareTree {
+  readonly teams: Share[] = [];
+  readonly #root: Parent = { children: new Map() };
+
+  constructor(private readonly capacity: Capacity) {}
+
+  /** The team at the start of a path of shares, in a profile's total. */
+  teamAt([team, ...above]: readonly [Account, ...Account[]], policy: CompiledProfile): Share {
+    const childOf = (parent: Parent, total: Account, level: number) =>
+      getOrCreate(parent.children, total.key, () => {
+        const accounts = inEveryType(total, policy.profile.types);
+        const share: Share = { policy, total, accounts, level, children: new Map(), units: [] };
+        if (level === 0) this.teams.push(share);
+        return share;
+      });
+    const parent = above.reduceRight((at: Parent, total, i) => childOf(at, total, i + 1), this.#root);
+    return childOf(parent, team, 0);
+  }
+
+  /**
+   * Takes every unit out of its team, and yields them, each time from the child that then has the least for its share.
+   * The units stay within their shares from `level` up. Below that they borrow, so there past use counts too.
+   */
+  inFairOrder(level: number): Generator<Unit> {
+    return this.#descend(this.#root, new Map(this.teams.map((team) => [team, team.units.splice(0)])), level);
+  }
+
+  *#descend(parent: Parent, units: ReadonlyMap<Share, readonly Unit[]>, level: number): Generator<Unit> {
+    const next = new TinyQueue(
+      [...parent.children.values()]
+        .filter((child) => units.get(child)?.length !== 0)
+        .map((child, seniority) => ({
+          child,
+          seniority,
+          rank: this.#rankOf(child, level),
+          units: units.get(child)?.values() ?? this.#descend(child, units, level),
+        })),
+      (a, b) => a.rank - b.rank || a.seniority - b.seniority,
+    );
+    for (let first; (first = next.pop());) {
+      const unit = first.units.next();
+      if (unit.done) continue;
+      yield unit.value;
+      first.rank = this.#rankOf(first.child, level);
+      next.push(first);
+    }
+  }
+
+  /** It goes by the type in which its use for its share is highest. */
+  #rankOf({ policy, total, accounts, level }: Share, entitledFrom: number): number {
+    const { quota, snapshot } = this.capacity;
+    const ratio = Math.max(...accounts.map((one) => ratioOf(quota.use(one).total, quota.limit(one))));
+    return level >= entitledFrom || !policy.sharing
+      ? ratio
+      : borrowingRankOf(
+          { pastUse: snapshot.pastUse(total), share: quota.limit(total), ratio },
+          policy.sharing,
+        );
   }
 }

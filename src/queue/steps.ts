@@ -54,7 +54,7 @@ export interface UnitInLine extends Subject {
   cost: readonly Charge[];
   /** Its place, from 1, in the line of its team under `sharing`, and else of its first consumer that is not a user. */
   position: number;
-  /** Under `sharing`: whether it fits its team's own limits or share, and so may take back what was lent. */
+  /** Under `sharing`: whether it fits its own limits, or the share of its team or department, and so may take back what was lent. */
   isEntitled?: boolean;
 }
 
@@ -104,6 +104,8 @@ export interface DeleteGroupClaim extends Subject {
   podsVersion: ResourceVersion;
 }
 
+export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance';
+
 /** Evict a pod, or a group. */
 export interface Evict extends Subject {
   type: 'evict';
@@ -118,7 +120,7 @@ export interface Evict extends Subject {
   /** Set if it is evicted to make room for another unit. */
   reclaim?: {
     maxGracePeriodSeconds: number;
-    cause?: 'AboveShare' | 'LowerPriority' | 'Rebalance';
+    cause?: ReclaimCause;
     /** Set if its pods are to go whatever their PodDisruptionBudgets allow, since `maxProtectionTime` has passed. */
     overridesBudgets?: true;
   };

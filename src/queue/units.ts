@@ -2,10 +2,11 @@ import type { StoredMember } from '../api/packed-assignment.ts';
 import type { Pausable } from '../api/pausable.ts';
 import { groupStateOf } from '../api/quota-claim.ts';
 import { POD } from '../api/resource.ts';
-import type { Account } from '../quota/account.ts';
+import { teamOf, type Account } from '../quota/account.ts';
 import type { Demand } from '../quota/demand.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { Charge, PricingContext } from '../quota/price.ts';
+import { combinedSharing, type Protection } from '../quota/sharing.ts';
 import type { QueuedPod } from '../quota/usage-entry.ts';
 import type { Variant } from './assignment.ts';
 import { storedMemberOf } from './group-claim.ts';
@@ -19,15 +20,14 @@ import {
   type Group,
 } from './groups.ts';
 import type { Member } from './member.ts';
+import { behindOwnTeams, priorityInTeam, type Prioritized } from './priority.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Upkeep } from './upkeep.ts';
 import type { UnitInLine } from './steps.ts';
 
 /** What the queue releases as one: a group that has yet to start, or a pod. */
-export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'isEntitled'> {
-  context: PricingContext;
-  priority: number;
+export interface UnpricedUnit extends Omit<UnitInLine, 'cost' | 'position' | 'isEntitled'>, Prioritized {
   /** For a group that has yet to start, or to restart. */
   group?: Group;
   /** For a pod of a group that has started. */
@@ -45,7 +45,7 @@ export interface Unit extends UnpricedUnit {
   members: readonly Member[];
   /** The ways to give each of its pod sets one model. There is always at least one. */
   variants: readonly Variant[];
-  /** Equal for units of one namespace that ask for the same. */
+  /** Equal for units of one namespace that ask for the same, with the same priority of their own. */
   signature: string;
   /** The most that it will be charged. */
   cost: readonly Charge[];
@@ -58,16 +58,41 @@ export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemp
 /** A firm pod would only evict the preemptible ones of its own team that went before it. */
 export const rankInTeam = (unit: Unit): number => 2 * Number(!unit.isMember) + Number(isPreemptible(unit));
 
+/** Negative if a team puts `a` before `b` for more than its age. */
+export const compareInTeam = (a: Unit, b: Unit): number =>
+  rankInTeam(a) - rankInTeam(b) || priorityInTeam(b) - priorityInTeam(a);
+
+/** The settings of the profiles whose pools these charges go to. */
+export const protectionIn = (cost: readonly Charge[], { quota }: QueueSnapshot): Protection =>
+  combinedSharing(
+    cost.flatMap(({ account }) => (teamOf(account) && quota.policies.profileOwning(account.type)) ?? []),
+  );
+
 /** One unit's turn at the capacity. */
 export interface Turn {
   unit: Unit;
   /** Whether it goes by queue order and its own limits, may take back what was lent, or gets only idle devices. */
   standing: 'inOrder' | 'entitled' | 'borrower';
+  /** For an entitled unit: the level of the share that it stays within. That of its team is 0. */
+  level: number;
   /** Under `sharing`: its team's account in the profile's total. */
   team?: Account;
   /** Whether an entitled unit may take idle devices beyond its share, rather than evict. */
   mayBorrow: boolean;
+  /** Whether an earlier plan has begun to make room for it. */
+  isClaimant: boolean;
+  /** Whether it has left its team's share to a unit of a higher priority. */
+  isOutranked: boolean;
+  /** For a borrower: whether it may be the one that keeps room from the later ones. */
+  mayKeepRoom?: boolean;
 }
+
+/** Whether a unit would go beyond its team's share, so that it must leave what its pool keeps free. A started group stays whole. */
+export const isLoan = ({ unit, standing, level }: Turn): boolean =>
+  !unit.isMember && (standing === 'borrower' || level > 0);
+
+/** What a unit must leave free in an account. */
+export const keptFrom = (turn: Turn, { keptFree = 0n }: Account): bigint => (isLoan(turn) ? keptFree : 0n);
 
 /** Whether a pod has a node selector or required affinity, so that steering may be unable to move it off a model. */
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;
@@ -82,6 +107,8 @@ function prepaidPod(pod: QueuedPod, group: Group, context: PricingContext) {
     ? { isPrepaid: true, priority: Number(isPinned(pod.demand)) }
     : undefined;
 }
+
+const ownPriorityOf = ({ demand }: QueuedPod): number | undefined => demand.withTerms?.terms.priority;
 
 const stageOf = ({ isPrepaid, isMember }: UnpricedUnit): number => (isPrepaid ? 0 : isMember ? 1 : 2);
 
@@ -102,7 +129,18 @@ export function* inQueueOrder(
     const started = group && memory.groups.get(runKeyOf(group.key, group.ref.instance));
     if (!group || (hasStarted(group) && !started?.isRestarting)) {
       const { priority } = pod.demand.queued;
-      const unit = { key, namespace, kind: POD, name, pods: [pod], context, priority, startedGroup: group };
+      const ownPriority = ownPriorityOf(pod);
+      const unit = {
+        key,
+        namespace,
+        kind: POD,
+        name,
+        pods: [pod],
+        context,
+        priority,
+        ownPriority,
+        startedGroup: group,
+      };
       const asMember = group &&
         (started?.roster.members.has(key) ?? true) && { isMember: true, ...prepaidPod(pod, group, context) };
       units.push(Object.assign(unit, asMember));
@@ -118,12 +156,15 @@ export function* inQueueOrder(
         pods,
         context,
         priority,
+        ownPriority: pods[0] && ownPriorityOf(pods[0]),
         group,
         isMember: started?.isRestarting,
       });
     }
   }
-  return units.sort(
+  units.sort(
     (a, b) => stageOf(a) - stageOf(b) || b.priority - a.priority || oldestFirst(a.pods[0], b.pods[0]),
   );
+  const isMember = (unit: UnpricedUnit) => unit.isMember === true;
+  return [...units.filter(isMember), ...behindOwnTeams(units.filter((unit) => !isMember(unit)))];
 }

@@ -35,6 +35,15 @@ export const sharesOf = ({ key, shared }: Account): readonly Account[] =>
 
 export const teamOf = (account: Account): Account | undefined => sharesOf(account)[0];
 
+/** For a pool's account: the share at a level, where that of teams is 0. A profile with fewer levels gives its last. */
+export function shareAt(account: Account, level: number): Account | undefined {
+  const shares = sharesOf(account);
+  return shares[Math.min(level, shares.length - 1)];
+}
+
+/** Whether evictions can make room in an account. */
+export const holdsLoans = ({ shared, caps }: Account): boolean => (shared ?? caps) !== undefined;
+
 /** The account in whose line a unit with these charges waits: its team's under `sharing`, and else the first that is not a user's. */
 export const lineAccountOf = (charges: readonly { account: Account }[]): Account | undefined =>
   charges.find(({ account }) => account.shared)?.account.shared?.shares[0] ??
@@ -59,6 +68,9 @@ export const accountOf = ({ kind, name }: Consumer, type: string): Account => ({
   consumer: { kind, name },
   type,
 });
+
+export const inEveryType = ({ consumer }: Account, types: readonly string[]): Account[] =>
+  types.map((type) => accountOf(consumer, type));
 
 export const isDefaultAccount = ({ consumer }: Account): boolean => consumer.name === EVERYONE;
 

@@ -34,7 +34,7 @@ t.test('a new leader that has yet to learn whether it may evict does not say tha
   pool.evictionRight.isGranted = true;
   await pool.after(10_000);
   t.notMatch(pool.newEvents().join(), /may not evict/);
-  t.match(pool.reasonOf('owner'), /once they have had their minRunTime$/);
+  t.match(pool.reasonOf('owner'), /once they have had their minRunTime, by \S+T00:01:01Z$/);
 });
 
 t.test(

@@ -57,7 +57,7 @@ t.test('a loan has its minRunTime, and goes when that has passed', async (t) => 
   const pool = poolWith({ shares: [1, 0], pool: 1 });
   await pool.run(loans('b', 1));
   t.strictSame(await pool.submit(firm('a', 'owner')), NOTHING);
-  t.match(pool.reasonOf('owner'), /evicted once they have had their minRunTime$/);
+  t.match(pool.reasonOf('owner'), /evicted once they have had their minRunTime, by \S+T00:01:01Z$/);
   t.strictSame(await pool.outcomeAfter(55_000), NOTHING);
   t.strictSame(await pool.outcomeAfter(6000), { evicted: ['b0'], released: ['owner'] });
 });
@@ -116,7 +116,7 @@ t.test('victims are counted together against a PodDisruptionBudget', async (t) =
   await pool.run(loans('b', 2));
   await pool.age();
   t.strictSame(await pool.submit(firm('a', 'owner', 2)), NOTHING);
-  t.match(pool.reasonOf('owner'), /protected by PodDisruptionBudget b\/keep$/);
+  t.match(pool.reasonOf('owner'), /protected by PodDisruptionBudget b\/keep, until \S+T00:31:03Z at the latest$/);
 });
 
 t.test('a victim whose eviction is refused is passed over', async (t) => {
@@ -222,7 +222,7 @@ t.test('a unit that waits for a minRunTime is told if a disruption budget is in 
   });
   await pool.run(loans('b', 1, { metadata: { labels } }));
   await pool.submit(firm('a', 'owner'));
-  t.match(pool.reasonOf('owner'), /minRunTime, unless their PodDisruptionBudget still forbids that$/);
+  t.match(pool.reasonOf('owner'), /minRunTime, by \S+, unless their PodDisruptionBudget delays that$/);
   await pool.age();
   t.strictSame(
     pool.warnings.map(({ message, name }) => `${message}: ${name}`),

@@ -8,8 +8,10 @@ import { whilePinned } from '../nodes/pin.ts';
 import { hasBonds } from '../racks/bundles.ts';
 import { settle, settleAll, type Strategy } from '../racks/settle.ts';
 import { compareRanks, type Rank } from '../rank.ts';
-import { evictedDevicesOf, rankOfAll, victimOf, type Victim, type Want } from './rules.ts';
+import { causeOf } from './causes.ts';
+import { evictedDevicesOf, harmsOf, rankOfAll, weighed, type Victim } from './harm.ts';
 import type { VictimSet } from './set.ts';
+import type { Want } from './want.ts';
 
 /** The search that this directs. Its `undoLog` takes back what `free` does, the additions to `victims` too. */
 export interface NodeSearch {
@@ -28,7 +30,10 @@ function* victimsOf(
   const [undo, { length }] = [victimSet.capacity.nodes.undoLog.checkpoint(), victims];
   const added = (yield* attempt()) ? victims.slice(length) : undefined;
   undo();
-  return added?.flatMap(({ loan }) => victimOf(loan, want, victimSet) ?? []);
+  return added?.map((victim) => {
+    const cause = victim.cause && causeOf(victim.loan, want, victimSet);
+    return cause ? { ...weighed(victim.loan, cause, want, victimSet), harms: victim.harms } : victim;
+  });
 }
 
 function strategyFor(search: NodeSearch): Strategy {
@@ -53,7 +58,7 @@ function strategyFor(search: NodeSearch): Strategy {
 const freeIn = (domain: Domain | undefined, search: NodeSearch): Pausable<boolean> =>
   whilePinned(search.want.needs, domain, () => search.free(search.want.needs));
 
-/** For a group that needs no domain: the narrowest in which it would evict no more devices than anywhere. */
+/** For a group that needs no domain: the narrowest in which it would do no more harm, and evict no more devices, than anywhere. */
 function* noDearerDomain(
   search: NodeSearch,
   anywhere: readonly Victim[],
@@ -64,7 +69,10 @@ function* noDearerDomain(
     let best: { domain: Domain; rank: Rank } | undefined;
     for (const domain of domainsIn(root, depth)) {
       const added = yield* victimsOf(search, () => freeIn(domain, search));
-      const rank = added && evictedDevicesOf(added) <= most ? rankOfAll(added) : undefined;
+      const rank =
+        added && harmsOf(added) <= harmsOf(anywhere) && evictedDevicesOf(added) <= most
+          ? rankOfAll(added)
+          : undefined;
       if (rank && (!best || compareRanks(rank, best.rank) < 0)) best = { domain, rank };
     }
     if (best) return best.domain;

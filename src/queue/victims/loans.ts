@@ -27,14 +27,17 @@ export interface Loan {
   disrupted: EvictablePod[];
   /** Whether it is going anyway, within the grace that an eviction would give it. */
   isEnding: boolean;
-  /** Whether it has yet to have its `minRunTime`. */
-  isYoung: boolean;
+  /** Set if it has yet to have its `minRunTime`: when it will have, in milliseconds since the epoch. */
+  youngUntil?: number;
+  /** Whether it has run for `rebalanceAfter`. */
+  isOld: boolean;
   /** Whether the API server lately refused to evict it. */
   wasEvictionRefused: boolean;
+  /** Within its team. */
   priority: number;
   /** When its first pod was bound, in milliseconds since the epoch. */
   startedAt: number;
-  /** The room that it would free in its pools, and in the consumers after them. */
+  /** The room that it would free in its pools, in the consumers after them, and under its caps on preemptible pods. */
   frees: Charge[];
   /** How much it holds, to compare victims by: the most that it would free in any one profile's total. */
   size: number;
@@ -42,11 +45,13 @@ export interface Loan {
   sharing: Protection;
 }
 
-/** The accounts that a namespace's preemptible pods share with other teams, for each profile. */
-const sharedAccountsIn = (context: PricingContext): [CompiledProfile, Account[]][] =>
+/** The accounts that a user's preemptible pods pay into, for each profile that lends. */
+const accountsIn = (context: PricingContext, user: string | undefined): [CompiledProfile, Account[]][] =>
   sharingProfilesIn(context).map((policy) => [
     policy,
-    policy.profile.types.flatMap((type) => claimAccounts(type, context, { preemptible: true })),
+    [...policy.profile.types, policy.profile.preemptibleType].flatMap((type) =>
+      claimAccounts(type, context, { preemptible: true, user }),
+    ),
   ]);
 
 /**
@@ -122,12 +127,15 @@ export function* loansOf(
 
     const firm = firmPods.flatMap((pod) => withDraClaims(pod, snapshot.pods));
     const claim = named && (abandoned.has(key) || groupStateOf(named).preemptible) ? named : undefined;
-    const all = getOrCreate(accounts, namespace, () => sharedAccountsIn(context)).map(([policy, shared]) => ({
-      policy,
-      frees: shared
-        .map((account) => ({ account, amount: freedIn(account, key, claim, firm, snapshot) }))
-        .filter(({ amount }) => amount > 0n),
-    }));
+    const user = entries[0]?.demand.user;
+    const all = getOrCreate(accounts, `${namespace}/${user ?? ''}`, () => accountsIn(context, user)).map(
+      ([policy, paid]) => ({
+        policy,
+        frees: paid
+          .map((account) => ({ account, amount: freedIn(account, key, claim, firm, snapshot) }))
+          .filter(({ amount }) => amount > 0n),
+      }),
+    );
     const charging = all.filter(({ frees }) => frees.length > 0);
     const sharing = combinedSharing((charging.length > 0 ? charging : all).map(({ policy }) => policy));
     const latestEnd = snapshot.time + (sharing.maxGracePeriodSeconds + 1) * 1000;
@@ -146,6 +154,7 @@ export function* loansOf(
     const protectedFor =
       boundAt === undefined ? Math.min(sharing.minRunTime, BINDING_TIME) : sharing.minRunTime;
     const queued = ofGroup.filter((pod) => isQueued(pod) && claim && wasSizedFor(pod, claim));
+    const isYoung = protectedFor > 0 && !hasTimePassed(startedAt + protectedFor, snapshot);
     const isGroup = pods.length + queued.length > 1;
     loans.set(key, {
       key,
@@ -157,8 +166,13 @@ export function* loansOf(
       ),
       isEnding: pods.length === 0 || beingEvicted.has(key),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
-      isYoung: protectedFor > 0 && !hasTimePassed(startedAt + protectedFor, snapshot),
-      priority: pods.reduce((most, { demand }) => Math.max(most, demand.evictable?.priority ?? 0), -Infinity),
+      youngUntil: isYoung ? startedAt + protectedFor : undefined,
+      isOld: hasTimePassed(startedAt + sharing.rebalanceAfter, snapshot),
+      priority: pods.reduce(
+        (most, { demand }) =>
+          Math.max(most, demand.withTerms?.terms.priority ?? demand.evictable?.priority ?? 0),
+        -Infinity,
+      ),
       startedAt,
       frees: charging.flatMap(({ frees }) => frees),
       size: Math.max(0, ...charging.map(({ frees }) => Number(frees[0]?.amount))),

@@ -8,6 +8,7 @@ import type { Unit } from '../units.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
+import { ProtectionClocks } from './protection-clocks.ts';
 import { SearchLimit, type FailedSearches } from './search-limit.ts';
 
 /** How long the watches of DRA claims and of group claims are given to show what the last victim freed. */
@@ -48,6 +49,8 @@ export interface ReclaimMemory {
   pauses: ReadonlyMap<string, Pause>;
   /** When a reclaim for an unjudged unit ended with no node for it, in milliseconds since the epoch, by what makes its pods. */
   unjudged: ReadonlyMap<string, number>;
+  /** For each entitled unit that PodDisruptionBudgets have delayed: when that began, in milliseconds since the epoch. */
+  protectedSince: ReadonlyMap<string, number>;
   /** By team, for those that have more failing searches than a plan makes. */
   searched: ReadonlyMap<string, FailedSearches>;
 }
@@ -55,6 +58,7 @@ export interface ReclaimMemory {
 /** What a plan knows of reclaims when it begins. It adds its own to `memory`. */
 export interface ResumedReclaims {
   memory: ReclaimMemory & { claimants: Map<string, PendingRoom> };
+  clocks: ProtectionClocks;
   searches: SearchLimit;
   loans?: Map<string, Loan>;
 }
@@ -65,6 +69,7 @@ export const NO_RECLAIMS: ReclaimMemory = {
   barred: new Map(),
   pauses: new Map(),
   unjudged: new Map(),
+  protectedSince: new Map(),
   searched: new Map(),
 };
 
@@ -153,13 +158,15 @@ export function* resumeReclaims(
   // One that has stalled must not take the room that is being made for a later one.
   claimants.sort(([, a], [, b]) => Number(a.isStalled ?? false) - Number(b.isStalled ?? false));
   const searches = new SearchLimit(old.searched);
+  const clocks = new ProtectionClocks(old.protectedSince, snapshot);
   const memory = {
     claimants: new Map(claimants),
     lingering,
     barred,
     pauses,
     unjudged,
+    protectedSince: clocks.memory,
     searched: searches.overflowing,
   };
-  return { memory, loans, searches };
+  return { memory, loans, searches, clocks };
 }

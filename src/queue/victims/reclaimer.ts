@@ -3,18 +3,21 @@ import type { Consumer } from '../../api/fields.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { larger, smaller } from '../../api/quantity.ts';
 import type { NamespacedName } from '../../api/resource.ts';
-import { consumerKey, isShared, teamOf, type Account } from '../../quota/account.ts';
+import { consumerKey, holdsLoans, sharesOf, teamOf, type Account } from '../../quota/account.ts';
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
 import type { Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
-import type { Turn, Unit } from '../units.ts';
+import { isLoan, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf } from './loans.ts';
 import { awaitsVictims, barOf, ownerOf, type ResumedReclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
-import { evictionOf, type Want } from './rules.ts';
+import { causeOf } from './causes.ts';
+import { causesFor, mayReclaim } from './rights.ts';
+import { evictionOf } from './rules.ts';
+import type { Want } from './want.ts';
 import { VictimSearch } from './search.ts';
 import { VictimSet } from './set.ts';
 
@@ -24,11 +27,26 @@ interface Outcome {
   step?: Reclaim;
 }
 
-/** Makes room by eviction for the entitled units of one plan. */
+/** Equal for two searches that would fail alike. */
+function requestOf(
+  { signature, startedGroup }: Unit,
+  { needs, cost }: Assignment,
+  rights: readonly unknown[],
+): string {
+  const domain = startedGroup ? needs[0]?.pinned?.domain.id : undefined;
+  const models = new Set([domain, ...needs.map(({ model }) => model)].filter(Boolean));
+  return `${signature} ${rights.join()} ${[...models].join()} ${cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
+}
+
+/** Makes room by eviction for the units of one plan. */
 export class Reclaimer {
   #victims?: VictimSet;
   #stuckTeams?: ReadonlySet<string>;
   readonly #blockingPdbs = new Map<string, NamespacedName>();
+  /** By account key: the room that units keep, and for which none could be made. */
+  readonly #writtenOff = new Map<string, bigint>();
+  /** The keys of those accounts in which an entitled unit is among them. */
+  readonly #owed = new Set<string>();
   readonly #unsettledByAccount = new Map<string, bigint>();
 
   constructor(
@@ -47,74 +65,105 @@ export class Reclaimer {
   }
 
   /** Tries each option in turn, until room can be made for one. */
-  *makeRoom({ unit, team }: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
+  *makeRoom(turn: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
+    const [{ unit, standing }, [first]] = [turn, lacks];
+    const [{ snapshot }, { clocks }] = [this.capacity, this.reclaims];
+    const isEntitled = standing === 'entitled';
+    if (!mayReclaim(turn, snapshot) || (!isEntitled && first.unplaced?.isBehind)) return { lack: first };
+    const overridesBudgets = isEntitled && clocks.resume(unit);
     let obstacle: Obstacle | undefined;
     for (const { assignment } of lacks) {
-      const outcome = yield* this.#search(unit, team?.key ?? '', assignment);
+      if (assignment.lacking.length > 0) continue;
+      const outcome = yield* this.#search(turn, assignment, {
+        ...this.#wantOf(turn, assignment),
+        overridesBudgets,
+      });
       if ('lack' in outcome) return outcome;
-      if (outcome.code === 'DisruptionBudgets')
+      if (outcome.code === 'DisruptionBudgets' && isEntitled)
         for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
       if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome;
     }
-    this.#writeOff(lacks[0].assignment, yield* this.#victimSet());
-    return { lack: { ...lacks[0], obstacle } };
+    if (isEntitled) return { lack: { ...first, obstacle: obstacle && clocks.withEnd(unit, obstacle) } };
+    // It is usual for a borrower to have nothing to evict.
+    return { lack: obstacle?.code === 'NoVictims' ? first : { ...first, obstacle } };
   }
 
-  *#search(unit: Unit, team: string, assignment: Assignment): Pausable<Outcome | Obstacle> {
+  /** Call this for a unit that waits. If it is to keep quota that no room is coming for, later units must not evict for that. */
+  writeOff(turn: Turn, { assignment, coming, isFirstBorrower }: Lack): void {
+    if (coming || !(isFirstBorrower ?? turn.standing === 'entitled')) return;
+    if (this.capacity.shortagesOf(assignment).length > 0) return;
+    for (const { account, amount } of this.#wantOf(turn, assignment).overdrafts) {
+      const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
+      const unmet = smaller(growth, amount - (this.#victims?.coming(account) ?? 0n));
+      if (unmet <= 0n) continue;
+      this.#writtenOff.set(account.key, unmet + (this.#writtenOff.get(account.key) ?? 0n));
+      if (!isFirstBorrower) this.#owed.add(account.key);
+    }
+  }
+
+  *#search(turn: Turn, assignment: Assignment, want: Want): Pausable<Outcome | Obstacle> {
+    const [{ unit, standing }, team] = [turn, turn.team?.key ?? ''];
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
     yield* nodes.prepare(unit, assignment);
     const earlier = memory.claimants.get(unit.key);
     const bar = barOf(unit, team, memory, snapshot);
-    const domain = unit.startedGroup ? assignment.needs[0]?.pinned?.domain.id : undefined;
-    const models = [domain, ...assignment.needs.map(({ model }) => model)].filter(Boolean);
-    const request = `${unit.signature} ${bar?.code ?? ''} ${[...new Set(models)].join()} ${assignment.cost.map(({ account, amount }) => `${account.type} ${amount}`).join()}`;
+    const request = requestOf(unit, assignment, [
+      bar?.code,
+      want.overridesBudgets,
+      isLoan(turn),
+      ...want.causes,
+    ]);
     const known = earlier ? undefined : searches.begin(team, request);
     if (known) return known;
 
     const victims = yield* this.#victimSet();
+    // Room that is coming anyway is no reason for a borrower to go before the others.
+    const mustEvict = standing === 'borrower' && !earlier;
+    if (
+      mustEvict &&
+      ![...victims.loans.values()].some((loan) => !loan.isEnding && causeOf(loan, want, victims))
+    )
+      return searches.failed(team, request, { code: 'NoVictims' });
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
     const forbidden = whyNoEviction(snapshot, bar, this.#stuckTeams.has(team));
-    const want = this.#wantOf(assignment);
     const undo = nodes.undoLog.checkpoint();
-    const search = new VictimSearch({ ...want, mayEvict: !isAwaiting && !forbidden }, victims);
+    const search = new VictimSearch(isAwaiting || forbidden ? { ...want, causes: [] } : want, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
-    if (yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan))))
+    const hasRoom = yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan)));
+    if (hasRoom && (!mustEvict || search.victims.some(({ cause }) => cause)))
       return this.#begin(unit, team, assignment, search);
     undo();
+    if (hasRoom) return searches.failed(team, request, { code: 'NoVictims' });
     if (isAwaiting) return { code: 'AwaitsVictims' };
     // A member can come before a claimant, and the loans on the nodes that are held for that one are not tried.
     if (!forbidden && unit.isMember && victims.nodes?.hasHolds) return { code: 'AwaitsSearch' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
     if (earlier) memory.claimants.set(unit.key, { ...earlier, isStalled: true });
-    searches.failed(team, request, obstacle);
-    return obstacle;
+    return searches.failed(team, request, obstacle);
   }
 
-  /** A unit for which no room could be made keeps its quota. Later units must not evict for that part of their overdraft. */
-  #writeOff(assignment: Assignment, victims: VictimSet): void {
-    for (const { account, amount } of this.#wantOf(assignment).overdrafts) {
-      const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
-      const unmet = amount - victims.coming(account);
-      victims.writeOff(account, larger(0n, smaller(growth, unmet)));
-    }
-  }
-
-  #wantOf({ charges, cost, needs }: Assignment): Want {
+  #wantOf(turn: Turn, { charges, cost, needs }: Assignment): Want {
     const after = this.capacity.quota.after(charges);
-    const shared = cost.map(({ account }) => account).filter(isShared);
-    const teams = shared.flatMap((account) => teamOf(account) ?? []);
+    const accounts = cost.map(({ account }) => account).filter(holdsLoans);
+    const pools = accounts.filter(teamOf);
+    const isOwed = pools.some(({ key }) => this.#owed.has(key));
+    const overdraftIn = (account: Account) =>
+      after.overdraft(account, keptFrom(turn, account)) -
+      this.#unsettled(account) -
+      (this.#writtenOff.get(account.key) ?? 0n);
     return {
-      overdrafts: shared.map((account) => ({
-        account,
-        amount: after.overdraft(account) - this.#unsettled(account),
-      })),
+      overdrafts: accounts.map((account) => ({ account, amount: overdraftIn(account) })),
       needs,
-      pools: new Set(shared.flatMap((account) => account.shared?.pool ?? [])),
-      ownUse: new Map(teams.map((team) => [team.key, after.use(team).total])),
-      mayEvict: true,
+      pools,
+      lacked: pools,
+      ownUse: new Map(pools.flatMap(sharesOf).map((share) => [share.key, after.use(share).total])),
+      isFirm: !isPreemptible(turn.unit),
+      priority: turn.unit.ownPriority,
+      causes: causesFor(turn, isOwed, this.capacity.snapshot),
+      overridesBudgets: false,
     };
   }
 
@@ -136,7 +185,7 @@ export class Reclaimer {
   #begin(unit: Unit, team: string, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
     // An elastic group starts without the pods beyond its minimum.
     const pods = assignment.members.flatMap(({ member }) => member.pod ?? []);
-    const [{ key, namespace, cost }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
+    const [{ key, namespace }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
     if (victims.length === 0 || !claimant)
@@ -158,7 +207,7 @@ export class Reclaimer {
       unjudged: assignment.members.some(({ need }) => need?.isJudged === false) ? ownerOf(unit) : undefined,
       overdueAt: earlier && !isNew ? earlier.overdueAt : now + grace + BINDING_TIME,
     });
-    const evictions = victims.flatMap((victim) => evictionOf(victim, cost));
+    const evictions = victims.flatMap(evictionOf);
     const lack = { assignment, coming: { seats, hasVictims: true } };
     if (evictions.length === 0 || progress.inFlight.has(`reclaim/${key}`)) return { lack };
     const view = { claimsVersion: groups.version, unseenNodes: nodes?.unseen() ?? [] };

@@ -27,8 +27,9 @@ export class SearchLimit {
     return obstacle;
   }
 
-  failed(team: string, request: string, obstacle: Obstacle): void {
+  failed(team: string, request: string, obstacle: Obstacle): Obstacle {
     this.#of(team).failed.set(request, { obstacle, age: 0 });
+    return obstacle;
   }
 
   #of(team: string) {

@@ -1,9 +1,10 @@
 import TinyQueue from 'tinyqueue';
 import type { UndoLog } from '../undo-log.ts';
-import { groupBy, lazy } from '../../api/collections.ts';
-import type { Pausable } from '../../api/pausable.ts';
+import { lazy } from '../../api/collections.ts';
+import { withoutPausing, type Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
-import type { Account } from '../../quota/account.ts';
+import { amountsKey } from '../../api/quantity.ts';
+import { shareAt, sharesOf, type Account } from '../../quota/account.ts';
 import { eligibleNodes } from '../nodes/filters.ts';
 import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeNeed } from '../nodes/need.ts';
@@ -12,11 +13,12 @@ import type { NodeRoom, Seat } from '../nodes/room.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import { freeNodes } from './by-domain.ts';
 import type { Loan } from './loans.ts';
-import { rankOf, rankOfAll, victimOf, type Victim, type Want } from './rules.ts';
+import { stillHolds } from './causes.ts';
+import { HARMS, harmsOf, rankOfAll, type Victim } from './harm.ts';
+import { leastHarmful } from './least-harm.ts';
+import { isCandidate, victimOf } from './rules.ts';
 import type { VictimSet } from './set.ts';
-
-/** Loans that are ending are grouped apart from any team's. */
-const teamKeyOf = ({ isEnding, frees }: Loan) => (isEnding ? '' : frees[0]?.account.shared?.shares[0].key);
+import type { Want } from './want.ts';
 
 interface NodeOption {
   node: NodeInfo;
@@ -38,14 +40,34 @@ export class VictimSearch {
 
   /** Returns whether there is enough room. `earlier` are the victims that an earlier plan chose for this unit. */
   *run(earlier: readonly Loan[]): Pausable<boolean> {
-    for (const loan of earlier) this.#choose({ loan });
-    if (!(yield* this.#freeNodes()) || !(yield* this.#freeQuota())) return false;
+    for (const loan of earlier) this.#choose({ loan, harms: 0 });
+    if (!(yield* this.#freeRoom())) return false;
     // An early victim may be needless once a later, larger one goes.
     for (const victim of this.victims.filter(({ cause }) => cause).reverse()) {
       if (this.#spareIfNeedless(victim.loan)) this.victims = this.victims.filter((one) => one !== victim);
       yield;
     }
     return true;
+  }
+
+  /**
+   * A side that is above its share may evict only its own loans, and those may not be where they would free a node. So if
+   * that fails, enough of them go to bring it within its share, and other sides' loans free the nodes.
+   */
+  *#freeRoom(): Pausable<boolean> {
+    const { want, victimSet } = this;
+    const undo = this.#undoLog.checkpoint();
+    if ((yield* this.#freeNodes()) && (yield* this.#freeQuota())) return true;
+    const levels = want.needs.length > 0 ? Math.max(...want.pools.map((pool) => sharesOf(pool).length)) : 0;
+    for (let level = levels - 1; level >= 0; level--) {
+      undo();
+      const above = () => want.pools.filter((pool) => victimSet.isAboveShare(shareAt(pool, level), want));
+      const isOwn = ({ frees }: Loan, pool: Account) =>
+        frees.some(({ account }) => shareAt(account, level)?.key === shareAt(pool, level)?.key);
+      if (above().length === 0 || !(yield* this.#freeAccounts(above, isOwn))) continue;
+      if ((yield* this.#freeNodes()) && (yield* this.#freeQuota())) return true;
+    }
+    return false;
   }
 
   /** The accounts that the victims so far leave short. */
@@ -119,8 +141,9 @@ export class VictimSearch {
     if (homeless.length === 0) return true;
 
     const options = new TinyQueue<NodeOption>([], (a, b) => compareRanks(a.rank, b.rank));
+    const optionOn = (node: NodeInfo) => withoutPausing(this.#optionOn(node, need, nodes));
     const weigh = (node: NodeInfo) => {
-      const option = this.#optionOn(node, need, nodes);
+      const option = optionOn(node);
       if (option) options.push(option);
     };
     for (const node of open.values()) {
@@ -129,7 +152,7 @@ export class VictimSearch {
     }
     for (let best; homeless.length > 0 && (best = options.pop()); yield) {
       // Earlier evictions may have changed what this node costs.
-      const current = this.#optionOn(best.node, need, nodes);
+      const current = optionOn(best.node);
       if (!current) continue;
       if (compareRanks(current.rank, best.rank) > 0) {
         options.push(current);
@@ -145,73 +168,89 @@ export class VictimSearch {
   }
 
   /** The victims that would make room for one more pod on a node. It leaves the node as it was. */
-  #optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): NodeOption | undefined {
-    const { want, victimSet } = this;
+  *#optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): Pausable<NodeOption | undefined> {
+    const [{ want, victimSet }, { name }] = [this, node];
     const fits = () => nodes.findLater(need, node) !== undefined;
-    const candidates = (nodes.isHeld(node) ? [] : victimSet.on(node.name)).flatMap(
-      (loan) => victimOf(loan, want, victimSet) ?? [],
+    const candidates = (nodes.isHeld(node) ? [] : victimSet.on(name)).filter((loan) =>
+      isCandidate(loan, want, victimSet),
     );
-    if (candidates.length === 0) return undefined;
-    const changeIf = (loan: Loan, sign: 1 | -1, isGood: () => unknown): boolean => {
-      const undo = this.#undoLog.checkpoint();
-      victimSet.change(loan, sign, node.name);
-      if (isGood()) return true;
-      undo();
-      return false;
-    };
-    const chooseInTurn = (loans: readonly Loan[], last?: ReadonlyMap<string | undefined, Loan>) => {
-      const chosen: Victim[] = [];
-      for (const loan of loans) {
-        if (fits()) break;
-        const [victim, later] = [victimOf(loan, want, victimSet), last?.get(teamKeyOf(loan)) ?? loan];
-        if (victim && changeIf(loan, 1, () => later === loan || victimOf(later, want, victimSet)))
-          chosen.push(victim);
-      }
-      return chosen;
-    };
-
+    const asVictim = (loan: Loan) => victimOf(loan, want, victimSet);
+    if (!candidates.some(asVictim)) return undefined;
     const undo = this.#undoLog.checkpoint();
-    const ranked = candidates.sort((a, b) => compareRanks(rankOf(a), rankOf(b))).map(({ loan }) => loan);
-    let chosen = chooseInTurn(ranked);
-    if (!fits() && chosen.length < ranked.length) {
-      // Only a team's last victim may take it down to its share, so the most is freed if that is its largest.
-      undo();
-      const bySize = ranked.toSorted((a, b) => a.size - b.size);
-      chosen = chooseInTurn(bySize, new Map(bySize.map((loan) => [teamKeyOf(loan), loan])));
-    }
-    // Drops each victim that the pod fits without, latest first.
-    const needed = fits() && chosen.toReversed().filter(({ loan }) => !changeIf(loan, -1, fits));
+    for (const loan of candidates) victimSet.change(loan, 1, name);
+    const couldFit = fits();
     undo();
-    if (!needed) return undefined;
+    if (!couldFit) return undefined;
+
+    const loadOf = (loan: Loan) =>
+      victimSet
+        .allocationsOf(loan)
+        .map((one) => (one.node === name ? amountsKey(one.load.requests) : ''))
+        .join();
+    const lines = victimSet.linesOf(candidates, loadOf);
+    const chosen = yield* leastHarmful({ lines, node: name, isMet: fits, victimOf: asVictim }, victimSet);
+    if (!chosen) return undefined;
+    for (const { loan } of chosen) victimSet.change(loan, 1, name);
+    // Drops each victim that the pod fits without, latest first.
+    let needed = chosen;
+    for (const { loan } of chosen.toReversed()) {
+      const keep = this.#undoLog.checkpoint();
+      victimSet.change(loan, -1, name);
+      if (fits() && this.#areStillDue(needed, loan)) needed = needed.filter((one) => one.loan !== loan);
+      else keep();
+    }
+    undo();
     // Where room is kept for another, its victims must make up for that too.
-    const isKept = Number(nodes.promises.isKept(node.name));
-    return { node, victims: needed.reverse(), rank: [isKept, ...rankOfAll(needed)] };
+    const isKept = Number(nodes.promises.isKept(name));
+    return {
+      node,
+      victims: needed,
+      rank: [harmsOf(needed) & HARMS.overridesBudget, isKept, ...rankOfAll(needed)],
+    };
   }
 
   *#freeQuota(): Pausable<boolean> {
-    if (this.#lacking.length === 0) return true;
-    // One list for each team, sorted so that its next victim is at the end.
-    const lines = [...groupBy(this.victimSet.loans.values(), teamKeyOf).values()].map((loans): Loan[] =>
-      loans.sort((a, b) => b.priority - a.priority || a.startedAt - b.startedAt),
+    const holds = ({ frees }: Loan, { key }: Account) => frees.some(({ account }) => account.key === key);
+    return this.#lacking.length === 0 || (yield* this.#freeAccounts(() => this.#lacking, holds));
+  }
+
+  /** Chooses victims, on any node, until no account is `lacking`. A loan `helps` in some of those. */
+  *#freeAccounts(
+    lacking: () => Account[],
+    helps: (loan: Loan, account: Account) => boolean,
+  ): Pausable<boolean> {
+    const { victimSet } = this;
+    let [short, want] = [lacking(), this.want];
+    const isOfUse = (loan: Loan) => short.some((account) => helps(loan, account));
+    const candidates = [...victimSet.loans.values()].filter(
+      (loan) => isCandidate(loan, want, victimSet) && isOfUse(loan),
     );
-    for (let lacking; (lacking = this.#lacking).length > 0; yield) {
-      const keys = new Set(lacking.map(({ key }) => key));
-      const want = { ...this.want, pools: new Set(lacking.flatMap(({ shared }) => shared?.pool ?? [])) };
-      let best: Victim | undefined;
-      for (const line of lines) {
-        // Fewer accounts lack room as victims go, so a loan that is of no use now never will be.
-        for (let loan; (loan = line.at(-1)); line.pop()) {
-          const victim =
-            loan.frees.some(({ account }) => keys.has(account.key)) && victimOf(loan, want, this.victimSet);
-          if (!victim) continue;
-          if (!best || compareRanks(rankOf(victim), rankOf(best)) < 0) best = victim;
-          break;
-        }
-      }
-      if (!best) return false;
-      this.#choose(best);
-    }
-    return true;
+    const goal = {
+      lines: victimSet.linesOf(candidates),
+      isMet: () => {
+        short = lacking();
+        // To be above its share of one model is no reason to lose another. A cap is on every model.
+        const isLacked = ({ key }: Account) => short.some(({ shared }) => !shared || shared.pool === key);
+        want = { ...want, lacked: want.pools.filter(isLacked) };
+        return short.length === 0;
+      },
+      victimOf: (loan: Loan) => (isOfUse(loan) ? victimOf(loan, want, victimSet) : undefined),
+    };
+    const chosen = yield* leastHarmful(goal, victimSet);
+    for (const victim of chosen ?? []) this.#choose(victim);
+    return chosen !== undefined;
+  }
+
+  /** Whether the claimant has the right to its other victims without this one. Only one of its own side can matter. */
+  #areStillDue(victims: readonly Victim[], spared: Loan): boolean {
+    const { want, victimSet } = this;
+    const isOwn = spared.frees.some(({ account }) =>
+      sharesOf(account).some(({ key }) => want.ownUse.has(key)),
+    );
+    return (
+      !isOwn ||
+      victims.every(({ loan, cause }) => !cause || loan === spared || stillHolds(cause, want, victimSet))
+    );
   }
 
   #spareIfNeedless(loan: Loan): boolean {
@@ -221,7 +260,7 @@ export class VictimSearch {
     if (victimSet.nodes?.later.areFree(victimSet.allocationsOf(loan).filter(isUsed)) === false) return false;
     const undo = this.#undoLog.checkpoint();
     victimSet.change(loan, -1);
-    if (this.#lacking.length === 0) return true;
+    if (this.#lacking.length === 0 && this.#areStillDue(this.victims, loan)) return true;
     undo();
     return false;
   }

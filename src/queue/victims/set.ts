@@ -1,12 +1,15 @@
-import { getOrCreate } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import type { Pausable } from '../../api/pausable.ts';
-import { teamOf, type Account } from '../../quota/account.ts';
+import { nameKey } from '../../api/resource.ts';
+import { inEveryType, sharesOf, teamOf, type Account } from '../../quota/account.ts';
+import { ratioOf } from '../../quota/fair-order.ts';
 import type { Capacity } from '../capacity.ts';
 import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { allowedBy, disruptionsOf } from './disruption-budgets.ts';
 import type { Loan } from './loans.ts';
+import type { Want } from './want.ts';
 
 const add = <K>(sums: Map<K, bigint>, key: K, amount: bigint) =>
   sums.set(key, (sums.get(key) ?? 0n) + amount);
@@ -18,11 +21,13 @@ export class VictimSet {
   readonly #chosen = new Set<Loan>();
   /** By account key: the room that is on its way, for units that have already been counted against it. */
   readonly #coming = new Map<string, bigint>();
-  /** By the key of a team's account: its use that is ending, or has been chosen for eviction. */
+  /** By the key of a share's account: its use that is ending, or has been chosen for eviction. */
   readonly #leaving = new Map<string, bigint>();
   readonly #spent = new Map<DisruptionBudget, number>();
   readonly #disruptions = new Map<Loan, Map<DisruptionBudget, number>>();
   readonly #allocations = new Map<Loan, Allocation[]>();
+  readonly #likeness = new Map<Loan, string>();
+  readonly #inEveryType = new Map<string, Account[]>();
   readonly #byNode = new Map<string, Loan[]>();
 
   constructor(
@@ -64,20 +69,55 @@ export class VictimSet {
     return this.#coming.get(account.key) ?? 0n;
   }
 
-  /** Keeps later units from evicting for room that an earlier one has been counted against, and could not get. */
-  writeOff(account: Account, amount: bigint): void {
-    add(this.#coming, account.key, amount);
-  }
-
   has(loan: Loan): boolean {
     return this.#chosen.has(loan);
   }
 
-  /** A team's share, and its use once its victims have gone. `planned` replaces what it uses now. */
-  useOf(team: Account, planned?: bigint): { use: bigint; share: bigint } {
+  /** A share, and its use once the victims have gone. If it is the claimant's own, that counts. */
+  useOf(account: Account, { ownUse }: Want): { use: bigint; share: bigint } {
     const { snapshot, quota } = this.capacity;
-    const use = planned ?? snapshot.quota.useOf(team)?.total ?? 0n;
-    return { use: use - (this.#leaving.get(team.key) ?? 0n), share: quota.limit(team) };
+    const use = ownUse.get(account.key) ?? snapshot.quota.useOf(account)?.total ?? 0n;
+    return { use: use - (this.#leaving.get(account.key) ?? 0n), share: quota.limit(account) };
+  }
+
+  isAboveShare(account: Account | undefined, want: Want): boolean {
+    const { use = 0n, share = 0n } = account ? this.useOf(account, want) : {};
+    return use > share;
+  }
+
+  /** A consumer's use for its share in the type where that is highest, if need be `without` one more of its loans. */
+  largestRatioOf(account: Account, want: Want, without?: Loan): number {
+    const accounts = getOrCreate(this.#inEveryType, account.key, () =>
+      inEveryType(
+        account,
+        this.capacity.snapshot.quota.policies.profileOwning(account.type)?.profile.types ?? [],
+      ),
+    );
+    const ratios = accounts.map((one) => {
+      const { use, share } = this.useOf(one, want);
+      const held = without?.frees.find(
+        (charge) => charge.account.type === one.type && teamOf(charge.account),
+      );
+      return ratioOf(use - (held?.amount ?? 0n), share);
+    });
+    return Math.max(...ratios);
+  }
+
+  /** Loans that differ only in priority and age share a line, with the lowest and newest at the front. */
+  linesOf(loans: Iterable<Loan>, differenceOf: (loan: Loan) => string = () => ''): Loan[][] {
+    const keyOf = (loan: Loan) =>
+      getOrCreate(this.#likeness, loan, () => this.#likenessOf(loan)) + differenceOf(loan);
+    return [...groupBy(loans, keyOf).values()].map((line) =>
+      line.sort((a, b) => a.priority - b.priority || b.startedAt - a.startedAt),
+    );
+  }
+
+  #likenessOf(loan: Loan): string {
+    const held = loan.frees.map(({ account, amount }) => account.key + String(amount));
+    const budgets = [...this.#disruptionsOf(loan)].map(
+      ([{ metadata }, count]) => `${nameKey(metadata)} ${count}`,
+    );
+    return [loan.isEnding, loan.isOld, ...held, ...budgets].join();
   }
 
   /** `sign` is 1 to choose a loan as a victim, and -1 to spare it. With `node`, only that node's devices change, which is all that trying it needs. */
@@ -110,10 +150,8 @@ export class VictimSet {
   }
 
   #noteLeaving(loan: Loan, sign: 1 | -1): void {
-    for (const { account, amount } of loan.frees) {
-      const team = teamOf(account);
-      if (team) add(this.#leaving, team.key, amount * BigInt(sign));
-    }
+    for (const { account, amount } of loan.frees)
+      for (const { key } of sharesOf(account)) add(this.#leaving, key, amount * BigInt(sign));
     // Pods that are being evicted, and do not show it yet, have still to be taken off their budgets.
     for (const [budget, count] of this.#disruptionsOf(loan))
       this.#spent.set(budget, (this.#spent.get(budget) ?? 0) + count * sign);
