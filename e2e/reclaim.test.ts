@@ -143,7 +143,7 @@ for (const [type, maxUnavailable] of [
     await expectReleased(t, a, 'first');
     await expectReleased(t, c);
     await world.mustCreate(firm(a, 'second', { count: 2 }));
-    await told(t, a, 'second', "protected by another namespace's PodDisruptionBudget$");
+    await told(t, a, 'second', "protected by another namespace's PodDisruptionBudget, until");
     await eventually(
       t,
       () => world.metric(`berth_reclaim_blocked{consumer_kind="Team",consumer_name="${b}"}`),
