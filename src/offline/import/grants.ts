@@ -41,13 +41,19 @@ function grantOf(to: Allowance['to'], allowances: JsonObject[], part: number, na
   });
 }
 
+/** An amount as a person would write it in a manifest. */
+export function amountOf(amount: bigint, unit?: DisplayUnit): number | string {
+  const text = formatAmount(smaller(amount, MAX_AMOUNT), unit);
+  return /^\d{1,15}$/.test(text) ? Number(text) : text;
+}
+
 /** One grant for each consumer. Its allowances of one type add up. */
 export const grantsOf = (all: readonly Allowance[], names: Names): JsonObject[] =>
   [...groupBy(all, ({ to }) => consumerKey(to)).values()].flatMap((own) => {
-    const allowances = [...groupBy(own, ({ type }) => type)].map(([resourceType, same]) => {
-      const text = formatAmount(smaller(total(same.map(({ amount }) => amount)), MAX_AMOUNT), same[0].unit);
-      return { resourceType, amount: /^\d{1,15}$/.test(text) ? Number(text) : text };
-    });
+    const allowances = [...groupBy(own, ({ type }) => type)].map(([resourceType, same]) => ({
+      resourceType,
+      amount: amountOf(total(same.map(({ amount }) => amount)), same[0].unit),
+    }));
     const parts = groupBy(allowances.entries(), ([i]) => Math.floor(i / MAX_ALLOWANCES));
     return [...parts].map(([part, some]) =>
       grantOf(

@@ -5,24 +5,23 @@ import { isLabelKey } from '../../api/selector.ts';
 import { firstDuplicate } from '../../api/text.ts';
 import { objectName, optionalName, quantity, selector } from './reading.ts';
 
-const resourceGroups = <T extends z.ZodType>(quota: T) =>
-  z
-    .array(
-      z.object({
-        coveredResources: z.array(z.string()).optional(),
-        flavors: z.array(z.object({ name: objectName, resources: z.array(quota) })),
-      }),
-    )
-    .default([]);
+const quota = z.object({ name: z.string(), nominalQuota: quantity, borrowingLimit: quantity.optional() });
 
-const nominal = z.object({ name: z.string(), nominalQuota: quantity });
+const resourceGroups = z
+  .array(
+    z.object({
+      coveredResources: z.array(z.string()).optional(),
+      flavors: z.array(z.object({ name: objectName, resources: z.array(quota) })),
+    }),
+  )
+  .default([]);
 
 export const clusterQueue = z.object({
   /** Its name in v1beta1. */
   cohort: optionalName,
   cohortName: optionalName,
   namespaceSelector: selector.optional(),
-  resourceGroups: resourceGroups(nominal.extend({ borrowingLimit: quantity.optional() })),
+  resourceGroups,
 });
 export type ClusterQueue = z.infer<typeof clusterQueue>;
 
@@ -30,7 +29,7 @@ export const cohort = z.object({
   /** Its name in v1alpha1. */
   parent: optionalName,
   parentName: optionalName,
-  resourceGroups: resourceGroups(nominal),
+  resourceGroups,
 });
 export type Cohort = z.infer<typeof cohort>;
 

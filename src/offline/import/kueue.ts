@@ -1,8 +1,9 @@
-// Kueue's ClusterQueues as limits. A nominal quota is a share, and a tree of cohorts is a pool.
+// Kueue's ClusterQueues as limits. A nominal quota is a share, a root cohort is a pool, and any other a department.
 import { getOrCreate, groupBy } from '../../api/collections.ts';
 import { smaller } from '../../api/quantity.ts';
 import { isGpuResource } from '../discover/known-devices.ts';
 import type { Conversion } from './conversion.ts';
+import { nameAlone } from './departments.ts';
 import { hierarchyOf } from './hierarchy.ts';
 import { CLUSTER_QUEUES, COHORTS, FLAVORS, TOPOLOGIES } from './kinds.ts';
 import {
@@ -16,12 +17,13 @@ import {
   type Quota,
 } from './kueue-kinds.ts';
 import { namespacesOfClusterQueues } from './kueue-namespaces.ts';
-import { total, type FlavorQuota, type Limit } from './limit.ts';
+import { total, type Department, type FlavorQuota, type Limit } from './limit.ts';
 import { measureOfResource } from './measure.ts';
 import { readSources, type Source } from './reading.ts';
 import { topologiesOf } from './topologies.ts';
 
 const nominalOf = (quotas: readonly Quota[]) => total(quotas.map(({ nominalQuota }) => nominalQuota));
+const amountOfFlavors = (flavors: readonly FlavorQuota[]) => total(flavors.map(({ amount }) => amount));
 
 /** Returns a function that adds quotas up by flavor. */
 function readFlavors(
@@ -50,38 +52,39 @@ function readFlavors(
     });
 }
 
-/** The root cohort of a queue, and all the quota under each root. */
+const ofResource = (quotas: readonly Quota[], resource: string) =>
+  quotas.filter(({ name }) => name === resource);
+
+/** The cohorts above a queue, the root first, and the quotas of a cohort: its own, and all from there down. */
 function readCohorts(queues: readonly Source<ClusterQueue>[], conversion: Conversion) {
   const { members: cohorts, lineageOf } = hierarchyOf(
     readSources(conversion, COHORTS, cohort),
     ({ spec }) => spec.parentName ?? spec.parent,
     conversion,
   );
-  const rootOfCohort = (name?: string) => (name === undefined ? undefined : lineageOf(name).at(-1));
-  const rootOf = ({ spec }: Source<ClusterQueue>) => rootOfCohort(spec.cohortName ?? spec.cohort);
-  for (const { name, spec, note } of cohorts) {
-    const root = rootOfCohort(name) ?? name;
-    if (root !== name)
-      note(
-        `Berth has one level of pool, so its queues borrow from all of ${root}, with no limit on this cohort`,
-      );
-    if (quotasOf(spec).length > 0)
-      note(`its own quota is added to the pool ${root}, and is no queue's share`);
-  }
-  const members = [
-    ...queues.map((queue) => ({ root: rootOf(queue), quotas: quotasOf(queue.spec) })),
-    ...cohorts.map(({ name, spec }) => ({ root: rootOfCohort(name), quotas: quotasOf(spec) })),
-  ];
-  const quotasByRoot = new Map(
-    [...groupBy(members, ({ root }) => root)].map(([root, own]) => [
-      root,
-      own.flatMap(({ quotas }) => quotas),
-    ]),
+  const cohortsAbove = ({ spec }: Source<ClusterQueue>) => {
+    const name = spec.cohortName ?? spec.cohort;
+    return name === undefined ? [] : lineageOf(name).reverse();
+  };
+  const under = groupBy(
+    [
+      ...queues.flatMap((queue) => cohortsAbove(queue).map((name) => ({ name, spec: queue.spec }))),
+      ...cohorts.flatMap((one) => lineageOf(one.name).map((name) => ({ name, spec: one.spec }))),
+    ],
+    ({ name }) => name,
   );
-  return { rootOf, quotasByRoot };
+  const own = new Map(cohorts.map(({ name, spec }) => [name, quotasOf(spec)]));
+  const quotasOfCohort = (name: string, resource: string) => ({
+    own: ofResource(own.get(name) ?? [], resource),
+    subtree: ofResource(
+      (under.get(name) ?? []).flatMap(({ spec }) => quotasOf(spec)),
+      resource,
+    ),
+  });
+  return { cohortsAbove, quotasOfCohort };
 }
 
-/** A queue borrows only in the flavors that it lists, and in each at most what its cohort has. */
+/** A queue borrows only in the flavors that it lists, and in each at most what its cohort can use. */
 function reachOf(
   own: readonly Quota[],
   pooled: readonly FlavorQuota[],
@@ -96,10 +99,31 @@ function reachOf(
   });
   const flavors = each.map(({ flavor }) => flavor);
   return {
-    amount: total(flavors.map(({ amount }) => amount)),
+    amount: amountOfFlavors(flavors),
     flavors,
     borrowing: total(each.map(({ borrowing }) => borrowing)),
   };
+}
+
+/**
+ * A cohort's share is all the nominal quota from there down, and its `borrowingLimit` comes on top of that.
+ * A root has no parent to borrow from.
+ */
+function departmentOf(
+  name: string,
+  own: readonly Quota[],
+  flavorShares: FlavorQuota[],
+  parent: Department | undefined,
+): Department {
+  const flavors = (parent?.flavors ?? flavorShares).map((flavor) => {
+    const limit = own.find((one) => one.flavor === flavor.name)?.borrowingLimit;
+    const share = flavorShares.find((one) => one.name === flavor.name)?.amount ?? 0n;
+    return limit === undefined ? flavor : { ...flavor, amount: smaller(share + limit, flavor.amount) };
+  });
+  const [amount, share] = [amountOfFlavors(flavors), amountOfFlavors(flavorShares)];
+  const kind = parent ? 'InnerCohort' : COHORTS.kind;
+  // Its queues' loans from each other count as borrowing too, so a `borrowingLimit` of 0 must not become a grant of 0.
+  return { kind, name, amount, flavors, share, flavorShares, borrowing: amount };
 }
 
 /** A queue's resources are named after Kueue's configuration has been applied, and that is no API object. */
@@ -117,7 +141,7 @@ function noteResources(resources: ReadonlySet<string>, { note }: Conversion): vo
 function readQueues(topologies: readonly Source<KueueTopology>[], conversion: Conversion): Limit[] {
   const queues = readSources(conversion, CLUSTER_QUEUES, clusterQueue);
   const flavorsOf = readFlavors(topologies, conversion);
-  const { rootOf, quotasByRoot } = readCohorts(queues, conversion);
+  const { cohortsAbove, quotasOfCohort } = readCohorts(queues, conversion);
 
   const resources = new Set(queues.flatMap(({ spec }) => quotasOf(spec).map(({ name }) => name)));
   for (const { spec, note } of queues)
@@ -126,17 +150,26 @@ function readQueues(topologies: readonly Source<KueueTopology>[], conversion: Co
 
   const { byQueue, whenExhausted } = namespacesOfClusterQueues(queues, conversion);
   noteResources(resources, conversion);
-  const hasCohorts = queues.some((queue) => rootOf(queue) !== undefined);
-  const pools = new Map<string, FlavorQuota[]>();
+  const hasCohorts = queues.some((queue) => cohortsAbove(queue).length > 0);
+  const known = new Map<string, Department>();
+  const pathTo = (queue: Source<ClusterQueue>, resource: string) => {
+    const path: Department[] = [];
+    for (const name of cohortsAbove(queue))
+      path.push(
+        getOrCreate(known, `${name} ${resource}`, () => {
+          const { own, subtree } = quotasOfCohort(name, resource);
+          return departmentOf(name, own, flavorsOf(subtree), path.at(-1));
+        }),
+      );
+    return path;
+  };
 
   return queues.flatMap((queue) => {
     const { name, spec, note } = queue;
     const namespaces = byQueue.get(name);
     if (!namespaces) return [];
-    const root = rootOf(queue);
     return [...resources].flatMap((resource): Limit[] => {
-      const ofResource = (quotas: Quota[] = []) => quotas.filter((one) => one.name === resource);
-      const own = ofResource(quotasOf(spec));
+      const own = ofResource(quotasOf(spec), resource);
       const measure = measureOfResource(resource);
       if (!measure) {
         if (own.length > 0) note(`${resource} was not carried over: it is not a resource that pods ask for`);
@@ -147,26 +180,18 @@ function readQueues(topologies: readonly Source<KueueTopology>[], conversion: Co
         note(`it does not cover ${resource}, so it gets ${measure.device ? 'none' : 'no limit on that'}`);
         if (!measure.device) return [];
       }
-      const pooled =
-        root === undefined
-          ? flavorsOf(own)
-          : getOrCreate(pools, `${root} ${resource}`, () => flavorsOf(ofResource(quotasByRoot.get(root))));
-      const { borrowing, ...reach } = reachOf(own, pooled);
+      const [share, flavorShares] = [nominalOf(own), flavorsOf(own)];
+      const [root, ...departments] = pathTo(queue, resource);
       // All the consumers of a profile that lends need a pool, so a queue with no cohort is its own.
-      const pool = {
+      const pool = root ?? {
         kind: COHORTS.kind,
-        name: root ?? `${name.slice(0, 240)}/alone`,
-        amount: total(pooled.map((flavor) => flavor.amount)),
+        name: nameAlone(queue),
+        amount: share,
+        flavors: flavorShares,
       };
+      const { borrowing, ...reach } = reachOf(own, (departments.at(-1) ?? pool).flavors ?? []);
       const lends = root !== undefined || (measure.device !== undefined && hasCohorts);
-      const lending = lends
-        ? {
-            pool: { ...pool, flavors: pooled },
-            share: nominalOf(own),
-            flavorShares: flavorsOf(own),
-            borrowing,
-          }
-        : undefined;
+      const lending = lends ? { pool, departments, share, flavorShares, borrowing } : undefined;
       const payer = { kind: CLUSTER_QUEUES.kind, name, namespaces };
       return [{ measure, payer, ...reach, whenExhausted, lending }];
     });

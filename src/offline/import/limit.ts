@@ -61,7 +61,19 @@ export interface FlavorQuota {
 export interface Pool extends Consumer {
   amount: bigint;
   flavors?: FlavorQuota[];
+  /** The part of `amount` that is not lent. */
+  keptFree?: bigint;
 }
+
+/** What a consumer in a pool is guaranteed, and the most that its preemptible pods may hold. */
+export interface Share {
+  share: bigint;
+  flavorShares?: FlavorQuota[];
+  borrowing: bigint;
+}
+
+/** An inner cohort or a parent queue. Its `amount` is the most that its queues can use together. */
+export type Department = Pool & Share;
 
 export interface Limit {
   measure: Measure;
@@ -69,8 +81,8 @@ export interface Limit {
   /** The most that the payer can ever use, borrowing included. */
   amount: bigint;
   whenExhausted: 'Deny' | 'Queue' | 'Warn';
-  /** With a pool, what the payer is guaranteed, and what it may borrow. */
-  lending?: { pool: Pool; share: bigint; flavorShares?: FlavorQuota[]; borrowing: bigint };
+  /** `departments` are between the payer and the pool, the widest first. */
+  lending?: Share & { pool: Pool; departments: Department[] };
   /** The parts of `amount`. */
   flavors?: FlavorQuota[];
 }

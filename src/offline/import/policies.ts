@@ -12,9 +12,14 @@ import { union, type Limit } from './limit.ts';
 import { measureKey } from './measure.ts';
 import { typeName, type Names } from './names.ts';
 
-/** A policy has one consumer, so each pool gets a limit of its own, over the namespaces of all its queues. */
+/** A policy has one consumer, so each pool gets a limit of its own, over the namespaces of all its queues. So does each department that may use less. */
 function limitsOfPools(limits: readonly Limit[]): Limit[] {
-  const members = limits.flatMap((limit) => (limit.lending ? [{ ...limit, pool: limit.lending.pool }] : []));
+  const members = limits.flatMap((limit) => {
+    if (!limit.lending) return [];
+    const { pool, departments } = limit.lending;
+    const limiting = [...departments.filter(({ amount }) => amount < pool.amount), pool];
+    return limiting.map((one) => ({ ...limit, pool: one }));
+  });
   return [...groupBy(members, ({ pool }) => consumerKey(pool)).values()].map((same) => {
     const [{ measure, whenExhausted, payer, pool }] = same;
     const namespaces = union(same.map((one) => one.payer.namespaces)) ?? payer.namespaces;

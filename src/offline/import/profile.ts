@@ -1,17 +1,21 @@
 // One layer of limits on devices, as a DeviceProfile.
 import { groupBy } from '../../api/collections.ts';
 import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts';
+import type { Consumer } from '../../api/fields.ts';
 import type { JsonObject } from '../../api/object.ts';
+import { formatAmount } from '../../api/quantity.ts';
 import { typeMetaOf } from '../../api/resource.ts';
+import { listSome } from '../../api/text.ts';
 import type { Levels } from '../../api/topology.ts';
 import { consumerKey } from '../../quota/account.ts';
 import { IMPORTED_LABELS } from '../discover/imported-profile.ts';
 import { listsDevice, type BaseProfile } from './base-profiles.ts';
 import type { Note } from './conversion.ts';
+import { levelsOf } from './departments.ts';
 import { modelsOfFlavors, type FlavorModels } from './flavors.ts';
-import type { Allowance } from './grants.ts';
+import { amountOf, type Allowance } from './grants.ts';
 import { consumerOf, selectorOf, type Layer } from './layers.ts';
-import type { FlavorQuota } from './limit.ts';
+import { total, type Department, type FlavorQuota, type Limit, type Pool, type Share } from './limit.ts';
 import { measureKey, type DeviceName } from './measure.ts';
 
 type Spec = Partial<DeviceProfile['spec']>;
@@ -55,7 +59,21 @@ function flavorModelsOf(layer: Layer, hardware: Spec, note: Note): FlavorModels 
   return result;
 }
 
-function allowancesOf(type: string, layer: Layer, lends: boolean, models?: FlavorModels): Allowance[] {
+/** Limits in one pool or department each carry a copy of it. This gives one copy for each device. */
+const distinct = <T extends Consumer>(copies: Iterable<readonly [Limit, T]>): T[] => [
+  ...new Map([...copies].map(([{ measure }, one]) => [consumerKey(one) + measureKey(measure), one])).values(),
+];
+
+const poolsOf = (layer: Layer): Pool[] =>
+  distinct(layer.flatMap((limit) => (limit.lending ? [[limit, limit.lending.pool] as const] : [])));
+
+function allowancesOf(
+  type: string,
+  layer: Layer,
+  departments: readonly Department[],
+  lends: boolean,
+  models?: FlavorModels,
+): Allowance[] {
   const inEachType = (to: Allowance['to'], amount: bigint, flavors: FlavorQuota[] = []): Allowance[] => [
     { to, type, amount },
     ...flavors.flatMap((flavor) => {
@@ -63,31 +81,68 @@ function allowancesOf(type: string, layer: Layer, lends: boolean, models?: Flavo
       return model ? [{ to, type: `${type}/${model}`, amount: flavor.amount }] : [];
     }),
   ];
-  const pools = new Map(
-    layer.flatMap(({ lending, measure }) =>
-      lending ? [[consumerKey(lending.pool) + measureKey(measure), lending.pool]] : [],
-    ),
-  );
+  const ofMember = (to: Allowance['to'], most: Pick<Limit, 'amount' | 'flavors'>, lending?: Share) =>
+    lending && lends
+      ? [
+          ...inEachType(to, lending.share, lending.flavorShares),
+          { to, type: `${type}/preemptible`, amount: lending.borrowing },
+        ]
+      : inEachType(to, most.amount, most.flavors);
   return [
-    ...layer.flatMap(({ payer, amount, flavors, lending }) =>
-      lending && lends
-        ? [
-            ...inEachType(payer, lending.share, lending.flavorShares),
-            { to: payer, type: `${type}/preemptible`, amount: lending.borrowing },
-          ]
-        : inEachType(payer, amount, flavors),
-    ),
-    ...[...pools.values()].flatMap((pool) => inEachType(pool, pool.amount, pool.flavors)),
+    ...layer.flatMap((limit) => ofMember(limit.payer, limit, limit.lending)),
+    ...departments.flatMap((one) => ofMember(one, one, one)),
+    ...poolsOf(layer).flatMap((pool) => inEachType(pool, pool.amount, pool.flavors)),
   ];
 }
 
 /** Parsing fills in defaults, which would only lengthen the output. */
-function withoutDefaults(spec: Spec): JsonObject {
-  const defaults = new Map<string, unknown>(Object.entries(DEVICE_PROFILES.spec.parse({})));
+function withoutDefaults(fields: object, defaults: object): JsonObject {
+  const byName = new Map<string, unknown>(Object.entries(defaults));
+  return Object.fromEntries(Object.entries(fields).filter(([name, value]) => byName.get(name) !== value));
+}
+
+/** Keeps the settings of the base's `sharing` that the quotas say nothing of. */
+function sharingOf(
+  { name, object }: BaseProfile,
+  layer: Layer,
+  pool: string,
+  shares: readonly string[],
+  note: Note,
+): JsonObject {
+  const own = object?.spec.sharing;
+  const keptFree = total(poolsOf(layer).map((one) => one.keptFree ?? 0n));
+  const ofOtherTypes = (own?.keepFree ?? []).filter(({ resourceType }) => resourceType !== name);
+  if (keptFree > 0n)
+    note(
+      `the guarantees add up to a keepFree of ${formatAmount(keptFree)}; Volcano holds each for its own queue, and only while that is idle, whereas Berth keeps that much from borrowers on top of all that runs, and any queue may use it within its share`,
+    );
   return {
-    ...Object.fromEntries(Object.entries(spec).filter(([key, value]) => defaults.get(key) !== value)),
-    models: spec.models?.map((model) => ({ ...model, limited: model.limited || undefined })),
+    pool,
+    shares: shares.length > 1 ? shares : undefined,
+    ...withoutDefaults(
+      { ...own, pool, shares: undefined },
+      DEVICE_PROFILES.spec.shape.sharing.unwrap().parse({ pool }),
+    ),
+    ...(keptFree > 0n && { keepFree: [{ resourceType: name, amount: amountOf(keptFree) }, ...ofOtherTypes] }),
   };
+}
+
+function noteLending(layer: Layer, note: Note): void {
+  note(
+    'only a preemptible pod may go past its share, and it is evicted when the owner needs the room; label such pods berth.dev/preemptible=true, or make them so with a WorkloadPolicy',
+  );
+  note(
+    'every preemptible pod counts toward the limit on borrowing, even while the queue is within its share; raise that grant if most pods will be preemptible',
+  );
+  const capped = layer.flatMap(({ lending }) =>
+    (lending?.departments ?? []).filter(
+      ({ share, amount }) => share > 0n && amount < (lending?.pool.amount ?? 0n),
+    ),
+  );
+  if (capped.length > 0)
+    note(
+      `the most that ${listSome([...new Set(capped.map(({ name }) => name))])} could use now limits only the preemptible pods there, so that its queues can still borrow from each other; with firm pods it can go past that, on idle devices, by up to its share`,
+    );
 }
 
 export function profileOf(base: BaseProfile, layer: Layer, topology: Levels | undefined, note: Note) {
@@ -97,21 +152,19 @@ export function profileOf(base: BaseProfile, layer: Layer, topology: Levels | un
   const team = consumerOf(layer);
   const pool = lending && consumerOf(layer, (limit) => limit.lending?.pool ?? lending.pool);
   const lends = pool !== undefined && whenExhausted !== 'Warn';
-  if (lends)
-    note(
-      'only a preemptible pod may go past its share, and it is evicted when the owner needs the room; label such pods berth.dev/preemptible=true, or make them so with a WorkloadPolicy',
-    );
-  if (lends)
-    note(
-      'every preemptible pod counts toward the limit on borrowing, even while the queue is within its share; raise that grant if most pods will be preemptible',
-    );
+  const levels = levelsOf(layer, note);
+  const members = [
+    team,
+    ...levels.map((level) => consumerOf(layer, (limit) => level.get(limit) ?? limit.payer)),
+  ].filter((one) => one !== undefined);
+  if (lends) noteLending(layer, note);
   else if (pool) note('it lends nothing while it only warns, so each limit is all that the queue could use');
 
   const spec: Spec = {
     ...hardware,
     ...(models && { modelLabel: models.modelLabel, models: models.models }),
     namespaceSelector: selectorOf(layer),
-    consumers: team && (pool ? [team, pool] : [team]),
+    consumers: team && (pool ? [...members, pool] : members),
     whenExhausted,
     topology: topology && [...topology],
   };
@@ -127,11 +180,22 @@ export function profileOf(base: BaseProfile, layer: Layer, topology: Levels | un
     ...typeMetaOf(DEVICE_PROFILES),
     metadata: { name: base.name, labels: { ...base.object?.metadata.labels, ...IMPORTED_LABELS } },
     spec: {
-      ...withoutDefaults(spec),
+      ...withoutDefaults(spec, DEVICE_PROFILES.spec.parse({})),
+      models: spec.models?.map((model) => ({ ...model, limited: model.limited || undefined })),
       sharing: lends
-        ? DEVICE_PROFILES.spec.shape.sharing.parse({ ...hardware.sharing, pool: pool.kind })
+        ? sharingOf(
+            base,
+            layer,
+            pool.kind,
+            members.map(({ kind }) => kind),
+            note,
+          )
         : undefined,
     },
   };
-  return { manifest, spec, allowances: allowancesOf(base.name, layer, lends, models) };
+  return {
+    manifest,
+    spec,
+    allowances: allowancesOf(base.name, layer, levels.flatMap(distinct), lends, models),
+  };
 }

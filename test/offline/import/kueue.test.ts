@@ -117,27 +117,138 @@ t.test('a LocalQueue that names no ClusterQueue gets a note, and the rest is imp
   t.match(noted(result), 'LocalQueue b/jobs: was not carried over: it names no ClusterQueue');
 });
 
-t.test('a tree of cohorts is one pool, and what that loses is named', async (t) => {
-  const cohort = kueue('Cohort');
+const cohort = (name, parentName, byFlavor?, resource = GPU) =>
+  kueue('Cohort')(name, { parentName, resourceGroups: byFlavor && groupsOf(resource, byFlavor) });
+/** Two queues are in an inner cohort, which has 1 of its own and may borrow `limit`. A third is just below the root. */
+const unevenTree = (limit, resource = GPU) => [
+  cohort('org', undefined, { any: [2] }, resource),
+  cohort('lab', 'org', { any: [1, limit] }, resource),
+  queue('vision', { any: [2] }, { ...inLab, resource }),
+  queue('speech', { any: [3] }, { ...inLab, resource }),
+  queue('ops', { any: [4, 1] }, { cohortName: 'org', resource }),
+];
+const locals = [local('a', 'vision'), local('b', 'speech'), local('c', 'ops')];
+
+t.test('an inner cohort is a department, and a queue that has none is its own', async (t) => {
+  const result = imported(...unevenTree(undefined), ...locals);
+  t.strictSame(profiles(result)[0].spec.sharing, { pool: 'Cohort', shares: ['ClusterQueue', 'InnerCohort'] });
+  t.strictSame(granted(result), {
+    'ClusterQueue vision': { gpu: 2, 'gpu/preemptible': 12 },
+    'ClusterQueue speech': { gpu: 3, 'gpu/preemptible': 12 },
+    'ClusterQueue ops': { gpu: 4, 'gpu/preemptible': 1 },
+    'InnerCohort lab': { gpu: 6, 'gpu/preemptible': 12 },
+    'InnerCohort ops/alone': { gpu: 4, 'gpu/preemptible': 1 },
+    'Cohort org': { gpu: 12 },
+  });
+  t.notMatch(noted(result), /Cohort (lab|org):|could use now/);
+  const all = pods(
+    ['c', { gpus: 4 }],
+    ['c', { gpus: 1, ...PREEMPTIBLE }],
+    ['a', { gpus: 7, ...PREEMPTIBLE }],
+  );
+  t.strictSame(await verdicts(result, ...namespaces, ...all), ['admitted', 'admitted', 'admitted']);
+});
+
+t.test('the queues of a cohort that may borrow nothing still borrow from each other', async (t) => {
+  const result = imported(...unevenTree(0), ...locals);
+  t.match(noted(result), 'the most that lab could use now limits only the preemptible pods there');
+  const all = pods(['a', { gpus: 6, ...PREEMPTIBLE }], ['a', { gpus: 1, ...PREEMPTIBLE }]);
+  t.strictSame(await verdicts(result, ...namespaces, ...all), ['admitted', 'queued']);
+});
+
+t.test(
+  "where nothing is lent, an inner cohort's limit is its quota and its borrowing together",
+  async (t) => {
+    t.hasStrict(granted(imported(...unevenTree(1))), {
+      'ClusterQueue vision': { gpu: 7 },
+      'InnerCohort lab': { gpu: 7, 'gpu/preemptible': undefined },
+    });
+    const all = pods(
+      ...[
+        ['a', 5],
+        ['b', 3],
+        ['b', 2],
+        ['c', 5],
+      ].map(([ns, cpu]) => [ns, { requests: { cpu } }]),
+    );
+    t.strictSame(await verdicts(imported(...unevenTree(1, 'cpu'), ...locals), ...namespaces, ...all), [
+      'admitted',
+      'refused',
+      'admitted',
+      'admitted',
+    ]);
+  },
+);
+
+t.test('a department has a share of each model', async (t) => {
   const result = imported(
-    cohort('org', { resourceGroups: groupsOf(GPU, { any: [10] }) }),
-    cohort('lab', { parentName: 'org', resourceGroups: groupsOf(GPU, { any: [0, 1] }) }),
+    flavor('big', { card: 'h100' }),
+    flavor('small', { card: 'l4' }),
+    cohort('lab', 'org', { big: [1, 1], small: [0, 0] }),
+    queue('vision', { big: [1], small: [2] }, inLab),
+    queue('ops', { big: [4], small: [4] }, { cohortName: 'org' }),
+    local('a', 'vision'),
+  );
+  t.strictSame(granted(result)['InnerCohort lab'], {
+    gpu: 4,
+    'gpu/big': 2,
+    'gpu/small': 2,
+    'gpu/preemptible': 5,
+  });
+  t.strictSame(await verdicts(result, ...namespaces), []);
+});
+
+t.test('levels that a profile has no room for are named', async (t) => {
+  const deep = imported(
+    ...range(7).map((i) => cohort(`c${i + 1}`, `c${i}`)),
+    queue('vision', { any: [1] }, { cohortName: 'c7' }),
+    local('a', 'vision'),
+  );
+  t.strictSame(
+    profiles(deep)[0].spec.consumers.map(({ name }) => name),
+    ['vision', 'c6', 'c5', 'c4', 'c3', 'c2', 'c1', 'c0'],
+  );
+  t.match(
+    noted(deep),
+    'the shares and limits of c7 were not carried over, as a profile has at most 6 levels',
+  );
+  t.strictSame(await verdicts(deep, ...namespaces, ...pods(['a', { gpus: 1 }])), ['admitted']);
+
+  const wide = imported(
+    cohort('lab', 'org'),
+    ...range(400).map((i) => queue(`queue-${i}`, { any: [1] }, { cohortName: i % 2 ? 'lab' : 'org' })),
+    namespace('a', { 'cluster-queue': 'queue-1' }),
+  );
+  t.strictSame(profiles(wide)[0].spec.sharing, { pool: 'Cohort' });
+  t.match(noted(wide), 'the shares and limits of lab were not carried over, as their queues are too many');
+});
+
+t.test('what a tree of cohorts loses is named', async (t) => {
+  const result = imported(
+    cohort('lab', 'org', { any: [0, undefined, 1] }),
     queue('vision', { any: [2, undefined, 1] }, { ...inLab, stopPolicy: 'Hold' }),
     queue('idle', { any: [3] }, inLab),
     local('a', 'vision'),
   );
-  t.strictSame(granted(result)['Cohort org'], { gpu: 15 });
+  t.strictSame(granted(result)['Cohort org'], { gpu: 5 });
   for (const note of [
     /ClusterQueue vision: not carried over, .*resources\[0\].lendingLimit, spec.stopPolicy/,
-    /Cohort lab: not carried over, .*borrowingLimit/,
-    /Cohort lab: Berth has one level of pool/,
+    /Cohort lab: not carried over, .*lendingLimit/,
     /ClusterQueue idle: its limits were not carried over, as no namespace pays/,
     /ResourceFlavor any is not among the inputs/,
   ])
     t.match(noted(result), note);
-  t.throws(() => imported(cohort('x', { parentName: 'v' }), cohort('v', { parentName: 'x' })), {
+  t.throws(() => imported(cohort('x', 'v'), cohort('v', 'x')), {
     message: /^f:5: its parents form a cycle: x, v, x/,
   });
+});
+
+t.test("a second import keeps an admin's settings of sharing, and follows the tree", async (t) => {
+  const [profile] = profiles(imported(...unevenTree(0), ...locals));
+  const settings = { halfLife: '1h', keepFree: [{ resourceType: 'gpu', amount: 1 }] };
+  Object.assign(profile.spec.sharing, settings);
+  const flat = imported(profile, queue('vision', { any: [2] }, inLab), local('a', 'vision'));
+  t.strictSame(profiles(flat)[0].spec.sharing, { pool: 'Cohort', ...settings });
 });
 
 t.test('cpu is limited to what a queue could use, within its cohort', async (t) => {

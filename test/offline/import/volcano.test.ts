@@ -36,19 +36,71 @@ t.test(
   },
 );
 
-t.test('a guarantee, which Volcano keeps free and Berth lends, gets a note', async (t) => {
-  const { notes } = imported(
-    queue('serve', { deserved: { [GPU]: 6 }, guarantee: { resource: { [GPU]: 2 } } }),
-    queue('train', { deserved: { [GPU]: 6 }, guarantee: { resource: { [GPU]: 0 } } }),
-    ...namespaces,
+const guarantee = (amount) => ({ guarantee: { resource: { [GPU]: amount } } });
+const deserved = (amount) => ({ deserved: { [GPU]: amount } });
+const borrowers = (ns, ...amounts) => pods(...amounts.map((gpus) => [ns, { gpus, ...PREEMPTIBLE }]));
+
+t.test('a guarantee is not lent, even if no namespace uses its queue', async (t) => {
+  const result = imported(
+    queue('serve', { ...deserved(8), ...guarantee(4) }),
+    queue('train', deserved(8)),
+    namespaces[0],
   );
-  t.strictSame(
-    notes.filter((text) => text.includes('guarantee')),
-    [
-      'Queue serve: Volcano keeps its guarantee of 2 nvidia.com/gpu free, and Berth lends that while it is idle, so its pods may wait for borrowers to be evicted',
-    ],
+  t.strictSame(profiles(result)[0].spec.sharing, {
+    pool: 'Cluster',
+    keepFree: [{ resourceType: 'gpu', amount: 4 }],
+  });
+  t.matchOnly(
+    result.notes.filter((text) => text.includes('guarantee')),
+    ['the guarantees add up to a keepFree of 4; Volcano holds each for its own queue'],
   );
 });
+
+t.test("a parent is a department, whose guarantee includes its children's", async (t) => {
+  const users = [...namespaces, using('c', 'ops')];
+  const result = imported(
+    queue('root', { capability: { [GPU]: 16 } }),
+    queue('research', { ...deserved(8), ...guarantee(3), capability: { [GPU]: 10 } }),
+    queue('train', { parent: 'research', ...deserved(4) }),
+    queue('serve', { parent: 'research', ...deserved(2), ...guarantee(2) }),
+    queue('ops', { ...deserved(8), ...guarantee(1) }),
+    ...users,
+  );
+  t.strictSame(profiles(result)[0].spec.sharing, {
+    pool: 'Cluster',
+    shares: ['Queue', 'ParentQueue'],
+    keepFree: [{ resourceType: 'gpu', amount: 4 }],
+  });
+  t.strictSame(granted(result), {
+    'Queue train': { gpu: 4, 'gpu/preemptible': 16 },
+    'Queue serve': { gpu: 2, 'gpu/preemptible': 16 },
+    'Queue ops': { gpu: 8, 'gpu/preemptible': 16 },
+    'ParentQueue research': { gpu: 8, 'gpu/preemptible': 10 },
+    'ParentQueue ops/alone': { gpu: 8, 'gpu/preemptible': 16 },
+    'Cluster all': { gpu: 16 },
+  });
+  t.strictSame(await verdicts(result, ...users, ...borrowers('a', 10, 1)), ['admitted', 'queued']);
+});
+
+t.test(
+  "a parent with no share has its children's, and a child with nothing has its capability",
+  async (t) => {
+    const result = imported(
+      queue('research', { capability: { [GPU]: 6 } }),
+      queue('lab', { parent: 'research' }),
+      queue('train', { parent: 'lab', ...deserved(2) }),
+      queue('serve', { parent: 'research' }),
+      ...namespaces,
+    );
+    t.hasStrict(granted(result), {
+      'Queue serve': { gpu: 6 },
+      'ParentQueue2 lab': { gpu: 2 },
+      'ParentQueue research': { gpu: 6 },
+      'Cluster all': { gpu: 6 },
+    });
+    t.match(noted(result), "Queue serve: it has only its parent's capability of nvidia.com/gpu");
+  },
+);
 
 t.test("a parent's capability limits its children together, and 0 cpu is no limit", async (t) => {
   const result = imported(
