@@ -379,6 +379,11 @@ await t.test(
       spec: { countedUntil: '2020-02-01T00:00:00Z' },
     });
 
+    await admin.create(PAST_USE_RECORDS, {
+      metadata: { name: 'gpu' },
+      spec: { asOf: '2020-02-01T00:00:00Z', shares: [] },
+    });
+
     const uninstalled = helm('uninstall', 'berth');
     const job = inBerth('batch/v1', 'Job', 'berth-uninstall');
     const jobPod = await waitFor('the Job', async () =>
@@ -404,6 +409,7 @@ await t.test(
     await eventually(t, left, crds.sort());
     t.match(await admin.list(GRANTS), [{ metadata: { name: 'team' } }]);
     t.strictSame(await admin.list(USAGE_RECORDS), [record]);
+    t.strictSame(await admin.list(PAST_USE_RECORDS), []);
     t.strictSame(await admin.list(SECRETS, { namespace: 'berth-system' }), []);
   },
 );

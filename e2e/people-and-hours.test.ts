@@ -104,7 +104,7 @@ t.test(
       'usage names the user',
     );
 
-    for (const resource of ['quotasummaries', 'usagerecords'])
+    for (const resource of ['quotasummaries', 'usagerecords', 'pastuserecords'])
       for (const verb of ['create', 'update', 'patch', 'delete'])
         t.equal(
           (

@@ -77,7 +77,10 @@ const usageRecords = (world) =>
     'a budget to have spent some hours',
     async () => {
       const progress = await world.admin.get(USAGE_RECORDS, { name: PROGRESS_RECORD });
-      return progressOf(progress).spent.some(({ hours }) => hours > 0) && list(world, 'usagerecords');
+      return (
+        progressOf(progress).spent.some(({ hours }) => hours > 0) &&
+        list(world, 'usagerecords,pastuserecords')
+      );
     },
     { timeout: 180_000 },
   );

@@ -3,6 +3,7 @@ import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
 import { DEVICE_PROFILES } from './device-profile.ts';
 import type { BerthKind } from './kind.ts';
 import { LOCALITY_POLICIES } from './locality-policy.ts';
+import { PAST_USE_RECORDS } from './past-use-record.ts';
 import { QUOTA_CLAIMS } from './quota-claim.ts';
 import { QUOTA_SUMMARIES } from './quota-summary.ts';
 import { GRANTS } from './resource-grant.ts';
@@ -23,4 +24,5 @@ export const KINDS: readonly BerthKind[] = [
   WORKLOAD_POLICIES,
   QUOTA_SUMMARIES,
   USAGE_RECORDS,
+  PAST_USE_RECORDS,
 ];

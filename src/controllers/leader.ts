@@ -9,6 +9,7 @@ import { MarkedWorkloads } from './marked-workloads.ts';
 import { UsageRecorder } from './metering/recorder.ts';
 import { NodePools } from './node-pools.ts';
 import { overLimitController } from './over-limit.ts';
+import { PastUseKeeper } from './past-use-keeper.ts';
 import { placementController } from './placements.ts';
 import { QueueController } from './queue/controller.ts';
 import { IncompleteEvents } from './queue/incomplete-events.ts';
@@ -36,12 +37,14 @@ export async function lead(
   const evictionRight = new EvictionRight(leader);
   const nodePools = new NodePools(leader);
   const markedWorkloads = new MarkedWorkloads(leader);
-  const queue = new QueueController(leader, evictionRight, nodePools, markedWorkloads);
+  const pastUse = new PastUseKeeper(leader);
+  const queue = new QueueController(leader, evictionRight, nodePools, markedWorkloads, pastUse);
   const ungoverned = new UngovernedCounter(leader);
   const controllers = [
     evictionRight,
     markedWorkloads,
     nodePools,
+    pastUse,
     webhooks,
     ungoverned,
     statusController(leader, webhooks, evictionRight, ungoverned, nodePools),
@@ -59,7 +62,7 @@ export async function lead(
     placementController(leader),
   ];
   await Promise.all([
-    runControllers(controllers, leader),
+    runControllers(controllers, leader).then(() => pastUse.finish()),
     // Its last write does not wait for the others to stop.
     runControllers([recorder], leader).then(() => recorder.finish()),
   ]);

@@ -1,6 +1,7 @@
 import { ANNOTATIONS, FREE_LABEL_PREFIX, QUOTA_GATE } from '../api/keys.ts';
 import { agentOf, exemptNamespaces, type Installation } from '../api/names.ts';
 import { metadataOf, type JsonObject } from '../api/object.ts';
+import { PAST_USE_RECORDS } from '../api/past-use-record.ts';
 import { certificateSecretName, generatedName } from '../api/permissions.ts';
 import { gatesOf, pod } from '../api/pod.ts';
 import {
@@ -23,6 +24,7 @@ import { isAllowed } from '../kube/access.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { sleep, systemClock as clock } from '../kube/clock.ts';
+import { listIfServed } from '../kube/list.ts';
 import { isSafeToResume, nextWrite, standingSuspension } from '../queue/marks/suspension.ts';
 
 /**
@@ -103,6 +105,8 @@ async function unmarkWorkloads(client: KubeClient, exempt: readonly string[]): P
   return count;
 }
 
+const withMetadata = PAST_USE_RECORDS.schema.pick({ metadata: true });
+
 const removal = (map: object | undefined, test: (key: string) => boolean) =>
   Object.fromEntries(
     Object.keys(map ?? {})
@@ -147,6 +151,8 @@ export async function uninstallBerth(
       client.patch(resource, metadataOf(object), { metadata: changes(object) }),
     );
   }
+  for (const { metadata } of await listIfServed(client, PAST_USE_RECORDS, withMetadata))
+    await client.delete(PAST_USE_RECORDS, metadata);
   await client.delete(LEASES, installation);
   if (!keepSecret)
     await client.delete(SECRETS, { ...installation, name: certificateSecretName(installation.name) });

@@ -6,19 +6,19 @@ import type { View } from './view.ts';
 
 /** Counts the past use of every share in a view, from when it is made. It has no timer, and does no I/O. */
 export class PastUseTracker {
-  /** By the name of a sharing profile, which is also that of its total. */
-  readonly #memories = new Map<string, PastUseMemory>();
+  /** One for each profile that has a `halfLife` above 0. By its name, which is also that of its total. */
+  readonly memories = new Map<string, PastUseMemory>();
   #policies?: PolicySet;
 
   constructor(private readonly view: Pick<View, 'usage' | 'policies' | 'changes' | 'clock'>) {
     view.usage.sharing.useListeners.add(this.#noteUse);
     view.changes.listeners.add(this.#followPolicies);
-    for (const { account } of view.usage.sharing.uses.values()) this.#noteUse(account);
+    this.#followPolicies();
   }
 
   /** For a queue's snapshot. */
   readonly of: PastUse = (share) =>
-    this.#memories.get(share.type)?.of(share, this.view.clock.monotonic()) ?? 0;
+    this.memories.get(share.type)?.of(share, this.view.clock.monotonic()) ?? 0;
 
   stop(): void {
     this.view.usage.sharing.useListeners.delete(this.#noteUse);
@@ -27,25 +27,24 @@ export class PastUseTracker {
 
   readonly #noteUse = (share: Account): void => {
     const { usage, clock } = this.view;
-    // A new policy reprices objects before the view announces it.
-    this.#followPolicies();
-    this.#memories
-      .get(share.type)
-      ?.setUse(share, Number(usage.sharing.use(share)?.total ?? 0n), clock.monotonic());
+    this.memories.get(share.type)?.setUse(share, usage.sharing.use(share)?.total ?? 0n, clock.monotonic());
   };
 
   readonly #followPolicies = (): void => {
-    const { policies, clock } = this.view;
+    const { policies, usage, clock } = this.view;
     if (policies === this.#policies) return;
     this.#policies = policies;
     const halfLives = new Map(
-      policies.chargingProfiles.flatMap(({ name, sharing }) => (sharing ? [[name, sharing.halfLife]] : [])),
+      policies.chargingProfiles.flatMap(({ name, sharing }) =>
+        sharing?.halfLife ? [[name, sharing.halfLife]] : [],
+      ),
     );
-    for (const name of this.#memories.keys()) if (!halfLives.has(name)) this.#memories.delete(name);
+    for (const name of this.memories.keys()) if (!halfLives.has(name)) this.memories.delete(name);
     for (const [name, halfLife] of halfLives) {
-      const memory = this.#memories.get(name);
+      const memory = this.memories.get(name);
       if (memory) memory.setHalfLife(halfLife, clock.monotonic());
-      else this.#memories.set(name, new PastUseMemory(halfLife));
+      else this.memories.set(name, new PastUseMemory(halfLife, clock.monotonic()));
     }
+    for (const { account } of usage.sharing.uses.values()) this.#noteUse(account);
   };
 }

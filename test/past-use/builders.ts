@@ -1,5 +1,5 @@
 import { accountOf } from '../../src/quota/account.ts';
-import { namespace, plainProfile } from '../builders.ts';
+import { berth, namespace, plainProfile } from '../builders.ts';
 import { poolGrant, sharingSpec } from '../sharing/builders.ts';
 
 export const HOUR = 3_600_000;
@@ -32,3 +32,10 @@ export const tree = (sharing = {}) => [
 
 /** In device hours, to three places. */
 export const inHours = (pastUse) => Math.round(pastUse / HOUR) / 1000;
+
+/** The profile `gpu`'s record, from each team's device hours. By default it is as of when the manual clock starts. */
+export const recordOf = (hours, asOf = '2030-01-01T00:00:00Z') =>
+  berth('PastUseRecord', 'gpu', {
+    asOf,
+    shares: Object.entries(hours).map(([name, had]) => ({ kind: 'Team', name, pastSeconds: had * 3600 })),
+  });

@@ -14,6 +14,7 @@ cluster:
       - workloadpolicies
       - quotasummaries
       - usagerecords
+      - pastuserecords
     verbs:
       - get
       - list
@@ -68,6 +69,14 @@ cluster:
       - berth.dev
     resources:
       - usagerecords
+    verbs:
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - berth.dev
+    resources:
+      - pastuserecords
     verbs:
       - create
       - update

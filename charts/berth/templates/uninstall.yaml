@@ -7,6 +7,7 @@ cluster:
     verbs: [delete]
   - { apiGroups: [''], resources: [pods, nodes], verbs: [list, patch] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch] }
+  - { apiGroups: [berth.dev], resources: [pastuserecords], verbs: [list, delete] }
 namespace:
   - { apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ . }}], verbs: [patch] }
   - { apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ . }}-agent], verbs: [delete] }

@@ -9,6 +9,7 @@ import type { Group } from '../../queue/groups.ts';
 import { isSameCost } from '../../queue/options.ts';
 import { NO_MEMORY, plan } from '../../queue/planner.ts';
 import type { QueueAction, Wait } from '../../queue/steps.ts';
+import type { PastUse } from '../../quota/fair-order.ts';
 import { chargedGroupsOf, type ChargedGroup } from '../../reports/published-group.ts';
 import { isWhole } from '../../queue/started/started-group.ts';
 import { PastUseTracker } from '../../state/past-use-tracker.ts';
@@ -59,7 +60,6 @@ export class QueueController implements Controller {
   readonly #reclaims: ReclaimRunner;
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
-  readonly #pastUse: PastUseTracker;
   #memory = NO_MEMORY;
   #lacksMoreThanDevices = false;
   /** The units that wait, in order. Absent until there has been a plan, and replaced only by one that differs. */
@@ -73,10 +73,11 @@ export class QueueController implements Controller {
     private readonly evictionRight: { isGranted?: boolean },
     private readonly nodePools: { isPending?: boolean } = {},
     resumer: Resumer = { isGranted: false },
+    private readonly pastUse: { of: PastUse; isPending?: boolean } = new PastUseTracker(leader.view),
   ) {
     const { view, client, events } = leader;
     this.#leader = { ...leader, events: events.withRate(EVENT_RATE) };
-    this.follows = [evictionRight, nodePools];
+    this.follows = [evictionRight, nodePools, pastUse];
     this.#workloads = new WorkloadCache({ view, apiReader: client }, () => {
       this.#wake();
     });
@@ -86,11 +87,9 @@ export class QueueController implements Controller {
     this.#reclaims = new ReclaimRunner(this.#leader, resumer);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
-    this.#pastUse = new PastUseTracker(view);
     view.occupants.listeners.add(this.#noteRoomOn);
     leader.signal.addEventListener('abort', () => {
       view.occupants.listeners.delete(this.#noteRoomOn);
-      this.#pastUse.stop();
       leader.metrics.reclaimBlocked.reset();
     });
   }
@@ -117,6 +116,7 @@ export class QueueController implements Controller {
       view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
       this.nodePools.isPending,
+      this.pastUse.isPending,
     ];
   }
 
@@ -127,7 +127,7 @@ export class QueueController implements Controller {
 
   /** Plans, and starts each step as it is decided. It does not wait for them: one slow release must hold up no other. */
   async reconcile(): Promise<Result> {
-    if (this.nodePools.isPending) return {};
+    if (this.nodePools.isPending || this.pastUse.isPending) return {};
     const { view, ledger, signal } = this.#leader;
     const inFlight = this.#dispatcher.beginPlan();
     let [sliceStart, busyFor] = [view.clock.monotonic(), 0];
@@ -144,7 +144,7 @@ export class QueueController implements Controller {
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
     const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
     const planning = plan(
-      queueSnapshotOf(view, { ...options, pastUse: this.#pastUse.of, onDeadline }),
+      queueSnapshotOf(view, { ...options, pastUse: this.pastUse.of, onDeadline }),
       this.#memory,
     );
 
