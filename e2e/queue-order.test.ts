@@ -7,11 +7,14 @@ import {
   draTemplate,
   gpuProfile,
   gpus,
+  grant,
   job,
   pod,
   registration,
+  withPriority,
   workloadPolicy,
 } from '../test/builders.ts';
+import { TEAM_THEN_POOL } from '../test/sharing/builders.ts';
 import { interceptReleases } from './other-webhook.ts';
 import { FaultProxy } from './proxy.ts';
 import { addLargeNode, exampleProfile, podsOf, queueOf, watchHolders } from './queueing.ts';
@@ -30,6 +33,7 @@ for (const [name, model, devices] of [
   ['slow-1', 'slow', { 'example.com/card': 1 }],
   ['small-1', 'other', { 'example.com/fixed': 4, 'example.com/scaled': 4 }],
   ['small-2', 'other', { 'example.com/fixed': 4, 'example.com/denied': 4 }],
+  ['joint-1', 'other', { 'example.com/limit': 8, 'example.com/node': 2 }],
 ])
   await addNode(world.admin, simulatedNode(name, { model }, devices));
 await world.priorityClass('urgent', 1000);
@@ -39,6 +43,11 @@ await world.enforce(
   exampleProfile('fixed', { whenExhausted: 'Queue', nodePool: 'Fixed' }),
   exampleProfile('denied', { nodePool: 'Fixed' }),
   exampleProfile('scaled', { whenExhausted: 'Queue', nodePool: 'Autoscaled' }),
+  ...['limit', 'node'].map((type) =>
+    exampleProfile(type, { whenExhausted: 'Queue', nodePool: 'Fixed', consumers: TEAM_THEN_POOL }),
+  ),
+  grant('all', { limit: 2, node: 8 }, { kind: 'Cluster' }),
+  workloadPolicy('capped', { priority: 5, maxPriority: 10, ...ofTeam('ranked') }),
   workloadPolicy('deny', { whenExhausted: 'Deny', namespaceSelector: { matchLabels: { mode: 'Deny' } } }),
   registration('cpu'),
   claimPolicy('cpu', 'v1 Pod', { cpu: "{{ podRequests[?'cpu'].orValue(0) }}" }, ofTeam('cpu')),
@@ -72,6 +81,54 @@ for (const code of [429, 409]) {
     await eventually(t, () => holders.order(ns), ['holder', 'urgent', 'small'], 'the order');
   });
 }
+
+for (const type of ['limit', 'node']) {
+  t.test(
+    `a system class gives no place in the line for a ${type} that teams share, and preempts nothing`,
+    async (t) => {
+      const [a, b] = await Promise.all(
+        ['a', 'b'].map((team) => world.team(`${type}-${team}`, { [type]: 8 })),
+      );
+      const [holder, earlier] = ['holder', 'earlier'].map((name) => using(type)(a, name, 2));
+      const critical = using(type)(b, 'later', 2, { priorityClassName: 'system-node-critical' });
+      await world.mustCreate(holder);
+      await world.nodeOf(holder);
+      await world.mustCreate(earlier);
+      await told(t, a, 'earlier', /^waiting/);
+      await world.mustCreate(critical);
+      await told(t, b, 'later', /^waiting/);
+      t.equal((await world.get(critical)).spec.priority, 2_000_001_000);
+      t.strictSame([await released(a), await released(b)], [['holder'], []]);
+
+      await world.remove(holder);
+      await world.nodeOf(earlier);
+      t.strictSame([await released(a), await released(b)], [['earlier'], []]);
+      await world.remove(earlier);
+      t.equal(await world.nodeOf(critical), 'joint-1');
+    },
+  );
+}
+
+t.test("berth.dev/priority orders a team's pods, within its policy's default and cap", async (t) => {
+  const ns = await world.team('ranked', { gpu: 1 });
+  const ranked = (name, priority) => pod(ns, name, { gpus: 1, metadata: withPriority(priority) });
+  await world.mustCreate(pod(ns, 'holder', { gpus: 1 }));
+  await expectReleased(t, ns, 'holder');
+  await world.mustCreate(
+    ranked('low', 1),
+    pod(ns, 'usual', { gpus: 1, priorityClassName: 'urgent' }),
+    ranked('high', 10),
+  );
+  t.match((await world.create(ranked('over', 99))).warnings.join(), /is lowered from 99 to 10/);
+  t.match(await world.create(ranked('bad', 'high')), { code: 422, message: /must be a whole number/ });
+  await told(t, ns, 'over', /^waiting/);
+  const order = ['holder', 'high', 'over', 'usual', 'low'];
+  for (const [i, next] of order.slice(1).entries()) {
+    await world.remove(pod(ns, order[i]));
+    await expectReleased(t, ns, next);
+  }
+  await eventually(t, () => holders.order(ns), order, 'the order');
+});
 
 t.test('a pod whose claim template does not exist is warned, and told until it does', async (t) => {
   const ns = await world.team('template', { gpu: 1 });

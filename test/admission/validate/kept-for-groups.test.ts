@@ -17,11 +17,12 @@ import {
   pod,
   range,
   reservation,
+  withPriority,
   workloadPolicy,
 } from '../../builders.ts';
 import { fleet, verdictOf } from '../../cluster.ts';
 import { member, members, queueWith, single } from '../../queue/in-memory-queue.ts';
-import { poolGrant, preemptible, sharingSpec } from '../../sharing/builders.ts';
+import { poolGrant, preemptible, sharingSpec, TEAM_THEN_POOL } from '../../sharing/builders.ts';
 
 const LEASE = 15_000;
 
@@ -52,6 +53,8 @@ async function withWaitingGroup(...objects) {
 
 const KEPT =
   '403 exceeded quota: Team a, gpu: requested 1, used 2, limited 4; 2 more is kept for group g, which waits to start all its pods at once; largest holders in a: Pod runs (2)';
+
+const CRITICAL = { priorityClassName: 'system-node-critical', priority: 2_000_001_000 };
 
 const SHARING = [
   plainProfile(sharingSpec({}, { whenExhausted: 'Deny' })),
@@ -91,6 +94,12 @@ t.test('who else is refused', async (t) => {
       /kept for a group in another namespace, which waits to start all its pods at once$/,
     ],
     ['a pod of a higher priority', single('p', 1, { priority: 1 }), /^ok$/],
+    ['a pod of a system class', single('p', 1, CRITICAL), /^403 .*kept for group g/],
+    [
+      'a pod with berth.dev/priority',
+      single('p', 1, { metadata: withPriority(9) }),
+      /^403 .*kept for group g/,
+    ],
     ['a further pod of the group', member('g', 3, 'g3'), /^ok$/],
     ['a pod of another group', member('h', 1, 'h0'), /^ok$/],
   ];
@@ -100,6 +109,44 @@ t.test('who else is refused', async (t) => {
     'ok',
     'a preemptible pod',
   );
+});
+
+t.test("between teams, only a class that is not a system one passes a group's room", async (t) => {
+  const ofGroup = (priority, spec = {}) =>
+    range(3).map((i) => single(`g${i}`, 1, { metadata: withPriority(priority, inGroup('g', 3)), ...spec }));
+  const sharingLimit = async (...groups) => {
+    const queue = setUp(
+      plainProfile({ consumers: TEAM_THEN_POOL }),
+      namespace('b', { team: 'b' }),
+      ...['a', 'b'].map((team) => grant(team, { gpu: 9 })),
+      poolGrant({ gpu: 3 }),
+    );
+    await queue.submit(single('runs', 2));
+    await queue.submit(...groups);
+    return (options) => queue.verdict(pod('b', 'later', { gpus: 1, ...options }));
+  };
+  const REFUSED = /^403 .*Cluster all, gpu: .*kept for a group in another namespace/;
+  const behindPlain = await sharingLimit(...ofGroup(-5));
+  t.match(await behindPlain({ metadata: withPriority(9) }), REFUSED);
+  t.match(await behindPlain(CRITICAL), REFUSED);
+  t.equal(await behindPlain({ priority: 1 }), 'ok');
+
+  const behindCritical = await sharingLimit(...ofGroup(9, CRITICAL));
+  t.equal(await behindCritical({ priority: 1 }), 'ok', "nor does either raise a group's own place");
+});
+
+t.test('a group that went ahead within its team does not hide the room of a higher class', async (t) => {
+  const queue = setUp(plainProfile(), grant('a', { gpu: 3 }));
+  await queue.submit(single('runs', 2));
+  await queue.submit(
+    ...range(3).map((i) => single(`g${i}`, 1, { metadata: withPriority(100, inGroup('g', 3)) })),
+    ...range(3).map((i) => member('h', 3, `h${i}`, { priority: 10 })),
+  );
+  t.strictSame(
+    parseKeptRoom(queue.published()).map(({ pod }) => pod),
+    ['g0', 'h0'],
+  );
+  t.match(await queue.verdict(single('later', 1, { priority: 5 })), /^403 .*kept for group h/);
 });
 
 t.test('a reservation is not kept from its pod, and counts towards its group', async (t) => {
@@ -184,6 +231,7 @@ t.test('a pod that can do without the model that is kept is steered off it', asy
   const { lineItems } = await queue.cluster.apply(single('any'));
   const types = lineItems.flatMap(({ charges }) => charges.map(({ account }) => account.type));
   t.strictSame([types.includes('gpu'), types.includes('gpu/h100')], [true, false]);
+  t.equal(await queue.verdict(single('critical', 1, CRITICAL)), 'ok', 'one of a system class is steered too');
   const unsteered = single('unsteered');
   t.match(verdictOf(await queue.cluster.apply(unsteered, { object: unsteered, dryRun: true })), /^403 /);
 });

@@ -1,5 +1,14 @@
 import t from 'tap';
-import { grant, job, namespace, plainProfile, pod, range, workloadPolicy } from '../../builders.ts';
+import {
+  grant,
+  job,
+  namespace,
+  plainProfile,
+  pod,
+  range,
+  withPriority,
+  workloadPolicy,
+} from '../../builders.ts';
 import { USER_THEN_TEAM } from '../../metering/builders.ts';
 import { check, ignore, summary, yamlOf } from '../check-text.ts';
 
@@ -29,6 +38,47 @@ t.test('what waits is placed by its PriorityClass, and then by age', async (t) =
     results.flatMap(({ name, position }) => (position ? `${name} ${position}` : [])),
     ['low 3', 'plain-0 2', 'plain-1 2', 'high 1'],
   );
+});
+
+t.test('a system class gives no place, and needs no PriorityClass among the inputs', async (t) => {
+  const results = await check(
+    yamlOf(
+      ...QUEUE,
+      pod('a', 'running', { gpus: 4 }),
+      pod('a', 'plain', { gpus: 1 }),
+      pod('a', 'node', { gpus: 1, priorityClassName: 'system-node-critical' }),
+      pod('a', 'cluster', { gpus: 1, priorityClassName: 'system-cluster-critical' }),
+    ),
+  );
+  t.strictSame(
+    results.flatMap(({ name, position, warnings }) => [
+      ...(position ? [`${name} ${position}`] : []),
+      ...warnings,
+    ]),
+    ['plain 1', 'node 2', 'cluster 3'],
+  );
+});
+
+t.test("berth.dev/priority, and a policy's default and cap, order a team's own line", async (t) => {
+  const urgent = job('a', 'urgent', 1, { gpus: 1 });
+  urgent.spec.template.metadata = withPriority(99, urgent.spec.template.metadata);
+  const results = await check(
+    yamlOf(
+      ...QUEUE,
+      workloadPolicy('capped', { priority: 5, maxPriority: 10 }),
+      priorityClass('high', 1000),
+      pod('a', 'running', { gpus: 4 }),
+      pod('a', 'low', { gpus: 1, metadata: withPriority(1) }),
+      pod('a', 'usual', { gpus: 1, priorityClassName: 'high' }),
+      pod('a', 'top', { gpus: 1, metadata: withPriority(10) }),
+      urgent,
+    ),
+  );
+  t.strictSame(
+    results.flatMap(({ name, position }) => (position ? `${name} ${position}` : [])),
+    ['low 4', 'usual 3', 'top 1', 'urgent-0 2'],
+  );
+  t.match(results.find(({ name }) => name === 'urgent').warnings.join(), /is lowered from 99 to 10/);
 });
 
 t.test('a long queue, which is planned in batches, keeps its order', async (t) => {
