@@ -7,7 +7,7 @@ import { KINDS } from '../src/api/kinds.ts';
 import { GRANTS } from '../src/api/resource-grant.ts';
 import { resourceName, SECRETS } from '../src/api/resource.ts';
 import { USAGE_RECORDS } from '../src/api/usage-record.ts';
-import { workloadPatchPolicy } from '../src/registration/patch-limits.ts';
+import { podDeletionPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
 import { parseManifests } from '../src/sandbox/manifests.ts';
 import { createAuthority, issue } from '../src/server/x509.ts';
 import { plainProfile, pod, range } from '../test/builders.ts';
@@ -135,7 +135,7 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
   const objects = parseManifests(all.stdout);
   t.match(tally(objects.map(({ kind }) => kind)), {
     DaemonSet: 1,
-    ValidatingAdmissionPolicy: 2,
+    ValidatingAdmissionPolicy: 3,
     NetworkPolicy: 1,
     Certificate: 2,
     ServiceMonitor: 1,
@@ -161,15 +161,29 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
     parseManifests(stdout).map(({ kind, metadata }) => `${kind} ${metadata.name}`);
   const withheld = await helm('template', 'berth', 'charts/berth', '--set', 'rbac.evictPods=false');
   t.strictSame(
-    namesIn(first).filter((name) => !namesIn(withheld).includes(name)),
+    namesIn(first)
+      .filter((name) => !namesIn(withheld).includes(name))
+      .sort(),
     [
-      'ClusterRole',
-      'ClusterRoleBinding',
-      'ValidatingAdmissionPolicy',
-      'ValidatingAdmissionPolicyBinding',
-    ].map((kind) => `${kind} berth-evict`),
+      'ClusterRole berth-evict',
+      'ClusterRoleBinding berth-evict',
+      'ValidatingAdmissionPolicy berth-delete',
+      'ValidatingAdmissionPolicy berth-evict',
+      'ValidatingAdmissionPolicyBinding berth-delete',
+      'ValidatingAdmissionPolicyBinding berth-evict',
+    ],
   );
   t.notMatch(withheld.stdout, /pods\/eviction/);
+  const endingPods = ({ stdout }) =>
+    parseManifests(stdout)
+      .filter(({ rules }) =>
+        rules?.some(
+          ({ resources, verbs }) =>
+            resources.includes('pods/status') || (resources.includes('pods') && verbs.includes('delete')),
+        ),
+      )
+      .map(({ metadata }) => metadata.name);
+  t.strictSame([endingPods(first), endingPods(withheld)], [['berth-evict'], []]);
   const mayPatchJobs = ({ stdout }) =>
     parseManifests(stdout)
       .filter(({ rules }) =>
@@ -177,12 +191,16 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
       )
       .map(({ metadata }) => metadata.name);
   t.strictSame([mayPatchJobs(first), mayPatchJobs(withheld)], [['berth-evict', 'berth-uninstall'], []]);
-  t.strictSame(
-    parseManifests(first.stdout).find(
-      ({ kind, metadata }) => kind === 'ValidatingAdmissionPolicy' && metadata.name === 'berth-evict',
-    ).spec,
-    workloadPatchPolicy({ name: 'berth', namespace: 'berth-system' }),
-  );
+  for (const [name, policyOf] of Object.entries({
+    'berth-evict': workloadPatchPolicy,
+    'berth-delete': podDeletionPolicy,
+  }))
+    t.strictSame(
+      parseManifests(first.stdout).find(
+        ({ kind, metadata }) => kind === 'ValidatingAdmissionPolicy' && metadata.name === name,
+      ).spec,
+      policyOf({ name: 'berth', namespace: 'berth-system' }),
+    );
 });
 
 await t.test(

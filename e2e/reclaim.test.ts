@@ -1,5 +1,7 @@
 // Idle devices are lent, and taken back by eviction.
 import t from 'tap';
+import { PODS } from '../src/api/resource.ts';
+import { disruptionTarget } from '../src/controllers/queue/pod-removal.ts';
 import { inGroup, job, range, TOGETHER } from '../test/builders.ts';
 import { disruptionBudget, PREEMPTIBLE } from '../test/sharing/builders.ts';
 import { poolOf, reclaimedIn } from './lending.ts';
@@ -159,6 +161,61 @@ for (const [type, maxUnavailable] of [
     await expectReleased(t, b, 'more');
   });
 }
+
+t.test('Berth may delete only a preemptible pod, and set only one condition of it', async (t) => {
+  const {
+    teams: [a],
+    firm,
+    borrower,
+  } = await poolOf(world, 'confined', { shares: [2], pool: 2 });
+  const berth = await world.as(t, { namespace: 'berth-system', name: 'berth' });
+  const [kept, lent] = [firm(a, 'kept'), borrower(a, 'lent')];
+  await world.mustCreate(kept, lent);
+  for (const one of [kept, lent])
+    await waitFor('it to run', async () => (await world.get(one)).status.phase === 'Running');
+  const outcome = (request) =>
+    request.then(
+      () => 'allowed',
+      ({ message }) => message,
+    );
+  const remove = (who, { metadata }) => outcome(who.admin.delete(PODS, metadata, { dryRun: ['All'] }));
+  const patch = ({ metadata }, body, options = { query: { dryRun: 'All' } }) =>
+    outcome(
+      berth.admin.patch(PODS, { ...metadata, subresource: 'status' }, body, {
+        isStrategic: true,
+        ...options,
+      }),
+    );
+  const marked = { status: { conditions: [disruptionTarget('a test', Date.now() - 120_000)] } };
+  for (const [what, answer, expected] of [
+    ['deleting a loan', remove(berth, lent), /^allowed/],
+    ['deleting a firm pod', remove(berth, kept), /only a preemptible pod/],
+    ['an admin deleting one', remove(world, kept), /^allowed/],
+    ['marking a firm pod', patch(kept, marked), /only a preemptible pod/],
+    ['the phase', patch(lent, { status: { phase: 'Failed' } }), /only the condition/],
+    ['a label', patch(lent, { metadata: { labels: { a: 'b' } } }), /only the condition/],
+    [
+      'another condition',
+      patch(lent, { status: { conditions: [{ type: 'Ready', status: 'False' }] } }),
+      /only the condition/,
+    ],
+    [
+      'a pod of another uid',
+      patch(lent, { ...marked, metadata: { uid: 'another' } }),
+      /is invalid: metadata\.uid/,
+    ],
+  ])
+    t.match(await answer, expected, what);
+
+  t.equal(await patch(lent, marked, {}), 'allowed');
+  await eventually(
+    t,
+    async () =>
+      (await world.get(lent)).status.conditions.find(({ type }) => type === 'DisruptionTarget').status,
+    'False',
+    'Kubernetes takes back a condition that is two minutes old',
+  );
+});
 
 t.test('a grace period of a week is cut to maxGracePeriod', async (t) => {
   const {

@@ -5,6 +5,7 @@ import { AGENT_RULES, agentPolicy } from '../src/agent/permissions.ts';
 import { crdOf } from '../src/api/crd.ts';
 import { KINDS } from '../src/api/kinds.ts';
 import {
+  DELETION_RULES,
   EVICTION_RULE,
   permissionsOf,
   UNINSTALL_WORKLOAD_RULES,
@@ -12,7 +13,7 @@ import {
 } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
 import { flowControlOf } from '../src/registration/flow-control.ts';
-import { workloadPatchPolicy } from '../src/registration/patch-limits.ts';
+import { podDeletionPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
 import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';
@@ -38,11 +39,14 @@ export async function generatedFiles() {
     ),
     'charts/berth/generated/permissions.yaml': yaml({
       ...permissionsOf(NAME),
-      eviction: [EVICTION_RULE, ...WORKLOAD_RULES],
+      eviction: [EVICTION_RULE, ...DELETION_RULES, ...WORKLOAD_RULES],
       uninstall: UNINSTALL_WORKLOAD_RULES,
     }),
     'charts/berth/generated/workload-patches.yaml': yaml(
       workloadPatchPolicy({ name: NAME, namespace: NAMESPACE }),
+    ),
+    'charts/berth/generated/pod-deletions.yaml': yaml(
+      podDeletionPolicy({ name: NAME, namespace: NAMESPACE }),
     ),
     'charts/berth/generated/agent.yaml': yaml({
       rules: AGENT_RULES,

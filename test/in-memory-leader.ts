@@ -96,18 +96,32 @@ function clientOf(cluster) {
     return old;
   }
 
-  function evict(resource, eviction) {
-    const { preconditions, dryRun } = eviction.deleteOptions;
-    client.bodies.push(eviction);
-    send('create', resource, eviction.metadata, { subresource: 'eviction', query: { dryRun } });
-    const old = existing(resource, eviction.metadata, preconditions.resourceVersion);
+  function endPod(resource, target, { preconditions, dryRun, gracePeriodSeconds }) {
+    const old = existing(resource, target, preconditions.resourceVersion);
     if ((preconditions.uid ?? old.metadata.uid) !== old.metadata.uid) throw apiError(409);
-    if (dryRun) return eviction;
-    const grace = eviction.deleteOptions.gracePeriodSeconds ?? old.spec.terminationGracePeriodSeconds ?? 0;
+    if (dryRun) return old;
+    const grace = gracePeriodSeconds ?? old.spec.terminationGracePeriodSeconds ?? 0;
     const deletionTimestamp = new Date(cluster.clock.now() + grace * 1000).toISOString();
     if (grace > 0) cluster.store({ ...old, metadata: { ...old.metadata, deletionTimestamp } });
     else cluster.remove(old);
+    return old;
+  }
+
+  function evict(resource, eviction) {
+    const { metadata, deleteOptions } = eviction;
+    client.bodies.push(eviction);
+    send('create', resource, metadata, { subresource: 'eviction', query: deleteOptions });
+    endPod(resource, metadata, deleteOptions);
     return eviction;
+  }
+
+  /** Only conditions are merged by key. */
+  function strategicallyMerged(old, patch) {
+    if (patch.metadata.uid !== old.metadata.uid) throw apiError(422, 'metadata.uid: field is immutable');
+    const byType = new Map(
+      [...(old.status?.conditions ?? []), ...patch.status.conditions].map((one) => [one.type, one]),
+    );
+    return merged(old, { ...patch, status: { conditions: [...byType.values()] } });
   }
 
   const client = {
@@ -117,6 +131,7 @@ function clientOf(cluster) {
     warnings: [],
     /** What the authorizer says when Berth asks about its own rights. */
     isAllowed: true,
+    deniedVerbs: [],
     /** The body of each eviction and each access review that was sent. */
     bodies: [],
     async get(resource, target) {
@@ -133,7 +148,14 @@ function clientOf(cluster) {
       if (options?.subresource === 'eviction') return evict(resource, object);
       send('create', resource, object.metadata, options);
       if (resource.kind === 'SelfSubjectAccessReview')
-        return (client.bodies.push(object), { status: { allowed: client.isAllowed } });
+        return (
+          client.bodies.push(object),
+          {
+            status: {
+              allowed: client.isAllowed && !client.deniedVerbs.includes(object.spec.resourceAttributes.verb),
+            },
+          }
+        );
       if (options?.query?.dryRun) return (client.warnings.forEach(options.onWarning), object);
       if (find(resource, object.metadata)) throw apiError(409);
       return store(resource, object);
@@ -150,14 +172,16 @@ function clientOf(cluster) {
       return store(resource, object);
     },
     async patch(resource, target, body, options) {
-      send('patch', resource, target, options);
+      send('patch', resource, target, { ...options, subresource: target.subresource });
       const old = structuredClone(existing(resource, target));
-      const object = Array.isArray(body) ? jsonPatch.applyPatch(old, body).newDocument : merged(old, body);
+      const merge = options?.isStrategic ? strategicallyMerged : merged;
+      const object = Array.isArray(body) ? jsonPatch.applyPatch(old, body).newDocument : merge(old, body);
       existing(resource, target, object.metadata.resourceVersion);
       return options?.query?.dryRun ? object : store(resource, object);
     },
     async delete(resource, target, options) {
-      send('delete', resource, target);
+      send('delete', resource, target, { query: options });
+      if (resource.kind === 'Pod') return find(resource, target) && endPod(resource, target, options);
       if (find(resource, target))
         cluster.remove(existing(resource, target, options?.preconditions?.resourceVersion));
     },

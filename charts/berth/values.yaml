@@ -70,6 +70,7 @@ rbac:
   # Let Berth evict preemptible pods under a profile's sharing, and pods that pass a WorkloadPolicy's maxPendingTime.
   # Each goes with the rest of its group. Besides those, it evicts only a pod that its own node affinity leaves unschedulable.
   # It also lets Berth suspend and resume workloads in place of evicting their pods, and stop a Job's deadline while it waits.
+  # And it lets Berth delete a preemptible pod that a PodDisruptionBudget protects, after the profile's maxProtectionTime.
   evictPods: true
 
 agent:

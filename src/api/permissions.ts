@@ -31,6 +31,12 @@ const rule = (group: string, resources: string[], verbs: string[], resourceNames
 /** For `sharing` and `maxPendingTime`. It is kept apart from the other rules because the chart can withhold it. */
 export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
 
+/**
+ * For `maxProtectionTime`: to give a pod the condition `DisruptionTarget`, and delete it. The chart grants and withholds
+ * them with `EVICTION_RULE`, and `podDeletionPolicy` narrows them.
+ */
+export const DELETION_RULES = [rule('', ['pods'], ['delete']), rule('', ['pods/status'], ['patch'])];
+
 const onSuspendableKinds = (verbs: string[]): PolicyRule[] =>
   [...groupBy(SUSPENDABLE_KINDS, ({ group }) => group)].map(([group, kinds]) =>
     rule(

@@ -248,6 +248,9 @@ export const node = z.object({
 });
 export type Node = z.infer<typeof node>;
 
+/** The type of the condition that says a pod is being ended through no fault of its own. */
+export const DISRUPTION_TARGET = 'DisruptionTarget';
+
 /** Any tenant may name the two `system-` PriorityClasses. */
 export const hasSystemPriority = ({ spec }: Pod): boolean =>
   spec.priorityClassName?.startsWith('system-') === true;

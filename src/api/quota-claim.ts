@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { amount, amountsOf, consumer, resourceType } from './fields.ts';
 import { ANNOTATIONS, LABELS } from './keys.ts';
 import { conditionColumns, defineKind } from './kind.ts';
-import { parseJson, type Metadata } from './object.ts';
+import { ownValue, parseJson, type Metadata } from './object.ts';
 import { isVersion, type ResourceVersion } from './resource-version.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 import { getOrCreate } from './collections.ts';
@@ -135,6 +135,36 @@ export const CLOSING_CONDITIONS = {
   Reclaim: { type: 'Reclaimed', status: 'True', reason: 'QuotaReclaimed' },
   Incomplete: { type: 'TakenBack', status: 'True', reason: 'GroupIncomplete' },
 } as const;
+
+/**
+ * The reason of `Reclaimed` says how the group was to go, so that any leader can finish that. Budgets are overridden only
+ * for `AboveShare`.
+ */
+const RECLAIM_REASONS = {
+  QuotaReclaimed: { cause: 'AboveShare' },
+  ProtectionExpired: { cause: 'AboveShare', overridesBudgets: true },
+  LowerPriority: { cause: 'LowerPriority' },
+  Rebalance: { cause: 'Rebalance' },
+} as const;
+
+interface ReclaimManner {
+  cause?: (typeof RECLAIM_REASONS)[keyof typeof RECLAIM_REASONS]['cause'];
+  overridesBudgets?: true;
+}
+
+export function reclaimReasonOf({
+  cause = 'AboveShare',
+  overridesBudgets,
+}: ReclaimManner): keyof typeof RECLAIM_REASONS {
+  if (overridesBudgets) return 'ProtectionExpired';
+  return cause === 'AboveShare' ? 'QuotaReclaimed' : cause;
+}
+
+export const reclaimMannerOf = ({ status }: QuotaClaim): ReclaimManner =>
+  ownValue<ReclaimManner>(
+    RECLAIM_REASONS,
+    conditionOf(status, CLOSING_CONDITIONS.Reclaim.type)?.reason ?? '',
+  ) ?? {};
 
 export const closingCauseOf = ({ status }: QuotaClaim): keyof typeof CLOSING_CONDITIONS | 'PendingTooLong' =>
   (['Reclaim', 'Incomplete'] as const).find(

@@ -1,4 +1,4 @@
-import { EVICTION_RULE } from '../api/permissions.ts';
+import { DELETION_RULES, EVICTION_RULE, type PolicyRule } from '../api/permissions.ts';
 import { isClosed } from '../api/quota-claim.ts';
 import { actionsOf, deniedActions } from '../kube/access.ts';
 import { anyChange, type Controller, type LeaderContext, type Result } from './controller.ts';
@@ -7,13 +7,21 @@ import { anyChange, type Controller, type LeaderContext, type Result } from './c
 const RECHECK = 10_000;
 const UNASKED_INTERVAL = 250;
 
-/** Finds out whether Berth may evict, which the chart can withhold. It asks only while something might have to be evicted. */
-export class EvictionRight implements Controller {
+/** Both are absent until the authorizer has been asked. */
+export interface EvictionRights {
+  /** Whether Berth may use the Eviction API. */
+  isGranted?: boolean;
+  /** Whether it may also delete a pod, and set its condition first. */
+  mayDelete?: boolean;
+}
+
+/** Finds out whether Berth may evict and delete pods, which the chart can withhold. It asks only while something might have to be evicted. */
+export class EvictionRight implements Controller, EvictionRights {
   readonly name = 'eviction-right';
   readonly inputs = anyChange;
   minInterval = UNASKED_INTERVAL;
-  /** Absent until it has been asked. */
   isGranted?: boolean;
+  mayDelete?: boolean;
 
   constructor(private readonly leader: LeaderContext) {}
 
@@ -32,7 +40,10 @@ export class EvictionRight implements Controller {
       ) ||
       [...view.quotaClaims.ofGroups].some(({ ofGroup }) => ofGroup && isClosed(ofGroup));
     if (!matters) return {};
-    this.isGranted = (await deniedActions(client, actionsOf([EVICTION_RULE]))).length === 0;
+    const may = async (rules: PolicyRule[]) => (await deniedActions(client, actionsOf(rules))).length === 0;
+    const mayEvict = await may([EVICTION_RULE]);
+    // They are set together, so that no plan finishes a group's deletion with only one of them known.
+    [this.isGranted, this.mayDelete] = [mayEvict, mayEvict && (await may(DELETION_RULES))];
     this.minInterval = RECHECK;
     return { requeueAfter: RECHECK };
   }

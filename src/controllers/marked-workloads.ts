@@ -13,7 +13,7 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
 import type { Controller, LeaderContext, Result } from './controller.ts';
 import { Dispatcher } from './queue/dispatcher.ts';
-import { sendEviction } from './queue/evicting.ts';
+import { sendEviction } from './queue/pod-removal.ts';
 import { listOwnPods, ONLY_MARKED, patchWorkload } from './queue/workload-requests.ts';
 import { waitingJobs } from './waiting-jobs.ts';
 

@@ -11,9 +11,13 @@ import { IN_PART } from '../quota/not-in-force.ts';
 import type { KindCaches } from '../state/kind-caches.ts';
 import { kindsNotSynced, policyNotSynced, typeNotSynced, type NotSynced } from '../state/not-synced.ts';
 import type { View } from '../state/view.ts';
+import type { EvictionRights } from './eviction-right.ts';
 import type { WebhookConfigurationController } from './webhook-configurations.ts';
 
 const MAX_MESSAGE = 2000;
+
+const WITHOUT_DELETION =
+  "maxProtectionTime is not enforced, so a PodDisruptionBudget can keep a loan for ever: Berth needs both delete on pods and patch on pods/status, which the chart's rbac.evictPods grants";
 
 const notReady = (reason: string, message: string): ConditionUpdate => ({
   type: 'Ready',
@@ -82,13 +86,15 @@ function withEvictionRight(
   view: View,
   compiled: CompiledPolicy,
   ready: ConditionUpdate,
-  isGranted: boolean | undefined,
+  { isGranted, mayDelete }: EvictionRights,
 ): ConditionUpdate {
   const loss = lossWithoutEviction(view, compiled);
   if (ready.status !== 'True' || loss === undefined) return ready;
   const noBudgets =
     compiled.kind === DEVICE_PROFILES.kind ? kindsNotSynced(view.kinds, [DISRUPTION_BUDGET]) : undefined;
   if (noBudgets) return waiting({ ...noBudgets, message: `${loss}: ${noBudgets.message}` });
+  if (isGranted && mayDelete === false && compiled.kind === DEVICE_PROFILES.kind)
+    return { ...ready, message: ready.message + IN_PART + WITHOUT_DELETION };
   if (isGranted) return ready;
   if (isGranted === undefined) return notReady('Syncing', 'waiting to learn whether Berth may evict pods');
   return notReady(
@@ -104,13 +110,17 @@ function withFailures(ready: ConditionUpdate, failures: FailureSummary | undefin
     : ready;
 }
 
-/** The `Ready` condition of a profile, policy or registration. `mayEvict` is `undefined` until that is known. */
+/** The `Ready` condition of a profile, policy or registration. */
 export function readyCondition(
   view: View,
   kind: BerthKind,
   compiled: CompiledPolicy,
-  known: { webhooks: WebhookConfigurationController; failures?: FailureSummary; mayEvict?: boolean },
+  known: {
+    webhooks: WebhookConfigurationController;
+    failures?: FailureSummary;
+    evictionRight: EvictionRights;
+  },
 ): ConditionUpdate {
   const ready = withFailures(readiness(view, kind, compiled, known.webhooks), known.failures);
-  return withEvictionRight(view, compiled, ready, known.mayEvict);
+  return withEvictionRight(view, compiled, ready, known.evictionRight);
 }

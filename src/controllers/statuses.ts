@@ -8,6 +8,7 @@ import { IN_PART } from '../quota/not-in-force.ts';
 import { kindsNotSynced } from '../state/not-synced.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import type { EvictionRights } from './eviction-right.ts';
 import { modelsListed } from './models-listed.ts';
 import type { NodePools } from './node-pools.ts';
 import { readyCondition } from './ready-condition.ts';
@@ -25,7 +26,7 @@ const MAX_WAIT_FOR_DATE = 60_000;
 export function statusController(
   leader: LeaderContext,
   webhooks: WebhookConfigurationController,
-  evictionRight: { isGranted?: boolean },
+  evictionRight: EvictionRights,
   counter: Pick<UngovernedCounter, 'statusOf'>,
   nodePools: Pick<NodePools, 'statusOf'>,
 ): Controller {
@@ -50,7 +51,7 @@ export function statusController(
       const ready = readyCondition(view, kind, compiled, {
         webhooks,
         failures: failed,
-        mayEvict: evictionRight.isGranted,
+        evictionRight,
       });
       const wasReady = conditionOf(object.status, 'Ready')?.status === 'True';
       const current = object.status?.observedGeneration === object.metadata.generation;

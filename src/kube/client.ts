@@ -127,9 +127,15 @@ export class KubeClient {
     return this.#json(where, { method: 'PUT', body: { ...typeMetaOf(resource), ...object }, ...options });
   }
 
-  /** An array is a JSON patch, and an object a merge patch. */
-  patch(resource: Resource, target: RequestTarget, body: object, options?: CallOptions): Promise<JsonObject> {
-    const contentType = `application/${Array.isArray(body) ? 'json' : 'merge'}-patch+json`;
+  /** An array is a JSON patch, and an object a merge patch. A strategic one merges the lists of a built-in kind by key. */
+  patch(
+    resource: Resource,
+    target: RequestTarget,
+    body: object,
+    options?: CallOptions & { isStrategic?: boolean },
+  ): Promise<JsonObject> {
+    const merge = options?.isStrategic ? 'strategic-merge' : 'merge';
+    const contentType = `application/${Array.isArray(body) ? 'json' : merge}-patch+json`;
     return this.#json(actionAndPath('patch', resource, target), {
       method: 'PATCH',
       body,
@@ -150,9 +156,14 @@ export class KubeClient {
   }
 
   /** Gives `undefined` for an object that is already gone. `body` is a DeleteOptions. */
-  delete(resource: Resource, target: RequestTarget, body?: JsonObject): Promise<JsonObject | undefined> {
+  delete(
+    resource: Resource,
+    target: RequestTarget,
+    body?: JsonObject,
+    options?: CallOptions,
+  ): Promise<JsonObject | undefined> {
     return ignoreCodes(
-      this.#json(actionAndPath('delete', resource, target), { method: 'DELETE', body }),
+      this.#json(actionAndPath('delete', resource, target), { method: 'DELETE', body, ...options }),
       404,
     );
   }

@@ -1,7 +1,7 @@
 // The start of a plan: the time limits that have run out, and the groups that have started.
 import { getOrCreate } from '../api/collections.ts';
 import { parseDuration } from '../api/duration.ts';
-import { isGranted, isClosed, closingCauseOf, groupStateOf } from '../api/quota-claim.ts';
+import { isGranted, isClosed, closingCauseOf, groupStateOf, reclaimMannerOf } from '../api/quota-claim.ts';
 import { conditionOf } from '../api/status.ts';
 import { nodePoolOf } from '../devices/node-pool.ts';
 import { isEnforced, sharingProfilesIn } from '../quota/fitting.ts';
@@ -94,12 +94,16 @@ function evictionsOf(
     }));
   }
   for (const [key, claim] of snapshot.groups.claims) {
-    if (!isClosed(claim) || evictions.has(key)) continue;
+    if (!isClosed(claim)) continue;
+    const manner = reclaimMannerOf(claim);
+    const overridesBudgets = snapshot.mayDelete ? manner.overridesBudgets : undefined;
+    // The budgets that were overridden would stop an eviction for `maxPendingTime`.
+    if (evictions.has(key) && !overridesBudgets) continue;
     const { namespace } = claim.metadata;
     const context = snapshot.context(namespace);
     const reclaim =
       closingCauseOf(claim) === 'Reclaim'
-        ? combinedSharing(context ? sharingProfilesIn(context) : [])
+        ? { ...combinedSharing(context ? sharingProfilesIn(context) : []), ...manner, overridesBudgets }
         : undefined;
     const others = podsOfRun(snapshot.groups, key, groupStateOf(claim).instance).filter(
       (pod) => isActive(pod) && !pod.demand.queued && (!reclaim || pod.demand.preemptible),

@@ -1,7 +1,8 @@
-// ValidatingAdmissionPolicies say which fields a right to patch covers, which RBAC cannot.
+// ValidatingAdmissionPolicies say which objects and fields a right covers, which RBAC cannot.
 import { ANNOTATIONS, LABELS } from '../api/keys.ts';
 import { exemptNamespaces, usernameOf, type Installation } from '../api/names.ts';
 import type { JsonObject, Path } from '../api/object.ts';
+import { DISRUPTION_TARGET } from '../api/pod.ts';
 import { DEADLINE_FIELD, SUSPENDABLE_KINDS } from '../api/workload-marks.ts';
 import { quote } from '../cel/compiler.ts';
 
@@ -101,6 +102,40 @@ export function workloadPatchPolicy(installation: Installation): JsonObject {
         expression: `dyn(object)${deadline} == dyn(oldObject)${deadline} || ${has('object', ANNOTATIONS.deadline)} || ${has('oldObject', ANNOTATIONS.deadline)}`,
         message: `Berth may change a deadline only with ${ANNOTATIONS.deadline}`,
       },
+    ].map((validation) => ({ ...validation, reason: 'Forbidden' })),
+  };
+}
+
+/** Confines Berth's deletion of pods to preemptible ones, and its writes of their status to one condition. */
+export function podDeletionPolicy(installation: Installation): JsonObject {
+  const onPods = (resource: string, operation: string) => ({
+    apiGroups: [''],
+    apiVersions: ['v1'],
+    resources: [resource],
+    operations: [operation],
+  });
+  const otherConditions = (side: string) =>
+    `${side}.?status.?conditions.orValue([]).filter(c, c.type != ${quote(DISRUPTION_TARGET)})`;
+  return {
+    failurePolicy: 'Fail',
+    matchConstraints: { resourceRules: [onPods('pods', 'DELETE'), onPods('pods/status', 'UPDATE')] },
+    matchConditions: [
+      { name: 'from-berth', expression: isAmong('request.userInfo.username', [usernameOf(installation)]) },
+    ],
+    validations: [
+      {
+        // Inside a string of the terms, the quotes would be escaped.
+        expression: `oldObject.metadata.?annotations[?${quote(ANNOTATIONS.workload)}].orValue("").contains(${quote('"preemptible":true')})`,
+        message: 'Berth may delete, or change the status of, only a preemptible pod',
+      },
+      ...[
+        sameExcept('.metadata', isAmong('k', ['managedFields'])),
+        sameExcept('.status', isAmong('k', ['conditions'])),
+        `${otherConditions('object')} == ${otherConditions('oldObject')}`,
+      ].map((same) => ({
+        expression: `request.operation == "DELETE" || (${same})`,
+        message: `Berth may change only the condition ${DISRUPTION_TARGET} of a pod's status`,
+      })),
     ].map((validation) => ({ ...validation, reason: 'Forbidden' })),
   };
 }

@@ -4,7 +4,13 @@ import { PREFIX } from '../api/keys.ts';
 import { KINDS } from '../api/kinds.ts';
 import { usernameOf, type Installation } from '../api/names.ts';
 import type { JsonObject, StringMap } from '../api/object.ts';
-import { EVICTION_RULE, permissionsOf, WORKLOAD_RULES, type PolicyRule } from '../api/permissions.ts';
+import {
+  DELETION_RULES,
+  EVICTION_RULE,
+  permissionsOf,
+  WORKLOAD_RULES,
+  type PolicyRule,
+} from '../api/permissions.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
 import {
@@ -18,7 +24,7 @@ import { BUILT_IN_WORKLOADS } from '../api/workload-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 import { flowControlOf } from '../registration/flow-control.ts';
-import { workloadPatchPolicy } from '../registration/patch-limits.ts';
+import { podDeletionPolicy, workloadPatchPolicy } from '../registration/patch-limits.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -90,7 +96,12 @@ export function installationOf(installation: Installation, url: string): JsonObj
     { ...typeMetaOf(SERVICE_ACCOUNTS), metadata: installation },
     ...grantRules(installation, { name }, permissions.cluster),
     ...enforcePolicy(`${name}-evict`, workloadPatchPolicy(installation)),
-    ...grantRules(installation, { name: `${name}-evict` }, [EVICTION_RULE, ...WORKLOAD_RULES]),
+    ...enforcePolicy(`${name}-delete`, podDeletionPolicy(installation)),
+    ...grantRules(installation, { name: `${name}-evict` }, [
+      EVICTION_RULE,
+      ...DELETION_RULES,
+      ...WORKLOAD_RULES,
+    ]),
     ...grantRules(installation, installation, permissions.namespace),
     ...grantRules(
       installation,

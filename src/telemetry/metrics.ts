@@ -107,6 +107,10 @@ export function createMetrics(registry = new Registry()) {
       [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
     ),
     evictions: counter('evictions_total', 'Pods that Berth has evicted, by cause.', ['reason']),
+    budgetOverrides: counter(
+      'disruption_budget_overrides_total',
+      'Preemptible pods that Berth has ended whatever their PodDisruptionBudgets allowed, after `maxProtectionTime`.',
+    ),
     suspensions: counter(
       'suspensions_total',
       'Workloads that Berth has `suspended` to evict their pods, `resumed`, `left` suspended for someone else, or was `refused` to suspend.',

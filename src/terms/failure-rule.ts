@@ -1,10 +1,11 @@
 // The rule of a Job's podFailurePolicy by which an eviction is no failure.
 import { isDeepStrictEqual } from 'node:util';
 import { valueAt } from '../api/object.ts';
+import { DISRUPTION_TARGET } from '../api/pod.ts';
 
 export const IGNORE_EVICTIONS = {
   action: 'Ignore',
-  onPodConditions: [{ type: 'DisruptionTarget', status: 'True' }],
+  onPodConditions: [{ type: DISRUPTION_TARGET, status: 'True' }],
 };
 
 /** The API server's limit. */
@@ -20,7 +21,7 @@ const ignores = (rule: unknown) => valueAt(rule, ['action']) === 'Ignore';
 
 /** In a template of a Job, `status` may not have had its default. */
 const isEviction = (pattern: unknown) =>
-  valueAt(pattern, ['type']) === 'DisruptionTarget' && (valueAt(pattern, ['status']) ?? 'True') === 'True';
+  valueAt(pattern, ['type']) === DISRUPTION_TARGET && (valueAt(pattern, ['status']) ?? 'True') === 'True';
 const namesEviction = (rule: unknown) => listAt(rule, 'onPodConditions').some(isEviction);
 
 /** The first rule that matches wins, and an evicted pod also has an exit code, which any earlier rule may match. */

@@ -3,7 +3,8 @@ import { EvictionRight } from '../../src/controllers/eviction-right.ts';
 import { plainProfile, pod, reservation, workloadPolicy } from '../builders.ts';
 import { apiError, leaderWith } from '../in-memory-leader.ts';
 
-const ASKS = ['create selfsubjectaccessreviews'];
+const REVIEW = 'create selfsubjectaccessreviews';
+const ASKS = [REVIEW, REVIEW, REVIEW];
 const LIMITED = workloadPolicy('limits', { maxPendingTime: '5m' });
 
 function setUp(...objects) {
@@ -47,7 +48,21 @@ t.test('the right to create evictions is checked again every 10 s', async (t) =>
   await clock.advance(9999);
   t.strictSame([client.writes.splice(0), right.isGranted], [ASKS, true]);
   await clock.advance(1);
-  t.strictSame([client.writes, right.isGranted], [ASKS, false]);
+  t.strictSame([client.writes, right.isGranted], [[REVIEW], false]);
+});
+
+t.test('Berth may delete only if it may also set the condition, and evict', async (t) => {
+  for (const [deniedVerbs, expected] of [
+    [[], [true, true]],
+    [['delete'], [true, false]],
+    [['patch'], [true, false]],
+    [['create'], [false, false]],
+  ]) {
+    const { reconcile, right, client } = setUp(LIMITED);
+    client.deniedVerbs = deniedVerbs;
+    await reconcile();
+    t.strictSame([right.isGranted, right.mayDelete], expected, `without [${deniedVerbs}]`);
+  }
 });
 
 t.test('a check that fails grants nothing, and is tried again at once', async (t) => {

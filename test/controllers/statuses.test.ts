@@ -98,6 +98,22 @@ t.test('a profile with sharing says if Berth may not evict, and if the shares ex
   );
 });
 
+t.test('without the right to delete pods, a profile with sharing is in force only in part', async (t) => {
+  const [profile, limits] = [plainProfile(sharingSpec()), workloadPolicy('limits', { maxPendingTime: '5m' })];
+  for (const [mayDelete, expected] of [
+    [true, /^Ready=True Ready: in force,SharesFit/],
+    [
+      false,
+      /^Ready=True Ready: in force, but maxProtectionTime is not enforced.* delete on pods and patch on pods\/status/,
+    ],
+  ]) {
+    const leader = setUp(profile, limits);
+    await leader.reconcile(statuses(leader, CALLED, { isGranted: true, mayDelete }));
+    t.match(leader.conditionsOf(profile), expected);
+    t.equal(leader.conditionsOf(limits), 'Ready=True Ready: in force');
+  }
+});
+
 t.test('a status is written only when it changes', async (t) => {
   const { reconcile, clock } = setUp(policy(), grant('a', { maps: 1 }));
   t.strictSame((await reconcile()).sort(), [

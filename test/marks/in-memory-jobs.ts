@@ -164,6 +164,7 @@ export function jobsWith(options = {}) {
   let term;
   const world = {
     ...pool,
+    server,
     podsOf,
     requests: [],
     podsLinger: false,

@@ -59,7 +59,7 @@ export function poolWith({
       const writes = await queue.after(delay);
       return {
         evicted: namesIn(writes, 'create pods/eviction').sort(),
-        released: namesIn(writes, 'patch pods'),
+        released: namesIn(writes, 'patch pods '),
       };
     },
     /** Why a unit waits, as a fresh plan has it. */

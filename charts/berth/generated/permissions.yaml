@@ -332,6 +332,18 @@ eviction:
     verbs:
       - create
   - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - delete
+  - apiGroups:
+      - ""
+    resources:
+      - pods/status
+    verbs:
+      - patch
+  - apiGroups:
       - batch
     resources:
       - jobs

@@ -38,11 +38,12 @@ groups:
         annotations:
           summary: '{{ $labels.consumer_kind }} {{ $labels.consumer_name }} is over its limit of {{ $labels.resource_type }}.'
       - alert: BerthReclaimBlocked
+        # Berth overrides the budget after maxProtectionTime, which is 30 minutes by default.
         expr: max by (consumer_kind, consumer_name) (berth_reclaim_blocked) > 0
-        for: 5m
+        for: 35m
         labels: { severity: warning }
         annotations:
-          summary: 'A PodDisruptionBudget keeps {{ $labels.consumer_kind }} {{ $labels.consumer_name }} from returning borrowed devices. Look for it with kubectl get pdb in the namespaces of that team.'
+          summary: 'A PodDisruptionBudget has kept {{ $labels.consumer_kind }} {{ $labels.consumer_name }} from returning borrowed devices for longer than the default maxProtectionTime. berth doctor says if Berth may not override it, and the log of the leader names it.'
       - alert: BerthGroupIncomplete
         # A group with a member in a crash loop is whole now and then, which must not start the wait again.
         expr: max by (consumer_kind, consumer_name) (max_over_time(berth_incomplete_groups[5m])) > 0

@@ -10,16 +10,18 @@ metadata: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
 {{- if .Values.rbac.evictPods }}
 ---
 {{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-evict" $name) "account" $name "rules" $permissions.eviction) }}
+{{- range $suffix, $file := dict "evict" "workload-patches" "delete" "pod-deletions" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: { name: {{ $name }}-evict }
-spec: {{- include "berth.generated" (list . "workload-patches") | fromYaml | toYaml | nindent 2 }}
+metadata: { name: {{ $name }}-{{ $suffix }} }
+spec: {{- include "berth.generated" (list $ $file) | fromYaml | toYaml | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: { name: {{ $name }}-evict }
-spec: { policyName: {{ $name }}-evict, validationActions: [Deny] }
+metadata: { name: {{ $name }}-{{ $suffix }} }
+spec: { policyName: {{ $name }}-{{ $suffix }}, validationActions: [Deny] }
+{{- end }}
 {{- end }}
 ---
 {{- $governed := dict "berth.dev/aggregate-to-berth" "true" }}

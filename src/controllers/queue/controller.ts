@@ -16,6 +16,7 @@ import { PastUseTracker } from '../../state/past-use-tracker.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '../controller.ts';
+import type { EvictionRights } from '../eviction-right.ts';
 import { Attempts } from './attempts.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
 import { ReclaimRunner } from './reclaiming.ts';
@@ -70,7 +71,7 @@ export class QueueController implements Controller {
 
   constructor(
     leader: LeaderContext,
-    private readonly evictionRight: { isGranted?: boolean },
+    private readonly evictionRight: EvictionRights,
     private readonly nodePools: { isPending?: boolean } = {},
     resumer: Resumer = { isGranted: false },
     private readonly pastUse: { of: PastUse; isPending?: boolean } = new PastUseTracker(leader.view),
@@ -115,6 +116,7 @@ export class QueueController implements Controller {
       view.volumes.revision,
       view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
+      this.evictionRight.mayDelete,
       this.nodePools.isPending,
       this.pastUse.isPending,
     ];
@@ -142,7 +144,13 @@ export class QueueController implements Controller {
     };
     let deadline = Infinity;
     const onDeadline = (at: number) => (deadline = Math.min(deadline, at));
-    const options = { workloads: this.#workloads, ledger, progress, mayEvict: this.evictionRight.isGranted };
+    const options = {
+      workloads: this.#workloads,
+      ledger,
+      progress,
+      mayEvict: this.evictionRight.isGranted,
+      mayDelete: this.evictionRight.mayDelete,
+    };
     const planning = plan(
       queueSnapshotOf(view, { ...options, pastUse: this.pastUse.of, onDeadline }),
       this.#memory,

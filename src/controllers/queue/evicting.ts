@@ -1,4 +1,3 @@
-import type { JsonObject } from '../../api/object.ts';
 import { ONE_UNIT } from '../../api/quantity.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
@@ -13,6 +12,7 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
 import type { LeaderContext } from '../controller.ts';
 import { closeGroupClaim, deleteGroupClaim } from './group-claims.ts';
+import { overridesBudgetsOf, removePod } from './pod-removal.ts';
 
 /** A failure of Berth's own, which is retried like the API server's with that code. */
 export const cannotEvict = (code: 409 | 429, why: string): ApiError =>
@@ -23,32 +23,6 @@ export function requireCurrentView({ view, signal }: LeaderContext): void {
   const silence = view.clock.monotonic() - (view.kinds.get(POD)?.lastHeardAt ?? -Infinity);
   if (signal.aborted || kindsNotSynced(view.kinds, [POD, QUOTA_CLAIMS.key]) || silence >= MAX_SILENCE)
     throw cannotEvict(409, 'this replica has lost the Lease, or its view is stale');
-}
-
-/** Creates an Eviction. With `reclaim`, the pod's grace period is cut to the most that the profile allows. */
-export function sendEviction(
-  client: LeaderContext['client'],
-  { namespace, name, uid, demand }: PodEntry,
-  {
-    reclaim,
-    preconditions,
-    dryRun,
-  }: Pick<Evict, 'reclaim'> & { preconditions?: JsonObject; dryRun?: boolean },
-): Promise<JsonObject> {
-  const isCut = reclaim && reclaim.maxGracePeriodSeconds < (demand.evictable?.gracePeriodSeconds ?? 0);
-  // A deletion that is under way may have been given any grace, whatever the pod's own.
-  const isShortened = reclaim && demand.withTerms?.phase === 'terminating';
-  const deleteOptions = {
-    preconditions: { uid, ...preconditions },
-    ...((isCut || isShortened) && { gracePeriodSeconds: reclaim.maxGracePeriodSeconds }),
-    ...(dryRun && { dryRun: ['All'] }),
-  };
-  return client.create(
-    PODS,
-    { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions },
-    // After a wait, the view might no longer be current.
-    { subresource: 'eviction', resend: false },
-  );
 }
 
 /** Counts how long a pod had run on each profile's devices. */
@@ -73,6 +47,13 @@ export const EVICTION_NAMES = {
   Incomplete: { event: 'GroupTakenBack', metric: 'incomplete' },
 } satisfies Record<Evict['cause'], unknown>;
 
+/** The label of the metric for a reclaim, by its cause. */
+export const RECLAIM_METRICS = {
+  AboveShare: EVICTION_NAMES.Reclaim.metric,
+  LowerPriority: 'lower_priority',
+  Rebalance: 'rebalance',
+};
+
 /** The overdue pod is last. */
 export const victimsOf = ({ others, overdue }: Evict): PodEntry[] => [
   ...others,
@@ -84,6 +65,8 @@ export interface Disruption {
   uid: string;
   evictable: EvictablePod;
   bySuspension: boolean;
+  /** Set if it goes whatever its budgets allow. */
+  overridesBudgets: boolean;
 }
 
 /** A way to have the victims of one step deleted by their workload's controller, which then counts no failure. */
@@ -95,9 +78,6 @@ export interface Suspension {
   carryOut(): Promise<'suspended' | 'underWay' | 'refused'>;
 }
 
-/** With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound. */
-export const unchanged = ({ version }: PodEntry): JsonObject => ({ resourceVersion: String(version) });
-
 /** Returns what counts a pod as evicted, and tells it so. The pod's charge is read now, while it still has one. */
 function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => void {
   const { view, events, metrics } = leader;
@@ -105,7 +85,10 @@ function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => vo
   const charged = withDraClaims(pod, view.usage).flatMap(({ price }) => price.lineItems);
   const { namespace, name, uid } = pod;
   return () => {
-    metrics.evictions.inc({ reason: cause.metric });
+    metrics.evictions.inc({
+      reason: step.reclaim?.cause ? RECLAIM_METRICS[step.reclaim.cause] : cause.metric,
+    });
+    if (overridesBudgetsOf(step, pod)) metrics.budgetOverrides.inc();
     if (step.reclaim) countLostWork(leader, pod, charged);
     events.record({
       about: { ...typeMetaOf(PODS), namespace, name, uid },
@@ -116,11 +99,16 @@ function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => vo
   };
 }
 
+/**
+ * Whether a pod is being kept from going, as opposed to a request having failed. No budget refuses a deletion, so there
+ * a 429 is only a busy API server, and it is admission or the authorizer that refuses.
+ */
+const isRefusal = (error: unknown, step: Evict, pod: PodEntry): error is ApiError =>
+  overridesBudgetsOf(step, pod) ? hasCode(error, 400, 403, 422) : hasCode(error, 429);
+
 /** Evicts a pod or a group. The caller has checked a `suspension` against PodDisruptionBudgets, since nothing else will. */
 export async function evict(leader: LeaderContext, step: Evict, suspension?: Suspension): Promise<void> {
   const { overdue, others, openClaim, closedClaim, reclaim } = step;
-  const send = (pod: PodEntry, preconditions: JsonObject, dryRun: boolean) =>
-    sendEviction(leader.client, pod, { reclaim, preconditions, dryRun });
   const isGroup = others.length > 0 || openClaim !== undefined;
   const isLoneLoan = reclaim && !openClaim && !closedClaim && others.length === 1;
   const isLoneAndUnbound = isLoneLoan ? others[0]?.demand.unbound !== undefined : !isGroup;
@@ -128,8 +116,8 @@ export async function evict(leader: LeaderContext, step: Evict, suspension?: Sus
   requireCurrentView(leader);
   if (overdue && isGroup && !suspension) {
     // Nothing is evicted if a PodDisruptionBudget protects any member.
-    for (const pod of others) await ignoreCodes(send(pod, {}, true), 404);
-    await send(overdue, unchanged(overdue), true);
+    for (const pod of others) await ignoreCodes(removePod(leader, pod, step, { dryRun: true }), 404);
+    await removePod(leader, overdue, step, { onlyIfUnchanged: true, dryRun: true });
   }
   requireCurrentView(leader);
   if (openClaim) await closeGroupClaim(leader, openClaim, step);
@@ -146,18 +134,18 @@ export async function evict(leader: LeaderContext, step: Evict, suspension?: Sus
     try {
       // Without a version, a 409 means that another pod has taken the name.
       const sent = isLoneAndUnbound
-        ? send(pod, unchanged(pod), false)
-        : ignoreCodes(send(pod, {}, false), 404, 409);
+        ? removePod(leader, pod, step, { onlyIfUnchanged: true })
+        : ignoreCodes(removePod(leader, pod, step), 404, 409);
       if (await sent) report();
     } catch (error) {
-      if (!hasCode(error, 429)) throw error;
+      if (!isRefusal(error, step, pod)) throw error;
       refusal = error;
     }
   }
   if (refusal) await giveUpEviction(leader, step, refusal);
 }
 
-/** A PodDisruptionBudget that allowed only some evictions recovers only if replacements run, which a closed claim prevents. */
+/** A group of which only some pods could go, and its PodDisruptionBudget, recover only if replacements run, which a closed claim prevents. */
 export async function giveUpEviction(
   leader: LeaderContext,
   { closedClaim }: Evict,

@@ -7,6 +7,7 @@ import {
   isGranted,
   QUOTA_CLAIMS,
   CLOSING_CONDITIONS,
+  reclaimReasonOf,
   type QuotaClaim,
 } from '../../api/quota-claim.ts';
 import { versionOf, type ResourceVersion } from '../../api/resource-version.ts';
@@ -66,13 +67,15 @@ export async function grantGroupClaim(
 export const closeGroupClaim = (
   deps: Deps,
   claim: QuotaClaim,
-  { message, cause }: Evict,
+  { message, cause, reclaim }: Evict,
 ): Promise<ResourceVersion> =>
   setGranted(
     deps,
     claim,
     { type: 'Granted', status: 'False', reason: CLOSED, message },
-    ...(cause === 'Reclaim' || cause === 'Incomplete' ? [{ ...CLOSING_CONDITIONS[cause], message }] : []),
+    ...(cause === 'Reclaim' || cause === 'Incomplete'
+      ? [{ ...CLOSING_CONDITIONS[cause], ...(reclaim && { reason: reclaimReasonOf(reclaim) }), message }]
+      : []),
   );
 
 export async function deleteGroupClaim({ client }: Deps, { metadata }: QuotaClaim): Promise<void> {

@@ -6,6 +6,7 @@ import { obstacleOf } from '../../queue/reason.ts';
 import type { Step } from '../../queue/steps.ts';
 import type { Metrics } from '../../telemetry/metrics.ts';
 import { getOrCreate } from '../../api/collections.ts';
+import { EVICTION_NAMES, RECLAIM_METRICS } from './evicting.ts';
 
 /** Follows each plan, to time the wait of entitled units and to show whose budgets are in their way. */
 export class SharingMetrics {
@@ -21,7 +22,8 @@ export class SharingMetrics {
     private readonly log: Logger,
   ) {
     // A counter that first appears at 1 shows no increase.
-    for (const reason of ['reclaim', 'incomplete']) metrics.evictions.inc({ reason }, 0);
+    for (const reason of [...Object.values(RECLAIM_METRICS), EVICTION_NAMES.Incomplete.metric])
+      metrics.evictions.inc({ reason }, 0);
   }
 
   note(step: Step): void {

@@ -24,6 +24,7 @@ import { extendedRequestsOf } from '../../quota/pod-demand.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import { cannotEvict, requireCurrentView, victimsOf, type Suspension } from './evicting.ts';
+import { overridesBudgetsOf } from './pod-removal.ts';
 import { listOwnPods, patchWorkload } from './workload-requests.ts';
 
 /**
@@ -55,7 +56,7 @@ export class Suspender {
     return this.#tried.get(uid)?.wasSuspended === true;
   }
 
-  /** Returns `undefined` if the pods must go through the Eviction API. It writes nothing. */
+  /** Returns `undefined` if the pods must go one by one. It writes nothing. */
   async find(step: Evict): Promise<Suspension | undefined> {
     const { view, client, log } = this.leader;
     const victims = victimsOf(step).filter(({ demand }) => demand.withTerms?.phase !== 'terminating');
@@ -91,11 +92,16 @@ export class Suspender {
       return undefined;
     }
     const going = isUnderWay ? [] : pods.filter((pod) => isLive(pod) && !isGated(pod));
+    const entryOf = ({ metadata }: Pod) => {
+      const entry = view.usage.pod(metadata);
+      return entry?.uid === metadata.uid ? entry : undefined;
+    };
     return {
       disruptions: going.map((pod) => ({
         uid: pod.metadata.uid,
         evictable: evictableOf(pod),
         bySuspension: true,
+        overridesBudgets: overridesBudgetsOf(step, entryOf(pod)),
       })),
       companions: going.flatMap(({ metadata }) =>
         uids.has(metadata.uid) ? [] : (view.usage.pod(metadata) ?? []),
