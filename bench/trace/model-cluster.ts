@@ -5,6 +5,7 @@ import { topologyRequestOf } from '../../src/api/topology.ts';
 import { OfflineCluster } from '../../src/offline/cluster.ts';
 import { addAffinity } from '../../src/queue/release-patch.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
+import { PastUseTracker } from '../../src/state/past-use-tracker.ts';
 import { berth, GPU, grant, namespace, pod, range } from '../../test/builders.ts';
 import { strictLog } from '../../test/cluster.ts';
 import { generator } from '../../test/random.ts';
@@ -41,9 +42,12 @@ export class ModelCluster {
   readonly #groupAnnotations;
   #attempts = 0;
 
-  /** The nodes are always in racks, and with `knowsRacks` the profile says so. `annotations` go on jobs of several nodes. */
-  constructor(teams, { shares, knowsRacks, annotations }) {
-    this.shares = shares;
+  /**
+   * The nodes are always in racks, and with `knowsRacks` the profile says so. `annotations` go on jobs of several nodes.
+   * `sharing` has the fields to add to the profile's. With `departments`, the teams are dealt out to that many in turn.
+   */
+  constructor(teams, { sharing: fields, departments, knowsRacks, annotations }) {
+    this.shares = fields !== undefined;
     this.#groupAnnotations = annotations;
     const now = () => this.time * 1000;
     const store = (this.#store = new TimedCluster(DEFAULT_INSTALLATION, { now, monotonic: now }, strictLog));
@@ -51,9 +55,13 @@ export class ModelCluster {
     this.size = teams.reduce((sum, team) => sum + team.grant, 0);
     const consumers = [
       { kind: 'Team', name: '{{ namespaceObject.metadata.labels.team }}' },
+      ...(departments
+        ? [{ kind: 'Department', name: '{{ namespaceObject.metadata.labels.department }}' }]
+        : []),
       { kind: 'Cluster', name: 'all' },
     ];
-    const sharing = shares ? { pool: 'Cluster', minRunTime: `${MIN_RUN_TIME}s` } : undefined;
+    const shares = consumers.slice(0, -1).map(({ kind }) => kind);
+    const sharing = fields && { pool: 'Cluster', shares, minRunTime: `${MIN_RUN_TIME}s`, ...fields };
     store.store(
       berth('DeviceProfile', 'gpu', {
         extendedResources: [GPU],
@@ -71,9 +79,14 @@ export class ModelCluster {
       this.#scheduler.setNode(store.store(simulatedNode(name, { [RACK_LABEL]: rack }, { [GPU]: NODE_SIZE })));
     }
     for (const [i, team] of teams.entries()) {
-      store.store(namespace(`t${i}`));
+      store.store(namespace(`t${i}`, { team: `t${i}`, department: `d${i % (departments ?? 1)}` }));
       store.store(grant(`t${i}`, { gpu: team.grant, 'gpu/preemptible': this.size }));
     }
+    for (const i of range(departments ?? 0)) {
+      const gpu = teams.reduce((sum, team, at) => sum + (at % departments === i ? team.grant : 0), 0);
+      store.store(grant(`d${i}`, { gpu, 'gpu/preemptible': this.size }, { kind: 'Department' }));
+    }
+    this.pastUse = new PastUseTracker(this.view).of;
   }
 
   /** Makes a job's pods, gated. They keep one owner and one group name through evictions, as a Job's do. */

@@ -9,20 +9,17 @@ const CHECKPOINT = 1800;
 const GRACE = 30;
 /** Whatever happens within one tick is planned for together, at its end. */
 const TICK = 30;
-/** How often a plan is made while a unit waits for nothing but time to pass. */
+/** How often a plan is made while a reclaim is under way. */
 const RESYNC = 60;
 /** Under fixed grants thousands of jobs wait, in order. Only this many of each team's are made into pods at a time. */
 const WINDOW = 8;
 const SAMPLE = 6 * 3600;
-
-const hasBoundedWait = ({ pods }) => pods[0].demand.withTerms.terms.topology?.waitFor !== undefined;
 
 class Replay {
   readonly #events = new TinyQueue([], (a, b) => a.at - b.at || a.order - b.order);
   readonly #pending = new Set();
   #order = 0;
   #memory;
-  #resyncAt = -1;
   #deadlineAt = -1;
   readonly totals = {
     evictions: 0,
@@ -87,17 +84,19 @@ class Replay {
     let deadline = Infinity;
     const onDeadline = (at) => (deadline = Math.min(deadline, at / 1000));
     const { steps, memory } = planAtOnce(
-      queueSnapshotOf(cluster.view, { workloads: new Map(), mayEvict: true, onDeadline }),
+      queueSnapshotOf(cluster.view, {
+        workloads: new Map(),
+        mayEvict: true,
+        pastUse: cluster.pastUse,
+        onDeadline,
+      }),
       this.#memory,
     );
     this.#memory = memory;
     this.totals.plans++;
     for (const step of steps) this.#carryOut(step);
-    const waiting = steps.filter(({ type }) => type === 'wait');
-    if (waiting.some(({ isEntitled }) => isEntitled) && this.#resyncAt <= cluster.time)
-      this.#at((this.#resyncAt = cluster.time + RESYNC), () => {});
-    // The resync serves the deadlines of a reclaim. A borrower that waits for a rack has nothing else to wake it.
-    if (waiting.some(hasBoundedWait)) this.#planBy(deadline);
+    if (memory.reclaims.claimants.size > 0) onDeadline((cluster.time + RESYNC) * 1000);
+    if (steps.some(({ type }) => type === 'wait')) this.#planBy(deadline);
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
       this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
@@ -172,5 +171,5 @@ class Replay {
   }
 }
 
-/** Gives each job with its `wait`, and the totals. `setup` is that of `ModelCluster`. With its `shares`, every job is preemptible. */
+/** Gives each job with its `wait`, and the totals. `setup` is that of `ModelCluster`. With its `sharing`, every job is preemptible. */
 export const replay = (trace, setup, onProgress = () => {}) => new Replay(trace, setup).run(onProgress);

@@ -1,4 +1,4 @@
-// [RUNS=NAME,...] npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, with sharing, and in racks.
+// [RUNS=NAME,...] npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, with sharing, in racks, and in departments.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ANNOTATIONS } from '../../src/api/keys.ts';
@@ -10,14 +10,17 @@ import { replay } from './replay.ts';
 
 const RUNS = {
   fixed: { name: 'Fixed grants' },
-  sharing: { name: 'Sharing', shares: true },
-  racks: { name: 'With `topology`', shares: true, knowsRacks: true },
+  sharing: { name: 'Sharing', sharing: {} },
+  racks: { name: 'With `topology`', sharing: {}, knowsRacks: true },
   prefer: {
     name: 'Waiting 30m for a rack',
-    shares: true,
+    sharing: {},
     knowsRacks: true,
     annotations: { [ANNOTATIONS.preferTopology]: 'rack', [ANNOTATIONS.preferTopologyFor]: '30m' },
   },
+  forgetful: { name: 'No past use', sharing: { halfLife: '0s' }, departments: 3 },
+  departments: { name: 'Past use', sharing: {}, departments: 3 },
+  rebalance: { name: 'With `rebalanceAfter: 4h`', sharing: { rebalanceAfter: '4h' }, departments: 3 },
 };
 /** The charts compare these, and are drawn only if both have run. */
 const CHARTED = ['fixed', 'sharing'];
@@ -38,10 +41,12 @@ function measure(trace, { name, ...setup }) {
   const { jobs, evictions, lost, groupStarts, inFewestRacks } = result;
   const [all, large] = [hoursOf(jobs), hoursOf(jobs.filter(({ gpus }) => gpus > NODE_SIZE))];
   const work = jobs.reduce((sum, { duration, gpus }) => sum + duration * gpus, 0);
+  const longest = jobs.reduce((a, b) => (b.wait > a.wait ? b : a));
   const figures = {
     'Mean wait': inHours(mean(all)),
     'p95 wait': inHours(percentile(all, 0.95)),
     'Longest wait': inHours(percentile(all, 1)),
+    'The job that waited longest': `${longest.gpus} GPUs for ${inHours(longest.duration / 3600)}, of ${printable(trace.teams[longest.team].name).replaceAll('|', '\\|')}`,
     'Mean wait, several nodes': inHours(mean(large)),
     'Longest wait, several nodes': inHours(percentile(large, 1)),
     'Starts on several nodes': groupStarts.toLocaleString('en'),

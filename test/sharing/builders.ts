@@ -9,6 +9,11 @@ export const TEAM_THEN_POOL = [
   { kind: 'Cluster', name: 'all' },
 ];
 
+export const WITH_DEPARTMENTS = TEAM_THEN_POOL.toSpliced(1, 0, {
+  kind: 'Department',
+  name: '{{ namespaceObject.metadata.labels.department }}',
+});
+
 /** What turns sharing on in a profile. */
 export const sharingSpec = (sharing = {}, spec = {}) => ({
   consumers: TEAM_THEN_POOL,

@@ -1,4 +1,4 @@
-// Teams a, b and c in one pool, with the real queue controller over a cluster in memory.
+// Teams a to d in one pool, with the real queue controller over a cluster in memory.
 
 import { PODS } from '../../src/api/resource.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
@@ -6,28 +6,38 @@ import { describeReason } from '../../src/queue/reason.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { queueWith } from '../queue/in-memory-queue.ts';
-import { poolGrant, preemptible, runningOn, sharingSpec } from './builders.ts';
+import { poolGrant, preemptible, runningOn, sharingSpec, WITH_DEPARTMENTS } from './builders.ts';
 
-/** `shares` and `pool` are amounts of `gpu`, or allowances by type. Loans are protected for a minute. */
+/**
+ * `shares` and `pool` are amounts of `gpu`, or allowances by type. Loans are protected for a minute. `departments` has
+ * each one's share, by its name, which is those of its teams, such as `ab`.
+ */
 export function poolWith({
   shares,
   pool,
   cap = 100,
   sharing = {},
+  departments = undefined,
   profile = plainProfile,
   objects = [],
   ...spec
 }) {
   const byType = (amount) => (typeof amount === 'number' ? { gpu: amount } : amount);
+  const departmentOf = (team) => Object.keys(departments ?? {}).find((name) => name.includes(team));
+  const tree = departments ? [{ shares: ['Team', 'Department'] }, { consumers: WITH_DEPARTMENTS }] : [];
   const queue = queueWith(
-    profile(sharingSpec({ minRunTime: '1m', ...sharing }, spec)),
+    profile(sharingSpec({ minRunTime: '1m', ...tree[0], ...sharing }, { ...tree[1], ...spec })),
+    ...Object.entries(departments ?? {}).map(([name, share]) =>
+      grant(name, { 'gpu/preemptible': cap, ...byType(share) }, { kind: 'Department', name: `of-${name}` }),
+    ),
     poolGrant(byType(pool)),
     ...shares.flatMap((share, i) => [
-      namespace('abc'[i]),
-      grant('abc'[i], { ...byType(share), 'gpu/preemptible': cap }),
+      namespace('abcd'[i], { team: 'abcd'[i], ...(departments && { department: departmentOf('abcd'[i]) }) }),
+      grant('abcd'[i], { ...byType(share), 'gpu/preemptible': cap }),
     ]),
     ...objects,
   );
+  queue.cluster.creationTimeOf = () => queue.clock.now();
   const stored = ({ metadata }) => queue.stored(PODS, metadata.name, metadata.namespace);
   const namesIn = (writes, verb) =>
     writes
@@ -59,9 +69,17 @@ export function poolWith({
       const writes = await queue.after(delay);
       return {
         evicted: namesIn(writes, 'create pods/eviction').sort(),
-        released: namesIn(writes, 'patch pods '),
+        released: namesIn(writes, 'patch pods ').sort(),
       };
     },
+    /** Ends pods, and gives the outcome. */
+    async finish(ns, ...names) {
+      for (const name of names)
+        queue.cluster.store({ ...queue.stored(PODS, name, ns), status: { phase: 'Succeeded' } });
+      return this.outcomeAfter(0);
+    },
+    /** Why a unit waits, as the controller's last plan has it. */
+    waitOf: (name) => queue.controller().waiting.find((step) => step.name === name)?.reason,
     /** Why a unit waits, as a fresh plan has it. */
     reasonOf(name) {
       const snapshot = queueSnapshotOf(queue.view, { mayEvict: queue.evictionRight.isGranted });
@@ -75,3 +93,9 @@ export const loans = (ns, count, options = {}, prefix = ns) =>
   range(count).map((i) => preemptible(ns, `${prefix}${i}`, options));
 export const firm = (ns, name, gpus = 1, options = {}) => pod(ns, name, { gpus, ...options });
 export const NOTHING = { evicted: [], released: [] };
+/** The outcome where these are evicted, and their pods end at once. */
+export const swap = (evicted, ...released) => ({ evicted, released });
+export const withPriority = (priority, options = {}) => ({
+  ...options,
+  metadata: { annotations: { 'berth.dev/priority': String(priority) } },
+});

@@ -1,0 +1,118 @@
+// Who gets what is idle, and for how long.
+import t from 'tap';
+import { range } from '../builders.ts';
+import { nodes } from '../queue/placing.ts';
+import { preemptible } from './builders.ts';
+import { firm, loans, NOTHING, poolWith, swap } from './in-memory-pool.ts';
+
+const HOUR = 3_600_000;
+const started = (...names) => swap([], ...names);
+
+t.test('the borrower that has had less goes first, unless nothing is remembered', async (t) => {
+  for (const [halfLife, first] of [
+    ['168h', 'b-next'],
+    ['0s', 'a-next'],
+  ]) {
+    const pool = poolWith({ shares: [1, 1, 1], pool: 3, sharing: { halfLife } });
+    await pool.run(loans('a', 3));
+    await pool.after(HOUR);
+    await pool.finish('a', 'a1', 'a2');
+    await pool.run([...loans('b', 1), firm('c', 'ends')]);
+    await pool.submit(preemptible('a', 'a-next'), preemptible('b', 'b-next'));
+    t.strictSame(await pool.finish('c', 'ends'), started(first), halfLife);
+  }
+});
+
+t.test('past use takes away no entitlement, and evicts nothing', async (t) => {
+  const pool = poolWith({ shares: [1, 1], pool: 3 });
+  await pool.run(loans('a', 3));
+  await pool.after(HOUR);
+  await pool.finish('a', 'a0', 'a1', 'a2');
+  await pool.run(loans('b', 3));
+  await pool.age();
+  t.match(await pool.submit(preemptible('a', 'owner')), { released: ['owner'] });
+  pool.start(pool.stored(preemptible('a', 'owner')));
+  await pool.submit(preemptible('a', 'borrows'));
+  t.strictSame(await pool.outcomeAfter(24 * HOUR), NOTHING);
+});
+
+t.test('a large borrower that has waited for minRunTime keeps room from small ones', async (t) => {
+  const pool = poolWith({ shares: [0, 0], pool: 3, sharing: { halfLife: '0s' } });
+  await pool.run(loans('a', 3));
+  await pool.submit(preemptible('b', 'large', { gpus: 3 }), ...loans('a', 3, {}, 'small'));
+  t.strictSame(await pool.finish('a', 'a0'), started('small0'), 'not before that');
+  pool.start(pool.stored(preemptible('a', 'small0')));
+  await pool.age();
+  t.strictSame(await pool.finish('a', 'a1', 'a2'), NOTHING);
+  t.match(
+    [pool.waitOf('large'), pool.waitOf('small1')],
+    [{ isFirstBorrower: true }, { code: 'BehindForQuota' }],
+  );
+  t.strictSame(await pool.finish('a', 'small0'), started('large'));
+});
+
+t.test('it stays first when the order changes', async (t) => {
+  const pool = poolWith({ shares: [2, 1], pool: 7, sharing: { halfLife: '0s' } });
+  await pool.run([...loans('a', 5), ...loans('b', 2)]);
+  await pool.submit(preemptible('b', 'large', { gpus: 3 }), preemptible('a', 'small', { gpus: 2 }));
+  await pool.age();
+  t.strictSame(await pool.finish('a', 'a0', 'a1'), NOTHING);
+  t.strictSame(await pool.finish('a', 'a2'), started('large'));
+});
+
+t.test('it keeps a node too, and the rest stay in use', async (t) => {
+  const pool = poolWith({ shares: [0, 0], pool: 100, nodePool: 'Fixed', objects: nodes(2) });
+  await pool.run(loans('a', 1, { gpus: 2 }), 'n0');
+  await pool.run(loans('a', 1, { gpus: 6 }, 'more'), 'n1');
+  await pool.submit(preemptible('b', 'large', { gpus: 8 }));
+  await pool.age();
+  t.strictSame(await pool.submit(...loans('a', 3, {}, 'small')), started('small0', 'small1'));
+  t.match(pool.waitOf('large'), { kept: { names: ['n0'] } });
+});
+
+t.test('a borrower for which the end of every loan would not do keeps nothing', async (t) => {
+  for (const owner of [firm('a', 'owner', 2), preemptible('a', 'owner', { gpus: 2 })]) {
+    const pool = poolWith({ shares: [2, 0, 0], pool: 4 });
+    await pool.run([owner]);
+    await pool.submit(preemptible('b', 'large', { gpus: 3 }));
+    await pool.age();
+    t.strictSame(await pool.submit(...loans('c', 2)), started('c0', 'c1'));
+  }
+});
+
+t.test('an entitled unit takes what is kept for a borrower', async (t) => {
+  const pool = poolWith({ shares: [1, 0, 0], pool: 3 });
+  await pool.run(loans('c', 2));
+  await pool.submit(preemptible('b', 'large', { gpus: 3 }));
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'owner')), started('owner'));
+});
+
+t.test('a loan leaves keepFree, which firm pods and those within their share may use', async (t) => {
+  const sharing = { keepFree: [{ resourceType: 'gpu', amount: 2 }] };
+  const pool = poolWith({ shares: [2, 1], pool: 4, sharing, whenExhausted: 'Deny' });
+  t.strictSame(await pool.submit(...loans('b', 3)), started('b0', 'b1'));
+  t.match(pool.reasonOf('b2'), 'a loan must leave 2 free in Cluster all, gpu');
+  for (const one of loans('b', 2)) pool.start(pool.stored(one));
+  t.strictSame(await pool.submit(firm('a', 'notebook'), preemptible('a', 'own')), started('notebook', 'own'));
+  t.strictSame(await pool.outcomeAfter(61_000), NOTHING, 'nothing is evicted to refill it');
+});
+
+t.test('old loans are moved until both borrowers are equally far above their shares', async (t) => {
+  const pool = poolWith({ shares: [1, 1], pool: 6, sharing: { rebalanceAfter: '1h' } });
+  await pool.run([...loans('a', 5), ...loans('b', 1)]);
+  await pool.submit(...loans('b', 4, {}, 'next'));
+  t.strictSame(await pool.outcomeAfter(HOUR - 10_000), NOTHING);
+  const { evicted, released } = await pool.outcomeAfter(11_000);
+  t.strictSame([evicted.length, released], [2, ['next0', 'next1']]);
+  for (const i of range(2)) pool.start(pool.stored(preemptible('b', `next${i}`)));
+  await pool.submit(...loans('a', 2, {}, 'again'));
+  t.strictSame(await pool.outcomeAfter(2 * HOUR), NOTHING);
+});
+
+t.test('a loan is not moved if its team would end with less than the borrower', async (t) => {
+  const pool = poolWith({ shares: [1, 1], pool: 4, sharing: { rebalanceAfter: '1h' } });
+  await pool.run([preemptible('a', 'large', { gpus: 3 }), ...loans('b', 1)]);
+  await pool.submit(preemptible('b', 'next'));
+  t.strictSame(await pool.outcomeAfter(2 * HOUR), NOTHING);
+});

@@ -1,0 +1,87 @@
+// Priority within a team.
+import t from 'tap';
+import { inGroup } from '../builders.ts';
+import { preemptible } from './builders.ts';
+import { firm, loans, NOTHING, poolWith, swap, withPriority } from './in-memory-pool.ts';
+
+t.test("a unit evicts its team's lowest priority, after minRunTime", async (t) => {
+  const pool = poolWith({ shares: [2], pool: 2 });
+  await pool.run([preemptible('a', 'lowest', withPriority(-1))]);
+  await pool.run([preemptible('a', 'low')]);
+  t.strictSame(await pool.submit(preemptible('a', 'urgent', withPriority(5))), NOTHING);
+  t.match(pool.waitOf('urgent'), { obstacle: { code: 'MinRunTime' } });
+  t.strictSame(await pool.outcomeAfter(61_000), swap(['lowest'], 'urgent'));
+});
+
+t.test('it evicts no firm pod, no equal, and nothing of another team', async (t) => {
+  const pool = poolWith({ shares: [2, 0], pool: 3 });
+  await pool.run([firm('a', 'firm'), preemptible('a', 'equal', withPriority(5)), ...loans('b', 1)]);
+  await pool.age();
+  t.strictSame(await pool.submit(preemptible('a', 'urgent', withPriority(5))), NOTHING);
+});
+
+t.test('a PriorityClass alone evicts nothing', async (t) => {
+  const pool = poolWith({ shares: [1], pool: 1 });
+  await pool.run(loans('a', 1));
+  await pool.age();
+  t.strictSame(await pool.submit(preemptible('a', 'classy', { priority: 100 })), NOTHING);
+});
+
+t.test('it borrows what is idle rather than evict', async (t) => {
+  const pool = poolWith({ shares: [1], pool: 2 });
+  await pool.run(loans('a', 1));
+  await pool.age();
+  t.strictSame(await pool.submit(preemptible('a', 'urgent', withPriority(5))), swap([], 'urgent'));
+});
+
+t.test("it makes room under its team's cap on preemptible pods", async (t) => {
+  for (const share of [0, 4]) {
+    const pool = poolWith({ shares: [share], pool: 4, cap: 1 });
+    await pool.run(loans('a', 1));
+    await pool.age();
+    t.strictSame(await pool.submit(preemptible('a', 'urgent', withPriority(5))), swap(['a0'], 'urgent'));
+  }
+});
+
+t.test("its team's lower units do not refill the share that it waits for", async (t) => {
+  const pool = poolWith({ shares: [2, 2], pool: 4 });
+  await pool.run([...loans('a', 2), firm('b', 'full', 2)]);
+  await pool.submit(preemptible('a', 'urgent', withPriority(5, { gpus: 2 })), preemptible('a', 'later'));
+  t.strictSame(await pool.finish('a', 'a0'), NOTHING);
+  t.notMatch(pool.reasonOf('later'), 'beyond the share');
+  t.strictSame(await pool.outcomeAfter(61_000), swap(['a1'], 'urgent'));
+});
+
+t.test('a borrower cannot keep its loans young by raising priorities while an owner waits', async (t) => {
+  const pool = poolWith({ shares: [2, 0], pool: 2 });
+  await pool.run(loans('b', 1));
+  await pool.age();
+  await pool.run(loans('b', 1, withPriority(1), 'young'));
+  t.strictSame(await pool.submit(firm('a', 'owner', 2), preemptible('b', 'newer', withPriority(2))), NOTHING);
+  t.strictSame(await pool.outcomeAfter(61_000), swap(['b0', 'young0'], 'owner'));
+});
+
+t.test("an entitled unit takes another team's loan before its own team's lower pod", async (t) => {
+  const pool = poolWith({ shares: [2, 0], pool: 3 });
+  await pool.run([...loans('a', 1), preemptible('b', 'loan', { gpus: 2 })]);
+  await pool.age();
+  t.strictSame(await pool.submit(firm('a', 'owner', 1, withPriority(5))), swap(['loan'], 'owner'));
+});
+
+t.test('a high priority does not shield a loan from an owner', async (t) => {
+  const pool = poolWith({ shares: [1, 1, 2], pool: 5 });
+  await pool.run([...loans('b', 2, withPriority(1000)), ...loans('c', 3)]);
+  await pool.age();
+  t.match((await pool.submit(firm('a', 'owner'))).evicted, [/^b/]);
+});
+
+t.test('the members of a group must agree on it', async (t) => {
+  const pool = poolWith({ shares: [2], pool: 2 });
+  const { labels, annotations } = inGroup('g', 2);
+  const member = (name, priority) =>
+    firm('a', name, 1, {
+      metadata: { labels, annotations: { ...annotations, 'berth.dev/priority': priority } },
+    });
+  t.strictSame(await pool.submit(member('g0', '1'), member('g1', '2')), NOTHING);
+  t.match(pool.reasonOf('g'), /g0 has size 2, priority 1.*g1 has size 2, priority 2/);
+});
