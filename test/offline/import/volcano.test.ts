@@ -54,6 +54,7 @@ t.test('a guarantee is not lent, even if no namespace uses its queue', async (t)
     result.notes.filter((text) => text.includes('guarantee')),
     ['the guarantees add up to a keepFree of 4; Volcano holds each for its own queue'],
   );
+  t.strictSame(await verdicts(result, namespaces[0], ...borrowers('a', 12, 1)), ['admitted', 'queued']);
 });
 
 t.test("a parent is a department, whose guarantee includes its children's", async (t) => {
