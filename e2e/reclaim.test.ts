@@ -162,6 +162,49 @@ for (const [type, maxUnavailable] of [
   });
 }
 
+for (const [type, how, labels, wanted] of [
+  ['swept', 'one pod of a sweep is deleted', PREEMPTIBLE, 1],
+  ['suspended', 'a group is suspended', { ...PREEMPTIBLE, ...TOGETHER }, 2],
+  // Berth suspends no Job that has a label of Kueue's.
+  ['deleted', 'a group is deleted', { ...PREEMPTIBLE, ...TOGETHER, 'kueue.x-k8s.io/podset': 'main' }, 2],
+])
+  t.test(
+    `after maxProtectionTime, ${how} though its budget allows nothing, and the Job does not fail`,
+    async (t) => {
+      const {
+        teams: [a, b],
+        firm,
+        asking,
+        settled,
+      } = await poolOf(world, type, { shares: [2, 0], pool: 2, sharing: { maxProtectionTime: '3s' } });
+      const borrower = job(b, 'j', 2, { ...asking(), labels, spec: { backoffLimit: 0 } });
+      const budget = disruptionBudget(b, 'keep', PREEMPTIBLE, { minAvailable: 2 });
+      await world.mustCreate(borrower, budget);
+      await settled(b, 2);
+      await waitFor("the budget's status", async () => (await world.get(budget)).status.currentHealthy === 2);
+
+      const [owner, askedAt] = [firm(a, 'owner', { count: wanted }), Date.now()];
+      await world.mustCreate(owner);
+      await world.nodeOf(owner);
+      t.ok(Date.now() - askedAt >= 3000, 'the owner starts, once the budget has had its time');
+      await eventually(t, async () => (await reclaimed(b)).length, wanted, 'each victim has an Event');
+      t.match((await world.events(b, 'QuotaReclaimed'))[0].message, /PodDisruptionBudget was overridden/);
+      t.ok((await world.metric('berth_disruption_budget_overrides_total')) >= wanted);
+
+      // The Job controller notes a failure in the Job before it lets the pod go.
+      const victims = await reclaimed(b);
+      await waitFor(
+        'the victims to go',
+        async () => !(await world.pods(b)).some(({ metadata }) => victims.includes(metadata.name)),
+      );
+      const { failed, uncountedTerminatedPods, conditions = [] } = (await world.get(borrower)).status;
+      t.strictSame(
+        [failed, uncountedTerminatedPods, conditions.map((one) => one.type)],
+        [undefined, {}, type === 'suspended' ? ['Suspended'] : []],
+      );
+    },
+  );
+
 t.test('Berth may delete only a preemptible pod, and set only one condition of it', async (t) => {
   const {
     teams: [a],

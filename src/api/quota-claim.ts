@@ -148,14 +148,11 @@ const RECLAIM_REASONS = {
 } as const;
 
 interface ReclaimManner {
-  cause?: (typeof RECLAIM_REASONS)[keyof typeof RECLAIM_REASONS]['cause'];
+  cause: (typeof RECLAIM_REASONS)[keyof typeof RECLAIM_REASONS]['cause'];
   overridesBudgets?: true;
 }
 
-export function reclaimReasonOf({
-  cause = 'AboveShare',
-  overridesBudgets,
-}: ReclaimManner): keyof typeof RECLAIM_REASONS {
+export function reclaimReasonOf({ cause, overridesBudgets }: ReclaimManner): keyof typeof RECLAIM_REASONS {
   if (overridesBudgets) return 'ProtectionExpired';
   return cause === 'AboveShare' ? 'QuotaReclaimed' : cause;
 }
@@ -164,7 +161,7 @@ export const reclaimMannerOf = ({ status }: QuotaClaim): ReclaimManner =>
   ownValue<ReclaimManner>(
     RECLAIM_REASONS,
     conditionOf(status, CLOSING_CONDITIONS.Reclaim.type)?.reason ?? '',
-  ) ?? {};
+  ) ?? RECLAIM_REASONS.QuotaReclaimed;
 
 export const closingCauseOf = ({ status }: QuotaClaim): keyof typeof CLOSING_CONDITIONS | 'PendingTooLong' =>
   (['Reclaim', 'Incomplete'] as const).find(

@@ -120,7 +120,7 @@ export interface Evict extends Subject {
   /** Set if it is evicted to make room for another unit. */
   reclaim?: {
     maxGracePeriodSeconds: number;
-    cause?: ReclaimCause;
+    cause: ReclaimCause;
     /** Set if its pods are to go whatever their PodDisruptionBudgets allow, since `maxProtectionTime` has passed. */
     overridesBudgets?: true;
   };

@@ -1,4 +1,4 @@
-// Carrying out a reclaim that overrides PodDisruptionBudgets. The steps are made here, and not by the planner.
+// Carrying out a reclaim that overrides PodDisruptionBudgets. Most steps are made here, and not by the planner.
 import t from 'tap';
 import { versionOf } from '../../src/api/resource-version.ts';
 import { ReclaimRunner } from '../../src/controllers/queue/reclaiming.ts';
@@ -29,7 +29,7 @@ const victimIn = ({ view }, names, manner = OVERRIDES) => ({
   namespace: 'b',
   others: names.map((name) => view.usage.pod({ namespace: 'b', name })),
   openClaim: [...view.quotaClaims.ofGroups][0]?.ofGroup,
-  reclaim: { maxGracePeriodSeconds: 120, ...manner },
+  reclaim: { maxGracePeriodSeconds: 120, cause: 'AboveShare', ...manner },
   message: 'its time is up',
 });
 
@@ -183,6 +183,25 @@ t.test('a group whose eviction stops after its first pod', async (t) => {
   unable.evictionRight.mayDelete = false;
   t.notMatch((await unable.after(0)).join(), /delete pods/, 'is not deleted without the right');
   t.strictSame(unable.claims(), []);
+});
+
+t.test('a budget raises the alert for as long as it keeps a team from its share', async (t) => {
+  for (const [what, waiter, mayDelete, expected] of [
+    ['until it is overridden', firm('a', 'owner'), true, [1, 0]],
+    ['for good without the right to delete', firm('a', 'owner'), false, [1, 1]],
+    ['and not for a borrower', loans('a', 1, { gpus: 2 })[0], true, [0, 0]],
+  ]) {
+    const sharing = { maxProtectionTime: '2m', rebalanceAfter: '1m' };
+    const pool = poolWith({ shares: [1, 1], pool: 6, sharing, objects: [budget(0)] });
+    pool.evictionRight.mayDelete = mayDelete;
+    await pool.run(loans('b', 6, covered()));
+    await pool.age();
+    await pool.submit(waiter);
+    t.match(pool.reasonOf(waiter.metadata.name), /PodDisruptionBudget/);
+    const before = await valuesOf(pool.metrics.reclaimBlocked);
+    await pool.after(121_000);
+    t.strictSame([before.length, (await valuesOf(pool.metrics.reclaimBlocked)).length], expected, what);
+  }
 });
 
 t.test('a Job that can be suspended', async (t) => {

@@ -86,7 +86,7 @@ function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => vo
   const { namespace, name, uid } = pod;
   return () => {
     metrics.evictions.inc({
-      reason: step.reclaim?.cause ? RECLAIM_METRICS[step.reclaim.cause] : cause.metric,
+      reason: step.reclaim ? RECLAIM_METRICS[step.reclaim.cause] : cause.metric,
     });
     if (overridesBudgetsOf(step, pod)) metrics.budgetOverrides.inc();
     if (step.reclaim) countLostWork(leader, pod, charged);

@@ -10,6 +10,8 @@ import type { LeaderContext } from '../controller.ts';
 
 type Deps = Pick<LeaderContext, 'view' | 'client'>;
 
+type GraceLimit = Pick<NonNullable<Evict['reclaim']>, 'maxGracePeriodSeconds'>;
+
 interface RemovalOptions {
   /** With this, the API server refuses if the pod has changed since the view saw it, as it has if it was bound. */
   onlyIfUnchanged?: boolean;
@@ -26,7 +28,7 @@ export const overridesBudgetsOf = ({ reclaim }: Pick<Evict, 'reclaim'>, pod: Pod
 /** With `reclaim`, the pod's grace period is cut to the most that the profile allows. */
 function deleteOptionsOf(
   { uid, version, demand }: PodEntry,
-  reclaim: Evict['reclaim'],
+  reclaim: GraceLimit | undefined,
   { onlyIfUnchanged, dryRun }: RemovalOptions,
 ) {
   const isCut = reclaim && reclaim.maxGracePeriodSeconds < (demand.evictable?.gracePeriodSeconds ?? 0);
@@ -42,7 +44,7 @@ function deleteOptionsOf(
 export function sendEviction(
   client: Deps['client'],
   pod: PodEntry,
-  { reclaim }: Pick<Evict, 'reclaim'>,
+  { reclaim }: { reclaim?: GraceLimit },
   options: RemovalOptions = {},
 ): Promise<JsonObject> {
   const metadata = { namespace: pod.namespace, name: pod.name };

@@ -179,7 +179,7 @@ export class ReclaimRunner {
   /** The planner sees no budget that protects only a launcher, so the `maxProtectionTime` of that is counted here. */
   #hasProtectionExpired({ key, namespace, reclaim }: Evict): boolean {
     if (reclaim?.overridesBudgets) return true;
-    if ((reclaim?.cause ?? 'AboveShare') !== 'AboveShare') return false;
+    if (reclaim?.cause !== 'AboveShare') return false;
     const { clock, contexts } = this.leader.view;
     const [now, context] = [clock.monotonic(), contexts.of(namespace)];
     const since = this.#shielded.get(key)?.since ?? now;

@@ -30,7 +30,8 @@ export class SharingMetrics {
     if ('isEntitled' in step && step.isEntitled)
       getOrCreate(this.#since, step.key, () => this.clock.monotonic());
     else this.#since.delete(step.key);
-    const obstacle = step.type === 'wait' ? obstacleOf(step.reason) : undefined;
+    // A budget that keeps a loan only from another borrower is no fault.
+    const obstacle = step.type === 'wait' && step.isEntitled ? obstacleOf(step.reason) : undefined;
     if (obstacle?.code === 'DisruptionBudgets')
       for (const { team, ...name } of obstacle.disruptionBudgets) this.#blocking.set(nameKey(name), team);
   }
