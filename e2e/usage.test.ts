@@ -3,8 +3,10 @@ import { once } from 'node:events';
 import t from 'tap';
 import { waitFor } from '../src/sandbox/processes.ts';
 import { grant, plainProfile, pod } from '../test/builders.ts';
+import { poolOf } from './lending.ts';
 import { FaultProxy } from './proxy.ts';
-import { BERTH, eventually, World } from './world.ts';
+import { leaderOf, queueOf } from './queueing.ts';
+import { BERTH, eventually, run, World } from './world.ts';
 
 const world = await World.start(t);
 const POOL = { kind: 'Pool', name: 'all' };
@@ -59,4 +61,50 @@ t.test('usage --watch lists each kind once, and follows it from there', async (t
   t.notMatch(output, /warning/i);
   child.kill('SIGINT');
   t.strictSame(await once(child, 'exit'), [0, null]);
+});
+
+t.test('past use survives a change of leader, orders borrowers, and shows in the tree', async (t) => {
+  const { expectReleased, told } = queueOf(world);
+  const { teams, borrower, settled } = await poolOf(world, 'past', {
+    shares: [0, 0, 0],
+    pool: 100,
+    sharing: { shares: ['Team', 'Department'] },
+    consumers: [
+      plainProfile().spec.consumers[0],
+      { kind: 'Department', name: 'x' },
+      { kind: 'Cluster', name: 'all' },
+    ],
+  });
+  const [a, b, c] = teams;
+  const ofWholePool = (ns, name) => borrower(ns, name, { count: 100 });
+  await world.enforce(grant('x', { 'past/preemptible': 1000 }, { kind: 'Department' }));
+  await world.mustCreate(ofWholePool(a, 'earlier'));
+  await settled(a, 1);
+  await world.remove(ofWholePool(a, 'earlier'));
+  await world.mustCreate(ofWholePool(c, 'holder'));
+  await expectReleased(t, c, 'holder');
+  // With no memory, the team that asks first would go first.
+  for (const ns of [a, b]) {
+    await world.mustCreate(ofWholePool(ns, 'next'));
+    await told(t, ns, 'next', /^waiting/);
+  }
+
+  await (await leaderOf(world)).process.stop('SIGTERM');
+  await world.remove(ofWholePool(c, 'holder'));
+  await expectReleased(t, b, 'next');
+  await expectReleased(t, a);
+
+  const { stdout } = await world.berth(['usage', a]);
+  t.match(
+    stdout,
+    /Cluster\/all +past +100 .*\n└─ Department\/x +past .*\n {3}└─ Team\/past-a +past +0 +0 +0 +0\.\d+h /,
+  );
+  await world.tenant(t, a);
+  const asTenant = `--kubeconfig=${await world.kubeconfigOf({ namespace: a, name: 'default' })}`;
+  const shown = async () => (await run([...BERTH, 'usage', '-n', a, asTenant])).stdout;
+  await eventually(t, shown, /└─ Team\/past-a +past +0 +0 +0 +0\.\d+h /, 'its own people see it too');
+  t.match(await world.kubectl(['get', 'pastuserecords', `--as=system:serviceaccount:${a}:default`]), {
+    code: 1,
+    stderr: /Forbidden/,
+  });
 });

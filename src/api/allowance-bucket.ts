@@ -32,7 +32,7 @@ export const BUCKETS = defineKind({
     use: amount
       .optional()
       .describe(
-        'For a team under `sharing`: what its firm and preemptible pods hold together. It borrows what is above its limit.',
+        'For a team or department under `sharing`: what its firm and preemptible pods hold together. It borrows what is above its limit.',
       ),
     claimCount: z.int().optional().describe('How many objects and reservations hold some.'),
     grants: z

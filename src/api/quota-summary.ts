@@ -10,10 +10,22 @@ const usage = z.object({
   isDefault: z.boolean().optional().describe('Whether the limit comes from default grants alone.'),
   use: amount
     .optional()
-    .describe('For a team under `sharing`: what its firm and preemptible pods hold together.'),
+    .describe('For a team or department under `sharing`: what its firm and preemptible pods hold together.'),
+  pastHours: z
+    .number()
+    .optional()
+    .describe("For those, in the profile's total: their past use at `asOf`, in device hours."),
   renews: z.iso.datetime().optional().describe('For a budget of hours: when its next period begins.'),
 });
 export type SummaryUsage = z.infer<typeof usage>;
+
+const sharing = z.object({
+  pool: z.string().describe('The kind of the consumer that lends.'),
+  shares: z.array(z.string()).describe("The kinds of the consumers that have a share, the team's first."),
+  halfLife: z.string().describe('As in the profile.'),
+  minRunTime: z.string().describe('As in the profile.'),
+  keepFree: z.array(z.object({ resourceType, amount })).optional().describe('As in the profile.'),
+});
 
 const cost = z
   .array(
@@ -90,6 +102,7 @@ export const QUOTA_SUMMARIES = defineKind({
     asOf: z.iso.datetime().describe('When it was written.'),
     brief: z.string().describe('The usage in one line, for kubectl.'),
     usage: z.array(usage),
+    sharing: sharing.optional().describe('Set if the profile lends.'),
     waitingCount: z.int().describe('How many pods and groups wait.'),
     waiting: z.array(waiting).describe('The first 50.'),
     // A leader of f309f1c writes neither of these.

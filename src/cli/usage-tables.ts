@@ -4,6 +4,7 @@ import { systemClock } from '../kube/clock.ts';
 import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
 import { withReason } from '../reports/ungoverned.ts';
 import type { BucketUsage, UsageReport } from '../reports/usage.ts';
+import { renderShares } from './share-table.ts';
 import { table } from './table.ts';
 import { paint } from './terminal.ts';
 
@@ -32,6 +33,7 @@ function bar({ used, limit }: BucketUsage): string {
 export function renderUsage(
   {
     buckets,
+    shares = [],
     alsoWaiting = [],
     incomplete = [],
     unattributed = [],
@@ -91,19 +93,7 @@ export function renderUsage(
         ],
       ];
     }),
-    ...section(
-      ['TEAM', 'TYPE', 'SHARE', 'USE', 'BORROWED'],
-      ({ consumer, resourceType, limit, sharing }, show) =>
-        sharing
-          ? [
-              [
-                `${consumer.kind}/${consumer.name}`,
-                resourceType,
-                ...[limit, sharing.use, sharing.borrowed].map(show),
-              ].map(printable),
-            ]
-          : [],
-    ),
+    ...(shares.length > 0 ? [renderShares(shares)] : []),
     ...section(
       ['HELD BY', 'TYPE', 'AMOUNT', 'PHASE', 'AGE', 'USER'],
       ({ holders = [], resourceType }, show) =>

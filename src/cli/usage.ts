@@ -28,7 +28,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
     const show = async () => {
       if (sources.revision === shown.revision && systemClock.monotonic() - shown.at < RESYNC) return;
       Object.assign(shown, { revision: sources.revision, at: systemClock.monotonic() });
-      const { buckets, alsoWaiting, incomplete, notes, unattributed, ungoverned, consumers } =
+      const { buckets, shares, alsoWaiting, incomplete, notes, unattributed, ungoverned, consumers } =
         await reader.report(consumer);
       if (consumer !== undefined && buckets.length === 0 && !watch) {
         const isElsewhere =
@@ -41,6 +41,7 @@ export function usage(consumer: string | undefined, options: UsageOptions): Prom
       }
       const data = {
         buckets,
+        ...(shares.length > 0 && { shares }),
         ...(alsoWaiting.length > 0 && { alsoWaiting }),
         ...(incomplete.length > 0 && { incomplete }),
         ...(unattributed.length > 0 && { unattributed }),

@@ -4,24 +4,38 @@ import { larger, toUnits } from '../api/quantity.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import type { Wait } from '../queue/steps.ts';
 import { lineAccountOf, sharesOf, type Account } from '../quota/account.ts';
+import { inDeviceHours, type Standing } from '../quota/past-use.ts';
+import { shareKindsOf } from '../quota/sharing.ts';
 import type { ChargedGroup } from '../reports/published-group.ts';
 import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { MAX_SERIES, seriesOf } from '../telemetry/metrics.ts';
 import type { Controller, LeaderContext } from './controller.ts';
 
+const PAST_USE_PERIOD = 300_000;
+
 /** Shows, for each team, what waits or is incomplete, and what it has borrowed and spent. Users are left out, since tenants name them. */
 export function consumerMetricsController(
   { view, metrics, signal }: LeaderContext,
   queue: { waiting?: readonly Wait[]; incomplete?: readonly ChargedGroup[] },
+  pastUse: { standings(): Standing[]; isChanging: boolean; isPending: boolean },
 ): Controller {
-  const { waitingPods, longestWait, incompleteGroups, borrowed, hoursSpent, hoursBudget, meteringLag } =
-    metrics;
+  const {
+    waitingPods,
+    longestWait,
+    incompleteGroups,
+    borrowed,
+    pastHours,
+    hoursSpent,
+    hoursBudget,
+    meteringLag,
+  } = metrics;
   const reset = () => {
     for (const gauge of [
       waitingPods,
       longestWait,
       incompleteGroups,
       borrowed,
+      pastHours,
       hoursSpent,
       hoursBudget,
       meteringLag,
@@ -67,6 +81,22 @@ export function consumerMetricsController(
       incompleteGroups.set(same[0], same.length);
   }
 
+  /** A department's use is that of its teams, so a sum that had both would count it twice. */
+  function showShares() {
+    const teamKinds = new Map(
+      view.policies.chargingProfiles.flatMap(({ profile }) =>
+        profile.types.map((type) => [type, shareKindsOf(profile.spec)[0]] as const),
+      ),
+    );
+    const isTeam = ({ consumer, type }: Account) => teamKinds.get(type) === consumer.kind;
+    const uses = [...view.usage.sharing.uses.values()].filter(({ account }) => isTeam(account));
+    for (const { account, tally } of uses.slice(0, MAX_SERIES))
+      borrowed.set(seriesOf(account), toUnits(larger(0n, tally.total - view.quota.limit(account).amount)));
+    const standings = pastUse.isPending ? [] : pastUse.standings().filter(({ share }) => isTeam(share));
+    for (const standing of standings.slice(0, MAX_SERIES))
+      pastHours.set(seriesOf(standing.share), inDeviceHours(standing.pastUse));
+  }
+
   return {
     name: 'consumer-metrics',
     minInterval: 5000,
@@ -75,18 +105,15 @@ export function consumerMetricsController(
       view.kinds.versionsOf([...INPUT_KINDS, USAGE_RECORDS.key]),
       queue.waiting,
       queue.incomplete,
+      pastUse.isPending,
     ],
-    follows: [queue],
+    follows: [queue, pastUse],
     reconcile() {
       const began = view.clock.monotonic();
       reset();
       showWaiting();
       showIncomplete();
-      for (const account of ofTeams([...view.usage.sharing.uses.values()].map((one) => one.account)))
-        borrowed.set(
-          seriesOf(account),
-          toUnits(larger(0n, (view.quota.useOf(account)?.total ?? 0n) - view.quota.limit(account).amount)),
-        );
+      showShares();
       for (const account of ofTeams(view.hours.accounts())) {
         hoursSpent.set(seriesOf(account), toUnits(view.quota.hoursSpent(account)));
         hoursBudget.set(seriesOf(account), toUnits(view.quota.limit(account).amount));
@@ -101,7 +128,8 @@ export function consumerMetricsController(
       // The longest wait and the lag of metering grow with time.
       const isGrowing = Boolean(queue.waiting?.length) || meteringProfiles.length > 0;
       const work = view.clock.monotonic() - began;
-      return Promise.resolve(isGrowing ? { work, requeueAfter: 10_000, atLatest: 30_000 } : {});
+      if (isGrowing) return Promise.resolve({ work, requeueAfter: 10_000, atLatest: 30_000 });
+      return Promise.resolve(pastUse.isChanging ? { work, requeueAfter: PAST_USE_PERIOD } : {});
     },
   };
 }

@@ -7,7 +7,7 @@ import { DRA_CLAIM, POD, typeMetaOf } from '../api/resource.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
 import { NO_MANAGED_FIELDS } from '../kube/client.ts';
 import type { PastUse } from '../quota/fair-order.ts';
-import type { PastUseMemory } from '../quota/past-use.ts';
+import { DEVICE_SECOND, type PastUseMemory, type Standing } from '../quota/past-use.ts';
 import type { PolicySet } from '../quota/policy-set.ts';
 import { recordedShares, standingsIn } from '../quota/stored-past-use.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
@@ -59,6 +59,16 @@ export class PastUseKeeper implements Controller {
     return (
       this.#isStarting && [...this.#tracker.memories.keys()].some((name) => !this.#stored.get(name)?.isRead)
     );
+  }
+
+  /** Whether time alone changes some past use. */
+  get isChanging(): boolean {
+    return this.standings().some(({ use, pastUse }) => use > 0n || pastUse >= DEVICE_SECOND);
+  }
+
+  standings(): Standing[] {
+    const now = this.leader.view.clock.monotonic();
+    return [...this.#tracker.memories.values()].flatMap((memory) => memory.standings(now));
   }
 
   inputs(): unknown[] {

@@ -15,6 +15,7 @@ import { TokenBucket } from '../kube/token-bucket.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
 import type { ChargeChange } from '../quota/charge-change.ts';
+import type { PastUse } from '../quota/fair-order.ts';
 import { chargingProfilesIn } from '../quota/fitting.ts';
 import { claimAccounts } from '../quota/price.ts';
 import type { ChargedGroup } from '../reports/published-group.ts';
@@ -23,9 +24,12 @@ import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /** The least time between two writes of one summary, in milliseconds, by how much it has changed. */
-const MIN_AGE = { major: 5000, minor: 300_000 };
+const MIN_AGE = { major: 5000, minor: 300_000, drift: 3_600_000 };
 const WRITES = { burst: 20, perSecond: 10 };
 const MINOR_WRITES = { burst: 1, perSecond: 0.5 };
+/** While time alone changes past use, there is a pass this often. It writes few summaries for that, and leaves the rest. */
+const DRIFT_PERIOD = 600_000;
+const DRIFT_WRITES = { burst: 40, perSecond: 40 / (DRIFT_PERIOD / 1000) };
 /** A consumer of more namespaces than this is widely shared. */
 const FEW_NAMESPACES = 8;
 
@@ -67,6 +71,7 @@ export class SummaryWriter implements Controller {
   readonly #stored: ObjectCache<Stored>;
   readonly #writes = new TokenBucket(WRITES);
   readonly #minorWrites = new TokenBucket(MINOR_WRITES);
+  readonly #driftWrites = new TokenBucket(DRIFT_WRITES);
   /** The namespaces whose own charges have changed. For them no change is minor. */
   #changed = new Set<string>();
   /** Whether this pass has left a change for a later one to write. */
@@ -76,6 +81,7 @@ export class SummaryWriter implements Controller {
   constructor(
     private readonly leader: LeaderContext,
     private readonly queue: Planned,
+    private readonly pastUse: { of: PastUse; isChanging: boolean } = { of: () => 0, isChanging: false },
   ) {
     const { view, client, signal } = leader;
     const { clock } = view;
@@ -146,7 +152,8 @@ export class SummaryWriter implements Controller {
         if (!wanted.has(old.name)) await this.#send(() => this.leader.client.delete(QUOTA_SUMMARIES, old));
     });
     if (this.#changed.size > 0) return { work, requeueAfter: 0 };
-    return this.#isBehind ? { work, requeueAfter: 0, atLatest: Infinity } : { work };
+    if (this.#isBehind) return { work, requeueAfter: 0, atLatest: Infinity };
+    return this.pastUse.isChanging ? { work, requeueAfter: DRIFT_PERIOD } : { work };
   }
 
   #summariesIn(
@@ -160,6 +167,7 @@ export class SummaryWriter implements Controller {
     if (!context || profiles.length === 0) return new Map();
     const inputs = {
       quota: view.quota,
+      pastUse: this.pastUse.of,
       entries: view.usage.withDemand(namespace),
       waiting,
       incomplete,
@@ -196,6 +204,7 @@ export class SummaryWriter implements Controller {
     const change = before ? changeOf(before, summary, isWidelyShared) : 'major';
     if (change === 'none') return false;
     const now = this.leader.view.clock.monotonic();
+    if (change === 'drift') return now - old.seenAt >= MIN_AGE.drift && this.#driftWrites.tryTake(now);
     if (now - old.seenAt >= MIN_AGE[change] && (change === 'major' || this.#minorWrites.tryTake(now)))
       return true;
     this.#isBehind = true;

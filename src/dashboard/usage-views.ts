@@ -7,6 +7,7 @@ import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { objectKey } from '../api/resource.ts';
 import { accountOf } from '../quota/account.ts';
 import { readsUser } from '../quota/consumers.ts';
+import { shareKindsOf } from '../quota/sharing.ts';
 import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
 import { withReason } from '../reports/ungoverned.ts';
 import type { BucketUsage, UsageReport } from '../reports/usage.ts';
@@ -18,8 +19,8 @@ export interface ProfileOutline {
   team: string;
   pool?: string;
   isMetered?: boolean;
-  /** Set only under `sharing`. */
-  isShared?: boolean;
+  /** Under `sharing`: the kinds that have a share, which are the team's and those above it. */
+  shares?: readonly string[];
 }
 
 const MAX_POOLS = 6;
@@ -95,7 +96,7 @@ function totalsOf(
     : [];
 }
 
-/** A team's row counts its preemptible pods as used, so it counts those that wait as queued. They pay it in another type. */
+/** A share's row counts its preemptible pods as used, so it counts those that wait as queued. They pay it in another type. */
 function withPreemptibleQueued(
   buckets: readonly BucketUsage[],
   profiles: readonly ProfileOutline[],
@@ -103,10 +104,10 @@ function withPreemptibleQueued(
   const queued = new Map(buckets.map((one) => [accountOf(one.consumer, one.resourceType).key, one.queued]));
   return buckets.map((bucket) => {
     const { consumer, resourceType } = bucket;
-    const isTeam = profiles.some(
-      ({ name, team, isShared }) => isShared && name === resourceType && team === consumer.kind,
+    const hasShare = profiles.some(
+      ({ name, shares }) => name === resourceType && shares?.includes(consumer.kind),
     );
-    const more = isTeam && queued.get(accountOf(consumer, `${resourceType}/preemptible`).key);
+    const more = hasShare && queued.get(accountOf(consumer, `${resourceType}/preemptible`).key);
     return more
       ? { ...bucket, queued: amountToJson(parseAmount(bucket.queued) + parseAmount(more)) }
       : bucket;
@@ -176,24 +177,28 @@ export function teamViewOf({
 export function outlineOfProfile({ metadata: { name }, spec }: DeviceProfile): ProfileOutline {
   const consumers = (spec.consumers ?? []).filter((one) => !readsUser(one));
   const pool = spec.sharing?.pool ?? consumers.slice(1).find((one) => !one.name.includes('{{'))?.kind;
-  const team = consumers[spec.sharing ? consumers.findIndex(({ kind }) => kind === pool) - 1 : 0];
+  const shares = shareKindsOf(spec);
   return {
     name,
-    team: team?.kind ?? 'Namespace',
+    team: shares[0] ?? consumers[0]?.kind ?? 'Namespace',
     pool,
     isMetered: spec.metering !== undefined,
-    isShared: spec.sharing !== undefined,
+    shares,
   };
 }
 
 /** A summary lists the consumers in the profile's order, and then the users, whose default is named `*`. */
 export function outlineOfSummary({ metadata: { name }, status }: QuotaSummary): ProfileOutline {
+  if (status?.sharing) {
+    const { shares, pool } = status.sharing;
+    return { name, team: shares[0] ?? 'Namespace', pool, shares };
+  }
   const consumers = (status?.usage ?? [])
     .filter(({ resourceType }) => resourceType === name)
     .map(({ consumer }) => consumer);
   const users = consumers.findIndex((one) => one.name === EVERYONE);
   const kinds = (users < 0 ? consumers : consumers.slice(0, users)).map(({ kind }) => kind);
-  // Under sharing, the consumers before the pool pay for preemptible pods, and the last of them is the team.
+  // A leader of f309f1c writes no `sharing`. There the team is the last consumer that pays for preemptible pods.
   const borrowers = (status?.usage ?? []).filter(
     ({ resourceType }) => resourceType === `${name}/preemptible`,
   );

@@ -4,6 +4,7 @@ import { lazy } from '../api/collections.ts';
 import { CLAIM_POLICIES } from '../api/creation-policy.ts';
 import { DEVICE_PROFILES, profileStatus } from '../api/device-profile.ts';
 import { metadata } from '../api/object.ts';
+import { PAST_USE_RECORDS } from '../api/past-use-record.ts';
 import { amountToJson } from '../api/quantity.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { REGISTRATIONS } from '../api/resource-registration.ts';
@@ -12,11 +13,14 @@ import { suggestion } from '../api/text.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
 import { hasCode, ignoreCodes } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { systemClock } from '../kube/clock.ts';
 import { discover } from '../kube/discovery.ts';
 import { decodeHold, type Hold } from '../ledger/hold.ts';
 import { accountOf, isDefaultAccount, type Account } from '../quota/account.ts';
 import { profileBudgeting } from '../quota/hours.ts';
 import type { WaitingUnit } from '../reports/queue.ts';
+import { sharesOfProfile, sharesOfSummary } from '../reports/share-inputs.ts';
+import type { ProfileShares } from '../reports/share-tree.ts';
 import { usageOf } from '../reports/summary.ts';
 import { accountsOfNamespace, nextExpiryOf } from '../reports/usage-inputs.ts';
 import { usageReport, type AccountUsage, type UsageInputs } from '../reports/usage.ts';
@@ -33,7 +37,15 @@ const createsIn = (status: BucketStatus | undefined): Hold[] =>
     .flatMap((text) => decodeHold(text) ?? [])
     .filter(({ oldVersion }) => oldVersion === 0n);
 
-const withUnpaidUse = z.object({ metadata, status: profileStatus.optional() });
+/** The little that is read of a policy, so that one with a fault still shows its unpaid use. */
+const policyOutline = z.object({
+  metadata,
+  spec: z.object({ sharing: z.object({}).optional() }).optional(),
+  status: profileStatus.optional(),
+});
+
+/** A damaged record reads as none, as it does for the leader. */
+const pastUseRecord = PAST_USE_RECORDS.schema.optional().catch(undefined);
 
 /** Reads from a cluster what `usageReport` needs. Each kind is listed once, when it is first needed. */
 export class UsageReader {
@@ -82,6 +94,7 @@ export class UsageReader {
       return async () => ({
         queue: await queue.read(),
         accounts: summaries().flatMap(({ status }) => status?.usage ?? []),
+        sharingProfiles: summaries().flatMap((one) => sharesOfSummary(one, systemClock.now()) ?? []),
         units: new Map(),
         unattributed: [],
         ungoverned: [],
@@ -97,7 +110,7 @@ export class UsageReader {
     const [policies] = await Promise.all([
       Promise.all(
         [DEVICE_PROFILES, CLAIM_POLICIES].map((kind) =>
-          ignoreCodes(sources.objects(kind, withUnpaidUse), 403),
+          ignoreCodes(sources.objects(kind, policyOutline), 403),
         ),
       ),
       this.#lazyView.follow([GRANTS, REGISTRATIONS]),
@@ -112,17 +125,43 @@ export class UsageReader {
         REGISTRATIONS.schema.parse(object),
       );
       const stored = buckets().map((bucket) => this.#usageOfBucket(bucket));
+      const accounts = [...stored, ...(await this.#usageOfDefaults(stored, queue.waiting))];
+      const outlines = policies.flatMap((some) => some?.() ?? []);
       return {
-        accounts: [...stored, ...(await this.#usageOfDefaults(stored, queue.waiting))],
+        accounts,
+        sharingProfiles: outlines.some(({ spec }) => spec?.sharing)
+          ? await this.#sharingProfiles(accounts)
+          : [],
         units: new Map(registrations.map(({ metadata: { name }, spec }) => [name, spec.unit])),
-        ...this.#unpaidUse(policies.flatMap((some) => some?.() ?? [])),
+        ...this.#unpaidUse(outlines),
         queue,
         paidInto,
       };
     };
   }
 
-  #unpaidUse(policies: z.infer<typeof withUnpaidUse>[]): Pick<UsageInputs, 'unattributed' | 'ungoverned'> {
+  async #sharingProfiles(accounts: readonly AccountUsage[]): Promise<ProfileShares[]> {
+    if (!(await this.#mayReadPolicies())) return [];
+    const view = this.#view;
+    const records = (await this.#pastUseRecords())?.().filter((one) => one !== undefined);
+    return view.policies.chargingProfiles.flatMap(
+      (policy) =>
+        sharesOfProfile(policy, {
+          parents: policy.sharing ? view.pools.of(policy) : [],
+          records,
+          accounts,
+          now: view.clock.now(),
+        }) ?? [],
+    );
+  }
+
+  readonly #pastUseRecords = lazy(async () => {
+    const records = await ignoreCodes(this.sources.objects(PAST_USE_RECORDS, pastUseRecord), 403);
+    if (!records) this.warn('past use is not shown: not permitted to list pastuserecords.berth.dev');
+    return records;
+  });
+
+  #unpaidUse(policies: z.infer<typeof policyOutline>[]): Pick<UsageInputs, 'unattributed' | 'ungoverned'> {
     return {
       unattributed: policies.flatMap(({ status }) => status?.unattributed ?? []),
       ungoverned: policies.flatMap(({ metadata: { name: resourceType }, status }) => {
@@ -194,7 +233,7 @@ export class UsageReader {
       if (!hasCode(error, 403)) throw error;
       this.warn(
         this.namespace === undefined
-          ? `defaults and the renewal of budgets are not shown: ${error.message}`
+          ? `defaults, the renewal of budgets and the tree of shares are not shown: ${error.message}`
           : `every bucket is shown, as it is not known which of them the namespace pays into: ${error.message}`,
       );
       return false;

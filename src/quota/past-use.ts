@@ -6,6 +6,9 @@ import type { Account } from './account.ts';
 export const DEVICE_SECOND = Number(ONE_UNIT) * 1000;
 export const DEVICE_HOUR = DEVICE_SECOND * 3600;
 
+/** For people, to three places. */
+export const inDeviceHours = (pastUse: number): number => Number((pastUse / DEVICE_HOUR).toFixed(3));
+
 /** Where a share stands at one moment. Amounts are in the units of a tally. */
 export interface Standing {
   share: Account;

@@ -23,6 +23,11 @@ export interface Protection {
   rebalanceAfter: number;
 }
 
+export const keptFreeOf = ({
+  keepFree,
+}: Pick<NonNullable<DeviceProfile['spec']['sharing']>, 'keepFree'>): Amounts =>
+  new Map(keepFree?.map((one) => [one.resourceType, parseAmount(one.amount)]));
+
 export function sharingOf({ spec: { sharing } }: DeviceProfile): Sharing | undefined {
   return (
     sharing && {
@@ -33,9 +38,16 @@ export function sharingOf({ spec: { sharing } }: DeviceProfile): Sharing | undef
       maxProtectionTime: parseDuration(sharing.maxProtectionTime) ?? Infinity,
       rebalanceAfter: parseDuration(sharing.rebalanceAfter ?? '') ?? Infinity,
       halfLife: parseDuration(sharing.halfLife) ?? 0,
-      keptFree: new Map(sharing.keepFree?.map((one) => [one.resourceType, parseAmount(one.amount)])),
+      keptFree: keptFreeOf(sharing),
     }
   );
+}
+
+/** The kinds of the consumers that have a share, the team's first. There are none without `sharing`. */
+export function shareKindsOf({ sharing, consumers = [] }: DeviceProfile['spec']): string[] {
+  if (!sharing) return [];
+  const pool = consumers.findIndex(({ kind }) => kind === sharing.pool);
+  return sharing.shares ?? consumers.slice(pool - 1, pool).map(({ kind }) => kind);
 }
 
 /** Splits the accounts of one type into those before the pool, and the rest. */

@@ -1,6 +1,7 @@
 // What a namespace's own users may know of its quota. It names no object of another namespace.
 
 import { timeOf } from '../api/calendar.ts';
+import type { DeviceProfile } from '../api/device-profile.ts';
 import { amountToJson, parseAmount, toUnits } from '../api/quantity.ts';
 import type { SummaryStatus, SummaryUsage } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
@@ -8,10 +9,13 @@ import { canonicalJson, compareText, digest, printable } from '../api/text.ts';
 import { gistOf, obstacleOf } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, type Account } from '../quota/account.ts';
+import type { PastUse } from '../quota/fair-order.ts';
 import { budgetPeriodAt, haveHoursMoved, profileBudgeting } from '../quota/hours.ts';
+import { inDeviceHours } from '../quota/past-use.ts';
 import { claimAccounts, type Charge, type PricingContext } from '../quota/price.ts';
 import type { QuotaReader } from '../quota/quota-reader.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
+import { shareKindsOf } from '../quota/sharing.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { publishedGroupOf, type ChargedGroup } from './published-group.ts';
 import { publishedMessageOf, publishedPlaceOf } from './published-wait.ts';
@@ -24,6 +28,7 @@ export type Summary = Omit<SummaryStatus, 'asOf'>;
 
 interface SummaryInputs {
   quota: QuotaReader;
+  pastUse: PastUse;
   /** The namespace's objects that have a demand. */
   entries: readonly UsageEntry[];
   /** Its units that wait, in order. */
@@ -64,6 +69,12 @@ export const userDefaultsOf = ({ userKinds, types, profile }: CompiledProfile): 
       )
       .map(({ name }) => accountOf({ kind, name: EVERYONE }, name)),
   );
+
+function publishedSharingOf(spec: DeviceProfile['spec']): Summary['sharing'] {
+  if (!spec.sharing) return undefined;
+  const { pool, halfLife, minRunTime, keepFree } = spec.sharing;
+  return { pool, shares: shareKindsOf(spec), halfLife, minRunTime, ...(keepFree && { keepFree }) };
+}
 
 /** Absent for a namespace that has no grant, usage, waiting pod or incomplete group under the profile. */
 export function summaryOf(
@@ -114,7 +125,14 @@ export function summaryOf(
       ({ consumer, resourceType, used, isDefault }) =>
         used !== 0 || !isDefault || awaited.has(accountOf(consumer, resourceType).key),
     );
-  const shared = common.map((account) => usageOf(account, inputs));
+  const sharing = publishedSharingOf(policy.profile.spec);
+  const shared = common.map((account) => ({
+    ...usageOf(account, inputs),
+    ...(account.type === policy.name &&
+      sharing?.shares.includes(account.consumer.kind) && {
+        pastHours: inDeviceHours(inputs.pastUse(account)),
+      }),
+  }));
   const forAnyUser = defaults.map((account) => usageOf(account, inputs));
 
   const format = (type: string, amount: string | number) => {
@@ -133,6 +151,7 @@ export function summaryOf(
   return {
     brief: printable(brief.join(', ')),
     usage: [...shared, ...forAnyUser, ...ofUsers],
+    ...(sharing && { sharing }),
     waitingCount: waiting.length,
     waiting: waiting.slice(0, WAITING_SHOWN).map((unit) => {
       const { cost, reason } = unit;
@@ -153,18 +172,29 @@ export function summaryOf(
   };
 }
 
+/** Past use changes all the time, so it counts only once it has moved by an hour and by 5%. */
+const hasPastMoved = (before = 0, now = 0) => Math.abs(now - before) >= Math.max(1, before / 20);
+
 /**
  * How much a summary has changed. A `minor` change is only in consumers that many namespaces share, or in the
- * figures of a reason. Hours that have not moved far enough are no change.
+ * figures of a reason. A `drift` is only in past use. Hours that have not moved far enough are no change.
  */
 export function changeOf(
   old: Summary,
   next: Summary,
   isWidelyShared: (account: Account) => boolean,
-): 'none' | 'minor' | 'major' {
-  const outline = ({ usage, waiting, waitingCount, incomplete = [], incompleteCount = 0 }: Summary) =>
+): 'none' | 'drift' | 'minor' | 'major' {
+  const outline = ({
+    usage,
+    sharing,
+    waiting,
+    waitingCount,
+    incomplete = [],
+    incompleteCount = 0,
+  }: Summary) =>
     canonicalJson([
       usage.map(({ consumer, resourceType }) => [consumer, resourceType]),
+      sharing ?? {},
       waiting.map((one) => ({ ...one, reason: undefined })),
       waitingCount,
       incomplete.map((one) => ({ ...one, reason: undefined })),
@@ -179,9 +209,13 @@ export function changeOf(
       row.renews &&
       before &&
       !haveHoursMoved(parseAmount(before.used), parseAmount(row.used), parseAmount(row.limit));
-    return canonicalJson(isSameHours ? { ...row, used: before.used } : row) !== canonicalJson(before);
+    const comparable = { ...row, pastHours: before?.pastHours, ...(isSameHours && { used: before.used }) };
+    return canonicalJson(comparable) !== canonicalJson(before);
   });
   if (changed.some(({ consumer, resourceType }) => !isWidelyShared(accountOf(consumer, resourceType))))
     return 'major';
-  return changed.length > 0 || reasons(old) !== reasons(next) ? 'minor' : 'none';
+  if (changed.length > 0 || reasons(old) !== reasons(next)) return 'minor';
+  return next.usage.some(({ pastHours }, i) => hasPastMoved(old.usage[i]?.pastHours, pastHours))
+    ? 'drift'
+    : 'none';
 }

@@ -10,6 +10,7 @@ import type { Unattributed } from '../quota/failure-summary.ts';
 import { unitOfProfileType } from './amounts.ts';
 import type { IncompleteUnit } from './published-group.ts';
 import type { GatedUnit, PublishedQueue, WaitingUnit } from './queue.ts';
+import { prunedTo, shareTreesOf, type ProfileShares, type ShareUsage } from './share-tree.ts';
 import type { UngovernedNamespace } from './ungoverned.ts';
 
 type Amount = string | number;
@@ -31,7 +32,7 @@ export interface BucketUsage {
   /** Set if the limit comes from default grants alone. A consumer named `*` is the default itself. */
   isDefault?: true;
   queued: Amount;
-  /** For a team under `sharing`, whose `limit` is its share: what its firm and preemptible pods hold, and how much of that is above it. */
+  /** For a team or department under `sharing`, whose `limit` is its share: what its firm and preemptible pods hold, and how much of that is above it. */
   sharing?: { use: Amount; borrowed: Amount };
   /** For a budget of hours: when its next period begins. */
   renews?: string;
@@ -52,6 +53,7 @@ export interface AccountUsage extends SummaryUsage {
 
 export interface UsageInputs {
   accounts: readonly AccountUsage[];
+  sharingProfiles?: readonly ProfileShares[];
   /** The units of the types that ResourceRegistrations define. */
   units: ReadonlyMap<string, DisplayUnit>;
   quotaClaims: readonly QuotaClaim[];
@@ -66,6 +68,8 @@ export interface UsageInputs {
 
 export interface UsageReport {
   buckets: BucketUsage[];
+  /** The tree of each pool that lends, in each type. */
+  shares: ShareUsage[];
   /** Gated pods and groups that are in no bucket's `waiting` or `queued`. They are listed where `waiting` is. */
   alsoWaiting: GatedUnit[];
   /** The started groups that have fewer running pods than they need, oldest first. */
@@ -125,7 +129,7 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
     consumer === undefined || consumer === name || consumer.toLowerCase() === `${kind}/${name}`.toLowerCase();
 
   const buckets = accounts.flatMap(({ isDefault, use, creates = [], ...figures }): BucketUsage[] => {
-    const { resourceType, limit } = figures;
+    const { resourceType, limit, used, renews, nextExpiry } = figures;
     const account = accountOf(figures.consumer, resourceType);
     if (!wanted(account.consumer) || paidInto?.has(bucketName(account)) === false) return [];
     const waiting = waitingIn.get(account.key) ?? [];
@@ -139,7 +143,12 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
       }));
     return [
       {
-        ...figures,
+        consumer: figures.consumer,
+        resourceType,
+        used,
+        limit,
+        ...(renews !== undefined && { renews }),
+        ...(nextExpiry && { nextExpiry }),
         unit: units.get(resourceType) ?? unitOfProfileType(resourceType),
         ...(isDefault && { isDefault }),
         queued: amountToJson(waiting.reduce((sum, { amount }) => sum + amount, 0n)),
@@ -158,13 +167,17 @@ export function usageReport(inputs: UsageInputs, { consumer, namespace }: UsageS
       },
     ];
   });
-  const keyOf = (bucket: BucketUsage) => accountOf(bucket.consumer, bucket.resourceType).key;
+  const keyOf = (one: BucketUsage | ShareUsage) => accountOf(one.consumer, one.resourceType).key;
   const unplaced = queue.unplaced.flatMap(({ mayPay, ...unit }) =>
     isInScope(unit) && (consumer === undefined || buckets.some((one) => mayPay(one.consumer))) ? [unit] : [],
   );
   const uncounted = isDetailed ? 0 : unplaced.reduce((sum, { pods }) => sum + pods, 0);
+  const trees = shareTreesOf(inputs.sharingProfiles ?? [], accounts);
+  const ofNamespace = inputs.paidInto && new Set(inputs.paidInto.map(({ key }) => key));
+  const inNamespace = ofNamespace ? prunedTo(trees, (share) => ofNamespace.has(keyOf(share))) : trees;
   return {
     buckets: buckets.sort((a, b) => compareText(keyOf(a), keyOf(b))),
+    shares: prunedTo(inNamespace, (share) => wanted(share.consumer), { withAllBelow: true }),
     alsoWaiting: isDetailed ? unplaced : [],
     incomplete: queue.incomplete.filter(
       (group) => isInScope(group) && (consumer === undefined || group.consumers.some(wanted)),

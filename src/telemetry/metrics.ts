@@ -56,7 +56,16 @@ export function createMetrics(registry = new Registry()) {
     bucketAllocated: gauge('bucket_allocated', 'What live objects hold in a bucket.', [...BUCKET]),
     waitingPods: gauge('consumer_waiting_pods', 'Queued pods that a consumer will pay for.', [...BUCKET]),
     longestWait: gauge('consumer_longest_wait_seconds', 'The age of the oldest of those.', [...BUCKET]),
-    borrowed: gauge('consumer_borrowed', "How far a team's use is above its share.", [...BUCKET]),
+    borrowed: gauge(
+      'consumer_borrowed',
+      "How far a team's use is above its share. Departments have no series.",
+      [...BUCKET],
+    ),
+    pastHours: gauge(
+      'consumer_past_use_hours',
+      "A team's past use, in device hours. It is up to 5 minutes old.",
+      [...BUCKET],
+    ),
     hoursSpent: gauge('consumer_hours_spent', 'What a budget has spent in this period.', [...BUCKET]),
     hoursBudget: gauge('consumer_hours_budget', 'The limit of that budget.', [...BUCKET]),
     meteringLag: gauge(

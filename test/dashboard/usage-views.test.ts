@@ -1,5 +1,12 @@
 import t from 'tap';
-import { outlineOfSummary, overviewOf, teamViewOf } from '../../src/dashboard/usage-views.ts';
+import { DEVICE_PROFILES } from '../../src/api/device-profile.ts';
+import {
+  outlineOfProfile,
+  outlineOfSummary,
+  overviewOf,
+  teamViewOf,
+} from '../../src/dashboard/usage-views.ts';
+import { treeProfile } from '../past-use/builders.ts';
 
 const bucket = (kind, resourceType, more = {}) => ({
   consumer: { kind, name: kind === 'User' ? '*' : 'a' },
@@ -12,7 +19,7 @@ const bucket = (kind, resourceType, more = {}) => ({
 });
 
 t.test("a team's state in the overview", async (t) => {
-  const profile = { name: 'gpu', team: 'Team', pool: 'Cluster', isShared: true };
+  const profile = { name: 'gpu', team: 'Team', pool: 'Cluster', shares: ['Team'] };
   for (const [what, firm, preemptible, expected] of [
     ['nothing', {}, {}, ['Idle', '0', '0']],
     ['some', { used: 3 }, {}, ['Has room', '3', '0']],
@@ -65,5 +72,22 @@ t.test('the team and the pool, from a summary', async (t) => {
       status: { usage, waiting: [], waitingCount: 0 },
     });
     t.strictSame([team, pool], expected, kinds.join());
+  }
+});
+
+t.test('a department is not taken for the team, by an admin or by a viewer', async (t) => {
+  const profile = DEVICE_PROFILES.schema.parse(treeProfile());
+  const sharing = { pool: 'Cluster', shares: ['Team', 'Department'] };
+  const buckets = ['Team', 'Department'].flatMap((kind) => [
+    bucket(kind, 'gpu'),
+    bucket(kind, 'gpu/preemptible', { queued: 4 }),
+  ]);
+  for (const outline of [outlineOfProfile(profile), outlineOfSummary({ ...profile, status: { sharing } })]) {
+    const { first, accounts } = overviewOf({ buckets, unattributed: [], ungoverned: [] }, [outline], []);
+    t.strictSame([first.kind, outline.pool], ['Team', 'Cluster']);
+    t.strictSame(
+      accounts.filter(({ type }) => type === 'gpu').map(({ queued }) => queued.value),
+      [4, 4],
+    );
   }
 });

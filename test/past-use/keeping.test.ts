@@ -241,14 +241,14 @@ async function twoBorrowers(fault) {
   return { ...world, ...term, released };
 }
 
-t.test('the queue waits for the record', async (t) => {
+t.test('the queue waits for the record, and then orders by it', async (t) => {
   let error = apiError(500);
   const { clock, released } = await twoBorrowers(() => error);
   await clock.advance(5000);
   t.strictSame(released(), []);
   error = undefined;
   await clock.advance(1100);
-  t.equal(released().length, 1);
+  t.strictSame(released(), ['b']);
 });
 
 for (const [code, wait] of [

@@ -3,6 +3,7 @@ import t from 'tap';
 import { BUCKETS } from '../../src/api/allowance-bucket.ts';
 import { renderUsage } from '../../src/cli/usage-tables.ts';
 import { consumerMetricsController } from '../../src/controllers/consumer-metrics.ts';
+import { PastUseKeeper } from '../../src/controllers/past-use-keeper.ts';
 import { overviewOf, teamViewOf } from '../../src/dashboard/usage-views.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { checkGroups } from '../../src/operations/group-check.ts';
@@ -147,11 +148,11 @@ t.test('the metric counts a group once, for its team, until it is whole or the L
   const queue = {
     incomplete: [
       train({ accounts: [ada, team, pool] }),
-      train({ accounts: [project, { ...pool, shared: { team, pool: pool.key } }] }),
+      train({ accounts: [project, { ...pool, shared: { shares: [team], pool: pool.key } }] }),
       train({ accounts: [ada], cause: { code: 'PodsMissing', count: 1 } }),
     ],
   };
-  const controller = consumerMetricsController(leader, queue);
+  const controller = consumerMetricsController(leader, queue, new PastUseKeeper(leader));
   const series = async () =>
     (await leader.metrics.incompleteGroups.get()).values.map(
       ({ labels, value }) => `${Object.values(labels)} ${value}`,

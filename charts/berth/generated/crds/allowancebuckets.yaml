@@ -156,7 +156,7 @@ spec:
                   pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
                   x-kubernetes-int-or-string: true
                 use:
-                  description: "For a team under `sharing`: what its firm and preemptible pods hold together. It borrows what is above its limit."
+                  description: "For a team or department under `sharing`: what its firm and preemptible pods hold together. It borrows what is above its limit."
                   anyOf:
                     - type: integer
                     - type: string

@@ -103,7 +103,7 @@ spec:
                         description: Whether the limit comes from default grants alone.
                         type: boolean
                       use:
-                        description: "For a team under `sharing`: what its firm and preemptible pods hold together."
+                        description: "For a team or department under `sharing`: what its firm and preemptible pods hold together."
                         anyOf:
                           - type: integer
                           - type: string
@@ -111,6 +111,9 @@ spec:
                         maximum: 9007199254740991
                         pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
                         x-kubernetes-int-or-string: true
+                      pastHours:
+                        description: "For those, in the profile's total: their past use at `asOf`, in device hours."
+                        type: number
                       renews:
                         description: "For a budget of hours: when its next period begins."
                         type: string
@@ -120,6 +123,51 @@ spec:
                       - resourceType
                       - used
                       - limit
+                sharing:
+                  description: Set if the profile lends.
+                  type: object
+                  properties:
+                    pool:
+                      type: string
+                      description: The kind of the consumer that lends.
+                    shares:
+                      type: array
+                      items:
+                        type: string
+                      description: The kinds of the consumers that have a share, the team's first.
+                    halfLife:
+                      type: string
+                      description: As in the profile.
+                    minRunTime:
+                      type: string
+                      description: As in the profile.
+                    keepFree:
+                      description: As in the profile.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          resourceType:
+                            type: string
+                            minLength: 1
+                            maxLength: 320
+                            description: The name of a DeviceProfile or ResourceRegistration, or PROFILE/ and then a model, memory, preemptible or hours.
+                          amount:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            minimum: 0
+                            maximum: 9007199254740991
+                            pattern: ^\+?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([numkMGTPE]|[KMGTPE]i)?$
+                            x-kubernetes-int-or-string: true
+                        required:
+                          - resourceType
+                          - amount
+                  required:
+                    - pool
+                    - shares
+                    - halfLife
+                    - minRunTime
                 waitingCount:
                   type: integer
                   minimum: -9007199254740991
