@@ -136,7 +136,12 @@ export class Capacity {
     };
   }
 
-  #keepAccounts({ standing, team }: Turn, lacking: readonly QuotaShortage[]): void {
+  #keepAccounts(turn: Turn, lacking: readonly QuotaShortage[]): void {
+    const { standing, team } = turn;
+    // One that is too large ever to be lent holds up nobody.
+    const isTooLarge = ({ account, requested }: QuotaShortage) =>
+      keptFrom(turn, account) > 0n && requested + keptFrom(turn, account) > this.quota.limit(account);
+    if (lacking.some(isTooLarge)) return;
     // Room in the team's account is of no use to a user at their own limit.
     const ofUser = lacking.filter(({ account }) => account.ofUser);
     for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
@@ -157,7 +162,8 @@ export class Capacity {
       after &&
       cost.find(({ account }) => isShared(account) && after.overdraft(account, keptFrom(turn, account)) > 0n);
     const inPool = over && this.#whyLacking(shortageIn(over, this.quota, after), turn);
-    this.quota.take(charges);
+    if (lack.isFirstBorrower) this.quota.setAside(charges);
+    else this.quota.take(charges);
     this.revision++;
     const isBehind =
       unplaced &&

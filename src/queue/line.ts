@@ -2,6 +2,7 @@ import type { Pausable } from '../api/pausable.ts';
 import { accountOf, isShared, lineAccountOf, shareAt, teamOf, type Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
+import { BorrowersAhead } from './borrowers-ahead.ts';
 import type { Capacity } from './capacity.ts';
 import type { FirstBorrowers } from './first-borrowers.ts';
 import { desiredGroupClaim } from './group-claim.ts';
@@ -11,7 +12,7 @@ import { type Reason } from './reason.ts';
 import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
-import { compareInTeam, isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
+import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** It yields `undefined` wherever its caller may pause. */
@@ -73,8 +74,11 @@ export class Line {
     for (const unit of demoted.reverse()) this.#teams.get(unit)?.units.unshift(unit);
 
     const levels = teams.reduce((most, { policy }) => Math.max(most, levelsOf(policy)), 0);
-    for (let level = 0; level < levels; level++) yield* this.#turnsWithinShares(level);
-    yield* this.#turnsOfBorrowers();
+    const ahead = new BorrowersAhead(this.firstBorrowers.old, teams);
+    for (let level = 0; level < levels; level++) yield* this.#turnsWithinShares(level, ahead);
+    for (const unit of ahead.take()) yield this.#turnToBorrow(unit);
+    for (let level = 1; ahead.hasPutOff && level < levels; level++) yield* this.#turnsWithinShares(level);
+    for (const unit of this.#tree.inFairOrder(Infinity)) yield this.#turnToBorrow(unit);
   }
 
   /** For a unit that has no option as an entitled one. `turns` sees its new standing, and gives it another turn. */
@@ -105,13 +109,9 @@ export class Line {
 
   wait({ unit, standing }: Turn, reason: Reason): Wait {
     const isRepeatable =
-      standing === 'borrower' ? !this.#hasRoomKept(unit, reason) : this.#revision === this.capacity.revision;
+      standing === 'borrower' ? !hasRoomKept(reason) : this.#revision === this.capacity.revision;
     if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
     return this.#waitOf(unit, standing, reason);
-  }
-
-  #hasRoomKept({ key }: Unit, { code }: Reason): boolean {
-    return code === 'Reclaiming' || code === 'RoomBeingFreed' || this.firstBorrowers.memory.has(key);
   }
 
   /**
@@ -154,8 +154,8 @@ export class Line {
     return true;
   }
 
-  /** Those that turn out not to be entitled at this level go back to their teams. */
-  *#turnsWithinShares(level: number): Turns {
+  /** Those that turn out not to be entitled at this level go back to their teams, as do those that wait for a borrower `ahead`. */
+  *#turnsWithinShares(level: number, ahead?: BorrowersAhead): Turns {
     const keepers = new Keepers(this.capacity.nodes.old, this.#tree.teams);
     const seen = new Set<Unit>();
     this.#sharesAwaited.clear();
@@ -167,7 +167,12 @@ export class Line {
         const isOutranked =
           isPreemptible(unit) && priorityInTeam(unit) < (this.#sharesAwaited.get(team) ?? -Infinity);
         if (isOutranked) this.#outranked.add(unit);
-        else if (level < levelsOf(team.policy) && (yield* this.#turnsAt(level, unit))) continue;
+        else if (
+          level < levelsOf(team.policy) &&
+          !ahead?.putsOff(unit, team.above[level - 1]) &&
+          (yield* this.#turnsAt(level, unit))
+        )
+          continue;
         else if (this.#awaitsShare(unit, level)) this.#sharesAwaited.set(team, priorityInTeam(unit));
         team.units.push(unit);
         yield;
@@ -183,20 +188,9 @@ export class Line {
     return share !== undefined && quota.overdraft(share, total?.amount) <= 0n;
   }
 
-  *#turnsOfBorrowers(): Turns {
-    const asBorrower = (unit: Unit) => {
-      const turn = this.#turn(unit, 'borrower');
-      return 'reason' in turn ? turn : { ...turn, mayKeepRoom: this.firstBorrowers.mayKeepRoom(unit) };
-    };
-    for (const { units } of this.firstBorrowers.old.size > 0 ? this.#tree.teams : []) {
-      const at = units.findIndex(({ key }) => this.firstBorrowers.old.has(key));
-      const [first, unit] = [units.find(({ notReady }) => !notReady), units[at]];
-      // Its own team can still put another before it.
-      if (!first || !unit || compareInTeam(first, unit) < 0) continue;
-      units.splice(at, 1);
-      yield asBorrower(unit);
-    }
-    for (const unit of this.#tree.inFairOrder(Infinity)) yield asBorrower(unit);
+  #turnToBorrow(unit: Unit): Turn | Wait {
+    const turn = this.#turn(unit, 'borrower');
+    return 'reason' in turn ? turn : { ...turn, mayBeFirst: this.firstBorrowers.mayBeFirst(unit) };
   }
 
   /** Returns whether it has started or waits. A firm unit that is not entitled waits in order. */
@@ -269,5 +263,8 @@ export class Line {
     return { key, namespace, kind, name, pods, cost, position, isEntitled: standing === 'entitled' };
   }
 }
+
+const hasRoomKept = (reason: Reason): boolean =>
+  reason.code === 'Reclaiming' || reason.code === 'RoomBeingFreed' || 'isFirstBorrower' in reason;
 
 const levelsOf = (policy: CompiledProfile | undefined): number => policy?.sharing?.levels ?? 1;

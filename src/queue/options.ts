@@ -136,7 +136,7 @@ function* entitled(turn: Turn, capacity: Capacity): Options {
 
 /** One that may evict, or keep room, also has the ways that it could run once loans have ended. */
 function* borrower(turn: Turn, capacity: Capacity): Options {
-  const { unit, team, mayKeepRoom } = turn;
+  const { unit, team, mayBeFirst } = turn;
   const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
   const within = { isKept, isLoan: isLoan(turn) };
   const free = new Map<Variant, Assignment>();
@@ -146,7 +146,7 @@ function* borrower(turn: Turn, capacity: Capacity): Options {
     yield { assignment, room: 'free' };
   }
   if (unit.cost.some(({ account }) => isKept(account))) return;
-  if (!mayKeepRoom && !mayReclaim(turn, capacity.snapshot)) return;
+  if (!mayBeFirst && !mayReclaim(turn, capacity.snapshot)) return;
   for (const assignment of yield* afterEvictions(turn, within, free, capacity))
     yield { assignment, room: 'evicted' };
 }

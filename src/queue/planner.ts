@@ -1,6 +1,6 @@
 import { Capacity } from './capacity.ts';
 import { collect } from './collect.ts';
-import { FirstBorrowers } from './first-borrowers.ts';
+import { FirstBorrowers, type FirstBorrowerMemory } from './first-borrowers.ts';
 import type { IncompleteGroup } from './incomplete-group.ts';
 import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
@@ -21,8 +21,7 @@ import { Reclaimer } from './victims/reclaimer.ts';
 export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
-  /** The keys of the borrowers that keep room. */
-  firstBorrowers: ReadonlySet<string>;
+  firstBorrowers: FirstBorrowerMemory;
   /** The uids of the members of started groups that wait for a node. */
   homeless: ReadonlySet<string>;
   /** The started groups whose lack of pods is worth telling. */
@@ -35,7 +34,7 @@ export const NO_MEMORY: PlannerMemory = {
   pauses: new Map(),
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
-  firstBorrowers: new Set(),
+  firstBorrowers: new Map(),
   homeless: new Set(),
   incomplete: [],
 };

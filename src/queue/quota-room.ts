@@ -93,10 +93,14 @@ export class QuotaRoom {
   }
 
   take(charges: readonly PlannedCharge[]): void {
-    for (const { account, key, amount } of charges) {
-      this.tally(account).raise(key, amount);
+    this.setAside(charges);
+    for (const { account, key, amount } of charges)
       for (const share of sharesOf(account)) this.use(share).raise(key, amount);
-    }
+  }
+
+  /** Takes room without using up any share. */
+  setAside(charges: readonly PlannedCharge[]): void {
+    for (const { account, key, amount } of charges) this.tally(account).raise(key, amount);
   }
 
   #shareIn(account: Account): Account | undefined {

@@ -21,6 +21,8 @@ export interface Share extends Parent {
   accounts: readonly Account[];
   /** That of a team is 0. */
   level: number;
+  /** Its parent, and so on, up to just below the pool. */
+  above: readonly Share[];
   /** For a team: those of its units that have yet to start or to wait, in its own order. */
   units: Unit[];
 }
@@ -33,16 +35,22 @@ export class ShareTree {
   constructor(private readonly capacity: Capacity) {}
 
   /** The team at the start of a path of shares, in a profile's total. */
-  teamAt([team, ...above]: readonly [Account, ...Account[]], policy: CompiledProfile): Share {
-    const childOf = (parent: Parent, total: Account, level: number) =>
-      getOrCreate(parent.children, total.key, () => {
-        const accounts = inEveryType(total, policy.profile.types);
-        const share: Share = { policy, total, accounts, level, children: new Map(), units: [] };
+  teamAt([team, ...parents]: readonly [Account, ...Account[]], policy: CompiledProfile): Share {
+    const childOf = (parent: Share | undefined, total: Account, level: number) =>
+      getOrCreate((parent ?? this.#root).children, total.key, () => {
+        const [accounts, above] = [
+          inEveryType(total, policy.profile.types),
+          parent ? [parent, ...parent.above] : [],
+        ];
+        const share: Share = { policy, total, accounts, level, above, children: new Map(), units: [] };
         if (level === 0) this.teams.push(share);
         return share;
       });
-    const parent = above.reduceRight((at: Parent, total, i) => childOf(at, total, i + 1), this.#root);
-    return childOf(parent, team, 0);
+    return childOf(
+      parents.reduceRight<Share | undefined>((parent, total, i) => childOf(parent, total, i + 1), undefined),
+      team,
+      0,
+    );
   }
 
   /**

@@ -84,7 +84,7 @@ export interface Turn {
   /** Whether it has left its team's share to a unit of a higher priority. */
   isOutranked: boolean;
   /** For a borrower: whether it may be the one that keeps room from the later ones. */
-  mayKeepRoom?: boolean;
+  mayBeFirst?: boolean;
 }
 
 /** Whether a unit would go beyond its team's share, so that it must leave what its pool keeps free. A started group stays whole. */

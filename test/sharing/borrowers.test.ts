@@ -56,8 +56,56 @@ t.test('it stays first when the order changes', async (t) => {
   await pool.run([...loans('a', 5), ...loans('b', 2)]);
   await pool.submit(preemptible('b', 'large', { gpus: 3 }), preemptible('a', 'small', { gpus: 2 }));
   await pool.age();
-  t.strictSame(await pool.finish('a', 'a0', 'a1'), NOTHING);
+  t.strictSame(await pool.finish('a', 'a0'), NOTHING, 'b is first, with 2 of 1 against 4 of 2');
+  t.strictSame(await pool.finish('a', 'a1'), NOTHING);
   t.strictSame(await pool.finish('a', 'a2'), started('large'));
+});
+
+t.test('one that has waited longer, and is not first in the order, keeps nothing', async (t) => {
+  const pool = poolWith({ shares: [1, 1], pool: 3 });
+  await pool.run(loans('a', 3));
+  await pool.after(HOUR);
+  await pool.finish('a', 'a1', 'a2');
+  await pool.run(loans('b', 2));
+  await pool.submit(preemptible('a', 'old'));
+  await pool.submit(preemptible('b', 'new0'));
+  await pool.age();
+  t.strictSame(await pool.finish('b', 'b1'), started('new0'));
+  pool.start(pool.stored(preemptible('b', 'new0')));
+  await pool.submit(preemptible('b', 'new1'));
+  t.strictSame(await pool.finish('b', 'new0'), started('new1'));
+});
+
+t.test(
+  "it keeps room from a sibling's loans, though those are within their department's share",
+  async (t) => {
+    const pool = poolWith({ shares: [0, 0], departments: { ab: 3 }, pool: 3 });
+    await pool.run(loans('a', 3));
+    await pool.submit(preemptible('b', 'large', { gpus: 3 }), preemptible('a', 'small'));
+    await pool.age();
+    t.strictSame(await pool.finish('a', 'a0', 'a1'), NOTHING);
+    t.strictSame(await pool.finish('a', 'a2'), started('large'));
+  },
+);
+
+t.test("its siblings still take back their department's share meanwhile", async (t) => {
+  const pool = poolWith({ shares: [0, 0, 0], departments: { ab: 1, c: 0 }, pool: 3 });
+  await pool.run(loans('c', 3));
+  await pool.submit(preemptible('b', 'large', { gpus: 3 }));
+  await pool.age();
+  t.match(await pool.submit(preemptible('a', 'small')), { evicted: { length: 1 }, released: ['small'] });
+});
+
+t.test('a borrower that keepFree would always bar holds up nobody', async (t) => {
+  const pool = poolWith({
+    shares: [0],
+    pool: 4,
+    sharing: { keepFree: [{ resourceType: 'gpu', amount: 1 }] },
+  });
+  t.strictSame(
+    await pool.submit(preemptible('a', 'large', { gpus: 4 }), preemptible('a', 'small')),
+    started('small'),
+  );
 });
 
 t.test('it keeps a node too, and the rest stay in use', async (t) => {

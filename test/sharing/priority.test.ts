@@ -82,6 +82,11 @@ t.test('the members of a group must agree on it', async (t) => {
     firm('a', name, 1, {
       metadata: { labels, annotations: { ...annotations, 'berth.dev/priority': priority } },
     });
-  t.strictSame(await pool.submit(member('g0', '1'), member('g1', '2')), NOTHING);
+  // Admission refuses the second, unless a replica has yet to see the first.
+  await pool.add(member('g0', '1'), member('g1', '1'));
+  const g1 = pool.stored(member('g1', '1'));
+  const terms = g1.metadata.annotations['berth.dev/workload'].replace('"priority":1', '"priority":2');
+  pool.cluster.store({ ...g1, metadata: { ...g1.metadata, annotations: { 'berth.dev/workload': terms } } });
+  t.strictSame(await pool.outcomeAfter(0), NOTHING);
   t.match(pool.reasonOf('g'), /g0 has size 2, priority 1.*g1 has size 2, priority 2/);
 });
