@@ -90,6 +90,7 @@ t.test('past use survives a change of leader, orders borrowers, and shows in the
   }
 
   await (await leaderOf(world)).process.stop('SIGTERM');
+  await leaderOf(world);
   await world.remove(ofWholePool(c, 'holder'));
   await expectReleased(t, b, 'next');
   await expectReleased(t, a);
