@@ -24,12 +24,12 @@ import { INPUT_KINDS } from '../state/kind-caches.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from './controller.ts';
 
 /** The least time between two writes of one summary, in milliseconds, by how much it has changed. */
-const MIN_AGE = { major: 5000, minor: 300_000, drift: 3_600_000 };
+const MIN_AGE = { major: 5000, minor: 300_000, drift: 1_800_000 };
 const WRITES = { burst: 20, perSecond: 10 };
 const MINOR_WRITES = { burst: 1, perSecond: 0.5 };
 /** While time alone changes past use, there is a pass this often. It writes few summaries for that, and leaves the rest. */
-const DRIFT_PERIOD = 600_000;
-const DRIFT_WRITES = { burst: 40, perSecond: 40 / (DRIFT_PERIOD / 1000) };
+const DRIFT_PERIOD = 3_600_000;
+const DRIFT_WRITES = { burst: 60, perSecond: 60 / (DRIFT_PERIOD / 1000) };
 /** A consumer of more namespaces than this is widely shared. */
 const FEW_NAMESPACES = 8;
 

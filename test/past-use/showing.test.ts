@@ -204,7 +204,7 @@ t.test('a viewer sees their own team and department, up to date, and no other', 
   t.notMatch(JSON.stringify(asViewerOf('a').buckets), 'pastHours');
 });
 
-t.test("a summary's past use is written again at most hourly, until it has settled", async (t) => {
+t.test("a summary's past use is written again each hour, until it has settled", async (t) => {
   const { clock, client, summaryIn } = await leading(pod('c', 'firm', { gpus: 8 }));
   await clock.advance(HOUR / 2);
   const shown = [];
@@ -230,13 +230,13 @@ t.test("a summary's past use is written again at most hourly, until it has settl
   });
 });
 
-t.test('past use alone rewrites only 40 summaries in 10 minutes', async (t) => {
-  const many = range(60).map((i) => namespace(`c${i}`, { team: 'c', department: 'y' }));
+t.test('past use alone rewrites only 60 summaries in an hour', async (t) => {
+  const many = range(80).map((i) => namespace(`c${i}`, { team: 'c', department: 'y' }));
   const { clock, client } = await leading(...many, pod('c', 'firm', { gpus: 8 }));
   await clock.advance(HOUR - 1);
   client.writes.length = 0;
-  await clock.advance(HOUR / 6);
-  t.equal(client.writes.filter((line) => line.includes('quotasummaries')).length, 40);
+  await clock.advance(HOUR);
+  t.equal(client.writes.filter((line) => line.includes('quotasummaries')).length, 60);
 });
 
 t.test('the gauges have teams alone, so that they can be summed', async (t) => {
