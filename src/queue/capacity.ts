@@ -39,6 +39,22 @@ function behindForNodes(unplaced: Unplaced): Reason {
   return { code: 'BehindForNodes', ...(assumedBy !== undefined && { assumedBy }) };
 }
 
+/** Room in a team's account is of no use to a user at their own limit, nor room in a department's to a team at its own. */
+function worthKeeping(lacking: readonly QuotaShortage[], { cost }: Unit): readonly QuotaShortage[] {
+  const ofUser = lacking.filter(({ account }) => account.ofUser);
+  if (ofUser.length > 0) return ofUser;
+  const shares = cost.find(({ account }) => account.shared)?.account.shared?.shares ?? [];
+  const levelOf = ({ account }: QuotaShortage) =>
+    isShared(account)
+      ? 0
+      : Math.max(
+          0,
+          shares.findIndex(({ consumer }) => consumer.kind === account.consumer.kind),
+        );
+  const lowest = Math.min(...lacking.filter(({ account }) => !isShared(account)).map(levelOf));
+  return lacking.filter((one) => levelOf(one) <= lowest);
+}
+
 /** How things stand with a unit that pays into a pool. Its share says nothing of a wait for a limit of its own. */
 function underSharing(turn: Turn, { obstacle, isFirstBorrower }: Lack, isForPool = true): UnderSharing {
   const { unit, standing, level, team, isOutranked } = turn;
@@ -142,9 +158,7 @@ export class Capacity {
     const isTooLarge = ({ account, requested }: QuotaShortage) =>
       keptFrom(turn, account) > 0n && requested + keptFrom(turn, account) > this.quota.limit(account);
     if (lacking.some(isTooLarge)) return;
-    // Room in the team's account is of no use to a user at their own limit.
-    const ofUser = lacking.filter(({ account }) => account.ofUser);
-    for (const { account } of ofUser.length > 0 ? ofUser : lacking) {
+    for (const { account } of worthKeeping(lacking, turn.unit)) {
       if (standing === 'borrower') this.#keptFrom(team).add(account.key);
       // Who gets a pool's room is for the fair order to say.
       if (isShared(account) || this.#kept.has(account.key)) continue;

@@ -1,13 +1,13 @@
 import type { Pausable } from '../api/pausable.ts';
-import { accountOf, isShared, lineAccountOf, shareAt, teamOf, type Account } from '../quota/account.ts';
+import { accountOf, isShared, lineAccountOf, shareAt, type Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
+import { AwaitedShares } from './awaited-shares.ts';
 import { BorrowersAhead } from './borrowers-ahead.ts';
 import type { Capacity } from './capacity.ts';
 import type { FirstBorrowers } from './first-borrowers.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
-import { priorityInTeam } from './priority.ts';
 import { type Reason } from './reason.ts';
 import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
@@ -31,8 +31,6 @@ export class Line {
   /** The highest level at which it has been found not to be entitled. */
   readonly #notEntitled = new Map<string, number>();
   readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
-  /** By team, at the level that is being served: the priority of a unit that waits for its share, which lower ones must leave. */
-  readonly #sharesAwaited = new Map<Share, number>();
   readonly #outranked = new Set<Unit>();
   /** The capacity's revision when the current turn began. */
   #revision = 0;
@@ -158,34 +156,19 @@ export class Line {
   *#turnsWithinShares(level: number, ahead?: BorrowersAhead): Turns {
     const keepers = new Keepers(this.capacity.nodes.old, this.#tree.teams);
     const seen = new Set<Unit>();
-    this.#sharesAwaited.clear();
+    const awaited = new AwaitedShares(level, this.capacity.quota, this.reclaimer);
     for (const next of this.#tree.inFairOrder(level))
       for (const unit of [...keepers.takeThoseAhead(next), next]) {
         const team = this.#teams.get(unit);
         if (!team || seen.has(unit)) continue;
         seen.add(unit);
-        const isOutranked =
-          isPreemptible(unit) && priorityInTeam(unit) < (this.#sharesAwaited.get(team) ?? -Infinity);
-        if (isOutranked) this.#outranked.add(unit);
-        else if (
-          level < levelsOf(team.policy) &&
-          !ahead?.putsOff(unit, team.above[level - 1]) &&
-          (yield* this.#turnsAt(level, unit))
-        )
-          continue;
-        else if (this.#awaitsShare(unit, level)) this.#sharesAwaited.set(team, priorityInTeam(unit));
+        const hasTurn = level < levelsOf(team.policy) && !ahead?.putsOff(unit, team.above[level - 1]);
+        if (hasTurn && (yield* awaited.isOutranked(unit, team))) this.#outranked.add(unit);
+        else if (hasTurn && (yield* this.#turnsAt(level, unit))) continue;
+        else awaited.noteNotEntitled(unit, team);
         team.units.push(unit);
         yield;
       }
-  }
-
-  /** Whether it has a priority, and only preemptible pods leave its share too little room. New ones would each have their `minRunTime` again. */
-  #awaitsShare({ ownPriority, notReady, cost }: Unit, level: number): boolean {
-    const { quota } = this.capacity;
-    if (ownPriority === undefined || notReady) return false;
-    const total = cost.find(({ account }) => teamOf(account));
-    const share = total && shareAt(total.account, level);
-    return share !== undefined && quota.overdraft(share, total?.amount) <= 0n;
   }
 
   #turnToBorrow(unit: Unit): Turn | Wait {
@@ -213,14 +196,16 @@ export class Line {
     const team =
       this.#teams.get(unit)?.total ?? (standing === 'entitled' ? this.#sharesOf(unit)?.path[0] : undefined);
     const pdb = team && this.reclaimer.blockingPdbOf(team.consumer);
-    const isClaimant = this.reclaimer.claimants.has(unit.key);
+    const pending = this.reclaimer.claimants.get(unit.key);
+    const isClaimant = pending !== undefined;
     const isBarred = pdb && standing === 'borrower' && !isClaimant;
     const reason: Reason | undefined =
       unit.notReady ??
       (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
       (isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature));
     if (reason) return this.#waitOf(unit, standing, reason);
-    const mayBorrow = isPreemptible(unit) && !pdb && !isClaimant;
+    // While its victims end, to take other room would waste their eviction.
+    const mayBorrow = isPreemptible(unit) && !pdb && (!pending || pending.freedAt !== undefined);
     return { unit, standing, level, team, mayBorrow, isClaimant, isOutranked: this.#outranked.has(unit) };
   }
 

@@ -79,6 +79,7 @@ export const asCaps = (own: readonly Account[], { levels }: Sharing): Account[] 
  */
 export function combinedSharing(profiles: readonly { sharing?: Sharing }[]): Protection {
   const all = profiles.flatMap(({ sharing }) => sharing ?? []);
+  if (all[0] && all.length === 1) return all[0];
   const longest = (field: keyof Protection, withNone: number) =>
     all.length > 0 ? Math.max(...all.map((one) => one[field])) : withNone;
   return {

@@ -96,6 +96,12 @@ t.test("a sibling's scattered loans go, so that the department may take a node f
   t.strictSame(await pool.submit(firm('a', 'owner', 8)), swap(['b0', 'b1', 'b2', 'whole'], 'owner'));
 });
 
+t.test("a team that queues beyond its own limit keeps none of its department's from a sibling", async (t) => {
+  const pool = twoDepartments(2);
+  await pool.run([firm('a', 'runs', 2), firm('b', 'half')]);
+  t.strictSame(await pool.submit(firm('a', 'waits', 2), firm('b', 'fits')), swap([], 'fits'));
+});
+
 t.test("a firm pod evicts its own team's loans where those fill its share", async (t) => {
   const pool = poolWith({ shares: [2, 1], pool: 6 });
   await pool.run([...loans('a', 2), ...loans('b', 4)]);

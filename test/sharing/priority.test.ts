@@ -52,6 +52,13 @@ t.test("its team's lower units do not refill the share that it waits for", async
   t.strictSame(await pool.outcomeAfter(61_000), swap(['a1'], 'urgent'));
 });
 
+t.test('one that would not fit even without them lets them have it', async (t) => {
+  const pool = poolWith({ shares: [2, 2], pool: 4 });
+  await pool.run([preemptible('a', 'higher', withPriority(9)), firm('b', 'full', 2)]);
+  const pods = [preemptible('a', 'urgent', withPriority(5, { gpus: 2 })), preemptible('a', 'later')];
+  t.strictSame(await pool.submit(...pods), swap([], 'later'));
+});
+
 t.test('a borrower cannot keep its loans young by raising priorities while an owner waits', async (t) => {
   const pool = poolWith({ shares: [2, 0], pool: 2 });
   await pool.run(loans('b', 1));

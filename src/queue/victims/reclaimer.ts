@@ -1,4 +1,4 @@
-import { getOrCreate } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import type { Consumer } from '../../api/fields.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { larger, smaller } from '../../api/quantity.ts';
@@ -11,8 +11,8 @@ import type { Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
 import { isLoan, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
-import { loansOf } from './loans.ts';
-import { awaitsVictims, barOf, ownerOf, type ResumedReclaims } from './memory.ts';
+import { loansOf, type Loan } from './loans.ts';
+import { awaitsVictims, barOf, ownerOf, type PendingRoom, type ResumedReclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { causeOf } from './causes.ts';
 import { causesFor, mayReclaim } from './rights.ts';
@@ -41,6 +41,7 @@ function requestOf(
 /** Makes room by eviction for the units of one plan. */
 export class Reclaimer {
   #victims?: VictimSet;
+  #byTeam?: ReadonlyMap<string | undefined, readonly Loan[]>;
   #stuckTeams?: ReadonlySet<string>;
   readonly #blockingPdbs = new Map<string, NamespacedName>();
   /** By account key: the room that units keep, and for which none could be made. */
@@ -55,13 +56,20 @@ export class Reclaimer {
   ) {}
 
   /** The units that room is being made for, by key. */
-  get claimants(): ReadonlyMap<string, unknown> {
+  get claimants(): ReadonlyMap<string, PendingRoom> {
     return this.reclaims.memory.claimants;
   }
 
   /** One of a team's PodDisruptionBudgets that this plan has found to block a reclaim. */
   blockingPdbOf(team: Consumer): NamespacedName | undefined {
     return this.#blockingPdbs.size > 0 ? this.#blockingPdbs.get(consumerKey(team)) : undefined;
+  }
+
+  /** The loans of a team, by its account in a profile's total. */
+  *loansOf(team: Account): Pausable<readonly Loan[]> {
+    const { loans } = yield* this.#victimSet();
+    this.#byTeam ??= groupBy(loans.values(), ({ frees }) => frees[0] && teamOf(frees[0].account)?.key);
+    return this.#byTeam.get(team.key) ?? [];
   }
 
   /** Tries each option in turn, until room can be made for one. */

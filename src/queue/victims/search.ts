@@ -210,7 +210,10 @@ export class VictimSearch {
   }
 
   *#freeQuota(): Pausable<boolean> {
-    const holds = ({ frees }: Loan, { key }: Account) => frees.some(({ account }) => account.key === key);
+    // A user's cap is no share, so it is no reason to evict what that user runs in another team.
+    const holds = (loan: Loan, { key, caps }: Account) =>
+      loan.frees.some(({ account }) => account.key === key) &&
+      (caps !== 'team' || loan.isEnding || this.#isOfOwn(loan, 0));
     return this.#lacking.length === 0 || (yield* this.#freeAccounts(() => this.#lacking, holds));
   }
 
@@ -241,12 +244,15 @@ export class VictimSearch {
     return chosen !== undefined;
   }
 
+  /** Whether a loan counts in the claimant's own share at a level. */
+  #isOfOwn({ frees }: Loan, level: number): boolean {
+    return frees.some(({ account }) => this.want.ownUse.has(shareAt(account, level)?.key ?? ''));
+  }
+
   /** Whether the claimant has the right to its other victims without this one. Only one of its own side can matter. */
   #areStillDue(victims: readonly Victim[], spared: Loan): boolean {
     const { want, victimSet } = this;
-    const isOwn = spared.frees.some(({ account }) =>
-      sharesOf(account).some(({ key }) => want.ownUse.has(key)),
-    );
+    const isOwn = this.#isOfOwn(spared, Infinity);
     return (
       !isOwn ||
       victims.every(({ loan, cause }) => !cause || loan === spared || stillHolds(cause, want, victimSet))
