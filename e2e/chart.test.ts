@@ -4,6 +4,7 @@ import { request } from 'node:https';
 import { join } from 'node:path';
 import t from 'tap';
 import { KINDS } from '../src/api/kinds.ts';
+import { PAST_USE_RECORDS } from '../src/api/past-use-record.ts';
 import { GRANTS } from '../src/api/resource-grant.ts';
 import { resourceName, SECRETS } from '../src/api/resource.ts';
 import { USAGE_RECORDS } from '../src/api/usage-record.ts';
