@@ -3,17 +3,18 @@
 import { addNode, SIMULATED, simulatedNode } from '../src/sandbox/fleet.ts';
 import { waitFor } from '../src/sandbox/processes.ts';
 import { grant, pod } from '../test/builders.ts';
-import { preemptible, sharingSpec } from '../test/sharing/builders.ts';
+import { preemptible, sharingSpec, treeThenPool } from '../test/sharing/builders.ts';
 import { exampleProfile } from './queueing.ts';
 
 /**
  * A pool of its own: the profile `type`, for the resource `example.com/TYPE`, with nodes and teams that no other test
- * has. With `hasKubelet: false`, a pod that is deleted stays until the test removes it.
+ * has. With `hasKubelet: false`, a pod that is deleted stays until the test removes it. `departments` has that
+ * of each team, and a department's share is that of its teams together.
  */
 export async function poolOf(
   world,
   type,
-  { shares, pool, nodes = [100], hasKubelet = true, sharing = {}, ...spec },
+  { shares, departments, pool, nodes = [100], hasKubelet = true, sharing = {}, ...spec },
 ) {
   const resource = `example.com/${type}`;
   for (const [i, count] of nodes.entries()) {
@@ -21,11 +22,26 @@ export async function poolOf(
     if (!hasKubelet) delete node.metadata.labels[SIMULATED];
     await addNode(world.admin, node);
   }
-  const profile = exampleProfile(type, sharingSpec(sharing, spec));
-  await world.enforce(profile, grant('all', { [type]: pool }, { kind: 'Cluster', name: `${type}-pool` }));
+  const kinds = departments && ['Team', 'Department'];
+  const tree = kinds && { consumers: treeThenPool(kinds) };
+  const profile = exampleProfile(type, sharingSpec({ shares: kinds, ...sharing }, { ...tree, ...spec }));
+  const allowancesOf = (share) => ({ [type]: share, [`${type}/preemptible`]: 1000 });
+  const departmentGrants = [...new Set(departments)].map((name) => {
+    const share = shares.reduce((total, one, i) => total + (departments[i] === name ? one : 0), 0);
+    return grant(`${type}-${name}`, allowancesOf(share), { kind: 'Department' });
+  });
+  await world.enforce(
+    profile,
+    grant('all', { [type]: pool }, { kind: 'Cluster', name: `${type}-pool` }),
+    ...departmentGrants,
+  );
   const teams = await Promise.all(
     shares.map((share, i) =>
-      world.team(`${type}-${'abc'[i]}`, { [type]: share, [`${type}/preemptible`]: 1000 }),
+      world.team(
+        `${type}-${'abcd'[i]}`,
+        allowancesOf(share),
+        departments && { department: `${type}-${departments[i]}` },
+      ),
     ),
   );
   const asking = ({ count = 1, ...options } = {}) => ({

@@ -17,6 +17,8 @@ export class ModelApi extends Simulation {
   readonly asked = new Set();
   /** Told when Berth tries to evict a pod that is not there. */
   onVictimGone = () => {};
+  /** Told when a pod that Berth means to end is not there, or is not as it expects. */
+  onVictimChanged = () => {};
   /** Told of each object that Berth reads by name. */
   onRead = () => {};
   /** What has happened, for a check that the runs reach the cases that they are meant to. */
@@ -24,6 +26,8 @@ export class ModelApi extends Simulation {
 
   /** The Eviction API, for a pod that exists. It throws to refuse. */
   evict: (pod, deleteOptions) => void;
+  /** The deletion of a pod that exists, which no PodDisruptionBudget can refuse. */
+  deletePod: (pod, deleteOptions) => void;
 
   wait = (delay) => new Promise((resolve) => this.after(delay, resolve));
 
@@ -79,6 +83,23 @@ export class ModelApi extends Simulation {
       if ((resourceVersion ?? metadata.resourceVersion) !== metadata.resourceVersion) throw apiError(409);
       return old;
     };
+    const victim = (resource, target, preconditions) => {
+      if (!find(resource, target)) this.onVictimGone();
+      try {
+        return existing(resource, target, preconditions);
+      } catch (error) {
+        this.onVictimChanged();
+        throw error;
+      }
+    };
+    /** A strategic patch, which merges conditions by their type. */
+    const patchConditions = (old, { conditions }, dryRun) => {
+      const others = (old.status?.conditions ?? []).filter(
+        (one) => !conditions.some(({ type }) => type === one.type),
+      );
+      const object = { ...old, status: { ...old.status, conditions: [...others, ...conditions] } };
+      return dryRun ? object : this.write(object);
+    };
     const submit = async (object, options) => {
       if (!options.dryRun) {
         this.onAsked(object);
@@ -110,8 +131,7 @@ export class ModelApi extends Simulation {
         call(() => {
           if (subresource !== 'eviction') return submit(plain(resource, object), {});
           const { metadata, deleteOptions } = object;
-          if (!find(resource, metadata)) this.onVictimGone();
-          this.evict(existing(resource, metadata, deleteOptions.preconditions), deleteOptions);
+          this.evict(victim(resource, metadata, deleteOptions.preconditions), deleteOptions);
           return object;
         }),
       update: (resource, given, { subresource = '' } = {}) =>
@@ -125,6 +145,8 @@ export class ModelApi extends Simulation {
         }),
       patch: (resource, target, patch, { query } = {}) =>
         call(() => {
+          if (kindKey(resource) === POD && target.subresource === 'status')
+            return patchConditions(victim(resource, target, patch.metadata), patch.status, query?.dryRun);
           const old = existing(resource, target);
           const object = Array.isArray(patch)
             ? jsonPatch.applyPatch(old, patch, false, false).newDocument
@@ -133,8 +155,15 @@ export class ModelApi extends Simulation {
           if (object.spec.schedulingGates?.length === 0) delete object.spec.schedulingGates;
           return submit(object, { update: true, dryRun: query?.dryRun !== undefined });
         }),
-      delete: (resource, target, { preconditions }) =>
-        call(() => find(resource, target) && this.remove(existing(resource, target, preconditions))),
+      delete: (resource, target, options) =>
+        call(() => {
+          const found = find(resource, target);
+          if (kindKey(resource) !== POD)
+            return found && this.remove(existing(resource, target, options.preconditions));
+          if (found) this.deletePod(victim(resource, target, options.preconditions), options);
+          else this.onVictimGone();
+          return found;
+        }),
     };
   }
 }

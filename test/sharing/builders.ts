@@ -4,15 +4,14 @@ import { grant, pod } from '../builders.ts';
 
 export const PREEMPTIBLE = { 'berth.dev/preemptible': 'true' };
 
-export const TEAM_THEN_POOL = [
-  { kind: 'Team', name: '{{ namespaceObject.metadata.labels.team }}' },
+/** The consumers of a profile. Each of these kinds is named by the namespace's label of that name. */
+export const treeThenPool = (kinds) => [
+  ...kinds.map((kind) => ({ kind, name: `{{ namespaceObject.metadata.labels.${kind.toLowerCase()} }}` })),
   { kind: 'Cluster', name: 'all' },
 ];
 
-export const WITH_DEPARTMENTS = TEAM_THEN_POOL.toSpliced(1, 0, {
-  kind: 'Department',
-  name: '{{ namespaceObject.metadata.labels.department }}',
-});
+export const TEAM_THEN_POOL = treeThenPool(['Team']);
+export const WITH_DEPARTMENTS = treeThenPool(['Team', 'Department']);
 
 /** What turns sharing on in a profile. */
 export const sharingSpec = (sharing = {}, spec = {}) => ({

@@ -1,28 +1,49 @@
 // Whom an eviction can have been for, and what they are promised. It shares no code with Berth, and reads none of Berth's annotations.
-import { isGated, isLive, sum } from '../queue/true-usage.ts';
-import { accountsPaidBy, isFirm, MAX_GRACE_PERIOD, ofTeam, stayingIn, TIME_TO_NOTICE } from './promises.ts';
+import { isLive, sum } from '../queue/true-usage.ts';
+import {
+  accountsPaidBy,
+  hasGatedPod,
+  isFirm,
+  isSharedCap,
+  MAX_GRACE_PERIOD,
+  ofSide,
+  ofTeam,
+  outranks,
+  stayingIn,
+  TIME_TO_NOTICE,
+  typesAboveShare,
+  waitOf,
+} from './promises.ts';
+import { pathOf } from './share-tree.ts';
 import { leastOf, mostOf } from './true-holdings.ts';
 
-const hasGatedPod = ({ pods }) => pods.some((pod) => isLive(pod) && isGated(pod));
-
-/** Whether a unit waits, and could be entitled: it fits its own limits and, if it is preemptible, its team's share of every type. */
+/**
+ * Whether a unit waits, and could have others evicted for it. It must fit its own limits. If it is preemptible, it must
+ * also fit its team's share of every type, or that of a side above, unless it has a priority or loans are rebalanced.
+ */
 export function mayClaim(world, workload) {
-  const { types, teams } = world;
   if (!hasGatedPod(workload)) return false;
+  const isStaying = (one) => one !== workload && (isFirm(one) || !outranks(workload, one));
   const fits = ({ payers, type, limit }) => {
-    const [others, least] = [payers.filter((one) => one !== workload), leastOf(workload, type)];
-    return least === 0 || stayingIn(world, others, type) + least <= limit;
+    const least = leastOf(workload, type);
+    return least === 0 || stayingIn(world, payers.filter(isStaying), type) + least <= limit;
   };
-  const ownLimits = accountsPaidBy(world, workload).filter(({ kind }) => kind !== 'Cluster');
-  const payers = ofTeam(world, workload.team);
-  const shares = types.map((type) => ({ payers, type, limit: teams[workload.team][type] }));
-  return ownLimits.every(fits) && (isFirm(workload) || shares.every(fits));
+  const ownLimits = accountsPaidBy(world, workload).filter(
+    (one) => one.kind !== 'Cluster' && !isSharedCap(one),
+  );
+  if (!ownLimits.every(fits)) return false;
+  if (isFirm(workload) || world.rebalanceAfter || workload.options.ownPriority !== undefined) return true;
+  const fitsShare = (side) =>
+    world.types.every((type) => fits({ payers: ofSide(world, side), type, limit: side.limits[type] }));
+  return pathOf(world, workload.team).some(fitsShare);
 }
 
 /** An eviction does not name its claimant, so this follows every unit that could be one. */
 export class Claimants {
   /** By workload: when it last could claim, which is Infinity if it still can. */
   readonly #until = new Map();
+  /** By workload: since when it had waited then. */
+  readonly #queuedAt = new Map();
   /** The units that have been given room, and have not been evicted since. */
   readonly #served = new Set();
   /** The units that may have had an eviction made for them, and have not been given room since. */
@@ -36,8 +57,10 @@ export class Claimants {
   note() {
     const { sim, workloads } = this.world;
     for (const one of workloads)
-      if (mayClaim(this.world, one)) this.#until.set(one, Infinity);
-      else if (this.#until.get(one) === Infinity) this.#until.set(one, sim.time);
+      if (mayClaim(this.world, one)) {
+        this.#until.set(one, Infinity);
+        this.#queuedAt.set(one, sim.time - waitOf(this.world, one));
+      } else if (this.#until.get(one) === Infinity) this.#until.set(one, sim.time);
   }
 
   /** The leader's view lags, so it may still act for a unit that has lately started or gone. */
@@ -46,9 +69,17 @@ export class Claimants {
     return [...this.#until].filter(([, until]) => sim.time - until < lag).map(([one]) => one);
   }
 
-  /** Judges an eviction whose victim's team may be above its share of these types. It must be for an entitled unit, and one of them must be short. */
-  *evicted(victim, typesAboveShare, held) {
-    const { sim, workloads, pool, isPlaced, falls, lag } = this.world;
+  /** Judges a deletion, even a dry run, of a workload that is not being evicted yet. */
+  *deleting({ name }) {
+    const { sim, protectionTime } = this.world;
+    if (!this.#lately.some((one) => sim.time - this.#queuedAt.get(one) >= protectionTime))
+      yield `protected: ${name} was to be deleted, and no unit had waited for maxProtectionTime`;
+  }
+
+  /** Judges an eviction. It must be for a unit of a higher priority, or of a side that is above its share of a type that is short. */
+  *evicted(victim, held) {
+    const { world } = this;
+    const { sim, workloads, pool, keepFree, isPlaced, falls, lag } = world;
     const claimants = this.#lately;
     if (claimants.length === 0) yield `for nobody: ${victim.name} was evicted, and no unit was entitled`;
     // The leader also counts the releases that it has sent, and the pods that it has yet to see go.
@@ -57,14 +88,23 @@ export class Claimants {
       ...workloads.filter(hasGatedPod),
       ...workloads.filter(({ evictedAt }) => isRecent(evictedAt + MAX_GRACE_PERIOD)),
     ];
-    const mayLack = (type) =>
-      held(workloads, type) +
-        sum(unseen, (one) => mostOf(one, type)) +
-        sum(falls, ({ at, amounts }) => (isRecent(at) ? (amounts[type] ?? 0) : 0)) >
-      pool[type];
-    // Where Berth places, a claimant may lack only a node.
-    if (!isPlaced && !typesAboveShare.some(mayLack))
-      yield `wrong type: ${victim.name} was evicted, and no entitled unit lacked ${typesAboveShare.join(' or ')}`;
+    const mayWant = (payers, type) =>
+      held(payers, type) +
+      sum(unseen, (one) => mostOf(one, type)) +
+      sum(falls, ({ at, amounts }) => (isRecent(at) ? (amounts[type] ?? 0) : 0));
+    const mayLack = (type) => mayWant(workloads, type) > pool[type] - (keepFree[type] ?? 0);
+    const mayLackCap = accountsPaidBy(world, victim)
+      .filter(isSharedCap)
+      .some(({ payers, type, limit }) => mayWant(payers, type) > limit);
+    if (!claimants.some((one) => outranks(one, victim))) {
+      const types = typesAboveShare(world, victim);
+      const holds = (type) => `${stayingIn(world, ofTeam(world, victim.team), type)} ${type}`;
+      if (types.length === 0)
+        yield `within its share: ${victim.name} was evicted, and ${victim.team} held ${world.types.map(holds).join(' and ')}`;
+      // Where Berth places, a claimant may lack only a node.
+      if (!isPlaced && !types.some(mayLack) && !mayLackCap)
+        yield `wrong type: ${victim.name} was evicted, and no entitled unit lacked ${types.join(' or ')}`;
+    }
 
     this.#served.delete(victim);
     for (const one of claimants) this.#owed.add(one);

@@ -2,7 +2,8 @@
 import { faultActions } from '../queue/actions.ts';
 import { isGated, isGranted, isGroupClaim, isLive, targetOf } from '../queue/true-usage.ts';
 import { Claimants } from './claimants.ts';
-import { evict, syncBudgets, syncDraClaims } from './model-cluster.ts';
+import { EntitledWaits } from './entitled-waits.ts';
+import { endPod, isKeptByBudget, syncBudgets, syncDraClaims } from './model-cluster.ts';
 import { isUngoverned } from './model-machines.ts';
 import { schedule } from './model-scheduler.ts';
 import { notable } from './notable.ts';
@@ -10,13 +11,17 @@ import { PlacementJudge, tooManyNodesNamed } from './placement-promises.ts';
 import {
   beyondClaim,
   budgetIgnored,
+  keptFreeTaken,
   limitsPassed,
   noteEntitled,
   roomNotKept,
-  typesAboveShare,
   wronglyEvicted,
 } from './promises.ts';
+import { Reclaims } from './reclaims.ts';
 import { H100S, holdingsOf, isReleased, isSteered } from './true-holdings.ts';
+
+const isDisruptionTarget = ({ status }) =>
+  status?.conditions?.some(({ type }) => type === 'DisruptionTarget');
 
 /** Kills the leader between the grant of a group's claim and the release of its last pod, so the next has to steer the rest. */
 function startInterrupter(world) {
@@ -41,19 +46,19 @@ function startInterrupter(world) {
   };
 }
 
-/** Gives the claimant of the reclaim that is under way. Reclaims run one at a time, and each reads its claimant just before it evicts. */
+/** Gives the reclaim that is under way, with its claimant. Reclaims run one at a time, and each reads its claimant just before it evicts. */
 function followReclaims({ sim, leadership }, workloadOf) {
-  let claimant;
+  let turn = {};
+  sim.onVictimChanged = () => (turn.wasCutShort = true);
   sim.onRead = (object) => {
     const isFor = ({ reason, pods }) =>
       reason.code === 'Reclaiming' && pods.some(({ uid }) => uid === object.metadata.uid);
-    if (leadership.term?.queue.waiting?.some(isFor)) claimant = workloadOf(object);
+    if (leadership.term?.queue.waiting?.some(isFor)) turn = { claimant: workloadOf(object) };
   };
-  return () => claimant;
+  return () => turn;
 }
 
-function startPlacementJudge(world) {
-  const judge = new PlacementJudge(world);
+function startJudge(world, judge) {
   const check = () => {
     [...judge.overdue()].forEach(world.fail);
     world.sim.after(500, check);
@@ -67,15 +72,24 @@ export function follow(world) {
   const workloadOf = (object) => workloads.find(({ name }) => name === targetOf(object));
   const claimants = new Claimants(world);
   const interruptStart = startInterrupter(world);
-  const placements = isOrderly && world.isPlaced ? startPlacementJudge(world) : undefined;
-  const currentClaimant = followReclaims(world, workloadOf);
+  const placements = isOrderly && world.isPlaced ? startJudge(world, new PlacementJudge(world)) : undefined;
+  const reclaims = isOrderly ? startJudge(world, new Reclaims(world)) : undefined;
+  const isBounded = isOrderly && !world.isPlaced && world.doSharesFit;
+  const waits = isBounded ? startJudge(world, new EntitledWaits(world)) : undefined;
+  const currentReclaim = followReclaims(world, workloadOf);
   let hasCutGroup = false;
   const doom = (victim) => {
     const released = victim.pods.filter(isReleased);
     if (released.every(({ metadata }) => doomed.has(metadata.uid))) return;
     if (!released.some(({ metadata }) => doomed.has(metadata.uid))) {
       [...wronglyEvicted(world, victim)].forEach(fail);
-      [...claimants.evicted(victim, typesAboveShare(world, victim), holdingsOf(world))].forEach(fail);
+      [...claimants.evicted(victim, holdingsOf(world))].forEach(fail);
+      const turn = currentReclaim();
+      if (reclaims && turn.claimant) {
+        [...reclaims.evicting(victim, turn)].forEach(fail);
+        // It may have been entitled for too short a time to be seen so.
+        world.onceEntitled.add(turn.claimant);
+      }
     }
     victim.evictedAt = sim.time;
     for (const { metadata } of released) doomed.add(metadata.uid);
@@ -85,13 +99,17 @@ export function follow(world) {
     );
     if (victim.options.isDra) sim.outcomes.push('evicted with its DRA claim');
   };
-  sim.evict = (one, options) => {
+  const end = (one, options, how) => {
     const victim = workloadOf(one);
-    [...budgetIgnored(world, victim)].forEach(fail);
+    const isOverride = how.isDeletion && isKeptByBudget(world, one);
     if (!options.dryRun && isLive(one)) doom(victim);
-    if (!evict(world, one, options)) return;
+    if (!endPod(world, one, options, how)) return;
+    if (isOverride) {
+      reclaims?.overrode(victim);
+      sim.outcomes.push('budget overridden');
+    }
     world.lastEvictedAt = sim.time;
-    placements?.evictedFor(currentClaimant());
+    placements?.evictedFor(currentReclaim().claimant);
     victim.reconcile(sim.pick([0, 0, 1000]));
     // Once in each run with faults, the leader dies between two pods of a group, and the next has to finish.
     const { leadership } = world;
@@ -100,11 +118,22 @@ export function follow(world) {
     const { replica } = leadership.term;
     sim.after(0, () => leadership.crash(replica));
   };
+  sim.evict = (one, options) => {
+    [...budgetIgnored(world, workloadOf(one))].forEach(fail);
+    end(one, options, { isDeletion: false });
+  };
+  sim.deletePod = (one, options) => {
+    if (!doomed.has(one.metadata.uid)) [...claimants.deleting(workloadOf(one))].forEach(fail);
+    if (!options.dryRun && !isDisruptionTarget(one))
+      fail(`unmarked: ${one.metadata.name} was deleted without its condition`);
+    end(one, options, { isDeletion: true });
+  };
   // A victim that its owner deletes first still makes room for the claimant that it was chosen for.
   sim.onVictimGone = () => (world.victimsEndAt = Math.max(world.victimsEndAt, sim.time));
   const served = new Set();
   const checkRoomKept = (written, held) => {
     noteEntitled(world, held);
+    waits?.note();
     const taker = workloadOf(written);
     // A group gets its room with its claim.
     const hasRoom =
@@ -113,7 +142,12 @@ export function follow(world) {
         : isGroupClaim(written) && isGranted(written);
     if (!hasRoom || served.has(written.metadata.uid)) return;
     served.add(written.metadata.uid);
-    [...roomNotKept(world, held, taker), ...claimants.served(taker)].forEach(fail);
+    taker.releasedAt = sim.time;
+    [
+      ...roomNotKept(world, held, taker),
+      ...keptFreeTaken(world, held, taker),
+      ...claimants.served(taker),
+    ].forEach(fail);
     placements?.served(taker, held);
   };
   let before = holdingsOf(world);
@@ -145,8 +179,12 @@ export function follow(world) {
     if (!sim.get(pod)) world.scheduler.removePod(pod);
     if (!spec.nodeName) return;
     if (!sim.get(pod) || !isLive(pod)) placements?.vacated();
-    else if (placements && !isUngoverned(pod) && !bound.has(metadata.uid))
-      [...placements.bound(workloadOf(pod), pod)].forEach(fail);
+    else if (!isUngoverned(pod) && !bound.has(metadata.uid)) {
+      const workload = workloadOf(pod);
+      workload.boundAt = sim.time;
+      waits?.bound(workload);
+      [...(placements?.bound(workload, pod) ?? [])].forEach(fail);
+    }
     bound.add(metadata.uid);
   };
   sim.afterWrite = (written) => {
@@ -158,7 +196,12 @@ export function follow(world) {
     [...limitsPassed(world, held)].forEach(fail);
     noteNarrowed(workloadOf(written), held);
     sim.outcomes.push(...notable(world, held, written));
-    if (written.kind === 'Pod' && isReleased(written) && !written.spec.nodeName) {
+    if (
+      written.kind === 'Pod' &&
+      isReleased(written) &&
+      !written.spec.nodeName &&
+      !isDisruptionTarget(written)
+    ) {
       const workload = workloadOf(written);
       if (workload.pods.filter(isReleased).length === 1) workload.releasedAt = sim.time;
       [...beyondClaim(world, workload), ...tooManyNodesNamed(world, written)].forEach(fail);

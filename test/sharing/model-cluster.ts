@@ -16,6 +16,10 @@ const IS_MODEL = { h100: IS_H100, a100: IS_A100 };
 class ModelWorkload {
   isStopped = false;
   evictedAt = -Infinity;
+  /** When it was last given room, when a pod of it was last bound, and when another was last evicted for it. */
+  releasedAt = -Infinity;
+  boundAt = -Infinity;
+  claimedAt = -Infinity;
   #making = 0;
   #made = 0;
 
@@ -23,8 +27,19 @@ class ModelWorkload {
     readonly sim,
     readonly team,
     readonly name,
-    /** `model` is the only one that it will take, if any. With `isDra`, each pod gets its GPUs from a template. */
-    readonly options: { size; gpus; cpus; model; isDra; user; isPreemptible; priority; isProtected },
+    /** `model` is the only one that it will take, if any. With `isDra`, each pod gets its GPUs from a template. `priority` is that of its class, and `ownPriority` its `berth.dev/priority`. */
+    readonly options: {
+      size;
+      gpus;
+      cpus;
+      model;
+      isDra;
+      user;
+      isPreemptible;
+      priority;
+      ownPriority?;
+      isProtected;
+    },
   ) {
     if (options.isDra) sim.write(draTemplate(team, name, this.draRequests));
     this.reconcile();
@@ -36,6 +51,11 @@ class ModelWorkload {
 
   get draRequests() {
     return [gpus(this.options.gpus, { selector: IS_MODEL[this.options.model] })];
+  }
+
+  /** Whether pods were evicted for it, and it has yet to be given that room. */
+  get isClaimant() {
+    return !this.isStopped && this.claimedAt > this.releasedAt;
   }
 
   get isSettled() {
@@ -56,7 +76,8 @@ class ModelWorkload {
 
   async #make() {
     const { sim, name } = this;
-    const { size, cpus, model, isDra, user, isPreemptible, priority, isProtected } = this.options;
+    const { size, cpus, model, isDra, user, isPreemptible, priority, ownPriority, isProtected } =
+      this.options;
     const declared = size > 1 ? inGroup(name, size) : {};
     const labels = {
       ...declared.labels,
@@ -71,7 +92,14 @@ class ModelWorkload {
       // The model of the scheduler does not preempt.
       preemptionPolicy: 'Never',
       terminationGracePeriodSeconds: 604_800,
-      metadata: { labels, annotations: { ...declared.annotations, ...(user && asUser(user).annotations) } },
+      metadata: {
+        labels,
+        annotations: {
+          ...declared.annotations,
+          ...(user && asUser(user).annotations),
+          ...(ownPriority !== undefined && { 'berth.dev/priority': String(ownPriority) }),
+        },
+      },
     };
     const error = await sim.submit(pod(this.team, `${name}-${this.#made++}`, spec)).then(
       () => undefined,
@@ -83,7 +111,9 @@ class ModelWorkload {
   }
 }
 
-export function addWorkload({ sim, workloads }, team, options) {
+export function addWorkload(world, team, options) {
+  const { sim, workloads } = world;
+  world.demandChangedAt = sim.time;
   workloads.push(new ModelWorkload(sim, team, `w${workloads.length}`, options));
   return workloads.at(-1);
 }
@@ -91,6 +121,7 @@ export function addWorkload({ sim, workloads }, team, options) {
 export function stopWorkload(world, workload) {
   if (!workload || workload.isStopped) return;
   world.noteFall(workload);
+  world.demandChangedAt = world.sim.time;
   workload.stop();
 }
 
@@ -138,13 +169,22 @@ export function syncBudgets({ sim, maxEnding }) {
   }
 }
 
+export const isKeptByBudget = ({ sim }, one) =>
+  one.spec.nodeName !== undefined &&
+  sim
+    .all(DISRUPTION_BUDGET)
+    .some((budget) => isCovered(one, budget) && budget.status.disruptionsAllowed === 0);
+
 /** Returns whether the pod starts to end. It then takes any time up to its grace, or on a slow node longer. */
-export function evict(world, one, { dryRun, gracePeriodSeconds = one.spec.terminationGracePeriodSeconds }) {
+export function endPod(
+  world,
+  one,
+  { dryRun, gracePeriodSeconds = one.spec.terminationGracePeriodSeconds },
+  { isDeletion },
+) {
   const { sim } = world;
   if (!isLive(one)) return false;
-  const isProtected = (budget) =>
-    isCovered(one, budget) && one.spec.nodeName && budget.status.disruptionsAllowed === 0;
-  if (sim.all(DISRUPTION_BUDGET).some(isProtected)) throw apiError(429);
+  if (!isDeletion && isKeptByBudget(world, one)) throw apiError(429);
   if (dryRun) return false;
   const deletionTimestamp = new Date(sim.time + gracePeriodSeconds * 1000).toISOString();
   const ending = sim.write({ ...one, metadata: { ...one.metadata, deletionTimestamp } });

@@ -3,7 +3,7 @@ import { isGated, isLive, sum } from '../queue/true-usage.ts';
 import { mayClaim } from './claimants.ts';
 import { isUngoverned } from './model-machines.ts';
 import { unboundPods } from './model-scheduler.ts';
-import { isBorrowing, isFirm, TIME_TO_NOTICE } from './promises.ts';
+import { isBorrowing, isFirm, priorityOf, TIME_TO_NOTICE } from './promises.ts';
 import { holdingsOf, mostOf, requiredTermsOf } from './true-holdings.ts';
 import { freeOn, nodesFor, slotsIn } from './true-room.ts';
 
@@ -39,8 +39,7 @@ const queuedAtOf = ({ pods }) =>
 function isLaterInTeam(later, first) {
   if (later.team !== first.team || later.options.user !== first.options.user) return false;
   if (isFirm(later) !== isFirm(first)) return isFirm(first);
-  if (later.options.priority !== first.options.priority)
-    return later.options.priority < first.options.priority;
+  if (priorityOf(later) !== priorityOf(first)) return priorityOf(later) < priorityOf(first);
   return Math.min(...queuedAtOf(later)) > Math.max(...queuedAtOf(first));
 }
 
@@ -66,8 +65,6 @@ export class PlacementJudge {
   /** Call it once a victim has begun to end. */
   evictedFor(claimant) {
     const { sim, victimsEndAt } = this.world;
-    // It may have been entitled for too short a time to be seen so.
-    if (claimant) this.world.onceEntitled.add(claimant);
     // A later plan can find room for the claimant while the eviction is on its way.
     if (!claimant?.pods.some(isGated)) sim.outcomes.push('evicted for a unit that no longer waited');
     else if (!this.#reclaims.has(claimant)) {

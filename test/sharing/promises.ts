@@ -1,4 +1,5 @@
 import { CLAIM, isGated, isGranted, isLive, sum } from '../queue/true-usage.ts';
+import { pathOf } from './share-tree.ts';
 import {
   draClaimOf,
   H100S,
@@ -19,12 +20,36 @@ export const MAX_GRACE_PERIOD = 3000;
 export const TIME_TO_NOTICE = 2000;
 
 export const ofTeam = ({ workloads }, team) => workloads.filter((one) => one.team === team);
+export const ofSide = ({ workloads }, { teams }) => workloads.filter(({ team }) => teams.includes(team));
 const ofUser = ({ workloads }, user) => workloads.filter(({ options }) => options.user === user);
 export const isFirm = ({ options }) => !options.isPreemptible;
 const isPreemptible = (workload) => !isFirm(workload);
 const isWaiting = (workload) => !workload.isStopped && workload.pods.filter(isLive).every(isGated);
 
-const boundAtOf = ({ status }) => Date.parse(status?.conditions?.[0].lastTransitionTime);
+export const hasGatedPod = ({ pods }) => pods.some((pod) => isLive(pod) && isGated(pod));
+
+const boundAtOf = ({ status }) =>
+  Date.parse(status?.conditions?.find(({ type }) => type === 'PodScheduled')?.lastTransitionTime);
+
+/** For how long a workload has had a node. */
+export const ageOf = ({ sim }, { pods }) =>
+  sim.time - Math.min(...pods.filter(isReleased).map(boundAtOf).filter(Number.isFinite));
+
+/** For how long a workload's oldest pod has existed. */
+export const waitOf = ({ sim }, { pods }) =>
+  sim.time - Math.min(...pods.filter(isLive).map(({ metadata }) => Date.parse(metadata.creationTimestamp)));
+
+export const priorityOf = ({ options }) => options.ownPriority ?? options.priority;
+
+/** A PriorityClass alone gives no right to evict. */
+export const outranks = (claimant, victim) =>
+  claimant.team === victim.team && claimant.options.ownPriority > priorityOf(victim);
+
+/** What a side has lately lost other than by eviction. The leader's view lags, so it may still count that. */
+export const fallenIn = ({ sim, falls, lag }, { teams }, type) =>
+  sum(falls, ({ team, at, amounts }) =>
+    teams.includes(team) && sim.time - at < lag ? (amounts[type] ?? 0) : 0,
+  );
 
 const sawEviction = ({ victimsEndAt }, { metadata }) =>
   Date.parse(metadata.creationTimestamp) <= victimsEndAt;
@@ -37,7 +62,7 @@ export function stayingIn({ doomed }, workloads, type) {
 
 /** Each limit, with the workloads that pay into it and the type that they are measured in. */
 function* listAccounts(world) {
-  const { workloads, types, pool, teams, users } = world;
+  const { workloads, types, pool, sides, users } = world;
   function* before(kind, consumer, limits, payers) {
     for (const type of types)
       yield { kind, consumer, name: type, type, limit: limits[type], payers: payers.filter(isFirm) };
@@ -46,8 +71,7 @@ function* listAccounts(world) {
   }
   for (const [user, limits] of Object.entries(users))
     yield* before('User', user, limits, ofUser(world, user));
-  for (const [team, limits] of Object.entries(teams))
-    yield* before('Team', team, limits, ofTeam(world, team));
+  for (const side of sides) yield* before(side.kind, side.name, side.limits, ofSide(world, side));
   for (const type of types)
     yield { kind: 'Cluster', consumer: 'all', name: type, type, limit: pool[type], payers: workloads };
 }
@@ -63,6 +87,8 @@ export const accountsPaidBy = (world, workload) =>
   accountsOf(world).filter(({ payers }) => payers.includes(workload));
 const isUsers = ({ kind }) => kind === 'User';
 const isTeams = ({ kind }) => kind === 'Team';
+/** Whether it is the `gpu/preemptible` of a department or a division, which a team can reclaim from another. */
+export const isSharedCap = ({ kind, name }) => name === 'gpu/preemptible' && !['User', 'Team'].includes(kind);
 
 export function* limitsPassed(world, held) {
   for (const { kind, consumer, name, type, limit, payers } of accountsOf(world))
@@ -74,8 +100,8 @@ export function* limitsPassed(world, held) {
  * The most that earlier evictions can have freed for a team's preemptible units that still wait, given what is `left`
  * of its share. That room stays theirs, so a firm pod of the team that comes next has to find its own.
  */
-function keptFor(world, team, type, left) {
-  const claimants = ofTeam(world, team).filter(
+function keptFor(world, members, type, left) {
+  const claimants = members.filter(
     (one) =>
       isPreemptible(one) &&
       isWaiting(one) &&
@@ -89,43 +115,41 @@ function keptFor(world, team, type, left) {
 }
 
 /**
- * The types that a victim holds and of which its team may be above its share. The leader's view lags, so what a tenant
- * has lately stopped still counts. What Berth itself has evicted does not.
+ * The types that a victim holds and of which its team, or a side above that, may be above its share. The leader's view
+ * lags, so what a tenant has lately stopped still counts. What Berth itself has evicted does not.
  */
 export function typesAboveShare(world, victim) {
-  const { sim, types, teams, falls, lag } = world;
-  const { team } = victim;
-  const firmWaiting = ofTeam(world, team).filter((one) => isFirm(one) && isWaiting(one));
-  const lately = falls.filter((fall) => fall.team === team && sim.time - fall.at < lag);
-  const mayBeAboveShare = (type) => {
-    const [share, staying] = [teams[team][type], stayingIn(world, ofTeam(world, team), type)];
-    const kept = firmWaiting.length > 0 ? keptFor(world, team, type, share - staying) : 0;
-    const fallen = sum(lately, ({ amounts }) => amounts[type] ?? 0);
-    return staying + sum(firmWaiting, (one) => mostOf(one, type)) + kept + fallen > share;
+  const mayBeAboveShare = (side, type) => {
+    const [share, members] = [side.limits[type], ofSide(world, side)];
+    const staying = stayingIn(world, members, type);
+    const firmWaiting = members.filter((one) => isFirm(one) && isWaiting(one));
+    const kept = firmWaiting.length > 0 ? keptFor(world, members, type, share - staying) : 0;
+    return (
+      staying + sum(firmWaiting, (one) => mostOf(one, type)) + kept + fallenIn(world, side, type) > share
+    );
   };
   // To be above its share of H100s is no reason to lose an A100.
-  return types.filter((type) => mostOf(victim, type) > 0 && mayBeAboveShare(type));
+  return world.types.filter(
+    (type) =>
+      mostOf(victim, type) > 0 && pathOf(world, victim.team).some((side) => mayBeAboveShare(side, type)),
+  );
 }
 
 /** Judges the decision to evict a workload's pods, just before the first write that shows it. */
 export function* wronglyEvicted(world, victim) {
-  const { sim, types } = world;
-  const { team, name } = victim;
+  const { sim } = world;
+  const { name } = victim;
   if (isFirm(victim)) yield `firm: ${name} was evicted`;
-  const boundAt = victim.pods.filter(isReleased).map(boundAtOf).filter(Number.isFinite);
-  const ranFor = sim.time - Math.min(...boundAt);
+  const bound = victim.pods.filter((pod) => isReleased(pod) && pod.spec.nodeName);
+  const ranFor = ageOf(world, victim);
   // A group that had its minRunTime without a node can be bound between the dry run and the closing of its claim.
   const wasBoundMeanwhile =
     victim.options.size > 1 && ranFor < TIME_TO_NOTICE && sim.time - victim.releasedAt >= MIN_RUN_TIME;
-  if (boundAt.length === victim.options.size && ranFor < MIN_RUN_TIME && !wasBoundMeanwhile)
+  if (bound.length === victim.options.size && ranFor < MIN_RUN_TIME && !wasBoundMeanwhile)
     yield `too young: ${name} was evicted`;
-
-  const stayingOf = (type) => stayingIn(world, ofTeam(world, team), type);
-  if (typesAboveShare(world, victim).length === 0)
-    yield `within its share: ${name} was evicted, and ${team} held ${types.map((type) => `${stayingOf(type)} ${type}`).join(' and ')}`;
 }
 
-/** Judges any request to evict a workload, even a dry run. Berth must not choose more running pods than their budget ever allows. */
+/** Judges any request to evict a workload, even a dry run. Berth must not ask for more running pods than their budget ever allows. */
 export function* budgetIgnored({ sim, maxEnding = Infinity, doomed, lag }, { name, options, pods }) {
   if (!options.isProtected || pods.some((pod) => isLive(pod) && doomed.has(pod.metadata.uid))) return;
   const seenRunning = pods.filter(isLive).filter((pod) => sim.time - boundAtOf(pod) > lag);
@@ -140,7 +164,7 @@ function isComplete({ sim, pods, options }) {
 
 /** Notes since when each waiting unit has been entitled, in whatever order the units of its team and its user are served. */
 export function noteEntitled(world, held) {
-  const { sim, workloads, types, teams, entitledSince } = world;
+  const { sim, workloads, types, teams, entitledSince, owedSince } = world;
   const waiting = workloads.filter((one) => !one.isStopped && held([one]) === 0);
   const allFit = ({ payers, type, limit }) =>
     held(payers, type) +
@@ -149,15 +173,20 @@ export function noteEntitled(world, held) {
         (one) => mostOf(one, type),
       ) <=
     limit;
-  const full = accountsOf(world).filter((account) => isUsers(account) && !allFit(account));
+  const full = accountsOf(world).filter(
+    (account) => !isTeams(account) && account.kind !== 'Cluster' && !allFit(account),
+  );
+  const fullFor = (one) => full.filter(({ payers }) => payers.includes(one));
   const isEntitled = (one) => {
     const payers = ofTeam(world, one.team).filter((other) => isFirm(other) || isPreemptible(one));
     return (
       types.every((type) => allFit({ payers, type, limit: teams[one.team][type] })) &&
-      !full.some((account) => account.payers.includes(one))
+      fullFor(one).every(isSharedCap)
     );
   };
-  const entitled = waiting.filter((one) => isComplete(one) && isEntitled(one));
+  const owed = waiting.filter((one) => isComplete(one) && isEntitled(one));
+  const entitled = owed.filter((one) => fullFor(one).length === 0);
+  world.owedSince = new Map(owed.map((one) => [one, owedSince.get(one) ?? sim.time]));
   world.entitledSince = new Map(entitled.map((one) => [one, entitledSince.get(one) ?? sim.time]));
   for (const one of entitled) world.onceEntitled.add(one);
 }
@@ -183,6 +212,23 @@ export function* roomNotKept(world, held, taker) {
         yield `not kept: ${taker.name} borrowed the ${type} that ${one.name} waits for`;
 }
 
+/** Judges a workload that has just been given room. What was released beside it may have been planned after it. */
+export function* keptFreeTaken(world, held, taker) {
+  const { sim, workloads, pool, teams, keepFree } = world;
+  const taken = typesTakenBy(world, taker);
+  const earlier = workloads.filter((one) => one === taker || sim.time - one.releasedAt > TIME_TO_NOTICE);
+  const ofOwnTeam = earlier.filter(({ team }) => team === taker.team);
+  const isLoan =
+    isBorrowing(world, held, taker) &&
+    taken.some((type) => stayingIn(world, ofOwnTeam, type) > teams[taker.team][type]);
+  for (const type of taken.filter((one) => keepFree[one])) {
+    const free = pool[type] - held(earlier, type);
+    if (isLoan && free < keepFree[type]) yield `kept free: ${taker.name} borrowed, and left ${free} ${type}`;
+    if (free <= keepFree[type])
+      sim.outcomes.push(isLoan ? 'a loan left only what is kept free' : 'an owner had what is kept free');
+  }
+}
+
 export function* evictedInPart({ sim, doomed }) {
   for (const one of sim.all('Pod').filter(isReleased))
     if (doomed.has(one.metadata.uid)) yield `in part: ${one.metadata.name} outlived its group`;
@@ -200,6 +246,7 @@ export function* beyondClaim({ sim, types }, workload) {
 /** Whether a PodDisruptionBudget may keep a team above its share. It cannot if the team's firm and protected pods fit that. */
 export const mayKeepLoans = (world) =>
   world.maxEnding !== undefined &&
+  world.maxProtectionTime === undefined &&
   Object.entries(world.teams).some(([team, share]) => {
     const kept = ofTeam(world, team).filter(
       (one) => !one.isStopped && (isFirm(one) || one.options.isProtected),
@@ -222,10 +269,18 @@ export function* startedInPart({ sim, workloads }) {
 }
 
 /** A workload that takes any model can be steered off the H100s, and its DRA claims are if their limit is too small. */
-export const canEverRun = (world, workload) =>
-  accountsPaidBy(world, workload).every(
+export function canEverRun(world, workload) {
+  const { types, pool, teams, keepFree } = world;
+  const fitsLimits = accountsPaidBy(world, workload).every(
     ({ type, limit }) => (type === H100S && !workload.options.model) || mostOf(workload, type) <= limit,
   );
+  const isOwner =
+    isFirm(workload) || types.every((type) => leastOf(workload, type) <= teams[workload.team][type]);
+  const leavesFree = Object.entries(keepFree).every(
+    ([type, kept]) => leastOf(workload, type) + kept <= pool[type],
+  );
+  return fitsLimits && (isOwner || leavesFree);
+}
 
 /** Where shares fit the pool, and neither nodes nor budgets are in the way, no entitled unit has to wait for a job to end. */
 export function* entitledAndWaiting(world) {

@@ -12,6 +12,7 @@ import {
   startedInPart,
 } from './promises.ts';
 import { scenesFor } from './scenes.ts';
+import { sharingTraitsOf } from './share-tree.ts';
 import { isReleased, MODELS } from './true-holdings.ts';
 import { capacityOf, CPUS_PER_GPU, slotsIn } from './true-room.ts';
 import { sum } from '../queue/true-usage.ts';
@@ -20,7 +21,7 @@ import { TEAMS, worldOf } from './world.ts';
 // One seeded run of three teams that borrow from each other, with the real queue and faults. It throws if a promise is broken.
 
 const STEPS = 10;
-/** No eviction for this long means that they have stopped: it is longer than a minRunTime, a grace and a resync. */
+/** No eviction for this long means that they have stopped: it is longer than a rebalanceAfter, a grace and a resync. */
 const QUIET = 14_000;
 /** The longest pause or stall, a late write, the expiry of its hold, a backoff, and the wait for a stuck victim. */
 const TIME_TO_REST = 400_000;
@@ -62,9 +63,10 @@ export function anyShape(world) {
 
 /** Gives a word for each notable thing that happened. */
 export async function randomRun(seed) {
-  const world = worldOf(seed, { hasRacks: seed % 5 < 2 });
+  const world = worldOf(seed, { hasRacks: seed % 5 < 2, ...sharingTraitsOf(seed) });
   const { sim, random, pick, workloads, hasFaults, run } = world;
   follow(world);
+  sim.outcomes.push(`levels of shares: ${world.shape.length + 1}`);
   const add = (team, isPreemptible) =>
     addWorkload(world, team, {
       ...anyShape(world),
@@ -73,6 +75,7 @@ export async function randomRun(seed) {
       user: pick([undefined, ...Object.keys(world.users)]),
       isPreemptible,
       priority: pick([0, 0, 10]),
+      ownPriority: world.anyPriority(),
       isProtected: pick([true, false, false]),
     });
   const stop = (workload) => stopWorkload(world, workload);

@@ -1,13 +1,18 @@
 // Arrivals that chance alone seldom lines up. Each scene begins on an empty cluster, and is judged by the same promises as the rest of a run.
 import { range } from '../builders.ts';
+import { IDLE_PLANS } from './entitled-waits.ts';
 import { isBoundWhole } from './placement-promises.ts';
 import { MIN_RUN_TIME } from './promises.ts';
-import { H100S } from './true-holdings.ts';
+import { pathOf } from './share-tree.ts';
+import { H100S, isReleased } from './true-holdings.ts';
 import { capacityOf } from './true-room.ts';
 import { TEAMS } from './world.ts';
 
 /** Long enough for loans to be released and bound, and to have their minRunTime. */
 const AGE = MIN_RUN_TIME + 2000;
+
+/** Any order of the teams. */
+const anyOrder = ({ pick }) => pick(range(3).map((i) => [...TEAMS.slice(i), ...TEAMS.slice(0, i)]));
 
 /** A unit lacks room in both its user's limit and its team's. A smaller one of another user comes behind it, and fits. */
 async function userAtLimit({ pick, run, users, teams }, add) {
@@ -27,7 +32,7 @@ async function userAtLimit({ pick, run, users, teams }, add) {
 
 /** Loans hold every H100 while the pool has room in all, so only the shares of that model can decide. */
 async function scarceModel({ pick, run, pool }, add) {
-  const [hoarder, second, third] = pick(range(3).map((i) => [...TEAMS.slice(i), ...TEAMS.slice(0, i)]));
+  const [hoarder, second, third] = anyOrder({ pick });
   const loan = { isPreemptible: true, model: 'h100' };
   for (const i of range(pool[H100S])) add(i === 0 ? pick([hoarder, second]) : hoarder, loan);
   for (let left = pick([0, 2, 3]); left > 0; left--) add(second, { ...loan, model: 'a100' });
@@ -112,9 +117,119 @@ async function steadyStream(world, add, stop) {
   sim.outcomes.push('large pod started under a stream');
 }
 
-export const scenesFor = ({ hasUsers, hasModels, isOrderly, isPlaced }) => [
-  ...(isOrderly && isPlaced ? [slowVictims, steadyStream] : []),
-  ...(hasUsers ? [userAtLimit] : []),
-  ...(hasModels ? [isOrderly ? scarceModel : splitGroup] : []),
-  ...(isOrderly ? [latecomers] : []),
-];
+/** Fills the pool with loans of one and two GPUs, a team at a time. `optionsOf` gives what else each has. */
+function fillPool({ pick, pool, keepFree, cap }, add, [first, second], optionsOf = () => ({})) {
+  const lent = pool.gpu - (keepFree.gpu ?? 0);
+  const ofFirst = Math.min(lent, cap, pick([3, 4, 5, 6, 8]));
+  for (const [team, amount] of [
+    [first, ofFirst],
+    [second, lent - ofFirst],
+  ])
+    for (let left = amount; left > 0;) {
+      const shape = pick(
+        [{ gpus: 1 }, { gpus: 2 }, { gpus: 2 }, { gpus: 2, size: 2 }].filter(
+          ({ gpus, size = 1 }) => gpus * size <= left,
+        ),
+      );
+      add(team, { isPreemptible: true, ...shape, ...optionsOf() });
+      left -= shape.gpus * (shape.size ?? 1);
+    }
+}
+
+/** Old loans of several sizes fill the pool, and one unit comes. Some sets of victims would do more harm than others. */
+async function choiceOfVictims(world, add) {
+  const { pick, run } = world;
+  const teams = anyOrder(world);
+  fillPool(world, add, teams, () => ({ priority: pick([0, 10]) }));
+  await run(AGE + 3000);
+  add(teams[2], {
+    isPreemptible: pick([true, true, false]),
+    ...pick([{ gpus: 1 }, { gpus: 2 }, { size: 3 }]),
+  });
+}
+
+/** Every loan has a PodDisruptionBudget, and an owner comes, sometimes while they are young. */
+async function protectedLoans(world, add) {
+  const { pick, run, teams } = world;
+  const [owner, ...borrowers] = TEAMS.toSorted((a, b) => teams[b].gpu - teams[a].gpu);
+  fillPool(world, add, borrowers.toReversed(), () => ({ isProtected: true }));
+  await run(pick([1000, AGE]));
+  add(owner, { isPreemptible: pick([true, false]), ...pick([{ gpus: 2 }, { size: 3 }]) });
+}
+
+/** Every team wants more than it can have, for long enough to evict by priority and to rebalance several times over. */
+async function contest(world, add) {
+  const { pick, run, anyPriority } = world;
+  const teams = anyOrder(world);
+  fillPool(world, add, teams, () => ({ ownPriority: anyPriority() }));
+  await run(1500);
+  for (const team of [...teams, teams[0], teams[2]])
+    add(team, { isPreemptible: true, gpus: pick([1, 2]), ownPriority: anyPriority() });
+  await run(20_000);
+}
+
+/** The team with the largest share stays away. One of the others borrows all that it can, and then the second wants as much. */
+async function lateBorrower({ pick, run, teams, cap }, add) {
+  const borrowers = TEAMS.toSorted((a, b) => teams[a].gpu - teams[b].gpu).slice(0, 2);
+  for (const team of pick([borrowers, borrowers, borrowers.toReversed()])) {
+    for (const gpus of [1, 1, 2, 2, 2].slice(0, cap === 8 ? 5 : 4)) add(team, { isPreemptible: true, gpus });
+    await run(1500);
+  }
+  await run(20_000);
+}
+
+/** Each borrower that a stream of another team's pods could starve, with the most that it can ask for beside that team's share. */
+const largeBorrowersIn = (world) =>
+  TEAMS.flatMap((team) =>
+    TEAMS.filter((sender) => sender !== team).flatMap((sender) => {
+      const apart = pathOf(world, sender).filter(({ teams }) => !teams.includes(team));
+      const lent =
+        world.pool.gpu - (world.keepFree.gpu ?? 0) - Math.max(...apart.map(({ limits }) => limits.gpu));
+      const size = Math.min(3, Math.floor(lent / 2));
+      const mayStarve =
+        size > 1 && 2 * size > world.teams[team].gpu && 2 * size + world.cap > world.pool.gpu + 2;
+      const areUnrelated = apart.length === pathOf(world, sender).length;
+      return mayStarve && areUnrelated ? [{ team, sender, size }] : [];
+    }),
+  );
+
+/** A group can only borrow. Small borrowers end one at a time, and another is always waiting, so the pool never has room for it by chance. */
+async function largeBorrower(world, add, stop) {
+  const { sim, pick, run, fail } = world;
+  const { team, sender, size } = pick(largeBorrowersIn(world));
+  const addSmall = () => add(sender, { isPreemptible: true, gpus: 2 });
+  const smalls = range(5).map(addSmall);
+  const turn = 2000;
+  await run(turn);
+  // DRA claims that take any model would need that many H100s.
+  const large = add(team, { isPreemptible: true, gpus: 2, size, isDra: false });
+  // It keeps room after a minRunTime. Each small pod that has started by then has to end, and an autoscaler may be slow.
+  const deadline = sim.time + MIN_RUN_TIME + IDLE_PLANS + 6 * turn + 6000;
+  while (!large.pods.some(isReleased)) {
+    if (sim.time > deadline) fail(`starved: ${large.name} did not borrow under a stream of small borrowers`);
+    await run(turn);
+    const oldest = smalls
+      .filter((one) => one.pods.some(isReleased))
+      .toSorted((a, b) => a.releasedAt - b.releasedAt)[0];
+    stop(oldest);
+    if (oldest) smalls.push(addSmall());
+  }
+  sim.outcomes.push('large borrower started under a stream');
+}
+
+export function scenesFor(world) {
+  const { hasUsers, hasModels, isOrderly, isPlaced, shape, departmentShares } = world;
+  // A sibling's firm pods could fill the department of the large pod.
+  const isShortOfShare = shape.length > 0 && departmentShares === 'less';
+  return [
+    ...(isOrderly && isPlaced ? [slowVictims, ...(isShortOfShare ? [] : [steadyStream])] : []),
+    ...(hasUsers ? [userAtLimit] : []),
+    ...(hasModels ? [isOrderly ? scarceModel : splitGroup] : []),
+    ...(isOrderly ? [latecomers] : []),
+    ...(isOrderly && !isPlaced && !hasModels ? [choiceOfVictims, choiceOfVictims, choiceOfVictims] : []),
+    ...(isOrderly && world.maxEnding !== undefined && world.maxProtectionTime ? [protectedLoans] : []),
+    ...(isOrderly && (world.hasPriorities || world.rebalanceAfter) ? [contest] : []),
+    ...(isOrderly && world.rebalanceAfter ? [lateBorrower, lateBorrower] : []),
+    ...(isOrderly && largeBorrowersIn(world).length > 0 ? [largeBorrower] : []),
+  ];
+}

@@ -116,7 +116,10 @@ t.test('victims are counted together against a PodDisruptionBudget', async (t) =
   await pool.run(loans('b', 2));
   await pool.age();
   t.strictSame(await pool.submit(firm('a', 'owner', 2)), NOTHING);
-  t.match(pool.reasonOf('owner'), /protected by PodDisruptionBudget b\/keep, until \S+T00:31:03Z at the latest$/);
+  t.match(
+    pool.reasonOf('owner'),
+    /protected by PodDisruptionBudget b\/keep, until \S+T00:31:03Z at the latest$/,
+  );
 });
 
 t.test('a victim whose eviction is refused is passed over', async (t) => {

@@ -1,18 +1,26 @@
 // The cluster of one sharing simulation: its profile, grants and nodes, drawn from a seed.
 import { DISRUPTION_BUDGETS } from '../../src/api/resource.ts';
 import { deviceClasses } from '../../src/sandbox/fleet.ts';
-import { gpuProfile, grant, namespace, plainProfile, range } from '../builders.ts';
+import { amounts, gpuProfile, grant, namespace, plainProfile, range } from '../builders.ts';
 import { USER_FROM_ANNOTATION } from '../metering/builders.ts';
 import { Leadership } from '../queue/leadership.ts';
 import { ModelApi } from '../queue/model-api.ts';
-import { sum } from '../queue/true-usage.ts';
 import { topologyWith } from '../racks/domains.ts';
 import { generator } from '../random.ts';
 import { StockScheduler } from '../stock-scheduler.ts';
-import { disruptionBudget, poolGrant, sharingSpec, TEAM_THEN_POOL } from './builders.ts';
+import { disruptionBudget, poolGrant, sharingSpec, treeThenPool } from './builders.ts';
+import { IDLE_PLANS } from './entitled-waits.ts';
 import { SYSTEM } from './model-machines.ts';
 import { addNode, LEVELS } from './model-scheduler.ts';
 import { MAX_GRACE_PERIOD, MIN_RUN_TIME } from './promises.ts';
+import {
+  DEFAULT_PROTECTION_TIME,
+  doSharesFit,
+  kindsOf,
+  pathOf,
+  PLAIN_SHARING,
+  sidesOf,
+} from './share-tree.ts';
 import { H100S, MODELS, mostOf } from './true-holdings.ts';
 
 export const TEAMS = ['a', 'b', 'c'];
@@ -35,15 +43,16 @@ const SHARES = {
   ],
 };
 
-/** The limits of the pool, of each team and of each user, by type. Users work in every team. */
-function limitsOf(pick, { hasModels, hasUsers, cap, scale }) {
+/** The limits of the pool, of each side and of each user, by type. Users work in every team. */
+function limitsOf(pick, traits) {
+  const { hasModels, hasUsers, cap, scale } = traits;
   const types = hasModels ? ['gpu', H100S] : ['gpu'];
   const byType = (amountOf) => Object.fromEntries(types.map((type) => [type, amountOf(type)]));
-  const amounts = byType((type) => pick(SHARES[type]).map((share) => share * scale));
-  const teams = TEAMS.map((team, i) => [
-    team,
-    { ...byType((type) => amounts[type][i]), 'gpu/preemptible': cap * scale },
-  ]);
+  const shares = byType((type) => pick(SHARES[type]).map((share) => share * scale));
+  const teams = Object.fromEntries(
+    TEAMS.map((team, i) => [team, { ...byType((type) => shares[type][i]), 'gpu/preemptible': cap * scale }]),
+  );
+  const sides = sidesOf(traits, teams, types);
   const ofUser = () => ({
     ...byType((type) => pick(type === 'gpu' ? [2, 4] : [1, 2])),
     'gpu/preemptible': pick([2, 4, 6]),
@@ -52,10 +61,12 @@ function limitsOf(pick, { hasModels, hasUsers, cap, scale }) {
   return {
     types,
     pool,
-    teams: Object.fromEntries(teams),
+    teams,
+    sides,
     users: hasUsers ? { [USER_WITH_GRANT]: ofUser(), bob: everyUser, eve: everyUser } : {},
     everyUser,
-    doSharesFit: types.every((type) => sum(amounts[type], Number) <= pool[type]),
+    doSharesFit: doSharesFit({ sides, pool, types }),
+    keepFree: Object.fromEntries(Object.entries(traits.keepFree).filter(([type]) => types.includes(type))),
   };
 }
 
@@ -97,28 +108,49 @@ function traitsOf(seed, random, pick) {
   };
 }
 
+function sharingOf({ rebalanceAfter, maxProtectionTime, halfLife }, { sides, keepFree }) {
+  const times = {
+    minRunTime: MIN_RUN_TIME,
+    maxGracePeriod: MAX_GRACE_PERIOD,
+    rebalanceAfter,
+    maxProtectionTime,
+    halfLife,
+  };
+  const given = Object.entries(times).filter(([, time]) => time !== undefined);
+  return {
+    ...Object.fromEntries(given.map(([field, time]) => [field, `${time}ms`])),
+    shares: kindsOf(sides),
+    keepFree: amounts(keepFree),
+  };
+}
+
 /** `given` has the traits that are not left to the seed. */
 export function worldOf(seed, given = {}) {
   const sim = new ModelApi(seed);
   // The cluster and its tenants have a generator of their own, so that a change to Berth moves only the timing of a seed.
   const random = generator(~seed);
   const pick = (items) => items[Math.floor(random() * items.length)];
-  const traits = { ...traitsOf(seed, random, pick), ...given };
+  const traits = { ...traitsOf(seed, random, pick), ...PLAIN_SHARING, ...given };
   const { nodePool, whenExhausted, hasFaults, hasModels, hasDra, hasUsers, maxEnding } = traits;
   const { everyUser, ...limits } = limitsOf(pick, traits);
+  const labelsOf = (team) =>
+    Object.fromEntries(pathOf(limits, team).map(({ kind, name }) => [kind.toLowerCase(), name]));
   const spec = {
     nodePool,
     whenExhausted,
     ...(traits.hasRacks && { topology: topologyWith(LEVELS) }),
     ...(hasModels && { models: gpuProfile().spec.models.filter(({ name }) => MODELS.includes(name)) }),
-    ...(hasUsers && { consumers: [{ kind: 'User', name: '{{ user }}' }, ...TEAM_THEN_POOL] }),
+    consumers: [
+      ...(hasUsers ? [{ kind: 'User', name: '{{ user }}' }] : []),
+      ...treeThenPool(kindsOf(limits.sides)),
+    ],
   };
-  const sharing = { minRunTime: `${MIN_RUN_TIME}ms`, maxGracePeriod: `${MAX_GRACE_PERIOD}ms` };
   const objects = [
-    (hasModels ? gpuProfile : plainProfile)(sharingSpec(sharing, spec)),
+    (hasModels ? gpuProfile : plainProfile)(sharingSpec(sharingOf(traits, limits), spec)),
     poolGrant(limits.pool),
     namespace(SYSTEM, {}),
-    ...TEAMS.flatMap((team) => [namespace(team), grant(team, limits.teams[team])]),
+    ...TEAMS.map((team) => namespace(team, labelsOf(team))),
+    ...limits.sides.map((side) => grant(side.name, side.limits, { kind: side.kind })),
     ...(hasUsers
       ? [
           USER_FROM_ANNOTATION,
@@ -147,6 +179,7 @@ export function worldOf(seed, given = {}) {
     crashesAtStart: hasFaults ? 0.3 : 0,
     /** How far behind the leader's decision may be when it is carried out. */
     lag: hasFaults ? 110_000 : 5000,
+    protectionTime: traits.maxProtectionTime ?? DEFAULT_PROTECTION_TIME,
     nodes: [],
     scheduler: new StockScheduler(sim.random),
     /** By uid, the pods that the scheduler, the autoscaler or the controller of DRA claims is at work on. */
@@ -162,18 +195,22 @@ export function worldOf(seed, given = {}) {
     },
     /** When a node's room last changed in a way that no plan could foresee. */
     disturbedAt: -Infinity,
+    /** When a workload was last added or stopped. */
+    demandChangedAt: 0,
     /** How long an evicted pod takes to end, where that is not up to its grace. */
     timeToEnd: undefined,
     /** The uids of the pods that Berth has decided to evict, with the rest of their groups. */
     doomed: new Set(),
     /** By workload. It stays empty in a run with faults, where a leader's view may be of any age. */
     entitledSince: new Map(),
+    /** As that, with the units for which a sibling's loans must first leave their department's `gpu/preemptible`. */
+    owedSince: new Map(),
     lastEvictedAt: 0,
     victimsEndAt: 0,
     onceEntitled: new Set(),
   };
   addNodes(world);
-  const leadership = new Leadership(sim, hasFaults ? 2 : 1, fail);
+  const leadership = new Leadership(sim, hasFaults ? 2 : 1, fail, IDLE_PLANS);
   leadership.showsNoAutoscaler = traits.showsNoAutoscaler;
   return Object.assign(world, { leadership });
 }
