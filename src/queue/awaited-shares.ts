@@ -1,4 +1,3 @@
-import { getOrCreate } from '../api/collections.ts';
 import { getOrMake, type Pausable } from '../api/pausable.ts';
 import { shareAt } from '../quota/account.ts';
 import { totalsByAccount } from '../quota/price.ts';
@@ -13,9 +12,10 @@ import type { Reclaimer } from './victims/reclaimer.ts';
  * that share, or some would always have yet to have their `minRunTime`.
  */
 export class AwaitedShares {
-  /** By team and then by signature: the units with a priority that were not entitled, the highest first. */
-  readonly #candidates = new Map<Share, Map<string, Unit>>();
-  readonly #wouldFit = new Map<Unit, boolean>();
+  /** By team: the priority of the first, which is the highest. */
+  readonly #priorities = new Map<Share, number>();
+  /** By signature. */
+  readonly #wouldFit = new Map<string, boolean>();
 
   /** The shares are those at `level`. */
   constructor(
@@ -24,24 +24,26 @@ export class AwaitedShares {
     private readonly reclaimer: Reclaimer,
   ) {}
 
-  noteNotEntitled(unit: Unit, team: Share): void {
-    if (unit.ownPriority === undefined || unit.notReady) return;
-    getOrCreate(this.#candidates, team, () => new Map<string, Unit>()).set(unit.signature, unit);
+  /** For a unit that is not entitled. Returns whether it is one of these. */
+  *addIfAwaiting(unit: Unit, team: Share): Pausable<boolean> {
+    if (unit.ownPriority === undefined || unit.notReady) return false;
+    const wouldFit = yield* getOrMake(this.#wouldFit, unit.signature, () =>
+      this.#fitsWithoutLower(unit, team),
+    );
+    if (wouldFit && !this.#priorities.has(team)) this.#priorities.set(team, unit.ownPriority);
+    return wouldFit;
   }
 
-  *isOutranked(unit: Unit, team: Share): Pausable<boolean> {
-    for (const higher of isPreemptible(unit) ? (this.#candidates.get(team)?.values() ?? []) : []) {
-      if (priorityInTeam(higher) <= priorityInTeam(unit)) return false;
-      if (yield* getOrMake(this.#wouldFit, higher, () => this.#fitsWithoutLower(higher, team))) return true;
-    }
-    return false;
+  isOutranked(unit: Unit, team: Share): boolean {
+    return isPreemptible(unit) && priorityInTeam(unit) < (this.#priorities.get(team) ?? -Infinity);
   }
 
   *#fitsWithoutLower(unit: Unit, { total }: Share): Pausable<boolean> {
     const { quota, level } = this;
     const lower = (yield* this.reclaimer.loansOf(total)).filter(
-      ({ priority, isEnding }) => isEnding || priority < priorityInTeam(unit),
+      ({ priority }) => priority < priorityInTeam(unit),
     );
+    if (lower.length === 0) return false;
     const freed = totalsByAccount(lower.map(({ frees }) => ({ charges: frees })));
     return unit.cost.every(({ account, amount }) => {
       const growth = amount - (freed.get(account.key)?.amount ?? 0n);

@@ -57,8 +57,8 @@ function worthKeeping(lacking: readonly QuotaShortage[], { cost }: Unit): readon
 
 /** How things stand with a unit that pays into a pool. Its share says nothing of a wait for a limit of its own. */
 function underSharing(turn: Turn, { obstacle, isFirstBorrower }: Lack, isForPool = true): UnderSharing {
-  const { unit, standing, level, team, isOutranked } = turn;
-  const beyondShareOf = isForPool && standing === 'borrower' && !isOutranked && team?.consumer;
+  const { unit, standing, level, team, byPriority } = turn;
+  const beyondShareOf = isForPool && standing === 'borrower' && !byPriority && team?.consumer;
   const [withinShareOf] =
     isForPool && level > 0 ? unit.cost.flatMap(({ account }) => shareAt(account, level) ?? []) : [];
   return {
@@ -66,6 +66,7 @@ function underSharing(turn: Turn, { obstacle, isFirstBorrower }: Lack, isForPool
     ...(beyondShareOf && { beyondShareOf }),
     ...(withinShareOf && { withinShareOf: withinShareOf.consumer }),
     ...(isFirstBorrower && { isFirstBorrower }),
+    ...(byPriority === 'isOutranked' && { isOutranked: true }),
   };
 }
 

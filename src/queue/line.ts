@@ -31,7 +31,7 @@ export class Line {
   /** The highest level at which it has been found not to be entitled. */
   readonly #notEntitled = new Map<string, number>();
   readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
-  readonly #outranked = new Set<Unit>();
+  readonly #byPriority = new Map<Unit, Turn['byPriority']>();
   /** The capacity's revision when the current turn began. */
   #revision = 0;
 
@@ -148,6 +148,9 @@ export class Line {
     if (!this.reclaimer.claimants.has(unit.key)) return yield* this.#turnsAt(0, unit);
     for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
       if (yield* this.#turnsAt(level, unit)) return true;
+    const team = this.#teams.get(unit);
+    const awaited = new AwaitedShares(0, this.capacity.quota, this.reclaimer);
+    if (team && (yield* awaited.addIfAwaiting(unit, team))) this.#byPriority.set(unit, 'awaitsShare');
     yield this.#turn(unit, 'borrower');
     return true;
   }
@@ -163,9 +166,10 @@ export class Line {
         if (!team || seen.has(unit)) continue;
         seen.add(unit);
         const hasTurn = level < levelsOf(team.policy) && !ahead?.putsOff(unit, team.above[level - 1]);
-        if (hasTurn && (yield* awaited.isOutranked(unit, team))) this.#outranked.add(unit);
+        if (hasTurn && awaited.isOutranked(unit, team)) this.#byPriority.set(unit, 'isOutranked');
         else if (hasTurn && (yield* this.#turnsAt(level, unit))) continue;
-        else awaited.noteNotEntitled(unit, team);
+        else if (hasTurn && (yield* awaited.addIfAwaiting(unit, team)))
+          this.#byPriority.set(unit, 'awaitsShare');
         team.units.push(unit);
         yield;
       }
@@ -204,9 +208,11 @@ export class Line {
       (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
       (isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature));
     if (reason) return this.#waitOf(unit, standing, reason);
+    const hasReclaimed = pending?.hasEvicted === true && pending.freedAt !== undefined;
     // While its victims end, to take other room would waste their eviction.
     const mayBorrow = isPreemptible(unit) && !pdb && (!pending || pending.freedAt !== undefined);
-    return { unit, standing, level, team, mayBorrow, isClaimant, isOutranked: this.#outranked.has(unit) };
+    const byPriority = this.#byPriority.get(unit);
+    return { unit, standing, level, team, mayBorrow, isClaimant, hasReclaimed, byPriority };
   }
 
   /** For a unit that pays into a pool: the accounts of its team and of those above that, in the profile's total. */

@@ -7,7 +7,7 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { assign, type Assignment, type Variant } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
 import type { QuotaRoom, Supposition } from './quota-room.ts';
-import { isLoan, isPreemptible, type Turn, type Unit } from './units.ts';
+import { isPreemptible, leavesKeptFree, type Turn, type Unit } from './units.ts';
 import { mayReclaim } from './victims/rights.ts';
 
 export interface Option {
@@ -115,7 +115,10 @@ function* afterEvictions(
 /** It yields no option for a unit that does not fit its team's own limits or, if it is preemptible, the share at its level. */
 function* entitled(turn: Turn, capacity: Capacity): Options {
   const { unit, level, mayBorrow } = turn;
-  const within = { withinShareAt: isPreemptible(unit) ? level : undefined, isLoan: isLoan(turn) };
+  const within = {
+    withinShareAt: isPreemptible(unit) ? level : undefined,
+    leavesKeptFree: leavesKeptFree(turn),
+  };
   const free = new Map<Variant, Assignment>();
   for (const variant of unit.variants) {
     const assignment = yield* fitting(variant, within, capacity);
@@ -128,7 +131,7 @@ function* entitled(turn: Turn, capacity: Capacity): Options {
   for (const variant of free.size + evicting.length > 0 && mayBorrow && costsDifferIn(unit)
     ? unit.variants
     : []) {
-    const idle = yield* fitting(variant, { isLoan: true }, capacity);
+    const idle = yield* fitting(variant, { leavesKeptFree: !turn.hasReclaimed }, capacity);
     if (idle) yield { assignment: idle, room: 'idle' };
   }
   for (const assignment of evicting) yield { assignment, room: 'evicted' };
@@ -138,7 +141,7 @@ function* entitled(turn: Turn, capacity: Capacity): Options {
 function* borrower(turn: Turn, capacity: Capacity): Options {
   const { unit, team, mayBeFirst } = turn;
   const isKept = (account: Account) => capacity.isKeptFromBorrowers(team, account);
-  const within = { isKept, isLoan: isLoan(turn) };
+  const within = { isKept, leavesKeptFree: leavesKeptFree(turn) };
   const free = new Map<Variant, Assignment>();
   for (const variant of unit.variants) {
     const assignment = yield* assign(variant, capacity.quota, within);

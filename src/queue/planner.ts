@@ -57,7 +57,7 @@ export function* plan(
   yield* vacantNodes.keepTheirOwn();
   yield* takeBackStranded(nodes, snapshot, upkeep);
   const reclaimer = new Reclaimer(capacity, reclaims);
-  const firstBorrowers = new FirstBorrowers(capacity, memory.firstBorrowers);
+  const firstBorrowers = new FirstBorrowers(capacity, reclaimer, memory.firstBorrowers);
   const line = new Line(capacity, reclaimer, firstBorrowers);
   // 2. Collect the units. 3. Pick the next.
   for (const turn of line.turns(collect(capacity))) {
@@ -76,7 +76,7 @@ export function* plan(
       // 6. Look for victims. 7. Wait, and keep what it lacks.
       const outcome = yield* reclaimer.makeRoom(turn, fit.lacks);
       yield outcome.step;
-      const lack = firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
+      const lack = yield* firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
       reclaimer.writeOff(turn, lack);
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }

@@ -29,7 +29,7 @@ export interface Supposition {
   /** Set if a pool offers no more than what is left of the share at this level. That of teams is 0. */
   withinShareAt?: number;
   /** Whether a pool holds back its `keepFree`. */
-  isLoan?: boolean;
+  leavesKeptFree?: boolean;
 }
 
 /** The room in each account as a plan goes on: the ledger's, less what the plan has given away. It never changes its base. */
@@ -80,7 +80,7 @@ export class QuotaRoom {
    */
   room(account: Account, key: ChargeKey): bigint {
     const tally = this.tally(account);
-    const limit = this.limit(account) - (this.supposed.isLoan ? (account.keptFree ?? 0n) : 0n);
+    const limit = this.limit(account) - (this.supposed.leavesKeptFree ? (account.keptFree ?? 0n) : 0n);
     const room = tally.room(key, this.isKept(account) ? smaller(limit, tally.total) : limit);
     const share = this.#shareIn(account);
     return share ? smaller(room, this.use(share).room(key, this.limit(share))) : room;

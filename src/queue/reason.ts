@@ -5,15 +5,31 @@ import { nameKey, type NamespacedName } from '../api/resource.ts';
 import { listSome } from '../api/text.ts';
 import { describeFigures, type ShortageFigures } from '../quota/shortage.ts';
 
-/** Why nothing is evicted for a unit that is entitled to room. */
+/** Pods that a unit could evict but for what protects them. `cause` is set if they do not borrow its room. */
+interface Protected {
+  cause?: 'LowerPriority' | 'Rebalance';
+  /** When the protection ends, at the latest. */
+  until?: number;
+}
+
+/** Why nothing is evicted for a unit that may evict. */
 export type Obstacle =
   | { code: 'NoVictims' | 'AwaitsVictims' | 'AwaitsSearch' | 'ReleaseWasRefused' }
-  | { code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true; until?: number }
+  | ({ code: 'MinRunTime' | 'EvictionRefused'; alsoProtected?: true } & Protected)
   | { code: 'CheckingRight' | 'MayNotEvict' | 'DisruptionBudgetsUnread' }
   | { code: 'TeamHasStuckPod'; seconds: number }
   | { code: 'ReclaimStartedNothing'; until: number }
   | { code: 'UnjudgedReclaimedOnce' | 'NoNodeCouldHoldIt' | 'AwaitsOldMember' }
-  | { code: 'DisruptionBudgets'; disruptionBudgets: (NamespacedName & { team: Consumer })[]; until?: number };
+  | BudgetObstacle;
+
+type BudgetObstacle = {
+  code: 'DisruptionBudgets';
+  disruptionBudgets: (NamespacedName & { team: Consumer })[];
+} & Protected;
+
+/** Whether PodDisruptionBudgets keep a loan from being returned. Only those give way after `maxProtectionTime`. */
+export const keepsFromShare = (obstacle: Obstacle | undefined): obstacle is BudgetObstacle =>
+  obstacle?.code === 'DisruptionBudgets' && obstacle.cause === undefined;
 
 /** What a unit that pays into a pool adds to a shortage: why it evicts nothing, and how it stands to the shares. */
 export interface UnderSharing {
@@ -22,6 +38,7 @@ export interface UnderSharing {
   /** For one that is beyond its team's share: the department, or other consumer above that, whose share has room for it. */
   withinShareOf?: Consumer;
   isFirstBorrower?: true;
+  isOutranked?: true;
 }
 
 /** The domain that some pods lack. */
@@ -179,14 +196,22 @@ function describeNoFit(reason: Extract<Reason, { code: 'NoNodeFits' }>): string 
   return `no nodes that it may use could ever hold it, so it holds up no other pod: ${cause}`;
 }
 
+const VICTIMS = {
+  AboveShare: 'the pods that borrow its room',
+  LowerPriority: "its team's pods of a lower priority",
+  Rebalance: 'the old loans that it may take over',
+};
+
+const describeVictims = ({ cause }: Protected): string => VICTIMS[cause ?? 'AboveShare'];
+
 function describeObstacle(obstacle: Obstacle, viewer?: string): string {
   switch (obstacle.code) {
     case 'NoVictims':
       return 'evicting what other teams have borrowed would not make enough room';
     case 'MinRunTime':
-      return `the pods that borrow its room are evicted once they have had their minRunTime${obstacle.until === undefined ? '' : `, by ${describeTime(obstacle.until)}`}${obstacle.alsoProtected ? ', unless their PodDisruptionBudget delays that' : ''}`;
+      return `${describeVictims(obstacle)} are evicted once they have had their minRunTime${obstacle.until === undefined ? '' : `, by ${describeTime(obstacle.until)}`}${obstacle.alsoProtected ? ', unless their PodDisruptionBudget delays that' : ''}`;
     case 'EvictionRefused':
-      return 'the API server refused to evict the pods that borrow its room, which will be tried again';
+      return `the API server refused to evict ${describeVictims(obstacle)}, which will be tried again`;
     case 'AwaitsVictims':
       return 'it is taking back borrowed room';
     case 'AwaitsOldMember':
@@ -212,7 +237,7 @@ function describeObstacle(obstacle: Obstacle, viewer?: string): string {
     case 'DisruptionBudgets': {
       const names = new Set(obstacle.disruptionBudgets.map((budget) => describePdb(budget, viewer)));
       const end = obstacle.until === undefined ? '' : `, until ${describeTime(obstacle.until)} at the latest`;
-      return `the pods that borrow its room are protected by ${listSome([...names])}${end}`;
+      return `${describeVictims(obstacle)} are protected by ${listSome([...names])}${end}`;
     }
   }
 }
@@ -295,6 +320,7 @@ function describeStanding(reason: Reason): string[] {
   return [
     ...(team ? [`it is beyond the share of ${team.kind} ${team.name}, so it gets only idle devices`] : []),
     ...(above ? [`it is beyond its team's share, and within that of ${above.kind} ${above.name}`] : []),
+    ...('isOutranked' in reason ? ["its team's share goes first to a pod of a higher priority"] : []),
     ...('isFirstBorrower' in reason ? ['it is the first borrower, so later ones leave it its room'] : []),
   ];
 }

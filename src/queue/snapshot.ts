@@ -146,8 +146,6 @@ export interface QueueSnapshot {
   /** Whether it may also delete a pod that a PodDisruptionBudget protects. */
   mayDelete?: boolean;
   pastUse: PastUse;
-  /** The shares just below a pool's account, or a department's. */
-  sharesIn(account: Account): readonly Account[];
   /** Absent while PodDisruptionBudgets cannot be watched. */
   disruptionBudgets?: (namespace: string) => readonly DisruptionBudget[];
 }

@@ -81,18 +81,28 @@ export interface Turn {
   mayBorrow: boolean;
   /** Whether an earlier plan has begun to make room for it. */
   isClaimant: boolean;
-  /** Whether it has left its team's share to a unit of a higher priority. */
-  isOutranked: boolean;
+  /** Whether its victims have been evicted, and have gone. */
+  hasReclaimed: boolean;
+  /** For a borrower: whether it would be within a share but for its team's pods of a lower priority, or has left the share to such a unit. */
+  byPriority?: 'awaitsShare' | 'isOutranked';
   /** For a borrower: whether it may be the one that keeps room from the later ones. */
   mayBeFirst?: boolean;
 }
 
-/** Whether a unit would go beyond its team's share, so that it must leave what its pool keeps free. A started group stays whole. */
+/** Whether it is a share that a unit waits for. */
+export const isOwner = ({ standing, byPriority }: Turn): boolean =>
+  standing === 'entitled' || byPriority === 'awaitsShare';
+
+/** Whether a unit would go beyond its team's share. A started group is not asked again. */
 export const isLoan = ({ unit, standing, level }: Turn): boolean =>
   !unit.isMember && (standing === 'borrower' || level > 0);
 
+/** A claimant takes the place of its victims, whatever is free. */
+export const leavesKeptFree = (turn: Turn): boolean => isLoan(turn) && !turn.hasReclaimed;
+
 /** What a unit must leave free in an account. */
-export const keptFrom = (turn: Turn, { keptFree = 0n }: Account): bigint => (isLoan(turn) ? keptFree : 0n);
+export const keptFrom = (turn: Turn, { keptFree = 0n }: Account): bigint =>
+  leavesKeptFree(turn) ? keptFree : 0n;
 
 /** Whether a pod has a node selector or required affinity, so that steering may be unable to move it off a model. */
 export const isPinned = ({ pod }: Demand): boolean => (pod?.nodeSelector ?? pod?.terms) !== undefined;

@@ -8,9 +8,9 @@ import type { Sharing } from './sharing.ts';
  */
 export type PastUse = (share: Account) => number;
 
-/** Any use of a share of 0 is above every other ratio, and more of it is higher still. */
+/** A share of 0 counts as the smallest that can be granted. So its user comes last, and yet has a turn once its past has faded. */
 export const ratioOf = (use: bigint | number, share: bigint): number =>
-  Number(use) / (share > 0n ? Number(share) : Number.EPSILON);
+  Number(use) / Number(share > 0n ? share : 1n);
 
 const SHORTEST_LOAN = 1000;
 

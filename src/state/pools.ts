@@ -17,24 +17,15 @@ export interface PoolSources {
 
 /** The pools and departments of each sharing profile, and the shares in them. Finding them walks every namespace, so they are kept until one changes. */
 export class Pools {
-  readonly #known = new WeakMap<CompiledProfile, { version: string; parents: Map<string, Parent> }>();
+  readonly #known = new WeakMap<CompiledProfile, { version: string; parents: Parent[] }>();
 
   constructor(private readonly sources: PoolSources) {}
 
   of(profile: CompiledProfile): Parent[] {
-    return [...this.#byKey(profile).values()];
-  }
-
-  sharesIn({ key, type }: Account): readonly Account[] {
-    const profile = this.sources.policyCache.policies.profileOwning(type);
-    return (profile && this.#byKey(profile).get(key)?.shares) ?? [];
-  }
-
-  #byKey(profile: CompiledProfile): Map<string, Parent> {
     const { kinds, contexts } = this.sources;
     const [known, version] = [this.#known.get(profile), kinds.versionsOf([NAMESPACE])];
     if (known?.version === version) return known.parents;
-    const parents = new Map(parentsOf(profile, contexts.all()).map((one) => [one.account.key, one]));
+    const parents = parentsOf(profile, contexts.all());
     this.#known.set(profile, { version, parents });
     return parents;
   }

@@ -120,7 +120,6 @@ export function queueSnapshotOf(
     mayEvict,
     mayDelete,
     pastUse,
-    sharesIn: (account) => view.pools.sharesIn(account),
     disruptionBudgets: kindsNotSynced(view.kinds, [DISRUPTION_BUDGET])
       ? undefined
       : (namespace) => view.disruptionBudgets.in(namespace),

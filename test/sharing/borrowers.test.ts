@@ -1,6 +1,6 @@
 // Who gets what is idle, and for how long.
 import t from 'tap';
-import { range } from '../builders.ts';
+import { inGroup, range } from '../builders.ts';
 import { nodes } from '../queue/placing.ts';
 import { preemptible } from './builders.ts';
 import { firm, loans, NOTHING, poolWith, swap } from './in-memory-pool.ts';
@@ -96,6 +96,27 @@ t.test("its siblings still take back their department's share meanwhile", async 
   t.match(await pool.submit(preemptible('a', 'small')), { evicted: { length: 1 }, released: ['small'] });
 });
 
+t.test("it keeps its department's cap on preemptible pods from them too", async (t) => {
+  const departments = { ab: { gpu: 2, 'gpu/preemptible': 4 } };
+  const pool = poolWith({ shares: [0, 0], departments, pool: 8 });
+  await pool.run(loans('a', 2));
+  await pool.submit(preemptible('b', 'large', { gpus: 4 }));
+  await pool.age();
+  await pool.finish('a', 'a0');
+  t.strictSame(await pool.submit(preemptible('a', 'small')), NOTHING);
+  t.strictSame(await pool.finish('a', 'a1'), started('large'));
+});
+
+t.test('a team with no share has another turn once its past use is small beside the others', async (t) => {
+  const pool = poolWith({ shares: [1, 0], pool: 2 });
+  await pool.run(loans('b', 1));
+  await pool.finish('b', 'b0');
+  await pool.run(loans('a', 2));
+  await pool.after(HOUR);
+  await pool.submit(preemptible('a', 'more'), preemptible('b', 'again'));
+  t.strictSame(await pool.finish('a', 'a0'), started('again'));
+});
+
 t.test('a borrower that keepFree would always bar holds up nobody', async (t) => {
   const pool = poolWith({
     shares: [0],
@@ -128,6 +149,38 @@ t.test('a borrower for which the end of every loan would not do keeps nothing', 
   }
 });
 
+t.test("it counts neither on its own team's loans, nor for long on one that does not end", async (t) => {
+  for (const [holder, wait] of [
+    ['a', 61_000],
+    ['b', 12 * HOUR],
+  ]) {
+    const pool = poolWith({ shares: [0, 0, 0], pool: 4 });
+    await pool.run(loans(holder, 1));
+    await pool.submit(preemptible('a', 'large', { gpus: 4 }));
+    await pool.after(wait);
+    t.strictSame(await pool.submit(...loans('c', 1)), started('c0'), holder);
+  }
+});
+
+t.test('the longer it has waited, the older the loans that it waits for', async (t) => {
+  const pool = poolWith({ shares: [0, 0], pool: 2 });
+  await pool.run(loans('a', 1));
+  await pool.submit(preemptible('b', 'large', { gpus: 2 }));
+  await pool.after(40 * HOUR);
+  await pool.run(loans('a', 1, {}, 'long'));
+  await pool.finish('a', 'a0');
+  await pool.after(20 * HOUR);
+  t.strictSame(await pool.submit(preemptible('a', 'small')), NOTHING);
+});
+
+t.test('it keeps nothing if firm pods hold the nodes that it needs', async (t) => {
+  const pool = poolWith({ shares: [2, 0, 0], pool: 16, nodePool: 'Fixed', objects: nodes(2) });
+  await pool.run([firm('a', 'stays', 2)], 'n0');
+  await pool.submit(...loans('b', 2, { gpus: 7, metadata: inGroup('g', 2) }));
+  await pool.age();
+  t.strictSame(await pool.submit(...loans('c', 1)), started('c0'));
+});
+
 t.test('an entitled unit takes what is kept for a borrower', async (t) => {
   const pool = poolWith({ shares: [1, 0, 0], pool: 3 });
   await pool.run(loans('c', 2));
@@ -156,6 +209,16 @@ t.test('old loans are moved until both borrowers are equally far above their sha
   for (const i of range(2)) pool.start(pool.stored(preemptible('b', `next${i}`)));
   await pool.submit(...loans('a', 2, {}, 'again'));
   t.strictSame(await pool.outcomeAfter(2 * HOUR), NOTHING);
+});
+
+t.test("a pod within its team's share is no loan to move", async (t) => {
+  const sharing = { rebalanceAfter: '1h' };
+  const pool = poolWith({ shares: [1, 1, 1], departments: { ab: 2, c: 1 }, pool: 6, sharing });
+  await pool.run([...loans('a', 1), ...loans('c', 1)]);
+  await pool.after(2 * HOUR);
+  await pool.run(loans('b', 4));
+  await pool.age();
+  t.strictSame(await pool.submit(preemptible('c', 'next')), NOTHING);
 });
 
 t.test('a loan is not moved if its team would end with less than the borrower', async (t) => {

@@ -102,6 +102,23 @@ t.test("a team that queues beyond its own limit keeps none of its department's f
   t.strictSame(await pool.submit(firm('a', 'waits', 2), firm('b', 'fits')), swap([], 'fits'));
 });
 
+t.test("a team within its share loses a pod for its department's only where no loan would do", async (t) => {
+  for (const [share, outcome] of [
+    [0, NOTHING],
+    [1, swap(['c0'], 'owner')],
+  ]) {
+    const pool = poolWith({ shares: [1, 0, 1, share], departments: { ab: 1, cd: 1 }, pool: 2 });
+    await pool.run(loans('c', 1));
+    await pool.age();
+    await pool.run(loans('d', 1));
+    t.strictSame(
+      await pool.submit(firm('a', 'owner')),
+      outcome,
+      `d has a young pod, and a share of ${share}`,
+    );
+  }
+});
+
 t.test("a firm pod evicts its own team's loans where those fill its share", async (t) => {
   const pool = poolWith({ shares: [2, 1], pool: 6 });
   await pool.run([...loans('a', 2), ...loans('b', 4)]);

@@ -2,7 +2,7 @@ import type { Logger } from '../../telemetry/logger.ts';
 import type { Consumer } from '../../api/fields.ts';
 import { nameKey } from '../../api/resource.ts';
 import type { Clock } from '../../kube/clock.ts';
-import { obstacleOf } from '../../queue/reason.ts';
+import { keepsFromShare, obstacleOf } from '../../queue/reason.ts';
 import type { Step } from '../../queue/steps.ts';
 import type { Metrics } from '../../telemetry/metrics.ts';
 import { getOrCreate } from '../../api/collections.ts';
@@ -30,9 +30,8 @@ export class SharingMetrics {
     if ('isEntitled' in step && step.isEntitled)
       getOrCreate(this.#since, step.key, () => this.clock.monotonic());
     else this.#since.delete(step.key);
-    // A budget that keeps a loan only from another borrower is no fault.
-    const obstacle = step.type === 'wait' && step.isEntitled ? obstacleOf(step.reason) : undefined;
-    if (obstacle?.code === 'DisruptionBudgets')
+    const obstacle = step.type === 'wait' ? obstacleOf(step.reason) : undefined;
+    if (keepsFromShare(obstacle))
       for (const { team, ...name } of obstacle.disruptionBudgets) this.#blocking.set(nameKey(name), team);
   }
 

@@ -129,7 +129,7 @@ export class Draining {
       if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
     }
     const assigned = this.onAssignedNode(need, room, siblings);
-    if (!best || !assigned) return best ?? assigned;
+    if (!best || !assigned || need.awaitsLoans) return assigned ?? best;
     return compareRanks(this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)) < 0
       ? best
       : assigned;

@@ -89,6 +89,8 @@ export interface NodeNeed {
   isPreemptible: boolean;
   /** The node that it has been assigned. Another is taken if that one has no room. */
   node?: string;
+  /** Set if loans are all that is in its way on that node, so that no other is likely to free sooner. */
+  awaitsLoans?: true;
   /** Set if it has room there only once the scheduler has preempted pods: those that Berth does not govern, or any. */
   preempts?: 'ungoverned' | 'any';
   /** For a pod of a group, under `levels`. */

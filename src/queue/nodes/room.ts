@@ -14,6 +14,11 @@ import { Promises, type Purpose } from './promises.ts';
 /** Room on a node, and the pod that it is for. */
 export type Seat = readonly [NodeNeed, Allocation];
 
+/** Has pods keep the nodes on which they would have room once some loans have gone. */
+export function awaitLoansAt(seats: readonly Seat[]): void {
+  for (const [need, { node }] of seats) Object.assign(need, { node, awaitsLoans: true });
+}
+
 /**
  * The nodes as a plan goes on. A pod that is placed takes free room. One that waits keeps room that is still in use, so
  * a node can be overdrawn, and then takes nothing more until enough of its pods have ended.

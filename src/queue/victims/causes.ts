@@ -39,18 +39,28 @@ function sidesOf(held: Charge, pool: Account): Sides | undefined {
 const staysWithinShare = ({ pool, level }: Sides, want: Want, victims: VictimSet): boolean =>
   (want.isFirm ? [pool] : want.pools).every((one) => !victims.isAboveShare(shareAt(one, level), want));
 
+/** A team that is within its own share has borrowed nothing, whatever its department has. */
+const isBorrowed = ({ held, level }: Sides, want: Want, victims: VictimSet): boolean =>
+  sharesOf(held.account).every((share, at) => at > level || victims.isAboveShare(share, want));
+
 type Rule = (sides: Sides, loan: Loan, want: Want, victims: VictimSet) => boolean;
 
 const RULES: Record<ReclaimCause, Rule> = {
-  AboveShare: (sides, _, want, victims) =>
-    victims.isAboveShare(sides.theirs, want) &&
-    (isOwnTeam(sides) ? want.isFirm : staysWithinShare(sides, want, victims)),
+  AboveShare(sides, { startedAt }, want, victims) {
+    if (!victims.isAboveShare(sides.theirs, want)) return false;
+    if (isOwnTeam(sides)) return want.isFirm;
+    if (want.sparesOwners && !isBorrowed(sides, want, victims)) return false;
+    const { supposesEndsAfter } = want;
+    return supposesEndsAfter === undefined
+      ? staysWithinShare(sides, want, victims)
+      : startedAt > supposesEndsAfter;
+  },
 
   LowerPriority: (sides, { priority }, want) => isOwnTeam(sides) && priority < (want.priority ?? -Infinity),
 
   // The claimant's side ends below where the loan's began, so the loan cannot take its room back by this rule.
   Rebalance(sides, loan, want, victims) {
-    if (!loan.isOld || isOwnTeam(sides) || !victims.isAboveShare(sides.theirs, want)) return false;
+    if (!loan.isOld || isOwnTeam(sides) || !isBorrowed(sides, want, victims)) return false;
     const own = victims.largestRatioOf(sides.ours, want);
     return (
       own < victims.largestRatioOf(sides.theirs, want) &&
@@ -78,7 +88,7 @@ export function causeOf(loan: Loan, want: Want, victims: VictimSet): Cause | und
 
 /** Whether the claimant still has the right to a victim that it has chosen. That can rest on other victims, of its own side. */
 export function stillHolds(cause: Cause, want: Want, victims: VictimSet): boolean {
-  if (isOwnTeam(cause)) return true;
+  if (isOwnTeam(cause) || want.supposesEndsAfter !== undefined) return true;
   return cause.code === 'AboveShare'
     ? staysWithinShare(cause, want, victims)
     : victims.largestRatioOf(cause.ours, want) <= victims.largestRatioOf(cause.theirs, want);

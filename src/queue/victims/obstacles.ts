@@ -1,9 +1,11 @@
 // Why no room can be made for an entitled unit.
 import type { Pausable } from '../../api/pausable.ts';
 import { teamOf } from '../../quota/account.ts';
+import { awaitLoansAt } from '../nodes/room.ts';
 import type { Obstacle } from '../reason.ts';
 import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
 import { type UpkeepMemory, isStuck, BINDING_TIME } from '../upkeep.ts';
+import type { Victim } from './harm.ts';
 import { PROTECTIONS } from './rules.ts';
 import { VictimSearch } from './search.ts';
 import type { VictimSet } from './set.ts';
@@ -31,35 +33,45 @@ export function whyNoEviction(
   return hasStuckPod ? { code: 'TeamHasStuckPod', seconds: BINDING_TIME / 1000 } : bar;
 }
 
-/** Finds what protects the victims, by searching again without each protection. */
+/** What to call some victims, if none of them borrows the unit's room. */
+function causeOfAll(victims: readonly Victim[]): { cause?: 'LowerPriority' | 'Rebalance' } {
+  const codes = victims.flatMap(({ cause }) => cause?.code ?? []);
+  const [cause] = codes.filter((code) => code !== 'AboveShare');
+  return cause && !codes.includes('AboveShare') ? { cause } : {};
+}
+
+/** Finds what protects the victims, by searching again without each protection. It points the unit's pods at their nodes. */
 export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
   const [{ snapshot }, { undoLog }] = [victims.capacity, victims.capacity.nodes];
-  /** The victims, and the budgets that they would exceed, or `undefined` if there is still too little room. */
+  /** The victims, each with the budgets that it would exceed, or `undefined` if there is still too little room. */
   function* without(...waived: Obstacle['code'][]) {
     const [undo, search] = [undoLog.checkpoint(), new VictimSearch({ ...want, waived }, victims)];
-    const exceeded =
-      (yield* search.run([])) &&
-      search.victims.flatMap(({ loan, cause }) => {
-        const team = cause && teamOf(cause.held.account)?.consumer;
-        return team ? victims.exceededPdbs(loan).map((budget) => [budget, team] as const) : [];
-      });
-    const found = exceeded
-      ? { loans: search.victims.map(({ loan }) => loan), budgets: new Map(exceeded) }
+    const found = (yield* search.run([]))
+      ? search.victims.map((one) => ({ ...one, budgets: one.cause ? victims.exceededPdbs(one.loan) : [] }))
       : undefined;
+    // It keeps the nodes of these victims, or new loans would go there, and have their `minRunTime` again.
+    const seats = found ? [...search.seats] : [];
     undo();
+    awaitLoansAt(seats);
     return found;
   }
 
   const loans = [...victims.loans.values()];
   const hasPdbs = loans.some(({ namespace }) => snapshot.disruptionBudgets?.(namespace).length);
-  const exceeded = hasPdbs ? (yield* without('DisruptionBudgets'))?.budgets : undefined;
-  if (exceeded?.size) {
-    const disruptionBudgets = [...exceeded].map(([{ metadata }, team]) => ({
+  const covered = (hasPdbs ? yield* without('DisruptionBudgets') : [])?.filter(({ budgets }) => budgets[0]);
+  if (covered?.length) {
+    const teams = new Map(
+      covered.flatMap(({ cause, budgets }) => {
+        const team = cause && teamOf(cause.held.account)?.consumer;
+        return team ? budgets.map((budget) => [budget, team] as const) : [];
+      }),
+    );
+    const disruptionBudgets = [...teams].map(([{ metadata }, team]) => ({
       namespace: metadata.namespace,
       name: metadata.name,
       team,
     }));
-    return { code: 'DisruptionBudgets', disruptionBudgets };
+    return { code: 'DisruptionBudgets', disruptionBudgets, ...causeOfAll(covered) };
   }
   const waived: Obstacle['code'][] = ['DisruptionBudgets'];
   for (const [code, protects] of PROTECTIONS) {
@@ -67,11 +79,12 @@ export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
     waived.push(code);
     const found = yield* without(...waived);
     if (!found) continue;
-    const until = found.loans.reduce((latest, { youngUntil = 0 }) => Math.max(latest, youngUntil), 0);
+    const until = found.reduce((latest, { loan }) => Math.max(latest, loan.youngUntil ?? 0), 0);
     return {
       code,
+      ...causeOfAll(found.filter(({ loan }) => protects(loan))),
       ...(code === 'MinRunTime' && until > 0 && { until: Math.ceil(until / 1000) * 1000 }),
-      ...(found.budgets.size > 0 && !want.overridesBudgets && { alsoProtected: true }),
+      ...(found.some(({ budgets }) => budgets[0]) && !want.overridesBudgets && { alsoProtected: true }),
     };
   }
   return { code: 'NoVictims' };

@@ -1,4 +1,4 @@
-import type { Obstacle } from '../reason.ts';
+import { keepsFromShare, type Obstacle } from '../reason.ts';
 import { hasTimePassed, type QueueSnapshot } from '../snapshot.ts';
 import { protectionIn, type Unit } from '../units.ts';
 
@@ -24,7 +24,7 @@ export class ProtectionClocks {
 
   /** Starts a unit's clock if budgets are its obstacle, and adds when they will cease to be. */
   withEnd(unit: Unit, obstacle: Obstacle): Obstacle {
-    if (obstacle.code !== 'DisruptionBudgets') return obstacle;
+    if (!keepsFromShare(obstacle)) return obstacle;
     const since = this.memory.get(unit.key) ?? this.snapshot.time;
     this.memory.set(unit.key, since);
     // The next plan is due at its end, even if that is now.

@@ -1,4 +1,4 @@
-import { getOrCreate, groupBy } from '../../api/collections.ts';
+import { getOrCreate } from '../../api/collections.ts';
 import type { Consumer } from '../../api/fields.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { larger, smaller } from '../../api/quantity.ts';
@@ -7,14 +7,15 @@ import { consumerKey, holdsLoans, sharesOf, teamOf, type Account } from '../../q
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
-import type { Obstacle } from '../reason.ts';
+import type { Seat } from '../nodes/room.ts';
+import { keepsFromShare, type Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
-import { isLoan, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
+import { isLoan, isOwner, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
 import { awaitsVictims, barOf, ownerOf, type PendingRoom, type ResumedReclaims } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
-import { causeOf } from './causes.ts';
+import { Prospects } from './prospects.ts';
 import { causesFor, mayReclaim } from './rights.ts';
 import { evictionOf } from './rules.ts';
 import type { Want } from './want.ts';
@@ -26,6 +27,8 @@ interface Outcome {
   lack: Lack;
   step?: Reclaim;
 }
+
+const LAST_RESORT_AFTER = new Set<Obstacle['code']>(['NoVictims', 'DisruptionBudgets', 'EvictionRefused']);
 
 /** Equal for two searches that would fail alike. */
 function requestOf(
@@ -41,12 +44,12 @@ function requestOf(
 /** Makes room by eviction for the units of one plan. */
 export class Reclaimer {
   #victims?: VictimSet;
-  #byTeam?: ReadonlyMap<string | undefined, readonly Loan[]>;
+  #knownProspects?: Prospects;
   #stuckTeams?: ReadonlySet<string>;
   readonly #blockingPdbs = new Map<string, NamespacedName>();
   /** By account key: the room that units keep, and for which none could be made. */
   readonly #writtenOff = new Map<string, bigint>();
-  /** The keys of those accounts in which an entitled unit is among them. */
+  /** The keys of the accounts whose room, or whose loans, an owner waits for. */
   readonly #owed = new Set<string>();
   readonly #unsettledByAccount = new Map<string, bigint>();
 
@@ -67,27 +70,28 @@ export class Reclaimer {
 
   /** The loans of a team, by its account in a profile's total. */
   *loansOf(team: Account): Pausable<readonly Loan[]> {
-    const { loans } = yield* this.#victimSet();
-    this.#byTeam ??= groupBy(loans.values(), ({ frees }) => frees[0] && teamOf(frees[0].account)?.key);
-    return this.#byTeam.get(team.key) ?? [];
+    return (yield* this.#prospects()).loansOf(team);
   }
 
   /** Tries each option in turn, until room can be made for one. */
   *makeRoom(turn: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
-    const [{ unit, standing }, [first]] = [turn, lacks];
+    const [{ unit }, [first]] = [turn, lacks];
     const [{ snapshot }, { clocks }] = [this.capacity, this.reclaims];
-    const isEntitled = standing === 'entitled';
-    if (!mayReclaim(turn, snapshot) || (!isEntitled && first.unplaced?.isBehind)) return { lack: first };
+    const isEntitled = isOwner(turn);
+    if (!mayReclaim(turn, snapshot) || (turn.standing === 'borrower' && first.unplaced?.isBehind))
+      return { lack: first };
     const overridesBudgets = isEntitled && clocks.resume(unit);
     let obstacle: Obstacle | undefined;
     for (const { assignment } of lacks) {
       if (assignment.lacking.length > 0) continue;
-      const outcome = yield* this.#search(turn, assignment, {
-        ...this.#wantOf(turn, assignment),
-        overridesBudgets,
-      });
+      const want = { ...this.#wantOf(turn, assignment), overridesBudgets, sparesOwners: true };
+      let outcome = yield* this.#search(turn, assignment, want);
+      // A department's share is taken from a team that is within its own only where no loan will soon do.
+      const isLastResort = 'code' in outcome && LAST_RESORT_AFTER.has(outcome.code);
+      if (isLastResort && want.pools.some((pool) => sharesOf(pool).length > 1))
+        outcome = yield* this.#search(turn, assignment, { ...want, sparesOwners: false });
       if ('lack' in outcome) return outcome;
-      if (outcome.code === 'DisruptionBudgets' && isEntitled)
+      if (isEntitled && keepsFromShare(outcome))
         for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
       if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome;
@@ -97,11 +101,32 @@ export class Reclaimer {
     return { lack: obstacle?.code === 'NoVictims' ? first : { ...first, obstacle } };
   }
 
+  /** The seats that a borrower would have once the loans of other teams that started after a time have ended, if it would fit then. */
+  *roomOnceLoansEnd(turn: Turn, assignment: Assignment, startedAfter: number): Pausable<Seat[] | undefined> {
+    const [{ nodes }, victims] = [this.capacity, yield* this.#victimSet()];
+    yield* nodes.prepare(turn.unit, assignment);
+    if (assignment.needs.length > 0) yield* victims.findOnNodes();
+    const want: Want = {
+      ...this.#wantOf(turn, assignment, 'all'),
+      causes: ['AboveShare'],
+      sparesOwners: true,
+      supposesEndsAfter: startedAfter,
+      waived: ['MinRunTime', 'EvictionRefused', 'DisruptionBudgets'],
+    };
+    const [undo, search] = [nodes.undoLog.checkpoint(), new VictimSearch(want, victims)];
+    const seats = (yield* search.run([])) ? [...search.seats] : undefined;
+    undo();
+    return seats;
+  }
+
   /** Call this for a unit that waits. If it is to keep quota that no room is coming for, later units must not evict for that. */
-  writeOff(turn: Turn, { assignment, coming, isFirstBorrower }: Lack): void {
-    if (coming || !(isFirstBorrower ?? turn.standing === 'entitled')) return;
+  writeOff(turn: Turn, { assignment, coming, isFirstBorrower, obstacle }: Lack): void {
+    if (coming) return;
+    const awaitsLoans = obstacle?.code === 'MinRunTime' ? !obstacle.cause : keepsFromShare(obstacle);
+    if (isOwner(turn) && awaitsLoans) for (const { account } of assignment.cost) this.#owed.add(account.key);
+    if (!(isFirstBorrower ?? turn.standing === 'entitled')) return;
     if (this.capacity.shortagesOf(assignment).length > 0) return;
-    for (const { account, amount } of this.#wantOf(turn, assignment).overdrafts) {
+    for (const { account, amount } of this.#wantOf(turn, assignment, 'all').overdrafts) {
       const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
       const unmet = smaller(growth, amount - (this.#victims?.coming(account) ?? 0n));
       if (unmet <= 0n) continue;
@@ -113,12 +138,16 @@ export class Reclaimer {
   *#search(turn: Turn, assignment: Assignment, want: Want): Pausable<Outcome | Obstacle> {
     const [{ unit, standing }, team] = [turn, turn.team?.key ?? ''];
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
-    yield* nodes.prepare(unit, assignment);
     const earlier = memory.claimants.get(unit.key);
+    // Room that is coming anyway is no reason for a borrower to go before the others.
+    const mustEvict = standing === 'borrower' && !earlier;
+    if (mustEvict && !(yield* this.#prospects()).hasAny(turn.team, want)) return { code: 'NoVictims' };
+    yield* nodes.prepare(unit, assignment);
     const bar = barOf(unit, team, memory, snapshot);
     const request = requestOf(unit, assignment, [
       bar?.code,
       want.overridesBudgets,
+      want.sparesOwners,
       isLoan(turn),
       ...want.causes,
     ]);
@@ -126,13 +155,6 @@ export class Reclaimer {
     if (known) return known;
 
     const victims = yield* this.#victimSet();
-    // Room that is coming anyway is no reason for a borrower to go before the others.
-    const mustEvict = standing === 'borrower' && !earlier;
-    if (
-      mustEvict &&
-      ![...victims.loans.values()].some((loan) => !loan.isEnding && causeOf(loan, want, victims))
-    )
-      return searches.failed(team, request, { code: 'NoVictims' });
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
@@ -153,15 +175,22 @@ export class Reclaimer {
     return searches.failed(team, request, obstacle);
   }
 
-  #wantOf(turn: Turn, { charges, cost, needs }: Assignment): Want {
-    const after = this.capacity.quota.after(charges);
+  /** Evictions do not refill `keepFree`, so a claimant need leave only what is free of it. One that evicts nothing must leave `all`. */
+  #wantOf(
+    turn: Turn,
+    { charges, cost, needs }: Assignment,
+    leaves: 'all' | 'whatIsFree' = 'whatIsFree',
+  ): Want {
+    const { quota, snapshot } = this.capacity;
+    const after = quota.after(charges);
     const accounts = cost.map(({ account }) => account).filter(holdsLoans);
     const pools = accounts.filter(teamOf);
-    const isOwed = pools.some(({ key }) => this.#owed.has(key));
-    const overdraftIn = (account: Account) =>
-      after.overdraft(account, keptFrom(turn, account)) -
-      this.#unsettled(account) -
-      (this.#writtenOff.get(account.key) ?? 0n);
+    const overdraftIn = (account: Account) => {
+      const excused = this.#unsettled(account) + (this.#writtenOff.get(account.key) ?? 0n);
+      const free = larger(0n, excused + (this.#victims?.coming(account) ?? 0n) - quota.overdraft(account));
+      const kept = keptFrom(turn, account);
+      return after.overdraft(account, leaves === 'all' ? kept : smaller(kept, free)) - excused;
+    };
     return {
       overdrafts: accounts.map((account) => ({ account, amount: overdraftIn(account) })),
       needs,
@@ -170,7 +199,11 @@ export class Reclaimer {
       ownUse: new Map(pools.flatMap(sharesOf).map((share) => [share.key, after.use(share).total])),
       isFirm: !isPreemptible(turn.unit),
       priority: turn.unit.ownPriority,
-      causes: causesFor(turn, isOwed, this.capacity.snapshot),
+      causes: causesFor(
+        turn,
+        pools.filter(({ key }) => this.#owed.has(key)),
+        snapshot,
+      ),
       overridesBudgets: false,
     };
   }
@@ -223,6 +256,10 @@ export class Reclaimer {
       lack,
       step: { type: 'reclaim', key: `reclaim/${key}`, namespace, claimant, victims: evictions, view },
     };
+  }
+
+  *#prospects(): Pausable<Prospects> {
+    return (this.#knownProspects ??= new Prospects(yield* this.#victimSet()));
   }
 
   *#victimSet(): Pausable<VictimSet> {

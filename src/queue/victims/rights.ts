@@ -1,5 +1,5 @@
 // By which causes a unit may evict.
-import type { Account } from '../../quota/account.ts';
+import { teamOf, type Account } from '../../quota/account.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { ReclaimCause } from '../steps.ts';
 import { isLoan, protectionIn, type Turn } from '../units.ts';
@@ -14,17 +14,19 @@ export const mayReclaim = (turn: Turn, snapshot: QueueSnapshot): boolean =>
     (turn.isClaimant || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
 
 /**
- * In the order in which a victim is told of them. A borrower's new loan has its `minRunTime` again, so while an entitled
- * unit `isOwed` the pool's room, no loan is exchanged for another.
+ * In the order in which a victim is told of them. A borrower's new loan has its `minRunTime` again, so no loan is exchanged
+ * for another in the pools' accounts whose room is `owed` to an entitled unit.
  */
-export function causesFor(turn: Turn, isOwed: boolean, snapshot: QueueSnapshot): ReclaimCause[] {
-  const { unit, standing, team } = turn;
+export function causesFor(turn: Turn, owed: readonly Account[], snapshot: QueueSnapshot): ReclaimCause[] {
   const { quota } = snapshot;
   const isBorrowing = (share: Account) => (quota.useOf(share)?.total ?? 0n) > quota.limit(share).amount;
-  const isBehindOwner = isOwed && standing === 'borrower';
+  const behindOwner = turn.standing === 'borrower' ? owed : [];
   const causes: ReclaimCause[] = ['AboveShare'];
-  if (!isBehindOwner && mayRebalance(turn, snapshot)) causes.push('Rebalance');
-  if (unit.ownPriority !== undefined && !(isBehindOwner && team && isBorrowing(team)))
+  if (behindOwner.length === 0 && mayRebalance(turn, snapshot)) causes.push('Rebalance');
+  if (
+    turn.unit.ownPriority !== undefined &&
+    !behindOwner.flatMap((pool) => teamOf(pool) ?? []).some(isBorrowing)
+  )
     causes.push('LowerPriority');
   return causes;
 }

@@ -50,11 +50,8 @@ const EXPLANATIONS: Record<ReclaimCause, (cause: Cause, side: string) => string>
         : `${side} was using more than its share, and another team needs the room`,
     ),
   LowerPriority: (_, side) => `evicted for a pod of ${side} itself that has a higher priority`,
-  Rebalance: (cause, side) =>
-    returning(
-      cause,
-      `it has run for longer than rebalanceAfter, and ${side} was further above its share than another borrower that waits`,
-    ),
+  Rebalance: ({ pool }, side) =>
+    `evicted to lend its ${pool.type} to another team: it has run for longer than rebalanceAfter, and ${side} was further above its share`,
 };
 
 export function evictionOf({ loan, cause, harms }: Victim): Evict[] {

@@ -41,7 +41,7 @@ export class VictimSearch {
   /** Returns whether there is enough room. `earlier` are the victims that an earlier plan chose for this unit. */
   *run(earlier: readonly Loan[]): Pausable<boolean> {
     for (const loan of earlier) this.#choose({ loan, harms: 0 });
-    if (!(yield* this.#freeRoom())) return false;
+    if (!this.#couldFreeQuota() || !(yield* this.#freeRoom())) return false;
     // An early victim may be needless once a later, larger one goes.
     for (const victim of this.victims.filter(({ cause }) => cause).reverse()) {
       if (this.#spareIfNeedless(victim.loan)) this.victims = this.victims.filter((one) => one !== victim);
@@ -68,6 +68,21 @@ export class VictimSearch {
       if ((yield* this.#freeNodes()) && (yield* this.#freeQuota())) return true;
     }
     return false;
+  }
+
+  /** Most searches that fail do so here, before any node is weighed. */
+  #couldFreeQuota(): boolean {
+    const { want, victimSet } = this;
+    const short = new Map(
+      want.overdrafts.map(({ account, amount }) => [account.key, amount - victimSet.coming(account)]),
+    );
+    const isEnough = () => [...short.values()].every((amount) => amount <= 0n);
+    for (const loan of victimSet.loans.values()) {
+      if (isEnough()) break;
+      for (const { account, amount } of isCandidate(loan, want, victimSet) ? loan.frees : [])
+        if (short.has(account.key)) short.set(account.key, (short.get(account.key) ?? 0n) - amount);
+    }
+    return isEnough();
   }
 
   /** The accounts that the victims so far leave short. */

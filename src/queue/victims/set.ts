@@ -74,7 +74,7 @@ export class VictimSet {
   }
 
   /** A share, and its use once the victims have gone. If it is the claimant's own, that counts. */
-  useOf(account: Account, { ownUse }: Want): { use: bigint; share: bigint } {
+  useOf(account: Account, { ownUse }: Pick<Want, 'ownUse'>): { use: bigint; share: bigint } {
     const { snapshot, quota } = this.capacity;
     const use = ownUse.get(account.key) ?? snapshot.quota.useOf(account)?.total ?? 0n;
     return { use: use - (this.#leaving.get(account.key) ?? 0n), share: quota.limit(account) };
@@ -86,7 +86,7 @@ export class VictimSet {
   }
 
   /** A consumer's use for its share in the type where that is highest, if need be `without` one more of its loans. */
-  largestRatioOf(account: Account, want: Want, without?: Loan): number {
+  largestRatioOf(account: Account, want: Pick<Want, 'ownUse'>, without?: Loan): number {
     const accounts = getOrCreate(this.#inEveryType, account.key, () =>
       inEveryType(
         account,
