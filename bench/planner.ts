@@ -118,7 +118,7 @@ function addStartedGroups(cluster, nodes, size) {
 export function planOnce({ view }, { memory = NO_MEMORY, onStep = () => {}, onDone = () => {} } = {}) {
   const started = performance.now();
   let [last, stall, released] = [started, 0, 0];
-  for (const planning = plan(queueSnapshotOf(view, { workloads: new Map() }), memory); ;) {
+  for (const planning = plan(queueSnapshotOf(view, { workloads: new Map(), mayEvict: true }), memory); ;) {
     const { done, value } = planning.next();
     const now = performance.now();
     [last, stall] = [now, Math.max(stall, now - last)];

@@ -14,6 +14,7 @@ import { racks } from './racks.ts';
 import { reclaim } from './reclaim.ts';
 import { withTeardown } from './report.ts';
 import { scale } from './scale.ts';
+import { shares } from './shares.ts';
 import { churn, restart } from './soak.ts';
 import { steering, throughput, tight } from './throughput.ts';
 import { trace } from './trace/trace.ts';
@@ -30,6 +31,7 @@ const PARTS = {
   queue,
   planner,
   racks,
+  shares,
   reclaim,
   people,
   records,

@@ -7,6 +7,7 @@ import { compareInTeam, isPreemptible, type Unit } from './units.ts';
  * unit also goes before its siblings' units that are within only the department's share.
  */
 export class BorrowersAhead {
+  /** Whether any unit is owed a later turn. */
   hasPutOff = false;
   readonly #teams = new Map<Unit, Share>();
   readonly #ahead = new Set<Unit>();
@@ -26,8 +27,8 @@ export class BorrowersAhead {
     }
   }
 
-  /** Ask this of each unit in the fair order, before its turn within a department's share. */
-  putsOff(unit: Unit, department: Share | undefined): boolean {
+  /** Call this for each unit in the fair order, before its turn within a department's share. Returns whether it must wait. */
+  putOff(unit: Unit, department: Share | undefined): boolean {
     if (!department) return false;
     if (this.#teams.has(unit)) this.#firstIn.set(department, unit);
     const first = this.#firstIn.get(department);

@@ -55,6 +55,7 @@ export class FirstBorrowers {
       if (this.capacity.shortagesOf(assignment).some(({ account }) => account.caps !== 'teams')) continue;
       if (assignment.lacking.length > 0) continue;
       if (!hasTimePassed(created + protectionIn(unit.cost, snapshot).minRunTime, snapshot)) {
+        // It is first, and keeps nothing yet. No later one may keep room from it.
         this.#add(unit, undefined);
         break;
       }

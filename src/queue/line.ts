@@ -45,8 +45,8 @@ export class Line {
 
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then their other
-   * members, those with a reservation, those that room is being made for, those within their team's share, those within
-   * their department's, and the borrowers. A unit that is known to wait gets no turn, and its `Wait` is yielded instead.
+   * members, those with a reservation, those that room is being made for, and the rest in the fair order.
+   * A unit that is known to wait gets no turn, and its `Wait` is yielded instead.
    */
   *turns(units: Iterable<Unit | undefined>): Turns {
     const early: Unit[] = [];
@@ -71,12 +71,21 @@ export class Line {
       if (unit && !(yield* this.#earlyTurns(unit))) demoted.push(unit);
     for (const unit of demoted.reverse()) this.#teams.get(unit)?.units.unshift(unit);
 
+    yield* this.#turnsInFairOrder();
+  }
+
+  /** Each pass descends the tree, and leaves the units that it does not serve for the next. */
+  *#turnsInFairOrder(): Turns {
+    const { teams } = this.#tree;
     const levels = teams.reduce((most, { policy }) => Math.max(most, levelsOf(policy)), 0);
     const ahead = new BorrowersAhead(this.firstBorrowers.old, teams);
+    // Those within their team's share, and then their department's.
     for (let level = 0; level < levels; level++) yield* this.#turnsWithinShares(level, ahead);
+    // The first borrowers, and then those of their departments that were put off for them.
     for (const unit of ahead.take()) yield this.#turnToBorrow(unit);
     for (let level = 1; ahead.hasPutOff && level < levels; level++) yield* this.#turnsWithinShares(level);
-    for (const unit of this.#tree.inFairOrder(Infinity)) yield this.#turnToBorrow(unit);
+    // The rest are beyond the share at every level.
+    for (const unit of this.#tree.inFairOrder(levels)) yield this.#turnToBorrow(unit);
   }
 
   /** For a unit that has no option as an entitled one. `turns` sees its new standing, and gives it another turn. */
@@ -165,7 +174,7 @@ export class Line {
         const team = this.#teams.get(unit);
         if (!team || seen.has(unit)) continue;
         seen.add(unit);
-        const hasTurn = level < levelsOf(team.policy) && !ahead?.putsOff(unit, team.above[level - 1]);
+        const hasTurn = level < levelsOf(team.policy) && !ahead?.putOff(unit, team.above[level - 1]);
         if (hasTurn && awaited.isOutranked(unit, team)) this.#byPriority.set(unit, 'isOutranked');
         else if (hasTurn && (yield* this.#turnsAt(level, unit))) continue;
         else if (hasTurn && (yield* awaited.addIfAwaiting(unit, team)))

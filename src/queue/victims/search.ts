@@ -20,6 +20,12 @@ import { isCandidate, victimOf } from './rules.ts';
 import type { VictimSet } from './set.ts';
 import type { Want } from './want.ts';
 
+/** The levels at which a loan counts in the claimant's own share. */
+const ownLevelsOf = ({ frees }: Loan, { ownUse }: Want): number[] =>
+  frees.flatMap(({ account }) =>
+    sharesOf(account).flatMap(({ key }, level) => (ownUse.has(key) ? level : [])),
+  );
+
 interface NodeOption {
   node: NodeInfo;
   victims: Victim[];
@@ -228,7 +234,7 @@ export class VictimSearch {
     // A user's cap is no share, so it is no reason to evict what that user runs in another team.
     const holds = (loan: Loan, { key, caps }: Account) =>
       loan.frees.some(({ account }) => account.key === key) &&
-      (caps !== 'team' || loan.isEnding || this.#isOfOwn(loan, 0));
+      (caps !== 'team' || loan.isEnding || ownLevelsOf(loan, this.want).includes(0));
     return this.#lacking.length === 0 || (yield* this.#freeAccounts(() => this.#lacking, holds));
   }
 
@@ -259,15 +265,10 @@ export class VictimSearch {
     return chosen !== undefined;
   }
 
-  /** Whether a loan counts in the claimant's own share at a level. */
-  #isOfOwn({ frees }: Loan, level: number): boolean {
-    return frees.some(({ account }) => this.want.ownUse.has(shareAt(account, level)?.key ?? ''));
-  }
-
   /** Whether the claimant has the right to its other victims without this one. Only one of its own side can matter. */
   #areStillDue(victims: readonly Victim[], spared: Loan): boolean {
     const { want, victimSet } = this;
-    const isOwn = this.#isOfOwn(spared, Infinity);
+    const isOwn = ownLevelsOf(spared, want).length > 0;
     return (
       !isOwn ||
       victims.every(({ loan, cause }) => !cause || loan === spared || stillHolds(cause, want, victimSet))
