@@ -1,10 +1,10 @@
 import type { FirstBorrowerMemory } from './first-borrowers.ts';
 import type { Share } from './shares.ts';
-import { compareInTeam, isPreemptible, type Unit } from './units.ts';
+import { compareInTeam, isPreemptible, sizeOf, type Unit } from './units.ts';
 
 /**
  * The last plan's first borrowers that go before the others. A department's teams borrow from each other, so such a
- * unit also goes before its siblings' units that are within only the department's share.
+ * unit also goes before its siblings' smaller units that are within only the department's share.
  */
 export class BorrowersAhead {
   /** Whether any unit is owed a later turn. */
@@ -32,7 +32,7 @@ export class BorrowersAhead {
     if (!department) return false;
     if (this.#teams.has(unit)) this.#firstIn.set(department, unit);
     const first = this.#firstIn.get(department);
-    if (!first || first === unit) return false;
+    if (!first || sizeOf(unit) >= sizeOf(first)) return false;
     this.#ahead.add(first);
     return (this.hasPutOff = true);
   }

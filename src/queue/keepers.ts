@@ -2,9 +2,7 @@
 // starts. So each team's first unit that waits for nodes goes ahead of the smaller ones that it was ahead of before.
 import type { NodeMemory } from './nodes/plan.ts';
 import type { Share } from './shares.ts';
-import { compareInTeam, type Unit } from './units.ts';
-
-const sizeOf = ({ cost }: Unit): number => Number(cost.find(({ account }) => account.shared)?.amount ?? 0n);
+import { compareInTeam, sizeOf, type Unit } from './units.ts';
 
 export class Keepers {
   /** The last plan's order of the units that waited for nodes, by key. */

@@ -58,6 +58,10 @@ export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemp
 /** A firm pod would only evict the preemptible ones of its own team that went before it. */
 export const rankInTeam = (unit: Unit): number => 2 * Number(!unit.isMember) + Number(isPreemptible(unit));
 
+/** What it costs its pool, to compare units by. */
+export const sizeOf = ({ cost }: Unit): number =>
+  Number(cost.find(({ account }) => account.shared)?.amount ?? 0n);
+
 /** Negative if a team puts `a` before `b` for more than its age. */
 export const compareInTeam = (a: Unit, b: Unit): number =>
   rankInTeam(a) - rankInTeam(b) || priorityInTeam(b) - priorityInTeam(a);

@@ -188,8 +188,7 @@ const largeBorrowersIn = (world) =>
       const size = Math.min(3, Math.floor(lent / 2));
       const mayStarve =
         size > 1 && 2 * size > world.teams[team].gpu && 2 * size + world.cap > world.pool.gpu + 2;
-      const areUnrelated = apart.length === pathOf(world, sender).length;
-      return mayStarve && areUnrelated ? [{ team, sender, size }] : [];
+      return mayStarve ? [{ team, sender, size }] : [];
     }),
   );
 

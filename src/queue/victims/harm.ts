@@ -61,3 +61,12 @@ export function rankOfAll(victims: readonly Victim[]): Rank {
   const worst = [0, 1, 2, 3].map((i) => ties.reduce((most, tie) => Math.max(most, tie[i] ?? 0), -Infinity));
   return [harmsOf(victims), evictedDevicesOf(victims), ...worst, victims.length];
 }
+
+/** No set of these victims that frees so many devices has a better `rankOfAll`. */
+export function bestRankOfAny(victims: readonly Victim[], devices: number): Rank {
+  if (victims.some(({ cause }) => !cause)) return [-1];
+  const ties = victims.map(tieBreakOf);
+  const best = [0, 1, 2, 3].map((i) => Math.min(...ties.map((tie) => tie[i] ?? 0)));
+  const fewest = Math.max(devices, Math.min(...victims.map(devicesOf)));
+  return [Math.min(...victims.map(({ harms }) => harms)), fewest, ...best, 1];
+}

@@ -3,18 +3,18 @@ import type { UndoLog } from '../undo-log.ts';
 import { lazy } from '../../api/collections.ts';
 import { withoutPausing, type Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
-import { amountsKey } from '../../api/quantity.ts';
+import { amountsKey, ONE_UNIT } from '../../api/quantity.ts';
 import { shareAt, sharesOf, type Account } from '../../quota/account.ts';
 import { eligibleNodes } from '../nodes/filters.ts';
 import type { Allocation } from '../nodes/free-room.ts';
-import type { NodeNeed } from '../nodes/need.ts';
+import { deviceCountOf, type NodeNeed } from '../nodes/need.ts';
 import { hardestFirst } from '../nodes/order.ts';
 import type { NodeRoom, Seat } from '../nodes/room.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import { freeNodes } from './by-domain.ts';
 import type { Loan } from './loans.ts';
 import { stillHolds } from './causes.ts';
-import { HARMS, harmsOf, rankOfAll, type Victim } from './harm.ts';
+import { bestRankOfAny, HARMS, harmsOf, rankOfAll, type Victim } from './harm.ts';
 import { leastHarmful } from './least-harm.ts';
 import { isCandidate, victimOf } from './rules.ts';
 import type { VictimSet } from './set.ts';
@@ -167,12 +167,14 @@ export class VictimSearch {
       const option = optionOn(node);
       if (option) options.push(option);
     };
+    // Each starts with the best rank that it could have, and is weighed only if that comes first.
     for (const node of open.values()) {
-      weigh(node);
+      const rank = this.#bestRankOn(node, need, nodes);
+      if (rank) options.push({ node, victims: [], rank });
       yield;
     }
     for (let best; homeless.length > 0 && (best = options.pop()); yield) {
-      // Earlier evictions may have changed what this node costs.
+      // Earlier evictions may also have changed what this node costs.
       const current = optionOn(best.node);
       if (!current) continue;
       if (compareRanks(current.rank, best.rank) > 0) {
@@ -188,13 +190,32 @@ export class VictimSearch {
     return homeless.length === 0;
   }
 
+  #candidatesOn(node: NodeInfo, nodes: NodeRoom): Loan[] {
+    const { want, victimSet } = this;
+    return nodes.isHeld(node)
+      ? []
+      : victimSet.on(node.name).filter((loan) => isCandidate(loan, want, victimSet));
+  }
+
+  #bestRankOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): Rank | undefined {
+    const victims = this.#candidatesOn(node, nodes).flatMap(
+      (loan) => victimOf(loan, this.want, this.victimSet) ?? [],
+    );
+    if (victims.length === 0) return undefined;
+    const isWeighted = need.profile.spec.models?.some(({ weight }) => weight !== undefined);
+    const lacking = isWeighted ? 0 : deviceCountOf(need) - nodes.later.freeDevices(need, node);
+    return [
+      0,
+      Number(nodes.promises.isKept(node.name)),
+      ...bestRankOfAny(victims, lacking * Number(ONE_UNIT)),
+    ];
+  }
+
   /** The victims that would make room for one more pod on a node. It leaves the node as it was. */
   *#optionOn(node: NodeInfo, need: NodeNeed, nodes: NodeRoom): Pausable<NodeOption | undefined> {
     const [{ want, victimSet }, { name }] = [this, node];
     const fits = () => nodes.findLater(need, node) !== undefined;
-    const candidates = (nodes.isHeld(node) ? [] : victimSet.on(name)).filter((loan) =>
-      isCandidate(loan, want, victimSet),
-    );
+    const candidates = this.#candidatesOn(node, nodes);
     const asVictim = (loan: Loan) => victimOf(loan, want, victimSet);
     if (!candidates.some(asVictim)) return undefined;
     const undo = this.#undoLog.checkpoint();
