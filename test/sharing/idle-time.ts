@@ -13,8 +13,8 @@ import { poolGrant, runningOn, sharingSpec, treeThenPool } from './builders.ts';
 
 const HOUR = 3_600_000;
 const HOURS = 96;
-/** How far a side's part of all the idle time may be from its due. Whole jobs leave it a job or two off, however long the run. */
-export const TOLERANCE = 0.05;
+/** How far a side's part of all the idle time may be from its due: two of the longest jobs on each GPU, since jobs are whole. */
+export const TOLERANCE = (2 * 4) / HOURS;
 const KINDS = ['Team', 'Department', 'Division'];
 
 /**
