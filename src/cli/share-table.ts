@@ -1,3 +1,4 @@
+import { timeOf } from '../api/calendar.ts';
 import { printable } from '../api/text.ts';
 import { humanAmount } from '../reports/amounts.ts';
 import type { Rank, ShareUsage } from '../reports/share-tree.ts';
@@ -28,7 +29,7 @@ function cellsOf(one: ShareUsage): string[] {
     show(one.share) + (one.keepFree === undefined ? '' : ` (${show(one.keepFree)} kept free)`),
     show(one.use),
     show(one.borrowed),
-    one.pastHours === undefined ? '-' : hoursText(one.pastHours),
+    one.pastHours === undefined ? (one.borrowingOrder ? 'not yet' : '-') : hoursText(one.pastHours),
     rankText(one.entitledOrder, percentText),
     rankText(one.borrowingOrder, hoursText),
   ];
@@ -45,5 +46,11 @@ export function renderShares(trees: readonly ShareUsage[]): string {
   const labels = trees.map(branchOf).flatMap(({ label, children = [] }) => [label, ...drawTree(children)]);
   const shares = trees.flatMap(flattened);
   const text = table([HEAD, ...shares.map((share, i) => [labels[i] ?? '', ...cellsOf(share)])]);
-  return shares.some(({ entitledOrder }) => entitledOrder) ? `${text}\n${LEGEND}` : text;
+  const ages = trees.flatMap(({ resourceType, pastUseAsOf }) =>
+    pastUseAsOf === undefined
+      ? []
+      : `Past use of ${printable(resourceType)} is estimated from the record of ${timeOf(Math.floor(Date.parse(pastUseAsOf) / 1000))}. The queue also counts the changes since, which show here within 5 minutes.`,
+  );
+  const legend = shares.some(({ entitledOrder }) => entitledOrder) ? [LEGEND, ...new Set(ages)] : [];
+  return [text, ...legend].join('\n');
 }

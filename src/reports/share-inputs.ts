@@ -46,7 +46,15 @@ export function sharesOfProfile(
   const pastUse: PastUse = record
     ? pastUseFrom(standingsIn(record), accounts, now - Date.parse(record.spec.asOf), sharing.halfLife)
     : () => 0;
-  return { name, types: profile.types, sharing, parents, pastUse: records && pastUse };
+  // With a `halfLife` of 0 there is never a record, and past use is known to be 0.
+  const isKnown = records && (record !== undefined || sharing.halfLife === 0);
+  return {
+    name,
+    types: profile.types,
+    sharing,
+    parents,
+    ...(isKnown && { pastUse, recordedAt: record?.spec.asOf }),
+  };
 }
 
 export function sharesOfSummary(

@@ -14,7 +14,7 @@ type Amount = string | number;
 
 /** Where a share stands among those of the same parent. The lowest figure goes next. */
 export interface Rank {
-  /** Absent for a use of a share of 0, which comes after every figure. */
+  /** Absent in the entitled order for a use of a share of 0, to which nothing is entitled. */
   figure?: number;
   /** From 1, and the same for equals. Absent for a reader who cannot see the others. */
   place?: number;
@@ -33,8 +33,10 @@ export interface ShareUsage {
   borrowed?: Amount;
   /** What loans must leave free in a pool. */
   keepFree?: Amount;
+  /** For a pool, in a profile's total: when the past use below it was recorded. A later change of use is missing from that. */
+  pastUseAsOf?: string;
   // The next three are only in a profile's total, and not for a pool.
-  /** In device hours. */
+  /** In device hours. Absent for a use that began after `pastUseAsOf`, with none before. */
   pastHours?: number;
   /** Its figure is use for share, in the type where that is highest. */
   entitledOrder?: Rank;
@@ -55,6 +57,8 @@ export interface ProfileShares {
   isOnePath?: true;
   /** Absent if the reader may not know it. */
   pastUse?: PastUse;
+  /** When the record was written from which `pastUse` is estimated, if it is. */
+  recordedAt?: string;
 }
 
 type FiguresOf = (account: Account) => { share: bigint; use: bigint; used: bigint };
@@ -74,7 +78,7 @@ function placesOf(values: readonly number[]): Map<number, number> {
 /** By the key of each sibling's account in the total. */
 function orderOf(
   siblings: readonly Account[],
-  { types, sharing, isOnePath, pastUse: pastUseOf }: ProfileShares,
+  { types, sharing, isOnePath, pastUse: pastUseOf, recordedAt }: ProfileShares,
   figuresOf: FiguresOf,
 ): Map<string, Order> {
   const all = siblings.map((total) => {
@@ -83,7 +87,8 @@ function orderOf(
     const [pastUse, { share }] = [pastUseOf?.(total) ?? 0, figuresOf(total)];
     const lacksShare = inTypes.some((one) => one.use > 0n && one.share === 0n);
     const rank = borrowingRankOf({ pastUse, share, ratio }, sharing);
-    return { total, ratio, pastUse, rank, lacksShare, lackedShare: pastUse > 0 && share === 0n };
+    const isUnrecorded = recordedAt !== undefined && pastUse === 0 && ratio > 0;
+    return { total, ratio, pastUse, rank, lacksShare, isUnrecorded };
   });
   const [byRatio, byRank] = [placesOf(all.map((one) => one.ratio)), placesOf(all.map((one) => one.rank))];
   const rankOf = (figure: number | undefined, place: number | undefined): Rank => ({
@@ -91,13 +96,13 @@ function orderOf(
     ...(!isOnePath && { place }),
   });
   return new Map(
-    all.map(({ total, ratio, pastUse, rank, lacksShare, lackedShare }) => [
+    all.map(({ total, ratio, pastUse, rank, lacksShare, isUnrecorded }) => [
       total.key,
       {
         entitledOrder: rankOf(lacksShare ? undefined : ratio, byRatio.get(ratio)),
         ...(pastUseOf && {
-          pastHours: inDeviceHours(pastUse),
-          borrowingOrder: rankOf(lacksShare || lackedShare ? undefined : rank / HOUR, byRank.get(rank)),
+          ...(!isUnrecorded && { pastHours: inDeviceHours(pastUse) }),
+          borrowingOrder: rankOf(rank / HOUR, byRank.get(rank)),
         }),
       },
     ]),
@@ -118,7 +123,7 @@ function shareUsageOf(account: Account, figuresOf: FiguresOf): ShareUsage {
 
 /** One for each pool and type. Outside the total, a consumer that has and uses nothing is left out. */
 function treesOf(profile: ProfileShares, figuresOf: FiguresOf): ShareUsage[] {
-  const { name, types, parents, sharing } = profile;
+  const { name, types, parents, sharing, recordedAt } = profile;
   const below = new Map(parents.map(({ account, shares }) => [account.key, shares]));
   const childrenOf = (parent: Account): ShareUsage[] => {
     const shares = (below.get(parent.key) ?? []).toSorted((a, b) => compareText(a.key, b.key));
@@ -142,6 +147,7 @@ function treesOf(profile: ProfileShares, figuresOf: FiguresOf): ShareUsage[] {
         share: amountToJson(share),
         use: amountToJson(used),
         ...(kept !== undefined && { keepFree: amountToJson(kept) }),
+        ...(pool.type === name && recordedAt !== undefined && { pastUseAsOf: recordedAt }),
         children: childrenOf(pool),
       };
     });

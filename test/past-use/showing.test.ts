@@ -65,7 +65,7 @@ async function leading(...objects) {
           .map((one) => [one.key, one]),
       );
       const accounts = [...all.values()].map((account) => usageOf(account, { quota: view.quota, now }));
-      const records = mayReadRecords ? [stored(PAST_USE_RECORDS, 'gpu')] : undefined;
+      const records = mayReadRecords ? [stored(PAST_USE_RECORDS, 'gpu') ?? []].flat() : undefined;
       const shares = sharesOfProfile(policy, { parents: view.pools.of(policy), records, accounts, now });
       const paidInto = scope.namespace && accountsOfNamespace(view.contexts.of(scope.namespace));
       return reportOf({ accounts, sharingProfiles: mayReadProfiles ? [shares] : [], paidInto }, scope);
@@ -88,7 +88,7 @@ const IN_USE = [
 const rowsOf = ({ shares }) =>
   renderShares(shares)
     .split('\n')
-    .filter((line) => line.includes(' gpu '))
+    .filter((line) => line.includes('  gpu '))
     .map((line) => line.replace(/(\w|\)|-|%) {2,}/g, '$1 | '));
 const namesIn = (shares) =>
   shares.flatMap(({ consumer, children = [] }) => [consumer.name, ...namesIn(children)]);
@@ -132,7 +132,7 @@ t.test('a consumer or a namespace narrows the tree, and keeps its place among al
   t.match(rowsOf(asAdmin({ consumer: 'a' }))[2], '2 (200%)');
 });
 
-t.test('equals share a place, and a use of no share comes last', async (t) => {
+t.test('equals share a place, and a share of 0 counts as a thousandth of a device', async (t) => {
   const { clock, asAdmin } = await leading(
     ...['d', 'e'].map((name) => namespace(name, { team: name, department: 'x' })),
     preemptible('d', 'loan'),
@@ -146,10 +146,29 @@ t.test('equals share a place, and a use of no share comes last', async (t) => {
     [
       ['1 (0%)', '1 (0h)'],
       ['1 (0%)', '1 (0h)'],
-      ['4 (no share)', '3 (no share)'],
-      ['1 (0%)', '4 (no share)'],
+      ['4 (no share)', '3 (0.833h)'],
+      ['1 (0%)', '4 (1000h)'],
     ],
   );
+});
+
+t.test('a use that is newer than the record is not shown as no use, and the record is dated', async (t) => {
+  const { clock, cluster, asAdmin } = await leading();
+  await clock.advance(2000);
+  cluster.store(preemptible('a', 'loan', { gpus: 3 }));
+  await clock.advance(60_000);
+  const pastUses = () =>
+    rowsOf(asAdmin({ consumer: 'x' }))
+      .slice(1, 4)
+      .map((row) => row.split(' | ')[5]);
+  t.strictSame(pastUses(), ['not yet', 'not yet', '0h']);
+  t.match(
+    renderShares(asAdmin().shares),
+    /Past use of gpu is estimated from the record of 2030-01-01T00:00:0\dZ\./,
+  );
+  await clock.advance(5 * 60_000);
+  t.strictSame(pastUses(), ['0.29h', '0.29h', '0h']);
+  t.match(asAdmin().shares[0].pastUseAsOf, '2030-01-01T00:05:0');
 });
 
 t.test('what a reader may not know is left out, and never shown as 0', async (t) => {
@@ -164,29 +183,40 @@ t.test('what a reader may not know is left out, and never shown as 0', async (t)
   ]);
 });
 
-for (const [hours, first] of [
+for (const [hours, first, shareOfA = 2] of [
   [{ a: 2, b: 5 }, 'b'],
   [{ a: 2, b: 7 }, 'a'],
+  [{ a: 0.01, b: 50 }, 'b', 0],
+  [{ a: 0.01, b: 70 }, 'a', 0],
 ])
-  t.test(`the team that is shown as the next borrower is the planner's: ${first}`, async (t) => {
-    const full = [preemptible('a', 'own', { gpus: 2 }), preemptible('b', 'own', { gpus: 6 })];
-    const { clock, cluster, view, keeper, asAdmin } = await leading(
-      ...full,
-      recordOf(hours),
-      poolGrant({ gpu: 11 }),
-    );
-    for (const ns of ['a', 'b']) await cluster.apply(preemptible(ns, 'more'));
-    await clock.advance(2000);
-    const { steps } = planAtOnce(queueSnapshotOf(view, { workloads: new Map(), pastUse: keeper.of }));
-    const teams = asAdmin().shares[0].children[0].children;
-    t.strictSame(
-      [
-        steps.filter(({ type }) => type === 'release').map(({ namespace: ns }) => ns),
-        teams.filter(({ borrowingOrder }) => borrowingOrder.place === 1).map(({ consumer }) => consumer.name),
-      ],
-      [[first], [first]],
-    );
-  });
+  t.test(
+    `the team that is shown as the next borrower is the planner's: ${first}, with a share of ${shareOfA} for a`,
+    async (t) => {
+      const full = [
+        ...(shareOfA > 0 ? [preemptible('a', 'own', { gpus: shareOfA })] : []),
+        preemptible('b', 'own', { gpus: 6 }),
+      ];
+      const { clock, cluster, view, keeper, asAdmin } = await leading(
+        ...full,
+        recordOf(hours),
+        share('a', shareOfA),
+        poolGrant({ gpu: 9 + shareOfA }),
+      );
+      for (const ns of ['a', 'b']) await cluster.apply(preemptible(ns, 'more'));
+      await clock.advance(2000);
+      const { steps } = planAtOnce(queueSnapshotOf(view, { workloads: new Map(), pastUse: keeper.of }));
+      const teams = asAdmin().shares[0].children[0].children;
+      t.strictSame(
+        [
+          steps.filter(({ type }) => type === 'release').map(({ namespace: ns }) => ns),
+          teams
+            .filter(({ borrowingOrder }) => borrowingOrder.place === 1)
+            .map(({ consumer }) => consumer.name),
+        ],
+        [[first], [first]],
+      );
+    },
+  );
 
 t.test('a viewer sees their own team and department, up to date, and no other', async (t) => {
   const { clock, asViewerOf, summaryIn } = await leading(...IN_USE, recordOf({ b: 24 }));
