@@ -21,6 +21,8 @@ export const clusterQueue = z.object({
   cohort: optionalName,
   cohortName: optionalName,
   namespaceSelector: selector.optional(),
+  /** Read only for a note of its own. */
+  preemption: z.unknown().optional(),
   resourceGroups,
 });
 export type ClusterQueue = z.infer<typeof clusterQueue>;

@@ -144,8 +144,13 @@ function readQueues(topologies: readonly Source<KueueTopology>[], conversion: Co
   const { cohortsAbove, quotasOfCohort } = readCohorts(queues, conversion);
 
   const resources = new Set(queues.flatMap(({ spec }) => quotasOf(spec).map(({ name }) => name)));
-  for (const { spec, note } of queues)
+  for (const { spec, note } of queues) {
     if (quotasOf(spec).length === 0) note('it has no quota of any resource');
+    if (spec.preemption)
+      note(
+        'spec.preemption was not carried over: where Berth lends, it evicts only preemptible pods, always as with reclaimWithinCohort: Any, and for a pod with berth.dev/priority also as with withinClusterQueue: LowerPriority',
+      );
+  }
   if (resources.size === 0) return [];
 
   const { byQueue, whenExhausted } = namespacesOfClusterQueues(queues, conversion);

@@ -127,12 +127,19 @@ function sharingOf(
   };
 }
 
-function noteLending(layer: Layer, note: Note): void {
+function noteLending(type: string, layer: Layer, note: Note): void {
   note(
     'only a preemptible pod may go past its share, and it is evicted when the owner needs the room; label such pods berth.dev/preemptible=true, or make them so with a WorkloadPolicy',
   );
+  const belowShare = layer.flatMap(({ payer, lending }) =>
+    lending && lending.borrowing < lending.share
+      ? `${payer.name} (${formatAmount(lending.borrowing)} for a share of ${formatAmount(lending.share)})`
+      : [],
+  );
+  const shortfall =
+    belowShare.length > 0 ? `, so such pods alone cannot fill the share of ${listSome(belowShare)}` : '';
   note(
-    'every preemptible pod counts toward the limit on borrowing, even while the queue is within its share; raise that grant if most pods will be preemptible',
+    `every preemptible pod counts toward the limit on borrowing, even while the queue is within its share${shortfall}; if most pods will be preemptible, add the share to the grant of ${type}/preemptible`,
   );
   const capped = layer.flatMap(({ lending }) =>
     (lending?.departments ?? []).filter(
@@ -157,7 +164,7 @@ export function profileOf(base: BaseProfile, layer: Layer, topology: Levels | un
     team,
     ...levels.map((level) => consumerOf(layer, (limit) => level.get(limit) ?? limit.payer)),
   ].filter((one) => one !== undefined);
-  if (lends) noteLending(layer, note);
+  if (lends) noteLending(base.name, layer, note);
   else if (pool) note('it lends nothing while it only warns, so each limit is all that the queue could use');
 
   const spec: Spec = {

@@ -74,6 +74,22 @@ t.test(
   },
 );
 
+t.test('the notes name a queue that preemptible pods cannot fill, and what stands for preemption', (t) => {
+  const notes = noted(
+    imported(
+      flavor('any'),
+      queue('vision', { any: [2, 1] }, { ...inLab, preemption: { reclaimWithinCohort: 'Any' } }),
+      queue('speech', { any: [4] }, inLab),
+      local('a', 'vision'),
+      local('b', 'speech'),
+    ),
+  );
+  t.match(notes, /cannot fill the share of vision \(1 for a share of 2\); .* the grant of gpu\/preemptible/);
+  t.match(notes, /vision: spec.preemption was not carried over: .* berth.dev\/priority/);
+  t.notMatch(notes, /no such field|speech: spec.preemption/);
+  t.end();
+});
+
 t.test('flavors that a label tells apart are limited models, and others are added up', async (t) => {
   const rest = [queue('vision', { big: [1], small: [2] }), local('a', 'vision')];
   const result = imported(flavor('big', { card: 'h100' }), flavor('small', { card: 'l4' }), ...rest);
