@@ -86,7 +86,10 @@ const sharing = z.object({
       'A duration. Once a PodDisruptionBudget has kept a team from its share for this long, the preemptible pods that it protects are deleted.',
     ),
   keepFree: z
-    .array(z.object({ resourceType, amount }))
+    .array(z.object({ resourceType, amount }), {
+      error: ({ input }) =>
+        Array.isArray(input) ? undefined : 'must be a list such as [{ resourceType: gpu, amount: 2 }]',
+    })
     .max(64)
     .optional()
     .describe('What a loan must leave free in the pool, so that firm pods start at once.'),

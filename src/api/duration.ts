@@ -9,7 +9,14 @@ const PART = /([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)/g;
 const MAX_SECONDS = 2 ** 31 - 1;
 
 /** A duration as Kubernetes writes it. `durationProblem` checks the format, so that the message can be a clear one. */
-export const duration = z.string().max(64);
+export const duration = z
+  .string({
+    error: ({ input }) =>
+      typeof input === 'number'
+        ? `must be a duration such as 90s, 15m or 1h30m; for seconds, write ${input}s`
+        : undefined,
+  })
+  .max(64);
 
 /** Reads a duration such as `90s` or `1h30m`, in milliseconds. Returns `undefined` for anything else. */
 export function parseDuration(text: string): number | undefined {

@@ -1,5 +1,5 @@
 import type { FieldProblem } from '../api/object.ts';
-import type { ResourceGrant } from '../api/resource-grant.ts';
+import { EVERYONE, type ResourceGrant } from '../api/resource-grant.ts';
 import { suggestion } from '../api/text.ts';
 import { duplicateTypeProblems } from './compiled-policy.ts';
 import type { PolicySet } from './policy-set.ts';
@@ -28,6 +28,20 @@ export function describeIgnored({ spec }: ResourceGrant, policies: PolicySet): s
     siblings.map((type) => type.slice(profile.length + 1)),
   );
   return `the allowance for ${ignored.join(', ')} is ignored, as its DeviceProfile does not limit that${hint.replace('"', `"${profile}/`)}`;
+}
+
+/** Says so if a grant's profile has only fixed names for that kind of consumer, as it may for a pool, and the grant has another. */
+export function describeUnmatched({ spec }: ResourceGrant, policies: PolicySet): string | undefined {
+  const { kind, name } = spec.consumer;
+  for (const { resourceType } of spec.allowances) {
+    const owner = policies.profileOwning(resourceType);
+    if (!owner || policies.policiesCharging(resourceType).length > 0) continue;
+    const names = (owner.profile.spec.consumers ?? []).flatMap((one) => (one.kind === kind ? one.name : []));
+    const mayMatch = name === EVERYONE || names.some((one) => one === name || one.includes('{{'));
+    if (names.length > 0 && !mayMatch)
+      return `no pod can use this grant of ${resourceType}, as DeviceProfile ${owner.name} charges ${kind} ${names.join(' and ')}, and never ${kind} ${name}; correct spec.consumer.name`;
+  }
+  return undefined;
 }
 
 /** Why a grant cannot count at any time. */

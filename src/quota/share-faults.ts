@@ -48,7 +48,7 @@ function overbooked({ parents, policies, limitOf, now }: Tree): ShareFault[] {
 }
 
 /** A preemptible pod pays every level. A grant of 0 is taken to be meant. */
-function departmentsThatCannotBorrow(tree: Tree): ShareFault[] {
+export function departmentsThatCannotBorrow(tree: Tree): ShareFault[] {
   const type = tree.profile.preemptibleType;
   const capOf = ({ consumer }: Account) => tree.limitOf(accountOf(consumer, type));
   const names = departmentsOf(tree)

@@ -1,7 +1,8 @@
 // What an admin is told of a tree of shares, and of the other settings of `sharing`.
 import t from 'tap';
 import { sharesFit } from '../../src/controllers/shares-fit.ts';
-import { grant, job, MODEL_LABEL, namespace, plainProfile } from '../builders.ts';
+import { checkPolicies } from '../../src/operations/policy-checks.ts';
+import { grant, job, MODEL_LABEL, namespace, plainProfile, pod, TOGETHER } from '../builders.ts';
 import { clusterWith, verdictOf } from '../cluster.ts';
 import { mistakesOf, warningsOf, yamlOf } from '../offline/check-text.ts';
 import { poolGrant, preemptible, PREEMPTIBLE, sharingSpec } from './builders.ts';
@@ -196,6 +197,35 @@ t.test('SharesFit and check say what is wrong at each level', async (t) => {
   }
 });
 
+t.test('doctor has a headline for each fault, and the condition gives the rest', async (t) => {
+  const cases = [
+    [[...university(), member('c-too', 'c', 'biology')], 'has shares that are not a tree'],
+    [
+      [...university(), department('physics', { gpu: 4 })],
+      'has a department that can run nothing preemptible',
+    ],
+    [university({ keepFree: [{ resourceType: 'gpu', amount: 12 }] }), 'has a pool with nothing to lend'],
+  ];
+  for (const [objects, headline] of cases) {
+    const { view } = clusterWith(...objects);
+    const [condition] = sharesFit(view)(view.policies.profiles[0], {});
+    const stored = { ...profile(TREE), status: { conditions: [condition] } };
+    const client = { forEach: async ({ kind }, visit) => kind === stored.kind && visit(stored) };
+    t.strictSame((await checkPolicies(client)).at(-1), {
+      status: 'warn',
+      message: `DeviceProfile gpu ${headline}`,
+      remedy: condition.message,
+    });
+  }
+});
+
+t.test('check shows the form of a duration, or of keepFree, that was given as a number', async (t) => {
+  t.matchOnly(await mistakesOf(yamlOf(profile({ minRunTime: 600, keepFree: 2 }))), [
+    /spec.sharing.minRunTime: must be a duration such as 90s, 15m or 1h30m; for seconds, write 600s$/,
+    /spec.sharing.keepFree: must be a list such as \[\{ resourceType: gpu, amount: 2 \}\]$/,
+  ]);
+});
+
 t.test('a team may have namespaces in two pools', async (t) => {
   const { view } = clusterWith(
     member('a', 'a', 'biology'),
@@ -230,4 +260,64 @@ t.test('a department with no grant for preemptible pods is named to whoever meet
   t.strictSame((await flat.apply(profile(TREE))).warnings, [
     'this cuts off 1 namespace (c) from gpu/preemptible: no active grant gives Department physics any',
   ]);
+});
+
+t.test('under a limit of 0, a Job is told to ask for a grant, and nothing else', async (t) => {
+  for (const labels of [PREEMPTIBLE, { ...PREEMPTIBLE, ...TOGETHER }]) {
+    const cluster = clusterWith(...university(), department('physics', { gpu: 4 }));
+    const { warnings } = await cluster.apply(job('c', 'sweep', 4, { gpus: 1, labels }));
+    t.match(warnings.at(-1), /in this Department; ask for a grant of gpu\/preemptible$/);
+  }
+});
+
+t.test('a grant that leaves its department none for preemptible pods warns on apply', async (t) => {
+  const warningsOn = async (edit, ...stored) =>
+    (await clusterWith(...university(), ...stored).apply(edit)).warnings;
+  const lacking = department('physics', { gpu: 4 });
+  t.matchOnly(await warningsOn(lacking), ['no active grant gives Department physics any gpu/preemptible']);
+  t.strictSame(await warningsOn(department('physics', { gpu: 4, 'gpu/preemptible': 0 })), []);
+  t.strictSame(await warningsOn(department('biology', { gpu: 8, 'gpu/preemptible': 9 }), lacking), []);
+});
+
+t.test('a grant for a pool that the profile does not name warns on apply, and in check', async (t) => {
+  const stray = poolGrant({ gpu: 12 }, 'main');
+  const told =
+    'no pod can use this grant of gpu, as DeviceProfile gpu charges Cluster all, and never Cluster main; correct spec.consumer.name';
+  t.strictSame((await clusterWith(...university()).apply(stray)).warnings, [told]);
+  t.matchOnly(await warningsOf(...university(), stray), [told]);
+  for (const fine of [
+    poolGrant({ gpu: 12 }),
+    grant('*', { gpu: 12 }, { kind: 'Cluster', name: 'every-pool' }),
+  ])
+    t.strictSame((await clusterWith(...university()).apply(fine)).warnings, []);
+});
+
+t.test('a Job that lacks room is told if loans may be evicted for it', async (t) => {
+  const annotations = { 'berth.dev/workload': '{"preemptible":true}' };
+  const loan = (ns, gpus) => preemptible(ns, 'loan', { gpus, metadata: { annotations } });
+  const loans = [loan('a', 8), loan('b', 4)];
+  const firm = ['a', 'b', 'c'].map((ns) => pod(ns, 'firm', { gpus: 4 }));
+  const ownCap = [grant('a', { 'gpu/preemptible': 8 }), loans[0]];
+  const sweep = (ns, count, labels = {}) =>
+    job(ns, 'sweep', count, { gpus: 1, labels: { ...PREEMPTIBLE, ...labels } });
+  const urgent = (ns) => {
+    const object = sweep(ns, 2);
+    object.spec.template.metadata.annotations = { 'berth.dev/priority': '10' };
+    return object;
+  };
+  for (const [what, running, object, expected] of [
+    ['an owner', loans, sweep('c', 6), true],
+    ["an owner's group", loans, sweep('c', 4, TOGETHER), true],
+    ['a group beyond every share', loans, sweep('c', 5, TOGETHER), false],
+    ["within its department's share", [pod('a', 'firm', { gpus: 4 }), loan('c', 8)], sweep('a', 2), true],
+    ['a borrower', loans, sweep('a', 2), false],
+    ['a borrower with a priority', loans, urgent('a'), true],
+    ["at its team's cap", ownCap, sweep('a', 2), false],
+    ["at its team's cap, with a priority", ownCap, urgent('a'), true],
+    ['nothing is lent', firm, urgent('a'), false],
+  ]) {
+    const warning = (await clusterWith(...university(), ...running).apply(object)).warnings.at(-1);
+    t.match(warning, 'will wait in the queue', what);
+    t.equal(warning.includes(', though Berth may make room by evicting preemptible pods: '), expected, what);
+  }
 });

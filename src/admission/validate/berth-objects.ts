@@ -7,7 +7,7 @@ import { canonicalJson } from '../../api/text.ts';
 import { WORKLOADS } from '../../api/workload-kinds.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
-import { describeIgnored, grantFault, grantProblems } from '../../quota/grant.ts';
+import { describeIgnored, describeUnmatched, grantFault, grantProblems } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { sharingWarnings } from '../../quota/sharing-problems.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
@@ -106,6 +106,7 @@ export const checkGrant: Rule = (request) => {
     grantFault(grant, view.policies) ??
       describeIgnored(grant, view.policies) ??
       describeUnbudgeted(grant, view.policies) ??
+      describeUnmatched(grant, view.policies) ??
       view.policyCache.misspeltKind(grant.spec.consumer.kind),
     ...effectsOfGrantEdit(view, { name: grant.metadata.name, next: grant }),
   ]);

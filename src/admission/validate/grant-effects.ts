@@ -1,7 +1,14 @@
 import { timeOf } from '../../api/calendar.ts';
 import type { ResourceGrant } from '../../api/resource-grant.ts';
-import { defaultAccountOf, describeAccount, isDefaultAccount, type Account } from '../../quota/account.ts';
+import {
+  consumerKey,
+  defaultAccountOf,
+  describeAccount,
+  isDefaultAccount,
+  type Account,
+} from '../../quota/account.ts';
 import { allowancesOf, limitAt } from '../../quota/limit.ts';
+import { departmentsThatCannotBorrow } from '../../quota/share-faults.ts';
 import { balancesOf, describeShortfalls, firstWorse, isShort } from '../../quota/shares.ts';
 import type { GrantEdit } from '../../state/grants.ts';
 import type { View } from '../../state/view.ts';
@@ -72,6 +79,25 @@ function overbookedParents(view: View, edited: readonly ResourceGrant[], edit: G
   return shortfalls.length > 0 ? [describeShortfalls(shortfalls, policies, now)] : [];
 }
 
+/** Warns where an edit of a department's grants leaves it with none for its teams' preemptible pods. */
+function departmentsLeftOut(view: View, edited: readonly ResourceGrant[], edit: GrantEdit): string[] {
+  const { policies, grants } = view;
+  const now = view.clock.now();
+  const limitOf = (account: Account) => limitAt(grants.allowances(account, policies, edit), now);
+  const named = new Set(edited.map(({ spec }) => consumerKey(spec.consumer)));
+  const types = new Set(edited.flatMap(allowancesOf).map(({ account }) => account.type));
+  const isNamed = (account: Account) =>
+    [account, defaultAccountOf(account)].some(({ consumer }) => named.has(consumerKey(consumer)));
+  return policies.chargingProfiles.flatMap((policy) => {
+    const { profile, sharing } = policy;
+    if (!sharing || !(types.has(profile.name) || types.has(profile.preemptibleType))) return [];
+    const parents = view.pools.of(policy).filter(({ account }) => isNamed(account));
+    return departmentsThatCannotBorrow({ profile, parents, policies, limitOf, now }).map(
+      ({ message }) => message,
+    );
+  });
+}
+
 const MOST_SHOWN = 8;
 
 /** The warnings for an edit of a grant. */
@@ -89,5 +115,6 @@ export function effectsOfGrantEdit(view: View, edit: GrantEdit): string[] {
     ...lowered.slice(0, MOST_SHOWN),
     ...(rest > 0 ? [`${CUT_OFF} ${rest} more`] : []),
     ...overbookedParents(view, edited, edit),
+    ...departmentsLeftOut(view, edited, edit),
   ];
 }

@@ -3,12 +3,13 @@ import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts
 import { objectKey } from '../../api/resource.ts';
 import { LABELLED_GROUP } from '../../api/terms.ts';
 import { totalCount, type WorkloadKind } from '../../api/workload-kinds.ts';
-import type { Account } from '../../quota/account.ts';
+import { holdsLoans, sharesOf, type Account } from '../../quota/account.ts';
 import { fit, type RoomByAccount } from '../../quota/fitting.ts';
 import { totalsByAccount } from '../../quota/price.ts';
 import { describeShortage } from '../../quota/shortage.ts';
 import { minSizeOf } from '../../quota/workload.ts';
 import { typeNotSynced } from '../../state/not-synced.ts';
+import { priorityTermOf } from '../../terms/priority.ts';
 import type { AdmissionRequest } from '../request.ts';
 import { needsSurgePod } from './rollout.ts';
 import { podSetsOf, type PricedPodSet } from './workload-pods.ts';
@@ -49,6 +50,30 @@ export function worstCost({ view, context }: AdmissionRequest, podSets: readonly
   );
 }
 
+/**
+ * Whether the queue may evict loans for a preemptible pod or group that lacks room in `account`. It does for one that has a
+ * priority, or stays within the share of its team or of a level above. `asked` is what that costs, by account key.
+ */
+function mayReclaim(
+  { view: { quota } }: AdmissionRequest,
+  { preemptible, facts }: PricedPodSet,
+  { account, paid, asked }: { account: Account; paid: readonly Account[]; asked: Amounts },
+): boolean {
+  const fitsIn = (one: Account, amount = 0n) => amount <= quota.limit(one).amount;
+  const loans = account.shared ? quota.lent(account) : (quota.tally(account)?.total ?? 0n);
+  if (!preemptible || !holdsLoans(account) || loans === 0n || !fitsIn(account, asked.get(account.key)))
+    return false;
+  if (priorityTermOf(facts.meta, facts.policy?.spec) !== undefined) return true;
+  return (
+    account.caps !== 'team' &&
+    paid.some((pool) =>
+      sharesOf(pool).some((share) =>
+        fitsIn(share, (quota.useOf(share)?.total ?? 0n) + (asked.get(pool.key) ?? 0n)),
+      ),
+    )
+  );
+}
+
 /** Fits pods in order, and describes the first shortage. `returned` is room that counts as free. */
 function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[], returned: Amounts | 'all') {
   const { view, context } = request;
@@ -83,9 +108,16 @@ function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[]
         )?.policy;
         const consequence =
           (short.enforced ? podSet.consequence : undefined) ?? policy?.whenExhausted ?? 'Deny';
+        const asked =
+          consequence === 'Group'
+            ? worstCost(request, podSets)
+            : sumAmounts([taken, worstCost(request, [{ ...podSet, count: 1 }])]);
+        const paid = lineItems.flatMap(({ charges }) => charges.map((charge) => charge.account));
         return {
           fitting,
           consequence,
+          account,
+          mayReclaim: mayReclaim(request, podSet, { account, paid, asked }),
           shortage: describeShortage(view.quota, { account, requested, used: usedIn(account) }),
         };
       }
@@ -103,6 +135,15 @@ function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[]
   }
   return undefined;
 }
+
+type Short = NonNullable<ReturnType<typeof firstShortage>>;
+
+const causeOf = (short: Short) =>
+  `${short.mayReclaim ? ', though Berth may make room by evicting preemptible pods' : ''}: ${short.shortage}`;
+
+/** Under a limit of 0, neither a smaller request nor a group would help. */
+const remedyFor = ({ view }: AdmissionRequest, { account }: Short, remedy: keyof typeof REMEDIES) =>
+  view.quota.limit(account).amount === 0n ? `; ask for a grant of ${account.type}` : REMEDIES[remedy];
 
 function headline({ kind }: WorkloadKind, name: string, lacking: number, count: number): string {
   const owner = kind === 'CronJob' ? `each Job of CronJob ${name}` : `${kind} ${name}`;
@@ -141,9 +182,9 @@ export async function quotaWarning(
     const fewest = firstPods(next, minSize);
     const lacking = firstShortage(request, fewest, returned);
     if (!lacking)
-      return `${headline(kind, meta.name, count - short.fitting, count)} ${CONSEQUENCES.Queue}, and the rest start without them: ${short.shortage}`;
-    const remedy = firstShortage(request, fewest, 'all') ? REMEDIES.pastLimit : '';
-    return `${headline(kind, meta.name, count, count)} ${CONSEQUENCES.Queue} until there is room for ${minSize} of them: ${lacking.shortage}${remedy}`;
+      return `${headline(kind, meta.name, count - short.fitting, count)} ${CONSEQUENCES.Queue}, and the rest start without them${causeOf(short)}`;
+    const remedy = firstShortage(request, fewest, 'all') ? remedyFor(request, lacking, 'pastLimit') : '';
+    return `${headline(kind, meta.name, count, count)} ${CONSEQUENCES.Queue} until there is room for ${minSize} of them${causeOf(lacking)}${remedy}`;
   }
   if (short) {
     const isGroup = short.consequence === 'Group';
@@ -154,12 +195,12 @@ export async function quotaWarning(
     const mayStartInPart = !isGroup && short.consequence !== 'Warn' && count > 1 && !kind.hasIndependentPods;
     const isPastLimit = (isOneGroup || mayStartInPart) && firstShortage(request, next, 'all');
     const remedy = mayStartInPart
-      ? REMEDIES[isPastLimit ? 'inPartAndPastLimit' : 'inPart']
+      ? remedyFor(request, short, isPastLimit ? 'inPartAndPastLimit' : 'inPart')
       : isPastLimit
-        ? REMEDIES.pastLimit
+        ? remedyFor(request, short, 'pastLimit')
         : '';
     const consequence = isGroup && count === 1 ? 'Queue' : short.consequence;
-    return `${headline(kind, meta.name, isGroup ? count : count - short.fitting, count)} ${CONSEQUENCES[consequence]}: ${short.shortage}${remedy}`;
+    return `${headline(kind, meta.name, isGroup ? count : count - short.fitting, count)} ${CONSEQUENCES[consequence]}${causeOf(short)}${remedy}`;
   }
   const surge = needsSurgePod(review)
     ? firstShortage(

@@ -9,7 +9,7 @@ import { GRANTS } from '../../api/resource-grant.ts';
 import { NAMESPACE, NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
-import { describeIgnored, grantState } from '../../quota/grant.ts';
+import { describeIgnored, describeUnmatched, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { namespaceOf } from '../../quota/namespace.ts';
 import { sharingWarnings } from '../../quota/sharing-problems.ts';
@@ -109,6 +109,7 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     for (const text of [
       view.policyCache.misspeltKind(grant.spec.consumer.kind),
       describeIgnored(grant, view.policies),
+      describeUnmatched(grant, view.policies),
       describeUnbudgeted(grant, view.policies),
     ])
       if (text !== undefined) yield `${subject}: ${text}`;

@@ -154,8 +154,8 @@ export const issuesOf = (error: z.ZodError, value: unknown): { path: Path; cause
   error.issues.map((issue) => {
     const path = issue.path.filter((step) => typeof step !== 'symbol');
     const found = valueAt(value, path);
-    const unquoted =
-      issue.code === 'invalid_type' && issue.expected === 'string' && typeof found !== 'object';
+    // A field with a message of its own, such as a duration, needs more than quotes.
+    const unquoted = issue.message.includes('expected string') && typeof found !== 'object';
     const cause =
       found === undefined
         ? 'is required'
