@@ -183,8 +183,12 @@ const largeBorrowersIn = (world) =>
   TEAMS.flatMap((team) =>
     TEAMS.filter((sender) => sender !== team).flatMap((sender) => {
       const apart = pathOf(world, sender).filter(({ teams }) => !teams.includes(team));
-      const lent =
-        world.pool.gpu - (world.keepFree.gpu ?? 0) - Math.max(...apart.map(({ limits }) => limits.gpu));
+      const common = pathOf(world, sender).filter(({ teams }) => teams.includes(team));
+      const room = Math.min(
+        world.pool.gpu - (world.keepFree.gpu ?? 0),
+        ...common.map(({ limits }) => limits['gpu/preemptible']),
+      );
+      const lent = room - Math.max(...apart.map(({ limits }) => limits.gpu));
       const size = Math.min(3, Math.floor(lent / 2));
       const mayStarve =
         size > 1 && 2 * size > world.teams[team].gpu && 2 * size + world.cap > world.pool.gpu + 2;
