@@ -25,6 +25,9 @@ export interface Lack {
   coming?: { seats: readonly Seat[]; hasVictims: boolean };
 }
 
+export const keepsRoomAsBorrower = ({ isFirstBorrower, obstacle }: Lack): boolean =>
+  isFirstBorrower ?? obstacle?.code === 'AwaitsVictims';
+
 /** Whether it is the unit, or its own team, that keeps anything from being evicted for it. */
 const isSelfInflicted = (obstacle: Obstacle | undefined): boolean =>
   obstacle?.code === 'TeamHasStuckPod' || obstacle?.code === 'ReleaseWasRefused';
@@ -140,7 +143,7 @@ export class Capacity {
       this.#keepAccounts(turn, lacking);
       return { ...this.#whyLacking(shortage, turn), ...underSharing(turn, lack, isShared(shortage.account)) };
     }
-    if (standing !== 'borrower' || !unplaced || lack.isFirstBorrower)
+    if (standing !== 'borrower' || !unplaced || keepsRoomAsBorrower(lack))
       return yield* this.#keepQuotaAndNodes(turn, lack);
     if (unplaced.isBehind) return behindForNodes(unplaced);
     // While it waits only by its own choice, its team's later units may have what it passes over.

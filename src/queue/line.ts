@@ -154,7 +154,8 @@ export class Line {
 
   /** Returns whether it has started or waits. A claimant has the room that is being made for it, whatever its standing. */
   *#earlyTurns(unit: Unit): Turns<boolean> {
-    if (!this.reclaimer.claimants.has(unit.key)) return yield* this.#turnsAt(0, unit);
+    const pending = this.reclaimer.claimants.get(unit.key);
+    if (!pending || pending.isStalled) return yield* this.#turnsAt(0, unit);
     for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
       if (yield* this.#turnsAt(level, unit)) return true;
     const team = this.#teams.get(unit);

@@ -51,7 +51,7 @@ export const fallenIn = ({ sim, falls, lag }, { teams }, type) =>
     teams.includes(team) && sim.time - at < lag ? (amounts[type] ?? 0) : 0,
   );
 
-const sawEviction = ({ victimsEndAt }, { metadata }) =>
+export const sawEviction = ({ victimsEndAt }, { metadata }) =>
   Date.parse(metadata.creationTimestamp) <= victimsEndAt;
 
 /** What workloads hold of a type, but for the pods that are ending or that Berth has decided to evict. */

@@ -9,6 +9,7 @@ import {
   MIN_RUN_TIME,
   ofSide,
   outranks,
+  sawEviction,
   stayingIn,
   TIME_TO_NOTICE,
   waitOf,
@@ -43,7 +44,14 @@ class Reclaim {
     const staying = (one, type) => stayingIn(world, [one], type);
     // Room that is being made for another unit, or that it is owed, counts in that unit's side.
     const isOwed = (one) => one.isClaimant || (isFirm(one) && hasGatedPod(one)) || world.owedSince.has(one);
-    const promised = (one, type) => (one !== claimant && isOwed(one) ? mostOf(one, type) : 0);
+    // So does the room of pods that were ending anyway, which a firm pod of the same team leaves to the unit that came first.
+    const cameFirst = (one) =>
+      isFirm(claimant) &&
+      one.team === claimant.team &&
+      hasGatedPod(one) &&
+      one.pods.some((pod) => sawEviction(world, pod));
+    const promised = (one, type) =>
+      one !== claimant && (isOwed(one) || cameFirst(one)) ? mostOf(one, type) : 0;
     this.at = sim.time;
     this.waited = waitOf(world, claimant);
     this.needs = byType((type) => leastOf(claimant, type));

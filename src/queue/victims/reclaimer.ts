@@ -6,7 +6,7 @@ import type { NamespacedName } from '../../api/resource.ts';
 import { consumerKey, holdsLoans, sharesOf, teamOf, type Account } from '../../quota/account.ts';
 import { TallyWithHolds } from '../../quota/tally.ts';
 import type { Assignment } from '../assignment.ts';
-import type { Capacity, Lack } from '../capacity.ts';
+import { keepsRoomAsBorrower, type Capacity, type Lack } from '../capacity.ts';
 import type { Seat } from '../nodes/room.ts';
 import { keepsFromShare, type Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
@@ -75,14 +75,16 @@ export class Reclaimer {
 
   /** Tries each option in turn, until room can be made for one. */
   *makeRoom(turn: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
-    const [{ unit }, [first]] = [turn, lacks];
+    const { unit } = turn;
+    let [first] = lacks;
     const [{ snapshot }, { clocks }] = [this.capacity, this.reclaims];
     const isEntitled = isOwner(turn);
     if (!mayReclaim(turn, snapshot) || (turn.standing === 'borrower' && first.unplaced?.isBehind))
       return { lack: first };
     const overridesBudgets = isEntitled && clocks.resume(unit);
     let obstacle: Obstacle | undefined;
-    for (const { assignment } of lacks) {
+    for (const lack of lacks) {
+      const { assignment } = lack;
       if (assignment.lacking.length > 0) continue;
       const want = { ...this.#wantOf(turn, assignment), overridesBudgets, sparesOwners: true };
       let outcome = yield* this.#search(turn, assignment, want);
@@ -91,6 +93,7 @@ export class Reclaimer {
       if (isLastResort && want.pools.some((pool) => sharesOf(pool).length > 1))
         outcome = yield* this.#search(turn, assignment, { ...want, sparesOwners: false });
       if ('lack' in outcome) return outcome;
+      if (outcome.code === 'AwaitsVictims' && first.assignment.lacking.length > 0) first = lack;
       if (isEntitled && keepsFromShare(outcome))
         for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
@@ -120,18 +123,19 @@ export class Reclaimer {
   }
 
   /** Call this for a unit that waits. If it is to keep quota that no room is coming for, later units must not evict for that. */
-  writeOff(turn: Turn, { assignment, coming, isFirstBorrower, obstacle }: Lack): void {
+  writeOff(turn: Turn, lack: Lack): void {
+    const { assignment, coming, obstacle } = lack;
     if (coming) return;
     const awaitsLoans = obstacle?.code === 'MinRunTime' ? !obstacle.cause : keepsFromShare(obstacle);
     if (isOwner(turn) && awaitsLoans) for (const { account } of assignment.cost) this.#owed.add(account.key);
-    if (!(isFirstBorrower ?? turn.standing === 'entitled')) return;
+    if (turn.standing !== 'entitled' && !keepsRoomAsBorrower(lack)) return;
     if (this.capacity.shortagesOf(assignment).length > 0) return;
     for (const { account, amount } of this.#wantOf(turn, assignment, 'all').overdrafts) {
       const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
       const unmet = smaller(growth, amount - (this.#victims?.coming(account) ?? 0n));
       if (unmet <= 0n) continue;
       this.#writtenOff.set(account.key, unmet + (this.#writtenOff.get(account.key) ?? 0n));
-      if (!isFirstBorrower) this.#owed.add(account.key);
+      if (turn.standing === 'entitled') this.#owed.add(account.key);
     }
   }
 
@@ -140,7 +144,8 @@ export class Reclaimer {
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
     // Room that is coming anyway is no reason for a borrower to go before the others.
-    const mustEvict = standing === 'borrower' && !earlier;
+    const isEarly = standing === 'borrower' && earlier !== undefined && !earlier.isStalled;
+    const mustEvict = standing === 'borrower' && !isEarly;
     if (mustEvict && !(yield* this.#prospects()).hasAny(turn.team, want)) return { code: 'NoVictims' };
     yield* nodes.prepare(unit, assignment);
     const bar = barOf(unit, team, memory, snapshot);
@@ -160,11 +165,15 @@ export class Reclaimer {
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
     const forbidden = whyNoEviction(snapshot, bar, this.#stuckTeams.has(team));
     const undo = nodes.undoLog.checkpoint();
-    const search = new VictimSearch(isAwaiting || forbidden ? { ...want, causes: [] } : want, victims);
+    // A borrower goes before the owners only for the room that it has made, and may make no more until its usual turn.
+    const search = new VictimSearch(
+      isAwaiting || forbidden || isEarly ? { ...want, causes: [] } : want,
+      victims,
+    );
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
     const hasRoom = yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan)));
     if (hasRoom && (!mustEvict || search.victims.some(({ cause }) => cause)))
-      return this.#begin(unit, team, assignment, search);
+      return this.#begin(turn, assignment, search);
     undo();
     if (hasRoom) return searches.failed(team, request, { code: 'NoVictims' });
     if (isAwaiting) return { code: 'AwaitsVictims' };
@@ -223,13 +232,15 @@ export class Reclaimer {
   }
 
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */
-  #begin(unit: Unit, team: string, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
+  #begin(turn: Turn, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
+    const [{ unit }, team] = [turn, turn.team?.key ?? ''];
     // An elastic group starts without the pods beyond its minimum.
     const pods = assignment.members.flatMap(({ member }) => member.pod ?? []);
     const [{ key, namespace }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
-    if (victims.length === 0 || !claimant)
+    const isByOthers = isLoan(turn) && !turn.isClaimant && victims.every(({ cause }) => !cause);
+    if (victims.length === 0 || isByOthers || !claimant)
       return { lack: { assignment, coming: { seats, hasVictims: false } } };
 
     const { claimants } = this.reclaims.memory;
