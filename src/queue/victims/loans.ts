@@ -154,6 +154,9 @@ export function* loansOf(
     const protectedFor =
       boundAt === undefined ? Math.min(sharing.minRunTime, BINDING_TIME) : sharing.minRunTime;
     const queued = ofGroup.filter((pod) => isQueued(pod) && claim && wasSizedFor(pod, claim));
+    // A group's DRA claims are charged before its pods are released. It is about to start then, and not to end.
+    if (pods.length === 0 && queued.length > 0 && claim && isGranted(claim) && !beingEvicted.has(key))
+      continue;
     const isYoung = protectedFor > 0 && !hasTimePassed(startedAt + protectedFor, snapshot);
     const isGroup = pods.length + queued.length > 1;
     loans.set(key, {

@@ -135,7 +135,7 @@ export class Reclaimer {
       const unmet = smaller(growth, amount - (this.#victims?.coming(account) ?? 0n));
       if (unmet <= 0n) continue;
       this.#writtenOff.set(account.key, unmet + (this.#writtenOff.get(account.key) ?? 0n));
-      if (turn.standing === 'entitled') this.#owed.add(account.key);
+      if (turn.standing === 'entitled' && !isLoan(turn)) this.#owed.add(account.key);
     }
   }
 

@@ -20,7 +20,7 @@ export const mayReclaim = (turn: Turn, snapshot: QueueSnapshot): boolean =>
 export function causesFor(turn: Turn, owed: readonly Account[], snapshot: QueueSnapshot): ReclaimCause[] {
   const { quota } = snapshot;
   const isBorrowing = (share: Account) => (quota.useOf(share)?.total ?? 0n) > quota.limit(share).amount;
-  const behindOwner = turn.standing === 'borrower' ? owed : [];
+  const behindOwner = isLoan(turn) ? owed : [];
   const causes: ReclaimCause[] = ['AboveShare'];
   if (behindOwner.length === 0 && mayRebalance(turn, snapshot)) causes.push('Rebalance');
   if (
