@@ -102,6 +102,8 @@ export interface DeleteGroupClaim extends Subject {
   claim: QuotaClaim;
   /** How far the view of pods had come when this was planned. */
   podsVersion: ResourceVersion;
+  /** Whether its group has pods that it was sized for. They may have been released since. */
+  isStarting?: boolean;
 }
 
 export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance';

@@ -85,7 +85,7 @@ export async function deleteGroupClaim({ client }: Deps, { metadata }: QuotaClai
 }
 
 /**
- * A closed claim is all that tells a new leader to finish evicting its group, and that leader's view may be from before
+ * A claim is all that tells a new leader to finish evicting its group, and that leader's view may be from before
  * the group was released. So this throws if a member has changed since the plan that would delete the claim.
  */
 export async function confirmMembers(

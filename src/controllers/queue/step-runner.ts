@@ -54,7 +54,7 @@ export class StepRunner {
         return claimsReach(await grantGroupClaim(leader, action.updated, action.claim));
       case 'deleteGroupClaim': {
         const { metadata } = action.claim;
-        if (isClosed(action.claim)) await confirmMembers(leader, action);
+        if (isClosed(action.claim) || action.isStarting) await confirmMembers(leader, action);
         await deleteGroupClaim(leader, action.claim);
         return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }

@@ -61,7 +61,7 @@ export function deletionIfUnused(
   const isUnused = isRunning(active, snapshot)
     ? !isGranted(claim) && !isClosed(claim)
     : !isStarting || active.some(hasLostNode);
-  return isUnused ? deletionOf(key, claim, snapshot) : undefined;
+  return isUnused ? { ...deletionOf(key, claim, snapshot), isStarting } : undefined;
 }
 
 /** The most that these members have yet to be charged, however they are steered. */
