@@ -173,6 +173,17 @@ t.test('the longer it has waited, the older the loans that it waits for', async 
   t.strictSame(await pool.submit(preemptible('a', 'small')), NOTHING);
 });
 
+t.test(
+  "it keeps a node whose pods are within their team's share, since their successors can go elsewhere",
+  async (t) => {
+    const pool = poolWith({ shares: [2, 0], pool: 16, nodePool: 'Fixed', objects: nodes(2) });
+    for (const i of range(2)) await pool.run([preemptible('a', `a${i}`)], `n${i}`);
+    await pool.submit(preemptible('b', 'large', { gpus: 8 }));
+    await pool.age();
+    t.match(pool.waitOf('large'), { isFirstBorrower: true, kept: { count: 1 } });
+  },
+);
+
 t.test('it keeps nothing if firm pods hold the nodes that it needs', async (t) => {
   const pool = poolWith({ shares: [2, 0, 0], pool: 16, nodePool: 'Fixed', objects: nodes(2) });
   await pool.run([firm('a', 'stays', 2)], 'n0');

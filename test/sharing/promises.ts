@@ -197,7 +197,9 @@ const typesTakenBy = ({ types }, taker) => types.filter((type) => leastOf(taker,
 export function isBorrowing(world, held, taker) {
   // Room that evictions made for a unit stays its own, even if a firm pod of its team has since used up the share.
   if (world.onceEntitled.has(taker) && taker.pods.some((one) => sawEviction(world, one))) return false;
-  const isBeyondShare = (type) => held(ofTeam(world, taker.team), type) > world.teams[taker.team][type];
+  // One that has evicted its own team's pods takes their place in its share.
+  const useOf = (...of) => (taker.claimedAt === undefined ? held(...of) : stayingIn(world, ...of));
+  const isBeyondShare = (type) => useOf(ofTeam(world, taker.team), type) > world.teams[taker.team][type];
   return isPreemptible(taker) && typesTakenBy(world, taker).some(isBeyondShare);
 }
 

@@ -47,13 +47,10 @@ type Rule = (sides: Sides, loan: Loan, want: Want, victims: VictimSet) => boolea
 
 const RULES: Record<ReclaimCause, Rule> = {
   AboveShare(sides, { startedAt }, want, victims) {
-    if (!victims.isAboveShare(sides.theirs, want)) return false;
-    if (isOwnTeam(sides)) return want.isFirm;
+    if (isOwnTeam(sides)) return want.isFirm && victims.isAboveShare(sides.theirs, want);
     if (want.sparesOwners && !isBorrowed(sides, want, victims)) return false;
-    const { supposesEndsAfter } = want;
-    return supposesEndsAfter === undefined
-      ? staysWithinShare(sides, want, victims)
-      : startedAt > supposesEndsAfter;
+    if (want.supposesEndsAfter !== undefined) return startedAt > want.supposesEndsAfter;
+    return victims.isAboveShare(sides.theirs, want) && staysWithinShare(sides, want, victims);
   },
 
   LowerPriority: (sides, { priority }, want) => isOwnTeam(sides) && priority < (want.priority ?? -Infinity),

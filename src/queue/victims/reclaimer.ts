@@ -112,14 +112,18 @@ export class Reclaimer {
     const want: Want = {
       ...this.#wantOf(turn, assignment, 'all'),
       causes: ['AboveShare'],
-      sparesOwners: true,
       supposesEndsAfter: startedAfter,
       waived: ['MinRunTime', 'EvictionRefused', 'DisruptionBudgets'],
     };
-    const [undo, search] = [nodes.undoLog.checkpoint(), new VictimSearch(want, victims)];
-    const seats = (yield* search.run([])) ? [...search.seats] : undefined;
-    undo();
-    return seats;
+    function* seatsFor(supposed: Want): Pausable<Seat[] | undefined> {
+      const [undo, search] = [nodes.undoLog.checkpoint(), new VictimSearch(supposed, victims)];
+      const seats = (yield* search.run([])) ? [...search.seats] : undefined;
+      undo();
+      return seats;
+    }
+    // A team fills its share again, and so frees no quota. But its next pods can go to other nodes.
+    const hasQuota = yield* seatsFor({ ...want, needs: [], sparesOwners: true });
+    return hasQuota && (yield* seatsFor({ ...want, overdrafts: [] }));
   }
 
   /** Call this for a unit that waits. If it is to keep quota that no room is coming for, later units must not evict for that. */

@@ -23,7 +23,7 @@ export interface Want {
   overridesBudgets: boolean;
   /** Set if no team that is within its own share may lose a pod for its department's. */
   sparesOwners?: boolean;
-  /** Set if nothing is to be evicted, and the search only supposes that other teams' loans end: those that started after this. */
+  /** Set if nothing is to be evicted, and the search only supposes that other teams' preemptible pods end: those that started after this. */
   supposesEndsAfter?: number;
   /** The protections to ignore, so as to learn which one is in the way. */
   waived?: readonly Obstacle['code'][];
