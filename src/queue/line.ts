@@ -13,6 +13,7 @@ import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
+import { hasFreedRoom } from './victims/memory.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** It yields `undefined` wherever its caller may pause. */
@@ -158,6 +159,7 @@ export class Line {
     if (!pending || pending.isStalled) return yield* this.#turnsAt(0, unit);
     for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
       if (yield* this.#turnsAt(level, unit)) return true;
+    if (!hasFreedRoom(pending)) return false;
     const team = this.#teams.get(unit);
     const awaited = new AwaitedShares(0, this.capacity.quota, this.reclaimer);
     if (team && (yield* awaited.addIfAwaiting(unit, team))) this.#byPriority.set(unit, 'awaitsShare');

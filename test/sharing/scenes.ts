@@ -192,7 +192,8 @@ const largeBorrowersIn = (world) =>
       const size = Math.min(3, Math.floor(lent / 2));
       const mayStarve =
         size > 1 && 2 * size > world.teams[team].gpu && 2 * size + world.cap > world.pool.gpu + 2;
-      return mayStarve ? [{ team, sender, size }] : [];
+      // With no share, it waits for its past use to fade first.
+      return mayStarve && world.teams[team].gpu > 0 ? [{ team, sender, size }] : [];
     }),
   );
 

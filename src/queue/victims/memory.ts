@@ -83,6 +83,10 @@ export function awaitsVictims(
   return now - freedAt < SETTLING_TIME && ![...victims].some((key) => loans.get(key)?.isEnding === false);
 }
 
+/** Whether a claimant that only borrows goes before the owners. It may for room that it has freed, and for no other. */
+export const hasFreedRoom = (pending: PendingRoom | undefined): boolean =>
+  pending?.hasEvicted === true && !pending.isStalled;
+
 /** A controller makes new pods, so what was tried for one counts for the next. */
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
   startedGroup?.key ?? pod?.demand.ungroupedOf ?? key;

@@ -13,7 +13,14 @@ import type { Reclaim } from '../steps.ts';
 import { isLoan, isOwner, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
-import { awaitsVictims, barOf, ownerOf, type PendingRoom, type ResumedReclaims } from './memory.ts';
+import {
+  awaitsVictims,
+  barOf,
+  hasFreedRoom,
+  ownerOf,
+  type PendingRoom,
+  type ResumedReclaims,
+} from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { Prospects } from './prospects.ts';
 import { causesFor, mayReclaim } from './rights.ts';
@@ -148,8 +155,8 @@ export class Reclaimer {
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
     // Room that is coming anyway is no reason for a borrower to go before the others.
-    const isEarly = standing === 'borrower' && earlier !== undefined && !earlier.isStalled;
-    const mustEvict = standing === 'borrower' && !isEarly;
+    const isEarly = standing === 'borrower' && hasFreedRoom(earlier);
+    const mustEvict = standing === 'borrower' && (!earlier || earlier.isStalled);
     if (mustEvict && !(yield* this.#prospects()).hasAny(turn.team, want)) return { code: 'NoVictims' };
     yield* nodes.prepare(unit, assignment);
     const bar = barOf(unit, team, memory, snapshot);
