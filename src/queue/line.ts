@@ -155,11 +155,9 @@ export class Line {
 
   /** Returns whether it has started or waits. A claimant has the room that is being made for it, whatever its standing. */
   *#earlyTurns(unit: Unit): Turns<boolean> {
-    const pending = this.reclaimer.claimants.get(unit.key);
-    if (!pending || pending.isStalled) return yield* this.#turnsAt(0, unit);
+    if (!hasFreedRoom(this.reclaimer.claimants.get(unit.key))) return yield* this.#turnsAt(0, unit);
     for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
       if (yield* this.#turnsAt(level, unit)) return true;
-    if (!hasFreedRoom(pending)) return false;
     const team = this.#teams.get(unit);
     const awaited = new AwaitedShares(0, this.capacity.quota, this.reclaimer);
     if (team && (yield* awaited.addIfAwaiting(unit, team))) this.#byPriority.set(unit, 'awaitsShare');

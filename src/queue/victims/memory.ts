@@ -83,7 +83,7 @@ export function awaitsVictims(
   return now - freedAt < SETTLING_TIME && ![...victims].some((key) => loans.get(key)?.isEnding === false);
 }
 
-/** Whether a claimant that only borrows goes before the owners. It may for room that it has freed, and for no other. */
+/** Whether a claimant that is beyond its team's share goes before the owners. It may for room that it has freed, and for no other. */
 export const hasFreedRoom = (pending: PendingRoom | undefined): boolean =>
   pending?.hasEvicted === true && !pending.isStalled;
 

@@ -5,6 +5,7 @@ import { withoutPausing, type Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import { amountsKey, ONE_UNIT } from '../../api/quantity.ts';
 import { shareAt, sharesOf, type Account } from '../../quota/account.ts';
+import type { Charge } from '../../quota/price.ts';
 import { eligibleNodes } from '../nodes/filters.ts';
 import type { Allocation } from '../nodes/free-room.ts';
 import { deviceCountOf, type NodeNeed } from '../nodes/need.ts';
@@ -76,6 +77,12 @@ export class VictimSearch {
     return false;
   }
 
+  /** A user's cap is no share, so it is no reason to evict what that user runs in another team. */
+  #freedBy(loan: Loan): readonly Charge[] {
+    const isOwn = loan.isEnding || ownLevelsOf(loan, this.want).includes(0);
+    return isOwn ? loan.frees : loan.frees.filter(({ account }) => account.caps !== 'team');
+  }
+
   /** Most searches that fail do so here, before any node is weighed. */
   #couldFreeQuota(): boolean {
     const { want, victimSet } = this;
@@ -85,7 +92,7 @@ export class VictimSearch {
     const isEnough = () => [...short.values()].every((amount) => amount <= 0n);
     for (const loan of victimSet.loans.values()) {
       if (isEnough()) break;
-      for (const { account, amount } of isCandidate(loan, want, victimSet) ? loan.frees : [])
+      for (const { account, amount } of isCandidate(loan, want, victimSet) ? this.#freedBy(loan) : [])
         if (short.has(account.key)) short.set(account.key, (short.get(account.key) ?? 0n) - amount);
     }
     return isEnough();
@@ -252,10 +259,8 @@ export class VictimSearch {
   }
 
   *#freeQuota(): Pausable<boolean> {
-    // A user's cap is no share, so it is no reason to evict what that user runs in another team.
     const holds = (loan: Loan, { key, caps }: Account) =>
-      loan.frees.some(({ account }) => account.key === key) &&
-      (caps !== 'team' || loan.isEnding || ownLevelsOf(loan, this.want).includes(0));
+      (caps === 'team' ? this.#freedBy(loan) : loan.frees).some(({ account }) => account.key === key);
     return this.#lacking.length === 0 || (yield* this.#freeAccounts(() => this.#lacking, holds));
   }
 
