@@ -19,28 +19,11 @@ export function consumerMetricsController(
   queue: { waiting?: readonly Wait[]; incomplete?: readonly ChargedGroup[] },
   pastUse: { standings(): Standing[]; isChanging: boolean; isPending: boolean },
 ): Controller {
-  const {
-    waitingPods,
-    longestWait,
-    incompleteGroups,
-    borrowed,
-    pastHours,
-    hoursSpent,
-    hoursBudget,
-    meteringLag,
-  } = metrics;
+  const { waitingPods, longestWait, incompleteGroups } = metrics;
+  const { borrowed, pastHours, hoursSpent, hoursBudget, meteringLag } = metrics;
+  const ofUse = [borrowed, pastHours, hoursSpent, hoursBudget, meteringLag];
   const reset = () => {
-    for (const gauge of [
-      waitingPods,
-      longestWait,
-      incompleteGroups,
-      borrowed,
-      pastHours,
-      hoursSpent,
-      hoursBudget,
-      meteringLag,
-    ])
-      gauge.reset();
+    for (const gauge of [waitingPods, longestWait, incompleteGroups, ...ofUse]) gauge.reset();
   };
   signal.addEventListener('abort', reset);
 

@@ -77,7 +77,7 @@ export function* plan(
       const outcome = yield* reclaimer.makeRoom(turn, fit.lacks);
       yield outcome.step;
       const lack = yield* firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
-      reclaimer.writeOff(turn, lack);
+      reclaimer.wants.writeOff(turn, lack);
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }

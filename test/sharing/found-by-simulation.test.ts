@@ -61,12 +61,12 @@ t.test("the hold of a failed release does not make a pod entitled beyond its tea
     accountOf({ kind: 'Team', name: 'a' }, 'gpu'),
     accountOf({ kind: 'Cluster', name: 'all' }, 'gpu'),
   ];
-  const pool = { ...own, shared: { team, pool: own.key } };
+  const pool = { ...own, shared: { shares: [team], pool: own.key } };
   const [key, withHold] = [{ target: 'Pod/a/p', holder: 'Pod/a/p' }, new Tally()];
   withHold.set(key, 2000n);
   const room = { tally: () => withHold, use: () => undefined };
   t.strictSame(
-    [false, true].map((withinShare) => new QuotaRoom(room, { withinShare }).heldBy(pool, key)),
+    [undefined, 0].map((withinShareAt) => new QuotaRoom(room, { withinShareAt }).heldBy(pool, key)),
     [2000n, 0n],
   );
 });

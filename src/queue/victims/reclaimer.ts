@@ -1,16 +1,13 @@
-import { getOrCreate } from '../../api/collections.ts';
 import type { Consumer } from '../../api/fields.ts';
 import type { Pausable } from '../../api/pausable.ts';
-import { larger, smaller } from '../../api/quantity.ts';
 import type { NamespacedName } from '../../api/resource.ts';
-import { consumerKey, holdsLoans, sharesOf, teamOf, type Account } from '../../quota/account.ts';
-import { TallyWithHolds } from '../../quota/tally.ts';
+import { consumerKey, sharesOf, type Account } from '../../quota/account.ts';
 import type { Assignment } from '../assignment.ts';
-import { keepsRoomAsBorrower, type Capacity, type Lack } from '../capacity.ts';
+import { type Capacity, type Lack } from '../capacity.ts';
 import type { Seat } from '../nodes/room.ts';
 import { keepsFromShare, type Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
-import { isLoan, isOwner, isPreemptible, keptFrom, type Turn, type Unit } from '../units.ts';
+import { isLoan, isOwner, type Turn, type Unit } from '../units.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
 import {
@@ -23,11 +20,12 @@ import {
 } from './memory.ts';
 import { diagnose, teamsWithStuckPods, whyNoEviction } from './obstacles.ts';
 import { Prospects } from './prospects.ts';
-import { causesFor, mayReclaim } from './rights.ts';
+import { mayReclaim } from './rights.ts';
 import { evictionOf } from './rules.ts';
-import type { Want } from './want.ts';
 import { VictimSearch } from './search.ts';
 import { VictimSet } from './set.ts';
+import type { Want } from './want.ts';
+import { Wants } from './wants.ts';
 
 /** The unit waits in any case. Its `lack` says whether room is on its way, or why none could be made. */
 interface Outcome {
@@ -54,16 +52,14 @@ export class Reclaimer {
   #knownProspects?: Prospects;
   #stuckTeams?: ReadonlySet<string>;
   readonly #blockingPdbs = new Map<string, NamespacedName>();
-  /** By account key: the room that units keep, and for which none could be made. */
-  readonly #writtenOff = new Map<string, bigint>();
-  /** The keys of the accounts whose room, or whose loans, an owner waits for. */
-  readonly #owed = new Set<string>();
-  readonly #unsettledByAccount = new Map<string, bigint>();
+  readonly wants: Wants;
 
   constructor(
     private readonly capacity: Capacity,
     private readonly reclaims: ResumedReclaims,
-  ) {}
+  ) {
+    this.wants = new Wants(capacity, (account) => this.#victims?.coming(account) ?? 0n);
+  }
 
   /** The units that room is being made for, by key. */
   get claimants(): ReadonlyMap<string, PendingRoom> {
@@ -85,28 +81,29 @@ export class Reclaimer {
     const { unit } = turn;
     let [first] = lacks;
     const [{ snapshot }, { clocks }] = [this.capacity, this.reclaims];
-    const isEntitled = isOwner(turn);
+    const wantsShare = isOwner(turn);
     if (!mayReclaim(turn, snapshot) || (turn.standing === 'borrower' && first.unplaced?.isBehind))
       return { lack: first };
-    const overridesBudgets = isEntitled && clocks.resume(unit);
+    const overridesBudgets = wantsShare && clocks.resume(unit);
     let obstacle: Obstacle | undefined;
     for (const lack of lacks) {
       const { assignment } = lack;
       if (assignment.lacking.length > 0) continue;
-      const want = { ...this.#wantOf(turn, assignment), overridesBudgets, sparesOwners: true };
+      const want = { ...this.wants.of(turn, assignment), overridesBudgets, sparesOwners: true };
       let outcome = yield* this.#search(turn, assignment, want);
       // A department's share is taken from a team that is within its own only where no loan will soon do.
       const isLastResort = 'code' in outcome && LAST_RESORT_AFTER.has(outcome.code);
       if (isLastResort && want.pools.some((pool) => sharesOf(pool).length > 1))
         outcome = yield* this.#search(turn, assignment, { ...want, sparesOwners: false });
       if ('lack' in outcome) return outcome;
+      // A borrower's best option is to take what is free, but one that awaits its victims keeps the room of this one.
       if (outcome.code === 'AwaitsVictims' && first.assignment.lacking.length > 0) first = lack;
-      if (isEntitled && keepsFromShare(outcome))
+      if (wantsShare && keepsFromShare(outcome))
         for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
       if (obstacle?.code !== 'DisruptionBudgets') obstacle = outcome;
     }
-    if (isEntitled) return { lack: { ...first, obstacle: obstacle && clocks.withEnd(unit, obstacle) } };
+    if (wantsShare) return { lack: { ...first, obstacle: obstacle && clocks.withEnd(unit, obstacle) } };
     // It is usual for a borrower to have nothing to evict.
     return { lack: obstacle?.code === 'NoVictims' ? first : { ...first, obstacle } };
   }
@@ -117,7 +114,7 @@ export class Reclaimer {
     yield* nodes.prepare(turn.unit, assignment);
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
     const want: Want = {
-      ...this.#wantOf(turn, assignment, 'all'),
+      ...this.wants.of(turn, assignment, 'all'),
       causes: ['AboveShare'],
       supposesEndsAfter: startedAfter,
       waived: ['MinRunTime', 'EvictionRefused', 'DisruptionBudgets'],
@@ -133,29 +130,12 @@ export class Reclaimer {
     return hasQuota && (yield* seatsFor({ ...want, overdrafts: [] }));
   }
 
-  /** Call this for a unit that waits. If it is to keep quota that no room is coming for, later units must not evict for that. */
-  writeOff(turn: Turn, lack: Lack): void {
-    const { assignment, coming, obstacle } = lack;
-    if (coming) return;
-    const awaitsLoans = obstacle?.code === 'MinRunTime' ? !obstacle.cause : keepsFromShare(obstacle);
-    if (isOwner(turn) && awaitsLoans) for (const { account } of assignment.cost) this.#owed.add(account.key);
-    if (turn.standing !== 'entitled' && !keepsRoomAsBorrower(lack)) return;
-    if (this.capacity.shortagesOf(assignment).length > 0) return;
-    for (const { account, amount } of this.#wantOf(turn, assignment, 'all').overdrafts) {
-      const growth = assignment.cost.find((one) => one.account.key === account.key)?.amount ?? 0n;
-      const unmet = smaller(growth, amount - (this.#victims?.coming(account) ?? 0n));
-      if (unmet <= 0n) continue;
-      this.#writtenOff.set(account.key, unmet + (this.#writtenOff.get(account.key) ?? 0n));
-      if (turn.standing === 'entitled' && !isLoan(turn)) this.#owed.add(account.key);
-    }
-  }
-
   *#search(turn: Turn, assignment: Assignment, want: Want): Pausable<Outcome | Obstacle> {
     const [{ unit, standing }, team] = [turn, turn.team?.key ?? ''];
     const [{ snapshot, upkeep, nodes }, { memory, searches }] = [this.capacity, this.reclaims];
     const earlier = memory.claimants.get(unit.key);
-    // Room that is coming anyway is no reason for a borrower to go before the others.
     const isEarly = standing === 'borrower' && hasFreedRoom(earlier);
+    // Room that is coming anyway is no reason for a borrower to go before the others.
     const mustEvict = standing === 'borrower' && (!earlier || earlier.isStalled);
     if (mustEvict && !(yield* this.#prospects()).hasAny(turn.team, want)) return { code: 'NoVictims' };
     yield* nodes.prepare(unit, assignment);
@@ -193,53 +173,6 @@ export class Reclaimer {
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
     if (earlier) memory.claimants.set(unit.key, { ...earlier, isStalled: true });
     return searches.failed(team, request, obstacle);
-  }
-
-  /** Evictions do not refill `keepFree`, so a claimant need leave only what is free of it. One that evicts nothing must leave `all`. */
-  #wantOf(
-    turn: Turn,
-    { charges, cost, needs }: Assignment,
-    leaves: 'all' | 'whatIsFree' = 'whatIsFree',
-  ): Want {
-    const { quota, snapshot } = this.capacity;
-    const after = quota.after(charges);
-    const accounts = cost.map(({ account }) => account).filter(holdsLoans);
-    const pools = accounts.filter(teamOf);
-    const overdraftIn = (account: Account) => {
-      const excused = this.#unsettled(account) + (this.#writtenOff.get(account.key) ?? 0n);
-      const free = larger(0n, excused + (this.#victims?.coming(account) ?? 0n) - quota.overdraft(account));
-      const kept = keptFrom(turn, account);
-      return after.overdraft(account, leaves === 'all' ? kept : smaller(kept, free)) - excused;
-    };
-    return {
-      overdrafts: accounts.map((account) => ({ account, amount: overdraftIn(account) })),
-      needs,
-      pools,
-      lacked: pools,
-      ownUse: new Map(pools.flatMap(sharesOf).map((share) => [share.key, after.use(share).total])),
-      isFirm: !isPreemptible(turn.unit),
-      priority: turn.unit.ownPriority,
-      causes: causesFor(
-        turn,
-        pools.filter(({ key }) => this.#owed.has(key)),
-        snapshot,
-      ),
-      overridesBudgets: false,
-    };
-  }
-
-  /** The holds of writes that are not the queue's own. Most have failed, so nothing is evicted to make up for them. */
-  #unsettled(account: Account): bigint {
-    return getOrCreate(this.#unsettledByAccount, account.key, () => {
-      const { snapshot } = this.capacity;
-      const withHolds = new TallyWithHolds(snapshot.ledger.tallyWithHolds(account));
-      const live = new TallyWithHolds(snapshot.quota.tally(account));
-      for (const step of snapshot.progress.inFlight.values())
-        for (const charge of 'charges' in step ? step.charges : [])
-          if (charge.account.key === account.key)
-            for (const tally of [withHolds, live]) tally.raise(charge.key, charge.amount);
-      return larger(0n, withHolds.total - live.total);
-    });
   }
 
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */

@@ -1,0 +1,54 @@
+// A unit that evicts although it is beyond its team's share must take nothing from an owner by that.
+import t from 'tap';
+import { planAtOnce } from '../../src/queue/planner.ts';
+import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
+import { node, ungoverned } from '../queue/placing.ts';
+import { preemptible } from './builders.ts';
+import { firm, loans, NOTHING, poolWith, swap, withPriority } from './in-memory-pool.ts';
+
+const SLOW = { terminationGracePeriodSeconds: 30 };
+
+t.test('it does not take the room that is kept for an owner while its victim still runs', async (t) => {
+  const objects = [node('n'), ungoverned('hog', 'n', { requests: { cpu: '80' } })];
+  const pool = poolWith({ shares: [1, 2], pool: 3, nodePool: 'Fixed', objects });
+  await pool.run(loans('a', 1));
+  await pool.age();
+  await pool.add(
+    firm('b', 'owner', 2, { requests: { cpu: '40' } }),
+    preemptible('a', 'urgent', withPriority(5)),
+  );
+  const plan = (memory?) => planAtOnce(queueSnapshotOf(pool.view, { mayEvict: true }), memory);
+  const actionsOf = ({ steps }) => steps.map(({ type }) => type).filter((type) => type !== 'wait');
+  const first = plan();
+  t.strictSame([first, plan(first.memory)].map(actionsOf), [['reclaim'], ['reclaim']]);
+});
+
+t.test(
+  "room that is coming anyway does not put a unit within its department's share before an owner",
+  async (t) => {
+    const pool = poolWith({ shares: [0, 0, 1], departments: { ab: 1, c: 1 }, pool: 1 });
+    const [ending] = loans('b', 1, SLOW);
+    await pool.run([ending]);
+    const stored = pool.stored(ending);
+    const deletionTimestamp = new Date(pool.clock.now() + 30_000).toISOString();
+    pool.cluster.store({ ...stored, metadata: { ...stored.metadata, deletionTimestamp } });
+    await pool.submit(preemptible('a', 'sibling'));
+    await pool.submit(firm('c', 'owner'));
+    pool.cluster.remove(pool.stored(ending));
+    t.strictSame(await pool.outcomeAfter(0), swap([], 'owner'));
+  },
+);
+
+t.test('the room that it has made is its own, though another borrower is first in the order', async (t) => {
+  const pool = poolWith({ shares: [0, 0], pool: 2 });
+  const victims = [preemptible('a', 'quick'), preemptible('a', 'slow', SLOW)];
+  await pool.run(victims);
+  await pool.age();
+  t.strictSame(
+    await pool.submit(preemptible('a', 'urgent', withPriority(5, { gpus: 2 }))),
+    swap(['quick', 'slow']),
+  );
+  t.strictSame(await pool.submit(...loans('b', 1)), NOTHING);
+  pool.cluster.remove(pool.stored(victims[1]));
+  t.strictSame(await pool.outcomeAfter(0), swap([], 'urgent'));
+});
