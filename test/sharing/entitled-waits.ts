@@ -53,7 +53,9 @@ export class EntitledWaits {
   /** Call it often. */
   *overdue() {
     const { sim, workloads, protectionTime } = this.world;
-    for (const one of workloads) if (one.isStopped && one.claimedAt > one.boundAt) this.#paused.add(one.team);
+    const wasNotBound = (one) => one.claimedAt > one.boundAt || one.pods.some(({ spec }) => !spec.nodeName);
+    for (const one of workloads)
+      if (one.isStopped && one.claimedAt !== undefined && wasNotBound(one)) this.#paused.add(one.team);
     const awaitsNode = (one) => !isFirm(one) && one.pods.some((pod) => isReleased(pod) && !pod.spec.nodeName);
     for (const [one, { since, from, isProtected }] of this.#waits) {
       if (this.#paused.has(one.team) || !one.pods.some(isLive)) continue;

@@ -51,8 +51,7 @@ function followReclaims({ sim, leadership }, workloadOf) {
   let turn = {};
   sim.onVictimChanged = () => (turn.wasCutShort = true);
   sim.onRead = (object) => {
-    const isFor = ({ reason, pods }) =>
-      reason.code === 'Reclaiming' && pods.some(({ uid }) => uid === object.metadata.uid);
+    const isFor = ({ pods }) => pods.some(({ uid }) => uid === object.metadata.uid);
     if (leadership.term?.queue.waiting?.some(isFor)) turn = { claimant: workloadOf(object) };
   };
   return () => turn;

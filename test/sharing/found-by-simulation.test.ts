@@ -272,6 +272,17 @@ t.test('a group that loses its node before any pod is released gives its quota b
   t.strictSame([queue.claims(), queue.waiting()], [[], ['g0', 'g1']]);
 });
 
+t.test('its claim stays if the pods were released unseen, as by an earlier leader', async (t) => {
+  const queue = placingOn(node('n'));
+  await queue.add(...range(2).map((i) => pod('a', `g${i}`, { gpus: 4, metadata: inGroup('g', 2) })));
+  await queue.planOnce();
+  const unseen = { metadata: { ...queue.get('g0').metadata, resourceVersion: '999999' } };
+  queue.client.list = async () => [unseen];
+  queue.cluster.store(node('n', { spec: { unschedulable: true } }));
+  await queue.planOnce();
+  t.strictSame(queue.claims(), [8]);
+});
+
 t.test('a release that is in flight keeps its node, though that seems full for one plan', async (t) => {
   const queue = placingOn(...nodes(2));
   await queue.add(pod('a', 'first', { gpus: 8 }));

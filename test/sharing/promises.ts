@@ -11,6 +11,7 @@ import {
   ofTarget,
   prepaidFor,
 } from './true-holdings.ts';
+import { nodesFor } from './true-room.ts';
 
 // What must hold in a sharing simulation. It shares no code with Berth, and reads none of Berth's annotations.
 
@@ -197,9 +198,7 @@ const typesTakenBy = ({ types }, taker) => types.filter((type) => leastOf(taker,
 export function isBorrowing(world, held, taker) {
   // Room that evictions made for a unit stays its own, even if a firm pod of its team has since used up the share.
   if (world.onceEntitled.has(taker) && taker.pods.some((one) => sawEviction(world, one))) return false;
-  // One that has evicted its own team's pods takes their place in its share.
-  const useOf = (...of) => (taker.claimedAt === undefined ? held(...of) : stayingIn(world, ...of));
-  const isBeyondShare = (type) => useOf(ofTeam(world, taker.team), type) > world.teams[taker.team][type];
+  const isBeyondShare = (type) => held(ofTeam(world, taker.team), type) > world.teams[taker.team][type];
   return isPreemptible(taker) && typesTakenBy(world, taker).some(isBeyondShare);
 }
 
@@ -208,8 +207,10 @@ export function* roomNotKept(world, held, taker) {
   const { sim, workloads, pool, entitledSince } = world;
   if (!isBorrowing(world, held, taker)) return;
   const taken = typesTakenBy(world, taker);
+  // One whose nodes are all cordoned holds up nobody.
+  const hasNodes = (one) => !world.isPlaced || nodesFor(world, one).length > 0;
   for (const [one, since] of entitledSince)
-    for (const type of sim.time - since > TIME_TO_NOTICE ? taken : [])
+    for (const type of sim.time - since > TIME_TO_NOTICE && hasNodes(one) ? taken : [])
       if (held(workloads, type) + leastOf(one, type) > pool[type])
         yield `not kept: ${taker.name} borrowed the ${type} that ${one.name} waits for`;
 }
