@@ -8,7 +8,7 @@ import { PAST_USE_RECORDS } from '../src/api/past-use-record.ts';
 import { GRANTS } from '../src/api/resource-grant.ts';
 import { resourceName, SECRETS } from '../src/api/resource.ts';
 import { USAGE_RECORDS } from '../src/api/usage-record.ts';
-import { podDeletionPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
+import { podStatusPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
 import { parseManifests } from '../src/sandbox/manifests.ts';
 import { createAuthority, issue } from '../src/server/x509.ts';
 import { plainProfile, pod, range } from '../test/builders.ts';
@@ -168,10 +168,10 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
     [
       'ClusterRole berth-evict',
       'ClusterRoleBinding berth-evict',
-      'ValidatingAdmissionPolicy berth-delete',
       'ValidatingAdmissionPolicy berth-evict',
-      'ValidatingAdmissionPolicyBinding berth-delete',
+      'ValidatingAdmissionPolicy berth-status',
       'ValidatingAdmissionPolicyBinding berth-evict',
+      'ValidatingAdmissionPolicyBinding berth-status',
     ],
   );
   t.notMatch(withheld.stdout, /pods\/eviction/);
@@ -194,7 +194,7 @@ await t.test('the chart renders the same bytes twice, with no caBundle; every op
   t.strictSame([mayPatchJobs(first), mayPatchJobs(withheld)], [['berth-evict', 'berth-uninstall'], []]);
   for (const [name, policyOf] of Object.entries({
     'berth-evict': workloadPatchPolicy,
-    'berth-delete': podDeletionPolicy,
+    'berth-status': podStatusPolicy,
   }))
     t.strictSame(
       parseManifests(first.stdout).find(

@@ -205,7 +205,7 @@ for (const [type, how, labels, wanted] of [
     },
   );
 
-t.test('Berth may delete only a preemptible pod, and set only one condition of it', async (t) => {
+t.test('Berth may set only one condition, of only a preemptible pod', async (t) => {
   const {
     teams: [a],
     firm,
@@ -221,7 +221,6 @@ t.test('Berth may delete only a preemptible pod, and set only one condition of i
       () => 'allowed',
       ({ message }) => message,
     );
-  const remove = (who, { metadata }) => outcome(who.admin.delete(PODS, metadata, { dryRun: ['All'] }));
   const patch = ({ metadata }, body, options = { query: { dryRun: 'All' } }) =>
     outcome(
       berth.admin.patch(PODS, { ...metadata, subresource: 'status' }, body, {
@@ -231,9 +230,6 @@ t.test('Berth may delete only a preemptible pod, and set only one condition of i
     );
   const marked = { status: { conditions: [disruptionTarget('a test', Date.now() - 120_000)] } };
   for (const [what, answer, expected] of [
-    ['deleting a loan', remove(berth, lent), /^allowed/],
-    ['deleting a firm pod', remove(berth, kept), /only a preemptible pod/],
-    ['an admin deleting one', remove(world, kept), /^allowed/],
     ['marking a firm pod', patch(kept, marked), /only a preemptible pod/],
     ['the phase', patch(lent, { status: { phase: 'Failed' } }), /only the condition/],
     ['a label', patch(lent, { metadata: { labels: { a: 'b' } } }), /only the condition/],

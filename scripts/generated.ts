@@ -13,7 +13,7 @@ import {
 } from '../src/api/permissions.ts';
 import { fixedWebhooks } from '../src/registration/fixed-webhooks.ts';
 import { flowControlOf } from '../src/registration/flow-control.ts';
-import { podDeletionPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
+import { podStatusPolicy, workloadPatchPolicy } from '../src/registration/patch-limits.ts';
 import { referencePages } from './reference.ts';
 
 const HEADER = '# Made by `npm run generate`. Change the source, not this file.\n';
@@ -45,9 +45,7 @@ export async function generatedFiles() {
     'charts/berth/generated/workload-patches.yaml': yaml(
       workloadPatchPolicy({ name: NAME, namespace: NAMESPACE }),
     ),
-    'charts/berth/generated/pod-deletions.yaml': yaml(
-      podDeletionPolicy({ name: NAME, namespace: NAMESPACE }),
-    ),
+    'charts/berth/generated/pod-status.yaml': yaml(podStatusPolicy({ name: NAME, namespace: NAMESPACE })),
     'charts/berth/generated/agent.yaml': yaml({
       rules: AGENT_RULES,
       policy: agentPolicy(`system:serviceaccount:${NAMESPACE}:${NAME}-agent`),

@@ -33,7 +33,7 @@ export const EVICTION_RULE = rule('', ['pods/eviction'], ['create']);
 
 /**
  * For `maxProtectionTime`: to give a pod the condition `DisruptionTarget`, and delete it. The chart grants and withholds
- * them with `EVICTION_RULE`, and `podDeletionPolicy` narrows them.
+ * them with `EVICTION_RULE`, and `podStatusPolicy` narrows the second.
  */
 export const DELETION_RULES = [rule('', ['pods'], ['delete']), rule('', ['pods/status'], ['patch'])];
 

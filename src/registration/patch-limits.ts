@@ -106,19 +106,17 @@ export function workloadPatchPolicy(installation: Installation): JsonObject {
   };
 }
 
-/** Confines Berth's deletion of pods to preemptible ones, and its writes of their status to one condition. */
-export function podDeletionPolicy(installation: Installation): JsonObject {
-  const onPods = (resource: string, operation: string) => ({
-    apiGroups: [''],
-    apiVersions: ['v1'],
-    resources: [resource],
-    operations: [operation],
-  });
+/**
+ * Confines Berth's writes of a pod's status to one condition, on a preemptible pod. It must not cover deletions: the API
+ * server reads a request's namespace before any match condition, so nobody could delete a pod that has outlived its own.
+ */
+export function podStatusPolicy(installation: Installation): JsonObject {
+  const rule = { apiGroups: [''], apiVersions: ['v1'], resources: ['pods/status'], operations: ['UPDATE'] };
   const otherConditions = (side: string) =>
     `${side}.?status.?conditions.orValue([]).filter(c, c.type != ${quote(DISRUPTION_TARGET)})`;
   return {
     failurePolicy: 'Fail',
-    matchConstraints: { resourceRules: [onPods('pods', 'DELETE'), onPods('pods/status', 'UPDATE')] },
+    matchConstraints: { resourceRules: [rule] },
     matchConditions: [
       { name: 'from-berth', expression: isAmong('request.userInfo.username', [usernameOf(installation)]) },
     ],
@@ -126,14 +124,14 @@ export function podDeletionPolicy(installation: Installation): JsonObject {
       {
         // Inside a string of the terms, the quotes would be escaped.
         expression: `oldObject.metadata.?annotations[?${quote(ANNOTATIONS.workload)}].orValue("").contains(${quote('"preemptible":true')})`,
-        message: 'Berth may delete, or change the status of, only a preemptible pod',
+        message: 'Berth may change the status of only a preemptible pod',
       },
       ...[
         sameExcept('.metadata', isAmong('k', ['managedFields'])),
         sameExcept('.status', isAmong('k', ['conditions'])),
         `${otherConditions('object')} == ${otherConditions('oldObject')}`,
-      ].map((same) => ({
-        expression: `request.operation == "DELETE" || (${same})`,
+      ].map((expression) => ({
+        expression,
         message: `Berth may change only the condition ${DISRUPTION_TARGET} of a pod's status`,
       })),
     ].map((validation) => ({ ...validation, reason: 'Forbidden' })),

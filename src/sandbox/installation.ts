@@ -24,7 +24,7 @@ import { BUILT_IN_WORKLOADS } from '../api/workload-kinds.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { fixedWebhooks } from '../registration/fixed-webhooks.ts';
 import { flowControlOf } from '../registration/flow-control.ts';
-import { podDeletionPolicy, workloadPatchPolicy } from '../registration/patch-limits.ts';
+import { podStatusPolicy, workloadPatchPolicy } from '../registration/patch-limits.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -96,7 +96,7 @@ export function installationOf(installation: Installation, url: string): JsonObj
     { ...typeMetaOf(SERVICE_ACCOUNTS), metadata: installation },
     ...grantRules(installation, { name }, permissions.cluster),
     ...enforcePolicy(`${name}-evict`, workloadPatchPolicy(installation)),
-    ...enforcePolicy(`${name}-delete`, podDeletionPolicy(installation)),
+    ...enforcePolicy(`${name}-status`, podStatusPolicy(installation)),
     ...grantRules(installation, { name: `${name}-evict` }, [
       EVICTION_RULE,
       ...DELETION_RULES,

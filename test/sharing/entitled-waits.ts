@@ -53,7 +53,7 @@ export class EntitledWaits {
   /** Call it often. */
   *overdue() {
     const { sim, workloads, protectionTime } = this.world;
-    const wasNotBound = (one) => one.claimedAt > one.boundAt || one.pods.some(({ spec }) => !spec.nodeName);
+    const wasNotBound = (one) => one.claimedAt > one.boundAt || one.wasStoppedUnbound;
     for (const one of workloads)
       if (one.isStopped && one.claimedAt !== undefined && wasNotBound(one)) this.#paused.add(one.team);
     const awaitsNode = (one) => !isFirm(one) && one.pods.some((pod) => isReleased(pod) && !pod.spec.nodeName);

@@ -71,6 +71,7 @@ class ModelWorkload {
 
   stop() {
     this.isStopped = true;
+    this.wasStoppedUnbound = this.pods.some(({ spec }) => !spec.nodeName);
     for (const one of this.pods) this.sim.remove(one);
   }
 

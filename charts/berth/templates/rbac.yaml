@@ -10,7 +10,7 @@ metadata: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
 {{- if .Values.rbac.evictPods }}
 ---
 {{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-evict" $name) "account" $name "rules" $permissions.eviction) }}
-{{- range $suffix, $file := dict "evict" "workload-patches" "delete" "pod-deletions" }}
+{{- range $suffix, $file := dict "evict" "workload-patches" "status" "pod-status" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
