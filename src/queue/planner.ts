@@ -9,6 +9,7 @@ import { firstFit, optionsFor } from './options.ts';
 import { closestFirst } from './racks/closest-first.ts';
 import { isForNodes } from './reason.ts';
 import { withExtraPods } from './elastic.ts';
+import { FirstReleases } from './started/first-releases.ts';
 import { reviewIncomplete } from './started/incomplete.ts';
 import { VacantNodes } from './started/vacant-nodes.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -59,19 +60,23 @@ export function* plan(
   const reclaimer = new Reclaimer(capacity, reclaims);
   const firstBorrowers = new FirstBorrowers(capacity, reclaimer, memory.firstBorrowers);
   const line = new Line(capacity, reclaimer, firstBorrowers);
+  const firstReleases = new FirstReleases(snapshot, line.waitingMembers);
   // 2. Collect the units. 3. Pick the next.
   for (const turn of line.turns(collect(capacity))) {
     if (!turn || 'reason' in turn) {
       yield turn;
       continue;
     }
+    if (!turn.unit.isPrepaid) yield* firstReleases.flush();
     // 4. List its options. 5. Try each.
     yield* vacantNodes.beforeTurn(turn);
     yield* nodes.beginTurn(turn);
     turn.unit.variants = yield* closestFirst(turn.unit, capacity);
     const fit = yield* firstFit(turn, optionsFor(turn, capacity), capacity);
-    if (fit.result === 'taken') yield line.admit(turn, yield* withExtraPods(turn, fit.assignment, capacity));
-    else if (fit.result === 'notEntitled') line.demote(turn);
+    if (fit.result === 'taken') {
+      const assignment = yield* withExtraPods(turn, fit.assignment, capacity);
+      yield firstReleases.hold(turn.unit, line.admit(turn, assignment));
+    } else if (fit.result === 'notEntitled') line.demote(turn);
     else {
       // 6. Look for victims. 7. Wait, and keep what it lacks.
       const outcome = yield* reclaimer.makeRoom(turn, fit.lacks);
@@ -81,6 +86,7 @@ export function* plan(
       yield line.wait(turn, yield* capacity.keep(turn, lack));
     }
   }
+  yield* firstReleases.flush();
   // 8. Tell of the groups that are incomplete, and take back those whose time is up.
   const incomplete = yield* reviewIncomplete(capacity, line.waitingMembers, memory.incomplete);
   const homeless = new Set(

@@ -13,7 +13,7 @@ import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { draTemplate, gpus, inGroup, pod, range } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { claimFor } from '../locality/generated-claims.ts';
-import { node, nodes, placingOn, running } from '../queue/placing.ts';
+import { node, nodes, placingOn, running, ungoverned } from '../queue/placing.ts';
 import { disruptionBudget, preemptible, runningOn } from './builders.ts';
 import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
 
@@ -268,6 +268,16 @@ t.test('a group that loses its node before any pod is released gives its quota b
   await queue.planOnce();
   t.strictSame(queue.claims(), [8]);
   queue.cluster.store(node('n', { spec: { unschedulable: true } }));
+  await queue.settle();
+  t.strictSame([queue.claims(), queue.waiting()], [[], ['g0', 'g1']]);
+});
+
+t.test('so does one whose node has lost the CPU for one of its pods', async (t) => {
+  const queue = placingOn(node('n'));
+  const options = { gpus: 4, requests: { cpu: '40' }, metadata: inGroup('g', 2) };
+  await queue.add(...range(2).map((i) => pod('a', `g${i}`, options)));
+  await queue.planOnce();
+  queue.cluster.store(ungoverned('hog', 'n', { requests: { cpu: '40' } }));
   await queue.settle();
   t.strictSame([queue.claims(), queue.waiting()], [[], ['g0', 'g1']]);
 });
