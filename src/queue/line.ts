@@ -91,6 +91,7 @@ export class Line {
 
   /** For a unit that has no option as an entitled one. `turns` sees its new standing, and gives it another turn. */
   demote(turn: Turn): void {
+    this.capacity.nodes.postponeTurn(turn);
     turn.standing = isPreemptible(turn.unit) ? 'borrower' : 'inOrder';
     if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.set(turn.unit.signature, turn.level);
   }

@@ -184,6 +184,16 @@ t.test(
   },
 );
 
+t.test('an entitled unit avoids that node, though its turn comes first', async (t) => {
+  const pool = poolWith({ shares: [8, 1], pool: 16, nodePool: 'Fixed', objects: nodes(2) });
+  await pool.run(loans('a', 1, { gpus: 2 }), 'n0');
+  await pool.run([firm('a', 'stays')], 'n1');
+  await pool.submit(preemptible('b', 'large', { gpus: 8 }));
+  await pool.age();
+  await pool.submit(preemptible('a', 'next'));
+  t.match(pool.stored(preemptible('a', 'next')).metadata.annotations['berth.dev/placement'], '"node":"n1"');
+});
+
 t.test('it keeps nothing if firm pods hold the nodes that it needs', async (t) => {
   const pool = poolWith({ shares: [2, 0, 0], pool: 16, nodePool: 'Fixed', objects: nodes(2) });
   await pool.run([firm('a', 'stays', 2)], 'n0');

@@ -136,6 +136,12 @@ export class NodePlan {
     if (this.old.kept.has(unit.key)) (yield* this.room())?.beginTurn(unit.key);
   }
 
+  /** For a unit that is to have another turn: until then, others go on avoiding the nodes that the last plan kept for it. */
+  postponeTurn({ unit: { key } }: Turn): void {
+    const needs = this.old.kept.get(key);
+    if (needs) this.#built?.room.rememberKept(key, needs);
+  }
+
   /** Pins a started group's pod to its group's domain, and has a unit's pods try the nodes that the last plan kept for them. */
   *prepare({ key, startedGroup }: Unit, { needs }: Assignment): Pausable<void> {
     const racks = needs[0]?.levels ? yield* this.racks() : undefined;
@@ -292,10 +298,7 @@ export class NodePlan {
       if (this.claimants.has(key) && group && hasStarted(group)) room.hold(key, needs);
       else {
         if (this.claimants.has(key)) this.#unheld.push(key);
-        room.promises.rememberKept(
-          key,
-          needs.flatMap(({ node }) => node ?? []),
-        );
+        room.rememberKept(key, needs);
       }
       yield;
     }

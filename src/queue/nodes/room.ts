@@ -93,6 +93,14 @@ export class NodeRoom {
     if (allocation) getOrCreate(this.#held, key, (): Seat[] => []).push([need, allocation]);
   }
 
+  /** Has the units whose turns come before this one's avoid the nodes that the last plan kept for it. */
+  rememberKept(key: string, needs: readonly NodeNeed[]): void {
+    this.promises.rememberKept(
+      key,
+      needs.flatMap(({ node }) => node ?? []),
+    );
+  }
+
   /** At a unit's turn, what the last plan kept for it is free for it to take, or to keep again. */
   beginTurn(key: string): void {
     for (const node of this.promises.forgetKept(key)) this.changed.push(node);
