@@ -27,7 +27,7 @@ t.test('a group takes back two whole nodes from a team that has borrowed all fou
   await eventually(
     t,
     async () => (await world.berth(['usage', b])).stdout,
-    /Team\/nodes-b +nodes +16 +32 +16$/m,
+    /Team\/nodes-b +nodes +16 +32 +16 /m,
     'usage shows the share, the use and what is borrowed',
   );
 

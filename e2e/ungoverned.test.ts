@@ -41,7 +41,7 @@ await t.test('an admin sees the devices that nobody pays for, and a tenant does 
   t.match(table.stdout, /UNGOVERNED IN .*\nlab +gpu +5 +DeviceProfile gpu does not govern/);
   t.strictSame(JSON.parse(json.stdout).ungoverned, [{ namespace: 'lab', resourceType: 'gpu', amount: 5 }]);
   t.match(findings, /warn +namespaces: nobody pays for 5 gpu in 1 namespace .*: lab \(5\)/);
-  t.strictSame(Object.keys(JSON.parse(ofTenant.stdout)), ['buckets']);
+  t.strictSame(Object.keys(JSON.parse(ofTenant.stdout)), ['buckets', 'shares']);
   t.notMatch(ofTenant.stdout + ofTenant.stderr, /\blab\b/);
 });
 

@@ -307,6 +307,16 @@ t.test('a release that is in flight keeps its node, though that seems full for o
   );
 });
 
+t.test('two claimants whose victims share a node both keep that node', async (t) => {
+  const pool = poolWith({ shares: [4, 0, 4], pool: 100, nodePool: 'Fixed', objects: nodes(2, { gpus: 4 }) });
+  await pool.run(loans('b', 4, { terminationGracePeriodSeconds: 30 }), 'n0');
+  await pool.run([firm('c', 'stays', 3)], 'n1');
+  await pool.age();
+  const { evicted } = await pool.submit(firm('a', 'first', 2), firm('a', 'second', 2));
+  t.strictSame(evicted, ['b0', 'b1', 'b2', 'b3']);
+  t.match(pool.waitOf('first'), { kept: { names: ['n0'] } });
+});
+
 t.test('a claimant that has stalled does not take the room that is made for a later one', async (t) => {
   const pool = poolWith({ shares: [2, 2, 0], pool: 2, sharing: { minRunTime: '10s' } });
   const slow = { gpus: 2, terminationGracePeriodSeconds: 30 };

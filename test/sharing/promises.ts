@@ -11,7 +11,7 @@ import {
   ofTarget,
   prepaidFor,
 } from './true-holdings.ts';
-import { nodesFor } from './true-room.ts';
+import { capacityOf, nodesFor, slotsIn } from './true-room.ts';
 
 // What must hold in a sharing simulation. It shares no code with Berth, and reads none of Berth's annotations.
 
@@ -207,8 +207,10 @@ export function* roomNotKept(world, held, taker) {
   const { sim, workloads, pool, entitledSince } = world;
   if (!isBorrowing(world, held, taker)) return;
   const taken = typesTakenBy(world, taker);
-  // One whose nodes are all cordoned holds up nobody.
-  const hasNodes = (one) => !world.isPlaced || nodesFor(world, one).length > 0;
+  // One that the open nodes could never hold holds up nobody.
+  const hasNodes = (one) =>
+    !world.isPlaced ||
+    sum(nodesFor(world, one), (node) => slotsIn(capacityOf(node), one.options)) >= one.options.size;
   for (const [one, since] of entitledSince)
     for (const type of sim.time - since > TIME_TO_NOTICE && hasNodes(one) ? taken : [])
       if (held(workloads, type) + leastOf(one, type) > pool[type])

@@ -167,7 +167,11 @@ export class Reclaimer {
       return this.#begin(turn, assignment, search);
     undo();
     if (hasRoom) return searches.failed(team, request, { code: 'NoVictims' });
-    if (isAwaiting) return { code: 'AwaitsVictims' };
+    if (isAwaiting) {
+      // A later claimant's victims on its node still count as running. To keep another node would take that from a third.
+      for (const need of assignment.needs) need.awaitsLoans = true;
+      return { code: 'AwaitsVictims' };
+    }
     // A member can come before a claimant, and the loans on the nodes that are held for that one are not tried.
     if (!forbidden && unit.isMember && victims.nodes?.hasHolds) return { code: 'AwaitsSearch' };
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
