@@ -2,8 +2,9 @@
 import t from 'tap';
 import { planAtOnce } from '../../src/queue/planner.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
+import { berth, grant } from '../builders.ts';
 import { node, ungoverned } from '../queue/placing.ts';
-import { preemptible } from './builders.ts';
+import { preemptible, TEAM_THEN_POOL } from './builders.ts';
 import { firm, loans, NOTHING, poolWith, swap, withPriority } from './in-memory-pool.ts';
 
 const SLOW = { terminationGracePeriodSeconds: 30 };
@@ -38,6 +39,25 @@ t.test(
     t.strictSame(await pool.outcomeAfter(0), swap([], 'owner'));
   },
 );
+
+t.test("a user's cap is no reason to evict what that user runs in another team", async (t) => {
+  const objects = [
+    berth('WorkloadPolicy', 'users', { user: 'ada' }),
+    grant('ada', { gpu: 1, 'gpu/preemptible': 1 }, { kind: 'User' }),
+  ];
+  const consumers = [{ kind: 'User', name: '{{ user }}' }, ...TEAM_THEN_POOL];
+  for (const size of [1, 2]) {
+    const pool = poolWith({ shares: [1, 0], pool: size, consumers, objects });
+    await pool.run(loans('b', 1));
+    await pool.age();
+    t.strictSame(
+      await pool.submit(preemptible('a', 'urgent', withPriority(5))),
+      NOTHING,
+      `a pool of ${size}`,
+    );
+    t.match(pool.reasonOf('urgent'), 'User ada, gpu/preemptible');
+  }
+});
 
 t.test('the room that it has made is its own, though another borrower is first in the order', async (t) => {
   const pool = poolWith({ shares: [0, 0], pool: 2 });
