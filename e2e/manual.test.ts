@@ -172,9 +172,11 @@ for (const file of readdirSync('examples').filter((name) =>
         (await world.events(object.metadata.namespace, 'QuotaQueued')).find(
           ({ involvedObject }) => involvedObject.name === own,
         )?.message;
+      // The two start their pods at different moments.
+      const timeless = (text) => text?.replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, 'TIME');
       t.strictSame(
-        [offline.verdict, offline.message],
-        [said, said === 'queued' ? await waitFor('an Event', queued) : message],
+        [offline.verdict, timeless(offline.message)],
+        [said, timeless(said === 'queued' ? await waitFor('an Event', queued) : message)],
         offline.name,
       );
       t.same(stored?.spec?.affinity, offline.changes.find(({ path }) => path === '/spec/affinity')?.value);
