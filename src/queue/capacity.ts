@@ -1,6 +1,6 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
-import { describeAccount, isShared, shareAt, type Account } from '../quota/account.ts';
+import { describeAccount, isShared, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
 import { nodeShortageOf, type NodeNeed, type Unplaced } from './nodes/need.ts';
@@ -46,7 +46,7 @@ function behindForNodes(unplaced: Unplaced): Reason {
 function worthKeeping(lacking: readonly QuotaShortage[], { cost }: Unit): readonly QuotaShortage[] {
   const ofUser = lacking.filter(({ account }) => account.ofUser);
   if (ofUser.length > 0) return ofUser;
-  const shares = cost.find(({ account }) => account.shared)?.account.shared?.shares ?? [];
+  const shares = sharesPaidBy(cost);
   const levelOf = ({ account }: QuotaShortage) =>
     isShared(account)
       ? 0

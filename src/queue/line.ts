@@ -1,5 +1,5 @@
 import type { Pausable } from '../api/pausable.ts';
-import { accountOf, isShared, lineAccountOf, shareAt, type Account } from '../quota/account.ts';
+import { accountOf, isShared, lineAccountOf, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import { AwaitedShares } from './awaited-shares.ts';
@@ -157,9 +157,9 @@ export class Line {
   /** Returns whether it has started or waits. A claimant has the room that is being made for it, whatever its standing. */
   *#earlyTurns(unit: Unit): Turns<boolean> {
     if (!hasFreedRoom(this.reclaimer.claimants.get(unit.key))) return yield* this.#turnsAt(0, unit);
-    for (let level = 0; level < levelsOf(this.#teams.get(unit)?.policy); level++)
-      if (yield* this.#turnsAt(level, unit)) return true;
     const team = this.#teams.get(unit);
+    for (let level = 0; level < levelsOf(team?.policy); level++)
+      if (yield* this.#turnsAt(level, unit)) return true;
     const awaited = new AwaitedShares(0, this.capacity.quota, this.reclaimer);
     if (team && (yield* awaited.addIfAwaiting(unit, team))) this.#byPriority.set(unit, 'awaitsShare');
     yield this.#turn(unit, 'borrower');
@@ -228,7 +228,7 @@ export class Line {
 
   /** For a unit that pays into a pool: the accounts of its team and of those above that, in the profile's total. */
   #sharesOf({ cost }: Unit): { path: [Account, ...Account[]]; policy: CompiledProfile } | undefined {
-    const [team, ...above] = cost.find(({ account }) => account.shared)?.account.shared?.shares ?? [];
+    const [team, ...above] = sharesPaidBy(cost);
     const policy = team && this.capacity.snapshot.quota.policies.profileOwning(team.type);
     if (!policy) return undefined;
     const inTotal = (share: Account) =>

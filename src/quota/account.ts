@@ -44,10 +44,13 @@ export function shareAt(account: Account, level: number): Account | undefined {
 /** Whether evictions can make room in an account. */
 export const holdsLoans = ({ shared, caps }: Account): boolean => (shared ?? caps) !== undefined;
 
+/** For the charges of a unit that pays into a pool: its team's account, and those of the shares above that. */
+export const sharesPaidBy = (charges: readonly { account: Account }[]): readonly Account[] =>
+  charges.find(({ account }) => account.shared)?.account.shared?.shares ?? NO_SHARES;
+
 /** The account in whose line a unit with these charges waits: its team's under `sharing`, and else the first that is not a user's. */
 export const lineAccountOf = (charges: readonly { account: Account }[]): Account | undefined =>
-  charges.find(({ account }) => account.shared)?.account.shared?.shares[0] ??
-  charges.find(({ account }) => !account.ofUser)?.account;
+  sharesPaidBy(charges)[0] ?? charges.find(({ account }) => !account.ofUser)?.account;
 
 /** What an object's terms say about who pays for it. */
 export interface Payer {

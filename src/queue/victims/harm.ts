@@ -43,10 +43,10 @@ export function weighed(loan: Loan, cause: Cause, want: Want, victims: VictimSet
   return victim;
 }
 
-export const devicesOf = ({ loan, cause }: Victim): number => (cause ? loan.size : 0);
+export const evictedSizeOf = ({ loan, cause }: Victim): number => (cause ? loan.size : 0);
 
 export const evictedDevicesOf = (victims: readonly Victim[]): number =>
-  victims.reduce((sum, victim) => sum + devicesOf(victim), 0);
+  victims.reduce((sum, victim) => sum + evictedSizeOf(victim), 0);
 
 export const harmsOf = (victims: readonly Victim[]): number =>
   victims.reduce((all, { harms }) => all | harms, 0);
@@ -67,6 +67,6 @@ export function bestRankOfAny(victims: readonly Victim[], devices: number): Rank
   if (victims.some(({ cause }) => !cause)) return [-1];
   const ties = victims.map(tieBreakOf);
   const best = [0, 1, 2, 3].map((i) => Math.min(...ties.map((tie) => tie[i] ?? 0)));
-  const fewest = Math.max(devices, Math.min(...victims.map(devicesOf)));
+  const fewest = Math.max(devices, Math.min(...victims.map(evictedSizeOf)));
   return [Math.min(...victims.map(({ harms }) => harms)), fewest, ...best, 1];
 }

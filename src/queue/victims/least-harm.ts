@@ -2,7 +2,7 @@
 // and then goes back over its choices, the latest first, for as long as another could do better.
 import type { Pausable } from '../../api/pausable.ts';
 import { compareRanks, type Rank } from '../rank.ts';
-import { devicesOf, tieBreakOf, type Victim } from './harm.ts';
+import { evictedSizeOf, tieBreakOf, type Victim } from './harm.ts';
 import type { Loan } from './loans.ts';
 import type { VictimSet } from './set.ts';
 
@@ -30,7 +30,7 @@ interface Step {
 }
 
 const costOf = ({ harms, devices }: Step, next?: Victim): Rank =>
-  next ? [harms | next.harms, devices + devicesOf(next)] : [harms, devices];
+  next ? [harms | next.harms, devices + evictedSizeOf(next)] : [harms, devices];
 
 /** Returns `undefined` if it finds no set that meets the goal. It leaves `victims` as it was. */
 export function* leastHarmful(goal: Goal, victims: VictimSet): Pausable<Victim[] | undefined> {
@@ -48,7 +48,7 @@ export function* leastHarmful(goal: Goal, victims: VictimSet): Pausable<Victim[]
     if (!best) return true;
     if (compareRanks(costOf(step, victim), best.cost) >= 0) return false;
     for (const other of step.tried.values())
-      if (other.harms === victim.harms && devicesOf(other) === devicesOf(victim)) return false;
+      if (other.harms === victim.harms && evictedSizeOf(other) === evictedSizeOf(victim)) return false;
     return true;
   }
 
