@@ -54,7 +54,7 @@ export function worstCost({ view, context }: AdmissionRequest, podSets: readonly
  * Whether the queue may evict loans for a preemptible pod or group that lacks room in `account`. It does for one that has a
  * priority, or stays within the share of its team or of a level above. `asked` is what that costs, by account key.
  */
-function mayReclaim(
+function mayGetRoomByEviction(
   { view: { quota } }: AdmissionRequest,
   { preemptible, facts }: PricedPodSet,
   { account, paid, asked }: { account: Account; paid: readonly Account[]; asked: Amounts },
@@ -117,7 +117,7 @@ function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[]
           fitting,
           consequence,
           account,
-          mayReclaim: mayReclaim(request, podSet, { account, paid, asked }),
+          mayGetRoomByEviction: mayGetRoomByEviction(request, podSet, { account, paid, asked }),
           shortage: describeShortage(view.quota, { account, requested, used: usedIn(account) }),
         };
       }
@@ -139,7 +139,7 @@ function firstShortage(request: AdmissionRequest, given: readonly PricedPodSet[]
 type Short = NonNullable<ReturnType<typeof firstShortage>>;
 
 const causeOf = (short: Short) =>
-  `${short.mayReclaim ? ', though Berth may make room by evicting preemptible pods' : ''}: ${short.shortage}`;
+  `${short.mayGetRoomByEviction ? ', though Berth may make room by evicting preemptible pods' : ''}: ${short.shortage}`;
 
 /** Under a limit of 0, neither a smaller request nor a group would help. */
 const remedyFor = ({ view }: AdmissionRequest, { account }: Short, remedy: keyof typeof REMEDIES) =>

@@ -42,18 +42,19 @@ function causeOfAll(victims: readonly Victim[]): { cause?: 'LowerPriority' | 'Re
 
 /** Finds what protects the victims, by searching again without each protection. It points the unit's pods at their nodes. */
 export function* diagnose(want: Want, victims: VictimSet): Pausable<Obstacle> {
-  const [{ snapshot }, { undoLog }] = [victims.capacity, victims.capacity.nodes];
+  const { snapshot } = victims.capacity;
   /** The victims, each with the budgets that it would exceed, or `undefined` if there is still too little room. */
   function* without(...waived: Obstacle['code'][]) {
-    const [undo, search] = [undoLog.checkpoint(), new VictimSearch({ ...want, waived }, victims)];
-    const found = (yield* search.run([]))
-      ? search.victims.map((one) => ({ ...one, budgets: one.cause ? victims.exceededPdbs(one.loan) : [] }))
-      : undefined;
+    const found = yield* VictimSearch.suppose({ ...want, waived }, victims, (search) => ({
+      seats: [...search.seats],
+      victims: search.victims.map((one) => ({
+        ...one,
+        budgets: one.cause ? victims.exceededPdbs(one.loan) : [],
+      })),
+    }));
     // It keeps the nodes of these victims, or new loans would go there, and have their `minRunTime` again.
-    const seats = found ? [...search.seats] : [];
-    undo();
-    awaitLoansAt(seats);
-    return found;
+    awaitLoansAt(found?.seats ?? []);
+    return found?.victims;
   }
 
   const loans = [...victims.loans.values()];

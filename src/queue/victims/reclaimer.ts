@@ -119,12 +119,7 @@ export class Reclaimer {
       supposesEndsAfter: startedAfter,
       waived: ['MinRunTime', 'EvictionRefused', 'DisruptionBudgets'],
     };
-    function* seatsFor(supposed: Want): Pausable<Seat[] | undefined> {
-      const [undo, search] = [nodes.undoLog.checkpoint(), new VictimSearch(supposed, victims)];
-      const seats = (yield* search.run([])) ? [...search.seats] : undefined;
-      undo();
-      return seats;
-    }
+    const seatsFor = (supposed: Want) => VictimSearch.suppose(supposed, victims, ({ seats }) => [...seats]);
     // A team fills its share again, and so frees no quota. But its next pods can go to other nodes.
     const hasQuota = yield* seatsFor({ ...want, needs: [], sparesOwners: true });
     return hasQuota && (yield* seatsFor({ ...want, overdrafts: [] }));

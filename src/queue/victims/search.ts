@@ -45,6 +45,19 @@ export class VictimSearch {
     private readonly victimSet: VictimSet,
   ) {}
 
+  /** Searches, and leaves the plan as it was. `read` sees the plan with the victims gone. Returns `undefined` if there is too little room. */
+  static *suppose<T>(
+    want: Want,
+    victimSet: VictimSet,
+    read: (found: VictimSearch) => T,
+  ): Pausable<T | undefined> {
+    const search = new VictimSearch(want, victimSet);
+    const undo = search.#undoLog.checkpoint();
+    const result = (yield* search.run([])) ? read(search) : undefined;
+    undo();
+    return result;
+  }
+
   /** Returns whether there is enough room. `earlier` are the victims that an earlier plan chose for this unit. */
   *run(earlier: readonly Loan[]): Pausable<boolean> {
     for (const loan of earlier) this.#choose({ loan, harms: 0 });
