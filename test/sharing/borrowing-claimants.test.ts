@@ -72,3 +72,17 @@ t.test('the room that it has made is its own, though another borrower is first i
   pool.cluster.remove(pool.stored(victims[1]));
   t.strictSame(await pool.outcomeAfter(0), swap([], 'urgent'));
 });
+
+t.test('it keeps that room while a victim ends, though an owner has taken some of it', async (t) => {
+  const pool = poolWith({ shares: [0, 0, 1], pool: 3 });
+  await pool.run([preemptible('a', 'quick'), preemptible('a', 'slow', SLOW)]);
+  await pool.age();
+  t.strictSame(
+    await pool.submit(preemptible('a', 'urgent', withPriority(5, { gpus: 3 }))),
+    swap(['quick', 'slow']),
+  );
+  // As if an earlier leader's release had landed late.
+  pool.start(firm('c', 'owner'));
+  t.strictSame(await pool.submit(...loans('b', 1)), NOTHING);
+  t.match(pool.waitOf('urgent'), { obstacle: { code: 'AwaitsVictims' } });
+});

@@ -1,11 +1,13 @@
 // Faults that the sharing simulation found, each cut down to one case.
 import t from 'tap';
 import { withValue } from '../../src/api/patch.ts';
+import { withoutPausing } from '../../src/api/pausable.ts';
 import { QUOTA_CLAIMS } from '../../src/api/quota-claim.ts';
 import { typeMetaOf } from '../../src/api/resource.ts';
 import { confirmMembers } from '../../src/controllers/queue/group-claims.ts';
-import { planAtOnce } from '../../src/queue/planner.ts';
+import { NO_MEMORY, planAtOnce } from '../../src/queue/planner.ts';
 import { QuotaRoom } from '../../src/queue/quota-room.ts';
+import { loansOf } from '../../src/queue/victims/loans.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { Tally } from '../../src/quota/tally.ts';
 import { A100, deviceClasses, GPU_DRIVER, gpuDevice, sliceOf } from '../../src/sandbox/fleet.ts';
@@ -260,6 +262,26 @@ t.test("a bound pod's DRA devices count, though its allocation has yet to be see
   await queue.addPod('third', '1');
   await queue.settle();
   t.strictSame(queue.waiting(), ['third']);
+});
+
+t.test('a group whose DRA claims are charged before its release is no loan that is ending', async (t) => {
+  const devices = range(4).map((i) => gpuDevice(`gpu-${i}`, A100));
+  const hardware = [...deviceClasses(), node('n', { gpus: 0 }), sliceOf('n', GPU_DRIVER, devices)];
+  const pool = poolWith({
+    shares: [4, 0],
+    pool: 4,
+    nodePool: 'Fixed',
+    objects: [...hardware, draTemplate('b', 'two', [gpus(2)])],
+  });
+  const members = loans('b', 2, { gpus: 0, templates: ['two'], metadata: inGroup('train', 2) });
+  await pool.add(...members);
+  await pool.add(...members.map((one) => claimFor(pool.stored(one), 'two', [gpus(2)])));
+  pool.client.fault = (line) => /^patch pods b\d$/.test(line) && apiError(500);
+  await pool.settle();
+  t.strictSame([pool.claims(), pool.waiting()], [[4], ['b0', 'b1']]);
+  const snapshot = queueSnapshotOf(pool.view, { mayEvict: true });
+  const found = withoutPausing(loansOf(snapshot, { evictions: new Map(), memory: NO_MEMORY }));
+  t.strictSame([...found.keys()], []);
 });
 
 t.test('a group that loses its node before any pod is released gives its quota back', async (t) => {

@@ -1,9 +1,11 @@
 // Arrivals that chance alone seldom lines up. Each scene begins on an empty cluster, and is judged by the same promises as the rest of a run.
+import { accountOf } from '../../src/quota/account.ts';
 import { range } from '../builders.ts';
+import { sum } from '../queue/true-usage.ts';
 import { IDLE_PLANS } from './entitled-waits.ts';
 import { isBoundWhole } from './placement-promises.ts';
 import { MIN_RUN_TIME } from './promises.ts';
-import { pathOf } from './share-tree.ts';
+import { pathOf, sidesBetween } from './share-tree.ts';
 import { H100S, isReleased } from './true-holdings.ts';
 import { capacityOf } from './true-room.ts';
 import { TEAMS } from './world.ts';
@@ -192,10 +194,23 @@ const largeBorrowersIn = (world) =>
       const size = Math.min(3, Math.floor(lent / 2));
       const mayStarve =
         size > 1 && 2 * size > world.teams[team].gpu && 2 * size + world.cap > world.pool.gpu + 2;
+      // A group takes one model, and the sender's share entitles it to some of each.
+      const ofEachModel = sum(world.nodeSizes, (gpus) => gpus);
+      const isSplit =
+        world.isPlaced && world.hasModels && ofEachModel < 2 * size + world.teams[sender].gpu / 2;
       // With no share, it waits for its past use to fade first.
-      return mayStarve && world.teams[team].gpu > 0 ? [{ team, sender, size }] : [];
+      return mayStarve && !isSplit && world.teams[team].gpu > 0 ? [{ team, sender, size }] : [];
     }),
   );
+
+/** For its share, where the two are compared. The other's borrowers then go first. */
+function hasMorePastUse(world, team, other) {
+  const [own, others] = sidesBetween(world, team, other).map(
+    ({ kind, name, limits }) =>
+      world.leadership.term.queue.pastUse.of(accountOf({ kind, name }, 'gpu')) / limits.gpu,
+  );
+  return own > others;
+}
 
 /** A group can only borrow. Small borrowers end one at a time, and another is always waiting, so the pool never has room for it by chance. */
 async function largeBorrower(world, add, stop) {
@@ -208,9 +223,12 @@ async function largeBorrower(world, add, stop) {
   // DRA claims that take any model would need that many H100s.
   const large = add(team, { isPreemptible: true, gpus: 2, size, isDra: false });
   // It keeps room after a minRunTime. Each small pod that has started by then has to end, and an autoscaler may be slow.
-  const deadline = sim.time + MIN_RUN_TIME + IDLE_PLANS + 6 * turn + 6000;
+  const patience = MIN_RUN_TIME + IDLE_PLANS + 6 * turn + 6000;
+  let aheadSince = sim.time;
   while (!large.pods.some(isReleased)) {
-    if (sim.time > deadline) fail(`starved: ${large.name} did not borrow under a stream of small borrowers`);
+    if (hasMorePastUse(world, team, sender)) aheadSince = sim.time;
+    if (sim.time > aheadSince + patience)
+      fail(`starved: ${large.name} did not borrow under a stream of small borrowers`);
     await run(turn);
     const oldest = smalls
       .filter((one) => one.pods.some(isReleased))
