@@ -40,6 +40,29 @@ t.test(
   },
 );
 
+t.test(
+  'an owner does not take over a victim whose eviction has been sent, and has yet to be seen',
+  async (t) => {
+    const pool = poolWith({ shares: [0, 0, 1, 0], departments: { ab: 1, c: 1, d: 0 }, pool: 1 });
+    await pool.run(loans('d', 1));
+    await pool.age();
+    await pool.add(preemptible('a', 'sibling'));
+    const first = planAtOnce(queueSnapshotOf(pool.view, { mayEvict: true }));
+    const inFlight = new Map(
+      first.steps.filter(({ type }) => type === 'reclaim').map((one) => [one.key, one]),
+    );
+    await pool.add(firm('c', 'owner'));
+    const { steps } = planAtOnce(
+      queueSnapshotOf(pool.view, { mayEvict: true, progress: { inFlight } }),
+      first.memory,
+    );
+    t.strictSame(
+      steps.filter(({ reason }) => reason?.code === 'Reclaiming').map(({ name }) => name),
+      ['sibling'],
+    );
+  },
+);
+
 t.test("a user's cap is no reason to evict what that user runs in another team", async (t) => {
   const objects = [
     berth('WorkloadPolicy', 'users', { user: 'ada' }),

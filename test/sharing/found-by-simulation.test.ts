@@ -104,6 +104,26 @@ for (const [when, loan, line] of [
     t.strictSame([loan.some(pool.stored), pool.waiting()], [false, []]);
   });
 
+t.test('a claimant whose eviction has failed does not take the victim of a later one', async (t) => {
+  const pool = poolWith({ shares: [1, 0, 1], pool: 2 });
+  await pool.run(loans('b', 2));
+  await pool.age();
+  await pool.add(firm('a', 'first'), firm('c', 'second'));
+  const plan = (memory?) => planAtOnce(queueSnapshotOf(pool.view, { mayEvict: true }), memory);
+  const victimsIn = ({ steps }) =>
+    steps.flatMap(({ victims = [] }) => victims.map(({ others }) => others[0].name));
+  const before = plan();
+  const [failed, evicted] = victimsIn(before);
+  const ending = pool.stored({ metadata: { namespace: 'b', name: evicted } });
+  const deletionTimestamp = new Date(pool.clock.now() + 30_000).toISOString();
+  pool.cluster.store({ ...ending, metadata: { ...ending.metadata, deletionTimestamp } });
+  const after = plan(before.memory);
+  t.strictSame(
+    [victimsIn(after), after.steps.find(({ type }) => type === 'reclaim')?.claimant.name],
+    [[failed], before.steps.find(({ type }) => type === 'reclaim').claimant.name],
+  );
+});
+
 t.test('a leader that wakes from a pause does not evict by its old plan', async (t) => {
   const pool = poolWith({ shares: [1, 1], pool: 2 });
   const { client, clock, cluster, view } = pool;

@@ -28,6 +28,8 @@ export interface PendingRoom {
   /** The keys of the victims that were not ending anyway, and whether any of those has been seen to end. */
   evicting: ReadonlySet<string>;
   hasEvicted: boolean;
+  /** Whether the eviction of one of those is under way, though the view may not show it yet. */
+  isEvicting?: boolean;
   /** Set if its victims have gone without making enough room, and no others were found. */
   isStalled?: true;
   /** For a unit that Berth cannot judge: what makes its pods. */
@@ -77,15 +79,16 @@ export const NO_RECLAIMS: ReclaimMemory = {
 export function awaitsVictims(
   { victims, freedAt }: PendingRoom,
   loans: ReadonlyMap<string, Loan>,
-  now: number,
+  snapshot: QueueSnapshot,
 ): boolean {
   if (freedAt === undefined) return true;
-  return now - freedAt < SETTLING_TIME && ![...victims].some((key) => loans.get(key)?.isEnding === false);
+  const runsOn = [...victims].some((key) => loans.get(key)?.isEnding === false);
+  return !runsOn && !snapshot.hasPassed(freedAt + SETTLING_TIME);
 }
 
 /** Whether a claimant that is beyond its team's share goes before the owners. It may for room that it has freed, and for no other. */
 export const hasFreedRoom = (pending: PendingRoom | undefined): boolean =>
-  pending?.hasEvicted === true && !pending.isStalled;
+  pending !== undefined && (pending.hasEvicted || pending.isEvicting === true) && !pending.isStalled;
 
 /** A controller makes new pods, so what was tried for one counts for the next. */
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>
@@ -152,9 +155,10 @@ export function* resumeReclaims(
     // While its release is being retried it stays a claimant, so that it is barred if that is given up.
     const hasLapsed = now - (freedAt ?? now) >= BINDING_TIME && !progress.hasFailed(key);
     const hasEvicted = one.hasEvicted || [...one.evicting].some((victim) => !loans?.get(victim)?.pods.length);
+    const isEvicting = ending.some((victim) => one.evicting.has(victim));
     const states = new Set(one.pods.map(stateOf));
     if (!barred.has(key) && !hasLapsed && states.has('lacksNode'))
-      return [[key, { ...one, freedAt, hasEvicted }]];
+      return [[key, { ...one, freedAt, hasEvicted, isEvicting }]];
     if (states.has('bound') && !states.has('lacksNode')) pauses.delete(one.team);
     else if (hasEvicted) noteFutile(one);
     return [];

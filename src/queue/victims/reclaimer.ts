@@ -147,15 +147,14 @@ export class Reclaimer {
 
     const victims = yield* this.#victimSet();
     if (assignment.needs.length > 0) yield* victims.findOnNodes();
-    const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot.now);
+    const isAwaiting = earlier !== undefined && awaitsVictims(earlier, victims.loans, snapshot);
     this.#stuckTeams ??= teamsWithStuckPods(snapshot, upkeep.memory);
     const forbidden = whyNoEviction(snapshot, bar, this.#stuckTeams.has(team));
     const undo = nodes.undoLog.checkpoint();
     // A borrower goes before the owners only for the room that it has made, and may make no more until its usual turn.
-    const search = new VictimSearch(
-      isAwaiting || forbidden || isEarly ? { ...want, causes: [] } : want,
-      victims,
-    );
+    const causes = isAwaiting || forbidden || isEarly ? [] : want.causes;
+    const promised = earlier && !unit.isMember ? this.#evictedForOthersThan(unit) : undefined;
+    const search = new VictimSearch({ ...want, causes, promised }, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
     const hasRoom = yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan)));
     if (hasRoom && (!mustEvict || search.victims.some(({ cause }) => cause)))
@@ -172,6 +171,14 @@ export class Reclaimer {
     const obstacle = forbidden ?? (yield* diagnose(want, victims));
     if (earlier) memory.claimants.set(unit.key, { ...earlier, isStalled: true });
     return searches.failed(team, request, obstacle);
+  }
+
+  /** A claimant whose own eviction has failed must not take the victims of a later one. */
+  #evictedForOthersThan({ key }: Unit): Set<string> {
+    const others = [...this.claimants].flatMap(([other, pending]) => (other === key ? [] : pending));
+    return new Set(
+      others.flatMap(({ victims, evicting }) => [...victims].filter((one) => evicting.has(one))),
+    );
   }
 
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */

@@ -17,9 +17,10 @@ export const PROTECTIONS: ['MinRunTime' | 'EvictionRefused', (loan: Loan) => boo
 /** Whether a loan could be a victim, as far as that does not depend on the other victims. */
 export const isCandidate = (loan: Loan, want: Want, victims: VictimSet): boolean =>
   !victims.has(loan) &&
-  (loan.isEnding ||
-    (want.causes.length > 0 &&
-      !PROTECTIONS.some(([name, protects]) => protects(loan) && !want.waived?.includes(name))));
+  (loan.isEnding
+    ? !want.promised?.has(loan.key)
+    : want.causes.length > 0 &&
+      !PROTECTIONS.some(([name, protects]) => protects(loan) && !want.waived?.includes(name)));
 
 /** Returns `undefined` if a loan is a victim already, or may not be evicted. */
 export function victimOf(loan: Loan, want: Want, victims: VictimSet): Victim | undefined {

@@ -21,6 +21,8 @@ export interface Want {
   causes: readonly ReclaimCause[];
   /** Whether PodDisruptionBudgets have kept it from its share for `maxProtectionTime`. */
   overridesBudgets: boolean;
+  /** The keys of the loans that are ending for another unit, and so make no room for this one. */
+  promised?: ReadonlySet<string>;
   /** Set if no team that is within its own share may lose a pod for its department's. */
   sparesOwners?: boolean;
   /** Set if nothing is to be evicted, and the search only supposes that other teams' preemptible pods end: those that started after this. */
