@@ -13,7 +13,7 @@ import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
-import { hasFreedRoom } from './victims/memory.ts';
+import { hasFreedRoom, stageOf } from './victims/memory.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** It yields `undefined` wherever its caller may pause. */
@@ -219,11 +219,10 @@ export class Line {
       (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
       (isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature));
     if (reason) return this.#waitOf(unit, standing, reason);
-    const hasReclaimed = pending?.hasEvicted === true && pending.freedAt !== undefined;
     // While its victims end, to take other room would waste their eviction.
     const mayBorrow = isPreemptible(unit) && !pdb && (!pending || pending.freedAt !== undefined);
     const byPriority = this.#byPriority.get(unit);
-    return { unit, standing, level, team, mayBorrow, isClaimant, hasReclaimed, byPriority };
+    return { unit, standing, level, team, mayBorrow, victims: pending && stageOf(pending), byPriority };
   }
 
   /** For a unit that pays into a pool: the accounts of its team and of those above that, in the profile's total. */

@@ -7,7 +7,7 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { assign, type Assignment, type Variant } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
 import type { QuotaRoom, Supposition } from './quota-room.ts';
-import { isPreemptible, leavesKeptFree, type Turn, type Unit } from './units.ts';
+import { isPreemptible, leavesKeptFree, mayStart, type Turn, type Unit } from './units.ts';
 import { mayReclaim } from './victims/rights.ts';
 
 export interface Option {
@@ -131,7 +131,7 @@ function* entitled(turn: Turn, capacity: Capacity): Options {
   for (const variant of free.size + evicting.length > 0 && mayBorrow && costsDifferIn(unit)
     ? unit.variants
     : []) {
-    const idle = yield* fitting(variant, { leavesKeptFree: !turn.hasReclaimed }, capacity);
+    const idle = yield* fitting(variant, { leavesKeptFree: turn.victims !== 'gone' }, capacity);
     if (idle) yield { assignment: idle, room: 'idle' };
   }
   for (const assignment of evicting) yield { assignment, room: 'evicted' };
@@ -182,7 +182,7 @@ export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pau
       continue;
     }
     const { assignment, room } = option;
-    const hasQuota = room !== 'evicted' && assignment.lacking.length === 0;
+    const hasQuota = room !== 'evicted' && mayStart(turn) && assignment.lacking.length === 0;
     const lack = hasQuota ? yield* capacity.take(turn, assignment) : { assignment };
     if (!lack) return { result: 'taken', assignment };
     if (room !== 'idle') lacks.push(lack);

@@ -83,10 +83,8 @@ export interface Turn {
   team?: Account;
   /** Whether an entitled unit may take idle devices beyond its share, rather than evict. */
   mayBorrow: boolean;
-  /** Whether an earlier plan has begun to make room for it. */
-  isClaimant: boolean;
-  /** Whether its victims have been evicted, and have gone. */
-  hasReclaimed: boolean;
+  /** Set if an earlier plan has begun to make room for it: how far its victims have come. With `evicting`, none has been seen to end. */
+  victims?: 'chosen' | 'evicting' | 'ending' | 'gone';
   /** For a borrower: whether it would be within a share but for its team's pods of a lower priority, or has left the share to such a unit. */
   byPriority?: 'awaitsShare' | 'isOutranked';
   /** For a borrower: whether it may be the one that keeps room from the later ones. */
@@ -102,7 +100,10 @@ export const isLoan = ({ unit, standing, level }: Turn): boolean =>
   !unit.isMember && (standing === 'borrower' || level > 0);
 
 /** A claimant takes the place of its victims, whatever is free. */
-export const leavesKeptFree = (turn: Turn): boolean => isLoan(turn) && !turn.hasReclaimed;
+export const leavesKeptFree = (turn: Turn): boolean => isLoan(turn) && turn.victims !== 'gone';
+
+/** A claimant beyond its team's share goes early in the place of its victims, so it takes nothing while those still run. */
+export const mayStart = (turn: Turn): boolean => !isLoan(turn) || turn.victims !== 'evicting';
 
 /** What a unit must leave free in an account. */
 export const keptFrom = (turn: Turn, { keptFree = 0n }: Account): bigint =>

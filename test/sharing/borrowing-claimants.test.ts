@@ -109,3 +109,22 @@ t.test('it keeps that room while a victim ends, though an owner has taken some o
   t.strictSame(await pool.submit(...loans('b', 1)), NOTHING);
   t.match(pool.waitOf('urgent'), { obstacle: { code: 'AwaitsVictims' } });
 });
+
+t.test('until its victim is seen to end, it does not start in room that an owner wants', async (t) => {
+  const pool = poolWith({ shares: [0, 1, 1], pool: 2 });
+  await pool.run([preemptible('a', 'low'), firm('c', 'brief')]);
+  await pool.age();
+  await pool.add(preemptible('a', 'urgent', withPriority(5)));
+  const first = planAtOnce(queueSnapshotOf(pool.view, { mayEvict: true }));
+  const inFlight = new Map(first.steps.filter(({ type }) => type === 'reclaim').map((one) => [one.key, one]));
+  pool.cluster.remove(pool.stored(firm('c', 'brief')));
+  await pool.add(firm('b', 'owner'));
+  const { steps } = planAtOnce(
+    queueSnapshotOf(pool.view, { mayEvict: true, progress: { inFlight } }),
+    first.memory,
+  );
+  t.strictSame(
+    [inFlight.size, steps.filter(({ type }) => type === 'release').map(({ name }) => name)],
+    [1, []],
+  );
+});

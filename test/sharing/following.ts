@@ -11,10 +11,12 @@ import { PlacementJudge, tooManyNodesNamed } from './placement-promises.ts';
 import {
   beyondClaim,
   budgetIgnored,
+  hasGatedPod,
   keptFreeTaken,
   limitsPassed,
   noteEntitled,
   roomNotKept,
+  TIME_TO_NOTICE,
   wronglyEvicted,
 } from './promises.ts';
 import { Reclaims } from './reclaims.ts';
@@ -84,7 +86,10 @@ export function follow(world) {
       [...wronglyEvicted(world, victim)].forEach(fail);
       [...claimants.evicted(victim, holdingsOf(world))].forEach(fail);
       const turn = currentReclaim();
-      if (reclaims && turn.claimant) {
+      // The read of a claimant whose release is already on its way is not told from any other.
+      const isKnown =
+        turn.claimant && (hasGatedPod(turn.claimant) || sim.time - turn.claimant.releasedAt < TIME_TO_NOTICE);
+      if (reclaims && isKnown) {
         [...reclaims.evicting(victim, turn)].forEach(fail);
         // It may have been entitled for too short a time to be seen so.
         world.onceEntitled.add(turn.claimant);

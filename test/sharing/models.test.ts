@@ -17,7 +17,7 @@ import {
 import { clusterWith, fleet } from '../cluster.ts';
 import { claimFor } from '../locality/generated-claims.ts';
 import { disruptionBudget, poolGrant, preemptible, sharingSpec } from './builders.ts';
-import { firm, loans, poolWith } from './in-memory-pool.ts';
+import { firm, loans, NOTHING, poolWith } from './in-memory-pool.ts';
 
 t.test("the webhook does not steer a released preemptible pod by its team's limit on a model", async (t) => {
   const cluster = clusterWith(
@@ -100,3 +100,21 @@ for (const nodePool of [undefined, 'Fixed']) {
     t.strictSame([evicted, pool.waiting()], [['a100-0', 'a100-1'], []]);
   });
 }
+
+t.test('to be far above its share of one model does not cost a team its loans of another', async (t) => {
+  const node = (name, { nodeSelector }, count) => simulatedNode(name, nodeSelector, { [GPU]: count });
+  const pool = poolWith({
+    shares: [
+      { gpu: 1, 'gpu/h100': 1 },
+      { gpu: 1, 'gpu/h100': 0 },
+    ],
+    pool: { gpu: 4, 'gpu/h100': 1 },
+    profile: gpuProfile,
+    sharing: { rebalanceAfter: '1m' },
+    objects: [node('h100', ON_H100, 1), node('a100', ON_A100, 3)],
+  });
+  await pool.run(loans('b', 1, ON_H100, 'h100-'), 'h100');
+  await pool.run([...loans('a', 2, ON_A100), ...loans('b', 1, ON_A100)], 'a100');
+  await pool.age();
+  t.strictSame(await pool.submit(preemptible('a', 'third', ON_A100)), NOTHING);
+});

@@ -3,7 +3,7 @@ import { isGated, isLive, sum } from '../queue/true-usage.ts';
 import { mayClaim } from './claimants.ts';
 import { isUngoverned } from './model-machines.ts';
 import { unboundPods } from './model-scheduler.ts';
-import { isBorrowing, isFirm, priorityOf, TIME_TO_NOTICE } from './promises.ts';
+import { isAtUsersLimit, isBorrowing, isFirm, priorityOf, TIME_TO_NOTICE } from './promises.ts';
 import { holdingsOf, mostOf, requiredTermsOf } from './true-holdings.ts';
 import { freeOn, nodesFor, slotsIn } from './true-room.ts';
 
@@ -147,7 +147,7 @@ export class PlacementJudge {
   *#notStarted() {
     for (const [claimant, { at, freedAt }] of this.#reclaims) {
       if (claimant.isStopped || !this.#isCalmSince(at)) this.#reclaims.delete(claimant);
-      else if (this.world.sim.time - freedAt > TIME_TO_START)
+      else if (this.world.sim.time - freedAt > TIME_TO_START && !isAtUsersLimit(this.world, claimant))
         yield `for nothing: pods were evicted for ${claimant.name}, and it did not start`;
     }
   }

@@ -92,9 +92,14 @@ const isTeams = ({ kind }) => kind === 'Team';
 export const isSharedCap = ({ kind, name }) => name === 'gpu/preemptible' && !['User', 'Team'].includes(kind);
 
 export function* limitsPassed(world, held) {
-  for (const { kind, consumer, name, type, limit, payers } of accountsOf(world))
-    if (held(payers, type) > limit)
-      yield `overshoot: ${kind} ${consumer} holds ${held(payers, type)} ${name} of ${limit}`;
+  // A claim that has outlasted its pods may have given back its `gpu/preemptible` before its `gpu`.
+  const givenBack = (one) =>
+    one.pods.some(isReleased) ? 0 : Math.max(0, prepaidFor(one, 'gpu') - prepaidFor(one, 'gpu/preemptible'));
+  for (const { kind, consumer, name, type, limit, payers } of accountsOf(world)) {
+    const all = held(payers, type);
+    const amount = all > limit && name === 'gpu/preemptible' ? all - sum(payers, givenBack) : all;
+    if (amount > limit) yield `overshoot: ${kind} ${consumer} holds ${amount} ${name} of ${limit}`;
+  }
 }
 
 /**
@@ -124,9 +129,18 @@ export function typesAboveShare(world, victim) {
     const [share, members] = [side.limits[type], ofSide(world, side)];
     const staying = stayingIn(world, members, type);
     const firmWaiting = members.filter((one) => isFirm(one) && isWaiting(one));
+    // A start whose request was lost counts until the leader gives it up.
+    const sent =
+      world.isOrderly || firmWaiting.length === 0
+        ? []
+        : members.filter((one) => !isFirm(one) && isWaiting(one));
     const kept = firmWaiting.length > 0 ? keptFor(world, members, type, share - staying) : 0;
     return (
-      staying + sum(firmWaiting, (one) => mostOf(one, type)) + kept + fallenIn(world, side, type) > share
+      staying +
+        sum([...firmWaiting, ...sent], (one) => mostOf(one, type)) +
+        kept +
+        fallenIn(world, side, type) >
+      share
     );
   };
   // To be above its share of H100s is no reason to lose an A100.
@@ -317,3 +331,9 @@ export function* entitledAndWaiting(world) {
         yield `stuck: ${team} is entitled to run one of ${units.map(({ name }) => name)}`;
     }
 }
+
+/** Such a claimant may have counted on another's victim to make room there, and that eviction may have been called off. */
+export const isAtUsersLimit = (world, workload) =>
+  accountsPaidBy(world, workload)
+    .filter(isUsers)
+    .some(({ payers, type, limit }) => stayingIn(world, payers, type) + leastOf(workload, type) > limit);

@@ -187,7 +187,11 @@ class Reclaim {
       if (overridden.has(victim) && !(this.#isReturn(victim, victims) && this.waited >= world.protectionTime))
         yield `protected: the budget of ${victim.name} was overridden for ${claimant.name}, which had waited ${this.waited} ms`;
     }
-    if (this.isSimple && victims.every((victim) => this.#isReturn(victim, victims)))
+    // A release of the same plan can land after the eviction.
+    const hasRival = world.workloads.some(
+      (one) => one !== claimant && one.releasedAt >= this.at && one.releasedAt - this.at < TIME_TO_NOTICE,
+    );
+    if (this.isSimple && !hasRival && victims.every((victim) => this.#isReturn(victim, victims)))
       yield* this.#needlessHarm();
   }
 }

@@ -43,6 +43,12 @@ const staysWithinShare = ({ pool, level }: Sides, want: Want, victims: VictimSet
 const isBorrowed = ({ held, level }: Sides, want: Want, victims: VictimSet): boolean =>
   sharesOf(held.account).every((share, at) => at > level || victims.isAboveShare(share, want));
 
+/** In the type that is taken over. To be far above its share of one model is no reason for a side to lose another. */
+function staysBelow({ ours, theirs }: Sides, want: Want, victims: VictimSet, lost = 0n): boolean {
+  const [own, other] = [victims.useOf(ours, want), victims.useOf(theirs, want)];
+  return ratioOf(own.use, own.share) <= ratioOf(other.use - lost, other.share);
+}
+
 type Rule = (sides: Sides, loan: Loan, want: Want, victims: VictimSet) => boolean;
 
 const RULES: Record<ReclaimCause, Rule> = {
@@ -61,7 +67,8 @@ const RULES: Record<ReclaimCause, Rule> = {
     const own = victims.largestRatioOf(sides.ours, want);
     return (
       own < victims.largestRatioOf(sides.theirs, want) &&
-      own <= victims.largestRatioOf(sides.theirs, want, loan)
+      own <= victims.largestRatioOf(sides.theirs, want, loan) &&
+      staysBelow(sides, want, victims, sides.held.amount)
     );
   },
 };
@@ -88,5 +95,6 @@ export function stillHolds(cause: Cause, want: Want, victims: VictimSet): boolea
   if (isOwnTeam(cause) || want.supposesEndsAfter !== undefined) return true;
   return cause.code === 'AboveShare'
     ? staysWithinShare(cause, want, victims)
-    : victims.largestRatioOf(cause.ours, want) <= victims.largestRatioOf(cause.theirs, want);
+    : victims.largestRatioOf(cause.ours, want) <= victims.largestRatioOf(cause.theirs, want) &&
+        staysBelow(cause, want, victims);
 }

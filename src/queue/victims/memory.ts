@@ -4,7 +4,7 @@ import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import { hasEndingPod } from '../groups.ts';
 import { pauseFor, REMEMBERED, rememberedOf, type Pause } from '../pause.ts';
 import type { Obstacle } from '../reason.ts';
-import type { Unit } from '../units.ts';
+import type { Turn, Unit } from '../units.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { BINDING_TIME, type Upkeep } from '../upkeep.ts';
 import { loansOf, type Loan } from './loans.ts';
@@ -89,6 +89,11 @@ export function awaitsVictims(
 /** Whether a claimant that is beyond its team's share goes before the owners. It may for room that it has freed, and for no other. */
 export const hasFreedRoom = (pending: PendingRoom | undefined): boolean =>
   pending !== undefined && (pending.hasEvicted || pending.isEvicting === true) && !pending.isStalled;
+
+export function stageOf({ hasEvicted, isEvicting, freedAt }: PendingRoom): Turn['victims'] {
+  if (hasEvicted) return freedAt === undefined ? 'ending' : 'gone';
+  return isEvicting ? 'evicting' : 'chosen';
+}
 
 /** A controller makes new pods, so what was tried for one counts for the next. */
 export const ownerOf = ({ key, pods: [pod], startedGroup }: Unit): string =>

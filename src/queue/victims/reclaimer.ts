@@ -52,6 +52,8 @@ export class Reclaimer {
   #knownProspects?: Prospects;
   #stuckTeams?: ReadonlySet<string>;
   readonly #blockingPdbs = new Map<string, NamespacedName>();
+  /** By the key of a loan: the unit that an earlier plan had it evicted for. */
+  readonly #evictedFor = new Map<string, string>();
   readonly wants: Wants;
 
   constructor(
@@ -59,6 +61,8 @@ export class Reclaimer {
     private readonly reclaims: ResumedReclaims,
   ) {
     this.wants = new Wants(capacity, (account) => this.#victims?.coming(account) ?? 0n);
+    for (const [unit, { victims, evicting }] of reclaims.memory.claimants)
+      for (const victim of victims) if (evicting.has(victim)) this.#evictedFor.set(victim, unit);
   }
 
   /** The units that room is being made for, by key. */
@@ -153,8 +157,9 @@ export class Reclaimer {
     const undo = nodes.undoLog.checkpoint();
     // A borrower goes before the owners only for the room that it has made, and may make no more until its usual turn.
     const causes = isAwaiting || forbidden || isEarly ? [] : want.causes;
-    const promised = earlier && !unit.isMember ? this.#evictedForOthersThan(unit) : undefined;
-    const search = new VictimSearch({ ...want, causes, promised }, victims);
+    const isForAnother = ({ key }: Loan) =>
+      !unit.isMember && (this.#evictedFor.get(key) ?? unit.key) !== unit.key;
+    const search = new VictimSearch({ ...want, causes, isForAnother }, victims);
     const own = [...(earlier?.victims ?? [])].flatMap((victim) => victims.loans.get(victim) ?? []);
     const hasRoom = yield* search.run(own.filter((loan) => loan.isEnding && !victims.has(loan)));
     if (hasRoom && (!mustEvict || search.victims.some(({ cause }) => cause)))
@@ -173,14 +178,6 @@ export class Reclaimer {
     return searches.failed(team, request, obstacle);
   }
 
-  /** A claimant whose own eviction has failed must not take the victims of a later one. */
-  #evictedForOthersThan({ key }: Unit): Set<string> {
-    const others = [...this.claimants].flatMap(([other, pending]) => (other === key ? [] : pending));
-    return new Set(
-      others.flatMap(({ victims, evicting }) => [...victims].filter((one) => evicting.has(one))),
-    );
-  }
-
   /** Remembers a successful search, and makes the step for the victims that are not ending yet. */
   #begin(turn: Turn, assignment: Assignment, { victims, seats }: VictimSearch): Outcome {
     const [{ unit }, team] = [turn, turn.team?.key ?? ''];
@@ -189,7 +186,7 @@ export class Reclaimer {
     const [{ key, namespace }, { now, progress, groups, nodes }] = [unit, this.capacity.snapshot];
     const [claimant] = pods;
     // The room is coming from the victims of earlier units, or as holds settle.
-    const isByOthers = isLoan(turn) && !turn.isClaimant && victims.every(({ cause }) => !cause);
+    const isByOthers = isLoan(turn) && !turn.victims && victims.every(({ cause }) => !cause);
     if (victims.length === 0 || isByOthers || !claimant)
       return { lack: { assignment, coming: { seats, hasVictims: false } } };
 

@@ -11,7 +11,7 @@ const mayRebalance = (turn: Turn, snapshot: QueueSnapshot): boolean =>
 export const mayReclaim = (turn: Turn, snapshot: QueueSnapshot): boolean =>
   turn.standing === 'entitled' ||
   (turn.standing === 'borrower' &&
-    (turn.isClaimant || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
+    (turn.victims !== undefined || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
 
 /**
  * In the order in which a victim is told of them. A borrower's new loan has its `minRunTime` again, so no loan is exchanged

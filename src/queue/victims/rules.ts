@@ -18,7 +18,7 @@ export const PROTECTIONS: ['MinRunTime' | 'EvictionRefused', (loan: Loan) => boo
 export const isCandidate = (loan: Loan, want: Want, victims: VictimSet): boolean =>
   !victims.has(loan) &&
   (loan.isEnding
-    ? !want.promised?.has(loan.key)
+    ? !want.isForAnother?.(loan)
     : want.causes.length > 0 &&
       !PROTECTIONS.some(([name, protects]) => protects(loan) && !want.waived?.includes(name)));
 

@@ -3,6 +3,7 @@ import type { Charge } from '../../quota/price.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { Obstacle } from '../reason.ts';
 import type { ReclaimCause } from '../steps.ts';
+import type { Loan } from './loans.ts';
 
 /** The room that a search must make for one unit, the claimant, and by what right. */
 export interface Want {
@@ -21,8 +22,8 @@ export interface Want {
   causes: readonly ReclaimCause[];
   /** Whether PodDisruptionBudgets have kept it from its share for `maxProtectionTime`. */
   overridesBudgets: boolean;
-  /** The keys of the loans that are ending for another unit, and so make no room for this one. */
-  promised?: ReadonlySet<string>;
+  /** Whether a loan is ending for another unit, and so makes no room for this one. */
+  isForAnother?: (loan: Loan) => boolean;
   /** Set if no team that is within its own share may lose a pod for its department's. */
   sparesOwners?: boolean;
   /** Set if nothing is to be evicted, and the search only supposes that other teams' preemptible pods end: those that started after this. */
