@@ -85,16 +85,16 @@ const costsDifferIn = ({ context }: Unit): boolean =>
 
 /** The ways that a unit could run after evictions, other than the `free` ones. Those that lack the least, and so take the fewest, are first. */
 function* afterEvictions(
-  { unit }: Turn,
+  { unit, mayBeFirst }: Turn,
   within: Supposition,
   free: ReadonlyMap<Variant, Assignment>,
   capacity: Capacity,
 ): Pausable<Assignment[]> {
   const [{ quota }, costsDiffer] = [capacity, costsDifferIn(unit)];
-  // Only a priority evicts a preemptible unit's own team.
+  // Only a priority evicts a preemptible unit's own team. A first borrower will go before those that keep a cap now.
   const isCapEmptied = (account: Account) =>
     (account.caps === 'teams' || (account.caps === 'team' && unit.ownPriority !== undefined)) &&
-    !quota.isKept(account);
+    (mayBeFirst === true || !quota.isKept(account));
   const evicting: Assignment[] = [];
   for (const variant of unit.variants) {
     if (free.has(variant) && !costsDiffer) continue;

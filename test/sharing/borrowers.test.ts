@@ -107,6 +107,15 @@ t.test("it keeps its department's cap on preemptible pods from them too", async 
   t.strictSame(await pool.finish('a', 'a1'), started('large'));
 });
 
+t.test("it does so though a sibling's pod always waits for that cap before it", async (t) => {
+  const pool = poolWith({ shares: [0, 0], departments: { ab: { gpu: 4, 'gpu/preemptible': 3 } }, pool: 4 });
+  await pool.run(loans('a', 3));
+  await pool.submit(preemptible('b', 'large', { gpus: 3 }), ...loans('a', 3, {}, 'small'));
+  await pool.age();
+  t.strictSame(await pool.finish('a', 'a0'), NOTHING);
+  t.strictSame(await pool.finish('a', 'a1', 'a2'), started('large'));
+});
+
 t.test('a team with no share has another turn once its past use is small beside the others', async (t) => {
   const pool = poolWith({ shares: [1, 0], pool: 2 });
   await pool.run(loans('b', 1));

@@ -102,7 +102,11 @@ export class Claimants {
       if (types.length === 0)
         yield `within its share: ${victim.name} was evicted, and ${victim.team} held ${world.types.map(holds).join(' and ')}`;
       // Where Berth places, a claimant may lack only a node.
-      if (!isPlaced && !types.some(mayLack) && !mayLackCap)
+      // A sibling's loan may go so that their department is within its share, and can take a model from another.
+      const isSibling = (one) =>
+        one.team !== victim.team && pathOf(world, one.team).some(({ teams }) => teams.includes(victim.team));
+      const mayMakeWay = world.types.some(mayLack) && claimants.some(isSibling);
+      if (!isPlaced && !types.some(mayLack) && !mayLackCap && !mayMakeWay)
         yield `wrong type: ${victim.name} was evicted, and no entitled unit lacked ${types.join(' or ')}`;
     }
 

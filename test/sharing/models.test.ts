@@ -118,3 +118,26 @@ t.test('to be far above its share of one model does not cost a team its loans of
   await pool.age();
   t.strictSame(await pool.submit(preemptible('a', 'third', ON_A100)), NOTHING);
 });
+
+t.test(
+  "a sibling's loan of another model goes, so that their department may take back its own",
+  async (t) => {
+    const node = (name, { nodeSelector }, count) => simulatedNode(name, nodeSelector, { [GPU]: count });
+    const one = { gpu: 1, 'gpu/h100': 1 };
+    const pool = poolWith({
+      shares: [one, 0, 0],
+      departments: { ab: one, c: 2 },
+      pool: { gpu: 3, 'gpu/h100': 1 },
+      profile: gpuProfile,
+      nodePool: 'Autoscaled',
+      objects: [node('h100', ON_H100, 1), node('a100', ON_A100, 2)],
+    });
+    await pool.run(loans('c', 1, ON_H100), 'h100');
+    await pool.run(loans('b', 1, ON_A100), 'a100');
+    await pool.age();
+    t.strictSame(await pool.submit(preemptible('a', 'owner', ON_H100)), {
+      evicted: ['b0', 'c0'],
+      released: ['owner'],
+    });
+  },
+);

@@ -159,7 +159,9 @@ export function* wronglyEvicted(world, victim) {
   const ranFor = ageOf(world, victim);
   // A group that had its minRunTime without a node can be bound between the dry run and the closing of its claim.
   const wasBoundMeanwhile =
-    victim.options.size > 1 && ranFor < TIME_TO_NOTICE && sim.time - victim.releasedAt >= MIN_RUN_TIME;
+    victim.options.size > 1 &&
+    (ranFor < TIME_TO_NOTICE || !world.isOrderly) &&
+    sim.time - victim.releasedAt >= MIN_RUN_TIME;
   if (bound.length === victim.options.size && ranFor < MIN_RUN_TIME && !wasBoundMeanwhile)
     yield `too young: ${name} was evicted`;
 }

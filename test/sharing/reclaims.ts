@@ -1,5 +1,6 @@
 // Judges each reclaim as a whole, in a run without faults. It shares no code with Berth, and reads none of Berth's annotations.
 import { isLive, sum } from '../queue/true-usage.ts';
+import { mayClaim } from './claimants.ts';
 import { isBoundWhole } from './placement-promises.ts';
 import {
   ageOf,
@@ -67,6 +68,7 @@ class Reclaim {
       ]),
     );
     this.fallen = new Map(sides.map((side) => [side, byType((type) => fallenIn(world, side, type))]));
+    this.hasRivals = workloads.some((one) => one !== claimant && mayClaim(world, one));
     this.isSimple = this.#isSimple(isNew, isOwed);
   }
 
@@ -157,6 +159,8 @@ class Reclaim {
     const { world, claimant, victims, units } = this;
     const gpusOf = (some) => sum(some, (one) => units.get(one).most.gpu);
     const lack = gpusOf([...units.keys()]) + this.needs.gpu - world.pool.gpu;
+    // What is free may be kept for a unit that has no victims.
+    if (lack <= 0 && this.hasRivals) return;
     const isProtected = ({ options }) => options.isProtected && world.maxEnding !== undefined;
     const loans = [...units]
       .filter(([one, { age, isBound }]) => !isFirm(one) && !isProtected(one) && isBound && age >= SURELY_OLD)

@@ -84,7 +84,7 @@ export class Reclaimer {
   *makeRoom(turn: Turn, lacks: readonly [Lack, ...Lack[]]): Pausable<Outcome> {
     const { unit } = turn;
     let [first] = lacks;
-    const [{ snapshot }, { clocks }] = [this.capacity, this.reclaims];
+    const [{ snapshot, quota }, { clocks }] = [this.capacity, this.reclaims];
     const wantsShare = isOwner(turn);
     if (!mayReclaim(turn, snapshot) || (turn.standing === 'borrower' && first.unplaced?.isBehind))
       return { lack: first };
@@ -92,7 +92,8 @@ export class Reclaimer {
     let obstacle: Obstacle | undefined;
     for (const lack of lacks) {
       const { assignment } = lack;
-      if (assignment.lacking.length > 0) continue;
+      const isCapKept = assignment.cost.some(({ account }) => account.caps && quota.isKept(account));
+      if (assignment.lacking.length > 0 || (turn.mayBeFirst && isCapKept)) continue;
       const want = { ...this.wants.of(turn, assignment), overridesBudgets, sparesOwners: true };
       let outcome = yield* this.#search(turn, assignment, want);
       // A department's share is taken from a team that is within its own only where no loan will soon do.
@@ -100,8 +101,8 @@ export class Reclaimer {
       if (isLastResort && want.pools.some((pool) => sharesOf(pool).length > 1))
         outcome = yield* this.#search(turn, assignment, { ...want, sparesOwners: false });
       if ('lack' in outcome) return outcome;
-      // A borrower's best option is to take what is free, but one that awaits its victims keeps the room of this one.
-      if (outcome.code === 'AwaitsVictims' && first.assignment.lacking.length > 0) first = lack;
+      // The best option may be to take what is free, or another model. One that awaits its victims keeps their room.
+      if (outcome.code === 'AwaitsVictims' && !(yield* this.#isForItsVictims(first))) first = lack;
       if (wantsShare && keepsFromShare(outcome))
         for (const { team: holder, ...pdb } of outcome.disruptionBudgets)
           this.#blockingPdbs.set(consumerKey(holder), pdb);
@@ -110,6 +111,13 @@ export class Reclaimer {
     if (wantsShare) return { lack: { ...first, obstacle: obstacle && clocks.withEnd(unit, obstacle) } };
     // It is usual for a borrower to have nothing to evict.
     return { lack: obstacle?.code === 'NoVictims' ? first : { ...first, obstacle } };
+  }
+
+  *#isForItsVictims({ assignment: { lacking, needs } }: Lack): Pausable<boolean> {
+    const room = needs.length > 0 ? yield* this.capacity.nodes.room() : undefined;
+    return (
+      lacking.length === 0 && needs.every((need) => need.node === undefined || room?.assignedNodeOf(need))
+    );
   }
 
   /** The seats that a borrower would have once the loans of other teams that started after a time have ended, if it would fit then. */

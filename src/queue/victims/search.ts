@@ -71,14 +71,15 @@ export class VictimSearch {
   }
 
   /**
-   * A side that is above its share may evict only its own loans, and those may not be where they would free a node. So if
-   * that fails, enough of them go to bring it within its share, and other sides' loans free the nodes.
+   * A side that is above its share may evict only its own loans, and those may free neither the node nor the model that
+   * it lacks. So if that fails, enough of them go to bring it within its share, and other sides' loans free those.
    */
   *#freeRoom(): Pausable<boolean> {
     const { want, victimSet } = this;
     const undo = this.#undoLog.checkpoint();
     if ((yield* this.#freeNodes()) && (yield* this.#freeQuota())) return true;
-    const levels = want.needs.length > 0 ? Math.max(...want.pools.map((pool) => sharesOf(pool).length)) : 0;
+    const isOnlyTotal = want.needs.length === 0 && want.pools.length < 2;
+    const levels = isOnlyTotal ? 0 : Math.max(...want.pools.map((pool) => sharesOf(pool).length));
     for (let level = levels - 1; level >= 0; level--) {
       undo();
       const above = () => want.pools.filter((pool) => victimSet.isAboveShare(shareAt(pool, level), want));
