@@ -1,5 +1,6 @@
 import type { DisruptionBudget } from '../api/disruption-budget.ts';
 import type { DeviceClaim } from '../api/dra.ts';
+import type { Consumer } from '../api/fields.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName, ObjectRef } from '../api/resource.ts';
@@ -113,6 +114,18 @@ export interface NodeReader {
   servingClaimsOf(pod: PodEntry): DraClaimEntry[];
 }
 
+/** A NodeReservation that has nodes, and has yet to end. Times are in milliseconds since the epoch. */
+export interface BookedNodes {
+  name: string;
+  profile: string;
+  nodes: ReadonlySet<string>;
+  drainFrom: number;
+  start: number;
+  end: number;
+  /** Absent for maintenance. */
+  for?: Consumer;
+}
+
 /** What the caller is already doing about earlier plans. Keys are those of units. */
 export interface QueueProgress {
   /** Steps that have been sent, and that the view does not show yet. Their room stays taken. */
@@ -140,6 +153,7 @@ export interface QueueSnapshot {
   ledger: LedgerReader;
   /** Absent where nothing is known of the nodes, so that `nodePool: Fixed` cannot be checked. */
   nodes?: NodeReader;
+  reservations: readonly BookedNodes[];
   progress: QueueProgress;
   /** Absent until the leader has asked. */
   mayEvict?: boolean;

@@ -58,15 +58,29 @@ export interface UnitInLine extends Subject {
   isEntitled?: boolean;
 }
 
+/** When a unit is expected to be released, in milliseconds since the epoch, or why that is not known. */
+export type ExpectedStart = { at: number } | { unknown: 'NoTimeLimit' | 'NotAtFront' };
+
 export interface Wait extends UnitInLine {
   type: 'wait';
   reason: Reason;
+  /** Only for a unit that waits for room. */
+  start?: ExpectedStart;
+}
+
+/** The terms on which a unit uses room that is kept for one ahead of it. */
+export interface Backfill {
+  /** When it must have gone, grace included, in seconds since the epoch. */
+  endsBy?: number;
+  /** Set if an entitled unit that it passed may evict it, whatever the shares. */
+  yields?: true;
 }
 
 /** The room that a step takes until the view shows it. */
 interface Taking extends UnitInLine {
   charges: PlannedCharge[];
   needs: NodeNeed[];
+  backfill?: Backfill;
 }
 
 /** Lift one pod's gate. */

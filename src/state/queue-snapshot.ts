@@ -116,6 +116,7 @@ export function queueSnapshotOf(
       allocatedDraClaims: usage.allocatedDraClaims,
       servingClaimsOf: ({ uid }) => usage.sharing.servingClaims.get(uid),
     },
+    reservations: [],
     progress: { ...NO_PROGRESS, ...progress },
     mayEvict,
     mayDelete,
