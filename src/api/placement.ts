@@ -7,6 +7,15 @@ import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from './selector
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 export const NAME_FIELD = 'metadata.name';
 
+/** The terms on which a unit uses room that is kept for one ahead of it. */
+export const backfill = z.object({
+  /** When it must have gone, grace included, in seconds since the epoch. */
+  endsBy: z.number().optional(),
+  /** Set if an entitled unit that it passed may evict it, whatever the shares. */
+  yields: z.literal(true).optional(),
+});
+export type Backfill = z.infer<typeof backfill>;
+
 /** The value of `berth.dev/placement`. */
 const placementNote = z.object({
   node: z.string().optional(),
@@ -19,11 +28,20 @@ const placementNote = z.object({
   position: z.int().nonnegative().optional(),
   /** How many requirements on the names of nodes Berth added to each required term. */
   added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
+  ...backfill.shape,
 });
 export type PlacementNote = z.infer<typeof placementNote>;
 
 export const placementNoteOf = ({ annotations }: Metadata): PlacementNote | undefined =>
   parseJson(placementNote, annotations?.[ANNOTATIONS.placement]);
+
+export function backfillOf(metadata: Metadata): Backfill | undefined {
+  // This saves a parse for each change of each pod that Berth has placed.
+  if (!/"(endsBy|yields)"/.test(metadata.annotations?.[ANNOTATIONS.placement] ?? '')) return undefined;
+  const { endsBy, yields } = placementNoteOf(metadata) ?? {};
+  if (endsBy === undefined) return yields && { yields };
+  return yields ? { endsBy, yields } : { endsBy };
+}
 
 /** Steering may have appended to a list since, so Berth's requirements are the last with their key. */
 function withoutLast(count: number, key: string, requirements: readonly Requirement[] = []): Requirement[] {

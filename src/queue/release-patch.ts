@@ -61,15 +61,15 @@ function preferredFor({ node, others, domain }: Placement): PreferredTerm[] {
   ];
 }
 
-/** Adds the node affinity that steers and places a pod to its own, and notes what was added. */
-export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelease): void {
+/** Adds the node affinity that steers and places a pod to its own, and returns a note of that if it needs one. */
+function narrowAndPrefer(patch: Patch, { pod, steering, placement }: PodRelease): PlacementNote | undefined {
   const own = pod.demand.unbound?.constraints.terms;
   const [ownOrSteered, inDomain] = [steering?.terms ?? own, placement?.domain?.required ?? []];
   const steered =
     inDomain.length > 0 ? requireInEveryTerm(ownOrSteered, { matchExpressions: inDomain }) : ownOrSteered;
   const { terms = steered, added } = placement?.required ? narrowed(steered, placement.required, !own) : {};
   if (terms !== own) patch.set(REQUIRED_TERMS, terms);
-  if (!placement) return;
+  if (!placement) return undefined;
   const [stored, preferred] = [valueAt(patch.object, PREFERRED_TERMS), preferredFor(placement)];
   if (preferred.length > 0)
     patch.set(PREFERRED_TERMS, (Array.isArray(stored) ? stored : []).concat(preferred));
@@ -84,5 +84,11 @@ export function addAffinity(patch: Patch, { pod, steering, placement }: PodRelea
     position,
     added,
   };
-  if (note.node ?? added ?? domainLabels) patch.annotate(ANNOTATIONS.placement, JSON.stringify(note));
+  return (note.node ?? added ?? domainLabels) ? note : undefined;
+}
+
+/** Adds a pod's node affinity, and notes what was added and the terms on which it is backfilled. */
+export function addAffinity(patch: Patch, release: PodRelease): void {
+  const [note, { backfill }] = [narrowAndPrefer(patch, release), release];
+  if (note ?? backfill) patch.annotate(ANNOTATIONS.placement, JSON.stringify({ ...note, ...backfill }));
 }

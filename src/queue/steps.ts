@@ -1,5 +1,6 @@
 // What a plan is made of. `key` names the unit: a pod's uid, or a group's object key.
 import type { StringMap } from '../api/object.ts';
+import type { Backfill } from '../api/placement.ts';
 import type { QuotaClaim } from '../api/quota-claim.ts';
 import type { ResourceVersion } from '../api/resource-version.ts';
 import type { NamespacedName } from '../api/resource.ts';
@@ -41,6 +42,7 @@ export interface PodRelease {
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
   placement?: Placement;
+  backfill?: Backfill;
 }
 
 /** What is shown of a unit in the queue. */
@@ -68,13 +70,7 @@ export interface Wait extends UnitInLine {
   start?: ExpectedStart;
 }
 
-/** The terms on which a unit uses room that is kept for one ahead of it. */
-export interface Backfill {
-  /** When it must have gone, grace included, in seconds since the epoch. */
-  endsBy?: number;
-  /** Set if an entitled unit that it passed may evict it, whatever the shares. */
-  yields?: true;
-}
+export type { Backfill };
 
 /** The room that a step takes until the view shows it. */
 interface Taking extends UnitInLine {

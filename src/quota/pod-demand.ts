@@ -3,7 +3,7 @@ import { Interner } from '../api/collections.ts';
 import { ANNOTATIONS, QUOTA_GATE } from '../api/keys.ts';
 import { controllerOf, type JsonObject, type Metadata, type StringMap } from '../api/object.ts';
 import { withValue } from '../api/patch.ts';
-import { placementNoteOf } from '../api/placement.ts';
+import { backfillOf, placementNoteOf, type Backfill } from '../api/placement.ts';
 import { POD_GROUP } from '../api/pod-group.ts';
 import { podRankOf, type PodRank } from '../api/pod-rank.ts';
 import {
@@ -25,7 +25,7 @@ import { KUEUE_GROUP, kueueGroupOf, termsOf, type Terms } from '../api/terms.ts'
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
 import { EMPTY_DEMAND, type Demand } from './demand.ts';
-import { evictableOf, type EvictablePod } from './evictable.ts';
+import { DEFAULT_GRACE_PERIOD, evictableOf, type EvictablePod } from './evictable.ts';
 import { podRequests, summedExtendedRequests } from './pod-requests.ts';
 import { podStartOf, type PodStart } from './pod-start.ts';
 import type { PricingContext } from './price.ts';
@@ -40,6 +40,10 @@ export interface PodDemand extends Demand, Membership {
   draNode?: string;
   /** For a bound pod that may use devices, and has a time limit: when that runs out, in seconds since the epoch. */
   endsAt?: number;
+  /** For a pod that may use devices: its `terminationGracePeriodSeconds`, unless that is the default. */
+  gracePeriod?: number;
+  /** Set if it was released into room that is kept for a unit ahead of it. */
+  backfill?: Backfill;
   /** For a live pod that may use devices: its Deployment or StatefulSet, as an object key. */
   replicaOf?: string;
   /** When a pod that may use devices was bound, in seconds since the epoch. */
@@ -231,7 +235,13 @@ export function podDemand(
   if (bound !== undefined) own.inUseSince = secondsOf(bound);
   const { nodeName, activeDeadlineSeconds } = parsed.spec;
   if (mayUseDevices && !devices && nodeName) own.draNode = nodeName;
-  if (own.inUseSince && activeDeadlineSeconds) own.endsAt = own.inUseSince + activeDeadlineSeconds;
+  // The kubelet counts from `startTime`, which it sets as it accepts the pod, before any image is pulled.
+  if (bound !== undefined && activeDeadlineSeconds)
+    own.endsAt = secondsOf(parsed.status?.startTime ?? bound) + activeDeadlineSeconds;
+  const { terminationGracePeriodSeconds: grace = DEFAULT_GRACE_PERIOD } = parsed.spec;
+  if (mayUseDevices && grace !== DEFAULT_GRACE_PERIOD) own.gracePeriod = grace;
+  const backfill = backfillOf(parsed.metadata);
+  if (backfill) own.backfill = backfill;
   const replicaOf = mayUseDevices ? replicaKeyOf(parsed.metadata) : undefined;
   if (replicaOf !== undefined) own.replicaOf = REPLICA_KEYS.share(replicaOf);
   const controller = controllerOf(parsed.metadata);
@@ -257,7 +267,7 @@ export function podDemand(
   }
 
   const base = fromPoliciesAndTerms(object, requests);
-  const running = mayUseDevices || own.locality ? merged(base, own) : base;
+  const running = mayUseDevices || own.locality || backfill ? merged(base, own) : base;
   const deadline = deletionDeadlineOf(parsed);
   return deadline !== undefined && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline, demand: withoutRequests() } }

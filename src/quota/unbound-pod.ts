@@ -114,6 +114,7 @@ export function unboundPodOf(
   const footprint = footprintOf(parsed, requests);
   const [note, terms] = [placementNoteOf(metadata), requiredTermsOf(parsed)];
   const preferred = fields.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
+  const isPlaced = (note?.node ?? note?.added ?? note?.domainLabels) !== undefined;
   const isSystem = hasSystemPriority(parsed);
   return {
     constraints: {
@@ -122,7 +123,7 @@ export function unboundPodOf(
       nodeSelector: spec.nodeSelector,
       terms: note ? ownTermsOf(terms, note) : terms,
       tolerations: spec.tolerations,
-      preferred: note || !preferred?.length ? undefined : preferred,
+      preferred: isPlaced || !preferred?.length ? undefined : preferred,
       hostPorts: footprint.hostPorts,
       priority: footprint.priority,
       preemption: fields.preemptionPolicy === 'Never' ? 'never' : isSystem ? 'system' : undefined,

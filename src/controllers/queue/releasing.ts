@@ -56,12 +56,16 @@ export async function liftGate(
 }
 
 /** Adding to a pod's own affinity needs the whole of that. Otherwise the view has all that the patch needs, which saves a read. */
-async function podToPatch(client: Client, { pod, steering, placement }: PodRelease): Promise<JsonObject> {
+async function podToPatch(
+  client: Client,
+  { pod, steering, placement, backfill }: PodRelease,
+): Promise<JsonObject> {
   const { namespace, name, version, demand } = pod;
   const schedulingGates = demand.queued.gates.map((gate) => ({ name: gate }));
   const { stored } = demand.queued;
   const known = { metadata: { namespace, name, ...stored }, spec: { schedulingGates } };
-  const object = (!stored && (steering ?? placement) ? await client.get(PODS, pod) : undefined) ?? known;
+  const object =
+    (!stored && (steering ?? placement ?? backfill) ? await client.get(PODS, pod) : undefined) ?? known;
   return withValue(object, ['metadata', 'resourceVersion'], String(version));
 }
 
