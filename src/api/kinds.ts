@@ -3,6 +3,7 @@ import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
 import { DEVICE_PROFILES } from './device-profile.ts';
 import type { BerthKind } from './kind.ts';
 import { LOCALITY_POLICIES } from './locality-policy.ts';
+import { NODE_RESERVATIONS } from './node-reservation.ts';
 import { PAST_USE_RECORDS } from './past-use-record.ts';
 import { QUOTA_CLAIMS } from './quota-claim.ts';
 import { QUOTA_SUMMARIES } from './quota-summary.ts';
@@ -22,6 +23,7 @@ export const KINDS: readonly BerthKind[] = [
   CLAIM_POLICIES,
   GRANT_POLICIES,
   WORKLOAD_POLICIES,
+  NODE_RESERVATIONS,
   QUOTA_SUMMARIES,
   USAGE_RECORDS,
   PAST_USE_RECORDS,

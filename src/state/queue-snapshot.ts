@@ -60,6 +60,9 @@ export function queueSnapshotOf(
     target && ofGroup ? [[objectKey(target), ofGroup] as const] : [],
   );
   const now = view.clock.monotonic();
+  const time = view.clock.now();
+  const reservations = view.nodeReservations.bookedAfter(time);
+  for (const { end } of reservations) onDeadline?.(now + end - time);
   const withHolds = (account: Account) => {
     const live = view.quota.tally(account);
     const tally = ledger?.tallyWithHolds(account) ?? new TallyWithHolds(live);
@@ -72,7 +75,7 @@ export function queueSnapshotOf(
       if (deadline > now) onDeadline?.(deadline);
       return deadline <= now;
     },
-    time: view.clock.now(),
+    time,
     context: (namespace) => view.contexts.of(namespace),
     pods: {
       queued: usage.queued,
@@ -116,7 +119,7 @@ export function queueSnapshotOf(
       allocatedDraClaims: usage.allocatedDraClaims,
       servingClaimsOf: ({ uid }) => usage.sharing.servingClaims.get(uid),
     },
-    reservations: [],
+    reservations,
     progress: { ...NO_PROGRESS, ...progress },
     mayEvict,
     mayDelete,

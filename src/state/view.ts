@@ -1,4 +1,5 @@
 import type { Installation } from '../api/names.ts';
+import { NODE_RESERVATIONS } from '../api/node-reservation.ts';
 import { withoutPausing } from '../api/pausable.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { GRANTS } from '../api/resource-grant.ts';
@@ -17,6 +18,7 @@ import { hardwareIndexers } from './hardware.ts';
 import { HoursIndex } from './hours.ts';
 import { indexerByName, type Indexer } from './indexer.ts';
 import { KindCaches } from './kind-caches.ts';
+import { NodeReservationIndex } from './node-reservations.ts';
 import { Occupants } from './occupants.ts';
 import { PodAddresses } from './pod-addresses.ts';
 import { PolicyCache } from './policy-cache.ts';
@@ -48,6 +50,7 @@ export class View {
   readonly policyCache = new PolicyCache();
   readonly grants = new GrantIndex();
   readonly disruptionBudgets = new DisruptionBudgetIndex();
+  readonly nodeReservations = new NodeReservationIndex();
   readonly hours = new HoursIndex();
   readonly inventory: Inventory;
   readonly namespaces = new Map<string, Namespace>();
@@ -136,6 +139,7 @@ export class View {
     return new Map([
       ...this.policyCache.stores.map((store) => [store.kind.key, store.indexer(notePolicies)] as const),
       [GRANTS.key, this.grants.indexer],
+      [NODE_RESERVATIONS.key, this.nodeReservations.indexer],
       [USAGE_RECORDS.key, this.hours.indexer],
       [DISRUPTION_BUDGET, this.disruptionBudgets.indexer],
       [QUOTA_CLAIMS.key, this.quotaClaims.indexer],

@@ -12,6 +12,7 @@ cluster:
       - claimcreationpolicies
       - grantcreationpolicies
       - workloadpolicies
+      - nodereservations
       - quotasummaries
       - usagerecords
       - pastuserecords
@@ -31,6 +32,7 @@ cluster:
       - claimcreationpolicies/status
       - grantcreationpolicies/status
       - workloadpolicies/status
+      - nodereservations/status
     verbs:
       - update
   - apiGroups:

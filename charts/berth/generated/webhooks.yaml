@@ -140,6 +140,15 @@ validating:
         operations:
           - CREATE
           - UPDATE
+      - apiGroups:
+          - berth.dev
+        apiVersions:
+          - v1alpha1
+        resources:
+          - nodereservations
+        operations:
+          - CREATE
+          - UPDATE
     matchConditions:
       - name: not-berths-own-claim
         expression: '!(request.userInfo.username == "system:serviceaccount:BERTH_NAMESPACE:BERTH_NAME" && request.kind.kind == "ResourceClaim" && object.metadata.?labels[?"berth.dev/auto-created"].hasValue())'

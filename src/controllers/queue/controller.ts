@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { NODE_RESERVATIONS } from '../../api/node-reservation.ts';
 import { messageOf } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { DISRUPTION_BUDGET, DRA_CLAIM, POD } from '../../api/resource.ts';
@@ -51,7 +52,14 @@ const isSameWait = (a: Wait, b: Wait | undefined): boolean =>
 /** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
 export class QueueController implements Controller {
   readonly name = 'queue';
-  readonly needs = [...INPUT_KINDS, ...HARDWARE_KINDS, POD, DRA_CLAIM, QUOTA_CLAIMS.key];
+  readonly needs = [
+    ...INPUT_KINDS,
+    ...HARDWARE_KINDS,
+    POD,
+    DRA_CLAIM,
+    QUOTA_CLAIMS.key,
+    NODE_RESERVATIONS.key,
+  ];
   readonly follows: object[];
   readonly #leader: LeaderContext;
   readonly #workloads: WorkloadCache;
@@ -114,6 +122,7 @@ export class QueueController implements Controller {
       view.usage.revision,
       view.inventory.revision,
       view.volumes.revision,
+      view.nodeReservations.revision,
       view.kinds.versionsOf([...INPUT_KINDS, QUOTA_CLAIMS.key, DISRUPTION_BUDGET, USAGE_RECORDS.key]),
       this.evictionRight.isGranted,
       this.evictionRight.mayDelete,
