@@ -45,6 +45,18 @@ export const waitingPlace = z.object({
   position: z.int().describe("Its place, from 1, in its team's line."),
   line: z.object({ consumer, resourceType }).optional().describe('The bucket whose line that is.'),
   cost,
+  expectedStart: z.iso
+    .datetime()
+    .optional()
+    .describe(
+      'When it is expected to be released, by the time limits of other pods. A time that has passed means that it is due.',
+    ),
+  noEstimate: z
+    .string()
+    .optional()
+    .describe(
+      'Why one that waits for room has no `expectedStart`: `NoTimeLimit` or `NotAtFront`. A later release may add codes.',
+    ),
 });
 export type WaitingPlace = z.infer<typeof waitingPlace>;
 
@@ -52,7 +64,7 @@ const causeDigest = z
   .string()
   .describe('A digest that changes when the cause does, and not when only its figures do.');
 
-/** A leader of f309f1c writes no `line`, `cost`, `code` or `cause`. */
+/** A leader of f309f1c writes no `line`, `cost`, `code`, `cause` or estimate. */
 const waiting = waitingPlace.extend({
   cost: cost.optional(),
   amount: amount.describe("The most that it will cost in the profile's total."),

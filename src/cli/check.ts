@@ -77,6 +77,9 @@ function render(result: Result): string {
   const details = [
     ...(verdict === 'refused' || warnings.length > 0 ? [`from: ${source}`] : []),
     ...(position === undefined ? [] : [`position: ${position}`]),
+    ...(result.expectedWaitMinutes === undefined
+      ? []
+      : [`expected wait: ${pluralize(result.expectedWaitMinutes, 'minute')}`]),
     ...describeChosen(result),
     ...warnings.map((text) => `warning: ${text}`),
     ...charges.map(

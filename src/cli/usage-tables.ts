@@ -2,6 +2,7 @@ import { DAY } from '../api/calendar.ts';
 import { printable } from '../api/text.ts';
 import { systemClock } from '../kube/clock.ts';
 import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
+import type { GatedUnit } from '../reports/queue.ts';
 import { withReason } from '../reports/ungoverned.ts';
 import type { BucketUsage, UsageReport } from '../reports/usage.ts';
 import { renderShares } from './share-table.ts';
@@ -18,6 +19,20 @@ function age(milliseconds: number): string {
     1,
   ];
   return `${Math.floor(seconds / length)}${unit}`;
+}
+
+function startText({ expectedStart, isDue }: GatedUnit, now: number): string {
+  if (expectedStart === undefined) return '-';
+  return isDue ? 'due' : `${expectedStart} (in ${age(Date.parse(expectedStart) - now)})`;
+}
+
+/** A cluster without time limits has no estimates, and gets no column for them. */
+function startColumn(units: readonly GatedUnit[], now: number) {
+  const isShown = units.some(({ expectedStart }) => expectedStart !== undefined);
+  return {
+    head: isShown ? ['EXPECTED START'] : [],
+    cellOf: (unit: GatedUnit) => (isShown ? [startText(unit, now)] : []),
+  };
 }
 
 function bar({ used, limit }: BucketUsage): string {
@@ -64,8 +79,14 @@ export function renderUsage(
     );
     return rows.length > 0 ? [table([[title, 'TYPE', 'AMOUNT', 'WHY'], ...rows])] : [];
   };
-  const gated = alsoWaiting.map(({ kind, namespace, name, pods, reason }) =>
-    [`${kind} ${namespace}/${name}`, String(pods), reason].map(printable),
+  const start = startColumn([...buckets.flatMap(({ waiting = [] }) => waiting), ...alsoWaiting], now);
+  const gated = alsoWaiting.map((unit) =>
+    [
+      `${unit.kind} ${unit.namespace}/${unit.name}`,
+      String(unit.pods),
+      ...start.cellOf(unit),
+      unit.reason,
+    ].map(printable),
   );
   const lacking = incomplete.map(({ kind, namespace, name, since, takenBackFrom = '-', reason }) =>
     [`${kind} ${namespace}/${name}`, age(now - Date.parse(since)), takenBackFrom, reason].map(printable),
@@ -114,20 +135,21 @@ export function renderUsage(
       ),
     ),
     ...section(
-      ['WAITING', 'POSITION', 'PODS', 'TYPE', 'AMOUNT', 'WHY'],
+      ['WAITING', 'POSITION', 'PODS', 'TYPE', 'AMOUNT', ...start.head, 'WHY'],
       ({ waiting = [], resourceType }, show) =>
-        waiting.map(({ namespace, kind, name, position, pods, amount, reason }) =>
+        waiting.map((unit) =>
           [
-            `${kind} ${namespace}/${name}`,
-            String(position),
-            String(pods),
+            `${unit.kind} ${unit.namespace}/${unit.name}`,
+            String(unit.position),
+            String(unit.pods),
             resourceType,
-            show(amount),
-            reason,
+            show(unit.amount),
+            ...start.cellOf(unit),
+            unit.reason,
           ].map(printable),
         ),
     ),
-    ...(gated.length > 0 ? [table([['ALSO WAITING', 'PODS', 'WHY'], ...gated])] : []),
+    ...(gated.length > 0 ? [table([['ALSO WAITING', 'PODS', ...start.head, 'WHY'], ...gated])] : []),
     ...(lacking.length > 0
       ? [table([['INCOMPLETE', 'FOR', 'CAN BE TAKEN BACK FROM', 'WHY'], ...lacking])]
       : []),

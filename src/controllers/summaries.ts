@@ -201,9 +201,10 @@ export class SummaryWriter implements Controller {
     if (!old) return true;
     if (old.text === canonicalJson(summary)) return false;
     const before = parseJson(summarySchema, old.text);
-    const change = before ? changeOf(before, summary, isWidelyShared) : 'major';
+    const { clock } = this.leader.view;
+    const change = before ? changeOf(before, summary, isWidelyShared, clock.now()) : 'major';
     if (change === 'none') return false;
-    const now = this.leader.view.clock.monotonic();
+    const now = clock.monotonic();
     if (change === 'drift') return now - old.seenAt >= MIN_AGE.drift && this.#driftWrites.tryTake(now);
     if (now - old.seenAt >= MIN_AGE[change] && (change === 'major' || this.#minorWrites.tryTake(now)))
       return true;

@@ -66,6 +66,9 @@ export const VIEWS = {
         position: z.optional(z.number()),
         code: optionalText,
         reason: text,
+        expectedStart: optionalText,
+        /** Set if that time has passed. */
+        isDue: z.optional(z.boolean()),
       }),
     ),
     notes,

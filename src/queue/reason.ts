@@ -344,6 +344,22 @@ export function describeReason(reason: Reason, viewer?: string): string {
   ].join('; ');
 }
 
+/** Why a unit that waits for room has no expected start. */
+export type NoEstimate = 'NoTimeLimit' | 'NotAtFront';
+
+const NO_ESTIMATE: Record<NoEstimate, string> = {
+  NoTimeLimit: 'it depends on a pod with no time limit',
+  NotAtFront: 'it is too far back in line',
+};
+
+/** What follows the reason of a unit that waits for room and has no expected start. It is empty for any other. */
+export const describeNoEstimate = (start?: { at: number } | { unknown: NoEstimate }): string =>
+  start && 'unknown' in start ? `; no start estimate: ${NO_ESTIMATE[start.unknown]}` : '';
+
+/** What follows a reason in an Event, which `kubectl describe` shows with no other field. */
+export const describeEstimate = (expectedStart: string, isDue: boolean): string =>
+  isDue ? '; it is due to start' : `; it is expected to start at ${expectedStart}`;
+
 /** A reason without its figures, which change too often to be news. */
 export function gistOf(reason: Reason): string {
   const subject =

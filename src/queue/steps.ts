@@ -11,7 +11,7 @@ import type { Charge } from '../quota/price.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
 import type { PlannedCharge } from './quota-room.ts';
-import type { Reason } from './reason.ts';
+import type { NoEstimate, Reason } from './reason.ts';
 
 interface Subject {
   key: string;
@@ -61,7 +61,7 @@ export interface UnitInLine extends Subject {
 }
 
 /** When a unit is expected to be released, in milliseconds since the epoch, or why that is not known. */
-export type ExpectedStart = { at: number } | { unknown: 'NoTimeLimit' | 'NotAtFront' };
+export type ExpectedStart = { at: number } | { unknown: NoEstimate };
 
 export interface Wait extends UnitInLine {
   type: 'wait';

@@ -8,10 +8,11 @@ import { amountToJson, parseAmount } from '../api/quantity.ts';
 import { waitingPlace, type PublishedCost, type WaitingPlace } from '../api/quota-summary.ts';
 import { versionOf } from '../api/resource-version.ts';
 import { parseKindKey } from '../api/resource.ts';
-import { describeReason } from '../queue/reason.ts';
+import { describeEstimate, describeNoEstimate, describeReason } from '../queue/reason.ts';
 import type { Wait } from '../queue/steps.ts';
 import { accountOf, consumerKey, lineAccountOf } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
+import { isDue, publishedStartOf } from './published-start.ts';
 
 export const QUEUED_EVENT = 'QuotaQueued';
 /** Half of the hour for which an API server keeps an Event by default. In milliseconds. */
@@ -45,7 +46,7 @@ export const chargesOf = (cost: PublishedCost): Charge[] =>
     ),
   );
 
-export function publishedPlaceOf({ kind, name, pods, position, cost }: Wait): WaitingPlace {
+export function publishedPlaceOf({ kind, name, pods, position, cost, start }: Wait): WaitingPlace {
   const line = lineAccountOf(cost);
   return {
     kind: parseKindKey(kind).kind,
@@ -54,11 +55,31 @@ export function publishedPlaceOf({ kind, name, pods, position, cost }: Wait): Wa
     position,
     ...(line && { line: { consumer: line.consumer, resourceType: line.type } }),
     cost: publishedCostOf(cost),
+    ...publishedStartOf(start),
   };
 }
 
-export const publishedMessageOf = ({ reason, namespace }: Wait): string =>
-  describeReason(reason, namespace).slice(0, MAX_TEXT);
+const endingWith = (ending: string, text: string): string => text.slice(0, MAX_TEXT - ending.length) + ending;
+
+/** It says why there is no expected start. Where there is one, that has a field of its own. */
+export const publishedMessageOf = ({ reason, namespace, start }: Wait): string =>
+  endingWith(describeNoEstimate(start), describeReason(reason, namespace));
+
+export function eventMessageOf(wait: Wait, now: number): string {
+  const { expectedStart } = publishedStartOf(wait.start);
+  const estimate =
+    expectedStart === undefined ? '' : describeEstimate(expectedStart, isDue(expectedStart, now));
+  return endingWith(estimate, publishedMessageOf(wait));
+}
+
+/** Readers show the expected start apart from the reason, since it may have passed by the time that they read it. */
+function withoutEstimate(message: string, expectedStart: string | undefined): string {
+  if (expectedStart === undefined) return message;
+  const estimate = [describeEstimate(expectedStart, false), describeEstimate(expectedStart, true)].find(
+    (one) => message.endsWith(one),
+  );
+  return estimate === undefined ? message : message.slice(0, -estimate.length);
+}
 
 export function eventAnnotationsOf(wait: Wait): StringMap {
   const isForeign = (fact: unknown) =>
@@ -98,13 +119,16 @@ export const queuedEvent = z
     involvedObject: z.object({ uid: z.string().default('') }).prefault({}),
     message: z.string().default(''),
   })
-  .transform(({ metadata: meta, involvedObject, message }) => ({
-    namespace: meta.namespace,
-    podUid: involvedObject.uid,
-    version: versionOf({ metadata: meta }),
-    asOf: meta.creationTimestamp ?? '',
-    reason: message.slice(0, MAX_TEXT),
-    ...codesIn(meta.annotations?.[ANNOTATIONS.reason]),
-    place: parseJson(boundedPlace, meta.annotations?.[ANNOTATIONS.place]),
-  }));
+  .transform(({ metadata: meta, involvedObject, message }) => {
+    const place = parseJson(boundedPlace, meta.annotations?.[ANNOTATIONS.place]);
+    return {
+      namespace: meta.namespace,
+      podUid: involvedObject.uid,
+      version: versionOf({ metadata: meta }),
+      asOf: meta.creationTimestamp ?? '',
+      reason: withoutEstimate(message, place?.expectedStart).slice(0, MAX_TEXT),
+      ...codesIn(meta.annotations?.[ANNOTATIONS.reason]),
+      place,
+    };
+  });
 export type QueuedEvent = z.infer<typeof queuedEvent>;

@@ -6,7 +6,7 @@ import type { Consumer } from '../api/fields.ts';
 import { QUOTA_GATE } from '../api/keys.ts';
 import { gatesOf, pod } from '../api/pod.ts';
 import { parseAmount } from '../api/quantity.ts';
-import type { QuotaSummary, SummaryStatus, SummaryWaiting } from '../api/quota-summary.ts';
+import type { QuotaSummary, SummaryStatus, SummaryWaiting, WaitingPlace } from '../api/quota-summary.ts';
 import { EVERYONE } from '../api/resource-grant.ts';
 import { compareVersions } from '../api/resource-version.ts';
 import { objectKey, parseKindKey, POD, type ObjectRef } from '../api/resource.ts';
@@ -15,6 +15,7 @@ import { compareText, pluralize } from '../api/text.ts';
 import { accountOf } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import { incompleteGroupsIn, noteOfUnlistedGroups, type IncompleteUnit } from './published-group.ts';
+import { isDue } from './published-start.ts';
 import { chargesOf, RENEW_EVENT_AFTER, type QueuedEvent } from './published-wait.ts';
 
 /** A pod or a group. `kind` is `Pod`, or that of the group. */
@@ -25,6 +26,12 @@ export interface GatedUnit extends ObjectRef {
   /** The code of why nothing is evicted for it. */
   obstacle?: string;
   reason: string;
+  /** When it is expected to be released. */
+  expectedStart?: string;
+  /** Set if that time has passed. */
+  isDue?: true;
+  /** The code of why it has no `expectedStart`. */
+  noEstimate?: string;
   /** When the leader published this. */
   asOf?: string;
 }
@@ -101,8 +108,17 @@ const oncePerAccount = (cost: readonly Charge[]): Charge[] => [
   ...new Map(cost.map((charge) => [charge.account.key, charge])).values(),
 ];
 
+const estimateOf = (
+  { expectedStart, noEstimate }: Pick<WaitingPlace, 'expectedStart' | 'noEstimate'>,
+  now: number,
+): Pick<GatedUnit, 'expectedStart' | 'isDue' | 'noEstimate'> => ({
+  ...(expectedStart !== undefined && { expectedStart }),
+  ...(isDue(expectedStart, now) && { isDue: true }),
+  ...(noEstimate !== undefined && { noEstimate }),
+});
+
 /** By object key. A unit that uses several profiles is in the summary of each, and the newest counts. */
-function unitsInSummaries(summaries: readonly QuotaSummary[]): Map<string, PlacedUnit> {
+function unitsInSummaries(summaries: readonly QuotaSummary[], now: number): Map<string, PlacedUnit> {
   const units = new Map<string, PlacedUnit>();
   const oldestFirst = summaries.toSorted((a, b) => compareText(a.status?.asOf ?? '', b.status?.asOf ?? ''));
   for (const { metadata, status } of oldestFirst) {
@@ -120,6 +136,7 @@ function unitsInSummaries(summaries: readonly QuotaSummary[]): Map<string, Place
         code,
         obstacle,
         reason,
+        ...estimateOf(entry, now),
         asOf: status.asOf,
         cost,
       });
@@ -202,7 +219,7 @@ function notesOf(
 
 export function publishedQueue(inputs: QueueInputs): PublishedQueue {
   const { pods, summaries = [], now } = inputs;
-  const listed = unitsInSummaries(summaries);
+  const listed = unitsInSummaries(summaries, now);
   const events = latestEvents(inputs.events ?? [], pods ?? []);
   const pays = payeesOf(inputs);
 
@@ -220,7 +237,7 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
     // A tenant who may write Events must not get into another team's line.
     const cost = chargesOf(place.cost).filter(({ account }) => pays(ref.namespace, account.consumer));
     const line = place.line && pays(ref.namespace, place.line.consumer) ? place.line : undefined;
-    return { ...unit, position: place.position, line, cost: oncePerAccount(cost) };
+    return { ...unit, ...estimateOf(place, now), position: place.position, line, cost: oncePerAccount(cost) };
   };
   const units = pods
     ? [...groupBy(pods.map(unitOf), objectKey)].map(
@@ -242,7 +259,7 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
     waiting: inOrder(units.filter(isPlaced)),
     unplaced: units
       .filter((unit) => !isPlaced(unit))
-      .map(({ namespace, kind, name, pods, code, obstacle, reason, asOf }) => ({
+      .map(({ namespace, kind, name, pods, code, obstacle, reason, asOf, ...rest }) => ({
         namespace,
         kind,
         name,
@@ -250,6 +267,7 @@ export function publishedQueue(inputs: QueueInputs): PublishedQueue {
         code,
         obstacle,
         reason,
+        ...estimateOf(rest, now),
         asOf,
         mayPay: (consumer) => pays(namespace, consumer) ?? true,
       })),

@@ -18,6 +18,7 @@ import type { CompiledProfile } from '../quota/resource-type.ts';
 import { shareKindsOf } from '../quota/sharing.ts';
 import type { UsageEntry } from '../quota/usage-entry.ts';
 import { publishedGroupOf, type ChargedGroup } from './published-group.ts';
+import { isDue } from './published-start.ts';
 import { publishedMessageOf, publishedPlaceOf } from './published-wait.ts';
 
 const WAITING_SHOWN = 50;
@@ -177,12 +178,14 @@ const hasPastMoved = (before = 0, now = 0) => Math.abs(now - before) >= Math.max
 
 /**
  * How much a summary has changed. A `minor` change is only in consumers that many namespaces share, or in the
- * figures of a reason. A `drift` is only in past use. Hours that have not moved far enough are no change.
+ * figures of a reason. A `drift` is only in past use. Hours that have not moved far enough are no change, and
+ * nor is one expected start that has passed in place of another.
  */
 export function changeOf(
   old: Summary,
   next: Summary,
   isWidelyShared: (account: Account) => boolean,
+  now: number,
 ): 'none' | 'drift' | 'minor' | 'major' {
   const outline = ({
     usage,
@@ -195,7 +198,11 @@ export function changeOf(
     canonicalJson([
       usage.map(({ consumer, resourceType }) => [consumer, resourceType]),
       sharing ?? {},
-      waiting.map((one) => ({ ...one, reason: undefined })),
+      waiting.map((one) => ({
+        ...one,
+        reason: undefined,
+        ...(isDue(one.expectedStart, now) && { expectedStart: 'due' }),
+      })),
       waitingCount,
       incomplete.map((one) => ({ ...one, reason: undefined })),
       incompleteCount,

@@ -273,3 +273,29 @@ t.test('a summary without the fields for incomplete groups is left alone until t
   queue.incomplete = [incompleteGroup('t0', 'train')];
   t.strictSame(await writes(), ['update quotasummaries gpu']);
 });
+
+t.test(
+  'a new estimate reaches a summary in seconds, and one that follows the clock brings no write',
+  async (t) => {
+    const { queue, clock, statusIn, after } = await setUp();
+    const cost = [{ account: accountOf({ kind: 'Team', name: 't0' }, 'gpu'), amount: 1000n }];
+    const shownOf = async (start) => {
+      const reason = { code: 'BehindForQuota' };
+      queue.waiting = [
+        { namespace: 't0', kind: 'Pod', name: 'p', pods: [{}], position: 1, cost, reason, start },
+      ];
+      const writes = await after(10_000);
+      const [shown] = statusIn('t0').waiting;
+      return [writes, shown.expectedStart ?? shown.noEstimate, shown.reason];
+    };
+    t.strictSame(await shownOf({ unknown: 'NoTimeLimit' }), [
+      1,
+      'NoTimeLimit',
+      'waiting for room; no start estimate: it depends on a pod with no time limit',
+    ]);
+    for (const time of ['2030-01-01T02:00:00Z', '2030-01-01T01:00:00Z'])
+      t.strictSame(await shownOf({ at: Date.parse(time) + 250 }), [1, time, 'waiting for room']);
+    await clock.advance(2 * 3_600_000);
+    t.strictSame(await shownOf({ at: clock.now() }), [0, '2030-01-01T01:00:00Z', 'waiting for room']);
+  },
+);

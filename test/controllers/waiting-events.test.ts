@@ -136,3 +136,88 @@ t.test('an Event that the API server failed to store is sent again after a minut
     [0, 1],
   );
 });
+
+/** The manual clock starts here. */
+const START = Date.parse('2030-01-01T00:00:00Z');
+const atMinute = (minutes) => ({ at: START + minutes * MINUTE });
+const [NO_LIMIT, FAR_BACK] = [{ unknown: 'NoTimeLimit' }, { unknown: 'NotAtFront' }];
+const endingsOf = (events) => events.map(({ message }) => message.split('; ').slice(1).join());
+
+t.test('an Event says when a pod is expected to start, or why that is not known', async (t) => {
+  const events = await setUp().planAfter(
+    0,
+    ...[atMinute(90), atMinute(0), { at: 1e22 }, NO_LIMIT, FAR_BACK, undefined].map((start, i) =>
+      wait(`p${i}`, { start }),
+    ),
+  );
+  t.strictSame(endingsOf(events), [
+    'it is expected to start at 2030-01-01T01:30:00Z',
+    'it is due to start',
+    'it is expected to start at 9999-12-31T00:00:00Z',
+    'no start estimate: it depends on a pod with no time limit',
+    'no start estimate: it is too far back in line',
+    '',
+  ]);
+  t.strictSame(
+    events.map((event) => annotation(event, 'place')).map((place) => place.expectedStart ?? place.noEstimate),
+    [
+      '2030-01-01T01:30:00Z',
+      '2030-01-01T00:00:00Z',
+      '9999-12-31T00:00:00Z',
+      'NoTimeLimit',
+      'NotAtFront',
+      undefined,
+    ],
+  );
+});
+
+t.test('a long reason is cut before its estimate', async (t) => {
+  const reason = { code: 'PolicyFailed', error: 'x'.repeat(2000) };
+  const events = await setUp().planAfter(
+    0,
+    wait('p', { reason, start: atMinute(1) }),
+    wait('q', { reason, start: NO_LIMIT }),
+  );
+  t.match(events, [{ message: /00:01:00Z$/ }, { message: /no time limit$/ }]);
+});
+
+t.test('which change of an estimate brings a new Event, two minutes later', async (t) => {
+  for (const [what, before, after, expected] of [
+    ['a first estimate', FAR_BACK, atMinute(60), 1],
+    ['the loss of one', atMinute(60), NO_LIMIT, 1],
+    ['another cause of having none', FAR_BACK, NO_LIMIT, 0],
+    ['under a quarter of the wait', atMinute(600), atMinute(460), 0],
+    ['over a quarter of the wait', atMinute(600), atMinute(440), 1],
+    ['under five minutes', atMinute(6), atMinute(10), 0],
+    ['over five minutes', atMinute(6), atMinute(12), 1],
+    ['a time that has passed', atMinute(1), atMinute(1), 1],
+  ]) {
+    const { planAfter } = setUp();
+    await planAfter(0, wait('p', { start: before }));
+    t.equal((await planAfter(2 * MINUTE, wait('p', { start: after }))).length, expected, what);
+  }
+});
+
+t.test('a pod that is due is told so once, though its estimate follows the clock', async (t) => {
+  const { planAfter } = setUp();
+  const events = [];
+  for (const minute of range(25))
+    events.push(...(await planAfter(minute && MINUTE, wait('p', { start: atMinute(Math.max(3, minute)) }))));
+  t.strictSame(endingsOf(events), ['it is expected to start at 2030-01-01T00:03:00Z', 'it is due to start']);
+});
+
+t.test(
+  'estimates that all move at once are told slowly, from the front, and ask for no more plans',
+  async (t) => {
+    const { planAfter, waiting } = setUp();
+    const line = (minutes) =>
+      range(70).map((i) => wait(`p${i}`, { namespace: `n${i}`, start: atMinute(minutes) }));
+    t.equal((await planAfter(0, ...line(600))).length, 70);
+    const names = async (delay) =>
+      (await planAfter(delay, ...line(60))).map(({ involvedObject }) => involvedObject.name);
+    t.strictSame(await names(30_000), [], 'not within a minute of the last');
+    t.strictSame([await names(30_000), waiting.isBehind], [range(50).map((i) => `p${i}`), false]);
+    t.strictSame(await names(2000), ['p50', 'p51']);
+    t.strictSame([(await names(MINUTE)).length, await names(MINUTE)], [18, []]);
+  },
+);

@@ -253,3 +253,56 @@ t.test('no two units of one line have the same position, whenever each was publi
     'an Event cannot join the line of a team that its namespace does not pay',
   );
 });
+
+t.test('an expected start is shown apart from the reason, and as due once it has passed', async (t) => {
+  const [soon, late] = ['2030-01-01T00:10:00Z', '2030-01-01T03:30:00Z'];
+  const inputs = {
+    pods: ['p', 'q', 'r', 's'].map((name) => gated(name)),
+    summaries: [
+      summary([
+        entry('p', { expectedStart: soon }),
+        entry('q', { position: 2, noEstimate: 'NoTimeLimit' }),
+        entry('s', { cost: [], expectedStart: late }),
+      ]),
+    ],
+    events: [
+      event('r', place('r', { position: 3, expectedStart: late }), {
+        message: `event; it is expected to start at ${late}`,
+      }),
+    ],
+  };
+  const now = minutesLater(20);
+  const report = usageReport(
+    {
+      accounts: [row(A)],
+      units: new Map(),
+      quotaClaims: [],
+      details: new Map(),
+      queue: queueOf({ ...inputs, now }),
+      unattributed: [],
+      ungoverned: [],
+    },
+    { namespace: 'a' },
+  );
+  t.strictSame(
+    report.buckets[0].waiting.map(({ expectedStart, isDue, noEstimate }) => [
+      expectedStart,
+      isDue,
+      noEstimate,
+    ]),
+    [
+      [soon, true, undefined],
+      [undefined, undefined, 'NoTimeLimit'],
+      [late, undefined, undefined],
+    ],
+  );
+  t.strictSame(renderUsage(report, 'a', now).replace(/ {2,}/g, '|').split('\n').slice(3), [
+    'WAITING|POSITION|PODS|TYPE|AMOUNT|EXPECTED START|WHY',
+    'Pod a/p|1|1|gpu|1|due|summary',
+    'Pod a/q|2|1|gpu|1|-|summary',
+    `Pod a/r|3|1|gpu|1|${late} (in 3h)|event`,
+    '',
+    'ALSO WAITING|PODS|EXPECTED START|WHY',
+    `Pod a/s|1|${late} (in 3h)|summary`,
+  ]);
+});

@@ -47,7 +47,8 @@ const isSameWait = (a: Wait, b: Wait | undefined): boolean =>
   a.pods.length === b.pods.length &&
   a.pods.every((pod, i) => pod === b.pods[i]) &&
   isSameCost(a, b) &&
-  isDeepStrictEqual(a.reason, b.reason);
+  isDeepStrictEqual(a.reason, b.reason) &&
+  isDeepStrictEqual(a.start, b.start);
 
 /** Carries out the planner's steps. Each release passes through the webhook, and it is the ledger there that decides. */
 export class QueueController implements Controller {

@@ -1,6 +1,16 @@
 import type { Clock } from '../../kube/clock.ts';
+import { TokenBucket } from '../../kube/token-bucket.ts';
 import { RENEW_EVENT_AFTER } from '../../reports/published-wait.ts';
 import { REPEAT_AFTER, type Event, type EventRecorder } from '../../telemetry/events.ts';
+
+/** One pod that ends early can outdate hundreds of Events at once. */
+const CORRECTIONS = { burst: 50, perSecond: 1 };
+
+/** A subject as its last Event had it. `at` and every `now` here are in milliseconds since the epoch. */
+interface Told<Subject> {
+  subject: Subject;
+  at: number;
+}
 
 /** How the state of one sort of subject is told. */
 export interface Telling<Subject> {
@@ -8,8 +18,10 @@ export interface Telling<Subject> {
   topicOf(subject: Subject): string;
   /** How long a topic must have lasted before it is told, in milliseconds. */
   delayOf(subject: Subject): number;
+  /** Whether an Event should be renewed early, though its topic holds. That is done slowly, and once a minute at most. */
+  isOutdated?(told: Told<Subject>, subject: Subject, now: number): boolean;
   /** The Event, and then any copies of it, which are not retried. */
-  eventsOf(subject: Subject): Event[];
+  eventsOf(subject: Subject, now: number): Event[];
   onTold?(subject: Subject): void;
 }
 
@@ -19,13 +31,14 @@ interface State<Subject> {
   topic: string;
   since: number;
   /** Its last Event. */
-  told?: { topic: string; renewAt: number };
+  told?: Told<Subject> & { topic: string; correctFrom: number; renewAt: number };
 }
 
 /** Records an Event for each subject of a round, another whenever its topic changes, and another before that one expires. */
 export class StandingEvents<Subject extends { key: string; namespace: string }> {
   #subjects = new Map<string, State<Subject>>();
   #next = new Map<string, State<Subject>>();
+  readonly #corrections = new TokenBucket(CORRECTIONS);
 
   constructor(
     private readonly events: EventRecorder,
@@ -50,9 +63,13 @@ export class StandingEvents<Subject extends { key: string; namespace: string }> 
   /** Forgets the subjects that this round did not note, except those that may come back with the same topic. */
   endRound(mayComeBack: (key: string) => boolean): void {
     // Renewals come last, so that they take only what news has left of the rate.
-    const now = this.clock.monotonic();
-    for (const state of this.#next.values())
-      if (state.told?.topic === state.topic && now >= state.told.renewAt) this.#tell(state);
+    const [now, timeOfDay] = [this.clock.monotonic(), this.clock.now()];
+    for (const state of this.#next.values()) {
+      const { subject, topic, told } = state;
+      if (told?.topic !== topic) continue;
+      const needsCorrection = now >= told.correctFrom && this.telling.isOutdated?.(told, subject, timeOfDay);
+      if (now >= told.renewAt || (needsCorrection && this.#corrections.tryTake(now))) this.#tell(state);
+    }
 
     for (const [key, state] of this.#subjects)
       if (!this.#next.has(key) && mayComeBack(key)) this.#next.set(key, state);
@@ -63,9 +80,10 @@ export class StandingEvents<Subject extends { key: string; namespace: string }> 
   #tell(state: State<Subject>): void {
     const { subject, topic } = state;
     if (!this.events.hasRoomIn(subject.namespace)) return;
-    const [event, ...copies] = this.telling.eventsOf(subject);
+    const at = this.clock.now();
+    const [event, ...copies] = this.telling.eventsOf(subject, at);
     const now = this.clock.monotonic();
-    const told = { topic, renewAt: now + RENEW_EVENT_AFTER };
+    const told = { subject, at, topic, correctFrom: now + REPEAT_AFTER, renewAt: now + RENEW_EVENT_AFTER };
     const retrySoon = () => (told.renewAt = now + REPEAT_AFTER);
     if (!event || !this.events.record(event, topic, retrySoon)) return;
     state.told = told;

@@ -2,7 +2,8 @@ import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
 import { groupRefOf } from '../../queue/groups.ts';
 import { gistOf, isOftenBrief } from '../../queue/reason.ts';
 import type { Wait } from '../../queue/steps.ts';
-import { eventAnnotationsOf, publishedMessageOf, QUEUED_EVENT } from '../../reports/published-wait.ts';
+import { isStartNews } from '../../reports/published-start.ts';
+import { eventAnnotationsOf, eventMessageOf, QUEUED_EVENT } from '../../reports/published-wait.ts';
 import type { Telling } from './standing-events.ts';
 
 /** A reason that is often brief gets an Event only once it has lasted this long. */
@@ -16,14 +17,17 @@ export const WAITING_EVENTS: Telling<Wait> = {
 
   delayOf: ({ reason }) => (isOftenBrief(reason) ? BRIEF : 0),
 
+  isOutdated: ({ subject, at }, { start }, now) =>
+    isStartNews({ told: subject.start, toldAt: at }, start, now),
+
   /** A group's Event goes on its oldest pod, and on its workload if it has one. */
-  eventsOf(wait) {
+  eventsOf(wait, now) {
     const [pod] = wait.pods;
     if (!pod) return [];
     const workload = wait.kind === POD ? undefined : groupRefOf(pod)?.workload;
     const content = {
       reason: QUEUED_EVENT,
-      message: publishedMessageOf(wait),
+      message: eventMessageOf(wait, now),
       annotations: eventAnnotationsOf(wait),
     };
     return [{ ...typeMetaOf(PODS), name: pod.name, uid: pod.uid }, ...(workload ? [workload] : [])].map(

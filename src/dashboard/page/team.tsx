@@ -26,6 +26,14 @@ const WAITING: Column<Waiting>[] = [
   { title: 'Pods', isMinor: true, style: 'number', value: ({ pods }) => pods },
   AMOUNT,
 ];
+const EXPECTED_START: Column<Waiting> = {
+  title: 'Expected start',
+  value: ({ expectedStart = 'unknown' }) => expectedStart,
+  show: ({ expectedStart, isDue }) => (isDue ? 'Due' : expectedStart ? dateText(expectedStart) : '-'),
+};
+/** A cluster without time limits has no estimates, and gets no column for them. */
+const WAITING_WITH_START = [...WAITING.slice(0, 2), EXPECTED_START, ...WAITING.slice(2)];
+
 const HOLDERS: Column<Holder>[] = [
   WORKLOAD,
   { title: 'Phase', value: ({ phase = '' }) => phase, show: ({ phase = '' }) => <Badge text={phase} /> },
@@ -80,7 +88,7 @@ export function Team({ accounts, holders, waiting, incomplete, notes, namespace 
       <Table
         title="Waiting"
         rows={waiting}
-        columns={WAITING}
+        columns={waiting.some(({ expectedStart }) => expectedStart) ? WAITING_WITH_START : WAITING}
         empty={
           <>
             Nothing waits. If a job has no pods,{' '}

@@ -17,6 +17,8 @@ export interface Result {
   message?: string;
   /** If it is queued: its place, from 1, in its team's line. The pods of a group share one. */
   position?: number;
+  /** If it is queued, and time limits tell: how long it would wait if all that is admitted started now. */
+  expectedWaitMinutes?: number;
   /** For a pod that the queue released: the node that Berth chose. */
   node?: string;
   /** That node's domain at each level of the pod's profile. */

@@ -8,7 +8,7 @@ import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '.
 import { canonicalJson } from '../../api/text.ts';
 import { WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
 import { desiredGrants } from '../../controllers/generated-grants.ts';
-import { describeReason, isHopeless } from '../../queue/reason.ts';
+import { describeNoEstimate, describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
@@ -100,6 +100,7 @@ export class CheckRun {
     this.#storeEarnedGrants();
     await this.#queue.run();
     const { releases, waits } = this.#queue;
+    const now = this.cluster.view.clock.now();
     return this.#created.map(({ source, first, then }) => {
       const { uid } = metadataOf(first.object);
       const result = resultOf(
@@ -110,10 +111,13 @@ export class CheckRun {
       );
       const wait = first.refusal ? undefined : waits.get(uid);
       if (!wait) return result;
-      const { position, reason } = wait;
+      const { position, reason, start } = wait;
       const isSilent = isHopeless(reason) && result.warnings.length === 0;
       const warnings = isSilent ? ['it would never start, whatever else ends'] : result.warnings;
-      return { ...result, verdict: 'queued', message: describeReason(reason), position, warnings };
+      const message = describeReason(reason) + describeNoEstimate(start);
+      const estimate = start &&
+        'at' in start && { expectedWaitMinutes: Math.max(0, Math.round((start.at - now) / 60_000)) };
+      return { ...result, verdict: 'queued', message, position, ...estimate, warnings };
     });
   }
 

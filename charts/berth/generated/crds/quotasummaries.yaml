@@ -253,6 +253,13 @@ spec:
                             - consumers
                             - amounts
                         description: The most that it will cost, in every bucket.
+                      expectedStart:
+                        description: When it is expected to be released, by the time limits of other pods. A time that has passed means that it is due.
+                        type: string
+                        format: date-time
+                      noEstimate:
+                        description: "Why one that waits for room has no `expectedStart`: `NoTimeLimit` or `NotAtFront`. A later release may add codes."
+                        type: string
                       amount:
                         anyOf:
                           - type: integer
