@@ -3,10 +3,11 @@ import { randomRun as groups } from '../test/groups/random-run.ts';
 import { randomRun as ledger } from '../test/ledger/random-run.ts';
 import { randomRun as metering } from '../test/metering/random-run.ts';
 import { randomRun as queue } from '../test/queue/random-run.ts';
+import { randomRun as reservations } from '../test/reservations/random-run.ts';
 import { randomRun as fairness } from '../test/sharing/idle-time.ts';
 import { randomRun as sharing } from '../test/sharing/random-run.ts';
 
-const SIMULATIONS = { ledger, queue, sharing, fairness, groups, metering };
+const SIMULATIONS = { ledger, queue, sharing, fairness, groups, metering, reservations };
 
 process.on('message', ({ name, seed }) =>
   SIMULATIONS[name](seed).then(

@@ -138,13 +138,14 @@ export const CLOSING_CONDITIONS = {
 
 /**
  * The reason of `Reclaimed` says how the group was to go, so that any leader can finish that. Budgets are overridden only
- * for `AboveShare`.
+ * for `AboveShare` and `Reserved`, and it does not tell those apart then.
  */
 const RECLAIM_REASONS = {
   QuotaReclaimed: { cause: 'AboveShare' },
   ProtectionExpired: { cause: 'AboveShare', overridesBudgets: true },
   LowerPriority: { cause: 'LowerPriority' },
   Rebalance: { cause: 'Rebalance' },
+  Reserved: { cause: 'Reserved' },
 } as const;
 
 interface ReclaimManner {

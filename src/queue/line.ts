@@ -15,6 +15,7 @@ import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import { hasFreedRoom, stageOf } from './victims/memory.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
+import { withDeadline } from './reservations/keeping-off.ts';
 
 /** It yields `undefined` wherever its caller may pause. */
 type Turns<T = void> = Generator<Turn | Wait | undefined, T>;
@@ -102,7 +103,11 @@ export class Line {
   ): Release | StartGroup | DeleteGroupClaim | undefined {
     const [{ group, context }, { charges, members }] = [unit, assignment];
     const needs = members.flatMap(({ need }) => need ?? []);
-    const taking = Object.assign(this.#positionOf(unit, standing), { charges, needs });
+    const taking = Object.assign(this.#positionOf(unit, standing), {
+      charges,
+      needs,
+      backfill: withDeadline(undefined, members),
+    });
     const releases = members.flatMap(releaseOf);
     if (!group)
       return (
@@ -252,7 +257,9 @@ export class Line {
   #waitOf(unit: Unit, standing: Turn['standing'], reason: Reason): Wait {
     if (unit.isMember) this.waitingMembers.set(unit.key, reason);
     // A spread would give each step a hidden class of its own.
-    return Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
+    const wait: Wait = Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
+    if (reason.code === 'NodesReserved') wait.start = { at: reason.until };
+    return wait;
   }
 
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */

@@ -16,6 +16,7 @@ import { CONSTRAINT_LIMIT } from './nodes/constraint-limit.ts';
 import type { SurroundingsOf } from './nodes/surroundings.ts';
 import type { Surroundings } from './nodes/need.ts';
 import type { PodReader, WorkloadPodSet } from './snapshot.ts';
+import type { Situation } from './reservations/rights.ts';
 
 /** A pod, or one of its DRA claims, as it will be charged once the pod is released. */
 export interface MemberObject extends FitCandidate {
@@ -95,10 +96,11 @@ export function memberOf(pod: PodEntry, pods: PodReader): Member {
 }
 
 /** Gives a member its surroundings, which become part of its signature. */
-export function situate(member: Member, namespace: string, surroundingsOf: SurroundingsOf): Member {
+export function situate(member: Member, unit: Situation, surroundingsOf: SurroundingsOf): Member {
   const pod = member.objects.at(-1);
   const unbound = pod?.demand.unbound;
-  member.surroundings = unbound && surroundingsOf({ namespace, unbound, pod: member.pod });
+  const { namespace, group, endsBy } = unit;
+  member.surroundings = unbound && surroundingsOf({ namespace, group, endsBy, demand: pod.demand, unbound, pod: member.pod });
   member.signature += member.surroundings?.signature ?? '';
   // Steering checks a pod against every node too.
   const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;

@@ -14,6 +14,7 @@ import type { NodeNeed } from './nodes/need.ts';
 import type { Occupancy } from './nodes/occupancy.ts';
 import { couldRun, tryAlone, type Trial } from './trial.ts';
 import type { UnpricedUnit } from './units.ts';
+import { opened } from './reservations/opened.ts';
 
 /** A model for each pod set that is held to one. */
 export type Models = ReadonlyMap<string, Model>;
@@ -106,8 +107,11 @@ export class ModelChoices {
 
   *#holding(variant: Variant, choices: readonly Models[], staying?: readonly PodEntry[]): Pausable<Models[]> {
     const holding: Models[] = [];
-    for (const models of choices)
-      if (couldRun(yield* tryAlone({ ...variant, models }, this.capacity, staying))) holding.push(models);
+    for (const models of choices) {
+      const trial = yield* tryAlone({ ...variant, models }, this.capacity, staying);
+      // A group waits for a model's booked nodes, rather than mix models.
+      if (couldRun(trial) || trial.never?.code === 'NodesReserved') holding.push(models);
+    }
     return holding;
   }
 
@@ -118,7 +122,7 @@ export class ModelChoices {
 
   #namesFor(need: NodeNeed): string[] {
     const { inventory, candidates } = this.occupancy;
-    const nodes = eligibleNodes(need, inventory);
+    const nodes = eligibleNodes(opened(need), inventory);
     const names = () => [...new Set(nodes.map((node) => modelOn(node, need, candidates)))].sort();
     return getOrCreate(
       getOrCreate(NAMES, nodes, () => new WeakMap()),

@@ -4,11 +4,12 @@ import type { QueuedPod } from '../quota/usage-entry.ts';
 import type { Variant } from './assignment.ts';
 import type { Capacity } from './capacity.ts';
 import type { Member } from './member.ts';
-import { ModelChoices } from './models.ts';
+import { ModelChoices, type Models } from './models.ts';
 import { OutgrownDomains } from './racks/outgrown.ts';
 import type { Reason } from './reason.ts';
 import { couldRun, tryAlone, type Trial } from './trial.ts';
 import type { Unit, UnpricedUnit } from './units.ts';
+import { toSignature } from '../api/text.ts';
 
 export type Outlook = Pick<Unit, 'cost' | 'variants' | 'signature'> & { never?: Reason };
 
@@ -62,8 +63,9 @@ export class Outlooks {
       (startedGroup && (yield* this.#outgrown.of(unit, variant))) ??
       (replica && !isLeftAlone ? yield* this.#awaitsOwnRollout(replica, variant, signature) : undefined);
     const hasChoice = isGroup && !never && !isLeftAlone && needs.size > 0;
-    const choices = hasChoice && this.#models ? yield* this.#models.of(unit, variant, trial, signature) : [];
-    if (choices.length === 0) return { cost, never, variants: [variant], signature };
+    const all = hasChoice && this.#models ? yield* this.#models.of(unit, variant, trial, signature) : [];
+    const { choices, reserved } = yield* this.#open(all, variant, signature);
+    if (choices.length === 0) return { cost, never: never ?? reserved, variants: [variant], signature };
     const own = startedGroup ? [...(choices[0]?.values() ?? [])].map(({ name }) => name).join() : '';
     return {
       cost,
@@ -71,6 +73,20 @@ export class Outlooks {
       variants: choices.map((models) => ({ ...variant, models })),
       signature: signature + own,
     };
+  }
+
+  /** The choices of models that do not need closed nodes, and else why the one that opens first has to wait. */
+  *#open(all: Models[], variant: Variant, signature: string): Pausable<{ choices: Models[]; reserved?: Reason }> {
+    if (this.capacity.snapshot.reservations.length === 0) return { choices: all };
+    const choices: Models[] = [];
+    let reserved: Extract<Reason, { code: 'NodesReserved' }> | undefined;
+    for (const models of all) {
+      const key = `${signature} on ${toSignature(models)}`;
+      const { never } = (this.#trials.get(key) ?? (yield* this.#try({ ...variant, models }, key))).trial;
+      if (never?.code !== 'NodesReserved') choices.push(models);
+      else if (never.until < (reserved?.until ?? Infinity)) reserved = never;
+    }
+    return { choices, reserved };
   }
 
   *#try(variant: Variant, signature: string) {

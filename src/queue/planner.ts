@@ -17,6 +17,8 @@ import type { Step } from './steps.ts';
 import { keepUp, type UpkeepMemory } from './upkeep.ts';
 import { NO_RECLAIMS, resumeReclaims, type ReclaimMemory } from './victims/memory.ts';
 import { Reclaimer } from './victims/reclaimer.ts';
+import { clearBookedNodes } from './reservations/clearing.ts';
+import { IdleBookings } from './reservations/waiting.ts';
 
 /** What one plan must tell the next. A new leader starts with none, so it keeps nodes afresh, and forgets any pause. */
 export interface PlannerMemory extends UpkeepMemory {
@@ -50,7 +52,7 @@ export function* plan(
   memory: PlannerMemory,
 ): Generator<Step | undefined, PlannerMemory> {
   // 1. Keep up groups and timers.
-  const upkeep = yield* keepUp(snapshot, memory, memory.homeless);
+  const upkeep = yield* clearBookedNodes(snapshot, yield* keepUp(snapshot, memory, memory.homeless));
   const reclaims = yield* resumeReclaims(snapshot, upkeep, memory.reclaims);
   const nodes = yield* NodePlan.begin(snapshot, upkeep, memory.nodes, reclaims.memory.claimants);
   const capacity = new Capacity(snapshot, upkeep, nodes);
@@ -61,6 +63,7 @@ export function* plan(
   const firstBorrowers = new FirstBorrowers(capacity, reclaimer, memory.firstBorrowers);
   const line = new Line(capacity, reclaimer, firstBorrowers);
   const firstReleases = new FirstReleases(snapshot, line.waitingMembers);
+  const idleBookings = new IdleBookings(nodes);
   // 2. Collect the units. 3. Pick the next.
   for (const turn of line.turns(collect(capacity))) {
     if (!turn || 'reason' in turn) {
@@ -83,7 +86,7 @@ export function* plan(
       yield outcome.step;
       const lack = yield* firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
       reclaimer.wants.writeOff(turn, lack);
-      yield line.wait(turn, yield* capacity.keep(turn, lack));
+      yield line.wait(turn, yield* idleBookings.addTo(yield* capacity.keep(turn, lack), lack.unplaced?.need));
     }
   }
   yield* firstReleases.flush();

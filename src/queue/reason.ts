@@ -66,6 +66,8 @@ export interface NodeShortage {
   topology?: DomainShortage;
   /** The DeviceProfile whose unset `nodePool` was taken as `Fixed`. */
   assumedBy?: string;
+  /** A NodeReservation whose nodes have room for one of its pods, and are closed to it. */
+  reservedBy?: string;
 }
 
 /** The nodes on which a unit keeps room: the first few, and how many there are. */
@@ -98,12 +100,13 @@ export type Reason =
   | { code: 'TopologyNotInForce'; level: string }
   | ({ code: 'ExceedsLimit' } & ShortageFigures)
   | ({ code: 'NoNodeFits'; awaitsNodes?: true } & NodeShortage)
+  | { code: 'NodesReserved'; reservation: string; until: number }
   // It waits for room.
   | ({ code: 'LacksQuota'; prepaid?: string } & ShortageFigures & UnderSharing)
   | ({ code: 'BehindForQuota'; account?: string; isPool?: boolean } & UnderSharing)
   | ({ code: 'KeptFree'; account: string; amount: string } & UnderSharing)
   | ({ code: 'LacksNodes'; kept?: KeptNodes } & NodeShortage & UnderSharing)
-  | ({ code: 'BehindForNodes' } & Pick<NodeShortage, 'assumedBy'>)
+  | ({ code: 'BehindForNodes' } & Pick<NodeShortage, 'assumedBy' | 'reservedBy'>)
   | { code: 'Reclaiming' | 'RoomBeingFreed' }
   | { code: 'OwnDisruptionBudget'; disruptionBudget: NamespacedName };
 
@@ -126,7 +129,7 @@ const OTHER_LACKS = new Map([
   [LACKS.draConstraints, 'cannot pair them as its DRA claim requires'],
 ]);
 
-const describeTime = (time: number): string => new Date(time).toISOString().replace(/\.\d+/, '');
+export const describeTime = (time: number): string => new Date(time).toISOString().replace(/\.\d+/, '');
 
 const describePdb = (budget: NamespacedName, viewer = budget.namespace): string =>
   viewer === budget.namespace
@@ -293,6 +296,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return `needs more than its limit, and holds up no other pod: ${describeFigures(reason)}`;
     case 'NoNodeFits':
       return describeNoFit(reason);
+    case 'NodesReserved':
+      return `waiting until ${describeTime(reason.until)} for nodes that NodeReservation ${reason.reservation} has booked, since the others cannot hold it, and holds up no other pod`;
     case 'LacksQuota':
       return `waiting for room: ${describeFigures(reason)}${reason.prepaid ? `; its other ${reason.prepaid} is already held for it` : ''}`;
     case 'BehindForQuota':
@@ -335,6 +340,7 @@ export function describeReason(reason: Reason, viewer?: string): string {
   return [
     headlineOf(reason, viewer),
     ...(obstacle ? [describeObstacle(obstacle, viewer)] : []),
+    ...('reservedBy' in reason ? [`nodes that have room are booked by NodeReservation ${reason.reservedBy}`] : []),
     ...describeStanding(reason),
     ...(profile === undefined
       ? []
@@ -375,7 +381,8 @@ export function gistOf(reason: Reason): string {
   // The end of a preference is news, or the last Event would go on naming a time that has passed.
   const lacked = 'topology' in reason ? reason.topology : undefined;
   const domain = lacked ? [lacked.level, lacked.segmentSize, lacked.domain, lacked.until !== undefined] : [];
-  return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code, ...domain]);
+  const booked = reason.code === 'NodesReserved' ? [reason.reservation, reason.until] : 'reservedBy' in reason ? [reason.reservedBy] : [];
+  return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code, ...domain, ...booked]);
 }
 
 const OFTEN_BRIEF = new Set<Reason['code'] | Obstacle['code']>([
@@ -410,4 +417,4 @@ export const isHopeless = (reason: Reason): boolean =>
   reason.code === 'NoNodeFits' ? !reason.awaitsNodes : ['ExceedsLimit', 'PolicyFailed'].includes(reason.code);
 
 export const isForNodes = ({ code }: Reason): boolean =>
-  code === 'LacksNodes' || code === 'BehindForNodes' || code === 'NoNodeFits';
+  code === 'LacksNodes' || code === 'BehindForNodes' || code === 'NoNodeFits' || code === 'NodesReserved';

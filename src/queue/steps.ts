@@ -29,6 +29,8 @@ export interface Placement {
   others: readonly NodeInfo[];
   /** The nodes that it must avoid, or the only ones that it may use. */
   required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
+  /** Set if it may land on booked nodes: when their reservation starts, in seconds since the epoch. */
+  endsBy?: number;
   /** For a pod of a group: the labels of the domain that it is held to, and of a narrower one that it had better have. */
   domain?: { required: Requirement[]; preferred: Requirement[]; position?: number };
 }
@@ -116,7 +118,7 @@ export interface DeleteGroupClaim extends Subject {
   isStarting?: boolean;
 }
 
-export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance';
+export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance' | 'Reserved';
 
 /** Evict a pod, or a group. */
 export interface Evict extends Subject {

@@ -12,6 +12,8 @@ import { hasBonds } from './racks/bundles.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { Reason } from './reason.ts';
 import { withDraClaims } from './snapshot.ts';
+import { opened } from './reservations/opened.ts';
+import { whyReserved } from './reservations/waiting.ts';
 
 export interface Trial {
   cost: readonly Charge[];
@@ -48,11 +50,15 @@ export function* tryAlone(
     ({ member, need }) => missingLevelOf(member.participant.request, need?.levels) ?? [],
   );
   if (occupancy && level !== undefined) return { cost, needs, never: { code: 'TopologyNotInForce', level } };
-  const unplaced =
-    occupancy && needs.size > 0 ? yield* neverFits(occupancy, assignment.needs, staying) : undefined;
+  const isBooked = occupancy && snapshot.reservations.length > 0;
+  const all = isBooked ? assignment.members.flatMap(({ need }) => need ?? []) : [];
+  const reserved = isBooked && (yield* whyReserved(occupancy, all, staying));
+  if (reserved) return { cost, needs, never: reserved };
+  const open = isBooked ? assignment.needs.map((need) => opened(need)) : assignment.needs;
+  const unplaced = occupancy && needs.size > 0 ? yield* neverFits(occupancy, open, staying) : undefined;
   if (!occupancy || !unplaced) return { cost, needs };
   const shortage = nodeShortageOf(unplaced, assignment.needs.length);
-  if (yield* fitOnceNodesAreBack(occupancy, assignment.needs, staying))
+  if (yield* fitOnceNodesAreBack(occupancy, open, staying))
     return { cost, needs, never: { code: 'NoNodeFits', ...shortage, awaitsNodes: true } };
   // Where Berth only assumes that no node will be added, or is not sure itself, a Pending pod is the lesser harm.
   // But the scheduler would not keep a group in its domains.

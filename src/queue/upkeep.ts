@@ -142,7 +142,7 @@ export function* keepUp(
   for (const step of sent)
     for (const one of step.type === 'reclaim'
       ? step.victims
-      : step.type === 'evict' && step.cause === 'Incomplete'
+      : step.type === 'evict' && (step.cause === 'Incomplete' || step.reclaim?.cause === 'Reserved')
         ? [step]
         : [])
       evictions.set(one.key, one);

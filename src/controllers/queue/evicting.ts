@@ -52,6 +52,7 @@ export const RECLAIM_METRICS = {
   AboveShare: EVICTION_NAMES.Reclaim.metric,
   LowerPriority: 'lower_priority',
   Rebalance: 'rebalance',
+  Reserved: 'node_reservation',
 };
 
 /** The overdue pod is last. */

@@ -13,6 +13,7 @@ import { choicesFor } from './dra-search.ts';
 import type { NodeNeed } from './need.ts';
 import { unpinnedKeysOf } from './pin.ts';
 import type { Domain } from '../../devices/topology.ts';
+import { isClosed } from '../reservations/access.ts';
 
 /**
  * Says whether a pod may run on a node. Its answers are cached until the hardware changes, so it may read nothing else,
@@ -69,7 +70,9 @@ const reachesItsClaims: NodeFilter = ({ ties }, node) =>
 const hasItsModel: NodeFilter = (need, node, candidates) =>
   need.model === undefined || need.model === modelOn(node, need, candidates);
 
-const FILTERS = [toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
+const isOpenToIt: NodeFilter = ({ access }, { name }) => !isClosed(name, access);
+
+const FILTERS = [isOpenToIt, toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
 
 const passesFilters: NodeFilter = (need, node, candidates) =>
   FILTERS.every((filter) => filter(need, node, candidates));

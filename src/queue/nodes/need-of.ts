@@ -62,13 +62,15 @@ const isExact = ({ className, expressions }: DraNeed, inventory: Inventory): boo
   !devicesByNode(inventory.select(className, expressions)).has(undefined);
 
 /** Of the profiles that count a pod's devices, a stated `nodePool` goes before one that was assumed. */
-function decidingProfile(used: readonly Profile[], inventory: Inventory) {
+function decidingProfile(used: readonly Profile[], inventory: Inventory, { access }: Surroundings) {
   for (const nodePool of ['Fixed', 'Autoscaled', 'AssumedFixed'] as const) {
     const those = used.filter((one) => nodePoolOf(one, inventory) === nodePool);
     const profile = those.find(({ spec, models }) => spec.modelLabel ?? models.length > 0) ?? those[0];
     if (profile) return { profile, nodePool };
   }
-  return undefined;
+  // Berth has no say in its node, and must still keep it off those that are booked.
+  const profile = used.find(({ name }) => access?.bookings.some((booking) => booking.profile === name));
+  return profile && { profile, nodePool: 'Autoscaled' as const };
 }
 
 const levelsOf = (used: readonly Profile[]) => used.find(({ spec }) => spec.topology?.length)?.spec.topology;
@@ -130,7 +132,8 @@ function keysOf(need: Omit<NodeNeed, 'keys'>, surroundings: string): NodeNeed['k
   const eligibility =
     devices +
     keyOf([nodeSelector, terms, tolerations, preferred, ties, model && [need.profile.name, model]]) +
-    (need.levels ? digest(need.levels, 8) : '');
+    (need.levels ? digest(need.levels, 8) : '') +
+    (need.access?.key ?? '');
   const { holds, selectedBy } = need.load.antiAffinity ?? {};
   const repelling = [holds, selectedBy].map((all) => all?.map(({ id }) => id));
   const amounts = others.join() + ((hostPorts ?? holds) ? keyOf([hostPorts, repelling]) : '');
@@ -170,7 +173,7 @@ export function nodeNeedOf(
     for (const [resource] of resources) counted.add(resource);
     return resources.length > 0 || charged.some((one) => isCharged(profile, one)) ? [profile] : [];
   });
-  const deciding = decidingProfile(used, inventory);
+  const deciding = decidingProfile(used, inventory, surroundings);
   if (!unbound || !deciding) return undefined;
 
   const own =
@@ -199,6 +202,7 @@ export function nodeNeedOf(
     isJudged: isJudged && resources.isJudged && surroundings.isJudged && !own.isUnjudged && !isAlone,
     constraints,
     ties: isRead ? surroundings.ties : [],
+    access: surroundings.access,
     model,
     levels: isAlone || deciding.nodePool === 'Autoscaled' ? undefined : levelsOf(used),
     extended: resources.extended,

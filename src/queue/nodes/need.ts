@@ -12,6 +12,7 @@ import type { Domain } from '../../devices/topology.ts';
 import type { Bond, Place } from '../racks/bonds.ts';
 import type { DomainShortage, NodeShortage, Reason } from '../reason.ts';
 import { leastCountOf, type DraNeed } from './dra-search.ts';
+import type { Access } from '../reservations/access.ts';
 
 /** A term of anti-affinity. Equal terms of one namespace have the same `id`, in every plan. */
 export interface Term extends AntiAffinityTerm {
@@ -35,6 +36,7 @@ export interface Surroundings {
   /** Its own DRA claims that have yet to be allocated. Absent for a pod that does not exist yet. */
   draClaims?: DraClaimDevices[];
   antiAffinity?: AntiAffinity;
+  access?: Access;
   isJudged: boolean;
   /** False if it has too many constraints to check, or its namespace has. */
   isWithinLimits: boolean;
@@ -70,6 +72,8 @@ export interface NodeNeed {
   isJudged: boolean;
   constraints: NodeConstraints;
   ties: readonly NodeSelectorTerm[][];
+  /** Set while some NodeReservation restricts its nodes. */
+  access?: Access;
   /** The one model that its pod set is to get. */
   model?: string;
   /** Set if Berth chooses its node, and a profile that it uses has a topology. */

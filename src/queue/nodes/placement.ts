@@ -8,6 +8,8 @@ import type { Placement } from '../steps.ts';
 import { allowsNode, eligibleNames, eligibleNodes, requirementFor } from './filters.ts';
 import { waitsForNode, type NodeNeed } from './need.ts';
 import type { NodeRoom } from './room.ts';
+import { isBooked } from '../reservations/access.ts';
+import { endsByOf, keptOff, offLimitsFor } from '../reservations/keeping-off.ts';
 
 /** The most nodes that one required term names, and that all of a pod's do together. */
 export const NAMED_NODES = { inTerm: 100, inAllTerms: 1000 };
@@ -52,7 +54,24 @@ export class Placements {
     const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
     const required =
       need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);
-    return Object.assign(placement, { required, domain: domainTermsOf(need, this.room.occupancy) });
+    const held: Placement = Object.assign(placement, { required, domain: domainTermsOf(need, this.room.occupancy) });
+    return need.access ? yield* this.#withReservations(held, need, most) : held;
+  }
+
+  *#withReservations(placement: Placement, need: NodeNeed, most: number): Pausable<Placement> {
+    const { inventory } = this.room.occupancy;
+    const offLimits = offLimitsFor(need, inventory);
+    // A list of today's nodes would keep a pod off those that an autoscaler adds for it.
+    const mayBeHeld = offLimits.size > 0 && need.isRead && need.nodePool !== 'Autoscaled';
+    const own = inventory.nodes.get(need.node ?? '');
+    const choices = mayBeHeld
+      ? [own ?? [], placement.others, yield* this.#sparesFor(need), eligibleNodes(need, inventory)].flat()
+      : [];
+    return Object.assign(placement, {
+      others: placement.others.filter((node) => !offLimits.has(node)),
+      required: keptOff(offLimits, placement.required, choices, most),
+      endsBy: endsByOf(need, inventory),
+    });
   }
 
   *#requiredFor(need: NodeNeed, others: readonly NodeInfo[], most: number): Pausable<Placement['required']> {
@@ -73,6 +92,7 @@ export class Placements {
     // Two released pods of one size lose nothing if they swap nodes.
     const maySwap = (other: NodeNeed | undefined) =>
       own !== undefined &&
+      !isBooked(own.name, need.access) &&
       other?.keys.size === need.keys.size &&
       allowsNode(other, own, occupancy.candidates);
     const isBarred = (node: NodeInfo) => {

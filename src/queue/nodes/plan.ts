@@ -24,7 +24,8 @@ import { NodeRoom, type Seat } from './room.ts';
 import { Seating, type Limits } from './seating.ts';
 import { RackPlan } from '../racks/plan.ts';
 import { currentOf, membersThatLeft, needOfReleased, onTheirWay } from './released.ts';
-import { surroundingsOf, type Subject } from './surroundings.ts';
+import { surroundingsOf, withAccess, type Subject } from './surroundings.ts';
+import { ReservationRights } from '../reservations/rights.ts';
 
 export interface NodeMemory {
   /** What was kept for each unit that waits, by its key, in the order in which they were served. */
@@ -61,6 +62,7 @@ export class NodePlan {
   readonly memory;
   readonly patience: Patience;
   #built?: Built;
+  readonly #rights: ReservationRights;
   readonly #constraintLimit = new ConstraintLimit();
   /** The claimants whose nodes are held only once the started groups have had their turns. */
   readonly #unheld: string[] = [];
@@ -81,6 +83,7 @@ export class NodePlan {
     private readonly claimants: ReadonlyMap<string, PendingRoom>,
     readonly occupancy?: Occupancy,
   ) {
+    this.#rights = new ReservationRights(snapshot);
     this.patience = new Patience(old.patience, snapshot, claimants);
     this.memory = {
       kept: new Map<string, readonly NodeNeed[]>(),
@@ -107,7 +110,7 @@ export class NodePlan {
 
   readonly surroundingsOf = (subject: Subject): Surroundings | undefined =>
     this.occupancy &&
-    surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot);
+    withAccess(surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot), this.#rights.of(subject));
 
   /** The need of a pod that has been released, and has no node yet. */
   needOf(pod: PodEntry): NodeNeed | undefined {

@@ -6,10 +6,11 @@ import { isLone, type Domain, type Topology } from '../../devices/topology.ts';
 import { isTolerated } from './filters.ts';
 import type { FreeRoom } from './free-room.ts';
 import type { NodeNeed } from './need.ts';
+import { bookedTierOf } from '../reservations/access.ts';
 
 /** Lower is better. It follows the pod's own preferences, since the scheduler would weigh those against Berth's. */
 export function tierOf(need: NodeNeed, node: NodeInfo): number {
-  let tier = 0;
+  let tier = bookedTierOf(node.name, need.access);
   for (const taint of node.softTaints) if (!isTolerated(taint, need)) tier += 2 ** 16;
   for (const { weight, preference } of need.constraints.preferred ?? [])
     if (matchesNodeTerm(preference, node)) tier -= weight;

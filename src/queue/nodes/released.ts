@@ -22,7 +22,7 @@ export function needOfReleased(
   surroundingsOf: SurroundingsOf,
 ): NeedToCome {
   const [{ namespace }, { unbound }] = [pod, pod.demand];
-  const read = lazy(() => unbound && surroundingsOf({ namespace, unbound, pod }));
+  const read = lazy(() => unbound && surroundingsOf({ namespace, demand: pod.demand, unbound, pod }));
   const hasClaims = Boolean(unbound?.draClaims.length);
   if (hasClaims) read();
   const demands = (hasClaims ? withDraClaims(pod, snapshot.pods) : [pod]).map(({ demand }) => demand);

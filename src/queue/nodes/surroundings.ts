@@ -9,6 +9,8 @@ import type { QueueSnapshot } from '../snapshot.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import type { ConstraintLimit } from './constraint-limit.ts';
 import type { Surroundings } from './need.ts';
+import type { Access } from '../reservations/access.ts';
+import type { Applicant } from '../reservations/rights.ts';
 
 /** Most pods have no claims, and no anti-affinity concerns them. */
 const PLAIN: Surroundings = { ties: [], draClaims: [], isJudged: true, isWithinLimits: true, signature: '' };
@@ -53,8 +55,7 @@ function addDraClaims(
   }
 }
 
-export interface Subject {
-  namespace: string;
+export interface Subject extends Applicant {
   unbound: UnboundPod;
   /** Absent for a pod that a workload has yet to make, whose claims need not exist yet. */
   pod?: PodEntry;
@@ -62,6 +63,9 @@ export interface Subject {
 
 /** It gives `undefined` where nothing is known of the nodes. */
 export type SurroundingsOf = (subject: Subject) => Surroundings | undefined;
+
+export const withAccess = (found: Surroundings, access: Access | undefined): Surroundings =>
+  access ? { ...found, access, signature: found.signature + access.signature } : found;
 
 export function surroundingsOf(
   { namespace, unbound, pod }: Subject,

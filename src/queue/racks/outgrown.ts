@@ -8,6 +8,7 @@ import { QuotaRoom } from '../quota-room.ts';
 import type { Reason } from '../reason.ts';
 import type { UnpricedUnit } from '../units.ts';
 import { ownDomainOf } from './shortage.ts';
+import { whyReserved } from '../reservations/waiting.ts';
 
 export class OutgrownDomains {
   readonly #known = new Map<string, Reason | null>();
@@ -29,6 +30,8 @@ export class OutgrownDomains {
       `${group.key} ${need.keys.whole}`,
       function* (): Pausable<Reason | null> {
         if (!(yield* neverFits(occupancy, [need], group.released))) return null;
+        const reserved = yield* whyReserved(occupancy, [need], group.released);
+        if (reserved) return reserved;
         const awaitsNodes = (yield* fitOnceNodesAreBack(occupancy, [need], group.released)) || undefined;
         return {
           code: 'NoNodeFits',

@@ -6,6 +6,7 @@ import type { ReclaimCause } from '../steps.ts';
 import type { Loan } from './loans.ts';
 import type { VictimSet } from './set.ts';
 import type { Want } from './want.ts';
+import { isGuestOf } from '../reservations/guests.ts';
 
 /** A loan and a claimant, in one pool and type. */
 export interface Sides {
@@ -61,6 +62,8 @@ const RULES: Record<ReclaimCause, Rule> = {
 
   LowerPriority: (sides, { priority }, want) => isOwnTeam(sides) && priority < (want.priority ?? -Infinity),
 
+  Reserved: (_, loan, want, victims) => isGuestOf(loan, want.needs, victims.capacity.snapshot),
+
   // The claimant's side ends below where the loan's began, so the loan cannot take its room back by this rule.
   Rebalance(sides, loan, want, victims) {
     if (!loan.isOld || isOwnTeam(sides) || !isBorrowed(sides, want, victims)) return false;
@@ -92,7 +95,7 @@ export function causeOf(loan: Loan, want: Want, victims: VictimSet): Cause | und
 
 /** Whether the claimant still has the right to a victim that it has chosen. That can rest on other victims, of its own side. */
 export function stillHolds(cause: Cause, want: Want, victims: VictimSet): boolean {
-  if (isOwnTeam(cause) || want.supposesEndsAfter !== undefined) return true;
+  if (isOwnTeam(cause) || cause.code === 'Reserved' || want.supposesEndsAfter !== undefined) return true;
   return cause.code === 'AboveShare'
     ? staysWithinShare(cause, want, victims)
     : victims.largestRatioOf(cause.ours, want) <= victims.largestRatioOf(cause.theirs, want) &&

@@ -36,8 +36,9 @@ export function whyNoEviction(
 /** What to call some victims, if none of them borrows the unit's room. */
 function causeOfAll(victims: readonly Victim[]): { cause?: 'LowerPriority' | 'Rebalance' } {
   const codes = victims.flatMap(({ cause }) => cause?.code ?? []);
-  const [cause] = codes.filter((code) => code !== 'AboveShare');
-  return cause && !codes.includes('AboveShare') ? { cause } : {};
+  const others = codes.filter((code) => code === 'LowerPriority' || code === 'Rebalance');
+  const [cause] = others;
+  return cause && others.length === codes.length ? { cause } : {};
 }
 
 /** Finds what protects the victims, by searching again without each protection. It points the unit's pods at their nodes. */

@@ -41,6 +41,7 @@ export class Prospects {
           this.victims.largestRatioOf(share, want) <= (this.#highest().get(pool.key)?.[level] ?? -1),
       );
     return (
+      causes.includes('Reserved') ||
       (causes.includes('LowerPriority') && this.loansOf(team).some(isLower)) ||
       (causes.includes('Rebalance') && pools.some(hasLess))
     );

@@ -3,6 +3,7 @@ import { teamOf, type Account } from '../../quota/account.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { ReclaimCause } from '../steps.ts';
 import { isLoan, protectionIn, type Turn } from '../units.ts';
+import { hasOwnNodes } from '../reservations/guests.ts';
 
 const mayRebalance = (turn: Turn, snapshot: QueueSnapshot): boolean =>
   isLoan(turn) && protectionIn(turn.unit.cost, snapshot).rebalanceAfter < Infinity;
@@ -11,7 +12,7 @@ const mayRebalance = (turn: Turn, snapshot: QueueSnapshot): boolean =>
 export const mayReclaim = (turn: Turn, snapshot: QueueSnapshot): boolean =>
   turn.standing === 'entitled' ||
   (turn.standing === 'borrower' &&
-    (turn.victims !== undefined || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
+    (turn.victims !== undefined || hasOwnNodes(turn.unit) || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
 
 /**
  * In the order in which a victim is told of them. A borrower's new loan has its `minRunTime` again, so no loan is exchanged
@@ -28,5 +29,6 @@ export function causesFor(turn: Turn, owed: readonly Account[], snapshot: QueueS
     !behindOwner.flatMap((pool) => teamOf(pool) ?? []).some(isBorrowing)
   )
     causes.push('LowerPriority');
+  if (hasOwnNodes(turn.unit)) causes.push('Reserved');
   return causes;
 }

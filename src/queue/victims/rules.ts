@@ -31,7 +31,7 @@ export function victimOf(loan: Loan, want: Want, victims: VictimSet): Victim | u
   const victim = weighed(loan, cause, want, victims);
   if (victims.exceededPdbs(loan).length === 0) return victim;
   victim.harms |= HARMS.overridesBudget;
-  const isDue = want.overridesBudgets && cause.code === 'AboveShare';
+  const isDue = want.overridesBudgets && (cause.code === 'AboveShare' || cause.code === 'Reserved');
   return isDue || want.waived?.includes('DisruptionBudgets') ? victim : undefined;
 }
 
@@ -51,17 +51,23 @@ const EXPLANATIONS: Record<ReclaimCause, (cause: Cause, side: string) => string>
         : `${side} was using more than its share, and another team needs the room`,
     ),
   LowerPriority: (_, side) => `evicted for a pod of ${side} itself that has a higher priority`,
+  Reserved: () => 'evicted from a node that a NodeReservation has booked for others, who need the room',
   Rebalance: ({ pool }, side) =>
     `evicted to lend its ${pool.type} to another team: it has run for longer than rebalanceAfter, and ${side} was further above its share`,
 };
 
 export function evictionOf({ loan, cause, harms }: Victim): Evict[] {
   if (!cause) return [];
+  const why = EXPLANATIONS[cause.code](cause, named(cause.theirs.consumer));
+  return [evictionOfLoan(loan, cause.code, why, (harms & HARMS.overridesBudget) !== 0)];
+}
+
+/** With `overrides`, its pods go whatever their PodDisruptionBudgets allow. */
+export function evictionOfLoan(loan: Loan, cause: ReclaimCause, why: string, overrides: boolean): Evict {
   const { key, namespace, pods, openClaim, sharing } = loan;
   const group = pods[0] && groupRefOf(pods[0]);
-  const overrides = (harms & HARMS.overridesBudget) !== 0;
   const message = [
-    EXPLANATIONS[cause.code](cause, named(cause.theirs.consumer)),
+    why,
     ...(overrides
       ? ['its PodDisruptionBudget was overridden, having delayed that for maxProtectionTime']
       : []),
@@ -69,8 +75,8 @@ export function evictionOf({ loan, cause, harms }: Victim): Evict[] {
   ].join('; ');
   const reclaim: Evict['reclaim'] = {
     maxGracePeriodSeconds: sharing.maxGracePeriodSeconds,
-    cause: cause.code,
+    cause,
     ...(overrides && { overridesBudgets: true }),
   };
-  return [{ type: 'evict', cause: 'Reclaim', key, namespace, others: pods, openClaim, reclaim, message }];
+  return { type: 'evict', cause: 'Reclaim', key, namespace, others: pods, openClaim, reclaim, message };
 }

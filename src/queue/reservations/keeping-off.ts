@@ -1,0 +1,77 @@
+// What a release must say, so that the scheduler too keeps to the reservations.
+import type { Inventory, NodeInfo } from '../../devices/inventory.ts';
+import { mayRunOn } from '../../devices/pod-cost.ts';
+import { eligibleNames, eligibleNodes } from '../nodes/filters.ts';
+import { waitsForNode, type NodeNeed } from '../nodes/need.ts';
+import type { Backfill, Placement } from '../steps.ts';
+import { bookingsWith, type Booking } from './access.ts';
+import { opened } from './opened.ts';
+
+/**
+ * The reservations by whose start a pod that has been placed must have gone. One that was given another node is kept off
+ * theirs instead, so that it has no deadline for nothing.
+ */
+function deadlinesOf(need: NodeNeed, inventory: Inventory): Booking[] {
+  const mayLandOn = ({ nodes }: Booking) =>
+    waitsForNode(need)
+      ? nodes.has(need.node ?? '')
+      : eligibleNodes(need, inventory).some(({ name }) => nodes.has(name));
+  return bookingsWith('untilStart', need.access).filter(mayLandOn);
+}
+
+/** When a pod that has been placed must have gone, in seconds since the epoch. */
+export function endsByOf(need: NodeNeed, inventory: Inventory): number | undefined {
+  const starts = deadlinesOf(need, inventory).map(({ until }) => until);
+  return starts.length > 0 ? Math.floor(Math.min(...starts) / 1000) : undefined;
+}
+
+/** The terms of a unit's step, with the deadline that booked nodes give any of its pods. */
+export function withDeadline(
+  backfill: Backfill | undefined,
+  members: readonly { placement?: Placement }[],
+): Backfill | undefined {
+  const endsBy = members.reduce(
+    (first, { placement }) => Math.min(first, placement?.endsBy ?? first),
+    backfill?.endsBy ?? Infinity,
+  );
+  return endsBy === Infinity ? backfill : { ...backfill, endsBy };
+}
+
+/** The nodes that a pod must not land on. They include its profile's that are cordoned or have lost their devices, which may not last. */
+export function offLimitsFor(need: NodeNeed, inventory: Inventory): Set<NodeInfo> {
+  const { access, constraints, pinned } = need;
+  const allowed = deadlinesOf(need, inventory);
+  const barred = [...bookingsWith('closed', access), ...bookingsWith('untilStart', access)];
+  const eligible = eligibleNames(opened(need), inventory);
+  return new Set(
+    barred
+      .filter((booking) => !allowed.includes(booking))
+      .flatMap(({ profile, nodes }) =>
+        [...nodes].filter((name) => profile === need.profile.name || eligible.has(name)),
+      )
+      .flatMap((name) => inventory.nodes.get(name) ?? [])
+      .filter((node) => (pinned?.domain.nodes.has(node.name) ?? true) && mayRunOn(constraints, node)),
+  );
+}
+
+/**
+ * Narrows a pod's required nodes, naming at `most` so many. Where too many are off limits, it is held to the first of
+ * its `choices` that are not. With none of those, it is kept off as many as can be named.
+ */
+export function keptOff(
+  offLimits: ReadonlySet<NodeInfo>,
+  required: Placement['required'],
+  choices: Iterable<NodeInfo>,
+  most: number,
+): Placement['required'] {
+  if (offLimits.size === 0) return required;
+  const allowed = required?.operator === 'In' ? required.nodes.filter((node) => !offLimits.has(node)) : [];
+  if (allowed.length > 0) return { operator: 'In', nodes: allowed };
+  const barred = new Set([...offLimits, ...(required?.nodes ?? [])]);
+  const sample = new Set<NodeInfo>();
+  for (const node of barred.size > most ? choices : [])
+    if (!barred.has(node) && sample.add(node).size >= most) break;
+  return sample.size > 0
+    ? { operator: 'In', nodes: [...sample] }
+    : { operator: 'NotIn', nodes: [...barred].slice(0, most) };
+}
