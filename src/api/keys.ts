@@ -210,7 +210,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: [],
     changedBy: ['controllers'],
     meaning:
-      'Written as the gate is lifted: the `node` that Berth chose, whether the pod is `unjudged`, the `modelLabel` by which it is held to one model, the `domainLabels` by which it is held to one domain, its `position` among the pods that are cut into segments, and how many requirements on names Berth `added` to each term of its node affinity.',
+      'Written as the gate is lifted: the `node` that Berth chose, whether the pod is `unjudged`, the `modelLabel` by which it is held to one model, the `domainLabels` by which it is held to one domain, its `position` among the pods that are cut into segments, and how many requirements on names Berth `added` to each term of its node affinity. A [backfilled pod](backfilled-pods.md) has `endsBy` or `yields`.',
   },
   {
     key: ANNOTATIONS.submittedSpec,

@@ -7,6 +7,7 @@ import { isVersion, type ResourceVersion } from './resource-version.ts';
 import { baseStatus, conditionOf, type ConditionUpdate } from './status.ts';
 import { getOrCreate } from './collections.ts';
 import { workloadRef } from './terms.ts';
+import { backfill } from './placement.ts';
 import { packedAssignment } from './packed-assignment.ts';
 
 export const QUOTA_CLAIMS = defineKind({
@@ -101,15 +102,17 @@ const storedGroupState = z.object({
   user: z.string().optional(),
   /** Absent in what f309f1c wrote. */
   assignment: packedAssignment.optional().catch(undefined),
+  /** Set if it was backfilled. Every pod that is released under this claim is held to that. */
+  backfill: backfill.optional(),
 });
 export type GroupState = Omit<z.infer<typeof storedGroupState>, 'podsVersion' | 'podsResourceVersion'> & {
   podsVersion: ResourceVersion;
 };
 
 /** A plan asks once for each member, and the annotation grows with their number. */
-const GROUP_STATES = new WeakMap<Metadata, GroupState>();
+const GROUP_STATES = new WeakMap<object, GroupState>();
 
-export function groupStateOf({ metadata }: QuotaClaim): GroupState {
+export function groupStateOf({ metadata }: { metadata: Pick<Metadata, 'annotations'> }): GroupState {
   return getOrCreate(GROUP_STATES, metadata, () => {
     const stored = parseJson(storedGroupState, metadata.annotations?.[ANNOTATIONS.groupState]);
     if (!stored) return { podsVersion: 0n };

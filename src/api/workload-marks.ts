@@ -49,6 +49,14 @@ const deadlineMark = z.object({
 });
 export type DeadlineMark = z.infer<typeof deadlineMark>;
 
+/** What a Job's own `activeDeadlineSeconds` leaves it. */
+export interface JobDeadline {
+  /** For how many more seconds it could run, when it was read. */
+  left: number;
+  /** When that runs out, in seconds since the epoch. Absent while its clock is stopped. */
+  endsAt?: number;
+}
+
 export const suspensionMarkOf = ({ annotations }: Metadata): SuspensionMark | undefined =>
   parseJson(suspensionMark, annotations?.[ANNOTATIONS.suspension]);
 

@@ -5,6 +5,7 @@ import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
 import { keptRoomController } from './kept-room.ts';
+import { JobDeadlineReader } from './job-deadline-reader.ts';
 import { MarkedWorkloads } from './marked-workloads.ts';
 import { UsageRecorder } from './metering/recorder.ts';
 import { NodePools } from './node-pools.ts';
@@ -43,6 +44,7 @@ export async function lead(
   const controllers = [
     evictionRight,
     markedWorkloads,
+    new JobDeadlineReader(leader),
     nodePools,
     pastUse,
     webhooks,

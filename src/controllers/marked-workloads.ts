@@ -12,6 +12,7 @@ import { isSafeToResume, nextWrite, standingSuspension, type MarkFacts } from '.
 import { sharingProfilesIn } from '../quota/fitting.ts';
 import { combinedSharing } from '../quota/sharing.ts';
 import type { Controller, LeaderContext, Result } from './controller.ts';
+import { noteJob } from './job-deadline-reader.ts';
 import { Dispatcher } from './queue/dispatcher.ts';
 import { sendEviction } from './queue/pod-removal.ts';
 import { listOwnPods, ONLY_MARKED, patchWorkload } from './queue/workload-requests.ts';
@@ -173,6 +174,7 @@ export class MarkedWorkloads implements Controller {
 
   #notice(kind: SuspendableKind, object: JsonObject): void {
     const [meta, facts] = [metadataOf(object), this.#factsOf(object)];
+    if (kind === JOBS) noteJob(this.leader.view, object);
     if (standingSuspension(kind, object) ?? nextWrite(kind, object, facts)) {
       this.#schedule(kind, meta.uid, meta, facts.now);
       this.#wake();
@@ -198,6 +200,7 @@ export class MarkedWorkloads implements Controller {
   async #visit(kind: SuspendableKind, object: JsonObject): Promise<void> {
     const { client, events, metrics, signal } = this.leader;
     const { namespace, name, uid } = metadataOf(object);
+    if (kind === JOBS && !signal.aborted) noteJob(this.leader.view, object);
     const mark = standingSuspension(kind, object);
     const pods = mark ? await listOwnPods(client, kind, object) : [];
     if (mark?.reclaim) await this.#cutGrace(namespace, pods);

@@ -12,6 +12,7 @@ import { type Reason } from './reason.ts';
 import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
+import { backfillOfGroup } from './time/backfill-terms.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import { hasFreedRoom, stageOf } from './victims/memory.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
@@ -109,6 +110,9 @@ export class Line {
       backfill: withDeadline(undefined, members),
     });
     const releases = members.flatMap(releaseOf);
+    const started = group ?? unit.startedGroup;
+    const groupBackfill = started && backfillOfGroup(started);
+    if (groupBackfill) for (const release of releases) release.groupBackfill = groupBackfill;
     if (!group)
       return (
         releases[0] &&

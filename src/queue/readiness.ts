@@ -14,6 +14,7 @@ import { disagreement, mixedPreemptibility } from './agreement.ts';
 import type { Outlook } from './outlook.ts';
 import type { Reason } from './reason.ts';
 import { type QueueSnapshot } from './snapshot.ts';
+import { hasNoTimeFor } from './time/backfill-terms.ts';
 import type { UnpricedUnit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
@@ -27,6 +28,7 @@ export function whyGroupWaits(
   const claim = ownClaimOf(own);
   if (evictions.has(own.key) || (claim && isClosed(claim))) return { code: 'GroupBeingEvicted' };
   if (changing.has(own.key)) return { code: 'GroupClaimChanging' };
+  if (hasNoTimeFor(own, { pods, isMember }, snapshot)) return { code: 'BackfillOver' };
   if (group && isMember && hasEndingPod(group, snapshot))
     return { code: 'EarlierRunActive', group: describeGroup(group.ref) };
   // A further pod would be released into whatever its group's claim prepays.

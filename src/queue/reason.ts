@@ -79,7 +79,7 @@ export interface KeptNodes {
 /** `group` is as in `Job train`. */
 export type Reason =
   // Its group is not ready.
-  | { code: 'GroupBeingEvicted' | 'GroupClaimChanging' | 'BehindReplacements' }
+  | { code: 'GroupBeingEvicted' | 'GroupClaimChanging' | 'BehindReplacements' | 'BackfillOver' }
   | { code: 'EarlierRunActive' | 'ReadingWorkload' | 'NoPodsWanted'; group: string }
   | { code: 'GroupClaimNameTaken'; claim: string }
   | { code: 'WorkloadUnreadable'; error: string }
@@ -251,6 +251,8 @@ function headlineOf(reason: Reason, viewer?: string): string {
       return 'waiting for the rest of its group to be evicted';
     case 'GroupClaimChanging':
       return "waiting for its group's claim to be written";
+    case 'BackfillOver':
+      return 'its group was backfilled and has too little time left for it; it queues again once its other pods have ended';
     case 'BehindReplacements':
       return "waiting behind its group's replacements, since it is beyond the group's size";
     case 'EarlierRunActive':

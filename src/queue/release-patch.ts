@@ -5,6 +5,7 @@ import type { Patch } from '../api/patch.ts';
 import { HOSTNAME_LABEL, NAME_FIELD, type PlacementNote } from '../api/placement.ts';
 import { PREFERRED_TERMS, REQUIRED_TERMS } from '../api/pod.ts';
 import { requireInEveryTerm, type NodeSelectorTerm, type PreferredTerm } from '../api/selector.ts';
+import { DEADLINE_FIELD } from '../api/workload-marks.ts';
 import type { NodeInfo } from '../devices/inventory.ts';
 import type { Placement, PodRelease } from './steps.ts';
 
@@ -87,8 +88,9 @@ function narrowAndPrefer(patch: Patch, { pod, steering, placement }: PodRelease)
   return (note.node ?? added ?? domainLabels) ? note : undefined;
 }
 
-/** Adds a pod's node affinity, and notes what was added and the terms on which it is backfilled. */
+/** Adds a pod's node affinity, and notes what was added. A backfilled pod also gets its terms, and any lower time limit. */
 export function addAffinity(patch: Patch, release: PodRelease): void {
-  const [note, { backfill }] = [narrowAndPrefer(patch, release), release];
+  const [note, { backfill, timeLimit }] = [narrowAndPrefer(patch, release), release];
+  if (timeLimit !== undefined) patch.set(DEADLINE_FIELD, timeLimit);
   if (note ?? backfill) patch.annotate(ANNOTATIONS.placement, JSON.stringify({ ...note, ...backfill }));
 }

@@ -45,6 +45,8 @@ export type WorkloadInfo = KnownWorkload | { error: string } | { error: string; 
 export interface PodReader {
   queued: Iterable<QueuedPod>;
   unbound: Iterable<PodEntry>;
+  /** The backfilled pods that must have gone by a time, and have not finished. */
+  withEndsBy: Iterable<PodEntry>;
   /** The preemptible pods that have been released and have not finished, and their DRA claims. */
   preemptible: Iterable<UsageEntry>;
   /** The resourceVersion that the view of pods has reached. */

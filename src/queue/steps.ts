@@ -44,7 +44,12 @@ export interface PodRelease {
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
   placement?: Placement;
+  /** The terms on which its group was backfilled, when that started. */
+  groupBackfill?: Backfill;
+  /** The terms to write. `releaseToWrite` and `startToWrite` make them of the step's and the group's. */
   backfill?: Backfill;
+  /** The `activeDeadlineSeconds` to write for those, if the pod's own is too long. */
+  timeLimit?: number;
 }
 
 /** What is shown of a unit in the queue. */
@@ -123,7 +128,7 @@ export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance' | 'Reser
 /** Evict a pod, or a group. */
 export interface Evict extends Subject {
   type: 'evict';
-  cause: 'Reclaim' | 'PendingTooLong' | 'Stranded' | 'Incomplete';
+  cause: 'Reclaim' | 'PendingTooLong' | 'Stranded' | 'Incomplete' | 'OutOfTime';
   /** The pod whose time is up. It goes last, so that a new leader would finish the job. */
   overdue?: PodEntry;
   others: PodEntry[];
@@ -148,6 +153,15 @@ export interface ReportStranded extends Subject {
   message: string;
 }
 
+/** Lower a backfilled pod's time limit, or the grace period of its deletion, so that it has gone by its end. */
+export interface Shorten extends Subject {
+  type: 'shorten';
+  pod: PodEntry;
+  field: 'activeDeadlineSeconds' | 'gracePeriodSeconds';
+  seconds: number;
+  message: string;
+}
+
 /** Evict all of these to make room for one unit. That unit still waits, so this step has a key of its own. */
 export interface Reclaim extends Subject {
   type: 'reclaim';
@@ -159,5 +173,5 @@ export interface Reclaim extends Subject {
 }
 
 export type QueueAction =
-  Release | StartGroup | UpdateGroupClaim | DeleteGroupClaim | Evict | Reclaim | ReportStranded;
+  Release | StartGroup | UpdateGroupClaim | DeleteGroupClaim | Evict | Reclaim | ReportStranded | Shorten;
 export type Step = QueueAction | Wait;

@@ -13,6 +13,8 @@ import { pausesLeft, type GroupPause } from './started/take-back.ts';
 import { describeGroup, groupFinder, isActive, ownClaimOf, podsOfRun, type GroupFinder } from './groups.ts';
 import { withDraClaims, type QueueSnapshot } from './snapshot.ts';
 import type { Evict, QueueAction } from './steps.ts';
+import { BINDING_TIME } from './time/ends.ts';
+import { holdToEnds } from './time/late-pods.ts';
 
 export interface UpkeepMemory {
   /** When each pod without a node was first seen with no gate, or waiting for one in a started group, by uid. */
@@ -34,8 +36,7 @@ export interface Upkeep {
   changing: ReadonlySet<string>;
 }
 
-/** A released pod that has no node yet counts against the nodes for this long. After that it is taken to be stuck. */
-export const BINDING_TIME = 60_000;
+export { BINDING_TIME };
 
 /** When each pod without a node was first seen holding quota. A new leader starts the count again. */
 function timeUnbound(
@@ -137,6 +138,7 @@ export function* keepUp(
   const since = timeUnbound(unbound, snapshot, old.unboundSince);
   const evictions = evictionsOf(unbound, snapshot, groupOf, since);
   for (const eviction of evictions.values()) if (!inFlight.has(eviction.key)) yield eviction;
+  yield* holdToEnds(snapshot, evictions);
 
   const sent = [...inFlight.values()];
   for (const step of sent)

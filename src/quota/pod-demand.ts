@@ -22,6 +22,7 @@ import { amountsKey, type Amounts } from '../api/quantity.ts';
 import { objectKey, POD } from '../api/resource.ts';
 import { DNS_SUBDOMAIN } from '../api/selector.ts';
 import { KUEUE_GROUP, kueueGroupOf, termsOf, type Terms } from '../api/terms.ts';
+import type { JobDeadline } from '../api/workload-marks.ts';
 import type { ExtendedResourceRequests } from '../devices/pod-cost.ts';
 import { creationPolicyDemand } from './creation-policy-demand.ts';
 import { EMPTY_DEMAND, type Demand } from './demand.ts';
@@ -30,6 +31,11 @@ import { podRequests, summedExtendedRequests } from './pod-requests.ts';
 import { podStartOf, type PodStart } from './pod-start.ts';
 import type { PricingContext } from './price.ts';
 import { unboundPodOf, type UnboundPod } from './unbound-pod.ts';
+
+interface JobRef {
+  name: string;
+  uid: string;
+}
 
 /** A pod's demand, and how far the pod has come. */
 export interface PodDemand extends Demand, Membership {
@@ -44,6 +50,12 @@ export interface PodDemand extends Demand, Membership {
   gracePeriod?: number;
   /** Set if it was released into room that is kept for a unit ahead of it. */
   backfill?: Backfill;
+  /** For one with `backfill.endsBy`: when its kubelet accepted it, in seconds since the epoch. */
+  startedAt?: number;
+  /** For a pod that may use devices, and is not being deleted: the Job that controls it. */
+  job?: JobRef;
+  /** That Job's own deadline, if the leader has read one. The view sets it. */
+  jobDeadline?: JobDeadline;
   /** For a live pod that may use devices: its Deployment or StatefulSet, as an object key. */
   replicaOf?: string;
   /** When a pod that may use devices was bound, in seconds since the epoch. */
@@ -84,7 +96,7 @@ export interface Queued {
   priority: number;
   created: string;
   /** The Job that controls it, whose deadline must not count the wait. */
-  job?: { name: string; uid: string };
+  job?: JobRef;
   /** All its gates, in order. */
   gates: string[];
   /** The entries of its `resourceClaims` that are made from a template. */
@@ -104,6 +116,7 @@ export const nodeOf = ({ pod: devices, draNode }: PodDemand): string | undefined
 
 const NONE: StringMap = {};
 const REPLICA_KEYS = new Interner<string>();
+const JOB_REFS = new Interner<JobRef>();
 const REQUESTS = new Interner<Amounts>();
 
 /** The view keeps a demand for each object. A spread here would give each its own hidden class, of 200 bytes. */
@@ -162,15 +175,21 @@ function termsDemand(object: JsonObject, parsed: Pod): PodDemand | undefined {
   };
 }
 
+function jobOf(metadata: Metadata): JobRef | undefined {
+  const owner = controllerOf(metadata);
+  if (owner?.apiVersion !== 'batch/v1' || owner.kind !== 'Job' || !DNS_SUBDOMAIN.test(owner.name))
+    return undefined;
+  const { name, uid } = owner;
+  return JOB_REFS.share({ name, uid }, `${name} ${uid}`);
+}
+
 function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
   const gates = gatesOf(parsed);
   if (!gates.includes(QUOTA_GATE) || parsed.metadata.deletionTimestamp) return undefined;
   const [{ annotations }, { spec }] = [parsed.metadata, parsed];
   const submitted = annotations?.[ANNOTATIONS.submittedSpec];
-  const owner = controllerOf(parsed.metadata);
-  const isOfJob = owner?.apiVersion === 'batch/v1' && owner.kind === 'Job' && DNS_SUBDOMAIN.test(owner.name);
   return {
-    job: isOfJob ? { name: owner.name, uid: owner.uid } : undefined,
+    job: jobOf(parsed.metadata),
     priority: classPriorityOf(parsed),
     created: parsed.metadata.creationTimestamp ?? '',
     gates,
@@ -240,8 +259,12 @@ export function podDemand(
     own.endsAt = secondsOf(parsed.status?.startTime ?? bound) + activeDeadlineSeconds;
   const { terminationGracePeriodSeconds: grace = DEFAULT_GRACE_PERIOD } = parsed.spec;
   if (mayUseDevices && grace !== DEFAULT_GRACE_PERIOD) own.gracePeriod = grace;
-  const backfill = backfillOf(parsed.metadata);
+  const backfill = mayUseDevices ? backfillOf(parsed.metadata) : undefined;
   if (backfill) own.backfill = backfill;
+  const started = parsed.status?.startTime ?? (parsed.status?.phase === 'Running' ? bound : undefined);
+  if (backfill?.endsBy !== undefined && started) own.startedAt = secondsOf(started);
+  const job = mayUseDevices && !parsed.metadata.deletionTimestamp ? jobOf(parsed.metadata) : undefined;
+  if (job) own.job = job;
   const replicaOf = mayUseDevices ? replicaKeyOf(parsed.metadata) : undefined;
   if (replicaOf !== undefined) own.replicaOf = REPLICA_KEYS.share(replicaOf);
   const controller = controllerOf(parsed.metadata);
@@ -267,7 +290,7 @@ export function podDemand(
   }
 
   const base = fromPoliciesAndTerms(object, requests);
-  const running = mayUseDevices || own.locality || backfill ? merged(base, own) : base;
+  const running = mayUseDevices || own.locality ? merged(base, own) : base;
   const deadline = deletionDeadlineOf(parsed);
   return deadline !== undefined && running !== EMPTY_DEMAND
     ? { ...running, afterDeletion: { deadline, demand: withoutRequests() } }

@@ -11,6 +11,7 @@ import {
   type QueuedPod,
   type UsageEntry,
 } from '../quota/usage-entry.ts';
+import { JobDeadlines } from './job-deadlines.ts';
 import { SharingIndex } from './sharing.ts';
 
 /** Finds objects by what they ask for and where they run. An object with an empty demand is in no index. */
@@ -21,6 +22,8 @@ export class DemandIndex {
   readonly queued = new Set<QueuedPod>();
   /** The pods that may use devices, and that the scheduler has yet to bind. None has a gate. */
   readonly unbound = new Set<PodEntry>();
+  /** The backfilled pods that must have gone by a time, and have not finished. */
+  readonly withEndsBy = new Set<PodEntry>();
   /** The pods under a LocalityPolicy that were bound without `berth.dev/device-locality`. */
   readonly lackingPlacement = new Set<PodEntry>();
   /** The DRA claims that were made for a pod, and have no devices yet. */
@@ -38,6 +41,7 @@ export class DemandIndex {
   readonly replicas = new Index<PodEntry>();
   readonly deferredDraClaims = new Set<DraClaimEntry>();
   readonly sharing = new SharingIndex();
+  readonly jobDeadlines = new JobDeadlines(() => this.revision++);
   protected readonly terminating = new Set<UsageEntry>();
 
   readonly #withDemand = new Index<UsageEntry>();
@@ -105,6 +109,8 @@ export class DemandIndex {
     if (isQueued(pod)) this.queued[change](pod);
     if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
     if (demand.unbound && !demand.deferred) this.unbound[change](pod);
+    if (demand.backfill?.endsBy !== undefined && !demand.deferred) this.withEndsBy[change](pod);
+    this.jobDeadlines.index(pod, change);
     const group = demand.withTerms?.terms.group;
     const key = group && objectKey({ ...group, namespace });
     if (key) this.members[change](key, pod);

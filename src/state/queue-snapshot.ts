@@ -80,6 +80,7 @@ export function queueSnapshotOf(
     pods: {
       queued: usage.queued,
       unbound: usage.unbound,
+      withEndsBy: usage.withEndsBy,
       preemptible: usage.sharing.preemptible,
       version: view.kinds.get(POD)?.version ?? 0n,
       get: (ref) => usage.get(ref),

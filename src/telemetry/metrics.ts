@@ -115,6 +115,11 @@ export function createMetrics(registry = new Registry()) {
       "Time from a queued pod's creation to its release.",
       [1, 2, 10, 60, 300, 1800, 7200, 28_800, 86_400],
     ),
+    backfills: counter(
+      'backfills_total',
+      'Pods and groups that were let into room that is kept for another: by their `end`, or by `yielding` to eviction.',
+      ['reason'],
+    ),
     evictions: counter('evictions_total', 'Pods that Berth has evicted, by cause.', ['reason']),
     budgetOverrides: counter(
       'disruption_budget_overrides_total',

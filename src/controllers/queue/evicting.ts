@@ -44,6 +44,7 @@ export const EVICTION_NAMES = {
   Reclaim: { event: 'QuotaReclaimed', metric: 'reclaim' },
   PendingTooLong: { event: 'PendingTooLong', metric: 'max_pending_time' },
   Stranded: { event: 'PlacementFailed', metric: 'placement' },
+  OutOfTime: { event: 'BackfillExpired', metric: 'backfill_expired' },
   Incomplete: { event: 'GroupTakenBack', metric: 'incomplete' },
 } satisfies Record<Evict['cause'], unknown>;
 
@@ -54,6 +55,9 @@ export const RECLAIM_METRICS = {
   Rebalance: 'rebalance',
   Reserved: 'node_reservation',
 };
+
+/** Whether a step is for one pod that has never run, and whose workload is to go on. */
+export const isForUnstartedPod = ({ cause }: Evict): boolean => cause === 'Stranded' || cause === 'OutOfTime';
 
 /** The overdue pod is last. */
 export const victimsOf = ({ others, overdue }: Evict): PodEntry[] => [

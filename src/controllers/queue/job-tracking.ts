@@ -1,4 +1,4 @@
-// Any Job can have a pod that Berth's own terms strand, and few have a podFailurePolicy that ignores its eviction.
+// Any Job can have a pod that Berth's own terms keep from starting, and few have a podFailurePolicy that ignores its eviction.
 import { metadataOf } from '../../api/object.ts';
 import { versionOf } from '../../api/resource-version.ts';
 import { PODS } from '../../api/resource.ts';
@@ -6,6 +6,7 @@ import { ignoreCodes } from '../../kube/api-error.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Evict } from '../../queue/steps.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
+import { isForUnstartedPod } from './evicting.ts';
 
 /** The Job controller counts a pod, as a success or a failure, only if it has this. */
 const TRACKING_FINALIZER = 'batch.kubernetes.io/job-tracking';
@@ -27,16 +28,16 @@ async function track(client: KubeClient, { namespace, name, uid }: PodEntry): Pr
 }
 
 /**
- * Carries out an eviction so that a Job counts no failure for a stranded pod, and makes the next one without a back-off.
+ * Carries out an eviction so that a Job counts no failure for a pod that never started, and makes the next one without a back-off.
  * It removes the pod's finalizer first, as the Job controller does when it deletes a pod itself.
  */
-export async function withStrandedUntracked<T>(
+export async function withUnstartedUntracked<T>(
   client: KubeClient,
   step: Evict,
   evict: (step: Evict) => Promise<T>,
 ): Promise<T> {
-  const { cause, overdue: pod } = step;
-  if (cause !== 'Stranded' || !pod) return evict(step);
+  const { overdue: pod } = step;
+  if (!isForUnstartedPod(step) || !pod) return evict(step);
   const named = { namespace: pod.namespace, name: pod.name };
   const live = await client.get(PODS, named);
   const finalizers = (live && metadataOf(live).finalizers) ?? [];

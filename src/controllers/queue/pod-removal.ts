@@ -44,11 +44,14 @@ function deleteOptionsOf(
 export function sendEviction(
   client: Deps['client'],
   pod: PodEntry,
-  { reclaim }: { reclaim?: GraceLimit },
+  { reclaim, gracePeriodSeconds }: { reclaim?: GraceLimit; gracePeriodSeconds?: number },
   options: RemovalOptions = {},
 ): Promise<JsonObject> {
   const metadata = { namespace: pod.namespace, name: pod.name };
-  const deleteOptions = deleteOptionsOf(pod, reclaim, options);
+  const deleteOptions = {
+    ...deleteOptionsOf(pod, reclaim, options),
+    ...(gracePeriodSeconds !== undefined && { gracePeriodSeconds }),
+  };
   return client.create(
     PODS,
     { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions },

@@ -63,7 +63,8 @@ async function podToPatch(
   const { namespace, name, version, demand } = pod;
   const schedulingGates = demand.queued.gates.map((gate) => ({ name: gate }));
   const { stored } = demand.queued;
-  const known = { metadata: { namespace, name, ...stored }, spec: { schedulingGates } };
+  const spec = { schedulingGates, activeDeadlineSeconds: demand.unbound?.timeLimit };
+  const known = { metadata: { namespace, name, ...stored }, spec };
   const object =
     (!stored && (steering ?? placement ?? backfill) ? await client.get(PODS, pod) : undefined) ?? known;
   return withValue(object, ['metadata', 'resourceVersion'], String(version));
@@ -81,21 +82,24 @@ export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise
 }
 
 /**
- * Adding to a pod's own affinity makes Berth the manager of that field, and a second server-side apply of the pod's
- * manifest would conflict with it. Only a later write can give the field up.
+ * Adding to a pod's own affinity, or lowering its time limit, makes Berth the manager of that field, and a second
+ * server-side apply of the pod's manifest would conflict with it. Only a later write can give the field up.
  */
-async function disownAffinity(client: Client, released: JsonObject): Promise<void> {
+export async function disownSpec(client: Client, released: JsonObject): Promise<void> {
   const stored = valueAt(released, ['metadata', 'managedFields']);
   const entries: unknown[] = Array.isArray(stored) ? stored : [];
+  const ownedIn = (entry: unknown) =>
+    ['f:affinity', 'f:activeDeadlineSeconds'].filter((field) =>
+      valueAt(entry, ['fieldsV1', 'f:spec', field]),
+    );
   const own = entries.findIndex(
-    (entry) =>
-      valueAt(entry, ['manager']) === FIELD_MANAGER && valueAt(entry, ['fieldsV1', 'f:spec', 'f:affinity']),
+    (entry) => valueAt(entry, ['manager']) === FIELD_MANAGER && ownedIn(entry).length > 0,
   );
   if (own < 0 || !entries.some((entry) => valueAt(entry, ['operation']) === 'Apply')) return;
   const path = `/metadata/managedFields/${own}`;
   const operations = [
     { op: 'test', path: `${path}/manager`, value: FIELD_MANAGER },
-    { op: 'remove', path: `${path}/fieldsV1/f:spec/f:affinity` },
+    ...ownedIn(entries[own]).map((field) => ({ op: 'remove', path: `${path}/fieldsV1/f:spec/${field}` })),
   ];
   // These mean that the pod has gone, or that another write has moved the entry. The release stands all the same.
   await ignoreCodes(client.patch(PODS, metadataOf(released), operations), 404, 409, 422);
@@ -104,7 +108,7 @@ async function disownAffinity(client: Client, released: JsonObject): Promise<voi
 export async function releasePod(client: Client, release: PodRelease): Promise<void> {
   for (const draClaim of release.draClaims) await removeDeferred(client, draClaim);
   const released = await liftGate(client, await podToPatch(client, release), release);
-  if (released) await disownAffinity(client, released);
+  if (released) await disownSpec(client, released);
 }
 
 /** Tries the release of one member of each pod set, except those in `passed`, to which it adds. A retry then need not repeat them. */

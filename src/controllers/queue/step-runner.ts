@@ -2,14 +2,16 @@ import { isClosed, QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { parseVersion, versionOf, type ResourceVersion } from '../../api/resource-version.ts';
 import { PODS, typeMetaOf } from '../../api/resource.ts';
 import { isActive } from '../../queue/groups.ts';
-import type { Evict, PodRelease, QueueAction } from '../../queue/steps.ts';
+import type { Evict, PodRelease, QueueAction, Release, StartGroup } from '../../queue/steps.ts';
+import { releaseToWrite, startToWrite } from '../../queue/time/backfill-terms.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
 import type { Attempts } from './attempts.ts';
+import { describeBackfill, shortenPod } from './backfilling.ts';
 import type { IsVisible } from './dispatcher.ts';
 import { EVICTION_NAMES, victimsOf } from './evicting.ts';
 import { confirmMembers, deleteGroupClaim, grantGroupClaim } from './group-claims.ts';
-import { withStrandedUntracked } from './job-tracking.ts';
+import { withUnstartedUntracked } from './job-tracking.ts';
 import type { ReclaimRunner } from './reclaiming.ts';
 import { releasePod, tryRelease, tryReleases } from './releasing.ts';
 import type { WorkloadCache } from './workloads.ts';
@@ -33,22 +35,25 @@ export class StepRunner {
     const claimsReach = (version: ResourceVersion) => () =>
       (view.kinds.get(QUOTA_CLAIMS.key)?.version ?? 0n) >= version;
     switch (action.type) {
-      case 'release':
+      case 'release': {
+        const release = releaseToWrite(action, view.clock.now());
         // If another webhook refuses a release that Berth's has admitted, its hold blocks the room for 45 s, and its DRA claims stay charged.
         // A dry run prevents that, and is left out only to drain a long queue quickly.
         if (
           (!action.isPrepaid && (isAlone || action.draClaims.length > 0)) ||
           this.attempts.wasRefused(action.key)
         )
-          await tryRelease(client, action);
-        return this.#release(action);
+          await tryRelease(client, release);
+        return this.#counted(action, await this.#release(release));
+      }
       case 'startGroup': {
-        const { group, namespace, members, claim } = action;
+        const { group, namespace, members, claim } = startToWrite(action, view.clock.now());
         if (group.ref.workload && !(await this.workloads.isCurrent(namespace, group.ref.workload)))
           return ALREADY_VISIBLE;
         await tryReleases(client, members, passed, signal);
-        if (claim) return claimsReach(await grantGroupClaim(leader, claim, group.claim));
-        return members[0] ? this.#release(members[0]) : ALREADY_VISIBLE;
+        if (claim)
+          return this.#counted(action, claimsReach(await grantGroupClaim(leader, claim, group.claim)));
+        return members[0] ? this.#counted(action, await this.#release(members[0])) : ALREADY_VISIBLE;
       }
       case 'updateGroupClaim':
         return claimsReach(await grantGroupClaim(leader, action.updated, action.claim));
@@ -59,23 +64,41 @@ export class StepRunner {
         return () => view.quotaClaims.get(metadata)?.version !== parseVersion(metadata.resourceVersion);
       }
       case 'evict':
-        await withStrandedUntracked(client, action, (step) => this.reclaims.evict(step));
+        await withUnstartedUntracked(client, action, (step) => this.reclaims.evict(step));
         return () => this.#showsEviction(action);
-      case 'reportStranded': {
-        const { namespace, name, uid } = action.pod;
-        const about = { ...typeMetaOf(PODS), namespace, name, uid };
-        leader.events.record({
-          about,
-          type: 'Warning',
-          reason: EVICTION_NAMES.Stranded.event,
-          message: action.message,
-        });
+      case 'reportStranded':
+        this.#tell(action.pod, 'Warning', EVICTION_NAMES.Stranded.event, action.message);
         return ALREADY_VISIBLE;
+      case 'shorten': {
+        const { pod, message } = action;
+        if (await shortenPod(leader, action)) this.#tell(pod, 'Warning', 'BackfillShortened', message);
+        return () => view.usage.pod(pod)?.version !== pod.version;
       }
       case 'reclaim':
         await this.reclaims.run(action);
         return () => action.victims.every((victim) => this.#showsEviction(victim));
     }
+  }
+
+  #tell(
+    { namespace, name, uid }: PodEntry,
+    type: 'Normal' | 'Warning',
+    reason: string,
+    message: string,
+  ): void {
+    this.leader.events.record({
+      about: { ...typeMetaOf(PODS), namespace, name, uid },
+      type,
+      reason,
+      message,
+    });
+  }
+
+  /** Counts a unit whose start has been written, if that was a backfill. */
+  #counted({ backfill }: Release | StartGroup, isVisible: IsVisible): IsVisible {
+    if (backfill?.yields) this.leader.metrics.backfills.inc({ reason: 'yielding' });
+    else if (backfill?.endsBy !== undefined) this.leader.metrics.backfills.inc({ reason: 'end' });
+    return isVisible;
   }
 
   #showsEviction(step: Evict): boolean {
@@ -95,18 +118,12 @@ export class StepRunner {
   }
 
   async #release(release: PodRelease): Promise<IsVisible> {
-    const { view, client, metrics, events } = this.leader;
+    const { view, client, metrics } = this.leader;
     const { pod, draClaims, steering } = release;
-    const { namespace, name, uid, demand } = pod;
     await releasePod(client, release);
-    metrics.queueWait.observe(Math.max(0, view.clock.now() - Date.parse(demand.queued.created)) / 1000);
-    if (steering?.note !== undefined)
-      events.record({
-        about: { ...typeMetaOf(PODS), namespace, name, uid },
-        type: 'Normal',
-        reason: 'QuotaSteered',
-        message: steering.note,
-      });
+    metrics.queueWait.observe(Math.max(0, view.clock.now() - Date.parse(pod.demand.queued.created)) / 1000);
+    if (steering?.note !== undefined) this.#tell(pod, 'Normal', 'QuotaSteered', steering.note);
+    if (release.backfill) this.#tell(pod, 'Normal', 'Backfilled', describeBackfill(release));
     return () => [pod, ...draClaims].every((entry) => view.usage.get(entry)?.version !== entry.version);
   }
 }

@@ -23,7 +23,13 @@ import { evictableOf } from '../../quota/evictable.ts';
 import { extendedRequestsOf } from '../../quota/pod-demand.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { LeaderContext } from '../controller.ts';
-import { cannotEvict, requireCurrentView, victimsOf, type Suspension } from './evicting.ts';
+import {
+  cannotEvict,
+  requireCurrentView,
+  isForUnstartedPod,
+  victimsOf,
+  type Suspension,
+} from './evicting.ts';
 import { overridesBudgetsOf } from './pod-removal.ts';
 import { listOwnPods, patchWorkload } from './workload-requests.ts';
 
@@ -63,8 +69,8 @@ export class Suspender {
     for (const [uid, { pod }] of this.#tried) if (view.usage.pod(pod)?.uid !== uid) this.#tried.delete(uid);
     const hasRunOut = ({ uid }: PodEntry) =>
       (this.#tried.get(uid)?.until ?? Infinity) <= view.clock.monotonic();
-    // A stranded pod has never run, so no controller counts it, and the others must stay.
-    if (step.cause === 'Stranded') return undefined;
+    // No controller counts a pod that has never run, and the others must stay.
+    if (isForUnstartedPod(step)) return undefined;
     if (this.resumer.isGranted === false || victims.some(hasRunOut)) return undefined;
     // This is asked before the read, since another step for the same group may suspend it meanwhile.
     const wasSuspended = victims.some((pod) => this.wasSuspended(pod));

@@ -6,7 +6,13 @@ import { metadata, type JsonObject } from '../../api/object.ts';
 import type { Patch } from '../../api/patch.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { hasCondition } from '../../api/workload-fields.ts';
-import { DEADLINE_FIELD, deadlineMarkOf, JOBS, type DeadlineMark } from '../../api/workload-marks.ts';
+import {
+  DEADLINE_FIELD,
+  deadlineMarkOf,
+  JOBS,
+  type DeadlineMark,
+  type JobDeadline,
+} from '../../api/workload-marks.ts';
 
 /** In milliseconds. A Job that is released sooner than this is neither read nor written. */
 export const SHORT_WAIT = 2000;
@@ -58,6 +64,17 @@ function currentMark(object: JsonObject): DeadlineMark | undefined {
     waited: mark && mark.startTime === startTime ? mark.waited : 0,
     since: mark?.since,
   };
+}
+
+/** The time that a Job has left, not counting its waits. `now` is in milliseconds since the epoch. */
+export function jobDeadlineOf(object: JsonObject, now: number): JobDeadline | undefined {
+  const mark = currentMark(object);
+  if (!mark) return undefined;
+  const { seconds, waited, startTime, since } = mark;
+  if (startTime === undefined || job.parse(object).spec.suspend) return { left: seconds };
+  const endsAt = secondsOf(startTime) + seconds + waited;
+  const left = Math.max(0, Math.min(seconds, endsAt - (since ?? Math.floor(now / 1000))));
+  return since === undefined ? { left, endsAt } : { left };
 }
 
 /** Takes a Job's deadline off, if it has one. `since` is in milliseconds since the epoch. */

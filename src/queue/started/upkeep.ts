@@ -1,9 +1,10 @@
 // Finds the groups that have started, and yields what their claims need.
 import { groupStateOf, isGranted, type QuotaClaim } from '../../api/quota-claim.ts';
-import { isActive, podsOfRun, runKeyOf, type GroupFinder } from '../groups.ts';
+import { isActive, podsOfRun, runKeyOf, wasSizedFor, type GroupFinder } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { QueueAction } from '../steps.ts';
-import { deletionIfUnused, handOver, shrinks, updateOf } from './claim-upkeep.ts';
+import { isClaimOutOfTime } from '../time/backfill-terms.ts';
+import { deletionIfUnused, deletionOf, handOver, shrinks, updateOf } from './claim-upkeep.ts';
 import { canRestart, groupToRestart, nextRunOf } from './restart.ts';
 import { startedGroupOf, type StartedGroup } from './started-group.ts';
 
@@ -23,8 +24,12 @@ function upkeepOf(
   { snapshot, groupOf, homeless }: Inputs,
 ): { started?: StartedGroup; action?: QueueAction } {
   const active = podsOfRun(snapshot.groups, key, groupStateOf(claim).instance).filter(isActive);
-  const deletion = deletionIfUnused(key, claim, active, homeless, snapshot);
   const running = active[0] && isGranted(claim) ? groupOf(active[0]) : undefined;
+  if (isClaimOutOfTime(claim, running, snapshot)) {
+    const isStarting = active.some((pod) => pod.demand.queued && wasSizedFor(pod, claim));
+    return { action: { ...deletionOf(key, claim, snapshot), isStarting } };
+  }
+  const deletion = deletionIfUnused(key, claim, active, homeless, snapshot);
   const group = deletion ? groupToRestart(key, claim, last, groupOf, snapshot) : running;
   const started = group && startedGroupOf(group, claim, last, snapshot);
   if (!started || (deletion && !canRestart(started, snapshot))) return { action: deletion };

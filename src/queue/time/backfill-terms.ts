@@ -1,0 +1,143 @@
+// What a backfill binds a unit to, and how that goes from a step to its pods and its group's claim.
+import { getOrCreate } from '../../api/collections.ts';
+import { ANNOTATIONS } from '../../api/keys.ts';
+import type { Backfill } from '../../api/placement.ts';
+import { encodeGroupState, groupStateOf, isGranted, type QuotaClaim } from '../../api/quota-claim.ts';
+import type { PodDemand } from '../../quota/pod-demand.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
+import { ownClaimOf, podsOfRun, wasSizedFor, type Group } from '../groups.ts';
+import { hasTimePassed, type QueueSnapshot } from '../snapshot.ts';
+import type { DesiredGroupClaim, PodRelease, Release, StartGroup } from '../steps.ts';
+import { BINDING_TIME, gracePeriodOf } from './ends.ts';
+
+const TO_BIND = BINDING_TIME / 1000;
+
+function termsWith(endsBy: number, yields: boolean): Backfill | undefined {
+  if (endsBy === Infinity) return yields ? { yields } : undefined;
+  return yields ? { endsBy, yields } : { endsBy };
+}
+
+const both = (a: Backfill | undefined, b: Backfill | undefined): Backfill | undefined =>
+  termsWith(Math.min(a?.endsBy ?? Infinity, b?.endsBy ?? Infinity), Boolean(a?.yields ?? b?.yields));
+
+/** The terms that bind every one of these pods. */
+function commonTo(pods: readonly PodEntry[]): Backfill | undefined {
+  if (!pods[0]?.demand.backfill) return undefined;
+  return termsWith(
+    pods.reduce((last, { demand }) => Math.max(last, demand.backfill?.endsBy ?? Infinity), 0),
+    pods.every(({ demand }) => demand.backfill?.yields),
+  );
+}
+
+/** A plan makes each `Group` anew, and asks once for each of its members. */
+const OF_GROUPS = new WeakMap<Group, { terms?: Backfill }>();
+
+/** The terms on which a group started. One that a reservation prepays has no claim, so its released pods tell too. */
+export function backfillOfGroup(group: Group): Backfill | undefined {
+  return getOrCreate(OF_GROUPS, group, () => {
+    const claim = ownClaimOf(group);
+    const stored = claim && isGranted(claim) ? groupStateOf(claim).backfill : undefined;
+    return { terms: both(stored, commonTo(group.released)) };
+  }).terms;
+}
+
+/** For how many seconds after `time` a pod's Job can still run. */
+const jobTimeLeft = ({ jobDeadline }: PodDemand, time: number): number =>
+  Math.min(jobDeadline?.left ?? Infinity, (jobDeadline?.endsAt ?? Infinity) - Math.floor(time / 1000));
+
+/**
+ * Whether it is too late to release a gated pod. One that joins its group's work makes do with what is left, if it can
+ * bind and run at all. One that `isNewWork` would lose that work if it were cut short, and needs all of its time.
+ */
+function isTooLateFor(
+  { demand }: PodEntry,
+  endsBy: number,
+  isNewWork: boolean,
+  snapshot: QueueSnapshot,
+): boolean {
+  const own = demand.unbound?.timeLimit ?? Infinity;
+  const needed = Math.min(
+    isNewWork ? TO_BIND + own : Math.min(own, TO_BIND + 1),
+    jobTimeLeft(demand, snapshot.time),
+  );
+  return hasTimePassed((endsBy - needed - gracePeriodOf(demand)) * 1000, snapshot);
+}
+
+const SUCCESSES = new WeakMap<Group, { hasAny: boolean }>();
+
+/** Once a pod has succeeded, the next may be for a Job's next completion, and replace nothing. */
+const hasSuccess = (group: Group, { groups }: QueueSnapshot): boolean =>
+  getOrCreate(SUCCESSES, group, () => {
+    const [claim, pods] = [ownClaimOf(group), podsOfRun(groups, group.key, group.ref.instance)];
+    const wasRecorded = Boolean(claim && groupStateOf(claim).succeeded);
+    return { hasAny: wasRecorded || pods.some(({ demand }) => demand.withTerms?.phase === 'succeeded') };
+  }).hasAny;
+
+/** Whether a backfilled group has no time left for one of these gated pods. If they are no members, they are beyond its size. */
+export function hasNoTimeFor(
+  group: Group,
+  { pods, isMember }: { pods: readonly PodEntry[]; isMember?: boolean },
+  snapshot: QueueSnapshot,
+): boolean {
+  const { endsBy } = backfillOfGroup(group) ?? {};
+  if (endsBy === undefined) return false;
+  const isNewWork = (pod: PodEntry) =>
+    !isMember || (hasSuccess(group, snapshot) && !(group.claim && wasSizedFor(pod, group.claim)));
+  return pods.some((pod) => isTooLateFor(pod, endsBy, isNewWork(pod), snapshot));
+}
+
+/** Whether a backfilled group must give up its claim: its end has come, or none of its pods runs and one never could. */
+export function isClaimOutOfTime(
+  claim: QuotaClaim,
+  group: Group | undefined,
+  snapshot: QueueSnapshot,
+): boolean {
+  const { endsBy } = groupStateOf(claim).backfill ?? {};
+  if (endsBy === undefined || !isGranted(claim)) return false;
+  if (hasTimePassed(endsBy * 1000, snapshot)) return true;
+  if (!group || group.released.length > 0) return false;
+  const pods = group.queued;
+  return (
+    !pods.some(({ uid }) => snapshot.progress.inFlight.has(uid)) &&
+    hasNoTimeFor(group, { pods, isMember: true }, snapshot)
+  );
+}
+
+/**
+ * The `activeDeadlineSeconds` to write as a pod is released at `time`, unless its own will do. One that must be cut
+ * leaves it time to bind, so that its end holds even if no replica leads when it starts.
+ */
+function limitAtRelease(demand: PodDemand, endsBy: number, time: number): number | undefined {
+  const own = demand.unbound?.timeLimit ?? Infinity;
+  const limit = Math.min(own, jobTimeLeft(demand, time));
+  const left = Math.floor(endsBy - time / 1000) - gracePeriodOf(demand);
+  const lowered = Math.max(1, limit <= left ? limit : left - TO_BIND);
+  return lowered < own ? lowered : undefined;
+}
+
+function releaseOn<R extends PodRelease>(release: R, own: Backfill | undefined, time: number): R {
+  const backfill = both(own, release.groupBackfill);
+  if (!backfill) return release;
+  const { endsBy } = backfill;
+  const timeLimit = endsBy === undefined ? undefined : limitAtRelease(release.pod.demand, endsBy, time);
+  return { ...release, backfill, timeLimit };
+}
+
+function claimOn({ metadata, spec }: DesiredGroupClaim, backfill: Backfill): DesiredGroupClaim {
+  const state = encodeGroupState({ ...groupStateOf({ metadata }), backfill });
+  const annotations = { ...metadata.annotations, [ANNOTATIONS.groupState]: state };
+  return { metadata: { ...metadata, annotations }, spec };
+}
+
+/** A release as it is to be written at `time`, in milliseconds since the epoch. */
+export const releaseToWrite = (step: Release, time: number): Release => releaseOn(step, step.backfill, time);
+
+/** A group's start as it is to be written at `time`, with its terms on its claim and on each member. */
+export function startToWrite(step: StartGroup, time: number): StartGroup {
+  const { backfill, claim, members } = step;
+  return {
+    ...step,
+    members: members.map((member) => releaseOn(member, backfill, time)),
+    claim: claim && backfill ? claimOn(claim, backfill) : claim,
+  };
+}
