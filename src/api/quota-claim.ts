@@ -146,6 +146,7 @@ export const CLOSING_CONDITIONS = {
 const RECLAIM_REASONS = {
   QuotaReclaimed: { cause: 'AboveShare' },
   ProtectionExpired: { cause: 'AboveShare', overridesBudgets: true },
+  Backfilled: { cause: 'Backfilled' },
   LowerPriority: { cause: 'LowerPriority' },
   Rebalance: { cause: 'Rebalance' },
   Reserved: { cause: 'Reserved' },

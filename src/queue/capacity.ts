@@ -1,11 +1,13 @@
 import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
+import { larger } from '../api/quantity.ts';
 import { describeAccount, isShared, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
+import type { Charge } from '../quota/price.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
 import { nodeShortageOf, type NodeNeed, type Unplaced } from './nodes/need.ts';
 import type { NodePlan } from './nodes/plan.ts';
-import type { Seat } from './nodes/room.ts';
+import type { Seat } from './nodes/timetable.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason, UnderSharing } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
@@ -23,6 +25,14 @@ export interface Lack {
   isFirstBorrower?: true;
   /** Set if its room is on its way, from its own victims or from others'. */
   coming?: { seats: readonly Seat[]; hasVictims: boolean };
+}
+
+/** Why a unit waits, and what it keeps of its quota: all, or else the room in some accounts. */
+export interface Kept {
+  reason: Reason;
+  lack: Lack;
+  hasAllQuota: boolean;
+  accounts: readonly Account[];
 }
 
 export const keepsRoomAsBorrower = ({ isFirstBorrower, obstacle }: Lack): boolean =>
@@ -79,6 +89,8 @@ function underSharing(turn: Turn, { obstacle, isFirstBorrower }: Lack, isForPool
  */
 export class Capacity {
   readonly quota: QuotaRoom;
+  /** The same, if nothing were kept for the units that wait. */
+  readonly started: QuotaRoom;
   /** Goes up whenever something is taken, or newly kept. */
   revision = 0;
   /** What the units that wait lack. It is noted only while some group is incomplete. */
@@ -96,23 +108,37 @@ export class Capacity {
   ) {
     this.#notesUnmet = [...upkeep.started.values()].some(({ completeness }) => completeness?.shortfall);
     const limits = new Map<string, bigint>();
-    this.quota = new QuotaRoom({
-      limit: (account) => getOrCreate(limits, account.key, () => snapshot.quota.limit(account).amount),
-      tally: (account) => snapshot.ledger.tallyWithHolds(account),
-      use: (team) => snapshot.quota.useOf(team),
-      isKept: (account) => this.#kept.has(account.key),
-    });
-    for (const step of snapshot.progress.inFlight.values())
-      if ('charges' in step) this.quota.take(step.charges);
+    const live = {
+      limit: (account: Account) =>
+        getOrCreate(limits, account.key, () => snapshot.quota.limit(account).amount),
+      tally: (account: Account) => snapshot.ledger.tallyWithHolds(account),
+      use: (team: Account) => snapshot.quota.useOf(team),
+    };
+    this.quota = new QuotaRoom({ ...live, isKept: (account) => this.#kept.has(account.key) });
+    this.started = new QuotaRoom({ ...live, isKept: () => false });
+    for (const step of snapshot.progress.inFlight.values()) if ('charges' in step) this.#take(step.charges);
   }
 
   /** Takes the quota and nodes of an assignment that has quota, or takes nothing and says what it lacks. */
   *take(turn: Turn, assignment: Assignment): Pausable<Lack | undefined> {
     const unplaced = yield* this.nodes.take(turn, assignment);
     if (unplaced) return { assignment, unplaced };
-    this.quota.take(assignment.charges);
+    this.#take(assignment.charges);
     this.revision++;
     return undefined;
+  }
+
+  #take(charges: Assignment['charges']): void {
+    for (const room of [this.quota, this.started]) room.take(charges);
+  }
+
+  /** What a unit's cost would add to each account, beyond what is prepaid for it. */
+  growthOf({ members }: Unit, { cost }: Pick<Unit, 'cost'>): Charge[] {
+    const target = members[0]?.objects[0]?.key.target ?? '';
+    return cost.map(({ account, amount }) => {
+      const { held, prepaid } = this.snapshot.ledger.tallyWithHolds(account).sums(target);
+      return { account, amount: prepaid > held ? larger(0n, amount - (prepaid - held)) : amount };
+    });
   }
 
   /** What an assignment lacks of quota that no room in a pool would give it, or that it may not evict for. */
@@ -126,49 +152,60 @@ export class Capacity {
   }
 
   /** Keeps what a unit lacks from the units behind it, and says why it waits. */
-  *keep(turn: Turn, lack: Lack): Pausable<Reason> {
+  *keep(turn: Turn, lack: Lack): Pausable<Kept> {
     const [{ assignment, unplaced, coming }, { standing, team }] = [lack, turn];
+    const keeping = (reason: Reason, what: 'all' | readonly Account[] = []): Kept => ({
+      reason,
+      lack,
+      hasAllQuota: what === 'all',
+      accounts: what === 'all' ? [] : what,
+    });
     if (assignment.variant.prefersUntil !== undefined && assignment.lacking.length === 0)
       this.nodes.patience.noteWaiting(turn.unit);
     if (coming) {
       this.quota.take(assignment.charges);
       yield* this.nodes.keepComing(turn, assignment, coming.seats);
-      return { code: coming.hasVictims ? 'Reclaiming' : 'RoomBeingFreed' };
+      return keeping({ code: coming.hasVictims ? 'Reclaiming' : 'RoomBeingFreed' }, 'all');
     }
     if (this.#notesUnmet) this.unmet.push({ unit: turn.unit, lack });
     const lacking = this.shortagesOf(assignment);
     // A limit of the unit's own comes first, since no room in the pool would end that wait.
     const shortage = lacking.find(({ account }) => !isShared(account)) ?? lacking[0];
     if (shortage) {
-      this.#keepAccounts(turn, lacking);
-      return { ...this.#whyLacking(shortage, turn), ...underSharing(turn, lack, isShared(shortage.account)) };
+      const accounts = this.#keepAccounts(turn, lacking);
+      return keeping(
+        { ...this.#whyLacking(shortage, turn), ...underSharing(turn, lack, isShared(shortage.account)) },
+        accounts,
+      );
     }
     if (standing !== 'borrower' || !unplaced || keepsRoomAsBorrower(lack))
-      return yield* this.#keepQuotaAndNodes(turn, lack);
-    if (unplaced.isBehind) return behindForNodes(unplaced);
+      return keeping(yield* this.#keepQuotaAndNodes(turn, lack), 'all');
+    if (unplaced.isBehind) return keeping(behindForNodes(unplaced));
     // While it waits only by its own choice, its team's later units may have what it passes over.
     const topology = yield* this.#domainLackedBy(turn, assignment);
     if (topology?.until === undefined) this.nodes.keepFromBorrowers(team, unplaced.need);
-    return {
+    return keeping({
       code: 'LacksNodes',
       ...nodeShortageOf({ ...unplaced, topology }, assignment.needs.length),
       ...underSharing(turn, lack),
-    };
+    });
   }
 
-  #keepAccounts(turn: Turn, lacking: readonly QuotaShortage[]): void {
+  #keepAccounts(turn: Turn, lacking: readonly QuotaShortage[]): Account[] {
     const { standing, team } = turn;
     // One that is too large ever to be lent holds up nobody.
     const isTooLarge = ({ account, requested }: QuotaShortage) =>
       keptFrom(turn, account) > 0n && requested + keptFrom(turn, account) > this.quota.limit(account);
-    if (lacking.some(isTooLarge)) return;
-    for (const { account } of worthKeeping(lacking, turn.unit)) {
+    if (lacking.some(isTooLarge)) return [];
+    const accounts = worthKeeping(lacking, turn.unit).map(({ account }) => account);
+    for (const account of accounts) {
       if (standing === 'borrower') this.#keptFrom(team).add(account.key);
       // Who gets a pool's room is for the fair order to say.
       if (isShared(account) || this.#kept.has(account.key)) continue;
       this.#kept.add(account.key);
       this.revision++;
     }
+    return accounts.filter((account) => standing === 'borrower' || !isShared(account));
   }
 
   /** A unit keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile. */

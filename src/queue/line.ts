@@ -1,10 +1,11 @@
 import type { Pausable } from '../api/pausable.ts';
+import type { Backfill } from '../api/placement.ts';
 import { accountOf, isShared, lineAccountOf, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import { AwaitedShares } from './awaited-shares.ts';
 import { BorrowersAhead } from './borrowers-ahead.ts';
-import type { Capacity } from './capacity.ts';
+import type { Capacity, Kept } from './capacity.ts';
 import type { FirstBorrowers } from './first-borrowers.ts';
 import { desiredGroupClaim } from './group-claim.ts';
 import { Keepers } from './keepers.ts';
@@ -13,13 +14,14 @@ import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
 import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
 import { backfillOfGroup } from './time/backfill-terms.ts';
+import type { Waiting } from './time/waiter.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
 import { hasFreedRoom, stageOf } from './victims/memory.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 import { withDeadline } from './reservations/keeping-off.ts';
 
 /** It yields `undefined` wherever its caller may pause. */
-type Turns<T = void> = Generator<Turn | Wait | undefined, T>;
+type Turns<T = void> = Generator<Turn | Waiting | undefined, T>;
 
 /** Whose turn is next. It also gives each decision its place in the line. */
 export class Line {
@@ -33,7 +35,7 @@ export class Line {
   // Room only shrinks and use only grows during a plan, so these hold for every later unit of the same signature.
   /** The highest level at which it has been found not to be entitled. */
   readonly #notEntitled = new Map<string, number>();
-  readonly #reasons = { inOrder: new Map<string, Reason>(), borrower: new Map<string, Reason>() };
+  readonly #reasons = { inOrder: new Map<string, Kept>(), borrower: new Map<string, Kept>() };
   readonly #byPriority = new Map<Unit, Turn['byPriority']>();
   /** The capacity's revision when the current turn began. */
   #revision = 0;
@@ -49,7 +51,7 @@ export class Line {
   /**
    * First come the units that need nothing of a pool, which include started groups, in queue order. Then their other
    * members, those with a reservation, those that room is being made for, and the rest in the fair order.
-   * A unit that is known to wait gets no turn, and its `Wait` is yielded instead.
+   * A unit that is known to wait gets no turn, and is yielded as `Waiting` instead.
    */
   *turns(units: Iterable<Unit | undefined>): Turns {
     const early: Unit[] = [];
@@ -98,16 +100,18 @@ export class Line {
     if (!this.#mayBePrepaid(turn.unit)) this.#notEntitled.set(turn.unit.signature, turn.level);
   }
 
+  /** A unit that is `backfilled` has been given its place already. */
   admit(
     { unit, standing }: Turn,
     assignment: Assignment,
+    backfilled?: { position: number; terms?: Backfill },
   ): Release | StartGroup | DeleteGroupClaim | undefined {
     const [{ group, context }, { charges, members }] = [unit, assignment];
     const needs = members.flatMap(({ need }) => need ?? []);
-    const taking = Object.assign(this.#positionOf(unit, standing), {
+    const taking = Object.assign(this.#positionOf(unit, standing, backfilled?.position), {
       charges,
       needs,
-      backfill: withDeadline(undefined, members),
+      backfill: withDeadline(backfilled?.terms, members),
     });
     const releases = members.flatMap(releaseOf);
     const started = group ?? unit.startedGroup;
@@ -125,11 +129,11 @@ export class Line {
     return { ...taking, type: 'startGroup', group, members: releases, claim };
   }
 
-  wait({ unit, standing }: Turn, reason: Reason): Wait {
-    const isRepeatable =
-      standing === 'borrower' ? !hasRoomKept(reason) : this.#revision === this.capacity.revision;
-    if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, reason);
-    return this.#waitOf(unit, standing, reason);
+  wait(turn: Turn, kept: Kept): Waiting {
+    const [{ unit, standing }, { reason, hasAllQuota }] = [turn, kept];
+    const isRepeatable = standing === 'borrower' ? !hasAllQuota : this.#revision === this.capacity.revision;
+    if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, kept);
+    return { step: this.#waitOf(unit, standing, reason), turn, kept };
   }
 
   /**
@@ -195,9 +199,9 @@ export class Line {
       }
   }
 
-  #turnToBorrow(unit: Unit): Turn | Wait {
+  #turnToBorrow(unit: Unit): Turn | Waiting {
     const turn = this.#turn(unit, 'borrower');
-    return 'reason' in turn ? turn : { ...turn, mayBeFirst: this.firstBorrowers.mayBeFirst(unit) };
+    return 'step' in turn ? turn : { ...turn, mayBeFirst: this.firstBorrowers.mayBeFirst(unit) };
   }
 
   /** Returns whether it has started or waits. A firm unit that is not entitled waits in order. */
@@ -210,12 +214,12 @@ export class Line {
     return true;
   }
 
-  *#isServed(turn: Turn | Wait): Turns<boolean> {
+  *#isServed(turn: Turn | Waiting): Turns<boolean> {
     yield turn;
-    return 'reason' in turn || turn.standing === 'entitled';
+    return 'step' in turn || turn.standing === 'entitled';
   }
 
-  #turn(unit: Unit, standing: Turn['standing'], level = 0): Turn | Wait {
+  #turn(unit: Unit, standing: Turn['standing'], level = 0): Turn | Waiting {
     this.#revision = this.capacity.revision;
     const team =
       this.#teams.get(unit)?.total ?? (standing === 'entitled' ? this.#sharesOf(unit)?.path[0] : undefined);
@@ -224,14 +228,14 @@ export class Line {
     const isClaimant = pending !== undefined;
     const isBarred = pdb && standing === 'borrower' && !isClaimant;
     const reason: Reason | undefined =
-      unit.notReady ??
-      (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined) ??
-      (isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature));
-    if (reason) return this.#waitOf(unit, standing, reason);
+      unit.notReady ?? (isBarred ? { code: 'OwnDisruptionBudget', disruptionBudget: pdb } : undefined);
+    if (reason) return { step: this.#waitOf(unit, standing, reason) };
     // While its victims end, to take other room would waste their eviction.
     const mayBorrow = isPreemptible(unit) && !pdb && (!pending || pending.freedAt !== undefined);
     const byPriority = this.#byPriority.get(unit);
-    return { unit, standing, level, team, mayBorrow, victims: pending && stageOf(pending), byPriority };
+    const turn = { unit, standing, level, team, mayBorrow, victims: pending && stageOf(pending), byPriority };
+    const kept = isClaimant ? undefined : this.#reasonsFor(unit, standing)?.get(unit.signature);
+    return kept ? { step: this.#waitOf(unit, standing, kept.reason), turn, kept } : turn;
   }
 
   /** For a unit that pays into a pool: the accounts of its team and of those above that, in the profile's total. */
@@ -244,7 +248,7 @@ export class Line {
     return { path: [inTotal(team), ...above.map(inTotal)], policy };
   }
 
-  #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Reason> | undefined {
+  #reasonsFor(unit: Unit, standing: Turn['standing']): Map<string, Kept> | undefined {
     if (standing === 'entitled' || (standing === 'inOrder' && this.#mayBePrepaid(unit))) return undefined;
     return this.#reasons[standing];
   }
@@ -267,16 +271,13 @@ export class Line {
   }
 
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */
-  #positionOf(unit: Unit, standing?: Turn['standing']): UnitInLine {
+  #positionOf(unit: Unit, standing?: Turn['standing'], given?: number): UnitInLine {
     const { key, namespace, kind, name, pods, cost } = unit;
     const line = lineAccountOf(cost)?.key ?? namespace;
-    const position = (this.#lengths.get(line) ?? 0) + 1;
-    this.#lengths.set(line, position);
+    const position = given ?? (this.#lengths.get(line) ?? 0) + 1;
+    if (given === undefined) this.#lengths.set(line, position);
     return { key, namespace, kind, name, pods, cost, position, isEntitled: standing === 'entitled' };
   }
 }
-
-const hasRoomKept = (reason: Reason): boolean =>
-  reason.code === 'Reclaiming' || reason.code === 'RoomBeingFreed' || 'isFirstBorrower' in reason;
 
 const levelsOf = (policy: CompiledProfile | undefined): number => policy?.sharing?.levels ?? 1;

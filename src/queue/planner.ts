@@ -14,6 +14,7 @@ import { reviewIncomplete } from './started/incomplete.ts';
 import { VacantNodes } from './started/vacant-nodes.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Step } from './steps.ts';
+import { Lookahead, NO_TIME_MEMORY, type TimeMemory } from './time/lookahead.ts';
 import { keepUp, type UpkeepMemory } from './upkeep.ts';
 import { NO_RECLAIMS, resumeReclaims, type ReclaimMemory } from './victims/memory.ts';
 import { Reclaimer } from './victims/reclaimer.ts';
@@ -25,6 +26,7 @@ export interface PlannerMemory extends UpkeepMemory {
   reclaims: ReclaimMemory;
   nodes: NodeMemory;
   firstBorrowers: FirstBorrowerMemory;
+  time: TimeMemory;
   /** The uids of the members of started groups that wait for a node. */
   homeless: ReadonlySet<string>;
   /** The started groups whose lack of pods is worth telling. */
@@ -38,6 +40,7 @@ export const NO_MEMORY: PlannerMemory = {
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
   firstBorrowers: new Map(),
+  time: NO_TIME_MEMORY,
   homeless: new Set(),
   incomplete: [],
 };
@@ -64,10 +67,12 @@ export function* plan(
   const line = new Line(capacity, reclaimer, firstBorrowers);
   const firstReleases = new FirstReleases(snapshot, line.waitingMembers);
   const idleBookings = new IdleBookings(nodes);
+  const lookahead = new Lookahead(capacity, reclaimer, memory.time);
   // 2. Collect the units. 3. Pick the next.
   for (const turn of line.turns(collect(capacity))) {
-    if (!turn || 'reason' in turn) {
-      yield turn;
+    if (!turn || 'step' in turn) {
+      if (turn) yield* lookahead.add(turn);
+      yield;
       continue;
     }
     if (!turn.unit.isPrepaid) yield* firstReleases.flush();
@@ -86,12 +91,17 @@ export function* plan(
       yield outcome.step;
       const lack = yield* firstBorrowers.lackToKeep(turn, outcome.lack, fit.lacks);
       reclaimer.wants.writeOff(turn, lack);
-      yield line.wait(turn, yield* idleBookings.addTo(yield* capacity.keep(turn, lack), lack.unplaced?.need));
+      const kept = yield* capacity.keep(turn, lack);
+      kept.reason = yield* idleBookings.addTo(kept.reason, lack.unplaced?.need);
+      yield* lookahead.add(line.wait(turn, kept));
+      yield;
     }
   }
   yield* firstReleases.flush();
   // 8. Tell of the groups that are incomplete, and take back those whose time is up.
   const incomplete = yield* reviewIncomplete(capacity, line.waitingMembers, memory.incomplete);
+  // 9. Backfill the units that wait, or say why they do, and until when.
+  yield* lookahead.finish(line);
   const homeless = new Set(
     [...line.waitingMembers].flatMap(([uid, reason]) => (isForNodes(reason) ? uid : [])),
   );
@@ -100,6 +110,7 @@ export function* plan(
     reclaims: reclaims.memory,
     nodes: nodes.memory,
     firstBorrowers: firstBorrowers.memory,
+    time: lookahead.memory,
     homeless,
     incomplete,
   };

@@ -26,6 +26,8 @@ export interface Supposition {
   isEmptied?: (account: Account) => boolean;
   /** The room to suppose that an account has at least, as it would after evictions, if its limit allows that. */
   leastRoom?: (account: Account) => bigint | undefined;
+  /** The room to suppose that an account has, as it will at a later time, or as a backfilled unit finds it. */
+  roomIn?: (account: Account) => bigint;
   /** Set if a pool offers no more than what is left of the share at this level. That of teams is 0. */
   withinShareAt?: number;
   /** Whether a pool holds back its `keepFree`. */
@@ -36,6 +38,7 @@ export interface Supposition {
 export class QuotaRoom {
   readonly #tallies = new Map<string, TallyWithHolds>();
   readonly #uses = new Map<string, TallyWithHolds>();
+  readonly #supposedLimits = new Map<string, bigint>();
 
   constructor(
     private readonly base: RoomBase,
@@ -80,7 +83,8 @@ export class QuotaRoom {
    */
   room(account: Account, key: ChargeKey): bigint {
     const tally = this.tally(account);
-    const limit = this.limit(account) - (this.supposed.leavesKeptFree ? (account.keptFree ?? 0n) : 0n);
+    const limit =
+      this.#supposedLimit(account) - (this.supposed.leavesKeptFree ? (account.keptFree ?? 0n) : 0n);
     const room = tally.room(key, this.isKept(account) ? smaller(limit, tally.total) : limit);
     const share = this.#shareIn(account);
     return share ? smaller(room, this.use(share).room(key, this.limit(share))) : room;
@@ -101,6 +105,16 @@ export class QuotaRoom {
   /** Takes room without using up any share. */
   setAside(charges: readonly PlannedCharge[]): void {
     for (const { account, key, amount } of charges) this.tally(account).raise(key, amount);
+  }
+
+  #supposedLimit(account: Account): bigint {
+    const { roomIn } = this.supposed;
+    if (!roomIn) return this.limit(account);
+    return getOrCreate(
+      this.#supposedLimits,
+      account.key,
+      () => this.base.tally(account).total + larger(0n, roomIn(account)),
+    );
   }
 
   #shareIn(account: Account): Account | undefined {

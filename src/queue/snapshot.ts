@@ -49,6 +49,8 @@ export interface PodReader {
   withEndsBy: Iterable<PodEntry>;
   /** The preemptible pods that have been released and have not finished, and their DRA claims. */
   preemptible: Iterable<UsageEntry>;
+  /** Whether any pod that may use devices has a time limit, or is being deleted. */
+  hasEnds: boolean;
   /** The resourceVersion that the view of pods has reached. */
   version: ResourceVersion;
   get(ref: ObjectRef): UsageEntry | undefined;

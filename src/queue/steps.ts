@@ -123,7 +123,7 @@ export interface DeleteGroupClaim extends Subject {
   isStarting?: boolean;
 }
 
-export type ReclaimCause = 'AboveShare' | 'LowerPriority' | 'Rebalance' | 'Reserved';
+export type ReclaimCause = 'AboveShare' | 'Backfilled' | 'LowerPriority' | 'Rebalance' | 'Reserved';
 
 /** Evict a pod, or a group. */
 export interface Evict extends Subject {

@@ -46,6 +46,7 @@ export interface ReadonlyTally {
   readonly total: bigint;
   sums(target: string): TargetSums;
   amountOf(key: ChargeKey): bigint;
+  targets(): Iterable<string>;
 }
 
 /** The usage of one account by live objects. An update takes the same time however many objects there are, in all or in one group. */
@@ -64,6 +65,10 @@ export class Tally implements ReadonlyTally {
     const stored = this.#targets.get(target);
     if (typeof stored === 'bigint') return holder === target ? stored : 0n;
     return stored?.holders.get(holder) ?? 0n;
+  }
+
+  targets(): Iterable<string> {
+    return this.#targets.keys();
   }
 
   set(key: ChargeKey, amount: bigint): void {
@@ -113,6 +118,16 @@ export class TallyWithHolds implements ReadonlyTally {
 
   amountOf(key: ChargeKey): bigint {
     return this.#raised.get(key.target)?.holders.get(key.holder) ?? this.tally?.amountOf(key) ?? 0n;
+  }
+
+  targets(): Iterable<string> {
+    const live = this.tally?.targets() ?? [];
+    return this.#raised.size > 0 ? new Set([...live, ...this.#raised.keys()]) : live;
+  }
+
+  /** What one target adds to the total. */
+  totalOf(target: string): bigint {
+    return valueOf(this.sums(target));
   }
 
   totalWith(key: ChargeKey, amount: bigint): bigint {

@@ -1,6 +1,7 @@
 import { Index } from '../api/collections.ts';
 import { objectKey, POD, type ObjectRef } from '../api/resource.ts';
 import { poolKey } from '../devices/inventory.ts';
+import { endOf } from '../queue/time/ends.ts';
 import { isEmptyDemand } from '../quota/demand.ts';
 import {
   isDraClaim,
@@ -24,6 +25,8 @@ export class DemandIndex {
   readonly unbound = new Set<PodEntry>();
   /** The backfilled pods that must have gone by a time, and have not finished. */
   readonly withEndsBy = new Set<PodEntry>();
+  /** The pods that have a time limit, or are being deleted. */
+  readonly withEnds = new Set<PodEntry>();
   /** The pods under a LocalityPolicy that were bound without `berth.dev/device-locality`. */
   readonly lackingPlacement = new Set<PodEntry>();
   /** The DRA claims that were made for a pod, and have no devices yet. */
@@ -106,6 +109,7 @@ export class DemandIndex {
     if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, pod);
     if (demand.draNode !== undefined) this.#byDraNode[change](demand.draNode, pod);
     if (demand.replicaOf !== undefined && !demand.deferred) this.replicas[change](demand.replicaOf, pod);
+    if (endOf(demand, 0) < Infinity) this.withEnds[change](pod);
     if (isQueued(pod)) this.queued[change](pod);
     if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
     if (demand.unbound && !demand.deferred) this.unbound[change](pod);

@@ -82,6 +82,7 @@ export function queueSnapshotOf(
       unbound: usage.unbound,
       withEndsBy: usage.withEndsBy,
       preemptible: usage.sharing.preemptible,
+      hasEnds: usage.withEnds.size > 0,
       version: view.kinds.get(POD)?.version ?? 0n,
       get: (ref) => usage.get(ref),
       chargeKeyOf: (entry) => chargeKeyOf(entry, entry.demand.countsWith, view.installation),

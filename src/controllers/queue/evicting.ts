@@ -51,6 +51,7 @@ export const EVICTION_NAMES = {
 /** The label of the metric for a reclaim, by its cause. */
 export const RECLAIM_METRICS = {
   AboveShare: EVICTION_NAMES.Reclaim.metric,
+  Backfilled: 'backfilled',
   LowerPriority: 'lower_priority',
   Rebalance: 'rebalance',
   Reserved: 'node_reservation',

@@ -8,11 +8,13 @@ import type { UndoLog } from '../undo-log.ts';
 import { allowsNode, eligibleNames, eligibleNodes } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
 import { deviceCountOf, type NodeNeed } from './need.ts';
-import type { Holder, Occupancy } from './occupancy.ts';
+import { DrainOrder } from './drain-order.ts';
+import type { Occupancy } from './occupancy.ts';
 import type { Promises } from './promises.ts';
+import type { NodeTimetable, Stay } from './timetable.ts';
 
 /** The holders that must end, in this order, before so many devices are free. All of them, if that is too few. */
-function toEnd(holders: readonly Holder[], lacking: number): Holder[] {
+function toEnd(holders: readonly Stay[], lacking: number): Stay[] {
   return holders.filter(({ devices }) => {
     const isNeeded = lacking > 0;
     lacking -= devices;
@@ -21,7 +23,7 @@ function toEnd(holders: readonly Holder[], lacking: number): Holder[] {
 }
 
 /** When a node is sure to have the devices that it lacks, how few pods would have to end, and how many it lacks. */
-function rankOf(holders: readonly Holder[], lacking: number): Rank {
+function rankOf(holders: readonly Stay[], lacking: number): Rank {
   if (lacking <= 0) return [0, 0, 0];
   const byEnd = toEnd(
     holders.toSorted((a, b) => compareRanks([a.endsAt], [b.endsAt])),
@@ -31,16 +33,17 @@ function rankOf(holders: readonly Holder[], lacking: number): Rank {
     holders.toSorted((a, b) => b.devices - a.devices),
     lacking,
   );
-  return [byEnd.at(-1)?.endsAt ?? Infinity, bySize.length || Infinity, lacking];
+  const isEnough = byEnd.reduce((sum, { devices }) => sum + devices, 0) >= lacking;
+  return [(isEnough ? byEnd.at(-1)?.endsAt : undefined) ?? Infinity, bySize.length || Infinity, lacking];
 }
 
 /** For a member of a started group: what the others have on a node, which they will not give up while it waits. */
 export type Siblings = (node: string) => readonly Allocation[];
 
-/** The nodes with only what stays on them, and what is kept. `passed` is how many are of no more use to each sort of pod. */
+/** The nodes with only what stays on them, and what is kept for units with no known end. */
 interface Future {
   room: FreeRoom;
-  passed: Map<string, number>;
+  name: string;
 }
 
 export class Draining {
@@ -48,24 +51,23 @@ export class Draining {
   readonly #drained: Future;
   readonly #emptied: Future;
   /** The nodes, soonest first, by the devices that a pod needs. */
-  readonly #orders = new Map<string, NodeInfo[]>();
+  readonly #orders = new Map<string, DrainOrder>();
 
   constructor(
     private readonly now: FreeRoom,
     private readonly occupancy: Occupancy,
     private readonly promises: Promises,
+    private readonly timetable: NodeTimetable,
     private readonly undoLog: UndoLog,
   ) {
-    this.#drained = { room: occupancy.drained(undoLog), passed: new Map() };
-    this.#emptied = { room: occupancy.emptied(undoLog), passed: new Map() };
+    this.#drained = { room: occupancy.drained(undoLog), name: 'drained' };
+    this.#emptied = { room: occupancy.emptied(undoLog), name: 'emptied' };
   }
 
   /** `sign` is 1 for room that is now kept, and -1 for room that no longer is. */
   change(allocation: Allocation, sign: 1 | -1): void {
-    for (const { room, passed } of [this.#drained, this.#emptied]) {
-      room.change(allocation, sign);
-      if (sign < 0) passed.clear();
-    }
+    for (const { room } of [this.#drained, this.#emptied]) room.change(allocation, sign);
+    for (const order of sign < 0 ? this.#orders.values() : []) order.reopen(allocation.node);
   }
 
   /** The room that a pod would have on the node that it was assigned, once that has drained. */
@@ -110,23 +112,27 @@ export class Draining {
 
   /** A pod stays with the node that it was assigned, unless another would have room sooner. */
   *#soonestIn(
-    { room, passed }: Future,
+    { room, name }: Future,
     need: NodeNeed,
     isFirstOfUnit: boolean,
     siblings: Siblings | undefined,
   ): Pausable<Allocation | undefined> {
     const [order, eligible] = [yield* this.#orderFor(need), eligibleNames(need, this.occupancy.inventory)];
-    const first = passed.get(need.keys.whole) ?? 0;
+    const [{ passed }, search] = [order, `${name} ${need.keys.whole}`];
+    const first = passed.get(search) ?? 0;
     let next = first;
     let best: Allocation | undefined;
-    for (let node; (node = order[next]); next++) {
-      if (eligible.has(node.name) && (best = this.#find(room, need, node, siblings))) break;
-      if (next % 64 === 0) yield;
+    for (let node; (node = order.at(next));) {
+      best = eligible.has(node.name) ? this.#find(room, need, node, siblings) : undefined;
+      // The unit's other pods may have made it later than the next.
+      if (best && !order.update(node.name)) break;
+      if (!best && ++next % 64 === 0) yield;
     }
     if (next > first && !siblings) {
-      passed.set(need.keys.whole, next);
+      passed.set(search, next);
       // Nodes that were passed before the unit kept anything are full whatever becomes of it.
-      if (!isFirstOfUnit) this.undoLog.record(() => passed.set(need.keys.whole, first));
+      if (!isFirstOfUnit)
+        this.undoLog.record(() => passed.set(search, Math.min(first, passed.get(search) ?? 0)));
     }
     const assigned = this.onAssignedNode(need, room, siblings);
     if (!best || !assigned || need.awaitsLoans) return assigned ?? best;
@@ -147,13 +153,13 @@ export class Draining {
   #rankOn(name: string, need: NodeNeed, pods = 1): Rank {
     const node = this.occupancy.inventory.nodes.get(name);
     const free = node ? this.now.freeDevices(need, node) : 0;
-    const holders = this.occupancy.holdersOn(name);
+    const holders = this.timetable.on(name);
     // Devices can still count as taken for a moment after their last holder has ended, as those of its DRA claim do.
     const hasDrained = holders.length === 0 && !this.promises.has(name);
     return rankOf(holders, hasDrained ? 0 : pods * deviceCountOf(need) - free);
   }
 
-  *#orderFor(need: NodeNeed): Pausable<NodeInfo[]> {
+  *#orderFor(need: NodeNeed): Pausable<DrainOrder> {
     const { inventory } = this.occupancy;
     const key = need.pinned ? need.keys.eligibility : need.keys.devices;
     const known = this.#orders.get(key);
@@ -161,7 +167,7 @@ export class Draining {
     const ranked: { node: NodeInfo; rank: Rank }[] = [];
     for (const node of need.pinned ? eligibleNodes(need, inventory) : [...inventory.nodes.values()])
       if (ranked.push({ node, rank: this.#rankOn(node.name, need) }) % 64 === 0) yield;
-    ranked.sort((a, b) => compareRanks(a.rank, b.rank));
-    return getOrCreate(this.#orders, key, () => ranked.map(({ node }) => node));
+    const sample = { ...need };
+    return getOrCreate(this.#orders, key, () => new DrainOrder(ranked, (node) => this.#rankOn(node, sample)));
   }
 }

@@ -13,6 +13,7 @@ import { isEnforced } from '../../quota/fitting.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { isPod, type DraClaimEntry, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { withDraClaims, type NodeReader, type PodReader } from '../snapshot.ts';
+import { endOf } from '../time/ends.ts';
 import type { UndoLog } from '../undo-log.ts';
 import type { AntiAffinityTerms } from './anti-affinity.ts';
 import { Candidates } from './candidates.ts';
@@ -21,12 +22,13 @@ import { draNeedsOf } from './need-of.ts';
 import { FreeRoom, type Allocation } from './free-room.ts';
 import type { Population } from './neighbours.ts';
 
-/** A pod that holds devices on a node. `endsAt` is in seconds since the epoch, and infinite without a time limit. */
+/** A pod that holds devices on a node. `endsAt` is in milliseconds since the epoch, and infinite without a time limit. */
 export interface Holder {
   devices: number;
   isPreemptible: boolean;
   isEnding: boolean;
   endsAt: number;
+  pod?: PodEntry;
 }
 
 const NO_REQUESTS: Amounts = new Map();
@@ -57,6 +59,7 @@ export class Occupancy {
     private readonly nodes: NodeReader,
     private readonly pods: PodReader,
     readonly antiAffinity: AntiAffinityTerms,
+    private readonly time: number,
   ) {
     this.inventory = nodes.inventory;
     this.candidates = new Candidates(nodes.inventory);
@@ -126,8 +129,7 @@ export class Occupancy {
   /** The nodes once every pod has ended that ever will, apart from those that are `staying`. */
   emptied(undoLog: UndoLog, staying: readonly PodEntry[] = []): FreeRoom {
     const room = this.#leftWith(PERMANENT, undoLog);
-    for (const entry of staying.flatMap((pod) => withDraClaims(pod, this.pods)))
-      for (const allocation of this.allocationsOf(entry)) room.change(allocation, 1);
+    for (const allocation of staying.flatMap((pod) => this.heldBy(pod))) room.change(allocation, 1);
     return room;
   }
 
@@ -137,6 +139,11 @@ export class Occupancy {
       return getOrCreate(known, all, () => all.filter(stays));
     };
     return new FreeRoom(this.#population(on, stays), [], undoLog);
+  }
+
+  /** What a running pod and its DRA claims have. */
+  heldBy(pod: PodEntry): Allocation[] {
+    return withDraClaims(pod, this.pods).flatMap((entry) => this.allocationsOf(entry));
   }
 
   /** What a running pod, or an allocated DRA claim, has. */
@@ -176,13 +183,19 @@ export class Occupancy {
   holdersOn(node: string): readonly Holder[] {
     return getOrCreate(this.#holders, node, () =>
       this.nodes.devicePodsOn(node).map((pod) => {
-        const { pod: extended, draNode, preemptible = false, endsAt = Infinity, afterDeletion } = pod.demand;
+        const { pod: extended, draNode, preemptible = false, afterDeletion } = pod.demand;
         let devices = 0;
         for (const amount of extended?.requests.values() ?? []) devices += Number(amount / ONE_UNIT);
         if (draNode !== undefined)
           for (const { demand } of this.pods.draClaimsOf(pod))
             devices += demand.draClaim?.results?.length ?? 0;
-        return { devices, isPreemptible: preemptible, isEnding: afterDeletion !== undefined, endsAt };
+        return {
+          devices,
+          isPreemptible: preemptible,
+          isEnding: afterDeletion !== undefined,
+          endsAt: endOf(pod.demand, this.time),
+          pod,
+        };
       }),
     );
   }

@@ -7,6 +7,7 @@ import type { NodeInfo } from '../../devices/inventory.ts';
 import { nodeOf } from '../../quota/pod-demand.ts';
 import { compareRanks, type Rank } from '../rank.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
+import { endOf } from '../time/ends.ts';
 import { LACKS } from '../reason.ts';
 import { findEligibleNodes } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
@@ -149,7 +150,7 @@ export class Packing {
   }
 
   #endOf({ pod }: NodeNeed): number {
-    return this.snapshot.time / 1000 + (pod?.demand.unbound?.timeLimit ?? Infinity);
+    return pod ? endOf(pod.demand, this.snapshot.time) : Infinity;
   }
 
   #replicasOf({ pod }: NodeNeed): Set<string> | undefined {

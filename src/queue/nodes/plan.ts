@@ -3,7 +3,7 @@ import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import type { Account } from '../../quota/account.ts';
 import { isQueued, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Assignment } from '../assignment.ts';
-import { withDraClaims, type QueueSnapshot } from '../snapshot.ts';
+import { type QueueSnapshot } from '../snapshot.ts';
 import { hasStarted, isActive, type Group } from '../groups.ts';
 import { UndoLog } from '../undo-log.ts';
 import type { Turn, Unit } from '../units.ts';
@@ -20,7 +20,8 @@ import type { Allocation } from './free-room.ts';
 import { neverFits } from './never-fits.ts';
 import { Occupancy } from './occupancy.ts';
 import { Placements } from './placement.ts';
-import { NodeRoom, type Seat } from './room.ts';
+import { NodeRoom } from './room.ts';
+import type { Seat } from './timetable.ts';
 import { Seating, type Limits } from './seating.ts';
 import { RackPlan } from '../racks/plan.ts';
 import { currentOf, membersThatLeft, needOfReleased, onTheirWay } from './released.ts';
@@ -100,7 +101,8 @@ export class NodePlan {
     claimants: ReadonlyMap<string, PendingRoom>,
   ): Pausable<NodePlan> {
     const occupancy =
-      snapshot.nodes && new Occupancy(snapshot.nodes, snapshot.pods, yield* AntiAffinityTerms.of(snapshot));
+      snapshot.nodes &&
+      new Occupancy(snapshot.nodes, snapshot.pods, yield* AntiAffinityTerms.of(snapshot), snapshot.time);
     const stillWaits = ({ pod }: NodeNeed) => pod !== undefined && isQueued(currentOf(pod, snapshot));
     const kept = new Map(
       [...old.kept].filter(([key, needs]) => !snapshot.progress.inFlight.has(key) && needs.some(stillWaits)),
@@ -110,7 +112,10 @@ export class NodePlan {
 
   readonly surroundingsOf = (subject: Subject): Surroundings | undefined =>
     this.occupancy &&
-    withAccess(surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot), this.#rights.of(subject));
+    withAccess(
+      surroundingsOf(subject, this.occupancy.antiAffinity, this.#constraintLimit, this.snapshot),
+      this.#rights.of(subject),
+    );
 
   /** The need of a pod that has been released, and has no node yet. */
   needOf(pod: PodEntry): NodeNeed | undefined {
@@ -270,8 +275,7 @@ export class NodePlan {
     return (node) =>
       (snapshot.nodes?.devicePodsOn(node) ?? [])
         .filter((pod) => isActive(pod) && snapshot.pods.chargeKeyOf(pod).target === key)
-        .flatMap((pod) => withDraClaims(pod, snapshot.pods))
-        .flatMap((entry) => occupancy?.allocationsOf(entry) ?? []);
+        .flatMap((pod) => occupancy?.heldBy(pod) ?? []);
   }
 
   *#build(): Pausable<Built | undefined> {

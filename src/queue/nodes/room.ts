@@ -1,18 +1,18 @@
-import { getOrCreate, Index, lazy } from '../../api/collections.ts';
+import { getOrCreate, groupBy, Index, lazy } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
 import type { NodeInfo } from '../../devices/inventory.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
+import { endOf } from '../time/ends.ts';
 import type { UndoLog } from '../undo-log.ts';
 import { Draining } from './draining.ts';
 import { allowsNode, eligibleNames } from './filters.ts';
 import type { Allocation, FreeRoom } from './free-room.ts';
-import type { NodeNeed, Unplaced } from './need.ts';
+import { deviceCountOf, type NodeNeed, type Unplaced } from './need.ts';
 import type { Occupancy } from './occupancy.ts';
 import { Packing } from './packing.ts';
 import { Preemption } from './preemption.ts';
 import { Promises, type Purpose } from './promises.ts';
-
-/** Room on a node, and the pod that it is for. */
-export type Seat = readonly [NodeNeed, Allocation];
+import { NodeTimetable, type Seat } from './timetable.ts';
 
 /** Has pods keep the nodes on which they would have room once some loans have gone. */
 export function awaitLoansAt(seats: readonly Seat[]): void {
@@ -29,10 +29,13 @@ export class NodeRoom {
   readonly promises = new Promises();
   readonly packing: Packing;
   readonly preemption: Preemption;
+  readonly timetable: NodeTimetable;
   /** The nodes whose room has changed, in order. */
   readonly changed: string[] = [];
   #later?: FreeRoom;
-  readonly draining = lazy(() => new Draining(this.now, this.occupancy, this.promises, this.undoLog));
+  readonly draining = lazy(
+    () => new Draining(this.now, this.occupancy, this.promises, this.timetable, this.undoLog),
+  );
   /** The sorts of pod for which no node has room. That stays so until something is given back. */
   readonly homeless = new Map<string, Unplaced>();
   /** For each sort of pod, how many of the kept nodes would be of no use to it even if they were not. */
@@ -43,11 +46,12 @@ export class NodeRoom {
 
   constructor(
     readonly occupancy: Occupancy,
-    snapshot: QueueSnapshot,
+    private readonly snapshot: QueueSnapshot,
     readonly undoLog: UndoLog,
   ) {
     this.now = occupancy.asItIs(undoLog);
     this.packing = new Packing(this.now, occupancy, snapshot, (node) => this.#isSpared(node), this.changed);
+    this.timetable = new NodeTimetable(this.now, occupancy, undoLog);
     this.preemption = new Preemption(this.now, occupancy, undoLog);
   }
 
@@ -114,6 +118,72 @@ export class NodeRoom {
     if (!this.#held.delete(key)) return;
     this.homeless.clear();
     this.#keptPassed.clear();
+  }
+
+  /** The room that is kept for these pods. */
+  seatsOf(needs: readonly NodeNeed[]): Seat[] {
+    return needs.flatMap((need): Seat[] => {
+      const allocation = this.promises.keptFor(need);
+      return allocation ? [[need, allocation]] : [];
+    });
+  }
+
+  /** Says when the pods that these seats are kept for will have ended, so that a later unit can keep them for after that. */
+  keepUntil(seats: readonly Seat[], time: number): void {
+    for (const seat of time < Infinity ? seats : []) {
+      this.timetable.add(seat, time);
+      this.draining().change(seat[1], -1);
+      this.changed.push(seat[1].node);
+    }
+  }
+
+  giveUp(seats: readonly Seat[]): void {
+    for (const [, allocation] of seats) {
+      this.takeNow(allocation, -1);
+      this.promises.remove(allocation);
+      if (!this.timetable.remove(allocation)) this.draining().change(allocation, -1);
+      this.homeless.clear();
+    }
+  }
+
+  /** Does some work as if this room were not kept. */
+  *lending<T>(allocations: readonly Allocation[], work: Pausable<T>): Pausable<T> {
+    const change = (sign: 1 | -1) => {
+      for (const allocation of allocations) this.takeNow(allocation, sign);
+      if (allocations.length > 0) this.homeless.clear();
+    };
+    change(-1);
+    const result = yield* work;
+    change(1);
+    return result;
+  }
+
+  /** Whether a node has devices of a pod's sort that nothing holds, kept or not. */
+  hasIdleDevices(need: NodeNeed, name: string): boolean {
+    return this.#freeWithout(this.promises.keptOn(name), need, name) > 0;
+  }
+
+  /** By node: how many devices must come free there before these seats are. */
+  lackingFor(seats: readonly Seat[]): Map<string, number> {
+    const lackingOn = (name: string, onNode: readonly [Seat, ...Seat[]]) => {
+      const free = this.#freeWithout(
+        onNode.map(([, own]) => own),
+        onNode[0][0],
+        name,
+      );
+      return onNode.reduce((sum, [need]) => sum + deviceCountOf(need), 0) - Math.max(0, free);
+    };
+    return new Map(
+      [...groupBy(seats, ([, { node }]) => node)].map(([name, onNode]) => [name, lackingOn(name, onNode)]),
+    );
+  }
+
+  #freeWithout(allocations: readonly Allocation[], need: NodeNeed, name: string): number {
+    const [node, undo] = [this.occupancy.inventory.nodes.get(name), this.undoLog.checkpoint()];
+    for (const allocation of allocations) this.now.change(allocation, -1);
+    const free = node ? this.now.freeDevices(need, node) : 0;
+    undo();
+    return free;
   }
 
   get hasHolds(): boolean {
@@ -190,6 +260,8 @@ export class NodeRoom {
 
   #note([need, allocation]: Seat, as: Purpose): void {
     this.promises.add(allocation, need, as);
+    if (as === 'onItsWay' && need.pod)
+      this.timetable.add([need, allocation], endOf(need.pod.demand, this.snapshot.time));
     this.packing.noteArrival(need, allocation.node);
     if (need.levels) this.changed.push(allocation.node);
   }

@@ -10,7 +10,8 @@ import type { NodeNeed, Term, Unplaced } from './need.ts';
 import { inSomeOrder } from './order.ts';
 import { pin, pinnedCopy } from './pin.ts';
 import type { Purpose } from './promises.ts';
-import type { NodeRoom, Seat } from './room.ts';
+import type { NodeRoom } from './room.ts';
+import type { Seat } from './timetable.ts';
 
 export interface Limits {
   siblings?: Siblings;

@@ -60,6 +60,10 @@ const RULES: Record<ReclaimCause, Rule> = {
     return victims.isAboveShare(sides.theirs, want) && staysWithinShare(sides, want, victims);
   },
 
+  // It was a borrower when it passed the claimant, whatever its team's use is now.
+  Backfilled: (sides, { yields, startedAt }, want) =>
+    yields && !isOwnTeam(sides) && want.waitingSince <= startedAt,
+
   LowerPriority: (sides, { priority }, want) => isOwnTeam(sides) && priority < (want.priority ?? -Infinity),
 
   Reserved: (_, loan, want, victims) => isGuestOf(loan, want.needs, victims.capacity.snapshot),
@@ -95,7 +99,8 @@ export function causeOf(loan: Loan, want: Want, victims: VictimSet): Cause | und
 
 /** Whether the claimant still has the right to a victim that it has chosen. That can rest on other victims, of its own side. */
 export function stillHolds(cause: Cause, want: Want, victims: VictimSet): boolean {
-  if (isOwnTeam(cause) || cause.code === 'Reserved' || want.supposesEndsAfter !== undefined) return true;
+  const restsOnShares = cause.code === 'AboveShare' || cause.code === 'Rebalance';
+  if (isOwnTeam(cause) || !restsOnShares || want.supposesEndsAfter !== undefined) return true;
   return cause.code === 'AboveShare'
     ? staysWithinShare(cause, want, victims)
     : victims.largestRatioOf(cause.ours, want) <= victims.largestRatioOf(cause.theirs, want) &&

@@ -31,6 +31,8 @@ export interface Loan {
   youngUntil?: number;
   /** Whether it has run for `rebalanceAfter`. */
   isOld: boolean;
+  /** Whether it was backfilled in room that an entitled unit may take back. */
+  yields: boolean;
   /** Whether the API server lately refused to evict it. */
   wasEvictionRefused: boolean;
   /** Within its team. */
@@ -168,6 +170,7 @@ export function* loansOf(
         asDisrupted(pod, isGroup && !isStuck(pod, memory, snapshot)),
       ),
       isEnding: pods.length === 0 || beingEvicted.has(key),
+      yields: pods.some(({ demand }) => demand.backfill?.yields),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
       youngUntil: isYoung ? startedAt + protectedFor : undefined,
       isOld: hasTimePassed(startedAt + sharing.rebalanceAfter, snapshot),

@@ -4,7 +4,7 @@ import type { NamespacedName } from '../../api/resource.ts';
 import { consumerKey, sharesOf, type Account } from '../../quota/account.ts';
 import type { Assignment } from '../assignment.ts';
 import { type Capacity, type Lack } from '../capacity.ts';
-import type { Seat } from '../nodes/room.ts';
+import type { Seat } from '../nodes/timetable.ts';
 import { keepsFromShare, type Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
 import { isLoan, isOwner, type Turn, type Unit } from '../units.ts';
@@ -78,6 +78,10 @@ export class Reclaimer {
   /** The loans of a team, by its account in a profile's total. */
   *loansOf(team: Account): Pausable<readonly Loan[]> {
     return (yield* this.#prospects()).loansOf(team);
+  }
+
+  *allLoans(): Pausable<Iterable<Loan>> {
+    return (yield* this.#victimSet()).loans.values();
   }
 
   /** Tries each option in turn, until room can be made for one. */

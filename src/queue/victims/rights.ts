@@ -12,7 +12,10 @@ const mayRebalance = (turn: Turn, snapshot: QueueSnapshot): boolean =>
 export const mayReclaim = (turn: Turn, snapshot: QueueSnapshot): boolean =>
   turn.standing === 'entitled' ||
   (turn.standing === 'borrower' &&
-    (turn.victims !== undefined || hasOwnNodes(turn.unit) || turn.unit.ownPriority !== undefined || mayRebalance(turn, snapshot)));
+    (turn.victims !== undefined ||
+      hasOwnNodes(turn.unit) ||
+      turn.unit.ownPriority !== undefined ||
+      mayRebalance(turn, snapshot)));
 
 /**
  * In the order in which a victim is told of them. A borrower's new loan has its `minRunTime` again, so no loan is exchanged
@@ -23,6 +26,7 @@ export function causesFor(turn: Turn, owed: readonly Account[], snapshot: QueueS
   const isBorrowing = (share: Account) => (quota.useOf(share)?.total ?? 0n) > quota.limit(share).amount;
   const behindOwner = isLoan(turn) ? owed : [];
   const causes: ReclaimCause[] = ['AboveShare'];
+  if (turn.standing === 'entitled') causes.push('Backfilled');
   if (behindOwner.length === 0 && mayRebalance(turn, snapshot)) causes.push('Rebalance');
   if (
     turn.unit.ownPriority !== undefined &&

@@ -31,7 +31,7 @@ export function victimOf(loan: Loan, want: Want, victims: VictimSet): Victim | u
   const victim = weighed(loan, cause, want, victims);
   if (victims.exceededPdbs(loan).length === 0) return victim;
   victim.harms |= HARMS.overridesBudget;
-  const isDue = want.overridesBudgets && (cause.code === 'AboveShare' || cause.code === 'Reserved');
+  const isDue = want.overridesBudgets && cause.code !== 'LowerPriority' && cause.code !== 'Rebalance';
   return isDue || want.waived?.includes('DisruptionBudgets') ? victim : undefined;
 }
 
@@ -50,6 +50,8 @@ const EXPLANATIONS: Record<ReclaimCause, (cause: Cause, side: string) => string>
         ? `a firm pod of ${side} itself needs the room`
         : `${side} was using more than its share, and another team needs the room`,
     ),
+  Backfilled: () =>
+    'evicted for an earlier pod of another team: it was backfilled in room that was kept for that pod',
   LowerPriority: (_, side) => `evicted for a pod of ${side} itself that has a higher priority`,
   Reserved: () => 'evicted from a node that a NodeReservation has booked for others, who need the room',
   Rebalance: ({ pool }, side) =>

@@ -18,6 +18,8 @@ export interface Want {
   ownUse: ReadonlyMap<string, bigint>;
   isFirm: boolean;
   priority?: number;
+  /** When its first pod was made, in milliseconds since the epoch. */
+  waitingSince: number;
   /** With none, only loans that are already ending can make room for it. */
   causes: readonly ReclaimCause[];
   /** Whether PodDisruptionBudgets have kept it from its share for `maxProtectionTime`. */

@@ -43,6 +43,7 @@ export class Wants {
       ownUse: new Map(pools.flatMap(sharesOf).map((share) => [share.key, after.use(share).total])),
       isFirm: !isPreemptible(turn.unit),
       priority: turn.unit.ownPriority,
+      waitingSince: Date.parse(turn.unit.pods[0]?.demand.queued.created ?? ''),
       causes: causesFor(
         turn,
         pools.filter(({ key }) => this.#owed.has(key)),

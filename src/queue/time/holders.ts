@@ -1,0 +1,77 @@
+// When each holder of room will have given it back: by itself, or for an entitled unit that may evict it.
+import { groupBy } from '../../api/collections.ts';
+import { POD } from '../../api/resource.ts';
+import { teamOf } from '../../quota/account.ts';
+import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
+import type { Capacity } from '../capacity.ts';
+import { isActive } from '../groups.ts';
+import type { Stay } from '../nodes/timetable.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { Loan } from '../victims/loans.ts';
+import { endOf } from './ends.ts';
+
+/** By the key of each loan that an entitled unit could have evicted: when it would have gone. */
+export type Evictions = ReadonlyMap<string, number>;
+
+export const NO_EVICTIONS: Evictions = new Map();
+
+/** Each team loses its newest loans, for as long as it is above its share. */
+export function evictionsOf(loans: Iterable<Loan>, { quota, time }: QueueSnapshot): Evictions {
+  const evictions = new Map<string, number>();
+  const inPool = ({ frees }: Loan) => frees.find(({ account }) => teamOf(account));
+  const teamOfLoan = (loan: Loan) => {
+    const held = inPool(loan);
+    return held && teamOf(held.account);
+  };
+  for (const ofTeam of groupBy(loans, (loan) => teamOfLoan(loan)?.key).values()) {
+    const team = teamOfLoan(ofTeam[0]);
+    let excess = team ? (quota.useOf(team)?.total ?? 0n) - quota.limit(team).amount : 0n;
+    for (const loan of ofTeam.sort((a, b) => b.startedAt - a.startedAt)) {
+      if (excess <= 0n && !loan.yields) continue;
+      excess -= inPool(loan)?.amount ?? 0n;
+      evictions.set(loan.key, (loan.youngUntil ?? time) + loan.sharing.maxGracePeriodSeconds * 1000);
+    }
+  }
+  return evictions;
+}
+
+/** Holders are named as in a tally: a group by its own key, and a DRA claim by that of its pod. */
+export class Holders {
+  readonly #lackingPods: ReadonlySet<string>;
+
+  constructor(private readonly capacity: Capacity) {
+    const started = [...capacity.upkeep.started.values()];
+    this.#lackingPods = new Set(
+      started.flatMap((one) => (one.vacancies?.length ? one.roster.group.key : [])),
+    );
+  }
+
+  /** A group holds all its quota until the last of its pods has gone. */
+  endOf(target: string, evictions: Evictions): number {
+    const { snapshot } = this.capacity;
+    const evictedAt = evictions.get(target) ?? Infinity;
+    const pods = snapshot.ledger.isReserved(target) ? undefined : this.#podsOf(target);
+    if (!pods) return Infinity;
+    const isHolding = (pod: PodEntry) => pod.demand.afterDeletion ?? isActive(pod);
+    const ends = pods.filter((pod) => !pod.demand.withTerms || isHolding(pod));
+    const last = ends.reduce((latest, { demand }) => Math.max(latest, endOf(demand, snapshot.time)), 0);
+    if (!this.#lackingPods.has(target)) return Math.min(evictedAt, last);
+    // A pod that is yet to come has a time limit of its own, unless its group was backfilled.
+    const endsBy = pods.find(({ demand }) => demand.backfill?.endsBy)?.demand.backfill?.endsBy ?? Infinity;
+    return Math.min(evictedAt, endsBy * 1000);
+  }
+
+  endOfStay({ pod, endsAt }: Stay, evictions: Evictions): number {
+    const key = pod && evictions.size > 0 ? this.capacity.snapshot.pods.chargeKeyOf(pod).target : '';
+    return Math.min(endsAt, evictions.get(key) ?? Infinity);
+  }
+
+  /** It is empty for a claim that has outlasted its pods, and `undefined` for an object that no pod's end frees. */
+  #podsOf(target: string): readonly PodEntry[] | undefined {
+    const { pods, groups } = this.capacity.snapshot;
+    const [kind = '', namespace = '', name = ''] = target.split('/');
+    if (kind === POD) return [pods.get({ kind, namespace, name })].filter(isPod);
+    const members = groups.membersOf(target);
+    return members.length > 0 || groups.claims.has(target) ? members : undefined;
+  }
+}

@@ -1,0 +1,149 @@
+// The end of a plan. Each unit that waits for room, in the order of their turns, is backfilled or gets an estimate.
+import { getOrMake, type Pausable } from '../../api/pausable.ts';
+import { lineAccountOf } from '../../quota/account.ts';
+import type { Capacity } from '../capacity.ts';
+import type { Line } from '../line.ts';
+import type { ExpectedStart, Step } from '../steps.ts';
+import type { Turn } from '../units.ts';
+import type { Reclaimer } from '../victims/reclaimer.ts';
+import { Backfiller } from './backfill.ts';
+import { Estimator, victimsGoneAt, type Estimate } from './estimate.ts';
+import { evictionsOf, Holders, NO_EVICTIONS, type Evictions } from './holders.ts';
+import { Keeping, keeperOf } from './keeping.ts';
+import { KeptRooms } from './kept-rooms.ts';
+import { Passed, type PassedMemory } from './passed.ts';
+import { steadied } from './published.ts';
+import { QuotaTimetable } from './quota-timetable.ts';
+import { holdingTimeOfUnit, type Waiter, type Waiting } from './waiter.ts';
+
+/** How many units get an estimate. */
+export const ESTIMATES = { inLine: 8, inPlan: 512 };
+
+export interface TimeMemory {
+  /** The estimates as they were published, by the key of the unit. */
+  starts: ReadonlyMap<string, number>;
+  passed: PassedMemory;
+}
+
+export const NO_TIME_MEMORY: TimeMemory = { starts: new Map(), passed: new Map() };
+
+export class Lookahead {
+  readonly memory;
+  readonly #waiting: (Waiting | Waiter)[] = [];
+  /** How many units are at the front, by line. */
+  readonly #fronts = new Map<string, number>();
+  #allFronts = 0;
+  readonly #kept = new KeptRooms();
+  readonly #holders: Holders;
+  readonly #passed: Passed;
+  readonly #evictions = new Map<'all', Evictions>();
+
+  constructor(
+    private readonly capacity: Capacity,
+    private readonly reclaimer: Reclaimer,
+    private readonly old: TimeMemory,
+  ) {
+    this.#holders = new Holders(capacity);
+    this.#passed = new Passed(capacity, old.passed);
+    this.memory = { starts: new Map<string, number>(), passed: this.#passed.memory };
+  }
+
+  /** Call this as each unit's turn ends in a wait. Those behind it can then keep its nodes for after its end. */
+  *add(waiting: Waiting): Pausable<void> {
+    const { step, turn, kept } = waiting;
+    if (!turn || !kept) {
+      this.#waiting.push(waiting);
+      return;
+    }
+    const { nodes, snapshot } = this.capacity;
+    yield* this.#passed.keepNodes(turn);
+    const line = lineAccountOf(step.cost)?.key ?? step.namespace;
+    const needs = nodes.memory.kept.get(step.key);
+    const seatedAt = kept.lack.assignment.needs.length > 0 ? Infinity : 0;
+    const waiter: Waiter = { step, turn, kept, line, isAtFront: this.#takeFront(line), seats: [], seatedAt };
+    this.#waiting.push(waiter);
+    const room = needs && (yield* nodes.room());
+    if (!room) return;
+    const evictions = yield* this.#evictionsFor(waiter);
+    waiter.seats = room.seatsOf(needs);
+    waiter.seatedAt =
+      victimsGoneAt(turn, kept.lack, snapshot) ??
+      (snapshot.pods.hasEnds || evictions.size > 0
+        ? room.timetable.readyAt(waiter.seats, (stay) => this.#holders.endOfStay(stay, evictions))
+        : Infinity);
+    if (waiter.seatedAt === Infinity) waiter.lacking = room.lackingFor(waiter.seats);
+    if (waiter.isAtFront) room.keepUntil(waiter.seats, this.#endOf(turn, waiter.seatedAt));
+    this.#kept.keepNodes(keeperOf(waiter, waiter.seatedAt), waiter.seats, room);
+  }
+
+  /** Yields a step for each unit that was added. */
+  *finish(line: Line): Generator<Step | undefined> {
+    const { capacity } = this;
+    const quota = new QuotaTimetable(capacity.started, this.#holders);
+    const estimator = new Estimator(capacity, quota, this.#holders);
+    const [backfiller, keeping] = [
+      new Backfiller(capacity, this.#kept),
+      new Keeping(capacity, quota, this.#kept),
+    ];
+    for (const waiter of this.#waiting) {
+      if (!('line' in waiter)) {
+        yield waiter.step;
+        continue;
+      }
+      const { step, turn } = waiter;
+      capacity.nodes.undoLog.commit();
+      const backfilled = yield* backfiller.start(waiter);
+      if (backfilled) {
+        const { assignment, terms, end, passed } = backfilled;
+        for (const { account, amount } of assignment.cost) quota.noteStart(account, amount, end);
+        for (const key of passed) this.#passed.add(key, assignment.charges[0]?.key.target ?? '');
+        yield line.admit(turn, assignment, { position: step.position, terms });
+        continue;
+      }
+      const estimate = yield* this.#estimate(waiter, estimator, keeping.notBefore(waiter));
+      yield* keeping.add(waiter, estimate, this.#endOf(turn, estimate?.at ?? Infinity));
+      yield Object.assign(step, { start: this.#startOf(waiter, estimate) });
+    }
+  }
+
+  #takeFront(line: string): boolean {
+    const count = this.#fronts.get(line) ?? 0;
+    if (count >= ESTIMATES.inLine || this.#allFronts >= ESTIMATES.inPlan) return false;
+    this.#fronts.set(line, count + 1);
+    this.#allFronts++;
+    return true;
+  }
+
+  #endOf({ unit }: Turn, start: number): number {
+    return Math.max(start, this.capacity.snapshot.time) + holdingTimeOfUnit(unit);
+  }
+
+  *#estimate(waiter: Waiter, estimator: Estimator, notBefore: number): Pausable<Estimate | undefined> {
+    const { turn, kept, isAtFront } = waiter;
+    const { snapshot } = this.capacity;
+    const evictions = isAtFront ? yield* this.#evictionsFor(waiter) : NO_EVICTIONS;
+    const mayKnow = snapshot.pods.hasEnds || evictions.size > 0 || victimsGoneAt(turn, kept.lack, snapshot);
+    if (!isAtFront || !mayKnow) return undefined;
+    return kept.hasAllQuota
+      ? estimator.ofKeeper(waiter, evictions)
+      : yield* estimator.ofOther(waiter, notBefore, evictions);
+  }
+
+  /** An entitled unit that must wait for other pods can evict loans when those have ended. */
+  *#evictionsFor({ turn, kept }: Waiter): Pausable<Evictions> {
+    const { reclaimer, capacity } = this;
+    if (turn.standing !== 'entitled' || kept.lack.obstacle?.code !== 'NoVictims') return NO_EVICTIONS;
+    return yield* getOrMake(this.#evictions, 'all', function* () {
+      return evictionsOf(yield* reclaimer.allLoans(), capacity.snapshot);
+    });
+  }
+
+  #startOf({ step: { key }, isAtFront }: Waiter, estimate: Estimate | undefined): ExpectedStart {
+    const { time, pods } = this.capacity.snapshot;
+    if (!estimate || estimate.at === Infinity)
+      return { unknown: isAtFront || !pods.hasEnds ? 'NoTimeLimit' : 'NotAtFront' };
+    const at = steadied(estimate.at, this.old.starts.get(key), time);
+    this.memory.starts.set(key, at);
+    return { at };
+  }
+}

@@ -1,0 +1,45 @@
+// A unit that lacks quota keeps no nodes. But one that lacks only what was backfilled in its place must not lose them by that.
+import { getOrCreate } from '../../api/collections.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { Account } from '../../quota/account.ts';
+import { assign } from '../assignment.ts';
+import type { Capacity } from '../capacity.ts';
+import type { Turn } from '../units.ts';
+
+/** By the key of a waiting unit: the units that have been backfilled in its quota, as a tally names them. */
+export type PassedMemory = ReadonlyMap<string, ReadonlySet<string>>;
+
+export class Passed {
+  /** For the next plan. */
+  readonly memory = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly capacity: Capacity,
+    private readonly old: PassedMemory,
+  ) {}
+
+  add(key: string, by: string): void {
+    getOrCreate(this.memory, key, () => new Set<string>()).add(by);
+  }
+
+  /** Call this after the turn of each unit that waits. */
+  *keepNodes(turn: Turn): Pausable<void> {
+    const [{ key, cost, variants }, { quota, nodes, snapshot }] = [turn.unit, this.capacity];
+    const passers = this.old.get(key);
+    if (!passers) return;
+    const heldIn = (account: Account, target: string) => quota.tally(account).totalOf(target);
+    const left = [...passers].filter(
+      (target) =>
+        snapshot.progress.inFlight.size > 0 || cost.some(({ account }) => heldIn(account, target) > 0n),
+    );
+    for (const target of left) this.add(key, target);
+    const roomIn = (account: Account) =>
+      left.reduce((room, target) => room + heldIn(account, target), -quota.overdraft(account));
+    for (const variant of left.length > 0 && !nodes.memory.kept.has(key) ? variants : []) {
+      const assignment = yield* assign(variant, this.capacity.started, { roomIn });
+      if (assignment.lacking.length > 0) continue;
+      yield* nodes.keep(turn, assignment);
+      return;
+    }
+  }
+}

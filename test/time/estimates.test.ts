@@ -1,0 +1,100 @@
+// When the planner expects each waiting unit to start. A unit that has yet to start is allowed a minute to bind.
+import t from 'tap';
+import { GPU, gpuProfile, grant, MODEL_LABEL, ON_A100, ON_H100, range } from '../builders.ts';
+import { node, nodes, ungoverned } from '../queue/placing.ts';
+import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
+import { groupOf, job, startOf, timedQueue } from './timed-queue.ts';
+
+for (const [scarce, objects] of [
+  ['quota', [...nodes(4), grant('a', { gpu: 8 })]],
+  ['nodes', nodes(1)],
+  ['both', [...nodes(1), grant('a', { gpu: 8 })]],
+]) {
+  t.test(`each starts when enough has ended, and those ahead of it have run (${scarce})`, async (t) => {
+    const queue = timedQueue(...objects);
+    await queue.submit(job('short', 4, 60), job('long', 4, 120));
+    await queue.submit(job('half', 4, 300), job('whole', 8, 100), job('next', 8, 100));
+    t.strictSame(['half', 'whole', 'next'].map(queue.startOf), [60, 361, 462]);
+  });
+
+  t.test(`there is none behind a pod with no limit, running or waiting (${scarce})`, async (t) => {
+    const queue = timedQueue(...objects);
+    await queue.submit(job('limited', 4, 60), job('endless', 4));
+    await queue.submit(job('half', 4), job('next', 4, 100));
+    t.strictSame(['half', 'next'].map(queue.startOf), [60, 'NoTimeLimit']);
+  });
+}
+
+t.test('a grace period counts, and so does a deletion', async (t) => {
+  const queue = timedQueue(...nodes(1));
+  await queue.submit(job('slow', 8, 60, { terminationGracePeriodSeconds: 600 }), job('next', 8));
+  t.equal(queue.startOf('next'), 70);
+  const slow = queue.get('slow');
+  queue.cluster.store({ ...slow, metadata: { ...slow.metadata, deletionTimestamp: '2030-01-01T00:10:00Z' } });
+  await queue.settle();
+  t.equal(queue.startOf('next'), 10);
+});
+
+t.test('free devices on different nodes do not add up', async (t) => {
+  const queue = timedQueue(...nodes(2), grant('a', { gpu: 16 }));
+  await queue.submit(job('a', 5, 60), job('b', 5, 90), job('c', 3, 200), job('d', 3, 300));
+  await queue.submit(job('whole', 8));
+  t.ok(queue.startOf('whole') >= 200);
+});
+
+t.test('a group starts when the last of the nodes that free soonest does', async (t) => {
+  const queue = timedQueue(...nodes(4));
+  await queue.submit(job('endless', 8), job('a', 8, 300), job('b', 8, 60), job('c', 8, 120));
+  await queue.submit(...groupOf('g', 2, 8, 30), ...groupOf('h', 3, 8, 30));
+  t.strictSame(['g', 'h'].map(queue.startOf), [120, 300]);
+});
+
+t.test('a pod without devices that has the CPU may stay for ever', async (t) => {
+  const queue = timedQueue(...nodes(1), ungoverned('hog', 'n0', { requests: { cpu: '90' } }));
+  await queue.submit(job('limited', 8, 60), job('next', 8, 60, { requests: { cpu: '20' } }));
+  t.equal(queue.startOf('next'), 'NoTimeLimit');
+});
+
+t.test('a pod that can use either model starts with the first that frees', async (t) => {
+  const on = ({ nodeSelector }) => ({ labels: { [MODEL_LABEL]: nodeSelector[MODEL_LABEL] } });
+  const queue = timedQueue(
+    gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed', extendedResources: [GPU] }),
+    grant('a', { gpu: 8, 'gpu/h100': 4 }),
+    node('h', on(ON_H100)),
+    node('a', on(ON_A100)),
+  );
+  await queue.submit(job('h100', 4, undefined, ON_H100), job('a100', 4, 60, ON_A100));
+  await queue.submit(job('any', 4, 10));
+  t.equal(queue.startOf('any'), 60);
+});
+
+t.test('only the first eight of a line get one', async (t) => {
+  const queue = timedQueue(...nodes(1));
+  await queue.submit(...range(10).map((i) => job(`j${i}`, 8, 59)));
+  t.strictSame(['j8', 'j9'].map(queue.startOf), [479, 'NotAtFront']);
+});
+
+t.test('an estimate stays as the clock ticks, and past a holder that outlasts its end', async (t) => {
+  const queue = timedQueue(...nodes(1));
+  await queue.submit(job('first', 8, 60), job('next', 8, 600), job('last', 8));
+  const before = queue.controller().waiting;
+  for (const minutes of [30, 29, 2, 10]) {
+    await queue.later(minutes);
+    t.equal(queue.controller().waiting, before);
+  }
+});
+
+t.test('an owner starts once the loans have had their minRunTime and their grace', async (t) => {
+  const pool = poolWith({ shares: [2, 0], pool: 2, sharing: { minRunTime: '10m', maxGracePeriod: '2m' } });
+  await pool.run(loans('b', 2));
+  await pool.submit(firm('a', 'owner', 2));
+  t.equal(Math.floor(startOf(pool, 'owner')), 12);
+});
+
+t.test('one that must also wait for a firm pod counts on evicting a loan with no limit', async (t) => {
+  const objects = [node('n', { gpus: 2 }), node('other', { gpus: 1 })];
+  const pool = poolWith({ shares: [2, 0, 1], pool: 3, nodePool: 'Fixed', objects });
+  await pool.run([job('limited', 1, 60, { ns: 'c' }), ...loans('b', 1)]);
+  await pool.submit(firm('a', 'owner', 2));
+  t.equal(Math.round(startOf(pool, 'owner')), 60);
+});
