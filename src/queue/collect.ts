@@ -11,7 +11,7 @@ import { whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
-import { startedAs, startingIn } from './reservations/rights.ts';
+import { situationOf } from './reservations/rights.ts';
 
 /**
  * Limits on stand-ins, the pods that a staged workload has yet to make. One small object can stand for thousands, so
@@ -54,8 +54,7 @@ function* membersOf(
   { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  const { namespace, group, startedGroup } = unit;
-  const situation = group ? startingIn(namespace) : startedGroup ? startedAs(startedGroup) : { namespace };
+  const situation = situationOf(unit);
   const add = (member: Member) => members.push(situate(member, situation, nodes.surroundingsOf));
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));

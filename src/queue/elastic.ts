@@ -6,14 +6,14 @@ import type { Capacity } from './capacity.ts';
 import { memberOf, situate } from './member.ts';
 import { firstFit, optionsFor } from './options.ts';
 import type { Turn } from './units.ts';
-import { startingIn } from './reservations/rights.ts';
+import { situationOf } from './reservations/rights.ts';
 
 /** Takes room for a unit's extra pods, in order and for as long as they fit, and adds them to its assignment. */
 export function* withExtraPods(turn: Turn, taken: Assignment, capacity: Capacity): Pausable<Assignment> {
   const [{ unit }, { snapshot, nodes }] = [turn, capacity];
   const parts = [taken];
   for (const pod of unit.extraPods ?? []) {
-    const members = [situate(memberOf(pod, snapshot.pods), startingIn(unit.namespace), nodes.surroundingsOf)];
+    const members = [situate(memberOf(pod, snapshot.pods), situationOf(unit), nodes.surroundingsOf)];
     if (members[0]?.surroundings?.missing) break;
     const own = {
       ...turn,

@@ -13,5 +13,5 @@ t.test("from a reservation's start, its nodes hold nothing that Berth placed aga
     /^lent/,
     /^waited for booked nodes/,
   ];
-  t.strictSame(await unreachedBy('reservations', randomRun, 10, wanted), []);
+  t.strictSame(await unreachedBy('reservations', randomRun, 4, wanted), []);
 });

@@ -3,7 +3,7 @@ import { planAtOnce } from '../../src/queue/planner.ts';
 import { describeReason } from '../../src/queue/reason.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { gpuProfile, MODEL_LABEL, ON_A100, ON_H100, range } from '../builders.ts';
-import { node, nodes, requiredOf } from '../queue/placing.ts';
+import { node, nodes, requiredOf, running } from '../queue/placing.ts';
 import { LEVELS, racks } from '../queue/racks.ts';
 import { disruptionBudget, preemptible } from '../sharing/builders.ts';
 import { firm, NOTHING } from '../sharing/in-memory-pool.ts';
@@ -265,6 +265,39 @@ t.test('a replacement goes to another node once its own has closed', async (t) =
     'n2',
   ]);
 });
+
+t.test('in a group that has the deadline, it takes its own node with the time that is left', async (t) => {
+  const pool = bookedPool([...nodes(2), booking(['n0', 'n1'])]);
+  const pair = groupOf('g', 2, (name, metadata) => whole('a', name, { metadata, ...lasting(50) }));
+  await pool.runAsPlaced(...pair);
+  const own = pool.outcomeOf(pair[0]);
+  await pool.until(30);
+  pool.cluster.remove(pool.stored(pair[0]));
+  const again = whole('a', 'again', { metadata: { ...pair[0].metadata, name: 'again' }, ...lasting(50) });
+  t.strictSame(await pool.place(again), [own]);
+  t.equal(pool.stored(again).spec.activeDeadlineSeconds, 28.5 * 60);
+});
+
+t.test(
+  'a waiter keeps no node that will have closed when it has room, unless it opens again first',
+  async (t) => {
+    for (const [otherEnds, kept, start] of [
+      [90, 'n1', 90.5],
+      [200, 'n0', 120],
+    ]) {
+      const pool = bookedPool([...nodes(2), booking(['n0'], { drainFrom: 10 })]);
+      for (const [name, minutes] of [
+        ['n0', 50],
+        ['n1', otherEnds],
+      ])
+        pool.cluster.store(running(name, name, 8, lasting(minutes)));
+      await pool.place(whole('a', 'p', lasting(30)));
+      const wait = pool.waitOf('p');
+      t.strictSame(wait.reason.kept.names, [kept]);
+      t.ok(Math.abs(wait.start.at - at(start)) <= 60_000, new Date(wait.start.at).toISOString());
+    }
+  },
+);
 
 t.test('a plan is due again at each time that matters', async (t) => {
   const pool = bookedPool([...nodes(1), booking(['n0'], { drainFrom: 10 })]);

@@ -12,6 +12,8 @@ import { DrainOrder } from './drain-order.ts';
 import type { Occupancy } from './occupancy.ts';
 import type { Promises } from './promises.ts';
 import type { NodeTimetable, Stay } from './timetable.ts';
+import { whenOpen, withoutClosing } from '../reservations/closings.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
 
 /** The holders that must end, in this order, before so many devices are free. All of them, if that is too few. */
 function toEnd(holders: readonly Stay[], lacking: number): Stay[] {
@@ -59,6 +61,7 @@ export class Draining {
     private readonly promises: Promises,
     private readonly timetable: NodeTimetable,
     private readonly undoLog: UndoLog,
+    private readonly snapshot: QueueSnapshot,
   ) {
     this.#drained = { room: occupancy.drained(undoLog), name: 'drained' };
     this.#emptied = { room: occupancy.emptied(undoLog), name: 'emptied' };
@@ -86,7 +89,8 @@ export class Draining {
     siblings?: Siblings,
   ): Pausable<{ allocation: Allocation; lacks?: string } | undefined> {
     const allocation = yield* this.#soonestIn(this.#drained, need, isFirstOfUnit, siblings);
-    if (allocation) return { allocation };
+    if (allocation)
+      return { allocation: yield* this.#unlessClosing(allocation, need, isFirstOfUnit, siblings) };
     const blocked = yield* this.#soonestIn(this.#emptied, need, isFirstOfUnit, siblings);
     const node = blocked && this.occupancy.inventory.nodes.get(blocked.node);
     if (!blocked || !node) return undefined;
@@ -108,6 +112,28 @@ export class Draining {
       before = rank;
       return slot;
     });
+  }
+
+  /** A node that will have closed to a pod when it has room is worth keeping only if no other has room before it opens again. */
+  *#unlessClosing(
+    soonest: Allocation,
+    need: NodeNeed,
+    isFirstOfUnit: boolean,
+    siblings: Siblings | undefined,
+  ): Pausable<Allocation> {
+    const { snapshot } = this;
+    if (snapshot.reservations.length === 0) return soonest;
+    const readyAt = ({ node }: Allocation) => this.#rankOn(node, need)[0] ?? Infinity;
+    const time = readyAt(soonest);
+    const opensAt = whenOpen(time, [[need, soonest]], snapshot);
+    if (opensAt === time || need.awaitsLoans) return soonest;
+    const other = yield* this.#soonestIn(
+      this.#drained,
+      withoutClosing(need, time, snapshot),
+      isFirstOfUnit,
+      siblings,
+    );
+    return other && readyAt(other) < opensAt ? other : soonest;
   }
 
   /** A pod stays with the node that it was assigned, unless another would have room sooner. */

@@ -34,7 +34,7 @@ export class NodeRoom {
   readonly changed: string[] = [];
   #later?: FreeRoom;
   readonly draining = lazy(
-    () => new Draining(this.now, this.occupancy, this.promises, this.timetable, this.undoLog),
+    () => new Draining(this.now, this.occupancy, this.promises, this.timetable, this.undoLog, this.snapshot),
   );
   /** The sorts of pod for which no node has room. That stays so until something is given back. */
   readonly homeless = new Map<string, Unplaced>();

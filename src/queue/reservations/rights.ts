@@ -9,6 +9,7 @@ import type { PodDemand } from '../../quota/pod-demand.ts';
 import { claimAccounts } from '../../quota/price.ts';
 import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { hasTimePassed, type BookedNodes, type QueueSnapshot } from '../snapshot.ts';
+import { backfillOfGroup } from '../time/backfill-terms.ts';
 import { holdingTimeOf } from '../time/ends.ts';
 import { BINDING_TIME } from '../upkeep.ts';
 import { accessTo, type Access, type Booking } from './access.ts';
@@ -46,9 +47,20 @@ export interface Applicant {
 
 export type Situation = Omit<Applicant, 'demand'>;
 
-export const startingIn = (namespace: string): Situation => ({ namespace, group: 'starting' });
-
-export const startedAs = ({ namespace }: Group): Situation => ({ namespace, group: 'started' });
+export function situationOf({
+  namespace,
+  group,
+  startedGroup,
+}: {
+  namespace: string;
+  group?: Group;
+  startedGroup?: Group;
+}): Situation {
+  const own = group ?? startedGroup;
+  if (!own) return { namespace };
+  const endsBy = (backfillOfGroup(own)?.endsBy ?? Infinity) * 1000;
+  return { namespace, group: group ? 'starting' : 'started', endsBy };
+}
 
 const NODES_KEYS = new WeakMap<ReadonlySet<string>, string>();
 

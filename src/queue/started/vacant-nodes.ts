@@ -10,7 +10,7 @@ import { QuotaRoom } from '../quota-room.ts';
 import type { Turn } from '../units.ts';
 import type { StartedGroup } from './started-group.ts';
 import type { OpenVacancy } from './vacancies.ts';
-import { startedAs } from '../reservations/rights.ts';
+import { situationOf } from '../reservations/rights.ts';
 
 /** A vacancy, and what its pod will need. `unit` is the key of the one that is to fill it, if that exists. */
 interface Vacant {
@@ -98,7 +98,11 @@ export class VacantNodes {
     const byTaken = vacancies.toSorted((a, b) => Number(taken.has(b.node)) - Number(taken.has(a.node)));
     for (const vacancy of byTaken.slice(starting.length)) {
       if (snapshot.progress.inFlight.has(vacancy.replacement?.uid ?? '')) continue;
-      const member = situate(vacancy.standIn, startedAs(group), nodes.surroundingsOf);
+      const member = situate(
+        vacancy.standIn,
+        situationOf({ namespace: group.namespace, startedGroup: group }),
+        nodes.surroundingsOf,
+      );
       const variant = { members: [member], context, knownNeeds };
       const { needs, charges, lacking } = yield* assign(
         { ...variant, models: yield* choices.ofStandIn(variant, group) },

@@ -15,6 +15,7 @@ import { Passed, type PassedMemory } from './passed.ts';
 import { steadied } from './published.ts';
 import { QuotaTimetable } from './quota-timetable.ts';
 import { holdingTimeOfUnit, type Waiter, type Waiting } from './waiter.ts';
+import { whenOpen } from '../reservations/closings.ts';
 
 /** How many units get an estimate. */
 export const ESTIMATES = { inLine: 8, inPlan: 512 };
@@ -124,9 +125,10 @@ export class Lookahead {
     const evictions = isAtFront ? yield* this.#evictionsFor(waiter) : NO_EVICTIONS;
     const mayKnow = snapshot.pods.hasEnds || evictions.size > 0 || victimsGoneAt(turn, kept.lack, snapshot);
     if (!isAtFront || !mayKnow) return undefined;
-    return kept.hasAllQuota
+    const estimate = kept.hasAllQuota
       ? estimator.ofKeeper(waiter, evictions)
       : yield* estimator.ofOther(waiter, notBefore, evictions);
+    return Object.assign(estimate, { at: whenOpen(estimate.at, estimate.seats, snapshot) });
   }
 
   /** An entitled unit that must wait for other pods can evict loans when those have ended. */
