@@ -2,11 +2,13 @@
 import t from 'tap';
 import { PODS } from '../src/api/resource.ts';
 import { JOBS } from '../src/api/workload-marks.ts';
+import { addNode, simulatedNode } from '../src/sandbox/fleet.ts';
 import { job, pod, range, TOGETHER } from '../test/builders.ts';
+import { placementOf } from '../test/queue/placing.ts';
 import { PREEMPTIBLE } from '../test/sharing/builders.ts';
 import { poolOf, reclaimedIn } from './lending.ts';
 import { FaultProxy } from './proxy.ts';
-import { leaderOf, queueOf } from './queueing.ts';
+import { exampleProfile, leaderOf, nameOf, queueOf } from './queueing.ts';
 import { eventually, waitFor, World } from './world.ts';
 
 const proxy = new FaultProxy();
@@ -70,7 +72,39 @@ function stallAfterSuspension(ns) {
 }
 
 await t.test('while one leader lasts', async (t) => {
-  t.jobs = 10;
+  t.jobs = 11;
+
+  t.test(
+    "a backfilled pod gets its Job's time as its limit, and a lower one if it starts late",
+    async (t) => {
+      await addNode(world.admin, simulatedNode('gap', {}, { 'example.com/gap': 3 }));
+      await world.enforce(exampleProfile('gap', { whenExhausted: 'Queue' }));
+      const ns = await world.team('gap', { gap: 3 });
+      const asking = (count, spec = {}) => ({ requests: { 'example.com/gap': count }, ...spec });
+      await world.mustCreate(pod(ns, 'holder', asking(1, { activeDeadlineSeconds: 3600 })));
+      await world.nodeOf(pod(ns, 'holder'));
+      await world.mustCreate(pod(ns, 'large', asking(3)));
+      await told(t, ns, 'large', 'waiting for room');
+      const short = pod(ns, 'short', asking(1, { activeDeadlineSeconds: 600 }));
+      await apply(t, short, '--server-side');
+      await world.mustCreate(
+        job(ns, 'timed', 1, { ...asking(1), labels: {}, spec: { activeDeadlineSeconds: 900 } }),
+      );
+      await expectReleased(t, ns, 'holder', 'short', 'timed-0');
+      await told(t, ns, 'short', 'it must have gone by', 'Backfilled');
+      const limit = (await running(ns)).find((one) => nameOf(one) === 'timed-0').spec.activeDeadlineSeconds;
+      t.ok(limit > 840 && limit <= 900, `${limit} is what the Job has left`);
+
+      await world.nodeOf(short);
+      await world.patch(short, { metadata: { annotations: { 'berth.dev/placement': null } } });
+      const { endsBy } = placementOf(await world.get(short));
+      const startTime = new Date((endsBy - 130) * 1000).toISOString();
+      await world.patch(short, { status: { startTime } }, 'status');
+      await told(t, ns, 'short', 'lowered to 100', 'BackfillShortened');
+      await apply(t, short, '--server-side');
+      t.equal(await deadlineOf(short), 100);
+    },
+  );
 
   t.test(
     'a Job with a backoffLimit of 0 is evicted five times, and completes with no failure counted',
