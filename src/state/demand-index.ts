@@ -44,7 +44,10 @@ export class DemandIndex {
   readonly replicas = new Index<PodEntry>();
   readonly deferredDraClaims = new Set<DraClaimEntry>();
   readonly sharing = new SharingIndex();
-  readonly jobDeadlines = new JobDeadlines(() => this.revision++);
+  readonly jobDeadlines = new JobDeadlines((pod) => {
+    this.revision++;
+    this.#indexEnd(pod, 'add');
+  });
   protected readonly terminating = new Set<UsageEntry>();
 
   readonly #withDemand = new Index<UsageEntry>();
@@ -109,18 +112,23 @@ export class DemandIndex {
     if (demand.pod?.nodeName) this.#byNode[change](demand.pod.nodeName, pod);
     if (demand.draNode !== undefined) this.#byDraNode[change](demand.draNode, pod);
     if (demand.replicaOf !== undefined && !demand.deferred) this.replicas[change](demand.replicaOf, pod);
-    if (endOf(demand, 0) < Infinity) this.withEnds[change](pod);
     if (isQueued(pod)) this.queued[change](pod);
     if (demand.locality === 'lacksPlacement') this.lackingPlacement[change](pod);
     if (demand.unbound && !demand.deferred) this.unbound[change](pod);
     if (demand.backfill?.endsBy !== undefined && !demand.deferred) this.withEndsBy[change](pod);
     this.jobDeadlines.index(pod, change);
+    this.#indexEnd(pod, change);
     const group = demand.withTerms?.terms.group;
     const key = group && objectKey({ ...group, namespace });
     if (key) this.members[change](key, pod);
     if (key && !demand.queued && demand.withTerms?.phase === 'active') this.releasedMembers[change](key, pod);
     if (demand.ungroupedOf !== undefined) this.ungroupedPods[change](demand.ungroupedOf, pod);
     for (const key of demand.nonMemberOf ?? []) this.nonMembers[change](key, pod);
+  }
+
+  /** A pod's end can change while it is in the view, with its Job's deadline. */
+  #indexEnd(pod: PodEntry, change: 'add' | 'delete'): void {
+    this.withEnds[endOf(pod.demand, 0) < Infinity ? change : 'delete'](pod);
   }
 
   #indexDraClaim(claim: DraClaimEntry, change: 'add' | 'delete'): void {

@@ -18,7 +18,7 @@ export class JobDeadlines {
   readonly pods = new Index<PodEntry>();
   readonly #readings = new Map<string, JobReading>();
 
-  constructor(private readonly onChange: () => void) {}
+  constructor(private readonly onChange: (pod: PodEntry) => void) {}
 
   get readings(): ReadonlyMap<string, JobReading> {
     return this.#readings;
@@ -46,9 +46,10 @@ export class JobDeadlines {
   }
 
   #stampAll(uid: string, deadline: JobDeadline | undefined): void {
-    const pods = this.pods.get(uid);
-    for (const pod of pods) stamp(pod, deadline);
-    if (pods.length > 0) this.onChange();
+    for (const pod of this.pods.get(uid)) {
+      stamp(pod, deadline);
+      this.onChange(pod);
+    }
   }
 }
 

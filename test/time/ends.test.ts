@@ -107,6 +107,19 @@ t.test("a Job's deadline ends its pods, and is read again since it can be raised
   t.equal(endIn(queue, 't1'), Infinity, 'a replica that no longer leads would not hear of a change');
 });
 
+t.test('it gives the pod that waits an estimate, though no pod has a limit of its own', async (t) => {
+  const queue = reading(t, { activeDeadlineSeconds: 1000 });
+  await queue.addWaiter();
+  await queue.after(10_000);
+  t.strictSame(queue.controller().waiting[0].start, { at: (START + 1030) * 1000 });
+  queue.cluster.store(jobWith({}));
+  await queue.after(300_000);
+  t.strictSame(
+    [queue.controller().waiting[0].start, queue.view.usage.withEnds.size],
+    [{ unknown: 'NoTimeLimit' }, 0],
+  );
+});
+
 t.test('a Job that Berth may not read is not asked for again', async (t) => {
   const queue = reading(t, { activeDeadlineSeconds: 100 });
   queue.client.fault = (line) => line.startsWith('get jobs') && queue.reads.push(line) && apiError(403);

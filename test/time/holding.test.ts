@@ -28,10 +28,10 @@ const accept = (queue, name) =>
   start(queue, [name], { startTime: new Date(queue.clock.now()).toISOString() });
 
 t.test('a release writes the terms, tells them, and is counted', async (t) => {
-  const BACKFILLED = 'Normal Backfilled Pod p: Backfilled into room that is kept for pods ahead of it';
+  const BACKFILLED = 'Normal Backfilled Pod p: Backfilled into room that is kept for others';
   for (const [terms, told, by] of [
     [{ endsBy }, 'it must have gone by 2030-01-01T00:11:30Z', 'end'],
-    [{ yields: true }, 'those pods may evict it once it has had its minRunTime', 'yielding'],
+    [{ yields: true }, 'pods that it passed may evict it once it has had its minRunTime', 'yielding'],
   ]) {
     const queue = await backfilledPod({}, terms);
     t.strictSame(

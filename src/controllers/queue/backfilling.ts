@@ -16,10 +16,10 @@ import { disownSpec } from './releasing.ts';
 export function describeBackfill({ backfill, timeLimit }: PodRelease): string {
   const { endsBy, yields } = backfill ?? {};
   return [
-    'Backfilled into room that is kept for pods ahead of it',
+    'Backfilled into room that is kept for others',
     endsBy !== undefined && `it must have gone by ${timeOf(Math.floor(endsBy))}`,
     timeLimit !== undefined && `its activeDeadlineSeconds is set to ${timeLimit}`,
-    yields && 'those pods may evict it once it has had its minRunTime',
+    yields && 'pods that it passed may evict it once it has had its minRunTime',
   ]
     .filter(Boolean)
     .join('; ');

@@ -44,7 +44,8 @@ export class StepRunner {
           this.attempts.wasRefused(action.key)
         )
           await tryRelease(client, release);
-        return this.#counted(action, await this.#release(release));
+        const isVisible = await this.#release(release);
+        return action.groupBackfill ? isVisible : this.#counted(action, isVisible);
       }
       case 'startGroup': {
         const { group, namespace, members, claim } = startToWrite(action, view.clock.now());
