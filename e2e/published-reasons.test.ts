@@ -4,7 +4,16 @@ import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
 import { NODES } from '../src/api/resource.ts';
 import { addNode } from '../src/sandbox/fleet.ts';
 import { ClusterReader } from '../src/dashboard/cluster-reader.ts';
-import { claimPolicy, inGroup, job, plainProfile, pod, range, registration } from '../test/builders.ts';
+import {
+  berth,
+  claimPolicy,
+  inGroup,
+  job,
+  plainProfile,
+  pod,
+  range,
+  registration,
+} from '../test/builders.ts';
 import { LEVELS, nodeAt } from '../test/racked-nodes.ts';
 import { addLargeNode } from './queueing.ts';
 import { BERTH, eventually, run, waitFor, World } from './world.ts';
@@ -183,6 +192,64 @@ await t.test(
     );
   },
 );
+
+await t.test('a NodeReservation is checked, booked and shown, and a failed node is replaced', async (t) => {
+  const nodes = { k0: 'b2/r1', k1: 'b2/r2', k2: 'b2/r2', k3: 'b2/r2' };
+  for (const [name, path] of Object.entries(nodes)) await addNode(world.admin, nodeAt(name, path));
+  const ns = await world.team('booker', { gpu: 8 });
+  const launch = (spec = {}) =>
+    berth('NodeReservation', 'launch', {
+      profile: 'gpu',
+      start: '2100-01-01T09:00:00+01:00',
+      end: '2100-01-02T08:00:00Z',
+      nodeSelector: { matchLabels: { [LEVELS[0].nodeLabel]: 'b2' } },
+      nodes: 2,
+      within: 'rack',
+      for: { kind: 'Team', name: ns },
+      ...spec,
+    });
+  t.match(await world.create(launch({ end: '2100-01-01T08:00:00Z' })), {
+    code: 422,
+    message: /spec.end: must be after spec.start/,
+  });
+  t.match(await world.create(launch({ start: '2100-01-01T08:00:00' })), {
+    code: 422,
+    message: /spec.start.* must be of type date-time/,
+  });
+  t.match(await world.create(launch()), {
+    code: 200,
+    warnings: [/the nodes have 16 gpu, and the limit of Team booker is as low as 8/],
+  });
+
+  const booked = async () => (await world.get(launch())).status?.nodes;
+  await eventually(t, booked, ['k1', 'k2'], 'in one rack');
+  t.match(
+    (await world.kubectl(['get', 'nres'])).stdout,
+    /^launch +booker .* Draining +2 +True +True +Booked/m,
+  );
+  await world.admin.patch(NODES, { name: 'k1' }, { spec: { unschedulable: true } });
+  await eventually(t, booked, ['k2', 'k3'], 'after a cordon');
+
+  await world.mustCreate(pod(await world.namespace('outside', {}), 'p', { gpus: 1, nodeName: 'k3' }));
+  await world.admin.delete(NODES, { name: 'k2' });
+  await eventually(t, () => world.reason(launch()), 'NodesFailed', 'with no node to spare');
+  await eventually(
+    t,
+    () => world.metric('berth_booked_nodes_pods_in_the_way{reservation="launch"'),
+    1,
+    'the metric',
+  );
+  const { stdout } = await world.berth(['doctor']);
+  t.match(
+    stdout,
+    /fail +bookings: NodeReservation launch is not Booked \(NodesFailed\)\n.*out of service: k1/,
+  );
+  t.match(
+    stdout,
+    'bookings: NodeReservation launch has 1 pod in the way: outside/p on k3 (not placed by Berth)',
+  );
+  await world.remove(launch());
+});
 
 await t.test(
   'with no leader, usage says so, and still lists a pod of which nothing is published',

@@ -9,6 +9,7 @@ import { JobDeadlineReader } from './job-deadline-reader.ts';
 import { MarkedWorkloads } from './marked-workloads.ts';
 import { UsageRecorder } from './metering/recorder.ts';
 import { NodePools } from './node-pools.ts';
+import { nodeReservationController } from './node-reservations.ts';
 import { overLimitController } from './over-limit.ts';
 import { PastUseKeeper } from './past-use-keeper.ts';
 import { placementController } from './placements.ts';
@@ -52,6 +53,7 @@ export async function lead(
     statusController(leader, webhooks, evictionRight, ungoverned, nodePools),
     generatedGrantController(leader),
     reservationController(leader),
+    nodeReservationController(leader, evictionRight),
     queue,
     keptRoomController(leader, queue, publishKeptRoom),
     new SummaryWriter(leader, queue, pastUse),

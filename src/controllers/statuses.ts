@@ -19,8 +19,8 @@ import { writeStatus } from './write-status.ts';
 
 /** A new leader needs a moment to sync and to probe the webhooks. For this long, it turns no Ready object to Syncing. */
 const STARTUP_GRACE = 30_000;
-/** Timers do not follow the wall clock, which can be set. So the wait for a grant's date is made in parts of this length. */
-const MAX_WAIT_FOR_DATE = 60_000;
+/** Timers do not follow the wall clock, which can be set. So the wait for a date is made in parts of this length. */
+export const MAX_WAIT_FOR_DATE = 60_000;
 
 /** Keeps the conditions of profiles, policies, registrations and grants up to date. */
 export function statusController(

@@ -12,7 +12,13 @@ import {
   checkVersion,
   checkWebhookOrder,
 } from './installation-checks.ts';
-import { checkGrants, checkNodePools, checkPolicies, checkUngoverned } from './policy-checks.ts';
+import {
+  checkGrants,
+  checkNodePools,
+  checkNodeReservations,
+  checkPolicies,
+  checkUngoverned,
+} from './policy-checks.ts';
 import { checkTopology } from './topology-check.ts';
 import { checkWebhook } from './webhook-check.ts';
 
@@ -30,6 +36,7 @@ const CHECKS: Record<string, Check> = {
   namespaces: checkUngoverned,
   nodes: checkNodePools,
   topology: checkTopology,
+  bookings: checkNodeReservations,
   groups: (client) => checkGroups(client),
 };
 

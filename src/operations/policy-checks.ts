@@ -1,4 +1,4 @@
-// The checks of `berth doctor` that ask whether each policy and grant is in force, and what escapes them, going by their status.
+// The checks of `berth doctor` that ask whether each policy, grant and NodeReservation is in force, and what escapes them, going by their status.
 import { z } from 'zod';
 import {
   DEVICE_PROFILES,
@@ -9,6 +9,7 @@ import {
 } from '../api/device-profile.ts';
 import type { BerthKind } from '../api/kind.ts';
 import { exemptNamespaces } from '../api/names.ts';
+import { NODE_RESERVATIONS } from '../api/node-reservation.ts';
 import { jsonObject, messageOf, metadata, metadataOf, ownValue } from '../api/object.ts';
 import { GRANTS } from '../api/resource-grant.ts';
 import { baseStatus, conditionOf } from '../api/status.ts';
@@ -111,6 +112,26 @@ export const checkNodePools: Check = async (client) => {
     ];
   });
   return orOk(findings, 'no profile reports a node pool');
+};
+
+export const checkNodeReservations = async (client: KubeClient): Promise<Finding[]> => {
+  const blocked = (await listIfServed(client, NODE_RESERVATIONS, withStatus)).flatMap(
+    ({ metadata: { name }, status }): Finding[] => {
+      const clear = conditionOf(status, 'Clear');
+      if (clear?.status !== 'False') return [];
+      return [
+        {
+          status: 'warn',
+          message: `${NODE_RESERVATIONS.kind} ${name} has ${clear.message}`,
+          remedy: 'Berth evicts no firm pod for a reservation; end them by its start, or book other nodes',
+        },
+      ];
+    },
+  );
+  return orOk(
+    [...(await notInForce(client, NODE_RESERVATIONS, 'Booked')), ...blocked.slice(0, MAX_FINDINGS)],
+    'every NodeReservation that has yet to end is booked and clear',
+  );
 };
 
 export const checkGrants = async (client: KubeClient): Promise<Finding[]> =>

@@ -9,16 +9,17 @@ interface NotInForce {
 }
 
 /** The condition reasons of an object that does what its author meant. */
-const AS_MEANT = ['Ready', 'Disabled', 'GrantActive', 'NotYetValid', 'Expired'];
+const AS_MEANT = ['Ready', 'Disabled', 'GrantActive', 'NotYetValid', 'Expired', 'Booked', 'Ended'];
 /** A condition's message contains this if its object is in force only in part. */
 export const IN_PART = ', but ';
 
-/** Reads from the stored status of a profile, policy, registration or grant why it is not wholly in force. */
+/** Reads from the stored status of a profile, policy, registration, grant or NodeReservation why it is not wholly in force. */
 export function whyNotInForceByStatus({
   metadata,
   status,
 }: Pick<BerthObject, 'metadata' | 'status'>): NotInForce | undefined {
-  const condition = conditionOf(status, 'Ready') ?? conditionOf(status, 'Active');
+  const condition =
+    conditionOf(status, 'Ready') ?? conditionOf(status, 'Active') ?? conditionOf(status, 'Booked');
   const unseen = 'no replica is leading, or it cannot write statuses; see their logs';
   if (!condition) return { reason: 'NoStatus', message: unseen, isTotal: true };
   const { reason, message, observedGeneration = metadata.generation } = condition;

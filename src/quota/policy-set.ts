@@ -17,7 +17,10 @@ interface CompiledPolicies {
 }
 
 /** An object that is not stored yet has no creation time, and `~` sorts it last. */
-const oldestFirst = (a: Pick<CompiledPolicy, 'metadata'>, b: Pick<CompiledPolicy, 'metadata'>): number =>
+export const oldestFirst = (
+  a: Pick<CompiledPolicy, 'metadata'>,
+  b: Pick<CompiledPolicy, 'metadata'>,
+): number =>
   compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
   compareText(a.metadata.name, b.metadata.name);
 

@@ -1,6 +1,7 @@
 import type { AdmissionResponse } from '../admission/response.ts';
 import type { Review } from '../admission/review.ts';
 import type { BerthObject } from '../api/kind.ts';
+import { NODE_RESERVATIONS } from '../api/node-reservation.ts';
 import { controllerOf, metadataOf } from '../api/object.ts';
 import { parseAmount, toUnits } from '../api/quantity.ts';
 import { GRANTS } from '../api/resource-grant.ts';
@@ -76,7 +77,10 @@ export function sampleState(metrics: Metrics, view: View, ledger: Ledger): void 
   samplePolicies(metrics, view);
 }
 
-function samplePolicies({ notInForce, failedObjects }: Metrics, { policyCache, grants, usage }: View): void {
+function samplePolicies(
+  { notInForce, failedObjects }: Metrics,
+  { policyCache, grants, nodeReservations, usage }: View,
+): void {
   for (const gauge of [notInForce, failedObjects]) gauge.reset();
   const count = (kind: string, object: BerthObject) => {
     const { reason } = whyNotInForceByStatus(object) ?? {};
@@ -85,6 +89,7 @@ function samplePolicies({ notInForce, failedObjects }: Metrics, { policyCache, g
   for (const { kind, items } of policyCache.stores)
     for (const { object } of items.values()) count(kind.kind, object);
   for (const grant of grants.all()) count(GRANTS.kind, grant);
+  for (const reservation of nodeReservations.all()) count(NODE_RESERVATIONS.kind, reservation);
   for (const [policy, { objects }] of summarizeFailures(usage.failing, usage.earnedGrants))
     failedObjects.set({ policy }, objects);
 }

@@ -89,7 +89,7 @@ export function createMetrics(registry = new Registry()) {
     ),
     notInForce: gauge(
       'not_in_force',
-      'Profiles, policies and grants that are not wholly in force, and are not meant to be off.',
+      'Profiles, policies, grants and NodeReservations that are not wholly in force, and are not meant to be off.',
       ['kind', 'reason'],
     ),
     failedObjects: gauge(
@@ -150,6 +150,14 @@ export function createMetrics(registry = new Registry()) {
       'Started groups that have fewer running pods than they need, by team and by the code of the cause.',
       ['consumer_kind', 'consumer_name', 'code'],
     ),
+    bookedNodes: gauge('booked_nodes', 'The nodes of each NodeReservation that has yet to end.', [
+      'reservation',
+      'phase',
+    ]),
+    podsInTheWay: gauge('booked_nodes_pods_in_the_way', 'The pods that keep those nodes from being clear.', [
+      'reservation',
+      'phase',
+    ]),
     placements: counter('placements_total', 'Pods bound under a LocalityPolicy, by the alignment reached.', [
       'alignment',
     ]),
@@ -165,8 +173,8 @@ export function createMetrics(registry = new Registry()) {
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
-/** A consumer can be a namespace, and a policy is often named for its team. */
-const TEAM_LABELS = ['consumer_name', 'policy'];
+/** A consumer can be a namespace, and a policy or a reservation is often named for its team. */
+const TEAM_LABELS = ['consumer_name', 'policy', 'reservation'];
 const labelled = z.object({ labelNames: z.array(z.string()).default([]) });
 
 /** The same metrics, less those with a label that can name a team. */

@@ -1,17 +1,20 @@
 import { LABELS } from '../../api/keys.ts';
+import { NODE_RESERVATIONS } from '../../api/node-reservation.ts';
 import { metadataOf, type FieldProblem } from '../../api/object.ts';
 import { MAX_AMOUNT, parseAmount } from '../../api/quantity.ts';
 import { isAutoCreated, isGroupClaim, QUOTA_CLAIMS, type QuotaClaim } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { WORKLOADS } from '../../api/workload-kinds.ts';
+import { bookNodes, warningsOf } from '../../booking/bookings.ts';
+import { reservationProblems } from '../../booking/problems.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { duplicateTypeProblems } from '../../quota/compiled-policy.ts';
 import { describeIgnored, describeUnmatched, grantFault, grantProblems } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
 import { sharingWarnings } from '../../quota/sharing-problems.ts';
 import { kindsNotSynced } from '../../state/not-synced.ts';
-import { INPUT_KINDS } from '../../state/kind-caches.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../../state/kind-caches.ts';
 import { uncappedClassWarnings } from '../../terms/priority.ts';
 import { idleDefaultWarnings, idleLevelsWarnings } from '../../terms/topology-warnings.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
@@ -110,6 +113,21 @@ export const checkGrant: Rule = (request) => {
       view.policyCache.misspeltKind(grant.spec.consumer.kind),
     ...effectsOfGrantEdit(view, { name: grant.metadata.name, next: grant }),
   ]);
+};
+
+/** It warns of what the leader would put in the status. */
+export const checkNodeReservation: Rule = (request) => {
+  const { view, review } = request;
+  const reservation = NODE_RESERVATIONS.schema.parse(review.object);
+  return refuseOrWarn(request, reservationProblems(reservation), () => {
+    if (kindsNotSynced(view.kinds, HARDWARE_KINDS)) return [];
+    const others = view.nodeReservations
+      .all()
+      .filter(({ metadata }) => metadata.name !== reservation.metadata.name);
+    return bookNodes([...others, reservation], { view, now: view.clock.now(), mayEvict: true })
+      .filter((booking) => booking.reservation === reservation)
+      .flatMap(warningsOf);
+  });
 };
 
 /** A reservation for a Job of the core group would prepay nothing, and keep its room from the real Job. */

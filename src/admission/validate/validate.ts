@@ -1,4 +1,5 @@
 import { GROUP } from '../../api/names.ts';
+import { NODE_RESERVATIONS } from '../../api/node-reservation.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { DRA_CLAIM, POD } from '../../api/resource.ts';
@@ -7,7 +8,13 @@ import { usesDevices } from '../governed.ts';
 import type { AdmissionRequest, Rule } from '../request.ts';
 import { allowed, mergeResponses } from '../response.ts';
 import { keepAllocatedDraClaim } from './allocated-dra-claim.ts';
-import { checkGrant, checkPolicy, checkQuotaClaim, guardAutoCreated } from './berth-objects.ts';
+import {
+  checkGrant,
+  checkNodeReservation,
+  checkPolicy,
+  checkQuotaClaim,
+  guardAutoCreated,
+} from './berth-objects.ts';
 import { checkDraClaimTemplates } from './dra-claim-templates.ts';
 import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from './extended-resource-claim.ts';
 import { denyBeyondFirmRoom } from './gated-under-deny.ts';
@@ -39,6 +46,7 @@ function checksFor(request: AdmissionRequest): Rule[] {
   if (subResource) return key === QUOTA_CLAIMS.key ? [guardGroupClaim] : [];
   if (key === QUOTA_CLAIMS.key) return [guardAutoCreated, guardGroupClaim, checkQuotaClaim];
   if (key === GRANTS.key) return [guardAutoCreated, checkGrant];
+  if (key === NODE_RESERVATIONS.key) return [checkNodeReservation];
   if (kind.group === GROUP) return [checkPolicy];
   if (isExempt(request.context)) return [];
   if (key === POD && usesDevices(request))

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { KSERVE_LABELS } from '../../api/inference-service.ts';
 import { LABELS } from '../../api/keys.ts';
 import { KINDS } from '../../api/kinds.ts';
+import { NODE_RESERVATIONS } from '../../api/node-reservation.ts';
 import { controllerOf, type JsonObject, metadata, valueAt } from '../../api/object.ts';
 import { withValue } from '../../api/patch.ts';
 import { POD_GROUP } from '../../api/pod-group.ts';
@@ -33,6 +34,9 @@ const SET_BY_THE_SERVER = [
   'deletionTimestamp',
   'managedFields',
 ];
+
+/** A dump of these says which devices there are, and which nodes are booked. */
+const STATUS_MATTERS = [kindKey(NODES), NODE_RESERVATIONS.key];
 
 /** What is wrong in the metadata is reported later. */
 const text = z.string().optional().catch(undefined);
@@ -74,7 +78,7 @@ export function asCreated(inputs: readonly Input[], namespace: string): Input[] 
       [['metadata', 'namespace'], isClusterScoped(input) ? undefined : own === '' ? namespace : own],
     ];
     if (!meta.name && meta.generateName) changes.push([['metadata', 'name'], `${meta.generateName}${i}`]);
-    if (input.kind !== kindKey(NODES)) changes.push([['status'], undefined]);
+    if (!STATUS_MATTERS.includes(input.kind)) changes.push([['status'], undefined]);
     if (input.kind === NAMESPACE && meta.name)
       changes.push([['metadata', 'labels', 'kubernetes.io/metadata.name'], meta.name]);
     if (/^(Deployment|ReplicaSet|StatefulSet)\.apps$|^ReplicationController$/.test(input.kind)) {

@@ -3,11 +3,13 @@ import { effectsOfRelabelling } from '../../admission/validate/namespace-effects
 import { showsAutoscaler } from '../../api/autoscalers.ts';
 import { DEVICE_PROFILES, type DeviceProfile } from '../../api/device-profile.ts';
 import { KINDS } from '../../api/kinds.ts';
+import { NODE_RESERVATIONS } from '../../api/node-reservation.ts';
 import { metadataOf, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { NAMESPACE, NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
 import { canonicalJson } from '../../api/text.ts';
+import { bookNodes, statusFieldsOf, warningsOf, type Booking } from '../../booking/bookings.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, describeUnmatched, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
@@ -33,6 +35,9 @@ const SEES_AUTOSCALER: DeviceProfile['status'] = {
   nodePool: { inEffect: 'Unknown', reason: 'AutoscalerSeen', message: 'an autoscaler is among the inputs' },
 };
 
+const bookingsIn = ({ view }: Pick<OfflineCluster, 'view'>): Booking[] =>
+  bookNodes(view.nodeReservations.all(), { view, now: view.clock.now(), mayEvict: true });
+
 export async function setUp(
   cluster: OfflineCluster,
   inputs: readonly Input[],
@@ -52,6 +57,12 @@ export async function setUp(
         mistakes.add(where(pathIn(field)), `${field ?? ''}: ${message}`);
     else if (status) mistakes.add(where(pathIn(causes[0]?.field)), status.message);
   }
+  for (const booking of bookingsIn(cluster))
+    cluster.store({
+      ...typeMetaOf(NODE_RESERVATIONS),
+      ...booking.reservation,
+      status: statusFieldsOf(booking),
+    });
   // A pod may come before its claims. They are still created in their turn, since a policy may charge them.
   const { volumes } = cluster.view;
   volumes.hasEveryClaim = false;
@@ -114,6 +125,14 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
     ])
       if (text !== undefined) yield `${subject}: ${text}`;
     if (reason !== 'GrantActive') yield `${subject} is not active: ${message}`;
+  }
+  for (const booking of bookingsIn({ view })) {
+    const subject = about(NODE_RESERVATIONS.kind, booking.reservation.metadata.name);
+    const lacksNodes = booking.booked.reason === 'TooFewNodes' && view.inventory.nodes.size === 0;
+    for (const text of lacksNodes
+      ? ['there is no Node among the inputs, so it books none']
+      : warningsOf(booking))
+      yield `${subject}: ${text}`;
   }
 }
 

@@ -1,0 +1,234 @@
+// Works out the status of every NodeReservation. The leader, the webhook's warnings and `berth check` all use this.
+import { groupBy, lazy } from '../api/collections.ts';
+import { timesOf, type NodeReservation, type ReservationPhase } from '../api/node-reservation.ts';
+import { formatProblems } from '../api/object.ts';
+import { matchesSelector } from '../api/selector.ts';
+import type { ConditionUpdate } from '../api/status.ts';
+import { listSome, pluralize, suggestion } from '../api/text.ts';
+import { OUT_OF_SERVICE, type Inventory, type NodeInfo } from '../devices/inventory.ts';
+import { draDevicesOn, extendedResourcesOn, hasDevicesOf } from '../devices/profile-nodes.ts';
+import type { Profile } from '../devices/profile.ts';
+import { depthOf, topologyOf } from '../devices/topology.ts';
+import { IN_PART } from '../quota/not-in-force.ts';
+import { oldestFirst } from '../quota/policy-set.ts';
+import { chooseNodes, type BookableNode } from './choose-nodes.ts';
+import { clearCondition, podsInTheWay } from './pods-in-the-way.ts';
+import {
+  describeLowLimit,
+  notEnforced,
+  reservationProblems,
+  unknownName,
+  type BookingFault,
+} from './problems.ts';
+import type { BookingSources } from './sources.ts';
+
+export interface Booking {
+  reservation: NodeReservation;
+  phase: ReservationPhase;
+  nodes: string[];
+  booked: ConditionUpdate;
+  clear: ConditionUpdate;
+  podsInTheWay: number;
+}
+
+/** The nodes that other reservations have at some time between this one's start and end. */
+interface Rivals {
+  /** With the name of the reservation that has each. */
+  older: ReadonlyMap<string, string>;
+  younger: ReadonlySet<string>;
+}
+
+interface Choice {
+  nodes: string[];
+  fault?: BookingFault;
+  lowLimit?: string;
+}
+
+const heldBy = ({ status }: NodeReservation): string[] => status?.nodes ?? [];
+
+function phaseOf(reservation: NodeReservation, now: number): ReservationPhase {
+  const { drainFrom, start, end } = timesOf(reservation);
+  if (now >= end) return 'Ended';
+  if (now >= start) return 'Active';
+  return now >= drainFrom ? 'Draining' : 'Scheduled';
+}
+
+function overlap(a: NodeReservation, b: NodeReservation): boolean {
+  const [one, other] = [timesOf(a), timesOf(b)];
+  return one.start < other.end && other.start < one.end;
+}
+
+/** Whether it is cordoned or down, or none of its devices is healthy. */
+const hasFailed = (node: NodeInfo, profile: Profile, inventory: Inventory): boolean =>
+  node.taints.some(({ key }) => OUT_OF_SERVICE.includes(key)) ||
+  (extendedResourcesOn(profile, node).every((name) => !node.allocatable.get(name)) &&
+    draDevicesOn(profile, node, inventory).every(({ taints }) => taints.length > 0));
+
+function matchingNodes(reservation: NodeReservation, profile: Profile, { view }: BookingSources): NodeInfo[] {
+  const [{ inventory, policies }, held] = [view, new Set(heldBy(reservation))];
+  // A node shows no devices while its driver is down. One that has another profile's was booked before an edit.
+  const hasLostItsDevices = (node: NodeInfo) =>
+    held.has(node.name) && !policies.profiles.some((one) => hasDevicesOf(one.profile, node, inventory));
+  return [...inventory.nodes.values()].filter(
+    (node) =>
+      matchesSelector(reservation.spec.nodeSelector, node.labels) &&
+      (hasDevicesOf(profile, node, inventory) || hasLostItsDevices(node)),
+  );
+}
+
+/** `domains` has the names of the nodes that match, by the domain that they would have to share. */
+function shortfall(
+  { spec }: NodeReservation,
+  chosen: readonly BookableNode[],
+  domains: readonly string[][],
+  { older }: Rivals,
+): BookingFault | undefined {
+  const own = domains.find((names) => chosen[0] && names.includes(chosen[0].name));
+  const wanted = spec.nodes ?? own?.length ?? 1;
+  if (chosen.length >= wanted) {
+    const failed = chosen.filter((node) => node.hasFailed).map(({ name }) => name);
+    if (failed.length === 0) return undefined;
+    return {
+      reason: 'NodesFailed',
+      message: `no node can replace what is out of service: ${listSome(failed)}`,
+    };
+  }
+  if (domains.length === 0)
+    return {
+      reason: 'TooFewNodes',
+      message: `no node with devices of DeviceProfile ${spec.profile} matches`,
+    };
+  const possible = own ? [own] : domains;
+  const most = Math.max(...possible.map((names) => names.length));
+  const where = spec.within === undefined ? '' : ` in ${own ? 'its' : 'one'} ${spec.within}`;
+  if (most < wanted)
+    return {
+      reason: 'TooFewNodes',
+      message: `it asks for ${pluralize(wanted, 'node')}, and only ${most} ${most === 1 ? 'matches' : 'match'}${where}`,
+    };
+  const names = new Set(possible.flat().flatMap((node) => older.get(node) ?? []));
+  return {
+    reason: 'NodesTaken',
+    message: `nodes that it needs${where} are booked at that time by an older reservation: ${listSome([...names].sort())}`,
+  };
+}
+
+function choose(reservation: NodeReservation, rivals: Rivals, sources: BookingSources): Choice {
+  const [{ spec }, { view, now }] = [reservation, sources];
+  const { inventory, policies } = view;
+  const problems = reservationProblems(reservation);
+  if (problems.length > 0)
+    return { nodes: [], fault: { reason: 'ValidationFailed', message: formatProblems(problems) } };
+
+  // While its profile is missing or being edited, it keeps what has been drained for it.
+  const kept = heldBy(reservation).filter((name) => !rivals.older.has(name));
+  const policy = policies.profiles.find(({ name }) => name === spec.profile);
+  if (!policy) {
+    const hint = suggestion(
+      spec.profile,
+      policies.profiles.map(({ name }) => name),
+    );
+    const message = `no DeviceProfile named "${spec.profile}" is in force${hint}`;
+    return { nodes: kept, fault: { reason: 'UnknownProfile', message } };
+  }
+  const { profile } = policy;
+  const unknown = unknownName(reservation, profile);
+  if (unknown) return { nodes: kept, fault: unknown };
+
+  const [held, { start }] = [new Set(kept), timesOf(reservation)];
+  const matching = matchingNodes(reservation, profile, sources);
+  const bookable = matching
+    .filter(({ name }) => !rivals.older.has(name))
+    .map((node): BookableNode => ({
+      name: node.name,
+      isHeld: held.has(node.name),
+      hasFailed: spec.for !== undefined && hasFailed(node, profile, inventory),
+      isHeldByYounger: rivals.younger.has(node.name),
+      lateBy: lazy(() =>
+        Math.max(0, ...podsInTheWay(reservation, node.name, sources).map(({ end = start }) => end - start)),
+      ),
+    }));
+  const topology = topologyOf(profile.spec.topology ?? [], inventory);
+  const depth = depthOf(topology.levels, spec.within ?? '') ?? 0;
+  const chosen = chooseNodes(bookable, { count: spec.nodes, depth, hasStarted: now >= start }, topology);
+  const domains = groupBy(
+    matching.map(({ name }) => name),
+    (name) => topology.domainOf(name, depth),
+  );
+  const nodes = chosen.map(({ name }) => name);
+  return {
+    nodes,
+    fault: shortfall(reservation, chosen, [...domains.values()], rivals) ?? notEnforced(policy, sources),
+    lowLimit: describeLowLimit(
+      reservation,
+      policy,
+      nodes.flatMap((name) => inventory.nodes.get(name) ?? []),
+      sources,
+    ),
+  };
+}
+
+function bookingOf(reservation: NodeReservation, rivals: Rivals, sources: BookingSources): Booking {
+  const { nodes, fault, lowLimit } = choose(reservation, rivals, sources);
+  const pods = nodes.flatMap((node) => podsInTheWay(reservation, node, sources));
+  const consumer = reservation.spec.for;
+  const purpose = `${pluralize(nodes.length, 'node')} for ${consumer ? `${consumer.kind} ${consumer.name}` : 'maintenance'}`;
+  return {
+    reservation,
+    phase: phaseOf(reservation, sources.now),
+    nodes,
+    booked: fault
+      ? { type: 'Booked', status: 'False', ...fault }
+      : {
+          type: 'Booked',
+          status: 'True',
+          reason: 'Booked',
+          message: lowLimit ? purpose + IN_PART + lowLimit : purpose,
+        },
+    clear:
+      nodes.length > 0
+        ? clearCondition(pods)
+        : { type: 'Clear', status: 'Unknown', reason: 'NoNodes', message: 'no node is booked' },
+    podsInTheWay: pods.length,
+  };
+}
+
+function endedBooking(reservation: NodeReservation): Booking {
+  const ended = { reason: 'Ended', message: `it ended at ${reservation.spec.end}` };
+  return {
+    reservation,
+    phase: 'Ended',
+    nodes: heldBy(reservation),
+    booked: { type: 'Booked', status: 'False', ...ended },
+    clear: { type: 'Clear', status: 'Unknown', ...ended },
+    podsInTheWay: 0,
+  };
+}
+
+/** Books the oldest first, and gives them in that order, with those that have ended last. */
+export function bookNodes(reservations: readonly NodeReservation[], sources: BookingSources): Booking[] {
+  const hasEnded = (one: NodeReservation) => phaseOf(one, sources.now) === 'Ended';
+  const live = reservations.filter((one) => !hasEnded(one)).sort(oldestFirst);
+  const bookings: Booking[] = [];
+  for (const [i, reservation] of live.entries()) {
+    const older = bookings
+      .filter((other) => overlap(other.reservation, reservation))
+      .flatMap((other) => other.nodes.map((node) => [node, other.reservation.metadata.name] as const));
+    const younger = live
+      .slice(i + 1)
+      .filter((other) => overlap(other, reservation))
+      .flatMap(heldBy);
+    bookings.push(bookingOf(reservation, { older: new Map(older), younger: new Set(younger) }, sources));
+  }
+  return [...bookings, ...reservations.filter(hasEnded).map(endedBooking)];
+}
+
+/** The fields of its status, but for the conditions. */
+export const statusFieldsOf = ({ phase, nodes }: Booking) => ({ phase, nodes, nodeCount: nodes.length });
+
+/** What its author should hear when it is applied. */
+export const warningsOf = ({ booked, clear }: Booking): string[] => [
+  ...(booked.status === 'False' ? [`not booked: ${booked.message}`] : []),
+  ...(booked.status === 'True' && booked.message.includes(IN_PART) ? [`it books ${booked.message}`] : []),
+  ...(clear.status === 'False' ? [`its nodes will not be clear: ${clear.message}`] : []),
+];

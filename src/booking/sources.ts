@@ -1,0 +1,10 @@
+import type { View } from '../state/view.ts';
+
+/** All that booking reads. It changes none of it. */
+export interface BookingSources {
+  view: Pick<View, 'policies' | 'policyCache' | 'inventory' | 'grants' | 'contexts' | 'usage' | 'occupants'>;
+  /** In milliseconds since the epoch. */
+  now: number;
+  /** Whether preemptible pods can be evicted in time for a start. */
+  mayEvict: boolean;
+}

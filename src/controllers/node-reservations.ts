@@ -1,0 +1,60 @@
+import { NODE_RESERVATIONS, timesOf } from '../api/node-reservation.ts';
+import { POD } from '../api/resource.ts';
+import { bookNodes, statusFieldsOf } from '../booking/bookings.ts';
+import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
+import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import type { EvictionRights } from './eviction-right.ts';
+import { MAX_WAIT_FOR_DATE } from './statuses.ts';
+import { writeStatus } from './write-status.ts';
+
+/**
+ * Chooses each NodeReservation's nodes, and keeps its conditions up to date. The choice is kept only in the status, so
+ * a new leader goes on from it.
+ */
+export function nodeReservationController(leader: LeaderContext, evictionRight: EvictionRights): Controller {
+  const { view, metrics } = leader;
+  const resetGauges = () => {
+    metrics.bookedNodes.reset();
+    metrics.podsInTheWay.reset();
+  };
+  leader.signal.addEventListener('abort', resetGauges);
+  let isAnyLive = false;
+  return {
+    name: 'node-reservations',
+    needs: [...INPUT_KINDS, ...HARDWARE_KINDS, POD, NODE_RESERVATIONS.key],
+    minInterval: 100,
+    restFactor: 20,
+    inputs: () => (isAnyLive ? anyChange() : [view.kinds.versionsOf([NODE_RESERVATIONS.key])]),
+    follows: [evictionRight],
+    async reconcile() {
+      const [now, began] = [view.clock.now(), view.clock.monotonic()];
+      const mayEvict = evictionRight.isGranted !== false;
+      const bookings = bookNodes(view.nodeReservations.all(), { view, now, mayEvict });
+      const live = bookings.filter(({ phase }) => phase !== 'Ended');
+      isAnyLive = live.length > 0;
+      resetGauges();
+      for (const { reservation, phase, nodes, podsInTheWay } of live) {
+        const labels = { reservation: reservation.metadata.name, phase };
+        metrics.bookedNodes.set(labels, nodes.length);
+        metrics.podsInTheWay.set(labels, podsInTheWay);
+      }
+      const work = view.clock.monotonic() - began;
+      await forEachWhileLeading(leader, bookings, (booking) =>
+        writeStatus(
+          leader,
+          NODE_RESERVATIONS,
+          booking.reservation,
+          [booking.booked, booking.clear],
+          statusFieldsOf(booking),
+        ),
+      );
+      if (!isAnyLive) return { work };
+      const dates = live.flatMap(({ reservation }) => {
+        const { drainFrom, start, end } = timesOf(reservation);
+        return [drainFrom, start, end].filter((date) => date > now);
+      });
+      const next = Math.min(...dates, view.grants.nextDate(now));
+      return { work, requeueAfter: Math.min(next - view.clock.now(), MAX_WAIT_FOR_DATE) };
+    },
+  };
+}

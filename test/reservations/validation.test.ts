@@ -1,0 +1,64 @@
+import t from 'tap';
+import { grant, namespace } from '../builders.ts';
+import { clusterWith, verdictOf } from '../cluster.ts';
+import { mistakesOf, warningsOf, yamlOf } from '../offline/check-text.ts';
+import { AMPLE, at, booking, placingProfile, racks } from './booking-builders.ts';
+
+const SET_UP = [namespace('a'), placingProfile(), AMPLE, ...racks({ 'b1/r1': 2 })];
+
+t.test('one that is invalid in itself is refused', async (t) => {
+  const cases = [
+    [{ end: at(10) }, `422 spec.end: must be after spec.start, which is ${at(10)}`],
+    [{ end: '2030-01-01T11:00:00+02:00' }, `422 spec.end: must be after spec.start, which is ${at(10)}`],
+    [{ drainFrom: at(11) }, `422 spec.drainFrom: must not be after spec.start, which is ${at(10)}`],
+    [{ for: { kind: 'Team', name: '*' } }, '422 spec.for.name: must name one consumer; * is only for grants'],
+    [
+      { nodeSelector: { matchExpressions: [{ key: 'a', operator: 'In' }] } },
+      '422 spec.nodeSelector: In on a needs values',
+    ],
+    [{ drainFrom: at(10) }, 'ok'],
+  ];
+  for (const [spec, expected] of cases)
+    t.equal(verdictOf(await clusterWith(...SET_UP).apply(booking(spec))), expected);
+});
+
+t.test('one that cannot be booked in full is admitted with a warning', async (t) => {
+  const cases = [
+    [{}, [], []],
+    [{ nodes: 3 }, [], ['not booked: it asks for 3 nodes, and only 2 match']],
+    [{ profile: 'tpu2000' }, [], ['not booked: no DeviceProfile named "tpu2000" is in force']],
+    [{ start: at(-2), end: at(-1) }, [], [`not booked: it ended at ${at(-1)}`]],
+    [
+      {},
+      [booking({ nodes: 1 }, 'older')],
+      ['not booked: nodes that it needs are booked at that time by an older reservation: older'],
+    ],
+    [
+      {},
+      [grant('a', { gpu: 4 })],
+      [
+        'it books 2 nodes for Team a, but the nodes have 16 gpu, and the limit of Team a is as low as 4 in that time; add a ResourceGrant with notBefore and notAfter',
+      ],
+    ],
+  ];
+  for (const [spec, objects, expected] of cases) {
+    const result = await clusterWith(...SET_UP, ...objects).apply(booking(spec));
+    t.strictSame([verdictOf(result), result.warnings], ['ok', expected]);
+  }
+});
+
+t.test('check reports mistakes, and books in whichever order the files come', async (t) => {
+  const later = (spec = {}) =>
+    booking({ start: '2100-01-01T00:00:00Z', end: '2100-01-02T00:00:00Z', ...spec });
+  t.match(await mistakesOf(yamlOf(later({ start: '2100-01-01T00:00:00' }))), [
+    /spec.start: must be a time with its zone/,
+  ]);
+  t.match(await mistakesOf(yamlOf(later({ end: at(0) }))), [/spec.end: must be after spec.start/]);
+  t.strictSame(await warningsOf(later(), ...SET_UP), []);
+  t.match(await warningsOf(later({ nodes: 3 }), ...SET_UP), [
+    /^f:1.*NodeReservation launch: not booked: it asks for 3 nodes/,
+  ]);
+  t.match(await warningsOf(later(), placingProfile()), [
+    /there is no Node among the inputs, so it books none/,
+  ]);
+});
