@@ -248,6 +248,7 @@ await t.test('a NodeReservation is checked, booked and shown, and a failed node 
     stdout,
     'bookings: NodeReservation launch has 1 pod in the way: outside/p on k3 (not placed by Berth)',
   );
+  t.match(stdout, /ok +CRDs: all/);
   await world.remove(launch());
 });
 

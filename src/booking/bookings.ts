@@ -5,8 +5,13 @@ import { formatProblems } from '../api/object.ts';
 import { matchesSelector } from '../api/selector.ts';
 import type { ConditionUpdate } from '../api/status.ts';
 import { listSome, pluralize, suggestion } from '../api/text.ts';
-import { OUT_OF_SERVICE, type Inventory, type NodeInfo } from '../devices/inventory.ts';
-import { draDevicesOn, extendedResourcesOn, hasDevicesOf } from '../devices/profile-nodes.ts';
+import { OUT_OF_SERVICE, type HardwareCache, type Inventory, type NodeInfo } from '../devices/inventory.ts';
+import {
+  draDevicesOn,
+  extendedResourcesOn,
+  hasDevicesOf,
+  nodesWithDevicesOf,
+} from '../devices/profile-nodes.ts';
 import type { Profile } from '../devices/profile.ts';
 import { depthOf, topologyOf } from '../devices/topology.ts';
 import { IN_PART } from '../quota/not-in-force.ts';
@@ -64,15 +69,34 @@ const hasFailed = (node: NodeInfo, profile: Profile, inventory: Inventory): bool
   (extendedResourcesOn(profile, node).every((name) => !node.allocatable.get(name)) &&
     draDevicesOn(profile, node, inventory).every(({ taints }) => taints.length > 0));
 
+const PROFILE_NODES: HardwareCache<Map<string, { hasFailed: boolean }>> = new WeakMap();
+
+/** The nodes that have devices of a profile. */
+function nodesOf(profile: Profile, inventory: Inventory): ReadonlyMap<string, { hasFailed: boolean }> {
+  const { extendedResources, deviceClasses, drivers } = profile.spec;
+  return inventory.cached(
+    PROFILE_NODES,
+    JSON.stringify([extendedResources, deviceClasses, drivers]),
+    () =>
+      new Map(
+        nodesWithDevicesOf(profile, inventory).map((node) => [
+          node.name,
+          { hasFailed: hasFailed(node, profile, inventory) },
+        ]),
+      ),
+  );
+}
+
 function matchingNodes(reservation: NodeReservation, profile: Profile, { view }: BookingSources): NodeInfo[] {
   const [{ inventory, policies }, held] = [view, new Set(heldBy(reservation))];
+  const withDevices = nodesOf(profile, inventory);
   // A node shows no devices while its driver is down. One that has another profile's was booked before an edit.
   const hasLostItsDevices = (node: NodeInfo) =>
     held.has(node.name) && !policies.profiles.some((one) => hasDevicesOf(one.profile, node, inventory));
   return [...inventory.nodes.values()].filter(
     (node) =>
       matchesSelector(reservation.spec.nodeSelector, node.labels) &&
-      (hasDevicesOf(profile, node, inventory) || hasLostItsDevices(node)),
+      (withDevices.has(node.name) || hasLostItsDevices(node)),
   );
 }
 
@@ -137,12 +161,13 @@ function choose(reservation: NodeReservation, rivals: Rivals, sources: BookingSo
 
   const [held, { start }] = [new Set(kept), timesOf(reservation)];
   const matching = matchingNodes(reservation, profile, sources);
+  const withDevices = nodesOf(profile, inventory);
   const bookable = matching
     .filter(({ name }) => !rivals.older.has(name))
     .map((node): BookableNode => ({
       name: node.name,
       isHeld: held.has(node.name),
-      hasFailed: spec.for !== undefined && hasFailed(node, profile, inventory),
+      hasFailed: spec.for !== undefined && (withDevices.get(node.name)?.hasFailed ?? true),
       isHeldByYounger: rivals.younger.has(node.name),
       lateBy: lazy(() =>
         Math.max(0, ...podsInTheWay(reservation, node.name, sources).map(({ end = start }) => end - start)),
@@ -205,8 +230,11 @@ function endedBooking(reservation: NodeReservation): Booking {
   };
 }
 
-/** Books the oldest first, and gives them in that order, with those that have ended last. */
-export function bookNodes(reservations: readonly NodeReservation[], sources: BookingSources): Booking[] {
+/** Books the oldest first, and gives those that have ended last. Its caller can pause after each. */
+export function* bookNodes(
+  reservations: readonly NodeReservation[],
+  sources: BookingSources,
+): Generator<Booking> {
   const hasEnded = (one: NodeReservation) => phaseOf(one, sources.now) === 'Ended';
   const live = reservations.filter((one) => !hasEnded(one)).sort(oldestFirst);
   const bookings: Booking[] = [];
@@ -218,9 +246,11 @@ export function bookNodes(reservations: readonly NodeReservation[], sources: Boo
       .slice(i + 1)
       .filter((other) => overlap(other, reservation))
       .flatMap(heldBy);
-    bookings.push(bookingOf(reservation, { older: new Map(older), younger: new Set(younger) }, sources));
+    const booking = bookingOf(reservation, { older: new Map(older), younger: new Set(younger) }, sources);
+    bookings.push(booking);
+    yield booking;
   }
-  return [...bookings, ...reservations.filter(hasEnded).map(endedBooking)];
+  yield* reservations.filter(hasEnded).map(endedBooking);
 }
 
 /** The fields of its status, but for the conditions. */

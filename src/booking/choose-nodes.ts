@@ -105,6 +105,15 @@ export function chooseNodes(
 ): BookableNode[] {
   const inOrder = (nodes: readonly BookableNode[]) =>
     [...nodes].sort((a, b) => compareNumerically(a.name, b.name));
+  // As a rule nothing has changed, and the other nodes need no look.
+  const own = bookable.filter(({ isHeld }) => isHeld);
+  if (
+    own.length === count &&
+    !own.some(({ hasFailed }) => hasFailed) &&
+    byDomain(own, depth, topology).size === 1
+  )
+    return inOrder(own);
+
   const domains = [...byDomain(inOrder(bookable), depth, topology).values()];
   const choiceIn = (nodes: readonly BookableNode[]) => bestNodes(nodes, count ?? Infinity, topology);
   const howMany = (nodes: readonly BookableNode[], test: (node: BookableNode) => boolean) =>

@@ -3,10 +3,10 @@ import { timesOf, type NodeReservation } from '../api/node-reservation.ts';
 import { nameKey } from '../api/resource.ts';
 import type { ConditionUpdate } from '../api/status.ts';
 import { compareNumerically, listSome, pluralize } from '../api/text.ts';
+import { describeTime } from '../queue/reason.ts';
+import { isFor } from '../queue/reservations/rights.ts';
 import { endOf } from '../queue/time/ends.ts';
-import { consumerKey } from '../quota/account.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
-import { claimAccounts } from '../quota/price.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import type { BookingSources } from './sources.ts';
 
@@ -37,8 +37,7 @@ export function podsInTheWay(
     const context = view.contexts.of(namespace);
     const isPlaced =
       context !== undefined && enforcingProfiles(context).some((one) => one.name === spec.profile);
-    const payers = isPlaced ? claimAccounts(spec.profile, context, { user: demand.user }) : [];
-    if (payers.some(({ consumer }) => spec.for && consumerKey(consumer) === consumerKey(spec.for))) return [];
+    if (isPlaced && isFor(spec, namespace, demand, { context: () => context })) return [];
     return [{ pod: nameKey({ namespace, name }), node, end, isPlaced }];
   };
   const withDevices = view.usage.devicePodsOn(node).flatMap(inTheWay);
@@ -50,8 +49,7 @@ export function podsInTheWay(
 }
 
 function describePod({ pod, node, end = Infinity, isPlaced }: PodInTheWay): string {
-  const limit =
-    end === Infinity ? 'no time limit' : `until ${new Date(end).toISOString().replace(/\.\d+Z$/, 'Z')}`;
+  const limit = end === Infinity ? 'no time limit' : `until ${describeTime(end)}`;
   return `${pod} on ${node} (${isPlaced ? limit : 'not placed by Berth'})`;
 }
 

@@ -1,8 +1,15 @@
 import { NODE_RESERVATIONS, timesOf } from '../api/node-reservation.ts';
 import { POD } from '../api/resource.ts';
-import { bookNodes, statusFieldsOf } from '../booking/bookings.ts';
+import { bookNodes, statusFieldsOf, type Booking } from '../booking/bookings.ts';
+import { sleep } from '../kube/clock.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
-import { anyChange, forEachWhileLeading, type Controller, type LeaderContext } from './controller.ts';
+import {
+  anyChange,
+  forEachWhileLeading,
+  TIME_SLICE,
+  type Controller,
+  type LeaderContext,
+} from './controller.ts';
 import type { EvictionRights } from './eviction-right.ts';
 import { MAX_WAIT_FOR_DATE } from './statuses.ts';
 import { writeStatus } from './write-status.ts';
@@ -27,9 +34,19 @@ export function nodeReservationController(leader: LeaderContext, evictionRight: 
     inputs: () => (isAnyLive ? anyChange() : [view.kinds.versionsOf([NODE_RESERVATIONS.key])]),
     follows: [evictionRight],
     async reconcile() {
-      const [now, began] = [view.clock.now(), view.clock.monotonic()];
+      const now = view.clock.now();
       const mayEvict = evictionRight.isGranted !== false;
-      const bookings = bookNodes(view.nodeReservations.all(), { view, now, mayEvict });
+      const bookings: Booking[] = [];
+      let [sliceStart, work] = [view.clock.monotonic(), 0];
+      for (const booking of bookNodes(view.nodeReservations.all(), { view, now, mayEvict })) {
+        bookings.push(booking);
+        if (view.clock.monotonic() - sliceStart < TIME_SLICE) continue;
+        work += view.clock.monotonic() - sliceStart;
+        await sleep(view.clock, 0);
+        if (leader.signal.aborted) return {};
+        sliceStart = view.clock.monotonic();
+      }
+      work += view.clock.monotonic() - sliceStart;
       const live = bookings.filter(({ phase }) => phase !== 'Ended');
       isAnyLive = live.length > 0;
       resetGauges();
@@ -38,7 +55,6 @@ export function nodeReservationController(leader: LeaderContext, evictionRight: 
         metrics.bookedNodes.set(labels, nodes.length);
         metrics.podsInTheWay.set(labels, podsInTheWay);
       }
-      const work = view.clock.monotonic() - began;
       await forEachWhileLeading(leader, bookings, (booking) =>
         writeStatus(
           leader,

@@ -1,7 +1,7 @@
 import t from 'tap';
-import { grant, namespace } from '../builders.ts';
+import { grant, namespace, pod } from '../builders.ts';
 import { clusterWith, verdictOf } from '../cluster.ts';
-import { mistakesOf, warningsOf, yamlOf } from '../offline/check-text.ts';
+import { check, mistakesOf, warningsOf, yamlOf } from '../offline/check-text.ts';
 import { AMPLE, at, booking, placingProfile, racks } from './booking-builders.ts';
 
 const SET_UP = [namespace('a'), placingProfile(), AMPLE, ...racks({ 'b1/r1': 2 })];
@@ -61,4 +61,15 @@ t.test('check reports mistakes, and books in whichever order the files come', as
   t.match(await warningsOf(later(), placingProfile()), [
     /there is no Node among the inputs, so it books none/,
   ]);
+});
+
+t.test('check keeps pods off the nodes that it books, or that a dump says are booked', async (t) => {
+  const repair = (nodes) =>
+    booking({ start: '2100-01-01T00:00:00Z', end: '2100-01-02T00:00:00Z', for: undefined, nodes });
+  const onSecond = pod('a', 'p', { gpus: 1, nodeSelector: { 'kubernetes.io/hostname': 'r1-1' } });
+  const resultUnder = async (reservation) => (await check(yamlOf(onSecond, reservation, ...SET_UP)))[0];
+  const waits = { verdict: 'queued', message: /NodeReservation launch/ };
+  t.match(await resultUnder(repair(2)), waits);
+  t.equal((await resultUnder(repair(1))).verdict, 'admitted');
+  t.match(await resultUnder({ ...repair(1), status: { nodes: ['r1-1'] } }), waits);
 });

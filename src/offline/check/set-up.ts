@@ -35,8 +35,9 @@ const SEES_AUTOSCALER: DeviceProfile['status'] = {
   nodePool: { inEffect: 'Unknown', reason: 'AutoscalerSeen', message: 'an autoscaler is among the inputs' },
 };
 
-const bookingsIn = ({ view }: Pick<OfflineCluster, 'view'>): Booking[] =>
-  bookNodes(view.nodeReservations.all(), { view, now: view.clock.now(), mayEvict: true });
+const bookingsIn = ({ view }: Pick<OfflineCluster, 'view'>): Booking[] => [
+  ...bookNodes(view.nodeReservations.all(), { view, now: view.clock.now(), mayEvict: true }),
+];
 
 export async function setUp(
   cluster: OfflineCluster,

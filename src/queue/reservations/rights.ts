@@ -24,10 +24,10 @@ export const clearingTimeOf = ({ start }: BookedNodes, { maxGracePeriodSeconds }
 
 /** Whether a reservation is for one of the consumers that a pod's namespace and user have in its profile. */
 export function isFor(
-  { profile, for: consumer }: BookedNodes,
+  { profile, for: consumer }: Pick<BookedNodes, 'profile' | 'for'>,
   namespace: string,
   { user }: PodDemand,
-  snapshot: QueueSnapshot,
+  snapshot: Pick<QueueSnapshot, 'context'>,
 ): boolean {
   const context = snapshot.context(namespace);
   if (!consumer || !context) return false;
