@@ -45,7 +45,7 @@ t.test(
     const { steps } = planAtOnce(queueSnapshotOf(view, { workloads: await readWorkloads(admissionDeps) }));
     t.strictSame(
       steps.map(({ name, type, reason }) => `${name} ${reason?.code ?? type}`),
-      ['s0 ExceedsLimit', 's1 ExceedsLimit', 's2 TooManyPodsToCome', 'other release', 'small release'],
+      ['other release', 'small release', 's0 ExceedsLimit', 's1 ExceedsLimit', 's2 TooManyPodsToCome'],
     );
   },
 );

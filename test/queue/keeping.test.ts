@@ -95,7 +95,7 @@ t.test("a Deployment's surge pod keeps nothing that only its own rollout can fre
   const ending = { ...old[0], metadata: { ...old[0].metadata, deletionTimestamp: '2099-01-01T00:00:00Z' } };
   const queue = placingOn(grant('a', { gpu: 5 }), node('n'), ending, old[1]);
   t.strictSame(
-    await queue.submit(...pods),
+    await queue.submit(single('surge', 3, { metadata: replicaOf('web', 'new') }), single('other')),
     ['LacksQuota', 'BehindForQuota'],
     'once an old pod is ending, its room is kept',
   );

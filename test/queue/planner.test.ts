@@ -62,7 +62,8 @@ async function planOf(pool, teams) {
     for (const [ns, { units }] of Object.entries(teams))
       if (units[i]) await addUnit(cluster, ns, named(units)[i]);
   }
-  return planAtOnce(queueSnapshotOf(cluster.view, { workloads: new Map() })).steps;
+  const { steps } = planAtOnce(queueSnapshotOf(cluster.view, { workloads: new Map() }));
+  return steps.sort((a, b) => a.position - b.position);
 }
 
 const releasesOf = (step) => (step.type === 'release' ? [step] : (step.members ?? []));

@@ -1,7 +1,8 @@
 // When the planner expects each waiting unit to start. A unit that has yet to start is allowed a minute to bind.
 import t from 'tap';
-import { GPU, gpuProfile, grant, MODEL_LABEL, ON_A100, ON_H100, range } from '../builders.ts';
+import { GPU, gpuProfile, grant, MODEL_LABEL, namespace, ON_A100, ON_H100, range } from '../builders.ts';
 import { node, nodes, ungoverned } from '../queue/placing.ts';
+import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
 import { groupOf, job, startOf, timedQueue } from './timed-queue.ts';
 
@@ -97,4 +98,29 @@ t.test('one that must also wait for a firm pod counts on evicting a loan with no
   await pool.run([job('limited', 1, 60, { ns: 'c' }), ...loans('b', 1)]);
   await pool.submit(firm('a', 'owner', 2));
   t.equal(Math.round(startOf(pool, 'owner')), 60);
+});
+
+t.test(
+  'an older unit that will have its quota by then gets the node before one that has kept it',
+  async (t) => {
+    const queue = timedQueue(
+      ...nodes(1),
+      grant('a', { gpu: 8 }),
+      namespace('b', { team: 'b' }),
+      grant('b', { gpu: 8 }),
+    );
+    await queue.submit(job('holder', 8, 60), job('older', 4, 100), job('newer', 8, 10, { ns: 'b' }));
+    t.strictSame(['older', 'newer'].map(queue.startOf), [60, 161]);
+  },
+);
+
+t.test("a borrower behind its team's borrower starts after that one has run", async (t) => {
+  const pool = poolWith({ shares: [0, 2], pool: 2, sharing: { minRunTime: '1h' } });
+  await pool.run([job('holder', 2, 30, { ns: 'b' })]);
+  const borrower = (name, gpus) => job(name, gpus, 10, { metadata: { labels: PREEMPTIBLE } });
+  await pool.submit(borrower('first', 2), borrower('second', 1));
+  t.strictSame(
+    ['first', 'second'].map((name) => Math.round(startOf(pool, name))),
+    [30, 41],
+  );
 });

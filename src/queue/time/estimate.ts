@@ -4,6 +4,8 @@ import type { Account } from '../../quota/account.ts';
 import { enforcingProfiles } from '../../quota/fitting.ts';
 import { assign, type Assignment } from '../assignment.ts';
 import type { Capacity, Lack } from '../capacity.ts';
+import type { NodeNeed } from '../nodes/need.ts';
+import type { NodeRoom } from '../nodes/room.ts';
 import type { Seat } from '../nodes/timetable.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { keptFrom, leavesKeptFree, protectionIn, type Turn, type Unit } from '../units.ts';
@@ -41,6 +43,8 @@ export class Estimator {
     private readonly capacity: Capacity,
     private readonly quota: QuotaTimetable,
     private readonly holders: Holders,
+    /** Takes away the nodes of the later units that would not have started by a time. */
+    private readonly displace: (room: NodeRoom, from: number) => void,
   ) {}
 
   /** For a unit that keeps all its quota. */
@@ -57,30 +61,48 @@ export class Estimator {
     const [{ unit }, { started }] = [turn, this.capacity];
     const gone = victimsGoneAt(turn, kept.lack, this.capacity.snapshot);
     const unknown = { at: gone ?? Infinity, from: Infinity, assignment: kept.lack.assignment, seats };
-    const times = this.#timesFor(turn, unit, evictions).map((time) => Math.max(time, notBefore));
-    // A pod that can be steered may fit before the last of its models has room.
-    const tried = costsDifferByModel(unit) ? new Set(times.sort((a, b) => a - b)) : [Math.max(0, ...times)];
-    for (const from of gone === undefined ? tried : [])
+    const tried = gone === undefined ? this.#timesToTry(turn, evictions, notBefore) : [];
+    for (const from of tried)
       for (const variant of from < Infinity ? unit.variants : []) {
         const roomIn = (account: Account) => this.quota.roomAt(account, from, evictions);
         const assignment = yield* assign(variant, started, { roomIn, leavesKeptFree: leavesKeptFree(turn) });
         if (assignment.lacking.length > 0) continue;
-        const seated = seats.length > 0 ? { seats, at: seatedAt } : yield* this.#seat(assignment, evictions);
+        const seated =
+          seats.length > 0 ? { seats, at: seatedAt } : yield* this.seat(assignment.needs, evictions, from);
         if (seated) return { at: Math.max(from, seated.at), from, assignment, seats: seated.seats };
       }
     return unknown;
   }
 
-  #timesFor(turn: Turn, priced: Pick<Unit, 'cost'>, evictions: Evictions): number[] {
-    return this.capacity
-      .growthOf(turn.unit, priced)
-      .map(({ account, amount }) => this.quota.readyAt(account, amount + keptFrom(turn, account), evictions));
+  /** The last is when every account has room at once. A pod that can be steered may fit before that. */
+  #timesToTry(turn: Turn, evictions: Evictions, notBefore: number): Iterable<number> {
+    const tried: number[] = [];
+    for (let [last, next] = [-1, notBefore]; next > last;) {
+      const times = next < Infinity ? this.#timesFor(turn, turn.unit, evictions, next) : [];
+      [last, next] = [next, Math.max(next, ...times)];
+      tried.push(...(costsDifferByModel(turn.unit) ? times : []), ...(next === last ? [last] : []));
+    }
+    return new Set(tried.sort((a, b) => a - b));
   }
 
-  *#seat({ needs }: Assignment, evictions: Evictions): Pausable<{ seats: Seat[]; at: number } | undefined> {
+  #timesFor(turn: Turn, priced: Pick<Unit, 'cost'>, evictions: Evictions, notBefore = 0): number[] {
+    return this.capacity
+      .growthOf(turn.unit, priced)
+      .map(({ account, amount }) =>
+        this.quota.readyAt(account, amount + keptFrom(turn, account), evictions, notBefore),
+      );
+  }
+
+  /** Keeps the nodes that will have room soonest, if that is known. With `from`, a unit needs them no sooner. */
+  *seat(
+    needs: readonly NodeNeed[],
+    evictions: Evictions,
+    from?: number,
+  ): Pausable<{ seats: Seat[]; at: number } | undefined> {
     const { nodes } = this.capacity;
     const [room, racks] = needs.length > 0 ? [yield* nodes.room(), yield* nodes.racks()] : [];
     if (!room || !racks) return { seats: [], at: 0 };
+    if (from !== undefined) this.displace(room, from);
     yield* racks.keep(needs, {});
     const seats = room.seatsOf(needs);
     const at = room.timetable.readyAt(seats, (stay) => this.holders.endOfStay(stay, evictions));

@@ -55,6 +55,7 @@ export class Holders {
     const isHolding = (pod: PodEntry) => pod.demand.afterDeletion ?? isActive(pod);
     const ends = pods.filter((pod) => !pod.demand.withTerms || isHolding(pod));
     const last = ends.reduce((latest, { demand }) => Math.max(latest, endOf(demand, snapshot.time)), 0);
+    if (ends.length === 0) return snapshot.time;
     if (!this.#lackingPods.has(target)) return Math.min(evictedAt, last);
     // A pod that is yet to come has a time limit of its own, unless its group was backfilled.
     const endsBy = pods.find(({ demand }) => demand.backfill?.endsBy)?.demand.backfill?.endsBy ?? Infinity;

@@ -1,6 +1,7 @@
 // Enters what a waiting unit keeps, and until when, for the estimates and the backfill of those behind it.
 import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import { consumerKey, isShared, type Account } from '../../quota/account.ts';
+import type { Charge } from '../../quota/price.ts';
 import type { Capacity } from '../capacity.ts';
 import type { Estimate } from './estimate.ts';
 import type { Keeper, KeptRooms } from './kept-rooms.ts';
@@ -19,6 +20,23 @@ export function keeperOf({ step, turn, kept: { lack } }: Waiter, from: number): 
     evictsBorrowers: hasNoVictims && turn.standing === 'entitled',
     isFirstBorrower: lack.isFirstBorrower ?? false,
   };
+}
+
+/** A unit that is steered off its nodes lacks accounts that its assignment does not pay. */
+function costOf(
+  { turn, kept: { lack, accounts } }: Waiter,
+  estimate: Estimate | undefined,
+): readonly Charge[] {
+  if (estimate) return estimate.assignment.cost;
+  const [{ cost }, isIn] = [
+    lack.assignment,
+    (all: readonly Account[], { key }: Account) => all.some((one) => one.key === key),
+  ];
+  const paid = cost.map(({ account }) => account);
+  return [
+    ...cost,
+    ...turn.unit.cost.filter(({ account }) => isIn(accounts, account) && !isIn(paid, account)),
+  ];
 }
 
 export class Keeping {
@@ -48,7 +66,9 @@ export class Keeping {
     if (isAtFront) this.#lastFrom.set(line, from);
     if (isAtFront && turn.standing === 'borrower') this.#lastBorrower.set(line, estimate?.at ?? Infinity);
     const keeper = keeperOf(waiter, seats.length > 0 && !isAtFront ? waiter.seatedAt : from);
-    const cost = capacity.growthOf(turn.unit, estimate?.assignment ?? kept.lack.assignment);
+    const cost = capacity.growthOf(turn.unit, {
+      cost: costOf(waiter, from < Infinity ? estimate : undefined),
+    });
     const isKept = this.#keptBy(waiter, estimate !== undefined && from < Infinity);
     // Who gets a pool's room is for the fair order to say, unless this unit has taken it.
     const isFromAll = (account: Account) => kept.hasAllQuota || !isShared(account);
@@ -80,7 +100,7 @@ export class Keeping {
     return (account) => hasAllQuota || accounts.some((one) => nameOf(one) === nameOf(account));
   }
 
-  *#sureToBeFreed(waiter: Waiter, charge: { account: Account; amount: bigint }): Pausable<bigint> {
+  *#sureToBeFreed(waiter: Waiter, charge: Charge): Pausable<bigint> {
     const [{ capacity, quota }, { unit }, { account }] = [this, waiter.turn, charge];
     const withNodes =
       (this.#freedWithNodes.get(account.key) ?? 0n) + freedWithNodes(charge, waiter, capacity);

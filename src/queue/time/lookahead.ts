@@ -3,6 +3,7 @@ import { getOrMake, type Pausable } from '../../api/pausable.ts';
 import { lineAccountOf } from '../../quota/account.ts';
 import type { Capacity } from '../capacity.ts';
 import type { Line } from '../line.ts';
+import type { NodeRoom } from '../nodes/room.ts';
 import type { ExpectedStart, Step } from '../steps.ts';
 import type { Turn } from '../units.ts';
 import type { Reclaimer } from '../victims/reclaimer.ts';
@@ -35,6 +36,9 @@ export class Lookahead {
   readonly #fronts = new Map<string, number>();
   #allFronts = 0;
   readonly #kept = new KeptRooms();
+  /** Those at the front that have kept nodes until a known time, and have yet to get their estimate. */
+  readonly #seated = new Set<Waiter>();
+  readonly #displaced = new Set<Waiter>();
   readonly #holders: Holders;
   readonly #passed: Passed;
   readonly #evictions = new Map<'all', Evictions>();
@@ -73,15 +77,41 @@ export class Lookahead {
         ? room.timetable.readyAt(waiter.seats, (stay) => this.#holders.endOfStay(stay, evictions))
         : Infinity);
     if (waiter.seatedAt === Infinity) waiter.lacking = room.lackingFor(waiter.seats);
-    if (waiter.isAtFront) room.keepUntil(waiter.seats, this.#endOf(turn, waiter.seatedAt));
+    this.#noteSeats(waiter, room);
+    const mayMove = !kept.lack.coming && !kept.lack.obstacle && !turn.unit.isMember;
+    if (waiter.isAtFront && waiter.seatedAt < Infinity && mayMove) this.#seated.add(waiter);
+  }
+
+  #noteSeats(waiter: Waiter, room: NodeRoom): void {
+    if (waiter.isAtFront) room.keepUntil(waiter.seats, this.#endOf(waiter.turn, waiter.seatedAt));
     this.#kept.keepNodes(keeperOf(waiter, waiter.seatedAt), waiter.seats, room);
+  }
+
+  /** An earlier unit that gets its quota in time will have the first choice of nodes. */
+  readonly #displace = (room: NodeRoom, from: number): void => {
+    for (const waiter of this.#seated) {
+      if (waiter.seatedAt < from) continue;
+      room.giveUp(waiter.seats);
+      this.#kept.giveUpNodes(waiter.step.key, waiter.seats);
+      this.#seated.delete(waiter);
+      this.#displaced.add(waiter);
+    }
+  };
+
+  *#seatAgain(waiter: Waiter, estimator: Estimator): Pausable<void> {
+    // The next plan must still find the nodes that its turn kept.
+    const copies = waiter.seats.map(([need]) => ({ ...need }));
+    const { seats = [], at = Infinity } = (yield* estimator.seat(copies, NO_EVICTIONS)) ?? {};
+    Object.assign(waiter, { seats, seatedAt: at });
+    const room = yield* this.capacity.nodes.room();
+    if (room) this.#noteSeats(waiter, room);
   }
 
   /** Yields a step for each unit that was added. */
   *finish(line: Line): Generator<Step | undefined> {
     const { capacity } = this;
     const quota = new QuotaTimetable(capacity.started, this.#holders);
-    const estimator = new Estimator(capacity, quota, this.#holders);
+    const estimator = new Estimator(capacity, quota, this.#holders, this.#displace);
     const [backfiller, keeping] = [
       new Backfiller(capacity, this.#kept),
       new Keeping(capacity, quota, this.#kept),
@@ -93,6 +123,8 @@ export class Lookahead {
       }
       const { step, turn } = waiter;
       capacity.nodes.undoLog.commit();
+      this.#seated.delete(waiter);
+      if (this.#displaced.has(waiter)) yield* this.#seatAgain(waiter, estimator);
       const backfilled = yield* backfiller.start(waiter);
       if (backfilled) {
         const { assignment, terms, end, passed } = backfilled;

@@ -28,11 +28,14 @@ export class QuotaTimetable {
   }
 
   /** The first time at which an account has room for an amount. It is 0 if it has now. */
-  readyAt(account: Account, amount: bigint, evictions: Evictions): number {
-    let lacking = this.overdraft(account) + amount;
-    if (lacking <= 0n) return 0;
-    for (const [time, freed] of this.#inOrder(account, evictions)) if ((lacking -= freed) <= 0n) return time;
-    return Infinity;
+  readyAt(account: Account, amount: bigint, evictions: Evictions, notBefore = 0): number {
+    let [lacking, at] = [this.overdraft(account) + amount, notBefore];
+    if (lacking <= 0n && at === 0) return 0;
+    for (const [time, freed] of this.#inOrder(account, evictions)) {
+      if (time > at && lacking <= 0n) break;
+      [lacking, at] = [lacking - freed, Math.max(at, time)];
+    }
+    return lacking <= 0n ? at : Infinity;
   }
 
   roomAt(account: Account, time: number, evictions = NO_EVICTIONS): bigint {
