@@ -28,7 +28,7 @@ await world.enforce(...example, USER_FROM_ANNOTATION, nicProfile(), localityPoli
 for (const name of ['vision', 'speech', 'idle']) await world.namespace(name, { team: name });
 await world.apply(grant('idle', { gpus: 1 }, { name: 'misspelt' }));
 await world.mustCreate(
-  pod('vision', 'trainer', { gpus: 6 }),
+  pod('vision', 'trainer', { gpus: 6, activeDeadlineSeconds: 86_400 }),
   pod('vision', 'notebook', { gpus: 1, metadata: asUser(MARKUP) }),
   draTemplate('speech', 'pair', [gpus(1), nics(1)]),
   pod('speech', 'paired', { templates: ['pair'] }),
@@ -83,7 +83,7 @@ await t.test(
     await eventually(
       t,
       async () => (await rowsOf('Waiting')).join(),
-      /^1\|tune Job in vision\|waiting for room: Team vision, gpu: requested 4, used 7, limited 8\|2\|4 gpu$/,
+      /^1\|tune Job in vision\|\w+ \d+, \d{4}, \d+:\d\d[^|]*\|waiting for room: Team vision, gpu: requested 4, used 7, limited 8\|2\|4 gpu$/,
       'the line',
     );
     await eventually(

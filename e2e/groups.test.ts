@@ -51,7 +51,7 @@ for (const [mode, type, resource] of [
     const [first] = await waitFor('a release', async () => (await released(ns))[0]);
     const second = first === 'a' ? 'b' : 'a';
     await expectReleased(t, ns, ...podsOf(first, 8));
-    await told(t, ns, second, /^waiting for room: .*: requested 64, used 64, limited 64$/);
+    await told(t, ns, second, /^waiting for room: .*: requested 64, used 64, limited 64\b/);
     await end('Succeeded', ...(await running(ns)));
     await expectReleased(t, ns, ...podsOf(second, 8));
     await end('Succeeded', ...(await running(ns)));
@@ -97,7 +97,7 @@ t.test('a suspended Job gives up its room, and on resuming waits for all of it',
   await expectReleased(t, ns, 'one');
   t.strictSame(await groupClaims(ns), []);
   await world.patch(train, { spec: { suspend: false } });
-  await told(t, ns, 'j', /^waiting for room: .*requested 2, used 1, limited 2$/);
+  await told(t, ns, 'j', /^waiting for room: .*requested 2, used 1, limited 2\b/);
   t.strictSame(await released(ns), ['one']);
   await world.remove(pod(ns, 'one'));
   await expectReleased(t, ns, ...podsOf('j', 2));
@@ -134,7 +134,7 @@ t.test('a workload that makes its pods in stages starts, with room kept for the 
   await world.mustCreate(set);
   await expectReleased(t, ns, 's-0');
   await world.mustCreate(pod(ns, 'other', { gpus: 1 }));
-  await told(t, ns, 'other', /^waiting for room: .*used 3, limited 3$/);
+  await told(t, ns, 'other', /^waiting for room: .*used 3, limited 3\b/);
   await world.patch(set, { spec: { minReadySeconds: 0 } });
   await expectReleased(t, ns, ...podsOf('s', 3));
   await expectUsed(t, ns, 3);
@@ -165,7 +165,7 @@ t.test('a group of DRA claims is steered and paired, and waits whole', async (t)
   await world.mustCreate(draTemplate(ns, 'pair', [gpus(2), nics(2)]), pod(ns, 'holder', { gpus: 1 }));
   await expectReleased(t, ns, 'holder');
   await world.mustCreate(job(ns, 'j', 2, { templates: ['pair'] }));
-  await told(t, ns, 'j', /^waiting for room: Team paired, gpu: requested 4, used 1, limited 4$/);
+  await told(t, ns, 'j', /^waiting for room: Team paired, gpu: requested 4, used 1, limited 4\b/);
   t.strictSame(await released(ns), ['holder']);
   await world.remove(pod(ns, 'holder'));
   await expectReleased(t, ns, 'j-0', 'j-1');
@@ -208,7 +208,7 @@ t.test(
     await world.mustCreate(pod(ns, 'later', { gpus: 1 }));
     await expectReleased(t, ns, 'driver', 'later');
     await admit(b);
-    await told(t, ns, 'a', /^waiting for room: .*requested 2, used 1, limited 2$/);
+    await told(t, ns, 'a', /^waiting for room: .*requested 2, used 1, limited 2\b/);
     await world.remove(pod(ns, 'later'));
     await expectReleased(t, ns, 'a', 'b', 'driver');
   },

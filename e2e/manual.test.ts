@@ -10,6 +10,7 @@ import { addNode, simulatedNode } from '../src/sandbox/fleet.ts';
 import { parseManifests } from '../src/sandbox/manifests.ts';
 import { berth, GPU, grant, MODEL_LABEL, pod } from '../test/builders.ts';
 import { fleet } from '../test/cluster.ts';
+import { NO_LIMIT } from './queueing.ts';
 import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const world = await World.start(t);
@@ -108,8 +109,8 @@ async function usageShows(t) {
     'Team/render|gpu|███████████████░░░░░|3|4|5|0 at 2099-01-01T00:00:00Z (loan)\n',
     'HELD BY|TYPE|AMOUNT|PHASE|AGE|USER\nPod render/first|gpu|3|Running|AGE|-\n',
     'WAITING|POSITION|PODS|TYPE|AMOUNT|WHY',
-    'Pod render/large|1|1|gpu|4|waiting for room: Team render, gpu: requested 4, used 3, limited 4',
-    'Pod render/small|2|1|gpu|1|waiting behind an earlier or higher-priority pod for Team render, gpu\n',
+    `Pod render/large|1|1|gpu|4|waiting for room: Team render, gpu: requested 4, used 3, limited 4${NO_LIMIT}`,
+    `Pod render/small|2|1|gpu|1|waiting behind an earlier or higher-priority pod for Team render, gpu${NO_LIMIT}\n`,
   ];
   await eventually(t, () => usage('Team/render'), expected.join('\n'), 'berth usage');
   t.match(await world.berth(['usage', 'rendr']), { code: 1, stderr: 'did you mean "render"?' });
@@ -173,7 +174,8 @@ for (const file of readdirSync('examples').filter((name) =>
           ({ involvedObject }) => involvedObject.name === own,
         )?.message;
       // The two start their pods at different moments.
-      const timeless = (text) => text?.replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, 'TIME');
+      const timeless = (text) =>
+        text?.replace(/; it is expected to start at \S+$/, '').replace(/\d{4}-\d\d-\d\dT[\d:]+Z/g, 'TIME');
       t.strictSame(
         [offline.verdict, timeless(offline.message)],
         [said, timeless(said === 'queued' ? await waitFor('an Event', queued) : message)],

@@ -1,5 +1,6 @@
 // `berth usage`, the dashboard, the summary and the Event all show the leader's one plan.
 import t from 'tap';
+import { secondsOf, timeOf } from '../src/api/calendar.ts';
 import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
 import { NODES } from '../src/api/resource.ts';
 import { addNode } from '../src/sandbox/fleet.ts';
@@ -15,10 +16,11 @@ import {
   registration,
 } from '../test/builders.ts';
 import { LEVELS, nodeAt } from '../test/racked-nodes.ts';
-import { addLargeNode } from './queueing.ts';
+import { addLargeNode, NO_LIMIT, queueOf } from './queueing.ts';
 import { BERTH, eventually, run, waitFor, World } from './world.ts';
 
 const world = await World.start(t, { fleet: false });
+const { expectReleased, told } = queueOf(world);
 const seats = (count) =>
   claimPolicy(
     'seats',
@@ -161,6 +163,48 @@ await t.test('every reader names the pod that keeps a group incomplete, until it
 });
 
 await t.test(
+  "every reader has a holder's end as a start, and only a pod that ends by then passes",
+  async (t) => {
+    const ns = await world.team('timed', { gpu: 4 });
+    const limited = (name, gpus, hours) =>
+      pod(ns, name, { gpus, activeDeadlineSeconds: hours * 3600, terminationGracePeriodSeconds: 20 });
+    const holder = limited('holder', 2, 2);
+    await world.mustCreate(holder);
+    await world.nodeOf(holder);
+    const { conditions } = (await world.get(holder)).status;
+    const boundAt = conditions.find(({ type }) => type === 'PodScheduled').lastTransitionTime;
+    await world.mustCreate(limited('large', 4, 1));
+
+    const starts = async () => {
+      const [event] = (await world.events(ns, 'QuotaQueued')).filter(
+        ({ involvedObject }) => involvedObject.name === 'large',
+      );
+      const summary = await world.admin.get(QUOTA_SUMMARIES, { namespace: ns, name: 'gpu' });
+      return [
+        summary?.status.waiting[0],
+        (await dashboard.team('Team', ns)).waiting[0],
+        event && JSON.parse(event.metadata.annotations['berth.dev/place']),
+      ].map((one) => one?.expectedStart);
+    };
+    const end = timeOf(secondsOf(boundAt) + 2 * 3600 + 20);
+    await eventually(t, starts, [end, end, end], 'its time limit and grace after its start');
+    await told(t, ns, 'large', `^waiting for room: .*; it is expected to start at ${end}$`);
+
+    await world.mustCreate(limited('long', 1, 3));
+    await world.mustCreate(limited('short', 1, 1));
+    await expectReleased(t, ns, 'holder', 'short');
+    t.match(
+      (await world.berth(['usage', ns])).stdout,
+      new RegExp(`^Pod timed/large +1 +1 +gpu +4 +${end} \\(in \\w+\\) +waiting for room`, 'm'),
+      'which is no later for it',
+    );
+    await world.remove(holder);
+    await world.remove(limited('short', 1, 1));
+    await expectReleased(t, ns, 'large');
+  },
+);
+
+await t.test(
   'every reader gives one reason for a wait for a rack, and doctor names the group once it is split',
   async (t) => {
     const RACK = LEVELS[1].nodeLabel;
@@ -175,7 +219,8 @@ await t.test(
     );
     await world.mustCreate(holder, ...members);
     const reason =
-      'waiting for room for 2 pods in one rack: the best rack has room for 1; room is kept for it on r0, r1';
+      'waiting for room for 2 pods in one rack: the best rack has room for 1; room is kept for it on r0, r1' +
+      NO_LIMIT;
     const fromAll = { usage: reason, dashboard: reason, summary: reason, event: reason };
     await eventually(t, () => reasonsIn(ns), fromAll, 'while it waits');
 

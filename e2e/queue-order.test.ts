@@ -9,6 +9,7 @@ import {
   gpus,
   grant,
   job,
+  ON_H100,
   pod,
   registration,
   withPriority,
@@ -152,6 +153,19 @@ t.test('on fixed nodes a pod is not tied to a model whose nodes are full', async
   t.equal(await world.nodeOf(card(ns, 'any', 1)), 'fast-1');
 });
 
+t.test('a pod that waits for one model is passed by a later one that can use another', async (t) => {
+  const ns = await world.team('passed', { gpu: 4, 'gpu/h100': 2 });
+  const onH100 = (name) => pod(ns, name, { gpus: 2, ...ON_H100 });
+  await world.mustCreate(onH100('holder'));
+  await expectReleased(t, ns, 'holder');
+  await world.mustCreate(onH100('waiter'));
+  await told(t, ns, 'waiter', /^waiting for room: Team passed, gpu\/h100/);
+  await world.mustCreate(pod(ns, 'later', { gpus: 2 }));
+  await expectReleased(t, ns, 'holder', 'later');
+  await world.remove(onH100('holder'));
+  await expectReleased(t, ns, 'later', 'waiter');
+});
+
 t.test('on fixed nodes a pod that no node could hold says so, and holds up no other', async (t) => {
   const ns = await world.team('unfit', { fixed: 8 });
   const fixed = using('fixed');
@@ -203,7 +217,7 @@ t.test('pods that wait for a CPU policy cause no writes, and delay no other team
     "the first pod's quota claims",
     async () => (await world.claims(ns)).filter(({ status }) => status).length >= 2,
   );
-  await told(t, ns, 'p-39', /^waiting for room: Team cpu, cpu: requested 1, used 1, limited 1$/);
+  await told(t, ns, 'p-39', /^waiting for room: Team cpu, cpu: requested 1, used 1, limited 1\b/);
 
   const from = proxy.requests.length;
   for (const i of podsOf('q', 5).keys()) {
@@ -286,7 +300,7 @@ t.test(
     await eventually(
       t,
       usage,
-      /^Job usage\/train +2 +3 +gpu +3 +waiting for room: .*requested 3, used 2, limited 4$/m,
+      /^Job usage\/train +2 +3 +gpu +3 +waiting for room: .*requested 3, used 2, limited 4\b/m,
       'train',
     );
     await eventually(

@@ -20,6 +20,7 @@ import {
 } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
 import { inZone, volume, volumeClaim } from '../test/volume-builders.ts';
+import { NO_LIMIT } from './queueing.ts';
 import { eventually, World } from './world.ts';
 
 const world = await World.start(t);
@@ -49,7 +50,12 @@ t.test('a pod is created gated, and released when room appears', async (t) => {
   await expectReleased(t, ns, 'first');
   const { object } = await world.create(pod(ns, 'second', { gpus: 1 }));
   t.strictSame(object.spec.schedulingGates, [{ name: 'berth.dev/quota' }]);
-  await told(t, ns, 'second', /^waiting for room: Team gated, gpu: requested 1, used 2, limited 2$/);
+  await told(
+    t,
+    ns,
+    'second',
+    new RegExp(`^waiting for room: Team gated, gpu: requested 1, used 2, limited 2${NO_LIMIT}$`),
+  );
   t.equal(
     (await world.patch(object, { spec: { schedulingGates: null } })).code,
     403,
@@ -73,7 +79,12 @@ t.test(
     await expectReleased(t, ns, 'b', 'c');
     await told(t, ns, 'a-huge', /^needs more than its limit, and holds up no other pod/);
     await world.mustCreate(sized('z-large', 4), sized('d-small', 1));
-    await told(t, ns, 'd-small', /^waiting behind an earlier or higher-priority pod for Team order, gpu$/);
+    await told(
+      t,
+      ns,
+      'd-small',
+      new RegExp(`^waiting behind an earlier or higher-priority pod for Team order, gpu${NO_LIMIT}$`),
+    );
     await world.mustCreate(sized('urgent', 1, { priorityClassName: 'urgent' }));
     await expectReleased(t, ns, 'b', 'c', 'urgent');
     await world.remove(sized('b'), sized('c'), sized('urgent'));
@@ -133,7 +144,7 @@ t.test("Berth's gate goes before Volcano's, and whoever leaves only that one is 
   await world.mustCreate(first);
   await eventually(t, async () => (await world.get(first)).spec.schedulingGates, onlyVolcanos, 'released');
   await world.mustCreate(second);
-  await told(t, ns, 'second', /^waiting for room: Team volcano, gpu: requested 1, used 1, limited 1$/);
+  await told(t, ns, 'second', /^waiting for room: Team volcano, gpu: requested 1, used 1, limited 1\b/);
   t.equal((await world.patch(second, { spec: { schedulingGates: onlyVolcanos } })).code, 403);
   t.equal((await world.patch(first, { spec: { schedulingGates: null } })).code, 200);
 });

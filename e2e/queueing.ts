@@ -19,6 +19,9 @@ export const exampleProfile = (name, spec = {}) =>
     name,
   );
 
+/** How the reason of a wait for room ends where pods have no time limit. */
+export const NO_LIMIT = '; no start estimate: it depends on a pod with no time limit';
+
 /** A node so large that tests which run at once never compete for it. */
 export const addLargeNode = (world, devices = {}) =>
   addNode(world.admin, simulatedNode('a100-large', labelsOf(A100), { [GPU]: 1000, ...devices }));

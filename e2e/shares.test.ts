@@ -1,5 +1,6 @@
 // Departments, priority, and the rules among borrowers.
 import t from 'tap';
+import { QUOTA_SUMMARIES } from '../src/api/quota-summary.ts';
 import { amounts, inGroup, range } from '../test/builders.ts';
 import { poolOf, reclaimedIn } from './lending.ts';
 import { queueOf } from './queueing.ts';
@@ -89,13 +90,16 @@ t.test('without keepFree, it is told by when it will start', async (t) => {
   await world.mustCreate(...loans);
   await Promise.all(loans.map(world.nodeOf));
   await world.mustCreate(firm(a, 'notebook'));
-  const time = /\d{4}-\d\d-\d\dT[\d:]+Z/;
+  const time = /(?<=it is expected to start at )\S+Z/;
   await told(t, a, 'notebook', time);
   const said = Date.parse((await messages(a, 'notebook')).join().match(time)[0]);
   t.ok(
     said >= began - 1000 + HOUR && said <= Date.now() + HOUR + 121_000,
     'a minRunTime from the loans, and at most their grace more',
   );
+  const summary = () => world.admin.get(QUOTA_SUMMARIES, { namespace: a, name: 'young' });
+  const shown = async () => Date.parse((await summary())?.status.waiting[0]?.expectedStart);
+  await eventually(t, shown, said, 'as its summary has it');
   t.strictSame(await released(a), []);
 });
 

@@ -96,7 +96,7 @@ await t.test('with the right to evict', async (t) => {
     const ns = await teamWith('together', { gpu: 3 }, { together: true });
     t.equal((await world.create(pod(ns, 'bare', { gpus: 1 }))).object.spec.schedulingGates, undefined);
     await world.mustCreate(job(ns, 'j', 3, { gpus: 1, labels: {} }));
-    await told(t, ns, 'j', /^waiting for room: .*requested 3, used 1, limited 3$/);
+    await told(t, ns, 'j', /^waiting for room: .*requested 3, used 1, limited 3\b/);
     t.strictSame(await released(ns), ['bare']);
     await world.remove(pod(ns, 'bare'));
     await expectReleased(t, ns, ...podsOf('j', 3));
@@ -162,7 +162,7 @@ await t.test('with the right to evict', async (t) => {
       await world.mustCreate(pod(ns, 'next', { gpus: 2 }));
       for (const name of first) await told(t, ns, name, /all of Job j goes with it$/, 'PendingTooLong');
       await expectReleased(t, ns, 'next');
-      await told(t, ns, 'j', /^waiting for room: .*requested 2, used 2, limited 2$/);
+      await told(t, ns, 'j', /^waiting for room: .*requested 2, used 2, limited 2\b/);
       t.notOk((await namesIn(ns)).some((name) => first.includes(name)));
       await expectUsed(t, ns, 2);
       await world.kubectl(['delete', 'job', 'j', '-n', ns]);

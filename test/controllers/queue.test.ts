@@ -10,6 +10,7 @@ import { claimFor } from '../locality/generated-claims.ts';
 const queued = (name, spec) => pod('a', name, { gates: ['berth.dev/quota'], ...spec });
 /** A release with no other beside it is tried first. */
 const released = (name) => [`patch pods ${name} (dry run)`, `patch pods ${name}`];
+const NO_LIMIT = '; no start estimate: it depends on a pod with no time limit';
 const told = (name, cause) => `Normal QuotaQueued Pod ${name}: ${cause}`;
 
 function setUp(...objects) {
@@ -50,12 +51,12 @@ t.test('pods go by priority and then by age, and each that waits is told why onc
   const events = [...first, ...later].filter((event) => event.includes('QuotaQueued'));
   t.strictSame(writes, released('urgent'));
   t.strictSame(events.sort(), [
-    told('a-small', 'waiting behind an earlier or higher-priority pod for Team a, gpu'),
+    told('a-small', 'waiting behind an earlier or higher-priority pod for Team a, gpu' + NO_LIMIT),
     told(
       'huge',
       'needs more than its limit, and holds up no other pod: Team a, gpu: requested 5, used 0, limited 4',
     ),
-    told('large', 'waiting for room: Team a, gpu: requested 3, used 2, limited 4'),
+    told('large', 'waiting for room: Team a, gpu: requested 3, used 2, limited 4' + NO_LIMIT),
   ]);
   t.strictSame(await reconcile(), [[], []]);
   cluster.remove(pod('a', 'urgent'));

@@ -140,7 +140,7 @@ t.test('a group that is partly prepaid is told what it still lacks', async (t) =
   const queue = queueWith(...teamWith(4, claim, single('holder', 2)));
   await queue.add(...members('g', 3));
   await queue.settle();
-  t.match(queue.newEvents().join(), /requested 1, used 4, limited 4; its other 2 is already held for it$/);
+  t.match(queue.newEvents().join(), /requested 1, used 4, limited 4; its other 2 is already held for it;/);
 });
 
 t.test('the later pods of started groups go by priority, whether or not they can be steered', async (t) => {

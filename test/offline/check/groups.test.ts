@@ -35,7 +35,7 @@ const custom = (apiVersion, kind, spec) => ({
   spec,
 });
 const noRoom = (requested, used) =>
-  `queued waiting for room: Team a, gpu: requested ${requested}, used ${used}, limited 8`;
+  `queued waiting for room: Team a, gpu: requested ${requested}, used ${used}, limited 8; no start estimate: it depends on a pod with no time limit`;
 
 t.test('check releases groups whole, as the queue would', async (t) => {
   for (const [what, objects, expected] of [
@@ -103,4 +103,23 @@ t.test('check releases groups whole, as the queue would', async (t) => {
   ]) {
     t.strictSame(await podVerdicts(...objects), expected, what);
   }
+});
+
+t.test('check says how long a pod would wait for one with a time limit', async (t) => {
+  const objects = [
+    namespace('a'),
+    plainProfile({ whenExhausted: 'Queue' }),
+    grant('a', { gpu: 8 }),
+    pod('a', 'holder', { gpus: 8, activeDeadlineSeconds: 3600, terminationGracePeriodSeconds: 60 }),
+    pod('a', 'next', { gpus: 8 }),
+  ];
+  const text = objects.map((one) => stringify(one, { version: '1.1' })).join('---\n');
+  const { message, expectedWaitMinutes } = (await evaluate(parseInputs(text, 'f', ignore), 'a', ignore)).at(
+    -1,
+  );
+  t.strictSame(
+    [message, expectedWaitMinutes],
+    ['waiting for room: Team a, gpu: requested 8, used 8, limited 8', 62],
+    'a minute to bind, the limit, and the grace period',
+  );
 });
