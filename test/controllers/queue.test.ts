@@ -22,7 +22,7 @@ function setUp(...objects) {
     await leader.clock.advance(120_000);
     return [await leader.reconcile(controller), leader.newEvents()];
   };
-  return { ...leader, reconcile, planNow: () => leader.reconcile(controller) };
+  return { ...leader, controller, reconcile, planNow: () => leader.reconcile(controller) };
 }
 
 t.test('a pod that fits loses its gate, and is steered off a model that has no room', async (t) => {
@@ -104,4 +104,23 @@ t.test('no pod is released from a partial view', async (t) => {
   t.strictSame(await reconcile(), [[], []]);
   mend();
   t.strictSame((await reconcile())[0], released('p'));
+});
+
+t.test('what waits is replaced when only an estimate moves, and not when only the clock does', async (t) => {
+  const holder = (activeDeadlineSeconds) => ({
+    ...pod('a', 'holder', { gpus: 4, nodeName: 'n', activeDeadlineSeconds }),
+    status: { startTime: '2030-01-01T00:00:00Z' },
+  });
+  const { reconcile, cluster, controller } = setUp(holder(7200), queued('p', { gpus: 1 }));
+  await reconcile();
+  const first = controller.waiting;
+  await reconcile();
+  t.equal(controller.waiting, first);
+  cluster.store(holder(3600));
+  const [, events] = await reconcile();
+  t.strictSame(
+    [first[0].start, controller.waiting[0].start],
+    ['2030-01-01T02:00:30Z', '2030-01-01T01:00:30Z'].map((time) => ({ at: Date.parse(time) })),
+  );
+  t.match(events, [/; it is expected to start at 2030-01-01T01:00:30Z$/]);
 });
