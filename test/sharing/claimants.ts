@@ -1,5 +1,6 @@
 // Whom an eviction can have been for, and what they are promised. It shares no code with Berth, and reads none of Berth's annotations.
 import { isLive, sum } from '../queue/true-usage.ts';
+import { yieldsTo } from './passing.ts';
 import {
   accountsPaidBy,
   hasGatedPod,
@@ -76,7 +77,7 @@ export class Claimants {
       yield `protected: ${name} was to be deleted, and no unit had waited for maxProtectionTime`;
   }
 
-  /** Judges an eviction. It must be for a unit of a higher priority, or of a side that is above its share of a type that is short. */
+  /** Judges an eviction. It must be for a unit of a higher priority or that it yields to, or of a side that is above its share of a type that is short. */
   *evicted(victim, held) {
     const { world } = this;
     const { sim, workloads, pool, keepFree, isPlaced, falls, lag } = world;
@@ -96,7 +97,7 @@ export class Claimants {
     const mayLackCap = accountsPaidBy(world, victim)
       .filter(isSharedCap)
       .some(({ payers, type, limit }) => mayWant(payers, type) > limit);
-    if (!claimants.some((one) => outranks(one, victim))) {
+    if (!claimants.some((one) => outranks(one, victim) || yieldsTo(world, victim, one))) {
       const types = typesAboveShare(world, victim);
       const holds = (type) => `${stayingIn(world, ofTeam(world, victim.team), type)} ${type}`;
       if (types.length === 0)

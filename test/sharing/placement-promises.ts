@@ -3,6 +3,7 @@ import { isGated, isLive, sum } from '../queue/true-usage.ts';
 import { mayClaim } from './claimants.ts';
 import { isUngoverned } from './model-machines.ts';
 import { unboundPods } from './model-scheduler.ts';
+import { yieldsTo } from './passing.ts';
 import { isAtUsersLimit, isBorrowing, isFirm, priorityOf, TIME_TO_NOTICE } from './promises.ts';
 import { holdingsOf, mostOf, requiredTermsOf } from './true-holdings.ts';
 import { freeOn, nodesFor, slotsIn } from './true-room.ts';
@@ -82,7 +83,9 @@ export class PlacementJudge {
     const { time } = world.sim;
     const isBehind = (one) => isBorrowing(world, held, taker) || isLaterInTeam(taker, one);
     const ahead = [...world.entitledSince]
-      .filter(([one, since]) => time - since > TIME_TO_NOTICE && isBehind(one))
+      .filter(
+        ([one, since]) => time - since > TIME_TO_NOTICE && isBehind(one) && !yieldsTo(world, taker, one),
+      )
       .map(([one]) => one);
     this.#starting.set(taker, { at: time, ahead: this.#reclaims.has(taker) ? [] : ahead });
     this.#leftFor.delete(taker);

@@ -1,4 +1,5 @@
 import { CLAIM, isGated, isGranted, isLive, sum } from '../queue/true-usage.ts';
+import { freedFor, yieldsTo } from './passing.ts';
 import { pathOf } from './share-tree.ts';
 import {
   draClaimOf,
@@ -218,7 +219,7 @@ export function isBorrowing(world, held, taker) {
   return isPreemptible(taker) && typesTakenBy(world, taker).some(isBeyondShare);
 }
 
-/** Judges a workload that has just been given room. A borrower must leave enough for any entitled unit that waits. */
+/** Judges a workload that has just been given room. A borrower must leave enough for any entitled unit that waits, or yield to it. */
 export function* roomNotKept(world, held, taker) {
   const { sim, workloads, pool, entitledSince } = world;
   if (!isBorrowing(world, held, taker)) return;
@@ -229,8 +230,11 @@ export function* roomNotKept(world, held, taker) {
     sum(nodesFor(world, one), (node) => slotsIn(capacityOf(node), one.options)) >= one.options.size;
   for (const [one, since] of entitledSince)
     for (const type of sim.time - since > TIME_TO_NOTICE && hasNodes(one) ? taken : [])
-      if (held(workloads, type) + leastOf(one, type) > pool[type])
-        yield `not kept: ${taker.name} borrowed the ${type} that ${one.name} waits for`;
+      if (held(workloads, type) + leastOf(one, type) <= pool[type]) continue;
+      else if (yieldsTo(world, taker, one)) sim.outcomes.push('a loan was backfilled');
+      else if (held(workloads, type) + leastOf(one, type) - freedFor(world, held, one, type) <= pool[type])
+        sim.outcomes.push('a loan took what was spare');
+      else yield `not kept: ${taker.name} borrowed the ${type} that ${one.name} waits for`;
 }
 
 /** Judges a workload that has just been given room. What was released beside it may have been planned after it. */

@@ -1,6 +1,7 @@
 // Judges each reclaim as a whole, in a run without faults. It shares no code with Berth, and reads none of Berth's annotations.
 import { isLive, sum } from '../queue/true-usage.ts';
 import { mayClaim } from './claimants.ts';
+import { yieldsTo } from './passing.ts';
 import { isBoundWhole } from './placement-promises.ts';
 import {
   ageOf,
@@ -62,6 +63,10 @@ class Reclaim {
         {
           age: ageOf(world, one),
           isBound: isBoundWhole(one),
+          // A pod's times are known only to the second.
+          hasPassed:
+            yieldsTo(world, one, claimant) &&
+            sim.time - this.waited <= Math.max(one.boundAt, one.releasedAt) + 1000,
           least: byType((type) => (isNew(one) || one === claimant ? 0 : staying(one, type))),
           most: byType((type) => Math.max(staying(one, type), promised(one, type))),
         },
@@ -115,6 +120,10 @@ class Reclaim {
     return isFirm(this.claimant) ? taken.some(fits) : taken.every(fits);
   }
 
+  #staysWithinShareSomewhere(victims) {
+    return pathOf(this.world, this.claimant.team).some((side) => this.#staysWithinShare(side, victims));
+  }
+
   #ratioAfter(side, bound) {
     return Math.max(
       ...this.world.types.map((type) => ratioOf(this.#after(side, type, bound), side.limits[type])),
@@ -136,6 +145,8 @@ class Reclaim {
       return { rule: own === other ? 'its own team' : `the share of a ${own.kind}` };
     if (own === other)
       return outranks(claimant, victim) ? { rule: 'priority' } : { problem: `no lower priority: ${what}` };
+    if (this.units.get(victim).hasPassed && (isFirm(claimant) || this.#staysWithinShareSomewhere(victims)))
+      return { rule: 'a unit that it had passed' };
     if (!this.#wasAboveShare(other, victims))
       return { problem: `within its share: ${what}, and ${other.kind} ${other.name} was not above its own` };
     const { age, isBound } = this.units.get(victim);
