@@ -8,6 +8,7 @@ import { queueSnapshotOf } from '../dist/state/queue-snapshot.js';
 import { A100, H100, labelsOf, simulatedNode } from '../src/sandbox/fleet.ts';
 import { GPU, gpuProfile, grant, namespace, pod, range, reservation } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
+import { runningOn } from '../test/sharing/builders.ts';
 import { percentile, spread, table } from './report.ts';
 
 const ROUNDS = Number(process.env.ROUNDS ?? 9);
@@ -15,7 +16,11 @@ const UNITS_PER_TEAM = 100;
 const [HOSTNAME, ZONE] = ['kubernetes.io/hostname', 'topology.kubernetes.io/zone'];
 
 /** A team has quota for half of what it asks for and few H100s, and the nodes have room for less than that. */
-export function clusterOf(units, nodes, { profile = {}, labelsAt = () => ({}) } = {}) {
+export function clusterOf(
+  units,
+  nodes,
+  { profile = {}, labelsAt = () => ({}), limitOf = () => undefined } = {},
+) {
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, strictLog);
   cluster.store(gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed', ...profile }));
   for (const i of range(nodes))
@@ -42,6 +47,7 @@ export function clusterOf(units, nodes, { profile = {}, labelsAt = () => ({}) } 
         pod(team, `p${i}-${member}`, {
           gpus: 2 ** (turn % 4),
           gates: ['berth.dev/quota'],
+          activeDeadlineSeconds: limitOf(i),
           metadata: isGroup ? { annotations } : {},
         }),
       );
@@ -114,6 +120,16 @@ function addStartedGroups(cluster, nodes, size) {
   }
 }
 
+/** The teams' pods hold 6 GPUs of each node, and have run for up to an hour. */
+function addHolders(cluster, units, nodes, limitOf) {
+  for (const i of range(nodes * 2)) {
+    const node = Math.floor(i / 2);
+    const options = { gpus: i % 2 ? 2 : 4, activeDeadlineSeconds: limitOf(i) };
+    const holder = pod(`t${node % (units / UNITS_PER_TEAM)}`, `h${i}`, options);
+    cluster.store(runningOn(holder, `n${node}`, Date.now() - (i % 60) * 60_000));
+  }
+}
+
 /** Times one plan, and the longest that it ran without a chance to pause. `onDone` gets what the next must remember. */
 export function planOnce({ view }, { memory = NO_MEMORY, onStep = () => {}, onDone = () => {} } = {}) {
   const started = performance.now();
@@ -175,6 +191,56 @@ export function planner() {
         'Released',
         'One plan, ms',
         'Of the smallest',
+        'Longest without a pause, ms',
+      ],
+      rows,
+    ),
+  );
+}
+
+/** A plan with a time limit of 2 to 24 hours on every pod, against one of the same cluster with none. They take turns. */
+export function estimates() {
+  const rows = [
+    [2000, 500],
+    [20_000, 5000],
+  ].map(([units, nodes]) => {
+    const clusters = [() => undefined, (i) => 3600 * (2 + ((7 * i) % 23))].map((limitOf) => {
+      const cluster = clusterOf(units, nodes, { limitOf });
+      addHolders(cluster, units, nodes, limitOf);
+      return cluster;
+    });
+    const counts = { estimated: 0, backfilled: 0 };
+    planOnce(clusters[1], {
+      onStep({ start, backfill }) {
+        if (start?.at !== undefined) counts.estimated++;
+        if (backfill) counts.backfilled++;
+      },
+    });
+    // The first plans of a process are slow, whatever their size.
+    const warmUp = units > 2000 ? 1 : 5;
+    const rounds = range(warmUp + ROUNDS).map(() => clusters.map((cluster) => planOnce(cluster)));
+    const [without, limited] = [0, 1].map((side) => rounds.slice(warmUp).map((round) => round[side]));
+    const timesOf = (plans) => plans.map(({ time }) => time);
+    const row = [
+      ...[units, nodes, counts.estimated, counts.backfilled].map((count) => count.toLocaleString('en')),
+      spread(timesOf(without)),
+      spread(timesOf(limited)),
+      `${(percentile(timesOf(limited), 0.5) / percentile(timesOf(without), 0.5)).toFixed(2)}x`,
+      spread(limited.map(({ stall }) => stall)),
+    ];
+    console.error(row.join(', '));
+    return row;
+  });
+  console.log(
+    table(
+      [
+        'Units',
+        'Nodes',
+        'Estimates',
+        'Backfilled',
+        'No limits, ms',
+        'With limits, ms',
+        'Ratio',
         'Longest without a pause, ms',
       ],
       rows,

@@ -8,7 +8,7 @@ import { budget, inside } from './inside.ts';
 import { locality } from './locality.ts';
 import { neighbours } from './neighbours.ts';
 import { people } from './people.ts';
-import { planner } from './planner.ts';
+import { estimates, planner } from './planner.ts';
 import { drain, queue, turns } from './queue.ts';
 import { racks } from './racks.ts';
 import { reclaim } from './reclaim.ts';
@@ -30,6 +30,7 @@ const PARTS = {
   turns,
   queue,
   planner,
+  estimates,
   racks,
   shares,
   reclaim,

@@ -32,6 +32,17 @@ export function clusterOf(objects, turns?) {
   return Object.assign(cluster, { clock, used });
 }
 
+/** A cluster in memory on a simulated clock, by which its objects are also created. `now` gives milliseconds. */
+export class TimedCluster extends OfflineCluster {
+  constructor(now) {
+    super(DEFAULT_INSTALLATION, { now, monotonic: now }, strictLog);
+  }
+
+  protected override creationTimeOf() {
+    return this.view.clock.now();
+  }
+}
+
 /** `ok`, or a refusal's code and message. */
 export const verdictOf = ({ refusal }) =>
   refusal ? `${refusal.status.code} ${refusal.status.message}` : 'ok';

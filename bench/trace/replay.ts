@@ -1,26 +1,18 @@
 // Replays a trace through the real planner, on a simulated clock. Times are in seconds.
-import TinyQueue from 'tinyqueue';
-import { planAtOnce } from '../../src/queue/planner.ts';
-import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { ModelCluster, RACK_SIZE } from './model-cluster.ts';
+import { RACK_SIZE, TraceCluster } from './trace-cluster.ts';
 
 const CHECKPOINT = 1800;
 /** Kubernetes' default. An evicted pod uses all of it. */
 const GRACE = 30;
 /** Whatever happens within one tick is planned for together, at its end. */
-const TICK = 30;
-/** How often a plan is made while a reclaim is under way. */
-const RESYNC = 60;
-/** Under fixed grants thousands of jobs wait, in order. Only this many of each team's are made into pods at a time. */
+export const TICK = 30;
+/** Under fixed grants thousands of jobs wait, in order. Only this many of each team's are made into pods at a time, by default. */
 const WINDOW = 8;
 const SAMPLE = 6 * 3600;
 
 class Replay {
-  readonly #events = new TinyQueue([], (a, b) => a.at - b.at || a.order - b.order);
   readonly #pending = new Set();
-  #order = 0;
-  #memory;
-  #deadlineAt = -1;
+  readonly #window;
   readonly totals = {
     evictions: 0,
     lost: 0,
@@ -33,20 +25,20 @@ class Replay {
   };
 
   constructor({ teams, jobs }, setup) {
-    this.cluster = new ModelCluster(teams, setup);
+    this.cluster = new TraceCluster(teams, setup);
+    this.#window = this.cluster.shares ? Infinity : (setup.window ?? WINDOW);
     this.lines = teams.map(() => ({ backlog: [], next: 0, shown: 0 }));
     this.jobs = jobs.map((job, id) => ({ ...job, id, left: job.duration, wait: 0 }));
-    for (const job of this.jobs) this.#at(job.submitted, () => this.#submit(job, job.submitted));
+    for (const job of this.jobs) this.cluster.at(job.submitted, () => this.#submit(job, job.submitted));
   }
 
   run(onProgress) {
     const { cluster, totals } = this;
-    for (let event; (event = this.#events.peek());) {
-      const tick = Math.ceil(event.at / TICK) * TICK;
+    while (cluster.nextEventAt !== undefined) {
+      const tick = Math.ceil(cluster.nextEventAt / TICK) * TICK;
       const start = this.jobs[0].submitted;
       while (start + totals.busy.length * SAMPLE < tick) totals.busy.push(cluster.busy / cluster.size);
-      cluster.time = tick;
-      while (this.#events.peek()?.at <= tick) this.#events.pop().run();
+      cluster.advanceTo(tick);
       for (const name of this.#pending) this.#schedule(name);
       while (this.#plan());
       onProgress(totals);
@@ -54,10 +46,6 @@ class Replay {
     if (totals.finished < this.jobs.length)
       throw new Error(`${this.jobs.length - totals.finished} jobs never ran`);
     return { jobs: this.jobs, ...totals };
-  }
-
-  #at(at, run) {
-    this.#events.push({ at, run, order: this.#order++ });
   }
 
   #submit(job, at) {
@@ -68,10 +56,10 @@ class Replay {
   /** Returns whether another plan may have more to do at once. */
   #plan() {
     const { cluster } = this;
-    const window = cluster.shares ? Infinity : WINDOW;
+    const window = this.#window;
     for (const line of this.lines)
       for (; line.shown < window && line.next < line.backlog.length; line.shown++)
-        cluster.enqueue(line.backlog[line.next++]);
+        cluster.submit(line.backlog[line.next++]);
     const { usage, quotaClaims } = cluster.view;
     if (
       usage.queued.size === 0 &&
@@ -81,43 +69,26 @@ class Replay {
     )
       return false;
 
-    let deadline = Infinity;
-    const onDeadline = (at) => (deadline = Math.min(deadline, at / 1000));
-    const { steps, memory } = planAtOnce(
-      queueSnapshotOf(cluster.view, {
-        workloads: new Map(),
-        mayEvict: true,
-        pastUse: cluster.pastUse,
-        onDeadline,
-      }),
-      this.#memory,
-    );
-    this.#memory = memory;
+    const steps = cluster.plan();
     this.totals.plans++;
     for (const step of steps) this.#carryOut(step);
-    if (memory.reclaims.claimants.size > 0) onDeadline((cluster.time + RESYNC) * 1000);
-    if (steps.some(({ type }) => type === 'wait')) this.#planBy(deadline);
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
       this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
     );
   }
 
-  #planBy(deadline) {
-    const next = this.#deadlineAt > this.cluster.time ? this.#deadlineAt : Infinity;
-    if (deadline < next) this.#at((this.#deadlineAt = deadline), () => {});
+  #carryOut(step) {
+    if (step.backfill) this.cluster.attemptOf(step).job.isBackfilled = true;
+    if (step.type === 'wait') this.#noteEstimate(step);
+    else if (step.type === 'release') this.#release(step);
+    else if (step.type === 'reclaim') for (const victim of step.victims) this.#evict(victim);
+    else this.cluster.writeClaim(step);
   }
 
-  #carryOut(step) {
-    const { cluster } = this;
-    if (step.type === 'release') this.#release(step);
-    else if (step.type === 'startGroup') cluster.grant(step.claim);
-    else if (step.type === 'updateGroupClaim')
-      cluster.grant({ ...step.updated, metadata: { ...step.claim.metadata, ...step.updated.metadata } });
-    else if (step.type === 'deleteGroupClaim') cluster.removeClaim(step.claim);
-    else if (step.type === 'reclaim') for (const victim of step.victims) this.#evict(victim);
-    else if (step.type !== 'wait' && step.type !== 'reportStranded')
-      throw new Error(`the replay cannot carry out a step of type ${step.type}`);
+  #noteEstimate(step) {
+    if (step.start?.at === undefined) return;
+    this.cluster.attemptOf(step).job.estimate ??= { at: step.start.at / 1000, madeAt: this.cluster.time };
   }
 
   #release(step) {
@@ -135,9 +106,10 @@ class Replay {
     if (++attempt.bound < names.length) return;
     attempt.startedAt = cluster.time;
     if (names.length > 1) this.#countRacks(names);
+    job.startedAt ??= cluster.time;
     job.wait += cluster.time - job.queuedAt;
     this.lines[job.team].shown--;
-    this.#at(cluster.time + job.left, () => {
+    cluster.at(cluster.time + job.left, () => {
       if (attempt.isEvicted) return;
       for (const one of names) cluster.remove(one);
       this.totals.finished++;
@@ -161,7 +133,7 @@ class Replay {
       this.#pending.delete(name);
       cluster.terminate(name, cluster.time + GRACE);
     }
-    this.#at(cluster.time + GRACE, () => names.forEach((name) => cluster.remove(name)));
+    cluster.at(cluster.time + GRACE, () => names.forEach((name) => cluster.remove(name)));
     const ran = cluster.time - (startedAt ?? cluster.time);
     job.left -= ran - (ran % CHECKPOINT);
     totals.lost += (ran % CHECKPOINT) * job.gpus;
@@ -171,5 +143,8 @@ class Replay {
   }
 }
 
-/** Gives each job with its `wait`, and the totals. `setup` is that of `ModelCluster`. With its `sharing`, every job is preemptible. */
+/**
+ * Gives the totals, and each job with its `wait`, its first `estimate` and its first start. `setup` is that of
+ * `TraceCluster`, and may have a `window`. With its `sharing`, every job is preemptible.
+ */
 export const replay = (trace, setup, onProgress = () => {}) => new Replay(trace, setup).run(onProgress);

@@ -1,4 +1,4 @@
-// [RUNS=NAME,...] npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, with sharing, in racks, and in departments.
+// [RUNS=NAME,...] npm run bench -- trace PATH [FOLDER]: a trace of jobs under fixed grants, with backfill, with sharing, in racks, and in departments.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ANNOTATIONS } from '../../src/api/keys.ts';
@@ -6,10 +6,11 @@ import { printable } from '../../src/api/text.ts';
 import { chosenBy, percentile, table } from '../report.ts';
 import { useChart, waitChart } from './charts.ts';
 import { NODE_SIZE, readTrace } from './jobs.ts';
-import { replay } from './replay.ts';
+import { replay, TICK } from './replay.ts';
 
 const RUNS = {
   fixed: { name: 'Fixed grants' },
+  backfill: { name: 'With backfill', limitFactor: 2, window: Number(process.env.WINDOW ?? 64) },
   sharing: { name: 'Sharing', sharing: {} },
   racks: { name: 'With `topology`', sharing: {}, knowsRacks: true },
   prefer: {
@@ -29,6 +30,24 @@ const PROGRESS_EVERY = 10_000;
 const hoursOf = (jobs) => jobs.map(({ wait }) => wait / 3600);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / Math.max(1, values.length);
 const inHours = (value = 0) => `${value.toFixed(2)} h`;
+
+/** How far the first estimates were from the starts. Jobs end before their limits, so most start early. */
+function estimateFigures(jobs) {
+  const estimated = jobs.filter(({ estimate }) => estimate);
+  const early = estimated.map(({ estimate, startedAt }) => (estimate.at - startedAt) / 3600);
+  const foreseen = estimated.map(({ estimate }) => (estimate.at - estimate.madeAt) / 3600);
+  const late = early.filter((hours) => hours < -TICK / 3600).map(Math.abs);
+  const medianAndP95 = (hours) =>
+    hours.length > 0 ? [0.5, 0.95].map((share) => inHours(percentile(hours, share))).join(', ') : '';
+  return {
+    'Jobs backfilled': jobs.filter(({ isBackfilled }) => isBackfilled).length.toLocaleString('en'),
+    'Jobs with an estimate': estimated.length.toLocaleString('en'),
+    'Wait left by the first estimate: median, p95': medianAndP95(foreseen),
+    'Start before the first estimate: median, p95': medianAndP95(early),
+    'Jobs that started after it': late.length.toLocaleString('en'),
+    'By how much: median, p95': medianAndP95(late),
+  };
+}
 
 function measure(trace, { name, ...setup }) {
   const started = performance.now();
@@ -52,6 +71,7 @@ function measure(trace, { name, ...setup }) {
     'Starts on several nodes': groupStarts.toLocaleString('en'),
     'Of those, in the fewest racks':
       groupStarts > 0 ? `${((100 * inFewestRacks) / groupStarts).toFixed(1)}%` : '',
+    ...estimateFigures(jobs),
     'Jobs evicted': evictions.toLocaleString('en'),
     'Work lost': `${((100 * lost) / Math.max(1, work)).toFixed(2)}%`,
     'Pods released with no node': result.unplaced.toLocaleString('en'),

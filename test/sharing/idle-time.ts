@@ -1,12 +1,10 @@
 // One seeded run in which every borrower always wants more, on the real planner and the real past use, with no faults.
 // It throws unless the idle time goes to them by their shares, at every level. What it expects shares no code with Berth.
-import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
-import { OfflineCluster } from '../../src/offline/cluster.ts';
 import { NO_MEMORY, planAtOnce } from '../../src/queue/planner.ts';
 import { PastUseTracker } from '../../src/state/past-use-tracker.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { berth, GPU, grant, namespace, pod, range } from '../builders.ts';
-import { strictLog } from '../cluster.ts';
+import { TimedCluster } from '../cluster.ts';
 import { sum } from '../queue/true-usage.ts';
 import { generator } from '../random.ts';
 import { poolGrant, runningOn, sharingSpec, treeThenPool } from './builders.ts';
@@ -73,18 +71,11 @@ function objectsOf({ teams, halfLife }) {
   ];
 }
 
-/** Its objects are created at the time of the run's clock. */
-class TimedCluster extends OfflineCluster {
-  protected override creationTimeOf() {
-    return this.view.clock.now();
-  }
-}
-
 /** Gives the GPU-hours that each borrower has borrowed. */
 function borrowedIn(world, idle) {
   let [hour, made, memory] = [0, 0, NO_MEMORY];
   const now = () => hour * HOUR;
-  const cluster = new TimedCluster(DEFAULT_INSTALLATION, { now, monotonic: now }, strictLog);
+  const cluster = new TimedCluster(now);
   for (const object of objectsOf(world)) cluster.store(object);
   const pastUse = new PastUseTracker(cluster.view).of;
   const borrowers = world.teams.filter(isBorrower);
