@@ -3,7 +3,16 @@ import pMap from 'p-map';
 import t from 'tap';
 import { freeLabelsOf } from '../src/api/numa-report.ts';
 import { addNode, simulatedNode, sliceOf } from '../src/sandbox/fleet.ts';
-import { deployment, draTemplate, gpus, inGroup, localityPolicy, pod, range } from '../test/builders.ts';
+import {
+  berth,
+  deployment,
+  draTemplate,
+  gpus,
+  inGroup,
+  localityPolicy,
+  pod,
+  range,
+} from '../test/builders.ts';
 import { poolOf, reclaimedIn } from './lending.ts';
 import { exampleProfile, queueOf } from './queueing.ts';
 import { eventually, tally, waitFor, World } from './world.ts';
@@ -434,4 +443,30 @@ t.test("Berth's affinity composes with steering, the NUMA preference and the pod
     await eventually(t, async () => (await apply()).stderr, '', 'it can be applied again');
     t.strictSame((await world.get(manifest)).spec, spec);
   }
+});
+
+t.test('the scheduler leaves a booked node idle, but for a pod that will have gone in time', async (t) => {
+  // Under Autoscaled, a pod is released though no open node has room, so only its terms keep it off.
+  const { podOf } = await fleetOf('booked', { nodes: 2, whenExhausted: 'Queue', nodePool: 'Autoscaled' });
+  const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString();
+  const reservation = berth('NodeReservation', 'repair', {
+    profile: 'booked',
+    start: inHours(1),
+    end: inHours(2),
+    nodeSelector: { matchLabels: { 'kubernetes.io/hostname': 'booked-0' } },
+  });
+  await world.apply(reservation);
+  await eventually(t, async () => (await world.get(reservation)).status?.nodes, ['booked-0']);
+
+  const [first, second] = ['first', 'second'].map((name) => podOf(name, { count: 8 }));
+  await createAll([first]);
+  t.equal(await world.nodeOf(first), 'booked-1');
+  await createAll([second]);
+  await eventually(t, async () => (await world.get(second)).status.conditions[0].reason, 'Unschedulable');
+
+  const short = podOf('short', { count: 8, activeDeadlineSeconds: 600 });
+  await createAll([short]);
+  t.equal(await world.nodeOf(short), 'booked-0');
+  t.equal((await chosenFor(short)).endsBy, Math.floor(Date.parse(reservation.spec.start) / 1000));
+  await world.remove(reservation);
 });
