@@ -1,6 +1,7 @@
 // When the planner expects each waiting unit to start. A unit that has yet to start is allowed a minute to bind.
 import t from 'tap';
 import { GPU, gpuProfile, grant, MODEL_LABEL, namespace, ON_A100, ON_H100, range } from '../builders.ts';
+import { apiError } from '../in-memory-leader.ts';
 import { node, nodes, ungoverned } from '../queue/placing.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
@@ -123,4 +124,44 @@ t.test("a borrower behind its team's borrower starts after that one has run", as
     ['first', 'second'].map((name) => Math.round(startOf(pool, name))),
     [30, 41],
   );
+});
+
+t.test('a group that can use either model gets the start of the one that frees', async (t) => {
+  const on = ({ nodeSelector }) => ({ labels: { [MODEL_LABEL]: nodeSelector[MODEL_LABEL] } });
+  for (const [limited, endless] of [
+    [ON_H100, ON_A100],
+    [ON_A100, ON_H100],
+  ]) {
+    const profile = gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' });
+    const queue = timedQueue(
+      profile,
+      grant('a', { gpu: 99, 'gpu/h100': 99 }),
+      node('h', on(ON_H100)),
+      node('a', on(ON_A100)),
+    );
+    await queue.submit(
+      job('limited', 8, 60, limited),
+      job('endless', 8, undefined, endless),
+      ...groupOf('g', 2, 4, 10),
+    );
+    t.equal(queue.startOf('g'), 60);
+  }
+});
+
+t.test("a waiter keeps its estimate and its node while a group's claim outlasts its pods", async (t) => {
+  const queue = timedQueue(
+    ...nodes(1),
+    grant('a', { gpu: 8 }),
+    namespace('b', { team: 'b' }),
+    grant('b', { gpu: 8 }),
+  );
+  await queue.submit(...groupOf('g', 2, 4, 60), job('older', 8), job('newer', 8, undefined, { ns: 'b' }));
+  await queue.later(60);
+  for (const name of ['g0', 'g1']) queue.cluster.remove(queue.get(name));
+  queue.client.fault = (line) => line.startsWith('delete resourceclaims') && apiError(500);
+  await queue.settle();
+  t.equal(queue.startOf('older'), 60);
+  queue.client.fault = () => undefined;
+  await queue.later(1);
+  t.strictSame(queue.waiting(), ['newer']);
 });

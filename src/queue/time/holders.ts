@@ -35,12 +35,24 @@ export function evictionsOf(loans: Iterable<Loan>, { quota, time }: QueueSnapsho
   return evictions;
 }
 
+const isHolding = (pod: PodEntry): boolean =>
+  !pod.demand.withTerms || pod.demand.afterDeletion !== undefined || isActive(pod);
+
 /** Holders are named as in a tally: a group by its own key, and a DRA claim by that of its pod. */
 export class Holders {
+  /** The groups whose claim has outlasted their pods, and is being deleted. */
+  readonly leaving: readonly string[];
+  /** Whether any holder has a known end. */
+  readonly haveEnds: boolean;
   readonly #lackingPods: ReadonlySet<string>;
 
   constructor(private readonly capacity: Capacity) {
-    const started = [...capacity.upkeep.started.values()];
+    const { upkeep, snapshot } = capacity;
+    const started = [...upkeep.started.values()];
+    this.leaving = [...upkeep.changing].filter(
+      (key) => snapshot.groups.claims.has(key) && !snapshot.groups.membersOf(key).some(isHolding),
+    );
+    this.haveEnds = snapshot.pods.hasEnds || this.leaving.length > 0;
     this.#lackingPods = new Set(
       started.flatMap((one) => (one.vacancies?.length ? one.roster.group.key : [])),
     );
@@ -52,8 +64,7 @@ export class Holders {
     const evictedAt = evictions.get(target) ?? Infinity;
     const pods = snapshot.ledger.isReserved(target) ? undefined : this.#podsOf(target);
     if (!pods) return Infinity;
-    const isHolding = (pod: PodEntry) => pod.demand.afterDeletion ?? isActive(pod);
-    const ends = pods.filter((pod) => !pod.demand.withTerms || isHolding(pod));
+    const ends = pods.filter(isHolding);
     const last = ends.reduce((latest, { demand }) => Math.max(latest, endOf(demand, snapshot.time)), 0);
     if (ends.length === 0) return snapshot.time;
     if (!this.#lackingPods.has(target)) return Math.min(evictedAt, last);

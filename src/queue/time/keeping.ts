@@ -87,7 +87,8 @@ export class Keeping {
         seated: seats.length > 0 ? [keeper.key] : [],
       });
     }
-    const room = estimate?.seats.length && seats.length === 0 ? yield* capacity.nodes.room() : undefined;
+    const room =
+      estimate?.seats.length && estimate.seats !== seats ? yield* capacity.nodes.room() : undefined;
     if (!room || !estimate) return;
     room.keepUntil(estimate.seats, until);
     const onlyFrom = new Set(cost.flatMap(({ account }) => (isKept(account) ? account.key : [])));

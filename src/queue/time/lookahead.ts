@@ -61,8 +61,9 @@ export class Lookahead {
       return;
     }
     const { nodes, snapshot } = this.capacity;
-    yield* this.#passed.keepNodes(turn);
     const line = lineAccountOf(step.cost)?.key ?? step.namespace;
+    const isDue = !this.#fronts.has(line) && this.old.starts.has(step.key);
+    yield* this.#passed.keepNodes(turn, isDue ? this.#holders.leaving : []);
     const needs = nodes.memory.kept.get(step.key);
     const seatedAt = kept.lack.assignment.needs.length > 0 ? Infinity : 0;
     const waiter: Waiter = { step, turn, kept, line, isAtFront: this.#takeFront(line), seats: [], seatedAt };
@@ -73,7 +74,7 @@ export class Lookahead {
     waiter.seats = room.seatsOf(needs);
     waiter.seatedAt =
       victimsGoneAt(turn, kept.lack, snapshot) ??
-      (snapshot.pods.hasEnds || evictions.size > 0
+      (this.#holders.haveEnds || evictions.size > 0
         ? room.timetable.readyAt(waiter.seats, (stay) => this.#holders.endOfStay(stay, evictions))
         : Infinity);
     if (waiter.seatedAt === Infinity) waiter.lacking = room.lackingFor(waiter.seats);
@@ -155,11 +156,14 @@ export class Lookahead {
     const { turn, kept, isAtFront } = waiter;
     const { snapshot } = this.capacity;
     const evictions = isAtFront ? yield* this.#evictionsFor(waiter) : NO_EVICTIONS;
-    const mayKnow = snapshot.pods.hasEnds || evictions.size > 0 || victimsGoneAt(turn, kept.lack, snapshot);
+    const mayKnow = this.#holders.haveEnds || evictions.size > 0 || victimsGoneAt(turn, kept.lack, snapshot);
     if (!isAtFront || !mayKnow) return undefined;
-    const estimate = kept.hasAllQuota
+    let estimate = kept.hasAllQuota
       ? estimator.ofKeeper(waiter, evictions)
       : yield* estimator.ofOther(waiter, notBefore, evictions);
+    // A group keeps the nodes of one model, and starts on another's if those free first.
+    if (kept.hasAllQuota && estimate.at === Infinity && turn.unit.variants.length > 1)
+      estimate = yield* estimator.ofOther({ ...waiter, seats: [] }, notBefore, evictions);
     return Object.assign(estimate, { at: whenOpen(estimate.at, estimate.seats, snapshot) });
   }
 
@@ -173,9 +177,9 @@ export class Lookahead {
   }
 
   #startOf({ step: { key }, isAtFront }: Waiter, estimate: Estimate | undefined): ExpectedStart {
-    const { time, pods } = this.capacity.snapshot;
+    const { time } = this.capacity.snapshot;
     if (!estimate || estimate.at === Infinity)
-      return { unknown: isAtFront || !pods.hasEnds ? 'NoTimeLimit' : 'NotAtFront' };
+      return { unknown: isAtFront || !this.#holders.haveEnds ? 'NoTimeLimit' : 'NotAtFront' };
     const at = steadied(estimate.at, this.old.starts.get(key), time);
     this.memory.starts.set(key, at);
     return { at };

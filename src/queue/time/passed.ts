@@ -22,20 +22,21 @@ export class Passed {
     getOrCreate(this.memory, key, () => new Set<string>()).add(by);
   }
 
-  /** Call this after the turn of each unit that waits. */
-  *keepNodes(turn: Turn): Pausable<void> {
+  /** Call this after the turn of each unit that waits. The quota of the groups that are `leaving` counts as free too. */
+  *keepNodes(turn: Turn, leaving: readonly string[]): Pausable<void> {
     const [{ key, cost, variants }, { quota, nodes, snapshot }] = [turn.unit, this.capacity];
-    const passers = this.old.get(key);
-    if (!passers) return;
+    const passers = this.old.get(key) ?? new Set<string>();
+    if (passers.size + leaving.length === 0) return;
     const heldIn = (account: Account, target: string) => quota.tally(account).totalOf(target);
     const left = [...passers].filter(
       (target) =>
         snapshot.progress.inFlight.size > 0 || cost.some(({ account }) => heldIn(account, target) > 0n),
     );
     for (const target of left) this.add(key, target);
+    const gone = [...new Set([...left, ...leaving])];
     const roomIn = (account: Account) =>
-      left.reduce((room, target) => room + heldIn(account, target), -quota.overdraft(account));
-    for (const variant of left.length > 0 && !nodes.memory.kept.has(key) ? variants : []) {
+      gone.reduce((room, target) => room + heldIn(account, target), -quota.overdraft(account));
+    for (const variant of gone.length > 0 && !nodes.memory.kept.has(key) ? variants : []) {
       const assignment = yield* assign(variant, this.capacity.started, { roomIn });
       if (assignment.lacking.length > 0) continue;
       yield* nodes.keep(turn, assignment);
