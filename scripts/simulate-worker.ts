@@ -6,8 +6,9 @@ import { randomRun as queue } from '../test/queue/random-run.ts';
 import { randomRun as reservations } from '../test/reservations/random-run.ts';
 import { randomRun as fairness } from '../test/sharing/idle-time.ts';
 import { randomRun as sharing } from '../test/sharing/random-run.ts';
+import { randomRun as time } from '../test/time/simulation.ts';
 
-const SIMULATIONS = { ledger, queue, sharing, fairness, groups, metering, reservations };
+const SIMULATIONS = { ledger, queue, sharing, fairness, groups, metering, reservations, time };
 
 process.on('message', ({ name, seed }) =>
   SIMULATIONS[name](seed).then(

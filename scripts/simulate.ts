@@ -1,4 +1,4 @@
-// npm run simulate -- [ledger|queue|sharing|fairness|groups|metering|reservations] [SEEDS [FIRST]]
+// npm run simulate -- [ledger|queue|sharing|fairness|groups|metering|reservations|time] [SEEDS [FIRST]]
 // Shares the seeds among one process for each core, and reports every seed that fails.
 import { fork } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
@@ -6,7 +6,7 @@ import { availableParallelism } from 'node:os';
 import { countOutcomes, describeFailure } from '../test/seeds.ts';
 import { bundleForSpeed } from './bundle-tests.js';
 
-const SIMULATIONS = ['ledger', 'queue', 'sharing', 'fairness', 'groups', 'metering', 'reservations'];
+const SIMULATIONS = ['ledger', 'queue', 'sharing', 'fairness', 'groups', 'metering', 'reservations', 'time'];
 /** A seed takes less than a few seconds, unless it never ends. */
 const SEED_TIMEOUT = 120_000;
 /** A run's objects die young, so with room for them all there is little to collect. */
