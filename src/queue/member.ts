@@ -100,7 +100,8 @@ export function situate(member: Member, unit: Situation, surroundingsOf: Surroun
   const pod = member.objects.at(-1);
   const unbound = pod?.demand.unbound;
   const { namespace, group, endsBy } = unit;
-  member.surroundings = unbound && surroundingsOf({ namespace, group, endsBy, demand: pod.demand, unbound, pod: member.pod });
+  member.surroundings =
+    unbound && surroundingsOf({ namespace, group, endsBy, demand: pod.demand, unbound, pod: member.pod });
   member.signature += member.surroundings?.signature ?? '';
   // Steering checks a pod against every node too.
   const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;

@@ -76,7 +76,11 @@ export class Outlooks {
   }
 
   /** The choices of models that do not need closed nodes, and else why the one that opens first has to wait. */
-  *#open(all: Models[], variant: Variant, signature: string): Pausable<{ choices: Models[]; reserved?: Reason }> {
+  *#open(
+    all: Models[],
+    variant: Variant,
+    signature: string,
+  ): Pausable<{ choices: Models[]; reserved?: Reason }> {
     if (this.capacity.snapshot.reservations.length === 0) return { choices: all };
     const choices: Models[] = [];
     let reserved: Extract<Reason, { code: 'NodesReserved' }> | undefined;

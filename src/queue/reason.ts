@@ -342,7 +342,9 @@ export function describeReason(reason: Reason, viewer?: string): string {
   return [
     headlineOf(reason, viewer),
     ...(obstacle ? [describeObstacle(obstacle, viewer)] : []),
-    ...('reservedBy' in reason ? [`nodes that have room are booked by NodeReservation ${reason.reservedBy}`] : []),
+    ...('reservedBy' in reason
+      ? [`nodes that have room are booked by NodeReservation ${reason.reservedBy}`]
+      : []),
     ...describeStanding(reason),
     ...(profile === undefined
       ? []
@@ -383,7 +385,12 @@ export function gistOf(reason: Reason): string {
   // The end of a preference is news, or the last Event would go on naming a time that has passed.
   const lacked = 'topology' in reason ? reason.topology : undefined;
   const domain = lacked ? [lacked.level, lacked.segmentSize, lacked.domain, lacked.until !== undefined] : [];
-  const booked = reason.code === 'NodesReserved' ? [reason.reservation, reason.until] : 'reservedBy' in reason ? [reason.reservedBy] : [];
+  const booked =
+    reason.code === 'NodesReserved'
+      ? [reason.reservation, reason.until]
+      : 'reservedBy' in reason
+        ? [reason.reservedBy]
+        : [];
   return JSON.stringify([reason.code, subject, obstacleOf(reason)?.code, ...domain, ...booked]);
 }
 

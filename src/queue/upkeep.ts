@@ -36,8 +36,6 @@ export interface Upkeep {
   changing: ReadonlySet<string>;
 }
 
-export { BINDING_TIME };
-
 /** When each pod without a node was first seen holding quota. A new leader starts the count again. */
 function timeUnbound(
   unbound: readonly PodEntry[],

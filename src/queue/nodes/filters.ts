@@ -72,7 +72,14 @@ const hasItsModel: NodeFilter = (need, node, candidates) =>
 
 const isOpenToIt: NodeFilter = ({ access }, { name }) => !isClosed(name, access);
 
-const FILTERS = [isOpenToIt, toleratesTaints, matchesSelectorAndAffinity, reachesItsClaims, hasItsDevices, hasItsModel];
+const FILTERS = [
+  isOpenToIt,
+  toleratesTaints,
+  matchesSelectorAndAffinity,
+  reachesItsClaims,
+  hasItsDevices,
+  hasItsModel,
+];
 
 const passesFilters: NodeFilter = (need, node, candidates) =>
   FILTERS.every((filter) => filter(need, node, candidates));

@@ -54,7 +54,10 @@ export class Placements {
     const most = Math.min(NAMED_NODES.inTerm, Math.floor(NAMED_NODES.inAllTerms / Math.max(1, terms)));
     const required =
       need.nodePool === 'Autoscaled' ? undefined : yield* this.#requiredFor(need, others, most);
-    const held: Placement = Object.assign(placement, { required, domain: domainTermsOf(need, this.room.occupancy) });
+    const held: Placement = Object.assign(placement, {
+      required,
+      domain: domainTermsOf(need, this.room.occupancy),
+    });
     return need.access ? yield* this.#withReservations(held, need, most) : held;
   }
 

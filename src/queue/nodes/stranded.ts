@@ -7,7 +7,8 @@ import type { Pausable } from '../../api/pausable.ts';
 import type { PodEntry } from '../../quota/usage-entry.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Evict, ReportStranded } from '../steps.ts';
-import { BINDING_TIME, isStuck, type Upkeep } from '../upkeep.ts';
+import { isStuck, type Upkeep } from '../upkeep.ts';
+import { BINDING_TIME } from '../time/ends.ts';
 import type { NodePlan } from './plan.ts';
 
 /** Whether some node has room for a pod, and none that it was left with does. */

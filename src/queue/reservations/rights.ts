@@ -11,7 +11,7 @@ import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { hasTimePassed, type BookedNodes, type QueueSnapshot } from '../snapshot.ts';
 import { backfillOfGroup } from '../time/backfill-terms.ts';
 import { holdingTimeOf } from '../time/ends.ts';
-import { BINDING_TIME } from '../upkeep.ts';
+import { BINDING_TIME } from '../time/ends.ts';
 import { accessTo, type Access, type Booking } from './access.ts';
 import type { Group } from '../groups.ts';
 

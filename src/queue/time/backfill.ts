@@ -7,7 +7,7 @@ import { assign, type Assignment } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import { isPreemptible, keptFrom, leavesKeptFree, protectionIn, type Turn } from '../units.ts';
-import { BINDING_TIME } from '../upkeep.ts';
+import { BINDING_TIME } from './ends.ts';
 import { disruptionsOf } from '../victims/disruption-budgets.ts';
 import { costsDifferByModel } from './estimate.ts';
 import { strictestOf, type KeptRooms, type Passer } from './kept-rooms.ts';

@@ -12,7 +12,8 @@ import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
 import { firstBoundAt, groupRefOf, isActive, runKeyOf, wasSizedFor } from '../groups.ts';
 import { hasTimePassed, withDraClaims, type QueueSnapshot } from '../snapshot.ts';
-import { BINDING_TIME, isStuck, type Upkeep } from '../upkeep.ts';
+import { isStuck, type Upkeep } from '../upkeep.ts';
+import { BINDING_TIME } from '../time/ends.ts';
 
 /** A preemptible pod or group that holds devices, as a victim. Whether it is in fact borrowing depends on its team's use. */
 export interface Loan {

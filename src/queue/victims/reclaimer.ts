@@ -8,7 +8,7 @@ import type { Seat } from '../nodes/timetable.ts';
 import { keepsFromShare, type Obstacle } from '../reason.ts';
 import type { Reclaim } from '../steps.ts';
 import { isLoan, isOwner, type Turn, type Unit } from '../units.ts';
-import { BINDING_TIME } from '../upkeep.ts';
+import { BINDING_TIME } from '../time/ends.ts';
 import { loansOf, type Loan } from './loans.ts';
 import {
   awaitsVictims,
