@@ -146,10 +146,11 @@ t.test(
       await world.used('sponsor', 'keys'),
     ];
     await world.mustCreate(map);
-    t.match(
-      (await world.patch(map, { data: { size: '3Ki', more: '' } })).message,
-      /^exceeded quota: Team maps, bytes: requested 2Ki, used 1Ki, limited 2Ki/,
-    );
+    const refusal = 'exceeded quota: Team maps, bytes: requested 2Ki, used 1Ki, limited 2Ki';
+    // The figures are those of the view, which shows the new object a moment after it is stored.
+    const grow = async () =>
+      (await world.patch(map, { data: { size: '3Ki', more: '' } })).message?.slice(0, refusal.length);
+    await eventually(t, grow, refusal, 'growth past one of the limits is refused');
     await eventually(t, usage, [1, 1024, 0], 'a refusal charges nothing', 5000);
     t.equal((await world.patch(map, { data: { size: '2Ki', more: '' } })).code, 200);
     await eventually(t, usage, [2, 2048, 0], 'growth');

@@ -162,9 +162,10 @@ export class Draining {
     }
     const assigned = this.onAssignedNode(need, room, siblings);
     if (!best || !assigned || need.awaitsLoans) return assigned ?? best;
-    return compareRanks(this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)) < 0
-      ? best
-      : assigned;
+    const [other, own] = [this.#rankOn(best.node, need), this.#rankOn(assigned.node, need)];
+    // The estimates of those behind it rest on its node, so where the time is known only a sooner one counts.
+    const decisive = own[0] === Infinity ? own.length : 1;
+    return compareRanks(other.slice(0, decisive), own) < 0 ? best : assigned;
   }
 
   #find(room: FreeRoom, need: NodeNeed, node: NodeInfo, siblings?: Siblings): Allocation | undefined {
