@@ -158,15 +158,10 @@ export class NodeRoom {
     return result;
   }
 
-  /** Whether a node has devices of a pod's sort that nothing holds, kept or not. */
-  hasIdleDevices(need: NodeNeed, name: string): boolean {
-    return this.#freeWithout(this.promises.keptOn(name), need, name) > 0;
-  }
-
   /** By node: how many devices must come free there before these seats are. */
   lackingFor(seats: readonly Seat[]): Map<string, number> {
     const lackingOn = (name: string, onNode: readonly [Seat, ...Seat[]]) => {
-      const free = this.#freeWithout(
+      const free = this.devicesWith(
         onNode.map(([, own]) => own),
         onNode[0][0],
         name,
@@ -178,7 +173,8 @@ export class NodeRoom {
     );
   }
 
-  #freeWithout(allocations: readonly Allocation[], need: NodeNeed, name: string): number {
+  /** How many devices of a pod's sort a node would have free, with this room given back. */
+  devicesWith(allocations: readonly Allocation[], need: NodeNeed, name: string): number {
     const [node, undo] = [this.occupancy.inventory.nodes.get(name), this.undoLog.checkpoint()];
     for (const allocation of allocations) this.now.change(allocation, -1);
     const free = node ? this.now.freeDevices(need, node) : 0;

@@ -117,12 +117,13 @@ export class Backfiller {
     assignment: Assignment,
     passer: Passer,
   ): Pausable<Backfill[] | undefined> {
-    const { capacity } = this;
-    const room = assignment.members.some(({ need }) => need) ? yield* capacity.nodes.room() : undefined;
+    const [{ capacity }, needs] = [this, assignment.members.flatMap(({ need }) => need ?? [])];
+    const room = needs.length > 0 ? yield* capacity.nodes.room() : undefined;
     if (!room) return (yield* capacity.take(turn, assignment)) ? undefined : [];
-    const { allocations, terms } = this.kept.nodesFor(passer, room);
+    const own = seats.map(([, allocation]) => allocation);
+    const { allocations, terms } = this.kept.nodesFor(passer, needs, own, room);
     if (kept.lack.unplaced && allocations.length === 0) return undefined;
-    const lent = [...allocations, ...seats.map(([, own]) => own)];
+    const lent = [...allocations, ...own];
     if (yield* room.lending(lent, capacity.take(turn, assignment))) return undefined;
     room.giveUp(seats);
     this.kept.giveUpNodes(passer.key, seats);

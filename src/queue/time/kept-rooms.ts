@@ -1,9 +1,11 @@
 // What the waiting units keep, and which later units may use it meanwhile.
-import { getOrCreate } from '../../api/collections.ts';
-import { larger, smaller, sumAmounts } from '../../api/quantity.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
+import { larger, smaller, sumAmounts, type Amounts } from '../../api/quantity.ts';
 import type { Account } from '../../quota/account.ts';
 import type { Charge } from '../../quota/price.ts';
 import type { Allocation } from '../nodes/free-room.ts';
+import { eligibleNames } from '../nodes/filters.ts';
+import { deviceCountOf, type NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import type { Seat } from '../nodes/timetable.ts';
 import type { Backfill } from '../../api/placement.ts';
@@ -44,6 +46,14 @@ interface KeptQuota {
   seated: string[];
 }
 
+interface KeptSeat {
+  keeper: Keeper;
+  allocation: Allocation;
+}
+
+/** A unit is offered one kept node for each of its pods, and this many more. */
+const FURTHER_NODES = 32;
+
 /** On what terms a unit may use all that is kept for another, if it may. */
 function termsFor({ team, end, evictedBy }: Passer, keeper: Keeper): Backfill | undefined {
   const { from, evictsBorrowers, isFirstBorrower } = keeper;
@@ -74,7 +84,9 @@ export class KeptRooms {
   /** By the key of the account, and then of the team whose borrowers it is kept from, if only those. */
   readonly #quota = new Map<string, Map<string | undefined, KeptQuota[]>>();
   /** Only the nodes that have idle devices, and the units that could be passed there. */
-  readonly #nodes = new Map<string, { keeper: Keeper; allocation: Allocation }[]>();
+  readonly #nodes = new Map<string, KeptSeat[]>();
+  /** By time and node. What is backfilled later is left out, which only makes less seem spare. */
+  readonly #freed = new Map<string, Amounts>();
 
   keepQuota(account: Account, kept: KeptQuota): void {
     const byTeam = getOrCreate(this.#quota, account.key, () => new Map<string | undefined, KeptQuota[]>());
@@ -90,7 +102,7 @@ export class KeptRooms {
   keepNodes(keeper: Keeper, seats: readonly Seat[], room: NodeRoom): void {
     if (keeper.from === undefined && !keeper.evictsBorrowers && !keeper.onlyFrom) return;
     for (const [need, allocation] of seats)
-      if (room.hasIdleDevices(need, allocation.node))
+      if (room.devicesWith(room.promises.keptOn(allocation.node), need, allocation.node) > 0)
         getOrCreate(this.#nodes, allocation.node, () => []).push({ keeper, allocation });
   }
 
@@ -124,27 +136,50 @@ export class KeptRooms {
   }
 
   /** The kept room on nodes that a unit may use, and on what terms. That includes what will be spare once its keepers have theirs. */
-  nodesFor(passer: Passer, room: NodeRoom): { allocations: Allocation[]; terms: Backfill[] } {
+  nodesFor(
+    passer: Passer,
+    needs: readonly NodeNeed[],
+    own: readonly Allocation[],
+    room: NodeRoom,
+  ): { allocations: Allocation[]; terms: Backfill[] } {
     const found: ReturnType<KeptRooms['nodesFor']> = { allocations: [], terms: [] };
+    const sorts = [...groupBy(needs, ({ keys }) => keys.eligibility).values()].map(([need]) => need);
+    const ownOn = groupBy(own, ({ node }) => node);
+    let wanted = needs.length + FURTHER_NODES;
     for (const [node, all] of this.#nodes) {
-      const binding = all.filter(({ keeper, allocation }) => {
-        if (keeper.key === passer.key) return false;
-        const applies = passer.cost.some(({ account }) => keeper.onlyFrom?.has(account.key) ?? true);
-        const terms = applies ? termsFor(passer, keeper) : {};
-        if (terms) found.allocations.push(allocation);
-        if (terms) found.terms.push(terms);
-        return !terms;
-      });
-      const first = Math.min(...binding.map(({ keeper }) => keeper.from ?? 0));
-      if (first === 0 || first === Infinity) continue;
-      const freed = room.timetable.freedBy(node, first);
-      const kept = sumAmounts(binding.map(({ allocation }) => allocation.load.requests));
-      const requests = new Map(
-        [...kept].map(([name, amount]) => [name, smaller(amount, freed.get(name) ?? 0n)]),
-      );
-      if (freed.size > 0) found.allocations.push({ node, load: { requests }, devices: [] });
+      const isOpenTo = (need: NodeNeed) => eligibleNames(need, room.occupancy.inventory).has(node);
+      if (!sorts.some(isOpenTo)) continue;
+      const [usable, binding]: [typeof found, typeof all] = [{ allocations: [], terms: [] }, []];
+      for (const kept of all.filter(({ keeper }) => keeper.key !== passer.key)) {
+        const applies = passer.cost.some(({ account }) => kept.keeper.onlyFrom?.has(account.key) ?? true);
+        const terms = applies ? termsFor(passer, kept.keeper) : {};
+        if (!terms) binding.push(kept);
+        else {
+          usable.allocations.push(kept.allocation);
+          usable.terms.push(terms);
+        }
+      }
+      usable.allocations.push(...this.#spareOn(node, binding, room));
+      if (usable.allocations.length === 0) continue;
+      const offered = [...usable.allocations, ...(ownOn.get(node) ?? [])];
+      if (!sorts.some((need) => room.devicesWith(offered, need, node) >= deviceCountOf(need))) continue;
+      found.allocations.push(...usable.allocations);
+      found.terms.push(...usable.terms);
+      if (--wanted === 0) break;
     }
     return found;
+  }
+
+  /** The part of what is kept on a node that the pods which end first will free. */
+  #spareOn(node: string, kept: readonly KeptSeat[], room: NodeRoom): Allocation[] {
+    const first = Math.min(...kept.map(({ keeper }) => keeper.from ?? 0));
+    if (first === 0 || first === Infinity) return [];
+    const freed = getOrCreate(this.#freed, `${first} ${node}`, () => room.timetable.freedBy(node, first));
+    const amounts = sumAmounts(kept.map(({ allocation }) => allocation.load.requests));
+    const requests = new Map(
+      [...amounts].map(([name, amount]) => [name, smaller(amount, freed.get(name) ?? 0n)]),
+    );
+    return freed.size > 0 ? [{ node, load: { requests }, devices: [] }] : [];
   }
 
   #keptFrom({ team, isBorrower }: Passer, { key }: Account): KeptQuota[] {
