@@ -6,7 +6,7 @@ const MILLISECONDS = new Map(
 const PART = /([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)/g;
 
 /** The most seconds that a pod's `activeDeadlineSeconds` can have. */
-const MAX_SECONDS = 2 ** 31 - 1;
+export const MAX_SECONDS = 2 ** 31 - 1;
 
 /** A duration as Kubernetes writes it. `durationProblem` checks the format, so that the message can be a clear one. */
 export const duration = z

@@ -5,7 +5,7 @@ import type { ConditionUpdate } from '../api/status.ts';
 import { compareNumerically, listSome, pluralize } from '../api/text.ts';
 import { describeTime } from '../queue/reason.ts';
 import { isFor } from '../queue/reservations/rights.ts';
-import { endOf } from '../queue/time/ends.ts';
+import { sureEndOf } from '../queue/time/ends.ts';
 import { enforcingProfiles } from '../quota/fitting.ts';
 import type { PodEntry } from '../quota/usage-entry.ts';
 import type { BookingSources } from './sources.ts';
@@ -29,7 +29,7 @@ export function podsInTheWay(
   const [{ spec }, { start }] = [reservation, timesOf(reservation)];
   const hasStarted = now >= start;
   const inTheWay = ({ namespace, name, demand }: PodEntry): PodInTheWay[] => {
-    const end = endOf(demand, now);
+    const end = sureEndOf(demand, now);
     if (end <= start && !hasStarted) return [];
     // Loans are evicted for the start. Later ones may use what its consumer leaves idle.
     const isGuest = spec.for !== undefined && (demand.evictable?.boundAt ?? Infinity) >= start;

@@ -3,9 +3,7 @@
 import { timeOf } from '../api/calendar.ts';
 import type { WaitingPlace } from '../api/quota-summary.ts';
 import type { ExpectedStart } from '../queue/steps.ts';
-
-/** A pod may have any grace period, and RFC 3339 has four digits for the year. */
-const LAST_TIME = Date.UTC(9999, 11, 31);
+import { LAST_TIME } from '../queue/time/ends.ts';
 
 /** An estimate gets a new Event once it has moved by this many milliseconds, and by this part of the wait that was left. */
 const NEWS = { atLeast: 5 * 60_000, partOfWait: 1 / 4 };
@@ -13,6 +11,7 @@ const NEWS = { atLeast: 5 * 60_000, partOfWait: 1 / 4 };
 export function publishedStartOf(start?: ExpectedStart): Pick<WaitingPlace, 'expectedStart' | 'noEstimate'> {
   if (!start) return {};
   if ('unknown' in start) return { noEstimate: start.unknown };
+  // An estimate adds up the limits of the units ahead.
   return { expectedStart: timeOf(Math.floor(Math.min(start.at, LAST_TIME) / 1000)) };
 }
 

@@ -226,6 +226,12 @@ t.test('Clear names the pods in the way', async (t) => {
       '2 pods in the way: b/p on r1-0 (no time limit), b/q on r1-0 (until 2030-01-01T12:00:30Z)',
     ],
     [
+      'one whose end is too late to be written',
+      [running('b', 'p', 'r1-0', 1, { terminationGracePeriodSeconds: 9_999_999_999_999 })],
+      {},
+      '1 pod in the way: b/p on r1-0 (no time limit)',
+    ],
+    [
       'an ungoverned one',
       [running('other', 'p', 'r1-0')],
       {},

@@ -27,6 +27,13 @@ for (const [scarce, objects] of [
   });
 }
 
+t.test('an end that is too late to be written is no end', async (t) => {
+  const queue = timedQueue(...nodes(1));
+  await queue.submit(job('holder', 4, 10, { terminationGracePeriodSeconds: 9_999_999_999_999 }));
+  t.strictSame(await queue.submit(job('whole', 8, 60), job('short', 1, 5)), []);
+  t.equal(queue.startOf('whole'), 'NoTimeLimit');
+});
+
 t.test('a grace period counts, and so does a deletion', async (t) => {
   const queue = timedQueue(...nodes(1));
   await queue.submit(job('slow', 8, 60, { terminationGracePeriodSeconds: 600 }), job('next', 8));

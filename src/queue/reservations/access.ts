@@ -31,13 +31,16 @@ export interface Access {
 /** Either outweighs a pod's own preferences, and neither a `PreferNoSchedule` taint. */
 const TIERS: Record<Right, number> = { own: -(2 ** 12), evictable: 2 ** 12, closed: 0, untilStart: 0 };
 
+export const signatureOf = (bookings: readonly Booking[]): string =>
+  bookings.map(({ name, right, until }) => `${name} ${right} ${until}`).join();
+
 export const accessTo = (bookings: readonly Booking[]): Access => ({
   bookings,
   key: digest(
     bookings.map(({ nodesKey, right }) => right + nodesKey),
     16,
   ),
-  signature: bookings.map(({ name, right, until }) => `${name} ${right} ${until}`).join(),
+  signature: signatureOf(bookings),
 });
 
 export const bookingsWith = (right: Right, access: Access | undefined): Booking[] =>

@@ -1,15 +1,14 @@
 // Evicts the preemptible pods on booked nodes, in time for a reservation's start.
-import type { DisruptionBudget } from '../../api/disruption-budget.ts';
 import { combinedSharing } from '../../quota/sharing.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import { placedNodeOf } from '../groups.ts';
 import { describeTime } from '../reason.ts';
 import { hasTimePassed, type BookedNodes, type QueueSnapshot } from '../snapshot.ts';
 import type { Evict } from '../steps.ts';
-import { endOf } from '../time/ends.ts';
+import { sureEndOf } from '../time/ends.ts';
 import type { Upkeep } from '../upkeep.ts';
-import { allowedBy, disruptionsOf } from '../victims/disruption-budgets.ts';
-import { loansOf, type Loan } from '../victims/loans.ts';
+import { SpentDisruptions } from '../victims/disruption-budgets.ts';
+import { loansOf } from '../victims/loans.ts';
 import { evictionOfLoan } from '../victims/rules.ts';
 import { clearingTimeOf, isFor } from './rights.ts';
 
@@ -17,7 +16,7 @@ import { clearingTimeOf, isFor } from './rights.ts';
 function isInTheWay(pod: PodEntry, reservation: BookedNodes, snapshot: QueueSnapshot): boolean {
   const [{ nodes, start }, { demand, namespace }] = [reservation, pod];
   if (!nodes.has(placedNodeOf(pod) ?? '')) return false;
-  if (!hasTimePassed(start, snapshot)) return endOf(demand, snapshot.time) > start;
+  if (!hasTimePassed(start, snapshot)) return sureEndOf(demand, snapshot.time) > start;
   if (!reservation.for) return true;
   return (demand.evictable?.boundAt ?? Infinity) < start && !isFor(reservation, namespace, demand, snapshot);
 }
@@ -35,16 +34,6 @@ function dueReservations(snapshot: QueueSnapshot): BookedNodes[] {
   );
 }
 
-/** Takes a loan's pods from what their PodDisruptionBudgets allow, or takes nothing if that is too little. */
-function takeDisruptions(loan: Loan, spent: Map<DisruptionBudget, number>, snapshot: QueueSnapshot): boolean {
-  const totals = [...disruptionsOf(loan.disrupted, snapshot.disruptionBudgets?.(loan.namespace) ?? [])].map(
-    ([budget, count]) => [budget, count + (spent.get(budget) ?? 0)] as const,
-  );
-  if (totals.some(([budget, total]) => total > allowedBy(budget))) return false;
-  for (const [budget, total] of totals) spent.set(budget, total);
-  return true;
-}
-
 /** Yields the evictions that are due, and returns the upkeep with those. */
 export function* clearBookedNodes(
   snapshot: QueueSnapshot,
@@ -54,19 +43,20 @@ export function* clearBookedNodes(
   const due = mayEvict ? dueReservations(snapshot).sort((a, b) => a.start - b.start) : [];
   if (due.length === 0) return upkeep;
   const evictions = new Map(upkeep.evictions);
-  const spent = new Map<DisruptionBudget, number>();
+  const spent = new SpentDisruptions(snapshot);
   const loans = [...(yield* loansOf(snapshot, upkeep)).values()];
   // Pods whose eviction does not show yet have still to be taken off their budgets.
-  for (const loan of loans) if (loan.isEnding) takeDisruptions(loan, spent, snapshot);
+  for (const loan of loans) if (loan.isEnding) spent.count(loan);
   for (const loan of loans) {
     const { key, pods, sharing, isEnding, youngUntil } = loan;
     if (isEnding || youngUntil !== undefined || snapshot.progress.inFlight.has(key)) continue;
     const reservation = due.find((one) => pods.some((pod) => isInTheWay(pod, one, snapshot)));
     const dueAt = reservation ? clearingTimeOf(reservation, sharing) : Infinity;
     if (!reservation || !hasTimePassed(dueAt, snapshot)) continue;
-    const isProtected = !takeDisruptions(loan, spent, snapshot);
+    const isProtected = spent.exceededBy(loan).length > 0;
     if (isProtected && !(snapshot.mayDelete && hasTimePassed(dueAt + sharing.maxProtectionTime, snapshot)))
       continue;
+    spent.count(loan);
     const why = `evicted to clear the nodes that NodeReservation ${reservation.name} has booked from ${describeTime(reservation.start)}`;
     const step = evictionOfLoan(loan, 'Reserved', why, isProtected);
     evictions.set(key, step);

@@ -4,6 +4,7 @@ import { mayRunOn } from '../../devices/pod-cost.ts';
 import { eligibleNames, eligibleNodes } from '../nodes/filters.ts';
 import { waitsForNode, type NodeNeed } from '../nodes/need.ts';
 import type { Backfill, Placement } from '../steps.ts';
+import { strictestOf } from '../time/backfill-terms.ts';
 import { bookingsWith, type Booking } from './access.ts';
 import { opened } from './opened.ts';
 
@@ -30,11 +31,7 @@ export function withDeadline(
   backfill: Backfill | undefined,
   members: readonly { placement?: Placement }[],
 ): Backfill | undefined {
-  const endsBy = members.reduce(
-    (first, { placement }) => Math.min(first, placement?.endsBy ?? first),
-    backfill?.endsBy ?? Infinity,
-  );
-  return endsBy === Infinity ? backfill : { ...backfill, endsBy };
+  return strictestOf(backfill, ...members.map(({ placement }) => ({ endsBy: placement?.endsBy })));
 }
 
 /** The nodes that a pod must not land on. They include its profile's that are cordoned or have lost their devices, which may not last. */

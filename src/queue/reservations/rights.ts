@@ -1,6 +1,5 @@
 // Decides which booked nodes a pod may use.
 import { getOrCreate } from '../../api/collections.ts';
-import { matchesSelector } from '../../api/selector.ts';
 import { digest } from '../../api/text.ts';
 import { nodePoolOf } from '../../devices/node-pool.ts';
 import { consumerKey } from '../../quota/account.ts';
@@ -10,9 +9,9 @@ import { claimAccounts } from '../../quota/price.ts';
 import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { hasTimePassed, type BookedNodes, type QueueSnapshot } from '../snapshot.ts';
 import { backfillOfGroup } from '../time/backfill-terms.ts';
-import { holdingTimeOf } from '../time/ends.ts';
-import { BINDING_TIME } from '../time/ends.ts';
-import { accessTo, type Access, type Booking } from './access.ts';
+import { BINDING_TIME, holdingTimeOf } from '../time/ends.ts';
+import { isCovered } from '../victims/disruption-budgets.ts';
+import { accessTo, signatureOf, type Access, type Booking } from './access.ts';
 import type { Group } from '../groups.ts';
 
 /** How long an eviction is given to be carried out, before its grace period begins. */
@@ -81,8 +80,8 @@ export class ReservationRights {
       const nodesKey = getOrCreate(NODES_KEYS, nodes, () => digest([...nodes].sort(), 16));
       return [{ name, profile, nodes, nodesKey, ...right }];
     });
-    const key = bookings.map(({ name, right, until }) => `${name} ${right} ${until}`).join();
-    return bookings.length > 0 ? getOrCreate(this.#known, key, () => accessTo(bookings)) : undefined;
+    if (bookings.length === 0) return undefined;
+    return getOrCreate(this.#known, signatureOf(bookings), () => accessTo(bookings));
   }
 
   #rightTo(reservation: BookedNodes, pod: Applicant): Pick<Booking, 'right' | 'until'> | undefined {
@@ -113,10 +112,7 @@ export class ReservationRights {
     const context = evictable && mayEvict ? this.snapshot.context(namespace) : undefined;
     const profiles = context ? sharingProfilesIn(context) : [];
     if (!disruptionBudgets || profiles.length === 0) return undefined;
-    const hasBudget = disruptionBudgets(namespace).some(
-      ({ spec }) => spec.selector && matchesSelector(spec.selector, evictable?.labels),
-    );
-    return hasBudget ? undefined : combinedSharing(profiles);
+    return isCovered(evictable, disruptionBudgets(namespace)) ? undefined : combinedSharing(profiles);
   }
 
   /**

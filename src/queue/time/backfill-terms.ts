@@ -1,5 +1,6 @@
 // What a backfill binds a unit to, and how that goes from a step to its pods and its group's claim.
 import { getOrCreate } from '../../api/collections.ts';
+import { MAX_SECONDS } from '../../api/duration.ts';
 import { ANNOTATIONS } from '../../api/keys.ts';
 import type { Backfill } from '../../api/placement.ts';
 import { encodeGroupState, groupStateOf, isGranted, type QuotaClaim } from '../../api/quota-claim.ts';
@@ -8,25 +9,24 @@ import type { PodEntry } from '../../quota/usage-entry.ts';
 import { ownClaimOf, podsOfRun, wasSizedFor, type Group } from '../groups.ts';
 import { hasTimePassed, type QueueSnapshot } from '../snapshot.ts';
 import type { DesiredGroupClaim, PodRelease, Release, StartGroup } from '../steps.ts';
-import { BINDING_TIME, gracePeriodOf } from './ends.ts';
+import { BINDING_TIME, endOrNever, gracePeriodOf } from './ends.ts';
 
 const TO_BIND = BINDING_TIME / 1000;
 
-function termsWith(endsBy: number, yields: boolean): Backfill | undefined {
-  if (endsBy === Infinity) return yields ? { yields } : undefined;
-  return yields ? { endsBy, yields } : { endsBy };
+/** The terms that meet all of these. It is `undefined` if none of them binds a unit to anything. */
+export function strictestOf(...terms: (Backfill | undefined)[]): Backfill | undefined {
+  const endsBy = terms.reduce((first, one) => Math.min(first, one?.endsBy ?? first), Infinity);
+  const [ends, yields] = [endOrNever(endsBy * 1000) < Infinity, terms.some((one) => one?.yields)];
+  return ends || yields ? { ...(ends && { endsBy }), ...(yields && { yields }) } : undefined;
 }
-
-const both = (a: Backfill | undefined, b: Backfill | undefined): Backfill | undefined =>
-  termsWith(Math.min(a?.endsBy ?? Infinity, b?.endsBy ?? Infinity), Boolean(a?.yields ?? b?.yields));
 
 /** The terms that bind every one of these pods. */
 function commonTo(pods: readonly PodEntry[]): Backfill | undefined {
   if (!pods[0]?.demand.backfill) return undefined;
-  return termsWith(
-    pods.reduce((last, { demand }) => Math.max(last, demand.backfill?.endsBy ?? Infinity), 0),
-    pods.every(({ demand }) => demand.backfill?.yields),
-  );
+  return strictestOf({
+    endsBy: pods.reduce((last, { demand }) => Math.max(last, demand.backfill?.endsBy ?? Infinity), 0),
+    yields: pods.every(({ demand }) => demand.backfill?.yields) || undefined,
+  });
 }
 
 /** A plan makes each `Group` anew, and asks once for each of its members. */
@@ -37,7 +37,7 @@ export function backfillOfGroup(group: Group): Backfill | undefined {
   return getOrCreate(OF_GROUPS, group, () => {
     const claim = ownClaimOf(group);
     const stored = claim && isGranted(claim) ? groupStateOf(claim).backfill : undefined;
-    return { terms: both(stored, commonTo(group.released)) };
+    return { terms: strictestOf(stored, commonTo(group.released)) };
   }).terms;
 }
 
@@ -111,12 +111,12 @@ function limitAtRelease(demand: PodDemand, endsBy: number, time: number): number
   const own = demand.unbound?.timeLimit ?? Infinity;
   const limit = Math.min(own, jobTimeLeft(demand, time));
   const left = Math.floor(endsBy - time / 1000) - gracePeriodOf(demand);
-  const lowered = Math.max(1, limit <= left ? limit : left - TO_BIND);
+  const lowered = Math.max(1, Math.min(MAX_SECONDS, limit <= left ? limit : left - TO_BIND));
   return lowered < own ? lowered : undefined;
 }
 
 function releaseOn<R extends PodRelease>(release: R, own: Backfill | undefined, time: number): R {
-  const backfill = both(own, release.groupBackfill);
+  const backfill = strictestOf(own, release.groupBackfill);
   if (!backfill) return release;
   const { endsBy } = backfill;
   const timeLimit = endsBy === undefined ? undefined : limitAtRelease(release.pod.demand, endsBy, time);

@@ -7,7 +7,7 @@ import { ratioOf } from '../../quota/fair-order.ts';
 import type { Capacity } from '../capacity.ts';
 import type { Allocation } from '../nodes/free-room.ts';
 import type { NodeRoom } from '../nodes/room.ts';
-import { allowedBy, disruptionsOf } from './disruption-budgets.ts';
+import { SpentDisruptions } from './disruption-budgets.ts';
 import type { Loan } from './loans.ts';
 import type { Want } from './want.ts';
 
@@ -23,8 +23,7 @@ export class VictimSet {
   readonly #coming = new Map<string, bigint>();
   /** By the key of a share's account: its use that is ending, or has been chosen for eviction. */
   readonly #leaving = new Map<string, bigint>();
-  readonly #spent = new Map<DisruptionBudget, number>();
-  readonly #disruptions = new Map<Loan, Map<DisruptionBudget, number>>();
+  readonly #disruptions: SpentDisruptions;
   readonly #allocations = new Map<Loan, Allocation[]>();
   readonly #likeness = new Map<Loan, string>();
   readonly #inEveryType = new Map<string, Account[]>();
@@ -34,6 +33,7 @@ export class VictimSet {
     readonly loans: ReadonlyMap<string, Loan>,
     readonly capacity: Capacity,
   ) {
+    this.#disruptions = new SpentDisruptions(capacity.snapshot);
     for (const loan of loans.values()) if (loan.isEnding) this.#noteLeaving(loan, 1);
   }
 
@@ -114,7 +114,7 @@ export class VictimSet {
 
   #likenessOf(loan: Loan): string {
     const held = loan.frees.map(({ account, amount }) => account.key + String(amount));
-    const budgets = [...this.#disruptionsOf(loan)].map(
+    const budgets = [...this.#disruptions.of(loan)].map(
       ([{ metadata }, count]) => `${nameKey(metadata)} ${count}`,
     );
     return [loan.isEnding, loan.isOld, ...held, ...budgets].join();
@@ -134,13 +134,7 @@ export class VictimSet {
 
   /** The budgets that could not bear this loan's eviction on top of the others. */
   exceededPdbs(loan: Loan): DisruptionBudget[] {
-    // A loan that is already a victim is counted in `#spent`.
-    const isCounted = this.#chosen.has(loan);
-    return [...this.#disruptionsOf(loan)]
-      .filter(
-        ([budget, count]) => (this.#spent.get(budget) ?? 0) + (isCounted ? 0 : count) > allowedBy(budget),
-      )
-      .map(([budget]) => budget);
+    return this.#disruptions.exceededBy(loan, this.#chosen.has(loan));
   }
 
   #count(loan: Loan, sign: 1 | -1): void {
@@ -153,13 +147,6 @@ export class VictimSet {
     for (const { account, amount } of loan.frees)
       for (const { key } of sharesOf(account)) add(this.#leaving, key, amount * BigInt(sign));
     // Pods that are being evicted, and do not show it yet, have still to be taken off their budgets.
-    for (const [budget, count] of this.#disruptionsOf(loan))
-      this.#spent.set(budget, (this.#spent.get(budget) ?? 0) + count * sign);
-  }
-
-  #disruptionsOf(loan: Loan): Map<DisruptionBudget, number> {
-    return getOrCreate(this.#disruptions, loan, () =>
-      disruptionsOf(loan.disrupted, this.capacity.snapshot.disruptionBudgets?.(loan.namespace) ?? []),
-    );
+    this.#disruptions.count(loan, sign);
   }
 }
