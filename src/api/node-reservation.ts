@@ -41,13 +41,18 @@ export const NODE_RESERVATIONS = defineKind({
       .describe('Whose pods may use the nodes. Without it, they are booked for maintenance.'),
   }),
   status: baseStatus.extend({
+    for: z.string().optional().describe('The name in `spec.for`, or `(maintenance)`, for `kubectl get`.'),
     phase: phase.optional().describe('It changes at `drainFrom`, `start` and `end`.'),
     nodes: z.array(z.string()).optional().describe('The nodes that are booked, or were when it ended.'),
     nodeCount: z.int().optional().describe('How many those are.'),
+    failedNodes: z
+      .array(z.object({ name: z.string(), since: time }))
+      .optional()
+      .describe('Those of them that are out of service, and when the leader first saw that.'),
   }),
   columns: [
     { name: 'Profile', jsonPath: '.spec.profile', priority: 1 },
-    { name: 'For', jsonPath: '.spec.for.name' },
+    { name: 'For', jsonPath: '.status.for' },
     { name: 'Start', jsonPath: '.spec.start' },
     { name: 'End', jsonPath: '.spec.end' },
     { name: 'Phase', jsonPath: '.status.phase' },

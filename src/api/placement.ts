@@ -7,10 +7,12 @@ import { isEmptyTerm, type NodeSelectorTerm, type Requirement } from './selector
 export const HOSTNAME_LABEL = 'kubernetes.io/hostname';
 export const NAME_FIELD = 'metadata.name';
 
-/** The terms on which a unit uses room that is kept for one ahead of it. */
+/** The terms on which a unit uses room that is kept for one ahead of it, or nodes that are draining. */
 export const backfill = z.object({
   /** When it must have gone, grace included, in seconds since the epoch. */
   endsBy: z.number().optional(),
+  /** Set if that is the start of this NodeReservation. */
+  reservation: z.string().optional(),
   /** Set if an entitled unit that it passed may evict it, whatever the shares. */
   yields: z.literal(true).optional(),
 });
@@ -28,6 +30,8 @@ const placementNote = z.object({
   position: z.int().nonnegative().optional(),
   /** How many requirements on the names of nodes Berth added to each required term. */
   added: z.object({ matchExpressions: z.int().nonnegative(), matchFields: z.int().nonnegative() }).optional(),
+  /** The NodeReservations whose nodes it may use because no PodDisruptionBudget covered it at its release. */
+  guestOf: z.array(z.string()).optional(),
   ...backfill.shape,
 });
 export type PlacementNote = z.infer<typeof placementNote>;
@@ -38,10 +42,15 @@ export const placementNoteOf = ({ annotations }: Metadata): PlacementNote | unde
 export function backfillOf(metadata: Metadata): Backfill | undefined {
   // This saves a parse for each change of each pod that Berth has placed.
   if (!/"(endsBy|yields)"/.test(metadata.annotations?.[ANNOTATIONS.placement] ?? '')) return undefined;
-  const { endsBy, yields } = placementNoteOf(metadata) ?? {};
+  const { endsBy, reservation, yields } = placementNoteOf(metadata) ?? {};
   if (endsBy === undefined) return yields && { yields };
-  return yields ? { endsBy, yields } : { endsBy };
+  return { endsBy, ...(reservation !== undefined && { reservation }), ...(yields && { yields }) };
 }
+
+export const hostsOf = (metadata: Metadata): string[] | undefined =>
+  metadata.annotations?.[ANNOTATIONS.placement]?.includes('"guestOf"')
+    ? placementNoteOf(metadata)?.guestOf
+    : undefined;
 
 /** Steering may have appended to a list since, so Berth's requirements are the last with their key. */
 function withoutLast(count: number, key: string, requirements: readonly Requirement[] = []): Requirement[] {

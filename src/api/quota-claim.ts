@@ -141,7 +141,7 @@ export const CLOSING_CONDITIONS = {
 
 /**
  * The reason of `Reclaimed` says how the group was to go, so that any leader can finish that. Budgets are overridden only
- * for `AboveShare` and `Reserved`, and it does not tell those apart then.
+ * for `AboveShare`, `Backfilled` and `Reserved`, and it does not tell those apart then.
  */
 const RECLAIM_REASONS = {
   QuotaReclaimed: { cause: 'AboveShare' },

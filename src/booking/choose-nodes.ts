@@ -10,8 +10,12 @@ export interface BookableNode {
   isHeld: boolean;
   /** Such a node is booked only for want of another, so that it is still booked when it recovers. */
   hasFailed: boolean;
+  /** Whether it is held, and has failed so lately that it may soon be back. */
+  isAwaited: boolean;
   /** Whether a younger reservation would lose it. */
   isHeldByYounger: boolean;
+  /** Whether another reservation has it, and one of the two would drain it while the other uses it. */
+  isContended: boolean;
   /** How long after the start its last pod will have ended, in milliseconds. It is 0 if it will be clear. */
   lateBy(): number;
 }
@@ -71,11 +75,20 @@ function closestTogether(
   return pick(nodes, count);
 }
 
-/** Each test is used only to choose among the nodes that the earlier ones leave equal. */
+/** A node that is awaited has been drained, so it is given up only for one that will be clear. */
+function healthAmong(nodes: readonly BookableNode[]): (node: BookableNode) => number {
+  const isAnyAwaited = nodes.some(({ isAwaited }) => isAwaited);
+  return (node) => {
+    if (node.hasFailed) return node.isAwaited ? 1 : 3;
+    return isAnyAwaited && !node.isHeld && node.lateBy() > 0 ? 2 : 0;
+  };
+}
+
+/** After health, each test is used only to choose among the nodes that the earlier ones leave equal. */
 const PREFERENCES: readonly ((node: BookableNode) => number)[] = [
-  ({ hasFailed }) => Number(hasFailed),
   ({ isHeld }) => Number(!isHeld),
   ({ isHeldByYounger }) => Number(isHeldByYounger),
+  ({ isContended }) => Number(isContended),
   (node) => node.lateBy(),
 ];
 
@@ -83,7 +96,7 @@ function bestNodes(nodes: readonly BookableNode[], count: number, topology: Topo
   if (nodes.length <= count) return [...nodes];
   const chosen: BookableNode[] = [];
   let equals = nodes;
-  for (const preference of PREFERENCES) {
+  for (const preference of [healthAmong(nodes), ...PREFERENCES]) {
     for (const [, tier] of bestFirst(groupBy(equals, preference), ([value]) => [value])) {
       equals = tier;
       if (chosen.length + tier.length > count) break;
@@ -135,6 +148,7 @@ export function chooseNodes(
     ({ size, choice }) => [
       -working(choice),
       howMany(choice, ({ isHeldByYounger }) => isHeldByYounger),
+      howMany(choice, ({ isContended }) => isContended),
       late(choice),
       size,
     ],

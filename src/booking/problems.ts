@@ -1,5 +1,6 @@
 // What can be wrong with a NodeReservation, whichever nodes are free.
 import { profileStatus } from '../api/device-profile.ts';
+import type { Consumer } from '../api/fields.ts';
 import { timesOf, type NodeReservation } from '../api/node-reservation.ts';
 import type { FieldProblem } from '../api/object.ts';
 import { formatAmount, maxAmounts, ONE_UNIT, smaller, sumAmounts, type Amounts } from '../api/quantity.ts';
@@ -12,6 +13,7 @@ import { draDevicesOn, extendedResourcesOn } from '../devices/profile-nodes.ts';
 import type { Profile } from '../devices/profile.ts';
 import { accountOf } from '../quota/account.ts';
 import { datesOf, limitAt } from '../quota/limit.ts';
+import { claimAccounts } from '../quota/price.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import type { BookingSources } from './sources.ts';
 
@@ -56,6 +58,24 @@ export function unknownName(
   return undefined;
 }
 
+/** Says so if no grant or namespace has its consumer, and one has a like name. A consumer may be yet to come, so it is no fault. */
+export function misspeltConsumer({ spec }: NodeReservation, { view }: BookingSources): string | undefined {
+  if (!spec.for) return undefined;
+  const { kind, name } = spec.for;
+  const namesIn = (consumers: readonly Consumer[]) =>
+    consumers.filter((one) => one.kind === kind && one.name !== EVERYONE).map((one) => one.name);
+  const granted = namesIn(view.grants.all().map((grant) => grant.spec.consumer));
+  if (granted.includes(name)) return undefined;
+  const accounts = view.contexts.all().flatMap((context) => claimAccounts(spec.profile, context));
+  const known = new Set([...granted, ...namesIn(accounts.map(({ consumer }) => consumer))]);
+  const hint = known.has(name) ? '' : suggestion(name, known);
+  return hint ? `no grant or namespace has ${kind} ${name}${hint}` : undefined;
+}
+
+/** For a profile that enforces quota. */
+export const skipsQueue = ({ whenExhausted, sharing, profile }: CompiledProfile): boolean =>
+  whenExhausted === 'Deny' && !sharing && profile.spec.nodePool !== 'Fixed';
+
 /** Berth keeps off a node only the pods that it places. */
 export function notEnforced(policy: CompiledProfile, { view }: BookingSources): BookingFault | undefined {
   const fault = (cause: string) => ({
@@ -65,7 +85,7 @@ export function notEnforced(policy: CompiledProfile, { view }: BookingSources): 
   if (!view.policies.enforcingProfiles.includes(policy))
     return fault('enforces no quota; set its whenExhausted to Queue');
   const { nodePool } = policy.profile.spec;
-  if (policy.whenExhausted === 'Deny' && !policy.sharing && nodePool !== 'Fixed')
+  if (skipsQueue(policy))
     return fault(
       'lets pods through without the queue; set its whenExhausted to Queue, or its nodePool to Fixed',
     );

@@ -1,6 +1,7 @@
-import { NODE_RESERVATIONS, timesOf } from '../api/node-reservation.ts';
-import { POD } from '../api/resource.ts';
-import { bookNodes, statusFieldsOf, type Booking } from '../booking/bookings.ts';
+import { NODE_RESERVATIONS } from '../api/node-reservation.ts';
+import { POD, typeMetaOf } from '../api/resource.ts';
+import { bookNodes, datesOf, statusFieldsOf, type Booking } from '../booking/bookings.ts';
+import { newsOf } from '../booking/news.ts';
 import { sleep } from '../kube/clock.ts';
 import { HARDWARE_KINDS, INPUT_KINDS } from '../state/kind-caches.ts';
 import {
@@ -13,6 +14,18 @@ import {
 import type { EvictionRights } from './eviction-right.ts';
 import { MAX_WAIT_FOR_DATE } from './statuses.ts';
 import { writeStatus } from './write-status.ts';
+
+/** Writes a reservation's status, and tells what has changed in it. Events expire, so the log has that too. */
+async function publish(leader: LeaderContext, booking: Booking): Promise<void> {
+  const [{ reservation, booked, clear }, news] = [booking, newsOf(booking)];
+  await writeStatus(leader, NODE_RESERVATIONS, reservation, [booked, clear], statusFieldsOf(booking));
+  const { name, uid } = reservation.metadata;
+  for (const { type, reason, message } of news) {
+    const about = { ...typeMetaOf(NODE_RESERVATIONS), name, uid };
+    leader.events.record({ about, type, reason, message }, message);
+    leader.log.info({ reservation: name, reason, change: message }, 'a NodeReservation has changed');
+  }
+}
 
 /**
  * Chooses each NodeReservation's nodes, and keeps its conditions up to date. The choice is kept only in the status, so
@@ -36,9 +49,10 @@ export function nodeReservationController(leader: LeaderContext, evictionRight: 
     async reconcile() {
       const now = view.clock.now();
       const mayEvict = evictionRight.isGranted !== false;
+      const mayDelete = evictionRight.mayDelete ?? mayEvict;
       const bookings: Booking[] = [];
       let [sliceStart, work] = [view.clock.monotonic(), 0];
-      for (const booking of bookNodes(view.nodeReservations.all(), { view, now, mayEvict })) {
+      for (const booking of bookNodes(view.nodeReservations.all(), { view, now, mayEvict, mayDelete })) {
         bookings.push(booking);
         if (view.clock.monotonic() - sliceStart < TIME_SLICE) continue;
         work += view.clock.monotonic() - sliceStart;
@@ -55,20 +69,9 @@ export function nodeReservationController(leader: LeaderContext, evictionRight: 
         metrics.bookedNodes.set(labels, nodes.length);
         metrics.podsInTheWay.set(labels, podsInTheWay);
       }
-      await forEachWhileLeading(leader, bookings, (booking) =>
-        writeStatus(
-          leader,
-          NODE_RESERVATIONS,
-          booking.reservation,
-          [booking.booked, booking.clear],
-          statusFieldsOf(booking),
-        ),
-      );
+      await forEachWhileLeading(leader, bookings, (booking) => publish(leader, booking));
       if (!isAnyLive) return { work };
-      const dates = live.flatMap(({ reservation }) => {
-        const { drainFrom, start, end } = timesOf(reservation);
-        return [drainFrom, start, end].filter((date) => date > now);
-      });
+      const dates = live.flatMap((booking) => datesOf(booking).filter((date) => date > now));
       const next = Math.min(...dates, view.grants.nextDate(now));
       return { work, requeueAfter: Math.min(next - view.clock.now(), MAX_WAIT_FOR_DATE) };
     },

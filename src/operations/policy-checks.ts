@@ -123,7 +123,8 @@ export const checkNodeReservations = async (client: KubeClient): Promise<Finding
         {
           status: 'warn',
           message: `${NODE_RESERVATIONS.kind} ${name} has ${clear.message}`,
-          remedy: 'Berth evicts no firm pod for a reservation; end them by its start, or book other nodes',
+          remedy:
+            'Berth evicts no firm pod for a reservation; have their owners end them, or book other nodes',
         },
       ];
     },

@@ -11,6 +11,7 @@ import { whyGroupWaits, whyNotReady } from './readiness.ts';
 import type { Reason } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import { inQueueOrder, type UnpricedUnit, type Unit, isPinned } from './units.ts';
+import { ReservedStarts } from './reservations/expected-start.ts';
 import { situationOf } from './reservations/rights.ts';
 
 /**
@@ -54,7 +55,7 @@ function* membersOf(
   { snapshot, nodes }: Capacity,
 ): Pausable<Member[]> {
   const members: Member[] = [];
-  const situation = situationOf(unit);
+  const situation = situationOf(unit, totalCount(missing) > 0);
   const add = (member: Member) => members.push(situate(member, situation, nodes.surroundingsOf));
   for (const pod of pods) if (add(memberOf(pod, snapshot.pods)) > 1) yield;
   for (const set of missing) for (let i = 0; i < set.count; i++, yield) add(set.memberAt(i));
@@ -69,6 +70,7 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
   const { snapshot, upkeep } = capacity;
   const standIns = new Map<string, number>();
   const outlooks = new Outlooks(capacity);
+  const reservedStarts = new ReservedStarts(snapshot);
   for (const queued of yield* inQueueOrder(snapshot, upkeep)) {
     const { namespace } = queued;
     const lined = podsOf(queued, snapshot, standIns);
@@ -82,6 +84,8 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
       whyGroupWaits(queued, upkeep, snapshot) ??
       lined.notReady ??
       whyNotReady(queued, extraPods ? [...pods, ...extraPods] : pods, outlook, snapshot);
+    const reservedStart =
+      notReady?.code === 'NodesReserved' ? yield* reservedStarts.of(notReady, queued, members) : undefined;
     yield Object.assign(queued, {
       members,
       signature:
@@ -91,6 +95,7 @@ export function* collect(capacity: Capacity): Generator<Unit | undefined> {
       variants: outlook.variants,
       cost: outlook.cost,
       notReady,
+      reservedStart,
     });
   }
 }

@@ -12,8 +12,13 @@ import { situationOf } from './reservations/rights.ts';
 export function* withExtraPods(turn: Turn, taken: Assignment, capacity: Capacity): Pausable<Assignment> {
   const [{ unit }, { snapshot, nodes }] = [turn, capacity];
   const parts = [taken];
-  for (const pod of unit.extraPods ?? []) {
-    const members = [situate(memberOf(pod, snapshot.pods), situationOf(unit), nodes.surroundingsOf)];
+  if (!unit.extraPods) return taken;
+  const situation = situationOf(
+    unit,
+    unit.members.some(({ pod }) => !pod),
+  );
+  for (const pod of unit.extraPods) {
+    const members = [situate(memberOf(pod, snapshot.pods), situation, nodes.surroundingsOf)];
     if (members[0]?.surroundings?.missing) break;
     const own = {
       ...turn,

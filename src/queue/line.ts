@@ -266,7 +266,7 @@ export class Line {
     if (unit.isMember) this.waitingMembers.set(unit.key, reason);
     // A spread would give each step a hidden class of its own.
     const wait: Wait = Object.assign(this.#positionOf(unit, standing), { type: 'wait' as const, reason });
-    if (reason.code === 'NodesReserved') wait.start = { at: reason.until };
+    if (reason.code === 'NodesReserved') wait.start = unit.reservedStart;
     return wait;
   }
 

@@ -99,9 +99,10 @@ export function memberOf(pod: PodEntry, pods: PodReader): Member {
 export function situate(member: Member, unit: Situation, surroundingsOf: SurroundingsOf): Member {
   const pod = member.objects.at(-1);
   const unbound = pod?.demand.unbound;
-  const { namespace, group, endsBy } = unit;
+  const { namespace, group, endsBy, peers } = unit;
   member.surroundings =
-    unbound && surroundingsOf({ namespace, group, endsBy, demand: pod.demand, unbound, pod: member.pod });
+    unbound &&
+    surroundingsOf({ namespace, group, endsBy, peers, demand: pod.demand, unbound, pod: member.pod });
   member.signature += member.surroundings?.signature ?? '';
   // Steering checks a pod against every node too.
   const pastLimits = member.surroundings?.isWithinLimits === false ? pod?.demand.pod : undefined;

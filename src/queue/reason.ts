@@ -252,7 +252,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'GroupClaimChanging':
       return "waiting for its group's claim to be written";
     case 'BackfillOver':
-      return 'its group was backfilled and has too little time left for it; it queues again once its other pods have ended';
+      return 'its group was backfilled, or let onto booked nodes, and has too little time left for it; it queues again once its other pods have ended';
     case 'BehindReplacements':
       return "waiting behind its group's replacements, since it is beyond the group's size";
     case 'EarlierRunActive':
@@ -299,7 +299,7 @@ function headlineOf(reason: Reason, viewer?: string): string {
     case 'NoNodeFits':
       return describeNoFit(reason);
     case 'NodesReserved':
-      return `waiting until ${describeTime(reason.until)} for nodes that NodeReservation ${reason.reservation} has booked, since the others cannot hold it, and holds up no other pod`;
+      return `waiting for nodes that NodeReservation ${reason.reservation} has booked, since it cannot run without them, and holds up no other pod`;
     case 'LacksQuota':
       return `waiting for room: ${describeFigures(reason)}${reason.prepaid ? `; its other ${reason.prepaid} is already held for it` : ''}`;
     case 'BehindForQuota':

@@ -121,6 +121,8 @@ export interface NodeReader {
 /** A NodeReservation that has nodes, and has yet to end. Times are in milliseconds since the epoch. */
 export interface BookedNodes {
   name: string;
+  /** Its `creationTimestamp`. */
+  created: string;
   profile: string;
   nodes: ReadonlySet<string>;
   drainFrom: number;

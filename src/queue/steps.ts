@@ -44,6 +44,8 @@ export interface PodRelease {
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
   placement?: Placement;
+  /** The NodeReservations whose nodes it may use because it can be evicted. */
+  guestOf?: string[];
   /** The terms on which its group was backfilled, when that started. */
   groupBackfill?: Backfill;
   /** The terms to write. `releaseToWrite` and `startToWrite` make them of the step's and the group's. */
@@ -75,6 +77,8 @@ export interface Wait extends UnitInLine {
   reason: Reason;
   /** Only for a unit that waits for room. */
   start?: ExpectedStart;
+  /** Set while it has no `start` because Jobs' deadlines are being read. */
+  isEstimatePending?: true;
 }
 
 export type { Backfill };
@@ -140,7 +144,7 @@ export interface Evict extends Subject {
   reclaim?: {
     maxGracePeriodSeconds: number;
     cause: ReclaimCause;
-    /** Set if its pods are to go whatever their PodDisruptionBudgets allow, since `maxProtectionTime` has passed. */
+    /** Set if its pods are to go whatever their PodDisruptionBudgets allow. */
     overridesBudgets?: true;
   };
   message: string;

@@ -22,6 +22,7 @@ import {
 import type { Member } from './member.ts';
 import { behindOwnTeams, priorityInTeam, type Prioritized } from './priority.ts';
 import type { Reason } from './reason.ts';
+import type { ExpectedStart } from './steps.ts';
 import type { QueueSnapshot } from './snapshot.ts';
 import type { Upkeep } from './upkeep.ts';
 import type { UnitInLine } from './steps.ts';
@@ -51,6 +52,8 @@ export interface Unit extends UnpricedUnit {
   cost: readonly Charge[];
   /** Why it cannot be judged against the room. Such a unit holds nothing, and holds up nobody. */
   notReady?: Reason;
+  /** Set if that is `NodesReserved`. */
+  reservedStart?: ExpectedStart;
 }
 
 export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemptible === true;

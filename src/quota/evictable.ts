@@ -1,4 +1,5 @@
 import type { StringMap } from '../api/object.ts';
+import { hostsOf } from '../api/placement.ts';
 import { boundTimeOf, classPriorityOf, deletionDeadlineOf, hasFinished, type Pod } from '../api/pod.ts';
 
 /** What the view keeps of a preemptible pod, to choose victims by. Times are milliseconds since the epoch. */
@@ -11,6 +12,8 @@ export interface EvictablePod {
   /** When it is due to have been killed, if it is being deleted. */
   deadline?: number;
   labels?: StringMap;
+  /** The NodeReservations that its PodDisruptionBudgets do not delay, since it had none when it was let onto their nodes. */
+  guestOf?: string[];
   /** The Eviction API consults budgets only for a pod that is running, and not being deleted. */
   health: 'exempt' | 'ready' | 'unready';
 }
@@ -24,6 +27,7 @@ export function evictableOf(parsed: Pod): EvictablePod {
   const { metadata, spec, status } = parsed;
   const isReady = status?.conditions?.some((one) => one.type === 'Ready' && one.status === 'True');
   const bound = boundTimeOf(parsed);
+  const guestOf = hostsOf(metadata);
   const isExempt =
     Boolean(metadata.deletionTimestamp) || hasFinished(parsed) || (status?.phase ?? 'Pending') === 'Pending';
   return {
@@ -33,5 +37,6 @@ export function evictableOf(parsed: Pod): EvictablePod {
     deadline: deletionDeadlineOf(parsed),
     labels: metadata.labels,
     health: isExempt ? 'exempt' : isReady ? 'ready' : 'unready',
+    ...(guestOf && { guestOf }),
   };
 }

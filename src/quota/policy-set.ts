@@ -16,11 +16,12 @@ interface CompiledPolicies {
   grantPolicies: readonly CreationPolicy[];
 }
 
+interface Aged {
+  metadata: Pick<CompiledPolicy['metadata'], 'name' | 'creationTimestamp'>;
+}
+
 /** An object that is not stored yet has no creation time, and `~` sorts it last. */
-export const oldestFirst = (
-  a: Pick<CompiledPolicy, 'metadata'>,
-  b: Pick<CompiledPolicy, 'metadata'>,
-): number =>
+export const oldestFirst = (a: Aged, b: Aged): number =>
   compareText(a.metadata.creationTimestamp ?? '~', b.metadata.creationTimestamp ?? '~') ||
   compareText(a.metadata.name, b.metadata.name);
 

@@ -9,6 +9,7 @@ function bookedNodesOf(reservation: NodeReservation): BookedNodes | undefined {
   if (!status?.nodes?.length) return undefined;
   return {
     name: metadata.name,
+    created: metadata.creationTimestamp ?? '',
     profile: spec.profile,
     nodes: new Set(status.nodes),
     ...timesOf(reservation),

@@ -123,7 +123,7 @@ export function createMetrics(registry = new Registry()) {
     evictions: counter('evictions_total', 'Pods that Berth has evicted, by cause.', ['reason']),
     budgetOverrides: counter(
       'disruption_budget_overrides_total',
-      'Preemptible pods that Berth has ended whatever their PodDisruptionBudgets allowed, after `maxProtectionTime`.',
+      'Preemptible pods that Berth has ended whatever their PodDisruptionBudgets allowed.',
     ),
     suspensions: counter(
       'suspensions_total',

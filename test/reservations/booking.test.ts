@@ -1,12 +1,15 @@
 import t from 'tap';
 import { NODE_RESERVATIONS } from '../../src/api/node-reservation.ts';
+import { noteJob } from '../../src/controllers/job-deadline-reader.ts';
 import { nodeReservationController } from '../../src/controllers/node-reservations.ts';
 import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { GPU, grant, namespace, pod, range } from '../builders.ts';
-import { leaderWith } from '../in-memory-leader.ts';
+import { leaderWith, merged } from '../in-memory-leader.ts';
+import { trainJob, trainPod } from '../queue/training.ts';
 import { nodeAt } from '../racked-nodes.ts';
 import { generator } from '../random.ts';
+import { disruptionBudget, sharingSpec } from '../sharing/builders.ts';
 import { AMPLE, at, booking, HOUR, placingProfile, racks } from './booking-builders.ts';
 
 const MAINTENANCE = { for: undefined };
@@ -158,6 +161,32 @@ t.test('a node that fails or goes is replaced, and stays booked while none can',
 });
 
 t.test(
+  'a node that has failed is held for ten minutes, rather than traded for one that will not be clear',
+  async (t) => {
+    const leader = setUp(...racks({ 'b1/r1': 2 }), running('b', 'endless', 'r1-1'));
+    const { nodesAfter, conditionOf, statusOf, clock } = leader;
+    const [working, failed] = [nodeAt('r1-0', 'b1/r1'), cordoned('r1-0', 'b1/r1')];
+    await nodesAfter(booking({ nodes: 1 }));
+    t.equal(await nodesAfter(failed), 'r1-0');
+    t.equal(
+      conditionOf('Booked'),
+      'False NodesFailed: no node that will be clear can replace what is out of service: r1-0',
+    );
+    await clock.advance(HOUR / 10);
+    t.strictSame([await nodesAfter(working), statusOf().failedNodes], ['r1-0', undefined]);
+    await nodesAfter(failed);
+    await clock.advance(HOUR / 10);
+    const stopped = leader.start(nodeReservationController(leader, {}));
+    await clock.advance(HOUR / 20);
+    t.strictSame(statusOf().nodes, ['r1-0'], 'each failure has its own time');
+    await clock.advance(HOUR / 20);
+    t.strictSame(statusOf().nodes, ['r1-1'], 'which a new leader does not start again');
+    leader.resign();
+    await stopped;
+  },
+);
+
+t.test(
   'it leaves a rack that has no spare only before its start, and for one that will be clear',
   async (t) => {
     const cases = [
@@ -201,10 +230,51 @@ t.test('the older of two that overlap wins, and takes a free node first', async 
   t.strictSame([statusOf('a-younger').nodes, statusOf().nodes], [['r1-1'], []]);
 });
 
+t.test("it avoids nodes where one reservation would drain in another's time, or says so", async (t) => {
+  const [later, earlier] = [
+    { start: at(30), end: at(40) },
+    { start: at(2), end: at(4) },
+  ];
+  const draining =
+    ', but some will be draining for an older reservation, and take only what will have gone by its start: launch';
+  for (const [count, spec, nodes, caveat] of [
+    [2, later, 'r1-1', ''],
+    [2, earlier, 'r1-1', ''],
+    [2, { ...later, drainFrom: at(20) }, 'r1-0', ''],
+    [1, later, 'r1-0', ''],
+    [1, earlier, 'r1-0', draining],
+  ]) {
+    const { nodesAfter, statusOf, conditionOf } = setUp(...racks({ 'b1/r1': count }));
+    await nodesAfter(booking({ nodes: 1 }), booking({ nodes: 1, ...spec }, 'younger'));
+    t.strictSame(
+      [statusOf('younger').nodes, conditionOf('Booked', 'younger')],
+      [[nodes], `True Booked: 1 node for Team a${caveat}`],
+    );
+  }
+});
+
+t.test("Clear does not trust a Job's deadline, which can be raised", async (t) => {
+  const { ownerReferences } = trainPod('t').metadata;
+  const one = running('a', 't', 'r1-0', undefined, { metadata: { ownerReferences } });
+  const { book, conditionOf, cluster, view } = setUp(...racks({ 'b1/r1': 1 }), booking(MAINTENANCE), one);
+  noteJob(
+    view,
+    cluster.store({ ...trainJob(1, { spec: { activeDeadlineSeconds: 60 } }), status: { startTime: at(0) } }),
+  );
+  t.ok(view.usage.pod(one.metadata).demand.jobDeadline);
+  await book();
+  t.match(conditionOf('Clear'), 'a/t on r1-0 (no time limit)');
+});
+
 t.test('Clear names the pods in the way', async (t) => {
   const loan = running('b', 'loan', 'r1-0', undefined, {
     metadata: { annotations: { 'berth.dev/workload': '{"preemptible":true}' } },
   });
+  const guest = merged(loan, {
+    metadata: { annotations: { 'berth.dev/placement': '{"guestOf":["launch"]}' } },
+  });
+  const budget = [placingProfile(sharingSpec()), disruptionBudget('b', 'all', {})];
+  const PROTECTED = '1 pod in the way: b/loan on r1-0 (protected by a PodDisruptionBudget)';
   const daemon = {
     ownerReferences: [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'd', uid: 'd', controller: true }],
   };
@@ -243,6 +313,15 @@ t.test('Clear names the pods in the way', async (t) => {
       { rights: { isGranted: false } },
       '1 pod in the way: b/loan on r1-0 (no time limit)',
     ],
+    ['a loan that a budget protects', [loan, ...budget], {}, PROTECTED],
+    ['one whose budget came later', [guest, ...budget], {}, 'no pod is in the way'],
+    ['the same, if Berth may not delete', [guest, ...budget], { rights: { mayDelete: false } }, PROTECTED],
+    [
+      'pods without devices, long before maintenance',
+      withoutDevices,
+      { spec: MAINTENANCE },
+      'no pod is in the way',
+    ],
     [
       'a loan that outlasts the start',
       [loan],
@@ -258,7 +337,7 @@ t.test('Clear names the pods in the way', async (t) => {
     [
       'maintenance',
       [running('a', 'own', 'r1-0'), ...withoutDevices],
-      { spec: MAINTENANCE },
+      { spec: MAINTENANCE, hours: 9.75 },
       '2 pods in the way: a/own on r1-0 (no time limit), b/web on r1-0 (not placed by Berth)',
     ],
     [
@@ -297,6 +376,36 @@ t.test("Booked says if the consumer's limit will be too low at any time of it", 
     await book();
     t.equal(conditionOf('Booked'), `True Booked: 2 nodes for Team a${expected}`);
   }
+});
+
+t.test('Booked names the consumer that was probably meant', async (t) => {
+  const misspelt = booking({ for: { kind: 'Team', name: 'vison' } });
+  const { book, conditionOf } = setUp(...racks({ 'b1/r1': 1 }), namespace('vision'), misspelt);
+  await book();
+  t.match(conditionOf('Booked'), /, but no grant or namespace has Team vison; did you mean "vision"\?$/);
+});
+
+t.test('each change of its nodes, of Booked and of its phase gets one Event', async (t) => {
+  const { nodesAfter, newEvents, clock, cluster, statusOf } = setUp(...racks({ 'b1/r1': 2 }));
+  const toldAfter = async (...changed) => {
+    await nodesAfter(...changed);
+    await clock.advance(60_000);
+    return newEvents().map((event) => event.replace(' NodeReservation launch', ''));
+  };
+  t.strictSame(await toldAfter(booking({ nodes: 1 })), [
+    'Normal NodesChanged: booked r1-0',
+    'Normal Booked: 1 node for Team a',
+    `Normal Draining: its nodes take only what will have gone by ${at(10)}`,
+  ]);
+  t.strictSame(await toldAfter(), []);
+  t.strictSame(await toldAfter(cordoned('r1-0', 'b1/r1')), [
+    'Normal NodesChanged: gave up r1-0 (out of service); booked r1-1',
+  ]);
+  t.match(await toldAfter(cordoned('r1-1', 'b1/r1')), [/^Warning NodesFailed: .*r1-1$/]);
+  cluster.remove(nodeAt('r1-1', 'b1/r1'));
+  t.strictSame(await toldAfter(), ['Normal NodesChanged: gave up r1-1 (deleted); booked r1-0']);
+  await clock.advance(20 * HOUR);
+  t.strictSame([await toldAfter(), statusOf().for], [[`Normal Ended: it ended at ${at(20)}`], 'a']);
 });
 
 t.test('it writes once for each phase, ends by itself, and stays readable', async (t) => {

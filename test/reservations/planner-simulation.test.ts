@@ -7,6 +7,7 @@ t.test("from a reservation's start, its nodes hold nothing that Berth placed aga
     /^firm pod on draining nodes/,
     /^firm group on draining nodes/,
     /^preemptible group on draining nodes/,
+    /^uneven group on draining nodes/,
     /^pod cleared/,
     /^group cleared/,
     /^used by its team/,

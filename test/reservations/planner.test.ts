@@ -1,10 +1,32 @@
 import t from 'tap';
+import { noteJob } from '../../src/controllers/job-deadline-reader.ts';
+import { claimFrom } from '../../src/offline/check/made-objects.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';
 import { describeReason } from '../../src/queue/reason.ts';
+import {
+  A100,
+  deviceClasses,
+  GPU_DRIVER,
+  gpuDevice,
+  simulatedNode,
+  sliceOf,
+} from '../../src/sandbox/fleet.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
-import { gpuProfile, MODEL_LABEL, ON_A100, ON_H100, range } from '../builders.ts';
+import {
+  draTemplate,
+  gpuProfile,
+  gpus,
+  inGroup,
+  MODEL_LABEL,
+  ON_A100,
+  ON_H100,
+  pod,
+  range,
+} from '../builders.ts';
+import { merged } from '../in-memory-leader.ts';
 import { node, nodes, requiredOf, running } from '../queue/placing.ts';
 import { LEVELS, racks } from '../queue/racks.ts';
+import { trainJob, trainPod } from '../queue/training.ts';
 import { disruptionBudget, preemptible } from '../sharing/builders.ts';
 import { firm, NOTHING } from '../sharing/in-memory-pool.ts';
 import { mayRunOn } from '../stock-scheduler.ts';
@@ -56,7 +78,7 @@ t.test('a unit that needs closed nodes holds up nobody, and starts when they ope
   await pool.place(...pair('b'), ...pair('a'));
   t.equal(
     describeReason(pool.waitOf('b0').reason),
-    'waiting until 2030-01-01T02:00:00Z for nodes that NodeReservation launch has booked, since the others cannot hold it, and holds up no other pod',
+    'waiting for nodes that NodeReservation launch has booked, since it cannot run without them, and holds up no other pod',
   );
   t.strictSame([pool.waitOf('a0').start, pool.waitOf('b0').start], [{ at: at(60) }, { at: at(120) }]);
   t.strictSame(await pool.place(whole('b', 'later')), ['n1']);
@@ -122,6 +144,104 @@ t.test('a group does not start so late that its pods would lose their right', as
     const pool = bookedPool([...nodes(1), booking(['n0'])]);
     const pods = groupOf('g', 2, (name, metadata) => firm('a', name, 1, { metadata, ...lasting(minutes) }));
     t.match((await pool.place(...pods)).join(), expected);
+  }
+});
+
+t.test('a group has only the rights that all its pods have', async (t) => {
+  for (const [what, make, other] of [
+    ['one has no limit', whole, {}],
+    ['one has a longer limit', whole, lasting(600)],
+    ['a PodDisruptionBudget covers one', loan, WEB],
+  ]) {
+    const pool = bookedPool([...nodes(2), booking(['n0']), disruptionBudget('b', 'web', { app: 'web' })]);
+    const pair = groupOf('g', 2, (name, metadata) =>
+      make('b', name, merged({ metadata }, name === 'g0' ? other : lasting(10))),
+    );
+    t.strictSame(await pool.place(...pair), ['NodesReserved', 'NodesReserved'], what);
+  }
+});
+
+t.test("a replacement's own deadline does not pass to the rest of its group", async (t) => {
+  const pool = bookedPool([...nodes(2), booking(['n0'], { drainFrom: 10 })]);
+  const member = (name, options = {}) => whole('a', name, { metadata: inGroup('g', 2), ...options });
+  await pool.submit(member('g0', lasting(10)), member('g1'));
+  for (const i of range(2)) pool.start(pool.stored(member(`g${i}`)), `n${i}`);
+  await pool.until(11);
+  pool.cluster.remove(pool.stored(member('g0')));
+  await pool.runAsPlaced(member('short', lasting(10)));
+  pool.cluster.remove(pool.stored(member('g1')));
+  t.strictSame(await pool.place(member('long')), ['n1']);
+  t.equal(pool.stored(member('long')).spec.activeDeadlineSeconds, undefined);
+});
+
+t.test("a reservation's deadline is not called a backfill", async (t) => {
+  const pool = bookedPool([...nodes(1), booking(['n0'])]);
+  await pool.place(whole('a', 'p', lasting(10)));
+  t.strictSame(pool.newEvents(), [
+    'Normal OnBookedNodes Pod p: May use nodes that NodeReservation launch has booked; it must have gone by 2030-01-01T01:00:00Z',
+  ]);
+  t.strictSame((await pool.metrics.backfills.get()).values, []);
+});
+
+t.test("an older reservation's team has its nodes, though a younger one drains them", async (t) => {
+  const [first, later] = [
+    booking(['n0'], { team: 'a' }),
+    booking(['n0', 'n1'], { name: 'later', start: 600, end: 700 }),
+  ];
+  for (const [reservations, start, outcome] of [
+    [[first, later], 60, 'n0'],
+    [[later, first], 700, 'NodesReserved'],
+  ]) {
+    const pool = bookedPool([...nodes(2), ...reservations]);
+    const [own, second] = [whole('a', 'own'), whole('a', 'second')];
+    await pool.place(own, second);
+    t.strictSame(pool.waitOf('own').start, { at: at(start) });
+    await pool.until(60);
+    t.equal(pool.outcomeOf(own), outcome);
+    t.ok(pool.waitOf('second'), 'the other node stays closed');
+  }
+});
+
+t.test(
+  'the expected start allows for the pods on the nodes, and for a reservation that follows',
+  async (t) => {
+    const next = (start) => booking(['n0'], { name: 'next', drainFrom: 100, start, end: 300 });
+    for (const [what, objects, options, expected] of [
+      ['a pod with no limit', [running('held', 'n0', 8)], {}, { unknown: 'NoTimeLimit' }],
+      ['one that leaves room', [running('held', 'n0', 4)], {}, { at: at(120) }],
+      ['one that ends later', [running('held', 'n0', 8, lasting(200))], {}, { at: at(200.5) }],
+      ['a second reservation', [next(120)], {}, { at: at(300) }],
+      ['a gap before it that is long enough', [next(200)], lasting(70), { at: at(120) }],
+      [
+        'a pod that uses up the gap',
+        [next(200), running('held', 'n0', 8, lasting(150))],
+        lasting(70),
+        { at: at(300) },
+      ],
+    ]) {
+      const pool = bookedPool([...nodes(1), booking(['n0']), ...objects]);
+      t.strictSame(await pool.place(firm('b', 'p', 4, options)), ['NodesReserved']);
+      t.strictSame(pool.waitOf('p').start, expected, what);
+    }
+  },
+);
+
+t.test('a pod whose devices are in a DRA claim keeps off booked nodes', async (t) => {
+  const all = ['n0', 'n1'].map((name) => simulatedNode(name, { 'kubernetes.io/hostname': name }, {}));
+  const slices = ['n0', 'n1'].map((name) => sliceOf(name, GPU_DRIVER, [gpuDevice('gpu-0', A100)]));
+  const [template, one] = [draTemplate('a', 'one', [gpus(1)]), pod('a', 'p', { templates: ['one'] })];
+  for (const [booked, outcome] of [
+    [['n0'], 'n1'],
+    [['n1'], 'n0'],
+    [['n0', 'n1'], 'NodesReserved'],
+  ]) {
+    const pool = bookedPool([...deviceClasses(), ...all, ...slices, template, booking(booked)], {
+      profile: gpuProfile,
+    });
+    await pool.add(one);
+    await pool.submit(claimFrom(template, pool.stored(one), 'one'));
+    t.equal(pool.outcomeOf(one), outcome);
+    if (booked.length === 1) t.strictSame(openTo(pool, one, all), [outcome]);
   }
 });
 
@@ -227,6 +347,38 @@ t.test(
   },
 );
 
+t.test('a budget that is made after a loan was let onto booked nodes delays nothing', async (t) => {
+  const budget = disruptionBudget('b', 'web', { app: 'web' }, { allowed: 0 });
+  const guest = loan('b', 'guest', WEB);
+  for (const [what, options, minute, mayDelete] of [
+    ['the start', {}, 58.5, true],
+    ['its team', { team: 'a', start: 0 }, 1.1, true],
+    ['unless Berth may not delete', {}, 58.5, false],
+  ]) {
+    const pool = bookedPool([...nodes(1), booking(['n0'], options)]);
+    pool.evictionRight.mayDelete = mayDelete;
+    await pool.runAsPlaced(guest);
+    pool.cluster.store(budget);
+    await pool.submit(whole('a', 'own'));
+    await pool.until(minute);
+    t.equal(pool.stored(guest) === undefined, mayDelete, what);
+    if (mayDelete) t.match(pool.newEvents().join(), 'since it got that room only because none covered it');
+  }
+});
+
+t.test("a loan is evicted in time whatever its Job's deadline, which can be raised", async (t) => {
+  const job = {
+    ...trainJob(1, { spec: { activeDeadlineSeconds: 59 * 60 } }),
+    status: { startTime: '2030-01-01T00:00:00Z' },
+  };
+  const pool = bookedPool([...nodes(1), booking(['n0'], { drainFrom: 5 })]);
+  const { ownerReferences } = trainPod('t').metadata;
+  await pool.runAsPlaced(loan('a', 't', { metadata: { ownerReferences } }));
+  noteJob(pool.view, pool.cluster.store(job));
+  t.ok(pool.view.usage.pod({ namespace: 'a', name: 't' }).demand.jobDeadline);
+  t.strictSame((await pool.until(58.5)).evicted, ['t']);
+});
+
 t.test('its team uses the nodes first, and a loan uses them last', async (t) => {
   for (const booked of ['n0', 'n1']) {
     const pool = bookedPool([...nodes(2), booking([booked], { team: 'a', start: 0 })]);
@@ -276,6 +428,11 @@ t.test('in a group that has the deadline, it takes its own node with the time th
   const again = whole('a', 'again', { metadata: { ...pair[0].metadata, name: 'again' }, ...lasting(50) });
   t.strictSame(await pool.place(again), [own]);
   t.equal(pool.stored(again).spec.activeDeadlineSeconds, 28.5 * 60);
+  pool.cluster.remove(booking([]));
+  pool.cluster.remove(pool.stored(pair[1]));
+  const last = merged(again, { metadata: { name: 'last' } });
+  await pool.place(last);
+  t.equal(pool.stored(last).spec.activeDeadlineSeconds, 28.5 * 60, 'the deadline outlasts its reservation');
 });
 
 t.test(

@@ -1,6 +1,7 @@
 import t from 'tap';
 import { grant, namespace, pod } from '../builders.ts';
 import { clusterWith, verdictOf } from '../cluster.ts';
+import { leaderWith, merged } from '../in-memory-leader.ts';
 import { check, mistakesOf, warningsOf, yamlOf } from '../offline/check-text.ts';
 import { AMPLE, at, booking, placingProfile, racks } from './booking-builders.ts';
 
@@ -72,4 +73,47 @@ t.test('check keeps pods off the nodes that it books, or that a dump says are bo
   t.match(await resultUnder(repair(2)), waits);
   t.equal((await resultUnder(repair(1))).verdict, 'admitted');
   t.match(await resultUnder({ ...repair(1), status: { nodes: ['r1-1'] } }), waits);
+});
+
+t.test('check takes the older of two in a dump for the older, and a new one for the youngest', async (t) => {
+  const made = (name, creationTimestamp?) =>
+    merged(booking({ start: '2100-01-01T00:00:00Z', end: '2100-01-02T00:00:00Z' }, name), {
+      metadata: { creationTimestamp },
+    });
+  const all = [made('new'), made('younger', '2026-02-01T00:00:00Z'), made('z', '2026-01-01T00:00:00Z')];
+  t.match(await warningsOf(...all, ...SET_UP), [/younger: not booked: .*: z$/, /new: not booked: .*: z$/]);
+});
+
+t.test('a pod that names its node is refused if that is closed to it', async (t) => {
+  const closed = `NodeReservation launch has booked the node r1-0, which is closed to this pod until ${at(20)}`;
+  const refused = [`403 ${closed}; name another node, or use node affinity so that the pod can wait`, []];
+  const on = (nodeName, options = {}) => pod('a', 'p', { gpus: 1, nodeName, ...options });
+  const ownerReferences = [
+    { apiVersion: 'apps/v1', kind: 'DaemonSet', name: 'd', uid: 'd', controller: true },
+  ];
+  const cases = [
+    ['a closed node', on('r1-0'), {}, refused],
+    ["in a DaemonSet's name", on('r1-0', { metadata: { ownerReferences } }), {}, refused],
+    ['another node', on('r1-1'), {}],
+    ['one that will have gone', on('r1-0', { activeDeadlineSeconds: 600 }), {}],
+    ['one without devices', pod('a', 'p', { nodeName: 'r1-0' }), {}],
+    ["its team's node", on('r1-0'), { spec: { start: at(0), for: { kind: 'Team', name: 'a' } } }],
+    ['a mirror pod', on('r1-0'), { request: { userInfo: { username: 'system:node:r1-0' } } }],
+    ['under Warn', on('r1-0'), { profile: { whenExhausted: 'Warn' } }, ['ok', [closed]]],
+  ];
+  for (const [what, one, { spec, request, profile }, expected = ['ok', []]] of cases) {
+    const reservation = { ...booking({ for: undefined, ...spec }), status: { nodes: ['r1-0'] } };
+    const { cluster } = leaderWith(...SET_UP, placingProfile(profile), reservation);
+    const result = await cluster.apply(one, request);
+    t.strictSame([verdictOf(result), result.warnings], expected, what);
+  }
+});
+
+t.test('a pod that is on a closed node already can still be updated', async (t) => {
+  const one = pod('a', 'p', { gpus: 1, nodeName: 'r1-0' });
+  const { cluster } = leaderWith(...SET_UP, one, {
+    ...booking({ for: undefined }),
+    status: { nodes: ['r1-0'] },
+  });
+  t.equal(verdictOf(await cluster.apply(merged(one, { metadata: { labels: { app: 'x' } } }))), 'ok');
 });

@@ -59,3 +59,15 @@ t.test('nor is one that could not be evicted by a start that is known', async (t
     );
   }
 });
+
+t.test('a PodDisruptionBudget that is made after a backfill does not delay the owner', async (t) => {
+  const objects = [node('n', { gpus: 4 }), node('small', { gpus: 1 })];
+  const pool = poolWith({ shares: [4, 0, 1], pool: 6, nodePool: 'Fixed', objects });
+  await pool.run([firm('c', 'holder')]);
+  await pool.submit(firm('a', 'owner', 4));
+  await pool.outcomeAfter(2000);
+  await pool.run([preemptible('b', 'loan', { gpus: 2, metadata: { labels: { app: 'x' } } })]);
+  pool.cluster.store(disruptionBudget('b', 'keep', { app: 'x' }, { allowed: 0 }));
+  t.strictSame(await pool.finish('c', 'holder'), NOTHING, 'it still has its minRunTime');
+  t.strictSame((await pool.outcomeAfter(60_000)).released, ['owner']);
+});

@@ -1,8 +1,10 @@
 // When the planner expects each waiting unit to start. A unit that has yet to start is allowed a minute to bind.
 import t from 'tap';
+import { noteJob } from '../../src/controllers/job-deadline-reader.ts';
 import { GPU, gpuProfile, grant, MODEL_LABEL, namespace, ON_A100, ON_H100, range } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { node, nodes, ungoverned } from '../queue/placing.ts';
+import { run, trainJob, trainPod } from '../queue/training.ts';
 import { PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
 import { groupOf, job, startOf, timedQueue } from './timed-queue.ts';
@@ -32,6 +34,23 @@ t.test('an end that is too late to be written is no end', async (t) => {
   await queue.submit(job('holder', 4, 10, { terminationGracePeriodSeconds: 9_999_999_999_999 }));
   t.strictSame(await queue.submit(job('whole', 8, 60), job('short', 1, 5)), []);
   t.equal(queue.startOf('whole'), 'NoTimeLimit');
+});
+
+t.test("no pod is said to lack a limit while its Job's deadline has yet to be read", async (t) => {
+  for (const [what, spec, seconds, ending] of [
+    ['it has one', { activeDeadlineSeconds: 600 }, 4, /expected to start at 2030-01-01T00:10:30Z$/],
+    ['it has none', {}, 4, /a pod with no time limit$/],
+    ['it is not read in time', undefined, 15, /a pod with no time limit$/],
+  ]) {
+    const queue = timedQueue(...nodes(1), trainJob(1));
+    await run(queue, [trainPod('holder')]);
+    await queue.submit(job('next', 8));
+    t.strictSame([queue.startOf('next'), queue.newEvents()], [undefined, []], what);
+    if (spec)
+      noteJob(queue.view, { ...trainJob(1, { spec }), status: { startTime: '2030-01-01T00:00:00Z' } });
+    await queue.after(seconds * 1000);
+    t.match(queue.newEvents(), [ending], what);
+  }
 });
 
 t.test('a grace period counts, and so does a deletion', async (t) => {

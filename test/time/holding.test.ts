@@ -1,6 +1,7 @@
 // A backfilled unit keeps to its terms: if it starts late, if its pods are replaced, and under a new leader.
 import t from 'tap';
 import { groupStateOf } from '../../src/api/quota-claim.ts';
+import { workloadPolicy } from '../builders.ts';
 import { merged } from '../in-memory-leader.ts';
 import { queueWith, single, teamWith } from '../queue/in-memory-queue.ts';
 import { nodes, placementOf, placingOn } from '../queue/placing.ts';
@@ -187,6 +188,28 @@ t.test('with no time left, a replacement waits, and the group then queues again'
   await queue.settle();
   t.strictSame([queue.waiting(), termsOf(queue, 'again0'), limitOf(queue, 'again0')], [[], undefined, 600]);
 });
+
+t.test(
+  'a group that has no time for its replacement is taken back after maxIncompleteTime, and loses its terms',
+  async (t) => {
+    const job = trainJob(2, { spec: { managedBy: 'example.com/other' } });
+    const queue = placingOn(...nodes(2), job, workloadPolicy('limit', { maxIncompleteTime: '30s' }));
+    await backfill(queue, trainPods(2, LIMITED), { endsBy });
+    await queue.settle();
+    start(queue, ['t0', 't1']);
+    await queue.settle();
+    await queue.after(599_000);
+    await replace(queue, 't0', 'again0');
+    await queue.after(29_000);
+    t.strictSame([reasonsOf(queue), queue.claims()], [['BackfillOver'], [16]]);
+    await queue.after(2000);
+    t.match(queue.newEvents().join(), /GroupTakenBack Pod t1: .*maxIncompleteTime/);
+    t.strictSame([queue.get('t1'), queue.claims()], [undefined, []]);
+    await queue.add(trainPod('again1', LIMITED));
+    await queue.after(60_000);
+    t.strictSame([queue.waiting(), termsOf(queue, 'again0'), limitOf(queue, 'again0')], [[], undefined, 600]);
+  },
+);
 
 t.test('room that is kept for a restart is given up at the end', async (t) => {
   const queue = await runningGroup();

@@ -124,7 +124,14 @@ export const checkNodeReservation: Rule = (request) => {
     const others = view.nodeReservations
       .all()
       .filter(({ metadata }) => metadata.name !== reservation.metadata.name);
-    return [...bookNodes([...others, reservation], { view, now: view.clock.now(), mayEvict: true })]
+    return [
+      ...bookNodes([...others, reservation], {
+        view,
+        now: view.clock.now(),
+        mayEvict: true,
+        mayDelete: true,
+      }),
+    ]
       .filter((booking) => booking.reservation === reservation)
       .flatMap(warningsOf);
   });

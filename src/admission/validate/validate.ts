@@ -15,6 +15,7 @@ import {
   checkQuotaClaim,
   guardAutoCreated,
 } from './berth-objects.ts';
+import { keepOffBookedNode } from './booked-node.ts';
 import { checkDraClaimTemplates } from './dra-claim-templates.ts';
 import { guardExtendedResourceClaim, refuseSharedExtendedResourceClaim } from './extended-resource-claim.ts';
 import { denyBeyondFirmRoom } from './gated-under-deny.ts';
@@ -65,6 +66,7 @@ function checksFor(request: AdmissionRequest): Rule[] {
       refuseUnknownDraClaims,
       checkPodLocality,
       checkDraClaimTemplates,
+      keepOffBookedNode,
       denyBeyondFirmRoom,
     ];
   if (key !== DRA_CLAIM) return [];

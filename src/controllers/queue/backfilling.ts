@@ -14,9 +14,11 @@ import { disownSpec } from './releasing.ts';
 
 /** For the Event of a release. It names no other unit, since that may be in another namespace. */
 export function describeBackfill({ backfill, timeLimit }: PodRelease): string {
-  const { endsBy, yields } = backfill ?? {};
+  const { endsBy, reservation, yields } = backfill ?? {};
   return [
-    'Backfilled into room that is kept for others',
+    reservation === undefined
+      ? 'Backfilled into room that is kept for others'
+      : `May use nodes that NodeReservation ${reservation} has booked`,
     endsBy !== undefined && `it must have gone by ${timeOf(Math.floor(endsBy))}`,
     timeLimit !== undefined && `its activeDeadlineSeconds is set to ${timeLimit}`,
     yields && 'pods that it passed may evict it once it has had its minRunTime',

@@ -20,6 +20,7 @@ import { TIME_SLICE, type Controller, type LeaderContext, type Result } from '..
 import type { EvictionRights } from '../eviction-right.ts';
 import { Attempts } from './attempts.ts';
 import { Dispatcher, type IsVisible } from './dispatcher.ts';
+import { PendingEstimates } from './pending-estimates.ts';
 import { ReclaimRunner } from './reclaiming.ts';
 import { SharingMetrics } from './sharing-metrics.ts';
 import { StandingEvents } from './standing-events.ts';
@@ -67,6 +68,7 @@ export class QueueController implements Controller {
   readonly #attempts: Attempts;
   readonly #dispatcher: Dispatcher<QueueAction>;
   readonly #waitingEvents: StandingEvents<Wait>;
+  readonly #pendingEstimates: PendingEstimates;
   readonly #reclaims: ReclaimRunner;
   readonly #steps: StepRunner;
   readonly #sharingMetrics: SharingMetrics;
@@ -94,6 +96,7 @@ export class QueueController implements Controller {
     this.#attempts = new Attempts(view.clock);
     this.#dispatcher = new Dispatcher(view.clock, (action, isAlone) => this.#attempt(action, isAlone));
     this.#waitingEvents = new StandingEvents(this.#leader.events, view.clock, WAITING_EVENTS);
+    this.#pendingEstimates = new PendingEstimates(view);
     this.#reclaims = new ReclaimRunner(this.#leader, resumer);
     this.#steps = new StepRunner(this.#leader, this.#attempts, this.#workloads, this.#reclaims);
     this.#sharingMetrics = new SharingMetrics(leader.metrics, view.clock, leader.log);
@@ -168,6 +171,7 @@ export class QueueController implements Controller {
 
     const attempted = new Set(inFlight.keys());
     const waiting: Wait[] = [];
+    const withholdUnsure = this.#pendingEstimates.beginPlan(onDeadline);
     let isAsBefore = true;
     let next = planning.next();
     for (; !next.done; next = planning.next()) {
@@ -175,6 +179,7 @@ export class QueueController implements Controller {
       if (step && (step.type !== 'wait' || step.reason.code === 'ReleaseRefused')) attempted.add(step.key);
       if (step) this.#sharingMetrics.note(step);
       if (step?.type === 'wait') {
+        withholdUnsure(step);
         isAsBefore &&= isSameWait(step, this.waiting?.[waiting.length]);
         waiting.push(step);
         this.#waitingEvents.note(step);

@@ -98,7 +98,8 @@ export class StepRunner {
   /** Counts a unit whose start has been written, if that was a backfill. */
   #counted({ backfill }: Release | StartGroup, isVisible: IsVisible): IsVisible {
     if (backfill?.yields) this.leader.metrics.backfills.inc({ reason: 'yielding' });
-    else if (backfill?.endsBy !== undefined) this.leader.metrics.backfills.inc({ reason: 'end' });
+    else if (backfill?.endsBy !== undefined && backfill.reservation === undefined)
+      this.leader.metrics.backfills.inc({ reason: 'end' });
     return isVisible;
   }
 
@@ -124,7 +125,8 @@ export class StepRunner {
     await releasePod(client, release);
     metrics.queueWait.observe(Math.max(0, view.clock.now() - Date.parse(pod.demand.queued.created)) / 1000);
     if (steering?.note !== undefined) this.#tell(pod, 'Normal', 'QuotaSteered', steering.note);
-    if (release.backfill) this.#tell(pod, 'Normal', 'Backfilled', describeBackfill(release));
+    const reason = release.backfill?.reservation === undefined ? 'Backfilled' : 'OnBookedNodes';
+    if (release.backfill) this.#tell(pod, 'Normal', reason, describeBackfill(release));
     return () => [pod, ...draClaims].every((entry) => view.usage.get(entry)?.version !== entry.version);
   }
 }

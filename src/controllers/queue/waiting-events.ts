@@ -4,6 +4,7 @@ import { gistOf, isOftenBrief } from '../../queue/reason.ts';
 import type { Wait } from '../../queue/steps.ts';
 import { isStartNews } from '../../reports/published-start.ts';
 import { eventAnnotationsOf, eventMessageOf, QUEUED_EVENT } from '../../reports/published-wait.ts';
+import { PENDING_AT_MOST } from './pending-estimates.ts';
 import type { Telling } from './standing-events.ts';
 
 /** A reason that is often brief gets an Event only once it has lasted this long. */
@@ -15,7 +16,8 @@ export const WAITING_EVENTS: Telling<Wait> = {
   topicOf: ({ pods, reason, cost }) =>
     [pods[0]?.uid, gistOf(reason), ...cost.map(({ account, amount }) => `${account.key}${amount}`)].join(),
 
-  delayOf: ({ reason }) => (isOftenBrief(reason) ? BRIEF : 0),
+  delayOf: ({ reason, isEstimatePending }) =>
+    isEstimatePending ? PENDING_AT_MOST : isOftenBrief(reason) ? BRIEF : 0,
 
   isOutdated: ({ subject, at }, { start }, now) =>
     isStartNews({ told: subject.start, toldAt: at }, start, now),

@@ -40,7 +40,7 @@ const STATUS_MATTERS = [kindKey(NODES), NODE_RESERVATIONS.key];
 
 /** What is wrong in the metadata is reported later. */
 const text = z.string().optional().catch(undefined);
-const naming = z.object({ name: text, generateName: text }).catch({});
+const naming = z.object({ name: text, generateName: text, creationTimestamp: text }).catch({});
 
 const clusterScopedCrd = z.object({
   group: z.string(),
@@ -88,7 +88,11 @@ export function asCreated(inputs: readonly Input[], namespace: string): Input[] 
       (object, [keys, next]) => withValue(object, keys, next),
       input.value,
     );
-    return { ...input, value: { ...value, apiVersion: input.value.apiVersion, kind: input.value.kind } };
+    return {
+      ...input,
+      created: meta.creationTimestamp,
+      value: { ...value, apiVersion: input.value.apiVersion, kind: input.value.kind },
+    };
   });
 }
 

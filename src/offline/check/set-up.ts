@@ -8,7 +8,7 @@ import { metadataOf, type Path } from '../../api/object.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { GRANTS } from '../../api/resource-grant.ts';
 import { NAMESPACE, NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
-import { canonicalJson } from '../../api/text.ts';
+import { canonicalJson, compareText } from '../../api/text.ts';
 import { bookNodes, statusFieldsOf, warningsOf, type Booking } from '../../booking/bookings.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, describeUnmatched, grantState } from '../../quota/grant.ts';
@@ -36,8 +36,21 @@ const SEES_AUTOSCALER: DeviceProfile['status'] = {
 };
 
 const bookingsIn = ({ view }: Pick<OfflineCluster, 'view'>): Booking[] => [
-  ...bookNodes(view.nodeReservations.all(), { view, now: view.clock.now(), mayEvict: true }),
+  ...bookNodes(view.nodeReservations.all(), { view, now: view.clock.now(), mayEvict: true, mayDelete: true }),
 ];
+
+/** The older of two that conflict wins, so a dump's objects are made in the order of their ages, and any new ones last. */
+function inOrderOfAge(inputs: readonly Input[]): Input[] {
+  const keyOf = ({ value }: Input) => objectKey(refOf(value));
+  // An object and its replacement have one age, and so keep their order.
+  const ages = new Map(
+    inputs.flatMap((input) =>
+      input.created ? [[keyOf(input), `${input.created} ${refOf(input.value).name}`] as const] : [],
+    ),
+  );
+  const ageOf = (input: Input) => ages.get(keyOf(input)) ?? '~';
+  return [...inputs].sort((a, b) => compareText(ageOf(a), ageOf(b)));
+}
 
 export async function setUp(
   cluster: OfflineCluster,
@@ -48,7 +61,7 @@ export async function setUp(
   const { inventory } = cluster.view;
   const hasAutoscaler = inputs.some(({ value }) => showsAutoscaler(value));
   inventory.showsNoAutoscaler = inventory.nodes.size > 0 && !hasAutoscaler;
-  for (const { kind, value, where } of inputs.filter(isPolicyOrGrant)) {
+  for (const { kind, value, where } of inOrderOfAge(inputs.filter(isPolicyOrGrant))) {
     const object =
       kind === DEVICE_PROFILES.key && hasAutoscaler ? { ...value, status: SEES_AUTOSCALER } : value;
     const status = (await cluster.apply(object)).refusal?.status;

@@ -16,6 +16,8 @@ export interface Input extends Located<JsonObject & TypeMeta> {
   kind: string;
   /** The fields in which a mistake has been reported. */
   mistakenFields?: string[];
+  /** The `creationTimestamp` that it had in a dump. */
+  created?: string;
 }
 
 const MAX_TOTAL_BYTES = 128 * 2 ** 20;

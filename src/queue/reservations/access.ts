@@ -32,7 +32,7 @@ export interface Access {
 const TIERS: Record<Right, number> = { own: -(2 ** 12), evictable: 2 ** 12, closed: 0, untilStart: 0 };
 
 export const signatureOf = (bookings: readonly Booking[]): string =>
-  bookings.map(({ name, right, until }) => `${name} ${right} ${until}`).join();
+  bookings.map(({ name, nodesKey, right, until }) => `${name} ${nodesKey} ${right} ${until}`).join();
 
 export const accessTo = (bookings: readonly Booking[]): Access => ({
   bookings,
@@ -45,6 +45,12 @@ export const accessTo = (bookings: readonly Booking[]): Access => ({
 
 export const bookingsWith = (right: Right, access: Access | undefined): Booking[] =>
   access?.bookings.filter((booking) => booking.right === right) ?? [];
+
+/** The names of the reservations whose nodes a pod may use because it can be evicted, if there are any. */
+export function hostsIn(access: Access | undefined): string[] | undefined {
+  const bookings = bookingsWith('evictable', access);
+  return bookings.length > 0 ? [...new Set(bookings.map(({ name }) => name))] : undefined;
+}
 
 export const isClosed = (node: string, access: Access | undefined): boolean =>
   access?.bookings.some(({ right, nodes }) => right === 'closed' && nodes.has(node)) ?? false;

@@ -10,6 +10,7 @@ import type { Upkeep } from '../upkeep.ts';
 import { SpentDisruptions } from '../victims/disruption-budgets.ts';
 import { loansOf } from '../victims/loans.ts';
 import { evictionOfLoan } from '../victims/rules.ts';
+import { cameUnprotected } from './guests.ts';
 import { clearingTimeOf, isFor } from './rights.ts';
 
 /** Once a consumer's reservation has begun, its own pods may stay, and it evicts newer loans only as it needs their room. */
@@ -54,11 +55,12 @@ export function* clearBookedNodes(
     const dueAt = reservation ? clearingTimeOf(reservation, sharing) : Infinity;
     if (!reservation || !hasTimePassed(dueAt, snapshot)) continue;
     const isProtected = spent.exceededBy(loan).length > 0;
-    if (isProtected && !(snapshot.mayDelete && hasTimePassed(dueAt + sharing.maxProtectionTime, snapshot)))
-      continue;
+    const override = cameUnprotected(loan, reservation.name) ? 'CameLater' : 'ProtectionExpired';
+    const overriddenAt = override === 'CameLater' ? dueAt : dueAt + sharing.maxProtectionTime;
+    if (isProtected && !(snapshot.mayDelete && hasTimePassed(overriddenAt, snapshot))) continue;
     spent.count(loan);
     const why = `evicted to clear the nodes that NodeReservation ${reservation.name} has booked from ${describeTime(reservation.start)}`;
-    const step = evictionOfLoan(loan, 'Reserved', why, isProtected);
+    const step = evictionOfLoan(loan, 'Reserved', why, isProtected ? override : undefined);
     evictions.set(key, step);
     yield step;
   }

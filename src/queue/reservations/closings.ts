@@ -5,14 +5,17 @@ import { accessTo, bookingsWith, type Booking } from './access.ts';
 import { withOtherAccess } from './opened.ts';
 import { ReservationRights } from './rights.ts';
 
+/** The rights that pods would have at a later time. */
+export const rightsAt = (time: number, snapshot: QueueSnapshot): ReservationRights =>
+  new ReservationRights({ ...snapshot, time, hasPassed: (deadline) => deadline <= snapshot.now });
+
 /** The reservations that would be closed to a queued pod at a later time. */
 function closedAt(time: number, { pod, access }: NodeNeed, snapshot: QueueSnapshot): Booking[] {
   const demand = pod?.demand.queued?.released;
   if (!pod || !demand || snapshot.reservations.length === 0 || time <= snapshot.time || time === Infinity)
     return bookingsWith('closed', access);
-  const later = { ...snapshot, time, hasPassed: (deadline: number) => deadline <= snapshot.now };
   const group = demand.withTerms?.terms.group ? 'starting' : undefined;
-  return bookingsWith('closed', new ReservationRights(later).of({ namespace: pod.namespace, demand, group }));
+  return bookingsWith('closed', rightsAt(time, snapshot).of({ namespace: pod.namespace, demand, group }));
 }
 
 /** The first time, from `time` on, at which each of these pods may use its node. */

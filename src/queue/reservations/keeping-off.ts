@@ -20,18 +20,25 @@ function deadlinesOf(need: NodeNeed, inventory: Inventory): Booking[] {
   return bookingsWith('untilStart', need.access).filter(mayLandOn);
 }
 
+const inSeconds = (time: number): number => Math.floor(time / 1000);
+
 /** When a pod that has been placed must have gone, in seconds since the epoch. */
 export function endsByOf(need: NodeNeed, inventory: Inventory): number | undefined {
   const starts = deadlinesOf(need, inventory).map(({ until }) => until);
-  return starts.length > 0 ? Math.floor(Math.min(...starts) / 1000) : undefined;
+  return starts.length > 0 ? inSeconds(Math.min(...starts)) : undefined;
 }
 
 /** The terms of a unit's step, with the deadline that booked nodes give any of its pods. */
 export function withDeadline(
   backfill: Backfill | undefined,
-  members: readonly { placement?: Placement }[],
+  members: readonly { need?: NodeNeed; placement?: Placement }[],
 ): Backfill | undefined {
-  return strictestOf(backfill, ...members.map(({ placement }) => ({ endsBy: placement?.endsBy })));
+  const deadlines = members.flatMap(({ need, placement }): Backfill[] => {
+    const endsBy = placement?.endsBy;
+    const booking = bookingsWith('untilStart', need?.access).find(({ until }) => inSeconds(until) === endsBy);
+    return booking ? [{ endsBy, reservation: booking.name }] : [];
+  });
+  return strictestOf(backfill, ...deadlines);
 }
 
 /** The nodes that a pod must not land on. They include its profile's that are cordoned or have lost their devices, which may not last. */

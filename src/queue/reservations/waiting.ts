@@ -14,12 +14,29 @@ const closedTo = (needs: readonly NodeNeed[]): Booking[] =>
   [...new Set(needs.map(({ access }) => access))].flatMap((access) => bookingsWith('closed', access));
 
 /** Whether these pods could have nodes with nothing else running. One that is left alone needs only a node that it matches. */
-function* couldHaveNodes(needs: readonly NodeNeed[], occupancy: Occupancy, staying?: readonly PodEntry[]) {
+export function* couldHaveNodes(
+  needs: readonly NodeNeed[],
+  occupancy: Occupancy,
+  staying?: readonly PodEntry[],
+) {
   for (const need of needs)
     if (need.isLeftAlone && need.nodePool !== 'Autoscaled')
       if ((yield* findEligibleNodes(need, occupancy.inventory)).length === 0) return false;
   return !(yield* neverFits(occupancy, needs.filter(waitsForNode), staying));
 }
+
+export type Reserved = Extract<Reason, { code: 'NodesReserved' }>;
+
+interface Grounds {
+  occupancy: Occupancy;
+  needs: readonly NodeNeed[];
+  staying?: readonly PodEntry[];
+}
+
+/** A reason is published, so what it was judged on is kept beside it. */
+const GROUNDS = new WeakMap<Reserved, Grounds>();
+
+export const groundsOf = (reason: Reserved): Grounds | undefined => GROUNDS.get(reason);
 
 /** Set if it is only the closed nodes that these pods could not do without. It names the reservation that they wait for last. */
 export function* whyReserved(
@@ -38,8 +55,10 @@ export function* whyReserved(
     });
   for (const booking of closed) {
     const { name, until } = booking;
-    if (isOfUse(booking) && (yield* couldHaveNodes(openedBy(until), occupancy, staying)))
-      return { code: 'NodesReserved', reservation: name, until };
+    if (!isOfUse(booking) || !(yield* couldHaveNodes(openedBy(until), occupancy, staying))) continue;
+    const reason: Reserved = { code: 'NodesReserved', reservation: name, until };
+    GROUNDS.set(reason, { occupancy, needs, staying });
+    return reason;
   }
   return undefined;
 }

@@ -17,14 +17,18 @@ const TO_BIND = BINDING_TIME / 1000;
 export function strictestOf(...terms: (Backfill | undefined)[]): Backfill | undefined {
   const endsBy = terms.reduce((first, one) => Math.min(first, one?.endsBy ?? first), Infinity);
   const [ends, yields] = [endOrNever(endsBy * 1000) < Infinity, terms.some((one) => one?.yields)];
-  return ends || yields ? { ...(ends && { endsBy }), ...(yields && { yields }) } : undefined;
+  if (!ends) return yields ? { yields } : undefined;
+  const { reservation } = terms.find((one) => one?.endsBy === endsBy) ?? {};
+  return { endsBy, ...(reservation !== undefined && { reservation }), ...(yields && { yields }) };
 }
 
 /** The terms that bind every one of these pods. */
 function commonTo(pods: readonly PodEntry[]): Backfill | undefined {
   if (!pods[0]?.demand.backfill) return undefined;
+  const endsBy = pods.reduce((last, { demand }) => Math.max(last, demand.backfill?.endsBy ?? Infinity), 0);
   return strictestOf({
-    endsBy: pods.reduce((last, { demand }) => Math.max(last, demand.backfill?.endsBy ?? Infinity), 0),
+    endsBy,
+    reservation: pods.find(({ demand }) => demand.backfill?.endsBy === endsBy)?.demand.backfill?.reservation,
     yields: pods.every(({ demand }) => demand.backfill?.yields) || undefined,
   });
 }
@@ -32,12 +36,11 @@ function commonTo(pods: readonly PodEntry[]): Backfill | undefined {
 /** A plan makes each `Group` anew, and asks once for each of its members. */
 const OF_GROUPS = new WeakMap<Group, { terms?: Backfill }>();
 
-/** The terms on which a group started. One that a reservation prepays has no claim, so its released pods tell too. */
+/** The terms on which a group started. One that a reservation prepays has no claim, so its released pods tell. */
 export function backfillOfGroup(group: Group): Backfill | undefined {
   return getOrCreate(OF_GROUPS, group, () => {
     const claim = ownClaimOf(group);
-    const stored = claim && isGranted(claim) ? groupStateOf(claim).backfill : undefined;
-    return { terms: strictestOf(stored, commonTo(group.released)) };
+    return { terms: claim && isGranted(claim) ? groupStateOf(claim).backfill : commonTo(group.released) };
   }).terms;
 }
 

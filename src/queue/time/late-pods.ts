@@ -10,8 +10,14 @@ const LEAST = 1;
 /** A pod whose deletion is due this soon is left to it. In milliseconds. */
 const ENDING_SOON = 5000;
 
-const promiseOf = (endsBy: number): string =>
-  `it was backfilled, and must have gone by ${timeOf(Math.floor(endsBy))}`;
+function promiseOf({ demand }: PodEntry, endsBy: number): string {
+  const { reservation } = demand.backfill ?? {};
+  const cause =
+    reservation === undefined
+      ? 'it was backfilled'
+      : `it may use the nodes of NodeReservation ${reservation}`;
+  return `${cause}, and must have gone by ${timeOf(Math.floor(endsBy))}`;
+}
 
 function shorten(pod: PodEntry, field: Shorten['field'], seconds: number, message: string): Shorten {
   return { type: 'shorten', key: `${pod.uid} end`, namespace: pod.namespace, pod, field, seconds, message };
@@ -21,7 +27,7 @@ function shorten(pod: PodEntry, field: Shorten['field'], seconds: number, messag
 function cutGrace(pod: PodEntry, deadline: number, endsBy: number, snapshot: QueueSnapshot) {
   const isLate = deadline > Math.max(endsBy * 1000, snapshot.time + ENDING_SOON);
   return isLate && snapshot.mayEvict && hasTimePassed((endsBy - LEAST) * 1000, snapshot)
-    ? shorten(pod, 'gracePeriodSeconds', LEAST, `Its grace period is cut short: ${promiseOf(endsBy)}`)
+    ? shorten(pod, 'gracePeriodSeconds', LEAST, `Its grace period is cut short: ${promiseOf(pod, endsBy)}`)
     : undefined;
 }
 
@@ -32,12 +38,12 @@ function stepFor(pod: PodEntry, endsBy: number, snapshot: QueueSnapshot): Evict 
   const stopsBy = Math.floor(endsBy) - gracePeriodOf(demand);
   if (startedAt === undefined) {
     if (!snapshot.mayEvict || !hasTimePassed((stopsBy - LEAST) * 1000, snapshot)) return undefined;
-    const message = `Pod ${name} has not started, and has no time left: ${promiseOf(endsBy)}`;
+    const message = `Pod ${name} has not started, and has no time left: ${promiseOf(pod, endsBy)}`;
     return { type: 'evict', cause: 'OutOfTime', key, namespace, overdue: pod, others: [], message };
   }
   const seconds = Math.max(LEAST, stopsBy - startedAt);
   if (startedAt + seconds >= endsAt) return undefined;
-  const message = `It started late, so its activeDeadlineSeconds is lowered to ${seconds}: ${promiseOf(endsBy)}`;
+  const message = `It started late, so its activeDeadlineSeconds is lowered to ${seconds}: ${promiseOf(pod, endsBy)}`;
   return shorten(pod, 'activeDeadlineSeconds', seconds, message);
 }
 

@@ -32,7 +32,9 @@ function* victimsOf(
   undo();
   return added?.map((victim) => {
     const cause = victim.cause && causeOf(victim.loan, want, victimSet);
-    return cause ? { ...weighed(victim.loan, cause, want, victimSet), harms: victim.harms } : victim;
+    return cause
+      ? { ...victim, ...weighed(victim.loan, cause, want, victimSet), harms: victim.harms }
+      : victim;
   });
 }
 

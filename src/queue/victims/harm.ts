@@ -18,12 +18,17 @@ export const HARMS = {
   takesOwnDepartmentBelowShare: 1,
 };
 
+/** With `CameLater`, a loan got its room on the terms that no budget covered it. */
+export type Override = 'ProtectionExpired' | 'CameLater';
+
 /** A loan that a search has chosen. One that was ending anyway has no cause, and does no harm. */
 export interface Victim {
   loan: Loan;
   cause?: Cause;
   /** The bits of `HARMS`. */
   harms: number;
+  /** Set if its PodDisruptionBudgets are overridden, to why they may be. */
+  override?: Override;
   /** Its team's use for its share. */
   teamRatio?: number;
 }

@@ -1,9 +1,11 @@
 // Which loans may be evicted, and what they are told.
 import type { Consumer } from '../../api/fields.ts';
 import { describeGroup, groupRefOf } from '../groups.ts';
+import { bookingsWith } from '../reservations/access.ts';
+import { cameUnprotected } from '../reservations/guests.ts';
 import type { Evict, ReclaimCause } from '../steps.ts';
 import { causeOf, isOwnTeam, type Cause } from './causes.ts';
-import { HARMS, weighed, type Victim } from './harm.ts';
+import { HARMS, weighed, type Override, type Victim } from './harm.ts';
 import type { Loan } from './loans.ts';
 import type { VictimSet } from './set.ts';
 import type { Want } from './want.ts';
@@ -22,6 +24,23 @@ export const isCandidate = (loan: Loan, want: Want, victims: VictimSet): boolean
     : want.causes.length > 0 &&
       !PROTECTIONS.some(([name, protects]) => protects(loan) && !want.waived?.includes(name)));
 
+/** Whether a loan was let into this claimant's room only because it could be evicted for it. */
+function wasLetIn(loan: Loan, want: Want, victims: VictimSet): boolean {
+  const holds = (code: ReclaimCause) =>
+    want.causes.includes(code) && causeOf(loan, { ...want, causes: [code] }, victims) !== undefined;
+  const own = bookingsWith('own', want.needs[0]?.access);
+  return (
+    (loan.yields && holds('Backfilled')) ||
+    (own.some(({ name }) => cameUnprotected(loan, name)) && holds('Reserved'))
+  );
+}
+
+function overrideFor(loan: Loan, { code }: Cause, want: Want, victims: VictimSet): Override | undefined {
+  if (victims.capacity.snapshot.mayDelete && wasLetIn(loan, want, victims)) return 'CameLater';
+  const isDue = want.overridesBudgets && code !== 'LowerPriority' && code !== 'Rebalance';
+  return isDue ? 'ProtectionExpired' : undefined;
+}
+
 /** Returns `undefined` if a loan is a victim already, or may not be evicted. */
 export function victimOf(loan: Loan, want: Want, victims: VictimSet): Victim | undefined {
   if (!isCandidate(loan, want, victims)) return undefined;
@@ -31,8 +50,8 @@ export function victimOf(loan: Loan, want: Want, victims: VictimSet): Victim | u
   const victim = weighed(loan, cause, want, victims);
   if (victims.exceededPdbs(loan).length === 0) return victim;
   victim.harms |= HARMS.overridesBudget;
-  const isDue = want.overridesBudgets && cause.code !== 'LowerPriority' && cause.code !== 'Rebalance';
-  return isDue || want.waived?.includes('DisruptionBudgets') ? victim : undefined;
+  victim.override = overrideFor(loan, cause, want, victims);
+  return victim.override !== undefined || want.waived?.includes('DisruptionBudgets') ? victim : undefined;
 }
 
 const named = ({ kind, name }: Consumer): string => `${kind} ${name}`;
@@ -58,27 +77,30 @@ const EXPLANATIONS: Record<ReclaimCause, (cause: Cause, side: string) => string>
     `evicted to lend its ${pool.type} to another team: it has run for longer than rebalanceAfter, and ${side} was further above its share`,
 };
 
-export function evictionOf({ loan, cause, harms }: Victim): Evict[] {
+export function evictionOf({ loan, cause, override }: Victim): Evict[] {
   if (!cause) return [];
   const why = EXPLANATIONS[cause.code](cause, named(cause.theirs.consumer));
-  return [evictionOfLoan(loan, cause.code, why, (harms & HARMS.overridesBudget) !== 0)];
+  return [evictionOfLoan(loan, cause.code, why, override)];
 }
 
-/** With `overrides`, its pods go whatever their PodDisruptionBudgets allow. */
-export function evictionOfLoan(loan: Loan, cause: ReclaimCause, why: string, overrides: boolean): Evict {
+const OVERRIDES: Record<Override, string> = {
+  ProtectionExpired: 'its PodDisruptionBudget was overridden, having delayed that for maxProtectionTime',
+  CameLater: 'its PodDisruptionBudget was overridden, since it got that room only because none covered it',
+};
+
+/** With an `override`, its pods go whatever their PodDisruptionBudgets allow. */
+export function evictionOfLoan(loan: Loan, cause: ReclaimCause, why: string, override?: Override): Evict {
   const { key, namespace, pods, openClaim, sharing } = loan;
   const group = pods[0] && groupRefOf(pods[0]);
   const message = [
     why,
-    ...(overrides
-      ? ['its PodDisruptionBudget was overridden, having delayed that for maxProtectionTime']
-      : []),
+    ...(override ? [OVERRIDES[override]] : []),
     ...(group ? [`all of ${describeGroup(group)} goes together`] : []),
   ].join('; ');
   const reclaim: Evict['reclaim'] = {
     maxGracePeriodSeconds: sharing.maxGracePeriodSeconds,
     cause,
-    ...(overrides && { overridesBudgets: true }),
+    ...(override && { overridesBudgets: true }),
   };
   return { type: 'evict', cause: 'Reclaim', key, namespace, others: pods, openClaim, reclaim, message };
 }

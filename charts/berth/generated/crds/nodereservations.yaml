@@ -27,7 +27,7 @@ spec:
           priority: 1
         - type: string
           name: For
-          jsonPath: .spec.for.name
+          jsonPath: .status.for
         - type: string
           name: Start
           jsonPath: .spec.start
@@ -182,6 +182,9 @@ spec:
                       - type
                       - status
                       - reason
+                for:
+                  description: The name in `spec.for`, or `(maintenance)`, for `kubectl get`.
+                  type: string
                 phase:
                   description: It changes at `drainFrom`, `start` and `end`.
                   type: string
@@ -200,3 +203,17 @@ spec:
                   type: integer
                   minimum: -9007199254740991
                   maximum: 9007199254740991
+                failedNodes:
+                  description: Those of them that are out of service, and when the leader first saw that.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      since:
+                        type: string
+                        format: date-time
+                    required:
+                      - name
+                      - since
