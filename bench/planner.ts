@@ -120,11 +120,11 @@ function addStartedGroups(cluster, nodes, size) {
   }
 }
 
-/** The teams' pods hold 6 GPUs of each node, and have run for up to an hour. */
-function addHolders(cluster, units, nodes, limitOf) {
+/** The teams' pods hold all but the `idle` GPUs of each node, and have run for up to an hour. */
+function addHolders(cluster, units, nodes, limitOf, idle) {
   for (const i of range(nodes * 2)) {
     const node = Math.floor(i / 2);
-    const options = { gpus: i % 2 ? 2 : 4, activeDeadlineSeconds: limitOf(i) };
+    const options = { gpus: i % 2 ? 4 - idle : 4, activeDeadlineSeconds: limitOf(i) };
     const holder = pod(`t${node % (units / UNITS_PER_TEAM)}`, `h${i}`, options);
     cluster.store(runningOn(holder, `n${node}`, Date.now() - (i % 60) * 60_000));
   }
@@ -198,15 +198,20 @@ export function planner() {
   );
 }
 
-/** A plan with a time limit of 2 to 24 hours on every pod, against one of the same cluster with none. They take turns. */
+/**
+ * A plan with a time limit of 2 to 24 hours on every pod, against one of the same cluster with none. They take turns.
+ * With no idle GPU, the difference is the estimates alone. With some, the plan also backfills.
+ */
 export function estimates() {
   const rows = [
-    [2000, 500],
-    [20_000, 5000],
-  ].map(([units, nodes]) => {
+    [2000, 500, 0],
+    [20_000, 5000, 0],
+    [2000, 500, 2],
+    [20_000, 5000, 2],
+  ].map(([units, nodes, idle]) => {
     const clusters = [() => undefined, (i) => 3600 * (2 + ((7 * i) % 23))].map((limitOf) => {
       const cluster = clusterOf(units, nodes, { limitOf });
-      addHolders(cluster, units, nodes, limitOf);
+      addHolders(cluster, units, nodes, limitOf, idle);
       return cluster;
     });
     const counts = { estimated: 0, backfilled: 0 };
@@ -222,7 +227,7 @@ export function estimates() {
     const [without, limited] = [0, 1].map((side) => rounds.slice(warmUp).map((round) => round[side]));
     const timesOf = (plans) => plans.map(({ time }) => time);
     const row = [
-      ...[units, nodes, counts.estimated, counts.backfilled].map((count) => count.toLocaleString('en')),
+      ...[units, nodes, idle, counts.estimated, counts.backfilled].map((count) => count.toLocaleString('en')),
       spread(timesOf(without)),
       spread(timesOf(limited)),
       `${(percentile(timesOf(limited), 0.5) / percentile(timesOf(without), 0.5)).toFixed(2)}x`,
@@ -236,6 +241,7 @@ export function estimates() {
       [
         'Units',
         'Nodes',
+        'Idle GPUs on each',
         'Estimates',
         'Backfilled',
         'No limits, ms',

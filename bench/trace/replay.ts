@@ -1,4 +1,5 @@
 // Replays a trace through the real planner, on a simulated clock. Times are in seconds.
+import { Backlog } from './backlog.ts';
 import { RACK_SIZE, TraceCluster } from './trace-cluster.ts';
 
 const CHECKPOINT = 1800;
@@ -6,13 +7,10 @@ const CHECKPOINT = 1800;
 const GRACE = 30;
 /** Whatever happens within one tick is planned for together, at its end. */
 export const TICK = 30;
-/** Under fixed grants thousands of jobs wait, in order. Only this many of each team's are made into pods at a time, by default. */
-const WINDOW = 8;
 const SAMPLE = 6 * 3600;
 
 class Replay {
   readonly #pending = new Set();
-  readonly #window;
   readonly totals = {
     evictions: 0,
     lost: 0,
@@ -26,8 +24,7 @@ class Replay {
 
   constructor({ teams, jobs }, setup) {
     this.cluster = new TraceCluster(teams, setup);
-    this.#window = this.cluster.shares ? Infinity : (setup.window ?? WINDOW);
-    this.lines = teams.map(() => ({ backlog: [], next: 0, shown: 0 }));
+    this.lines = teams.map(() => new Backlog(this.cluster.shares, setup.limitFactor !== undefined));
     this.jobs = jobs.map((job, id) => ({ ...job, id, left: job.duration, wait: 0 }));
     for (const job of this.jobs) this.cluster.at(job.submitted, () => this.#submit(job, job.submitted));
   }
@@ -50,16 +47,13 @@ class Replay {
 
   #submit(job, at) {
     job.queuedAt = at;
-    this.lines[job.team].backlog.push(job);
+    this.lines[job.team].add(job);
   }
 
   /** Returns whether another plan may have more to do at once. */
   #plan() {
     const { cluster } = this;
-    const window = this.#window;
-    for (const line of this.lines)
-      for (; line.shown < window && line.next < line.backlog.length; line.shown++)
-        cluster.submit(line.backlog[line.next++]);
+    for (const job of this.lines.flatMap((line) => line.reveal())) cluster.submit(job);
     const { usage, quotaClaims } = cluster.view;
     if (
       usage.queued.size === 0 &&
@@ -74,7 +68,7 @@ class Replay {
     for (const step of steps) this.#carryOut(step);
     return (
       steps.some(({ type }) => type !== 'wait' && type !== 'release') ||
-      this.lines.some((line) => line.shown < window && line.next < line.backlog.length)
+      this.lines.some((line) => line.hasMoreToReveal)
     );
   }
 
@@ -103,12 +97,13 @@ class Replay {
     this.#pending.delete(name);
     const { attempt } = cluster.pods.get(name);
     const { job, names } = attempt;
-    if (++attempt.bound < names.length) return;
+    attempt.bound = (attempt.bound ?? 0) + 1;
+    if (attempt.bound < names.length) return;
     attempt.startedAt = cluster.time;
     if (names.length > 1) this.#countRacks(names);
     job.startedAt ??= cluster.time;
     job.wait += cluster.time - job.queuedAt;
-    this.lines[job.team].shown--;
+    this.lines[job.team].remove(job);
     cluster.at(cluster.time + job.left, () => {
       if (attempt.isEvicted) return;
       for (const one of names) cluster.remove(one);
@@ -138,13 +133,13 @@ class Replay {
     job.left -= ran - (ran % CHECKPOINT);
     totals.lost += (ran % CHECKPOINT) * job.gpus;
     totals.evictions++;
-    if (startedAt === undefined) this.lines[job.team].shown--;
+    if (startedAt === undefined) this.lines[job.team].remove(job);
     this.#submit(job, startedAt === undefined ? job.queuedAt : cluster.time);
   }
 }
 
 /**
  * Gives the totals, and each job with its `wait`, its first `estimate` and its first start. `setup` is that of
- * `TraceCluster`, and may have a `window`. With its `sharing`, every job is preemptible.
+ * `TraceCluster`. With its `sharing`, every job is preemptible.
  */
 export const replay = (trace, setup, onProgress = () => {}) => new Replay(trace, setup).run(onProgress);

@@ -71,6 +71,7 @@ export class TraceCluster extends ModelCluster {
       pods: sizesOf(job.gpus).map((gpus) => ({ gpus, requests: requestsFor(gpus), ...limit })),
       terms: this.shares ? { preemptible: true } : {},
       annotations,
+      createdAt: this.shares ? undefined : job.queuedAt,
     });
   }
 

@@ -10,7 +10,7 @@ import { replay, TICK } from './replay.ts';
 
 const RUNS = {
   fixed: { name: 'Fixed grants' },
-  backfill: { name: 'With backfill', limitFactor: 2, window: Number(process.env.WINDOW ?? 64) },
+  backfill: { name: 'With backfill', limitFactor: 2 },
   sharing: { name: 'Sharing', sharing: {} },
   racks: { name: 'With `topology`', sharing: {}, knowsRacks: true },
   prefer: {

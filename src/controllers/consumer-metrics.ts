@@ -36,7 +36,7 @@ export function consumerMetricsController(
       const created = Date.parse(pods[0]?.demand.queued.created ?? '') || view.clock.now();
       const payers = cost.flatMap(({ account }) => [account, ...sharesOf(account)]);
       for (const [key, [account]] of groupBy(
-        payers.filter(({ type }) => view.policies.profileOwning(type)?.name === type),
+        payers.filter(({ type }) => view.policies.isTotal(type)),
         (one) => one.key,
       )) {
         const sums = getOrCreate(byAccount, key, () => ({ account, pods: 0, oldest: created }));

@@ -11,6 +11,7 @@ import type { Seat } from './nodes/timetable.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason, UnderSharing } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
+import { costInTotal } from './time/spare.ts';
 import { keptFrom, type Turn, type Unit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 
@@ -172,7 +173,7 @@ export class Capacity {
     // A limit of the unit's own comes first, since no room in the pool would end that wait.
     const shortage = lacking.find(({ account }) => !isShared(account)) ?? lacking[0];
     if (shortage) {
-      const accounts = this.#keepAccounts(turn, lacking);
+      const accounts = this.#keepAccounts(turn, assignment, lacking);
       return keeping(
         { ...this.#whyLacking(shortage, turn), ...underSharing(turn, lack, isShared(shortage.account)) },
         accounts,
@@ -191,21 +192,33 @@ export class Capacity {
     });
   }
 
-  #keepAccounts(turn: Turn, lacking: readonly QuotaShortage[]): Account[] {
+  #keepAccounts(turn: Turn, assignment: Assignment, lacking: readonly QuotaShortage[]): Account[] {
     const { standing, team } = turn;
     // One that is too large ever to be lent holds up nobody.
     const isTooLarge = ({ account, requested }: QuotaShortage) =>
       keptFrom(turn, account) > 0n && requested + keptFrom(turn, account) > this.quota.limit(account);
     if (lacking.some(isTooLarge)) return [];
     const accounts = worthKeeping(lacking, turn.unit).map(({ account }) => account);
-    for (const account of accounts) {
-      if (standing === 'borrower') this.#keptFrom(team).add(account.key);
-      // Who gets a pool's room is for the fair order to say.
-      if (isShared(account) || this.#kept.has(account.key)) continue;
-      this.#kept.add(account.key);
-      this.revision++;
+    if (standing === 'borrower') for (const { key } of accounts) this.#keptFrom(team).add(key);
+    // Who gets a pool's room is for the fair order to say.
+    const own = accounts.filter((account) => !isShared(account));
+    const totals = own.flatMap((account) => this.#keepAccount(account, assignment) ?? []);
+    return [...new Set([...(standing === 'borrower' ? accounts : own), ...totals])];
+  }
+
+  /** The room of a model is of no use without as much of its profile's total. That is set aside too, and returned. */
+  #keepAccount(account: Account, { charges, variant }: Assignment): Account | undefined {
+    const isNew = !this.#kept.has(account.key);
+    this.#kept.add(account.key);
+    if (isNew) this.revision++;
+    const room = larger(0n, -this.quota.overdraft(account));
+    for (const { account: total, key } of charges) {
+      const amount = costInTotal({ account, amount: room }, total, variant.context);
+      if (amount === undefined) continue;
+      if (isNew) this.quota.setAside([{ account: total, key, amount }]);
+      return total;
     }
-    return accounts.filter((account) => standing === 'borrower' || !isShared(account));
+    return undefined;
   }
 
   /** A unit keeps its quota while it waits for nodes or victims, or those behind it would use that up meanwhile. */

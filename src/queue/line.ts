@@ -1,6 +1,6 @@
 import type { Pausable } from '../api/pausable.ts';
 import type { Backfill } from '../api/placement.ts';
-import { accountOf, isShared, lineAccountOf, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
+import { accountOf, isShared, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
 import type { CompiledProfile } from '../quota/resource-type.ts';
 import { assign, releaseOf, type Assignment } from './assignment.ts';
 import { AwaitedShares } from './awaited-shares.ts';
@@ -12,7 +12,14 @@ import { Keepers } from './keepers.ts';
 import { type Reason } from './reason.ts';
 import { ShareTree, type Share } from './shares.ts';
 import { deletionOf } from './started/claim-upkeep.ts';
-import type { DeleteGroupClaim, Release, StartGroup, UnitInLine, Wait } from './steps.ts';
+import {
+  lineOf,
+  type DeleteGroupClaim,
+  type Release,
+  type StartGroup,
+  type UnitInLine,
+  type Wait,
+} from './steps.ts';
 import { backfillOfGroup } from './time/backfill-terms.ts';
 import type { Waiting } from './time/waiter.ts';
 import { isPreemptible, rankInTeam, type Turn, type Unit } from './units.ts';
@@ -273,7 +280,7 @@ export class Line {
   /** Gives a unit the next place in its team's line under `sharing`, and else in that of its first account that is not a user's. */
   #positionOf(unit: Unit, standing?: Turn['standing'], given?: number): UnitInLine {
     const { key, namespace, kind, name, pods, cost } = unit;
-    const line = lineAccountOf(cost)?.key ?? namespace;
+    const line = lineOf(unit);
     const position = given ?? (this.#lengths.get(line) ?? 0) + 1;
     if (given === undefined) this.#lengths.set(line, position);
     return { key, namespace, kind, name, pods, cost, position, isEntitled: standing === 'entitled' };

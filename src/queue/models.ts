@@ -61,7 +61,7 @@ export class ModelChoices {
       this.#ofPodSets(variant, trial, unit.extraPods !== undefined),
     );
     // A unit goes on waiting for the models whose nodes are kept for it.
-    const kept = this.capacity.nodes.old.kept.get(key);
+    const kept = this.capacity.nodes.assignedTo(key);
     const names = new Set(kept?.map(({ model }) => model));
     const isKept = (models: Models) => Number([...models.values()].every(({ name }) => names.has(name)));
     return kept ? choices.toSorted((a, b) => isKept(b) - isKept(a)) : choices;

@@ -7,6 +7,7 @@ import { sharingProfilesIn } from '../quota/fitting.ts';
 import { assign, type Assignment, type Variant } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
 import type { QuotaRoom, Supposition } from './quota-room.ts';
+import { soonestFirst } from './time/soonest-first.ts';
 import { isPreemptible, leavesKeptFree, mayStart, type Turn, type Unit } from './units.ts';
 import { mayReclaim } from './victims/rights.ts';
 
@@ -42,10 +43,8 @@ function* inOrder({ unit }: Turn, capacity: Capacity): Options {
 /** A pod that may land on any model is charged for each, so it is also steered as if room were made on only one. */
 function roomOnEachModel({ members, context }: Unit): Supposition[] {
   const pods = members.flatMap(({ objects }) => objects.flatMap(({ demand }) => demand.pod ?? []));
-  const isTotal = (account: Account) =>
-    isShared(account) && context.policies.profileOwning(account.type)?.name === account.type;
   return [
-    { isEmptied: isTotal },
+    { isEmptied: (account) => isShared(account) && context.policies.isTotal(account.type) },
     ...sharingProfilesIn(context).flatMap(({ profile }) =>
       (pods[0] ? acceptedValues(profile, pods[0]) : []).map((value) => {
         const cost = sumAmounts(pods.map((pod) => costOnLabel(profile, pod, context.inventory, value)));
@@ -188,6 +187,10 @@ export function* firstFit(turn: Turn, options: Options, capacity: Capacity): Pau
     if (room !== 'idle') lacks.push(lack);
   }
   // An option that lacks only nodes is nearer to a start than one that lacks quota.
-  const [first, ...others] = lacks.sort((a, b) => Number(!a.unplaced) - Number(!b.unplaced));
+  const forNodes = lacks.filter(({ unplaced }) => unplaced);
+  const [first, ...others] = [
+    ...(turn.unit.group && !turn.victims ? yield* soonestFirst(forNodes, capacity) : forNodes),
+    ...lacks.filter(({ unplaced }) => !unplaced),
+  ];
   return first ? { result: 'lacks', lacks: [first, ...others] } : { result: 'notEntitled' };
 }

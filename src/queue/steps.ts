@@ -7,6 +7,7 @@ import type { NamespacedName } from '../api/resource.ts';
 import type { NodeSelectorTerm, Requirement } from '../api/selector.ts';
 import type { GroupRef } from '../api/terms.ts';
 import type { NodeInfo } from '../devices/inventory.ts';
+import { lineAccountOf } from '../quota/account.ts';
 import type { Charge } from '../quota/price.ts';
 import type { DraClaimEntry, PodEntry, QueuedPod } from '../quota/usage-entry.ts';
 import type { NodeNeed } from './nodes/need.ts';
@@ -68,6 +69,10 @@ export interface UnitInLine extends Subject {
   /** Under `sharing`: whether it fits its own limits, or the share of its team or department, and so may take back what was lent. */
   isEntitled?: boolean;
 }
+
+/** The key of the line in which a unit waits. */
+export const lineOf = ({ cost, namespace }: Pick<UnitInLine, 'cost' | 'namespace'>): string =>
+  lineAccountOf(cost)?.key ?? namespace;
 
 /** When a unit is expected to be released, in milliseconds since the epoch, or why that is not known. */
 export type ExpectedStart = { at: number } | { unknown: NoEstimate };

@@ -58,6 +58,9 @@ export interface Unit extends UnpricedUnit {
 
 export const isPreemptible = ({ pods }: Unit): boolean => pods[0]?.demand.preemptible === true;
 
+export const costsDifferByModel = ({ context }: Unit): boolean =>
+  enforcingProfiles(context).some(({ profile }) => profile.costsDifferByModel);
+
 /** A firm pod would only evict the preemptible ones of its own team that went before it. */
 export const rankInTeam = (unit: Unit): number => 2 * Number(!unit.isMember) + Number(isPreemptible(unit));
 

@@ -58,6 +58,13 @@ export const isStuck = (
   snapshot: QueueSnapshot,
 ): boolean => snapshot.hasPassed((unboundSince.get(uid) ?? Infinity) + BINDING_TIME);
 
+/** When a pod's time to be bound began, in milliseconds since the epoch. One that is stuck could be bound at any moment. */
+export const releasedAt = (
+  { uid }: PodEntry,
+  { unboundSince }: UpkeepMemory,
+  { time, now }: QueueSnapshot,
+): number => time - Math.min(BINDING_TIME, now - (unboundSince.get(uid) ?? now));
+
 function isOverdue(pod: PodEntry, since: number, snapshot: QueueSnapshot): boolean {
   const limit = parseDuration(pod.demand.withTerms?.terms.maxPendingTime ?? '');
   if (limit === undefined || !isActive(pod) || !snapshot.hasPassed(since + limit)) return false;

@@ -121,6 +121,11 @@ export class PolicySet {
     return this.chargingProfiles.find((profile) => profile.key === owner);
   }
 
+  /** Whether a type is a profile's total, and not one of its models. */
+  isTotal(type: string): boolean {
+    return this.profileOwning(type)?.name === type;
+  }
+
   /** Whether an account's consumer is of a kind that is made from a pod's user. */
   isOfUser({ consumer, type }: Pick<Account, 'consumer' | 'type'>): boolean {
     return this.profileOwning(type)?.userKinds.includes(consumer.kind) ?? false;

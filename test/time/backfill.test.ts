@@ -1,7 +1,7 @@
 // A later unit may use what is kept for a waiting one, where that cannot delay it.
 import t from 'tap';
-import { gpuProfile, grant, MODEL_LABEL, namespace, ON_A100, ON_H100, range } from '../builders.ts';
-import { node, nodes } from '../queue/placing.ts';
+import { grant, namespace, range } from '../builders.ts';
+import { nodes } from '../queue/placing.ts';
 import { groupOf, inMinutes, job, timedQueue } from './timed-queue.ts';
 
 const TEAM_B = [namespace('b', { team: 'b' }), grant('b', { gpu: 100 })];
@@ -68,53 +68,21 @@ t.test('a waiter whose quota has been backfilled still keeps its node', async (t
   t.equal(queue.startOf('whole'), 60);
 });
 
-const on = ({ nodeSelector }) => ({ labels: { [MODEL_LABEL]: nodeSelector[MODEL_LABEL] } });
-const withModels = (limits, ...more) =>
-  timedQueue(
-    gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' }),
-    grant('a', limits),
-    node('h', on(ON_H100)),
-    node('a', on(ON_A100)),
-    ...more,
-  );
-const [h100, a100] = [ON_H100, ON_A100].map(
-  (model) =>
-    (name, gpus, more = {}) =>
-      job(name, gpus, undefined, { ...model, ...more }),
-);
-
 t.test(
-  'a pod for another model passes those that wait for one, if they would still fit the total',
+  'a waiter with no estimate is passed if it cannot start before an earlier one that has one',
   async (t) => {
-    const queue = withModels({ gpu: 7, 'gpu/h100': 4 });
-    await queue.submit(h100('holder', 4), ...range(12).map((i) => h100(`waiter${i}`, 4)));
-    t.strictSame(await queue.submit(a100('first', 2), job('any', 1)), ['first', 'any']);
+    const queue = timedQueue(...nodes(4), grant('a', { gpu: 8 }));
+    await queue.submit(job('holder', 6, 60), job('large', 8, 5), job('endless', 8), job('after', 8, 5));
+    t.equal(queue.startOf('after'), 'NoTimeLimit');
+    t.strictSame(await queue.submit(job('long', 1, 61), job('short', 1, 30)), ['short']);
   },
 );
 
-t.test('it does not take the total that goes with the part of the model that is free', async (t) => {
-  const queue = withModels({ gpu: 7, 'gpu/h100': 4 });
-  await queue.submit(h100('holder', 2), a100('other', 2), h100('waiter', 4));
-  t.strictSame(await queue.submit(a100('first', 1), a100('second', 1)), ['first']);
-});
-
-t.test('nor does it pass one that could use either', async (t) => {
-  const queue = withModels({ gpu: 7, 'gpu/h100': 4 });
-  await queue.submit(h100('holder', 4), a100('other', 1), job('waiter', 4));
-  t.strictSame(await queue.submit(a100('later', 1)), []);
-});
-
-t.test("it passes one that waits for nodes, if its team's own pods hold those", async (t) => {
-  for (const [ns, gpu, released] of [
-    ['a', 16, ['later']],
-    ['b', 8, []],
-  ]) {
-    const queue = withModels(
-      { gpu, 'gpu/h100': 16 },
-      namespace('b', { team: 'b' }),
-      grant('b', { gpu: 8, 'gpu/h100': 8 }),
-    );
-    await queue.submit(h100('holder', 8, { ns }), h100('waiter', 8));
-    t.strictSame(await queue.submit(a100('later', 4)), released, `held by team ${ns}`);
-  }
+t.test('on its own node, a unit is not held up by those that wait behind it there', async (t) => {
+  const queue = timedQueue(...nodes(1));
+  await queue.submit(job('holder', 4, 60), job('brief', 4, 10), job('large', 6, 60));
+  await queue.submit(job('spare', 2), job('behind', 8, 60));
+  queue.cluster.remove(queue.get('brief'));
+  await queue.settle();
+  t.strictSame(queue.waiting().sort(), ['behind', 'large']);
 });

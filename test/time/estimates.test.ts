@@ -2,10 +2,9 @@
 import t from 'tap';
 import { noteJob } from '../../src/controllers/job-deadline-reader.ts';
 import { GPU, gpuProfile, grant, MODEL_LABEL, namespace, ON_A100, ON_H100, range } from '../builders.ts';
-import { apiError } from '../in-memory-leader.ts';
 import { node, nodes, ungoverned } from '../queue/placing.ts';
 import { run, trainJob, trainPod } from '../queue/training.ts';
-import { PREEMPTIBLE } from '../sharing/builders.ts';
+import { PREEMPTIBLE, preemptible } from '../sharing/builders.ts';
 import { firm, loans, poolWith } from '../sharing/in-memory-pool.ts';
 import { groupOf, job, startOf, timedQueue } from './timed-queue.ts';
 
@@ -124,22 +123,29 @@ t.test('one that must also wait for a firm pod counts on evicting a loan with no
   const pool = poolWith({ shares: [2, 0, 1], pool: 3, nodePool: 'Fixed', objects });
   await pool.run([job('limited', 1, 60, { ns: 'c' }), ...loans('b', 1)]);
   await pool.submit(firm('a', 'owner', 2));
-  t.equal(Math.round(startOf(pool, 'owner')), 60);
+  t.equal(
+    Math.round(startOf(pool, 'owner')),
+    62,
+    'the eviction comes only then, and has two minutes of grace',
+  );
 });
 
-t.test(
-  'an older unit that will have its quota by then gets the node before one that has kept it',
-  async (t) => {
-    const queue = timedQueue(
-      ...nodes(1),
-      grant('a', { gpu: 8 }),
-      namespace('b', { team: 'b' }),
-      grant('b', { gpu: 8 }),
-    );
-    await queue.submit(job('holder', 8, 60), job('older', 4, 100), job('newer', 8, 10, { ns: 'b' }));
-    t.strictSame(['older', 'newer'].map(queue.startOf), [60, 161]);
-  },
-);
+t.test('an owner counts on the whole minRunTime of a loan that has no node yet', async (t) => {
+  const pool = poolWith({ shares: [2, 0], pool: 2, sharing: { minRunTime: '10m', maxGracePeriod: '2m' } });
+  await pool.submit(...loans('b', 2));
+  await pool.submit(firm('a', 'owner', 2));
+  t.equal(Math.floor(startOf(pool, 'owner')), 13);
+});
+
+t.test('a second owner may need a younger loan than the first does', async (t) => {
+  const pool = poolWith({ shares: [5, 0], pool: 5, sharing: { minRunTime: '10m', maxGracePeriod: '2m' } });
+  await pool.run([preemptible('b', 'older', { gpus: 1 })]);
+  await pool.after(5 * 60_000);
+  await pool.run([preemptible('b', 'younger', { gpus: 3 })]);
+  await pool.submit(firm('a', 'first', 2), firm('a', 'second', 2));
+  const starts = ['first', 'second'].map((name) => Math.floor(startOf(pool, name)));
+  t.strictSame(starts, [12, 17]);
+});
 
 t.test("a borrower behind its team's borrower starts after that one has run", async (t) => {
   const pool = poolWith({ shares: [0, 2], pool: 2, sharing: { minRunTime: '1h' } });
@@ -150,44 +156,4 @@ t.test("a borrower behind its team's borrower starts after that one has run", as
     ['first', 'second'].map((name) => Math.round(startOf(pool, name))),
     [30, 41],
   );
-});
-
-t.test('a group that can use either model gets the start of the one that frees', async (t) => {
-  const on = ({ nodeSelector }) => ({ labels: { [MODEL_LABEL]: nodeSelector[MODEL_LABEL] } });
-  for (const [limited, endless] of [
-    [ON_H100, ON_A100],
-    [ON_A100, ON_H100],
-  ]) {
-    const profile = gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' });
-    const queue = timedQueue(
-      profile,
-      grant('a', { gpu: 99, 'gpu/h100': 99 }),
-      node('h', on(ON_H100)),
-      node('a', on(ON_A100)),
-    );
-    await queue.submit(
-      job('limited', 8, 60, limited),
-      job('endless', 8, undefined, endless),
-      ...groupOf('g', 2, 4, 10),
-    );
-    t.equal(queue.startOf('g'), 60);
-  }
-});
-
-t.test("a waiter keeps its estimate and its node while a group's claim outlasts its pods", async (t) => {
-  const queue = timedQueue(
-    ...nodes(1),
-    grant('a', { gpu: 8 }),
-    namespace('b', { team: 'b' }),
-    grant('b', { gpu: 8 }),
-  );
-  await queue.submit(...groupOf('g', 2, 4, 60), job('older', 8), job('newer', 8, undefined, { ns: 'b' }));
-  await queue.later(60);
-  for (const name of ['g0', 'g1']) queue.cluster.remove(queue.get(name));
-  queue.client.fault = (line) => line.startsWith('delete resourceclaims') && apiError(500);
-  await queue.settle();
-  t.equal(queue.startOf('older'), 60);
-  queue.client.fault = () => undefined;
-  await queue.later(1);
-  t.strictSame(queue.waiting(), ['newer']);
 });

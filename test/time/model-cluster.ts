@@ -72,7 +72,7 @@ export class ModelCluster {
    * Makes a job's pods, gated, each from the options of `pod`. Several are a group, which has the `annotations`. They keep
    * one owner and one group name through evictions, as a Job's do.
    */
-  enqueue(job, { namespace, pods, terms: given, annotations: ofGroup }) {
+  enqueue(job, { namespace, pods, terms: given, annotations: ofGroup, createdAt }) {
     const target = { kind: 'Group.berth.dev', name: `job-${job.id}` };
     const isGroup = pods.length > 1;
     const annotations = isGroup ? ofGroup : undefined;
@@ -87,8 +87,9 @@ export class ModelCluster {
         { apiVersion: 'batch/v1', kind: 'Job', name: target.name, uid: target.name, controller: true },
       ],
     };
-    const attempt = { job, names: pods.map((_, i) => `p${this.#attempts}-${i}`), bound: 0 };
+    const attempt = { job, names: pods.map((_, i) => `p${this.#attempts}-${i}`) };
     this.#attempts++;
+    this.#store.createdAt = createdAt && createdAt * 1000;
     for (const [i, name] of attempt.names.entries()) {
       const object = this.#store.store(
         pod(namespace, name, {
@@ -99,6 +100,7 @@ export class ModelCluster {
       );
       this.pods.set(name, { attempt, gpus: pods[i].gpus, object });
     }
+    this.#store.createdAt = undefined;
     return attempt;
   }
 

@@ -1,5 +1,6 @@
 // What must hold of estimates and backfill, judged from the record of a whole run. It shares no code with Berth.
-import { fits, heldIn, isBorrower, limitsLacked, paysInto } from './simulation-room.ts';
+import { History, isEstimate, outlasts, waitIn } from './simulation-history.ts';
+import { fits } from './simulation-room.ts';
 import { BEGINNING } from './simulation-world.ts';
 
 /** How many units of each line get an estimate. */
@@ -7,155 +8,39 @@ const FRONT = 8;
 
 const nameOf = ({ job }) => `job ${job.id}`;
 const clock = (time) => `${time - BEGINNING} s`;
-const isEstimate = ({ at }) => at !== undefined;
-const holds = ({ released, gone }, plan) => released?.plan <= plan && !(gone?.plan <= plan);
-/** Whether it still has its room once all that happens at a time has happened. */
-const outlasts = ({ gone }, time) => !(gone?.time <= time);
-const waitIn = ({ waits }, plan) => waits.find((wait) => wait.plan === plan);
-const isOlder = (a, b) => a.queued.time < b.queued.time;
 
-class History {
-  constructor(
-    readonly world,
-    readonly units,
-  ) {}
-
-  holdersIn(plan) {
-    return this.units.filter((one) => holds(one, plan));
-  }
-
-  waitingIn(plan) {
-    return this.units.filter((one) => waitIn(one, plan));
-  }
-
-  /** Whether two units can want the same room. */
-  areRivals(a, b) {
-    const { isPlaced, limits } = this.world;
-    return isPlaced || limits.some((limit) => paysInto(a.job, limit) && paysInto(b.job, limit));
-  }
-
-  /** Under sharing, the order is by class and by the shares, and else by age. */
-  mayBeAhead(a, b) {
-    return a !== b && (this.world.hasSharing || isOlder(a, b));
-  }
-
-  /** The later units that were given room while a unit waited. */
-  passersOf(unit) {
-    return this.units.filter((one) => isOlder(unit, one) && waitIn(unit, one.released?.plan));
-  }
-
-  /** Why a unit did not have to leave a waiting one its room, if it did not. */
-  excuseForPassing(waiter, passer) {
-    const { world } = this;
-    const { plan } = passer.released;
-    // The plan that releases a unit already counts it in its estimates.
-    const { at = Infinity } = waitIn(waiter, plan - 1) ?? waitIn(waiter, plan);
-    if (Number.isFinite(at) && !outlasts(passer, at)) return undefined;
-    const holders = this.holdersIn(plan).filter((one) => one !== passer);
-    const ahead = this.waitingIn(plan).filter((one) => this.mayBeAhead(one, waiter));
-    const lacked = limitsLacked(world, waiter.job, [
-      ...holders,
-      ...ahead.map((one) => ({ ...one, nodes: [] })),
-    ]);
-    if (lacked.length === 0) return undefined;
-    // It is never excused for taking the very quota that the other waited for.
-    const then = this.units.filter((one) => one !== waiter && one.released?.time <= at && outlasts(one, at));
-    const lackedThen = limitsLacked(world, waiter.job, then);
-    if (lacked.every((limit) => lackedThen.includes(limit) && heldIn(limit, passer) > 0)) return undefined;
-    if (world.hasUsers && passer.job.user === waiter.job.user && passer.job.team !== waiter.job.team)
-      return "a unit that lacks its team's quota books none of its user's room";
-    if (lacked.some(({ of }) => of.user !== undefined) && passer.job.user !== waiter.job.user)
-      return "a user at their limit books none of the team's room";
-    if (
-      world.hasSharing &&
-      lacked.some(({ of }) => of.team !== undefined) &&
-      passer.job.team !== waiter.job.team
-    )
-      return "a team at its limit books none of the pool's room";
-    return world.isPlaced ? 'a unit that lacks quota books no nodes' : undefined;
-  }
-
-  /** Under sharing: what changed the order that an estimate went by. */
-  excuseOfRank(unit, from, until) {
-    const { world, units } = this;
-    const borrows = (one, plan) =>
-      isBorrower(
-        world,
-        one.job,
-        this.holdersIn(plan).filter((other) => other !== one),
-      );
-    const waits = unit.waits.filter(({ plan, time }) => plan >= from && time <= until);
-    if (waits.some(({ plan }) => borrows(unit, plan)))
-      return "a borrower's estimate goes by the fair order of its time";
-    // Firm units come first in a team, and the teams take turns by their shares.
-    const outranks = ({ job }) =>
-      job.team !== unit.job.team || (unit.job.isPreemptible && !job.isPreemptible);
-    const isNew = (one) => one.queued.plan > from && one.queued.time <= until;
-    return units.some((one) => isNew(one) && outranks(one) && !borrows(one, one.queued.plan))
-      ? 'a new unit had a higher rank'
-      : undefined;
-  }
-
-  /** Why an estimate need not have held. What upsets a unit that is ahead upsets those behind it too. */
-  excuseFor(unit, { plan, at }) {
-    const ofRank = this.world.hasSharing && this.excuseOfRank(unit, plan, at);
-    if (ofRank) return ofRank;
-    const upset = new Set([unit]);
-    for (const one of upset)
-      for (const other of this.waitingIn(plan))
-        if (this.mayBeAhead(other, one) && this.areRivals(other, one)) upset.add(other);
-    for (const waiter of upset)
-      for (const passer of this.units) {
-        const { released } = passer;
-        if (!(released?.plan >= plan && released.time <= at && waitIn(waiter, released.plan))) continue;
-        const excuse = this.mayBeAhead(waiter, passer) && this.excuseForPassing(waiter, passer);
-        if (excuse) return excuse;
-      }
-    const hasNoStart = (one) => waitIn(one, plan)?.unknown === 'NoTimeLimit';
-    return this.world.isPlaced && this.world.hasUnlimited && [...upset].some(hasNoStart)
-      ? 'a unit ahead with no known start may move to other nodes'
-      : undefined;
-  }
-}
-
-function* judgeEstimate(history, unit, estimate, problem) {
-  if (unit.released.time <= estimate.at) return;
-  const excuse = history.excuseFor(unit, estimate);
+function lateness(unit, estimate, problem, excuse) {
   const facts = `${nameOf(unit)} was told ${clock(estimate.at)} at ${clock(estimate.time)}, and started at ${clock(unit.released.time)}`;
-  yield excuse ? { outcome: `${problem}, excused: ${excuse}` } : { problem: `${problem}: ${facts}` };
+  return excuse ? { outcome: `${problem}, excused: ${excuse}` } : { problem: `${problem}: ${facts}` };
 }
 
-/** An early end lets a unit ahead start sooner and elsewhere, so a first estimate is sure only where limits are true. */
 function* firstEstimate(history, unit) {
   const first = unit.waits.find(isEstimate);
-  if (!first || history.world.pace === 'early') return;
+  if (!first) return;
   yield { outcome: 'first estimate judged' };
-  yield* judgeEstimate(history, unit, first, 'late');
+  if (unit.released.time <= first.at) return;
+  const excuse = history.excuseFor(unit, first) ?? history.excuseOfEarlyEnd(unit, first);
+  yield lateness(unit, first, 'late', excuse);
 }
 
-/** Where jobs end early, backfill is the cause only if the unit would have fitted on time but for those that passed it. */
+/** An early end is no excuse if the unit would have fitted on time but for those that were backfilled. */
 function* estimatesWhenPassed(history, unit) {
   const { world, units } = history;
   const passers = history.passersOf(unit).filter((one) => history.areRivals(one, unit));
   const isCause = ({ at }) => {
     const then = units.filter((one) => one.released?.time <= at && outlasts(one, at));
-    return (
-      !fits(world, unit.job, then) &&
-      fits(
-        world,
-        unit.job,
-        then.filter((one) => !passers.includes(one)),
-      )
-    );
+    const others = then.filter((one) => !passers.includes(one));
+    return !fits(world, unit.job, then) && fits(world, unit.job, others);
   };
-  const estimates = new Set(passers.map(({ released }) => waitIn(unit, released.plan)).filter(isEstimate));
-  if (estimates.size > 0) yield { outcome: 'passed unit judged' };
-  for (const estimate of estimates) {
-    if (unit.released.time <= estimate.at) continue;
-    if (world.pace === 'early' && !isCause(estimate))
-      yield { outcome: 'late after an early end, not by backfill' };
-    else return yield* judgeEstimate(history, unit, estimate, 'delayed');
-  }
+  const estimates = passers.map(({ released }) => waitIn(unit, released.plan)).filter(isEstimate);
+  if (estimates.length > 0) yield { outcome: 'passed unit judged' };
+  const passed = estimates.find(({ at }) => unit.released.time > at);
+  if (!passed) return;
+  // A published estimate stays through small changes, so what upset it may have come before the backfill.
+  const missed = unit.waits.find(({ at }) => at === passed.at);
+  const excuse =
+    history.excuseFor(unit, missed) ?? (!isCause(missed) && history.excuseOfEarlyEnd(unit, missed));
+  yield lateness(unit, missed, 'delayed', excuse);
 }
 
 function* backfillEnds(history, unit) {
@@ -174,8 +59,9 @@ function* backfillEnds(history, unit) {
     };
 }
 
-function whyUnexplained(history, unit, { plan, code, unknown }) {
-  const ahead = history.waitingIn(plan).filter((one) => history.mayBeAhead(one, unit));
+function whyUnexplained(history, unit, { plan, code, unknown, isFirstBorrower }) {
+  const waiting = history.waitingIn(plan).filter((one) => one !== unit);
+  const ahead = waiting.filter((one) => history.mayBeAhead(one, unit));
   if (unknown === 'NotAtFront') {
     // One that this plan backfills still had its place in the line.
     const started = history.units.filter(
@@ -186,12 +72,19 @@ function whyUnexplained(history, unit, { plan, code, unknown }) {
   }
   if (unknown !== 'NoTimeLimit') return `it waited as ${code}, and was told no cause`;
   const isUnlimited = ({ job }) => job.limit === undefined;
-  const unlimited = history.holdersIn(plan).filter(isUnlimited);
+  const unlimited = history
+    .holdersIn(plan)
+    .filter(isUnlimited)
+    .map((one) => history.asSeenIn(plan, one));
   const mayStay = (one) => isUnlimited(one) || !isEstimate(waitIn(one, plan));
+  // A later unit of another team can be due on its nodes before it has the quota.
+  const later = history.world.isPlaced && code.endsWith('Quota') ? waiting.filter(isUnlimited) : [];
+  // A first borrower waits for the loans on the nodes that it keeps.
   const isInTheWay =
+    (isFirstBorrower && unlimited.some(({ job }) => job.isPreemptible)) ||
     !fits(history.world, unit.job, unlimited) ||
-    ahead.some((one) => history.areRivals(one, unit) && mayStay(one));
-  const exists = unlimited.length > 0 || ahead.some(isUnlimited);
+    [...ahead, ...later].some((one) => history.areRivals(one, unit) && mayStay(one));
+  const exists = unlimited.length + later.length > 0 || ahead.some(isUnlimited);
   return isInTheWay && exists ? undefined : 'no pod without a limit was in its way';
 }
 

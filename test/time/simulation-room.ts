@@ -7,9 +7,9 @@ const modelsFor = ({ hasModels }, { model }) => (model ? [model] : hasModels ? [
 const costOf = ({ size, gpus }, { type }, model) => (type === 'gpu' || model === 'h100' ? size * gpus : 0);
 
 /** A unit that has yet to start is taken to need any model that it could get. */
-export function heldIn(limit, { job, nodes }) {
+export function heldIn(limit, { job, nodes, isUnbound }) {
   if (!paysInto(job, limit)) return 0;
-  if (nodes.length === 0) return costOf(job, limit, job.model ?? 'h100');
+  if (isUnbound || nodes.length === 0) return costOf(job, limit, job.model ?? 'h100');
   return sum(nodes, ({ model }) => costOf({ ...job, size: 1 }, limit, model));
 }
 
@@ -41,13 +41,11 @@ export const fits = (world, job, holders) =>
       (!world.isPlaced || hasNodes(world, job, model, holders)),
   );
 
-/** Under sharing: whether a job is preemptible, and would take its team beyond a share. */
+/** Under sharing: whether a job is preemptible, and would take its team beyond a share, or its user beyond a cap. */
 export const isBorrower = (world, job, holders) =>
   job.isPreemptible &&
   world.limits
-    .filter(({ of }) => of.team === job.team)
-    .some((limit) =>
-      modelsFor(world, job).some((model) =>
-        exceeds(job, { ...limit, of: { team: job.team } }, model, holders),
-      ),
-    );
+    .flatMap((limit) =>
+      limit.of.team ? { ...limit, of: { team: limit.of.team } } : limit.of.user ? limit : [],
+    )
+    .some((limit) => modelsFor(world, job).some((model) => exceeds(job, limit, model, holders)));

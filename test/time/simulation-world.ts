@@ -7,13 +7,14 @@ import { poolGrant, TEAM_THEN_POOL } from '../sharing/builders.ts';
 
 export const BEGINNING = Date.parse('2030-01-01T00:00:00Z') / 1000;
 export const MIN_RUN_TIME = 600;
+export const TIME_TO_BIND = 60;
 const RACK_LABEL = 'example.com/rack';
 const AMPLE = 1000;
 
 /**
- * `scarce` is `quota`, `nodes` or `both`. Without scarce nodes, Berth does not choose them. With the `pace` of `prompt`,
- * pods bind at once, and use all of their limit and grace. With `late` they bind up to a minute late, and with `early` some
- * also end early.
+ * `scarce` is `quota`, `nodes` or `both`. Without scarce nodes, Berth does not choose them. With the `pace` of `exact`,
+ * pods use all that Berth allows for: the time to bind, their limit and their grace. With `prompt` they bind at once, with
+ * `late` at any time within that, and with `early` some also end early.
  */
 function traitsOf(random, pick) {
   const scarce = pick(['quota', 'nodes', 'both']);
@@ -21,7 +22,7 @@ function traitsOf(random, pick) {
   return {
     scarce,
     hasSharing,
-    pace: pick(['prompt', 'late', 'early']),
+    pace: pick(['exact', 'exact', 'exact', 'prompt', 'late', 'early']),
     teamCount: hasSharing ? pick([2, 3]) : pick([1, 2, 3]),
     hasModels: random() < 0.4,
     hasRacks: scarce !== 'quota' && random() < 0.35,
@@ -75,7 +76,7 @@ function jobsOf(random, pick, traits, teams) {
       model: hasModels ? pick([undefined, 'h100', 'a100']) : undefined,
       needsRack: hasRacks && size > 1 && random() < 0.7,
       limit: isUnlimited ? undefined : limit,
-      bindsAfter: pace === 'prompt' ? 0 : pick([0, 5, 30, 59, 60]),
+      bindsAfter: { exact: TIME_TO_BIND, prompt: 0 }[pace] ?? pick([0, 5, 30, 59, TIME_TO_BIND]),
       runsFor: pace === 'early' && random() < 0.6 ? Math.ceil(random() * limit) : limit + grace,
     };
   });

@@ -10,7 +10,7 @@ const MAX_PLANS = 5000;
 
 /**
  * Records each unit, which is one attempt at a job. Plans are numbered, since several can be made in one second. A unit has
- * `queued`, `released` and `gone`, each a time and the first plan after it or that made it, and what each plan said of its wait.
+ * `queued`, `released`, `bound` and `gone`, each a time and the first plan after it or that made it, and what each plan said of its wait.
  */
 class Run {
   readonly units = [];
@@ -72,7 +72,7 @@ class Run {
     const { reason, start } = step;
     const unit = this.cluster.attemptOf(step);
     const at = start?.at === undefined ? undefined : start.at / 1000;
-    if (!unit.released) unit.waits.push({ ...this.#now, code: reason.code, at, unknown: start?.unknown });
+    if (!unit.released) unit.waits.push({ ...this.#now, ...reason, at, unknown: start?.unknown });
   }
 
   #release(step) {
@@ -96,6 +96,7 @@ class Run {
       this.#unbound.add(name);
       return;
     }
+    unit.bound = this.#now;
     unit.nodes.push(this.world.nodes.find((one) => one.name === node));
     // A group ends with its first pod.
     if (unit.nodes.length === 1) cluster.at(cluster.time + unit.job.runsFor, () => this.#remove(unit));

@@ -1,7 +1,7 @@
 // Teams a and b with the real queue controller over a cluster in memory. Times are in minutes from the start.
 import { PODS } from '../../src/api/resource.ts';
-import { inGroup, pod, range } from '../builders.ts';
-import { placementOf, placingOn } from '../queue/placing.ts';
+import { gpuProfile, grant, inGroup, MODEL_LABEL, ON_A100, ON_H100, pod, range } from '../builders.ts';
+import { node, placementOf, placingOn } from '../queue/placing.ts';
 
 const START = Date.parse('2030-01-01T00:00:00Z');
 const MINUTE = 60_000;
@@ -66,3 +66,15 @@ export function timedQueue(...objects) {
     later: (minutes) => queue.after(minutes * MINUTE),
   };
 }
+
+const on = ({ nodeSelector }) => ({ labels: { [MODEL_LABEL]: nodeSelector[MODEL_LABEL] } });
+
+/** The node `h` has H100s and `a` has A100s. Team a has these limits. */
+export const withModels = (limits, ...more) =>
+  timedQueue(
+    gpuProfile({ whenExhausted: 'Queue', nodePool: 'Fixed' }),
+    grant('a', limits),
+    node('h', on(ON_H100)),
+    node('a', on(ON_A100)),
+    ...more,
+  );

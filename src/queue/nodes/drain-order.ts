@@ -12,6 +12,7 @@ export class DrainOrder {
   readonly passed = new Map<string, number>();
   readonly #ranked: Ranked[];
   readonly #byName: Map<string, Ranked>;
+  readonly #reopened = new Set<string>();
 
   constructor(
     ranked: Ranked[],
@@ -39,11 +40,19 @@ export class DrainOrder {
     return true;
   }
 
-  /** For a node that has more room than it had: the searches that have passed it look at it again. */
+  /** For a node that has more room than it had. It takes effect at the next `refresh`. */
   reopen(name: string): void {
-    this.update(name);
-    const entry = this.#byName.get(name);
-    const index = entry ? this.#ranked.indexOf(entry) : Infinity;
-    for (const [key, count] of this.passed) this.passed.set(key, Math.min(count, index));
+    this.#reopened.add(name);
+  }
+
+  /** Has the searches look again at the nodes that have been reopened. */
+  refresh(): void {
+    for (const name of this.#reopened) {
+      this.update(name);
+      const entry = this.#byName.get(name);
+      const index = entry ? this.#ranked.indexOf(entry) : Infinity;
+      for (const [key, count] of this.passed) this.passed.set(key, Math.min(count, index));
+    }
+    this.#reopened.clear();
   }
 }

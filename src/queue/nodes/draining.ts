@@ -70,7 +70,12 @@ export class Draining {
   /** `sign` is 1 for room that is now kept, and -1 for room that no longer is. */
   change(allocation: Allocation, sign: 1 | -1): void {
     for (const { room } of [this.#drained, this.#emptied]) room.change(allocation, sign);
-    for (const order of sign < 0 ? this.#orders.values() : []) order.reopen(allocation.node);
+    if (sign < 0) this.reopen(allocation.node);
+  }
+
+  /** For a node that will have room sooner than it would have. */
+  reopen(node: string): void {
+    for (const order of this.#orders.values()) order.reopen(node);
   }
 
   /** The room that a pod would have on the node that it was assigned, once that has drained. */
@@ -145,14 +150,20 @@ export class Draining {
   ): Pausable<Allocation | undefined> {
     const [order, eligible] = [yield* this.#orderFor(need), eligibleNames(need, this.occupancy.inventory)];
     const [{ passed }, search] = [order, `${name} ${need.keys.whole}`];
+    order.refresh();
     const first = passed.get(search) ?? 0;
     let next = first;
     let best: Allocation | undefined;
     for (let node; (node = order.at(next));) {
-      best = eligible.has(node.name) ? this.#find(room, need, node, siblings) : undefined;
+      const tried = node.name;
+      best = eligible.has(tried) ? this.#find(room, need, node, siblings) : undefined;
       // The unit's other pods may have made it later than the next.
-      if (best && !order.update(node.name)) break;
-      if (!best && ++next % 64 === 0) yield;
+      if (best && !order.update(tried)) break;
+      if (best)
+        this.undoLog.record(() => {
+          order.reopen(tried);
+        });
+      else if (++next % 64 === 0) yield;
     }
     if (next > first && !siblings) {
       passed.set(search, next);

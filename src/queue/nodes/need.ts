@@ -90,6 +90,8 @@ export interface NodeNeed {
   // The rest differs from pod to pod.
   /** Absent for a pod that does not exist yet. */
   pod?: PodEntry;
+  /** For one that is on its way to a node, in milliseconds since the epoch. */
+  releasedAt?: number;
   isPreemptible: boolean;
   /** The node that it has been assigned. Another is taken if that one has no room. */
   node?: string;
@@ -117,8 +119,9 @@ const countsOf = ({ extended, dra }: NodeNeed): [count: number, what: string][] 
   ...dra.flatMap(([first]): [number, string][] => (first ? [[leastCountOf(first), first.className]] : [])),
 ];
 
-export const deviceCountOf = (need: NodeNeed): number =>
-  countsOf(need).reduce((sum, [count]) => sum + count, 0);
+export const deviceCountOf = ({ extended, dra }: NodeNeed): number =>
+  extended.reduce((sum, { count }) => sum + count, 0) +
+  dra.reduce((sum, [first]) => sum + (first ? leastCountOf(first) : 0), 0);
 
 /** A pod that found no node. `lacks` is what else a node that had its devices was short of. */
 export interface Unplaced {

@@ -9,7 +9,7 @@ import { UndoLog } from '../undo-log.ts';
 import type { Turn, Unit } from '../units.ts';
 import { Patience, type PatienceMemory } from '../racks/patience.ts';
 import { pin } from './pin.ts';
-import { type Upkeep } from '../upkeep.ts';
+import { releasedAt, type Upkeep } from '../upkeep.ts';
 import type { PendingRoom } from '../victims/memory.ts';
 import { AntiAffinityTerms } from './anti-affinity.ts';
 import { ConstraintLimit } from './constraint-limit.ts';
@@ -33,6 +33,8 @@ export interface NodeMemory {
   kept: ReadonlyMap<string, readonly NodeNeed[]>;
   /** The keys of those among them that had no room yet. */
   lackedNodes: ReadonlySet<string>;
+  /** Where each unit that has an estimate is expected to run, by its key. One that lacks quota has not kept those nodes. */
+  foreseen: ReadonlyMap<string, readonly NodeNeed[]>;
   /** The uids of the stranded pods that have been reported. */
   reported: ReadonlySet<string>;
   patience: PatienceMemory;
@@ -41,6 +43,7 @@ export interface NodeMemory {
 export const NO_NODE_MEMORY: NodeMemory = {
   kept: new Map(),
   lackedNodes: new Set(),
+  foreseen: new Map(),
   reported: new Set(),
   patience: { since: new Map(), waiting: new Set() },
 };
@@ -89,6 +92,7 @@ export class NodePlan {
     this.memory = {
       kept: new Map<string, readonly NodeNeed[]>(),
       lackedNodes: new Set<string>(),
+      foreseen: new Map<string, readonly NodeNeed[]>(),
       reported: new Set<string>(),
       patience: this.patience.memory,
     };
@@ -150,11 +154,16 @@ export class NodePlan {
     if (needs) this.#built?.room.rememberKept(key, needs);
   }
 
-  /** Pins a started group's pod to its group's domain, and has a unit's pods try the nodes that the last plan kept for them. */
-  *prepare({ key, startedGroup }: Unit, { needs }: Assignment): Pausable<void> {
+  /** A unit's pods, with the nodes that the last plan meant them to have. */
+  assignedTo(key: string): readonly NodeNeed[] | undefined {
+    return this.old.foreseen.get(key) ?? this.old.kept.get(key);
+  }
+
+  /** Pins a started group's pod to its group's domain, and has a unit's pods try the nodes that were assigned to them. */
+  *prepare({ key, startedGroup }: Unit, { needs }: Pick<Assignment, 'needs'>): Pausable<void> {
     const racks = needs[0]?.levels ? yield* this.racks() : undefined;
     if (racks && startedGroup && needs[0]) yield* racks.sites.pinPod(startedGroup, needs[0]);
-    for (const [i, { node }] of this.old.kept.get(key)?.entries() ?? []) {
+    for (const [i, { node }] of this.assignedTo(key)?.entries() ?? []) {
       const need = needs[i];
       if (need) need.node ??= node;
     }
@@ -183,7 +192,8 @@ export class NodePlan {
     for (const [need] of groupBy(loose, ({ keys }) => keys.whole).values())
       if (yield* placements.isShutOut(need)) return { need, isBehind: true };
 
-    const unplaced = yield* racks.place(unit, assignment.needs, { isBarred: this.#barredFor(unit, room) });
+    const limits = { isBarred: this.#barredFor(unit, room) };
+    const unplaced = yield* racks.place(unit, assignment.needs, limits, this.old.foreseen.has(unit.key));
     if (unplaced) return unplaced;
     if (unit.isMember) this.#takenBy.add(unit.key);
     for (const need of loose) yield* new Seating(room, 'onItsWay').all([need]);
@@ -201,7 +211,13 @@ export class NodePlan {
     yield* this.prepare(unit, assignment);
     const group = unit.isMember ? unit.startedGroup : undefined;
     const stays = needs[0]?.pinned ? unit.startedGroup : group;
-    const unplaced = racks && (yield* racks.keep(needs, { siblings: stays && this.#roomOf(stays) }));
+    const wasForeseen =
+      needs.length > 1 && !stays && !needs[0]?.awaitsLoans && this.old.foreseen.has(unit.key);
+    const unplaced =
+      racks &&
+      (yield* wasForeseen
+        ? racks.keepForeseen(needs, 0, this.snapshot.time)
+        : racks.keep(needs, { siblings: stays && this.#roomOf(stays) }));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);
     if (group) this.#keptForGroups.add(group.key, needs[0]);
@@ -296,6 +312,7 @@ export class NodePlan {
       const need = needOf();
       const depth = need?.pod?.demand.unbound?.domainDepth;
       if (need && depth) pin(need, occupancy.topologyOf(need)?.domainOf(need.node, depth));
+      if (need?.pod) need.releasedAt = releasedAt(need.pod, this.upkeep.memory, snapshot);
       if (need) yield* new Seating(room, 'onItsWay').all([need]);
       yield;
     }

@@ -141,7 +141,8 @@ export class NodeRoom {
     for (const [, allocation] of seats) {
       this.takeNow(allocation, -1);
       this.promises.remove(allocation);
-      if (!this.timetable.remove(allocation)) this.draining().change(allocation, -1);
+      if (this.timetable.remove(allocation)) this.draining().reopen(allocation.node);
+      else this.draining().change(allocation, -1);
       this.homeless.clear();
     }
   }
@@ -257,7 +258,7 @@ export class NodeRoom {
   #note([need, allocation]: Seat, as: Purpose): void {
     this.promises.add(allocation, need, as);
     if (as === 'onItsWay' && need.pod)
-      this.timetable.add([need, allocation], endOf(need.pod.demand, this.snapshot.time));
+      this.timetable.add([need, allocation], endOf(need.pod.demand, need.releasedAt ?? this.snapshot.time));
     this.packing.noteArrival(need, allocation.node);
     if (need.levels) this.changed.push(allocation.node);
   }

@@ -59,6 +59,29 @@ export class Seating {
     return !(yield* inSomeOrder(needs, inventory, (ordered) => this.#addInOrder(ordered, mustDrain)));
   }
 
+  /** Keeps for each of these pods the node that it was assigned, or keeps nothing. */
+  addAsAssigned(needs: readonly NodeNeed[]): boolean {
+    const { room } = this;
+    const undo = room.undoLog.checkpoint();
+    for (const need of needs) {
+      const [node, free] = [room.assignedNodeOf(need), room.fitsAssigned(need)];
+      const found = free ?? room.draining().onAssignedNode(need);
+      if (!node || !found) {
+        undo();
+        return false;
+      }
+      const lacks = room.now.hasEnoughDevices(need, node) ? room.now.lackOn(need, node) : undefined;
+      if (!free) this.#shortages.push({ need, lacks });
+      this.#take(need, found);
+    }
+    return true;
+  }
+
+  /** When the pods that have been added will all have room, by the time limits of those in their way. */
+  get readyAt(): number {
+    return this.room.timetable.readyAt(this.#seats);
+  }
+
   /** Sets the `node` of each pod, if all were seated. It returns a pod that has no room now, unless they are on their way. */
   finish(needs: readonly NodeNeed[], isSeated: boolean): Unplaced | undefined {
     const { room, purpose } = this;
@@ -95,14 +118,19 @@ export class Seating {
         undo();
         return this.#shortages.at(-1);
       }
-      const taken = draining ? withinItsBounds(found) : found;
-      room.takeNow(taken, 1);
-      draining?.change(taken, 1);
-      seats.push([need, taken]);
-      room.undoLog.record(() => seats.pop());
+      this.#take(need, found);
       yield;
     }
     return undefined;
+  }
+
+  #take(need: NodeNeed, found: Allocation): void {
+    const [{ room }, isKept] = [this, this.purpose === 'kept'];
+    const taken = isKept ? withinItsBounds(found) : found;
+    room.takeNow(taken, 1);
+    if (isKept) room.draining().change(taken, 1);
+    this.#seats.push([need, taken]);
+    room.undoLog.record(() => this.#seats.pop());
   }
 
   /** Room by preemption is used last. Only what is found before a unit has taken anything holds for later ones. */

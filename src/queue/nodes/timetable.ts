@@ -50,7 +50,7 @@ export class NodeTimetable {
   }
 
   /** When the pods that these seats are kept for will all have room. It is 0 if they have it now. */
-  readyAt(seats: readonly Seat[], endOf: (stay: Stay) => number): number {
+  readyAt(seats: readonly Seat[], endOf = ({ endsAt }: Stay) => endsAt): number {
     let latest = 0;
     for (const [node, onNode] of groupBy(seats, ([, { node }]) => node)) {
       latest = Math.max(latest, this.#readyOn(node, onNode, endOf));

@@ -1,12 +1,12 @@
 // The measures by which a group chooses its domains: when it starts, and while it waits.
 import type { Pausable } from '../../api/pausable.ts';
-import { outwardFrom, type Domain } from '../../devices/topology.ts';
+import { outwardFrom, type Domain, type Topology } from '../../devices/topology.ts';
 import type { Siblings } from '../nodes/draining.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { Seating } from '../nodes/seating.ts';
 import { whilePinned } from '../nodes/pin.ts';
-import type { Rank } from '../rank.ts';
+import { compareRanks, type Rank } from '../rank.ts';
 import type { DomainShortage } from '../reason.ts';
 import { bundlesOf, hasBonds, type Bundle } from './bundles.ts';
 import { DRAIN_RANK_LENGTH, DrainTimes } from './drain-times.ts';
@@ -21,6 +21,10 @@ interface Wishes {
   /** Whether the nodes that its pods have are to be tried before the best fit, and not after. */
   prefersOwn: boolean;
 }
+
+/** How many domains of each level the nodes of these pods are in. */
+const spreadIn = (topology: Topology, needs: readonly NodeNeed[]): Rank =>
+  topology.levels.map((_, i) => new Set(needs.map(({ node }) => topology.domainOf(node, i + 1))).size);
 
 export class Arranger {
   readonly #supply: Supply;
@@ -74,10 +78,15 @@ export class Arranger {
     if (!bundle) return undefined;
     const { topology } = bundle;
     yield* suggestions.apply(bundle, topology.root);
-    if (bundle.needs[0].node === undefined) return undefined;
-    return topology.levels.map(
-      (_, i) => new Set(needs.map(({ node }) => topology.domainOf(node, i + 1))).size,
-    );
+    return bundle.needs[0].node === undefined ? undefined : spreadIn(topology, needs);
+  }
+
+  /** Whether these pods have room on the nodes that they have, and the best fit would be in no fewer domains. */
+  *areOwnAsClose(needs: readonly NodeNeed[]): Pausable<boolean> {
+    const topology = needs[0] && this.room.occupancy.topologyOf(needs[0]);
+    if (!topology || !needs.every((need) => this.room.fitsAssigned(need))) return false;
+    const best = yield* this.spreadOf(needs.map((need) => ({ ...need, node: undefined })));
+    return !best || compareRanks(spreadIn(topology, needs), best) <= 0;
   }
 
   *shortageOf(needs: readonly NodeNeed[]): Pausable<DomainShortage | undefined> {
@@ -90,7 +99,8 @@ export class Arranger {
   *#asSoonAsAnywhere(needs: readonly NodeNeed[]): Pausable<Domain | undefined> {
     const [bundle] = bundlesOf(needs, this.room.occupancy).bundles;
     const soonest = bundle && (yield* this.#drainTimes.of(bundle, bundle.topology.root));
-    if (!soonest) return undefined;
+    // A rank goes by one sort of pod, so a domain could make the others later than their known time.
+    if (!soonest || (bundle.sorts.length > 1 && soonest[0] !== Infinity)) return undefined;
     const domain = yield* this.#drainTimes.narrowestAsSoon(bundle, bundle.topology.root, soonest);
     return domain.parent && domain;
   }

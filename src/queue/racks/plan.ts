@@ -23,17 +23,21 @@ export class RackPlan {
     this.sites = new Sites(groups, room.occupancy, this.arranger);
   }
 
-  /** Takes room for all of a unit's pods and sets their `node`, or takes none and returns one that found no node. */
+  /**
+   * Takes room for all of a unit's pods and sets their `node`, or takes none and returns one that found no node. With
+   * `wasForeseen`, other units' estimates rest on the nodes that its pods have.
+   */
   *place(
-    { group, extraPods, isMember }: Unit,
+    { group, extraPods, isMember = false }: Unit,
     needs: readonly NodeNeed[],
     limits: Limits,
+    wasForeseen: boolean,
   ): Pausable<Unplaced | undefined> {
     const seating = new Seating(this.room, 'onItsWay', limits);
     if (!group || !needs.some(({ place }) => place)) return yield* seating.all(needs);
     const spare = yield* this.arranger.place(needs, seating, {
       extra: extraPods?.length ?? 0,
-      prefersOwn: isMember ?? false,
+      prefersOwn: isMember || (wasForeseen && !extraPods && (yield* this.arranger.areOwnAsClose(needs))),
     });
     const unplaced = seating.finish(needs, spare !== undefined);
     if (spare && extraPods) this.sites.noteStart(group, needs, spare);
@@ -44,6 +48,31 @@ export class RackPlan {
   *keep(needs: readonly NodeNeed[], limits: Limits): Pausable<Unplaced | undefined> {
     const seating = new Seating(this.room, 'kept', limits);
     return seating.finish(needs, yield* this.arranger.keep(needs, seating));
+  }
+
+  /**
+   * As `keep`, for a unit that needs no nodes before a time. Other units' estimates rest on the nodes that its pods
+   * have, so it leaves those only to start sooner.
+   */
+  *keepForeseen(needs: readonly NodeNeed[], from: number, now: number): Pausable<Unplaced | undefined> {
+    const undo = this.room.undoLog.checkpoint();
+    const trial = new Seating(this.room, 'kept');
+    const at = Math.max(from, trial.addAsAssigned(needs) ? trial.readyAt : Infinity);
+    undo();
+    // If those were of use now, it would have started.
+    const mayStay = at > now && at < Infinity;
+    if (!mayStay || (at > from && (yield* this.readyAt(needs)) < at)) return yield* this.keep(needs, {});
+    const seating = new Seating(this.room, 'kept');
+    return seating.finish(needs, seating.addAsAssigned(needs));
+  }
+
+  /** When these pods would all have room on the nodes that `keep` would keep. It keeps nothing. */
+  *readyAt(needs: readonly NodeNeed[]): Pausable<number> {
+    const [seating, undo] = [new Seating(this.room, 'kept'), this.room.undoLog.checkpoint()];
+    const copies = needs.map((need) => ({ ...need }));
+    const at = (yield* this.arranger.keep(copies, seating)) ? seating.readyAt : Infinity;
+    undo();
+    return at;
   }
 
   /** The domain that a unit with no nodes waits for, if any. Call it before any are kept for it. */

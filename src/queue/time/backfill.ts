@@ -6,11 +6,20 @@ import type { Charge } from '../../quota/price.ts';
 import { assign, type Assignment } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
-import { isPreemptible, keptFrom, leavesKeptFree, protectionIn, type Turn } from '../units.ts';
+import {
+  costsDifferByModel,
+  isPreemptible,
+  keptFrom,
+  leavesKeptFree,
+  protectionIn,
+  type Turn,
+} from '../units.ts';
 import { BINDING_TIME } from './ends.ts';
-import { disruptionsOf } from '../victims/disruption-budgets.ts';
-import { costsDifferByModel } from './estimate.ts';
-import { strictestOf, type KeptRooms, type Passer } from './kept-rooms.ts';
+import { isCovered } from '../victims/disruption-budgets.ts';
+import { strictestOf } from './backfill-terms.ts';
+import type { KeptNodes } from './kept-nodes.ts';
+import type { KeptQuota } from './kept-quota.ts';
+import type { Passer } from './passing.ts';
 import { holdingTimeOfUnit, type Waiter } from './waiter.ts';
 
 /** How many units may be given quota and then find no node, since each such try weighs the kept nodes again. */
@@ -29,11 +38,7 @@ export interface Backfilled {
 function evictedBy({ unit, standing }: Turn, snapshot: QueueSnapshot): number | undefined {
   const budgets =
     standing === 'borrower' && snapshot.mayEvict ? snapshot.disruptionBudgets?.(unit.namespace) : undefined;
-  if (!budgets) return undefined;
-  const running = (budgets.length > 0 ? unit.pods : []).flatMap(({ demand: { evictable } }) =>
-    evictable ? { ...evictable, health: 'ready' as const } : [],
-  );
-  if (disruptionsOf(running, budgets).size > 0) return undefined;
+  if (!budgets || unit.pods.some(({ demand }) => isCovered(demand.evictable, budgets))) return undefined;
   const { minRunTime, maxGracePeriodSeconds } = protectionIn(unit.cost, snapshot);
   return snapshot.time + BINDING_TIME + minRunTime + maxGracePeriodSeconds * 1000;
 }
@@ -46,7 +51,8 @@ export class Backfiller {
 
   constructor(
     private readonly capacity: Capacity,
-    private readonly kept: KeptRooms,
+    private readonly keptQuota: KeptQuota,
+    private readonly keptNodes: KeptNodes,
   ) {}
 
   *start(waiter: Waiter): Pausable<Backfilled | undefined> {
@@ -61,6 +67,7 @@ export class Backfiller {
       return undefined;
     const passer = {
       key: unit.key,
+      order: waiter.order,
       team,
       isBorrower: standing === 'borrower',
       cost: unit.cost,
@@ -75,16 +82,15 @@ export class Backfiller {
   }
 
   #roomFor(passer: Passer, account: Account): bigint {
-    return this.kept.roomFor(passer, account, -this.capacity.started.overdraft(account));
+    return this.keptQuota.roomFor(passer, account, -this.capacity.started.overdraft(account));
   }
 
   /** Most units fail here, before they are priced. */
   #couldHaveQuota(turn: Turn, passer: Passer): boolean {
     const { unit } = turn;
     const isExact = !costsDifferByModel(unit);
-    const isTotal = ({ type }: Account) => unit.context.policies.profileOwning(type)?.name === type;
     const hasRoom = ({ account, amount }: Charge) =>
-      !(isExact || isTotal(account)) ||
+      !(isExact || unit.context.policies.isTotal(account.type)) ||
       this.#roomFor(passer, account) - keptFrom(turn, account) >= (isExact ? amount : 1n);
     return this.capacity.growthOf(unit, unit).every(hasRoom);
   }
@@ -102,8 +108,8 @@ export class Backfiller {
       if (assignment.lacking.length > 0) continue;
       const onNodes = yield* this.#takeNodes(waiter, assignment, passer);
       if (onNodes) {
-        const { terms, passed } = this.kept.takeQuota(passer, assignment.cost);
-        return { assignment, terms: strictestOf([...terms, ...onNodes]), end: passer.end, passed };
+        const { terms, passed } = this.keptQuota.take(passer, assignment.cost);
+        return { assignment, terms: strictestOf(...terms, ...onNodes), end: passer.end, passed };
       }
       this.#failedTries.set(line, (this.#failedTries.get(line) ?? 0) + 1);
       this.#allFailedTries++;
@@ -121,12 +127,11 @@ export class Backfiller {
     const room = needs.length > 0 ? yield* capacity.nodes.room() : undefined;
     if (!room) return (yield* capacity.take(turn, assignment)) ? undefined : [];
     const own = seats.map(([, allocation]) => allocation);
-    const { allocations, terms } = this.kept.nodesFor(passer, needs, own, room);
+    const { allocations, terms } = this.keptNodes.offerTo(passer, needs, own, room);
     if (kept.lack.unplaced && allocations.length === 0) return undefined;
     const lent = [...allocations, ...own];
     if (yield* room.lending(lent, capacity.take(turn, assignment))) return undefined;
-    room.giveUp(seats);
-    this.kept.giveUpNodes(passer.key, seats);
+    this.keptNodes.giveUp(passer.key, seats, room);
     return terms;
   }
 }

@@ -1,22 +1,24 @@
 // When each holder of room will have given it back: by itself, or for an entitled unit that may evict it.
-import { groupBy } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import { POD } from '../../api/resource.ts';
 import { teamOf } from '../../quota/account.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Capacity } from '../capacity.ts';
-import { isActive } from '../groups.ts';
+import { isActive, type Group } from '../groups.ts';
 import type { Stay } from '../nodes/timetable.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
+import { releasedAt } from '../upkeep.ts';
 import type { Loan } from '../victims/loans.ts';
+import { backfillOfGroup } from './backfill-terms.ts';
 import { endOf } from './ends.ts';
 
-/** By the key of each loan that an entitled unit could have evicted: when it would have gone. */
+/** By the key of each loan that an entitled unit could evict: from when. */
 export type Evictions = ReadonlyMap<string, number>;
 
 export const NO_EVICTIONS: Evictions = new Map();
 
 /** Each team loses its newest loans, for as long as it is above its share. */
-export function evictionsOf(loans: Iterable<Loan>, { quota, time }: QueueSnapshot): Evictions {
+export function possibleEvictions(loans: Iterable<Loan>, { quota, time }: QueueSnapshot): Evictions {
   const evictions = new Map<string, number>();
   const inPool = ({ frees }: Loan) => frees.find(({ account }) => teamOf(account));
   const teamOfLoan = (loan: Loan) => {
@@ -29,11 +31,19 @@ export function evictionsOf(loans: Iterable<Loan>, { quota, time }: QueueSnapsho
     for (const loan of ofTeam.sort((a, b) => b.startedAt - a.startedAt)) {
       if (excess <= 0n && !loan.yields) continue;
       excess -= inPool(loan)?.amount ?? 0n;
-      evictions.set(loan.key, (loan.youngUntil ?? time) + loan.sharing.maxGracePeriodSeconds * 1000);
+      evictions.set(loan.key, loan.youngUntil ?? time);
     }
   }
   return evictions;
 }
+
+/** When the last of the loans that have yet to have their `minRunTime` could have gone. */
+export const lastEvictionOf = (loans: Iterable<Loan>): number =>
+  [...loans].reduce(
+    (last, { youngUntil = -Infinity, sharing }) =>
+      Math.max(last, youngUntil + sharing.maxGracePeriodSeconds * 1000),
+    0,
+  );
 
 const isHolding = (pod: PodEntry): boolean =>
   !pod.demand.withTerms || pod.demand.afterDeletion !== undefined || isActive(pod);
@@ -44,7 +54,8 @@ export class Holders {
   readonly leaving: readonly string[];
   /** Whether any holder has a known end. */
   readonly haveEnds: boolean;
-  readonly #lackingPods: ReadonlySet<string>;
+  readonly #lackingPods: ReadonlyMap<string, Group>;
+  readonly #ends = new Map<string, number>();
 
   constructor(private readonly capacity: Capacity) {
     const { upkeep, snapshot } = capacity;
@@ -53,24 +64,31 @@ export class Holders {
       (key) => snapshot.groups.claims.has(key) && !snapshot.groups.membersOf(key).some(isHolding),
     );
     this.haveEnds = snapshot.pods.hasEnds || this.leaving.length > 0;
-    this.#lackingPods = new Set(
-      started.flatMap((one) => (one.vacancies?.length ? one.roster.group.key : [])),
+    this.#lackingPods = new Map(
+      started.flatMap(({ vacancies, roster: { group } }) => (vacancies?.length ? [[group.key, group]] : [])),
     );
   }
 
-  /** A group holds all its quota until the last of its pods has gone. */
   endOf(target: string, evictions: Evictions): number {
-    const { snapshot } = this.capacity;
-    const evictedAt = evictions.get(target) ?? Infinity;
+    const own = getOrCreate(this.#ends, target, () => this.#ownEndOf(target));
+    return Math.min(own, evictions.get(target) ?? Infinity);
+  }
+
+  /** A group holds all its quota until the last of its pods has gone. */
+  #ownEndOf(target: string): number {
+    const { snapshot, upkeep } = this.capacity;
     const pods = snapshot.ledger.isReserved(target) ? undefined : this.#podsOf(target);
     if (!pods) return Infinity;
     const ends = pods.filter(isHolding);
-    const last = ends.reduce((latest, { demand }) => Math.max(latest, endOf(demand, snapshot.time)), 0);
+    const last = ends.reduce(
+      (latest, pod) => Math.max(latest, endOf(pod.demand, releasedAt(pod, upkeep.memory, snapshot))),
+      0,
+    );
     if (ends.length === 0) return snapshot.time;
-    if (!this.#lackingPods.has(target)) return Math.min(evictedAt, last);
+    const lacking = this.#lackingPods.get(target);
+    if (!lacking) return last;
     // A pod that is yet to come has a time limit of its own, unless its group was backfilled.
-    const endsBy = pods.find(({ demand }) => demand.backfill?.endsBy)?.demand.backfill?.endsBy ?? Infinity;
-    return Math.min(evictedAt, endsBy * 1000);
+    return (backfillOfGroup(lacking)?.endsBy ?? Infinity) * 1000;
   }
 
   endOfStay({ pod, endsAt }: Stay, evictions: Evictions): number {

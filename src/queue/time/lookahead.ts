@@ -1,18 +1,20 @@
 // The end of a plan. Each unit that waits for room, in the order of their turns, is backfilled or gets an estimate.
-import { getOrMake, type Pausable } from '../../api/pausable.ts';
-import { lineAccountOf } from '../../quota/account.ts';
-import type { Capacity } from '../capacity.ts';
+import type { Pausable } from '../../api/pausable.ts';
+import type { Capacity, Lack } from '../capacity.ts';
 import type { Line } from '../line.ts';
 import type { NodeRoom } from '../nodes/room.ts';
-import type { ExpectedStart, Step } from '../steps.ts';
-import type { Turn } from '../units.ts';
+import type { Stay } from '../nodes/timetable.ts';
+import { lineOf, type ExpectedStart, type Step } from '../steps.ts';
+import { protectionIn, type Turn } from '../units.ts';
 import type { Reclaimer } from '../victims/reclaimer.ts';
 import { Backfiller } from './backfill.ts';
 import { Estimator, victimsGoneAt, type Estimate } from './estimate.ts';
-import { evictionsOf, Holders, NO_EVICTIONS, type Evictions } from './holders.ts';
-import { Keeping, keeperOf } from './keeping.ts';
-import { KeptRooms } from './kept-rooms.ts';
+import { Holders, lastEvictionOf, NO_EVICTIONS, possibleEvictions, type Evictions } from './holders.ts';
+import { Keeping } from './keeping.ts';
+import { KeptNodes } from './kept-nodes.ts';
+import { KeptQuota } from './kept-quota.ts';
 import { Passed, type PassedMemory } from './passed.ts';
+import { keeperOf } from './passing.ts';
 import { steadied } from './published.ts';
 import { QuotaTimetable } from './quota-timetable.ts';
 import { holdingTimeOfUnit, type Waiter, type Waiting } from './waiter.ts';
@@ -35,13 +37,15 @@ export class Lookahead {
   /** How many units are at the front, by line. */
   readonly #fronts = new Map<string, number>();
   #allFronts = 0;
-  readonly #kept = new KeptRooms();
-  /** Those at the front that have kept nodes until a known time, and have yet to get their estimate. */
+  readonly #keptNodes = new KeptNodes();
+  /** Those that have kept nodes which an earlier unit may yet need, and have not had their second turn. */
   readonly #seated = new Set<Waiter>();
   readonly #displaced = new Set<Waiter>();
   readonly #holders: Holders;
   readonly #passed: Passed;
-  readonly #evictions = new Map<'all', Evictions>();
+  #evictions?: Evictions;
+  #lastEviction?: number;
+  #awaitingMinRunTime = 0;
 
   constructor(
     private readonly capacity: Capacity,
@@ -60,63 +64,45 @@ export class Lookahead {
       this.#waiting.push(waiting);
       return;
     }
-    const { nodes, snapshot } = this.capacity;
-    const line = lineAccountOf(step.cost)?.key ?? step.namespace;
-    const isDue = !this.#fronts.has(line) && this.old.starts.has(step.key);
-    yield* this.#passed.keepNodes(turn, isDue ? this.#holders.leaving : []);
+    const { nodes } = this.capacity;
+    const line = lineOf(step);
+    yield* this.#passed.keepNodes(turn, line, this.#holders.leaving);
     const needs = nodes.memory.kept.get(step.key);
-    const seatedAt = kept.lack.assignment.needs.length > 0 ? Infinity : 0;
-    const waiter: Waiter = { step, turn, kept, line, isAtFront: this.#takeFront(line), seats: [], seatedAt };
+    const isAtFront = this.#takeFront(line);
+    const mayEvict = turn.standing === 'entitled' && kept.lack.obstacle?.code === 'NoVictims';
+    const waiter: Waiter = {
+      step,
+      turn,
+      kept,
+      line,
+      order: this.#waiting.length,
+      isAtFront,
+      evictions: mayEvict && (isAtFront || needs) ? yield* this.#possibleEvictions() : NO_EVICTIONS,
+      goneAt: yield* this.#victimsGoneAt(turn, kept.lack),
+      seats: [],
+      seatedAt: kept.lack.assignment.needs.length > 0 ? Infinity : 0,
+      lacking: undefined,
+    };
     this.#waiting.push(waiter);
     const room = needs && (yield* nodes.room());
     if (!room) return;
-    const evictions = yield* this.#evictionsFor(waiter);
+    const endOf = (stay: Stay) => this.#holders.endOfStay(stay, waiter.evictions);
     waiter.seats = room.seatsOf(needs);
     waiter.seatedAt =
-      victimsGoneAt(turn, kept.lack, snapshot) ??
-      (this.#holders.haveEnds || evictions.size > 0
-        ? room.timetable.readyAt(waiter.seats, (stay) => this.#holders.endOfStay(stay, evictions))
-        : Infinity);
+      waiter.goneAt ?? (this.#knowsEnds(waiter) ? room.timetable.readyAt(waiter.seats, endOf) : Infinity);
     if (waiter.seatedAt === Infinity) waiter.lacking = room.lackingFor(waiter.seats);
     this.#noteSeats(waiter, room);
     const mayMove = !kept.lack.coming && !kept.lack.obstacle && !turn.unit.isMember;
-    if (waiter.isAtFront && waiter.seatedAt < Infinity && mayMove) this.#seated.add(waiter);
-  }
-
-  #noteSeats(waiter: Waiter, room: NodeRoom): void {
-    if (waiter.isAtFront) room.keepUntil(waiter.seats, this.#endOf(waiter.turn, waiter.seatedAt));
-    this.#kept.keepNodes(keeperOf(waiter, waiter.seatedAt), waiter.seats, room);
-  }
-
-  /** An earlier unit that gets its quota in time will have the first choice of nodes. */
-  readonly #displace = (room: NodeRoom, from: number): void => {
-    for (const waiter of this.#seated) {
-      if (waiter.seatedAt < from) continue;
-      room.giveUp(waiter.seats);
-      this.#kept.giveUpNodes(waiter.step.key, waiter.seats);
-      this.#seated.delete(waiter);
-      this.#displaced.add(waiter);
-    }
-  };
-
-  *#seatAgain(waiter: Waiter, estimator: Estimator): Pausable<void> {
-    // The next plan must still find the nodes that its turn kept.
-    const copies = waiter.seats.map(([need]) => ({ ...need }));
-    const { seats = [], at = Infinity } = (yield* estimator.seat(copies, NO_EVICTIONS)) ?? {};
-    Object.assign(waiter, { seats, seatedAt: at });
-    const room = yield* this.capacity.nodes.room();
-    if (room) this.#noteSeats(waiter, room);
+    if (mayMove && this.#holders.haveEnds) this.#seated.add(waiter);
   }
 
   /** Yields a step for each unit that was added. */
   *finish(line: Line): Generator<Step | undefined> {
     const { capacity } = this;
-    const quota = new QuotaTimetable(capacity.started, this.#holders);
-    const estimator = new Estimator(capacity, quota, this.#holders, this.#displace);
-    const [backfiller, keeping] = [
-      new Backfiller(capacity, this.#kept),
-      new Keeping(capacity, quota, this.#kept),
-    ];
+    const [timetable, keptQuota] = [new QuotaTimetable(capacity.started, this.#holders), new KeptQuota()];
+    const estimator = new Estimator(capacity, timetable, this.#holders, this.#keptNodes, this.#displace);
+    const backfiller = new Backfiller(capacity, keptQuota, this.#keptNodes);
+    const keeping = new Keeping(capacity, timetable, keptQuota, this.#keptNodes);
     for (const waiter of this.#waiting) {
       if (!('line' in waiter)) {
         yield waiter.step;
@@ -129,15 +115,47 @@ export class Lookahead {
       const backfilled = yield* backfiller.start(waiter);
       if (backfilled) {
         const { assignment, terms, end, passed } = backfilled;
-        for (const { account, amount } of assignment.cost) quota.noteStart(account, amount, end);
+        for (const { account, amount } of assignment.cost) timetable.noteStart(account, amount, end);
         for (const key of passed) this.#passed.add(key, assignment.charges[0]?.key.target ?? '');
         yield line.admit(turn, assignment, { position: step.position, terms });
         continue;
       }
-      const estimate = yield* this.#estimate(waiter, estimator, keeping.notBefore(waiter));
-      yield* keeping.add(waiter, estimate, this.#endOf(turn, estimate?.at ?? Infinity));
+      const mayKnow = waiter.isAtFront && (this.#knowsEnds(waiter) || waiter.goneAt !== undefined);
+      const estimate = mayKnow
+        ? yield* this.#estimate(waiter, estimator, keeping.notBefore(waiter))
+        : undefined;
+      yield* keeping.add(waiter, estimate, estimate ? this.#endOf(turn, estimate.at) : Infinity);
       yield Object.assign(step, { start: this.#startOf(waiter, estimate) });
     }
+  }
+
+  #knowsEnds({ evictions }: Waiter): boolean {
+    return this.#holders.haveEnds || evictions.size > 0;
+  }
+
+  #noteSeats(waiter: Waiter, room: NodeRoom): void {
+    if (waiter.isAtFront)
+      room.keepUntil(waiter.seats, this.#endOf(waiter.turn, this.#afterEvicting(waiter, waiter.seatedAt)));
+    this.#keptNodes.keep(keeperOf(waiter, waiter.seatedAt), waiter.seats, room);
+  }
+
+  /** An earlier unit that gets its quota in time will have the first choice of nodes. */
+  readonly #displace = (room: NodeRoom, from: number): void => {
+    for (const waiter of this.#seated) {
+      if (waiter.seatedAt < from) continue;
+      this.#keptNodes.giveUp(waiter.step.key, waiter.seats, room);
+      this.#seated.delete(waiter);
+      this.#displaced.add(waiter);
+    }
+  };
+
+  *#seatAgain(waiter: Waiter, estimator: Estimator): Pausable<void> {
+    // The next plan must still find the nodes that its turn kept.
+    const copies = waiter.seats.map(([need]) => ({ ...need, node: undefined }));
+    const { seats = [], at = Infinity } = (yield* estimator.seat(waiter, copies)) ?? {};
+    Object.assign(waiter, { seats, seatedAt: at });
+    const room = yield* this.capacity.nodes.room();
+    if (room) this.#noteSeats(waiter, room);
   }
 
   #takeFront(line: string): boolean {
@@ -152,28 +170,39 @@ export class Lookahead {
     return Math.max(start, this.capacity.snapshot.time) + holdingTimeOfUnit(unit);
   }
 
-  *#estimate(waiter: Waiter, estimator: Estimator, notBefore: number): Pausable<Estimate | undefined> {
-    const { turn, kept, isAtFront } = waiter;
-    const { snapshot } = this.capacity;
-    const evictions = isAtFront ? yield* this.#evictionsFor(waiter) : NO_EVICTIONS;
-    const mayKnow = this.#holders.haveEnds || evictions.size > 0 || victimsGoneAt(turn, kept.lack, snapshot);
-    if (!isAtFront || !mayKnow) return undefined;
+  *#estimate(waiter: Waiter, estimator: Estimator, notBefore: number): Pausable<Estimate> {
+    const [{ turn, kept, step, goneAt }, { snapshot, nodes }] = [waiter, this.capacity];
     let estimate = kept.hasAllQuota
-      ? estimator.ofKeeper(waiter, evictions)
-      : yield* estimator.ofOther(waiter, notBefore, evictions);
-    // A group keeps the nodes of one model, and starts on another's if those free first.
+      ? estimator.ofKeeper(waiter)
+      : yield* estimator.ofOther(waiter, notBefore);
+    // A group may get another model once it has the quota for that.
     if (kept.hasAllQuota && estimate.at === Infinity && turn.unit.variants.length > 1)
-      estimate = yield* estimator.ofOther({ ...waiter, seats: [] }, notBefore, evictions);
-    return Object.assign(estimate, { at: whenOpen(estimate.at, estimate.seats, snapshot) });
+      estimate = yield* estimator.ofOther({ ...waiter, seats: [] }, notBefore);
+    const needs = estimate.seats.map(([need]) => need);
+    const isOnItsOwn = goneAt === undefined && !kept.lack.isFirstBorrower && !turn.unit.isMember;
+    if (needs[0] && estimate.at < Infinity && isOnItsOwn) nodes.memory.foreseen.set(step.key, needs);
+    return Object.assign(estimate, {
+      at: whenOpen(this.#afterEvicting(waiter, estimate.at), estimate.seats, snapshot),
+    });
   }
 
-  /** An entitled unit that must wait for other pods can evict loans when those have ended. */
-  *#evictionsFor({ turn, kept }: Waiter): Pausable<Evictions> {
-    const { reclaimer, capacity } = this;
-    if (turn.standing !== 'entitled' || kept.lack.obstacle?.code !== 'NoVictims') return NO_EVICTIONS;
-    return yield* getOrMake(this.#evictions, 'all', function* () {
-      return evictionsOf(yield* reclaimer.allLoans(), capacity.snapshot);
-    });
+  /** Loans are evicted only once that makes enough room, and then have their grace. */
+  #afterEvicting({ turn, evictions }: Waiter, time: number): number {
+    if (evictions.size === 0) return time;
+    return time + protectionIn(turn.unit.cost, this.capacity.snapshot).maxGracePeriodSeconds * 1000;
+  }
+
+  /** The first unit that waits for a `minRunTime` gets the loans that are past it first. Later ones may need any. */
+  *#victimsGoneAt(turn: Turn, lack: Lack): Pausable<number | undefined> {
+    const at = victimsGoneAt(turn, lack, this.capacity.snapshot);
+    if (at === undefined || lack.obstacle?.code !== 'MinRunTime' || this.#awaitingMinRunTime++ === 0)
+      return at;
+    this.#lastEviction ??= lastEvictionOf(yield* this.reclaimer.allLoans());
+    return Math.max(at, this.#lastEviction);
+  }
+
+  *#possibleEvictions(): Pausable<Evictions> {
+    return (this.#evictions ??= possibleEvictions(yield* this.reclaimer.allLoans(), this.capacity.snapshot));
   }
 
   #startOf({ step: { key }, isAtFront }: Waiter, estimate: Estimate | undefined): ExpectedStart {

@@ -12,6 +12,10 @@ export type PassedMemory = ReadonlyMap<string, ReadonlySet<string>>;
 export class Passed {
   /** For the next plan. */
   readonly memory = new Map<string, Set<string>>();
+  /** By account key: what the units that have kept nodes in this way will take. */
+  readonly #taken = new Map<string, bigint>();
+  /** The lines in which a unit would still lack quota, so that those behind it wait too. */
+  readonly #blocked = new Set<string>();
 
   constructor(
     private readonly capacity: Capacity,
@@ -23,7 +27,7 @@ export class Passed {
   }
 
   /** Call this after the turn of each unit that waits. The quota of the groups that are `leaving` counts as free too. */
-  *keepNodes(turn: Turn, leaving: readonly string[]): Pausable<void> {
+  *keepNodes(turn: Turn, line: string, leaving: readonly string[]): Pausable<void> {
     const [{ key, cost, variants }, { quota, nodes, snapshot }] = [turn.unit, this.capacity];
     const passers = this.old.get(key) ?? new Set<string>();
     if (passers.size + leaving.length === 0) return;
@@ -34,13 +38,21 @@ export class Passed {
     );
     for (const target of left) this.add(key, target);
     const gone = [...new Set([...left, ...leaving])];
+    if (gone.length === 0 || nodes.memory.kept.has(key) || (left.length === 0 && this.#blocked.has(line)))
+      return;
     const roomIn = (account: Account) =>
-      gone.reduce((room, target) => room + heldIn(account, target), -quota.overdraft(account));
-    for (const variant of gone.length > 0 && !nodes.memory.kept.has(key) ? variants : []) {
+      gone.reduce(
+        (room, target) => room + heldIn(account, target),
+        -quota.overdraft(account, this.#taken.get(account.key)),
+      );
+    for (const variant of variants) {
       const assignment = yield* assign(variant, this.capacity.started, { roomIn });
       if (assignment.lacking.length > 0) continue;
+      for (const { account, amount } of assignment.cost)
+        this.#taken.set(account.key, amount + (this.#taken.get(account.key) ?? 0n));
       yield* nodes.keep(turn, assignment);
       return;
     }
+    this.#blocked.add(line);
   }
 }

@@ -2,20 +2,25 @@
 import { larger, ONE_UNIT } from '../../api/quantity.ts';
 import type { Pausable } from '../../api/pausable.ts';
 import { consumerKey, type Account } from '../../quota/account.ts';
-import type { Charge } from '../../quota/price.ts';
+import type { Charge, PricingContext } from '../../quota/price.ts';
 import { assign } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import { deviceCountOf } from '../nodes/need.ts';
-import type { Unit } from '../units.ts';
-import { costsDifferByModel } from './estimate.ts';
+import { costsDifferByModel, type Unit } from '../units.ts';
 import type { Waiter } from './waiter.ts';
 
-/** What one device of a model's account costs in its profile's total. */
-function weightOf({ type }: Account, total: Account, { context }: Unit): bigint | undefined {
-  const policy = context.policies.profileOwning(type);
-  const models = policy?.name === total.type ? policy.profile.models : [];
-  const model = models.find(({ name }) => type === `${total.type}/${name}`);
-  return model && (model.weight ?? ONE_UNIT);
+/** What some devices of a model cost in another account, if that is the same consumer's total in the model's profile. */
+export function costInTotal(
+  { account, amount }: Charge,
+  total: Account,
+  { policies }: PricingContext,
+): bigint | undefined {
+  const policy = policies.profileOwning(account.type);
+  const isItsTotal =
+    policy?.name === total.type && consumerKey(account.consumer) === consumerKey(total.consumer);
+  const models = isItsTotal ? policy.profile.models : [];
+  const model = models.find(({ name }) => account.type === `${total.type}/${name}`);
+  return model && (amount * (model.weight ?? ONE_UNIT)) / ONE_UNIT;
 }
 
 /** The accounts of the models that a unit lacks, however much of its profile's total it is given. */
@@ -26,9 +31,9 @@ export function* modelsAwaitedBy(
 ): Pausable<Account[]> {
   const [variant, other] = unit.variants;
   if (!variant || other || !costsDifferByModel(unit)) return [];
-  const isTotal = ({ type }: Account) => unit.context.policies.profileOwning(type)?.name === type;
   const { lacking } = yield* assign(variant, started, {
-    roomIn: (account) => (isTotal(account) ? started.limit(account) : roomIn(account)),
+    roomIn: (account) =>
+      unit.context.policies.isTotal(account.type) ? started.limit(account) : roomIn(account),
   });
   // One that lacks two could be given either.
   return new Set(lacking.map(({ account }) => account.type)).size === 1
@@ -43,9 +48,8 @@ export function freedWithModel(
   unit: Unit,
   overdraft: (account: Account) => bigint,
 ): bigint {
-  const model = models.find(({ consumer }) => consumerKey(consumer) === consumerKey(total.consumer));
-  const weight = model && weightOf(model, total, unit);
-  return model && weight ? (larger(0n, overdraft(model)) * weight) / ONE_UNIT : 0n;
+  const lackingIn = (account: Account) => ({ account, amount: larger(0n, overdraft(account)) });
+  return models.flatMap((model) => costInTotal(lackingIn(model), total, unit.context) ?? [])[0] ?? 0n;
 }
 
 /** What must end on a unit's own nodes frees this much of an account, even if the pods that do not pay into it end first. */

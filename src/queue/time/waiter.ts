@@ -3,6 +3,7 @@ import type { Seat } from '../nodes/timetable.ts';
 import type { Wait } from '../steps.ts';
 import type { Turn, Unit } from '../units.ts';
 import { holdingTimeOf } from './ends.ts';
+import type { Evictions } from './holders.ts';
 
 /** A unit that has had its turn, and waits. Only one that was judged against the room has a `turn`, and what it has `kept`. */
 export interface Waiting {
@@ -15,8 +16,14 @@ export interface Waiting {
 export interface Waiter extends Required<Waiting> {
   /** The key of the account in whose line it waits. */
   line: string;
+  /** Lower for a unit whose turn came earlier. */
+  order: number;
   /** Whether it is among those that get an estimate. */
   isAtFront: boolean;
+  /** The loans that it could evict, once that would make room. */
+  evictions: Evictions;
+  /** Set if it waits only for its victims: when they will have gone. */
+  goneAt?: number;
   /** The nodes that its turn kept for it. */
   seats: readonly Seat[];
   /** When it will have those, in milliseconds since the epoch. */

@@ -28,7 +28,7 @@ export interface Loan {
   disrupted: EvictablePod[];
   /** Whether it is going anyway, within the grace that an eviction would give it. */
   isEnding: boolean;
-  /** Set if it has yet to have its `minRunTime`: when it will have, in milliseconds since the epoch. */
+  /** Set if it has yet to have its `minRunTime`: when it will have at the latest, in milliseconds since the epoch. */
   youngUntil?: number;
   /** Whether it has run for `rebalanceAfter`. */
   isOld: boolean;
@@ -161,6 +161,8 @@ export function* loansOf(
     if (pods.length === 0 && queued.length > 0 && claim && isGranted(claim) && !beingEvicted.has(key))
       continue;
     const isYoung = protectedFor > 0 && !hasTimePassed(startedAt + protectedFor, snapshot);
+    // The time of a binding is rounded up to the second.
+    const boundBy = boundAt ?? startedAt + protectedFor + 1000;
     const isGroup = pods.length + queued.length > 1;
     loans.set(key, {
       key,
@@ -173,7 +175,7 @@ export function* loansOf(
       isEnding: pods.length === 0 || beingEvicted.has(key),
       yields: pods.some(({ demand }) => demand.backfill?.yields),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
-      youngUntil: isYoung ? startedAt + protectedFor : undefined,
+      youngUntil: isYoung ? boundBy + sharing.minRunTime : undefined,
       isOld: hasTimePassed(startedAt + sharing.rebalanceAfter, snapshot),
       priority: pods.reduce(
         (most, { demand }) =>
