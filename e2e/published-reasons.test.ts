@@ -171,8 +171,7 @@ await t.test(
     const holder = limited('holder', 2, 2);
     await world.mustCreate(holder);
     await world.nodeOf(holder);
-    const { conditions } = (await world.get(holder)).status;
-    const boundAt = conditions.find(({ type }) => type === 'PodScheduled').lastTransitionTime;
+    const startTime = await waitFor('its start', async () => (await world.get(holder)).status.startTime);
     await world.mustCreate(limited('large', 4, 1));
 
     const starts = async () => {
@@ -186,7 +185,7 @@ await t.test(
         event && JSON.parse(event.metadata.annotations['berth.dev/place']),
       ].map((one) => one?.expectedStart);
     };
-    const end = timeOf(secondsOf(boundAt) + 2 * 3600 + 20);
+    const end = timeOf(secondsOf(startTime) + 2 * 3600 + 20);
     await eventually(t, starts, [end, end, end], 'its time limit and grace after its start');
     await told(t, ns, 'large', `^waiting for room: .*; it is expected to start at ${end}$`);
 

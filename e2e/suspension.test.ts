@@ -103,6 +103,18 @@ await t.test('while one leader lasts', async (t) => {
       await told(t, ns, 'short', 'lowered to 100', 'BackfillShortened');
       await apply(t, short, '--server-side');
       t.equal(await deadlineOf(short), 100);
+
+      const holder = pod(ns, 'holder');
+      await world.patch(holder, { spec: { activeDeadlineSeconds: 2 } });
+      await eventually(
+        t,
+        async () => {
+          const { phase, reason } = (await world.get(holder)).status;
+          return [phase, reason];
+        },
+        ['Failed', 'DeadlineExceeded'],
+        'the simulated kubelet ends a pod at a limit that was lowered',
+      );
     },
   );
 
