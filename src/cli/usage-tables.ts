@@ -1,4 +1,6 @@
 import { DAY } from '../api/calendar.ts';
+import { groupBy } from '../api/collections.ts';
+import { objectKey } from '../api/resource.ts';
 import { printable } from '../api/text.ts';
 import { systemClock } from '../kube/clock.ts';
 import { humanAmount, toNumber, unitOfProfileType } from '../reports/amounts.ts';
@@ -33,6 +35,25 @@ function startColumn(units: readonly GatedUnit[], now: number) {
     head: isShown ? ['EXPECTED START'] : [],
     cellOf: (unit: GatedUnit) => (isShown ? [startText(unit, now)] : []),
   };
+}
+
+/** A pod or group has one full row, and below it a row with only the type and amount of each further cost. */
+function waitingRows(buckets: readonly BucketUsage[], startOf: (unit: GatedUnit) => string[]): string[][] {
+  const costs = buckets.flatMap(({ waiting = [], resourceType, unit: displayUnit }) =>
+    waiting.map((unit) => ({ unit, resourceType, amount: humanAmount(unit.amount, displayUnit) })),
+  );
+  return [...groupBy(costs, ({ unit }) => `${objectKey(unit)} ${unit.position}`).values()].flatMap((same) => {
+    const [{ unit }] = same;
+    // It pays each of its consumers alike.
+    const amounts = new Map(same.map(({ resourceType, amount }) => [resourceType, amount]));
+    const subject = [`${unit.kind} ${unit.namespace}/${unit.name}`, String(unit.position), String(unit.pods)];
+    return [...amounts].map((cost, i) =>
+      (i === 0
+        ? [...subject, ...cost, ...startOf(unit), unit.reason]
+        : [...subject.map(() => ''), ...cost]
+      ).map(printable),
+    );
+  });
 }
 
 function bar({ used, limit }: BucketUsage): string {
@@ -80,6 +101,7 @@ export function renderUsage(
     return rows.length > 0 ? [table([[title, 'TYPE', 'AMOUNT', 'WHY'], ...rows])] : [];
   };
   const start = startColumn([...buckets.flatMap(({ waiting = [] }) => waiting), ...alsoWaiting], now);
+  const waiting = waitingRows(buckets, start.cellOf);
   const gated = alsoWaiting.map((unit) =>
     [
       `${unit.kind} ${unit.namespace}/${unit.name}`,
@@ -134,21 +156,9 @@ export function renderUsage(
         [`${kind} ${namespace}/${name}`, resourceType, show(amount)].map(printable),
       ),
     ),
-    ...section(
-      ['WAITING', 'POSITION', 'PODS', 'TYPE', 'AMOUNT', ...start.head, 'WHY'],
-      ({ waiting = [], resourceType }, show) =>
-        waiting.map((unit) =>
-          [
-            `${unit.kind} ${unit.namespace}/${unit.name}`,
-            String(unit.position),
-            String(unit.pods),
-            resourceType,
-            show(unit.amount),
-            ...start.cellOf(unit),
-            unit.reason,
-          ].map(printable),
-        ),
-    ),
+    ...(waiting.length > 0
+      ? [table([['WAITING', 'POSITION', 'PODS', 'TYPE', 'AMOUNT', ...start.head, 'WHY'], ...waiting])]
+      : []),
     ...(gated.length > 0 ? [table([['ALSO WAITING', 'PODS', ...start.head, 'WHY'], ...gated])] : []),
     ...(lacking.length > 0
       ? [table([['INCOMPLETE', 'FOR', 'CAN BE TAKEN BACK FROM', 'WHY'], ...lacking])]
