@@ -15,6 +15,7 @@ import {
 import { readExample } from '../src/sandbox/manifests.ts';
 import { SEEDED } from '../test/arbitraries.ts';
 import {
+  berth,
   draClaim,
   draTemplate,
   gpuProfile,
@@ -304,6 +305,29 @@ t.test("a pod is bound with its node's domain, and topology and doctor show the 
     { stdout: /^m\n.*\n$/, stderr: 'warning: the domains are left out: not permitted to list pods' },
     'whoever may not list pods still sees the nodes',
   );
+  t.match(limited.stderr, /warning: bookings are left out, .*: not permitted to list nodereservations/);
+
+  const [start, end] = ['2020-01-01T00:00:00Z', '2100-01-01T00:00:00Z'];
+  const nodeSelector = { matchLabels: { 'example.com/block': 'b2' } };
+  const repair = berth('NodeReservation', 'repair', { profile: 'gpu', start, end, nodeSelector });
+  await world.mustCreate(repair);
+  await waitFor('its nodes', async () => (await world.get(repair)).status?.nodes?.length);
+  t.strictSame((await shown('m')).trimEnd().split('\n'), [
+    'm under maintenance',
+    `NodeReservation repair: booked for maintenance now, until ${end}`,
+    '└─ nvidia.com/gpu under maintenance',
+    '',
+    'DOMAIN FREE NODES FREE DEVICES BOOKED NODES',
+    'DeviceProfile gpu 0 of 2 8 of 17 1',
+    '└─ block b2 0 of 1 0 of 8 1',
+    ' └─ (no rack) 0 of 1 0 of 8 1',
+    'In no rack, for want of a known example.com/rack: m',
+    '',
+    'RESERVATION FOR PHASE START END NODES',
+    `repair maintenance Active ${start} ${end} m`,
+  ]);
+  t.notMatch(await shown('--domain', 'b1'), 'repair');
+  await world.remove(repair);
 
   const { stdout } = await world.berth(['doctor']);
   t.match(

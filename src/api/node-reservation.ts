@@ -80,3 +80,11 @@ export function timesOf({ metadata, spec }: NodeReservation): ReservationTimes {
     end: Date.parse(spec.end),
   };
 }
+
+/** `now` is in milliseconds since the epoch. */
+export function phaseOf(reservation: NodeReservation, now: number): ReservationPhase {
+  const { drainFrom, start, end } = timesOf(reservation);
+  if (now >= end) return 'Ended';
+  if (now >= start) return 'Active';
+  return now >= drainFrom ? 'Draining' : 'Scheduled';
+}

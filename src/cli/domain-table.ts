@@ -55,11 +55,6 @@ function rowsOf({ domains, unlabelled }: Subtree, shown: ReadonlySet<DomainRepor
   return [...rows, { label: printable(`(no ${unlabelled.level})`), room: unlabelled, children: [] }];
 }
 
-const figuresOf = ({ freeNodes, nodes, freeDevices, devices }: Room): string[] => [
-  `${freeNodes} of ${nodes}`,
-  `${freeDevices} of ${devices}`,
-];
-
 const inOrder = (rows: readonly Row[]): Row[] => rows.flatMap((row) => [row, ...inOrder(row.children)]);
 
 function unlabelledNotes(tree: ProfileDomains): string[] {
@@ -76,8 +71,14 @@ export function renderDomains(tree: ProfileDomains): string {
   const { shown, note } = domainsShown(tree);
   const rows = rowsOf(tree, shown);
   const labels = drawTree(rows);
+  const hasBookings = tree.bookedNodes > 0;
+  const figuresOf = ({ freeNodes, nodes, freeDevices, devices, bookedNodes }: Room): string[] => [
+    `${freeNodes} of ${nodes}`,
+    `${freeDevices} of ${devices}`,
+    ...(hasBookings ? [String(bookedNodes)] : []),
+  ];
   const cells = [
-    ['DOMAIN', 'FREE NODES', 'FREE DEVICES'],
+    ['DOMAIN', 'FREE NODES', 'FREE DEVICES', ...(hasBookings ? ['BOOKED NODES'] : [])],
     [printable(`DeviceProfile ${tree.profile}`), ...figuresOf(tree)],
     ...inOrder(rows).map(({ room }, i) => [labels[i] ?? '', ...figuresOf(room)]),
   ];

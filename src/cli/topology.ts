@@ -1,9 +1,12 @@
+import { NODE_RESERVATIONS } from '../api/node-reservation.ts';
 import { printable, suggestion } from '../api/text.ts';
 import { hasCode } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { systemClock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { followHardware } from '../operations/hardware.ts';
 import { Sources } from '../operations/sources.ts';
+import { withClosures, type Closure, type NodeReport } from '../reports/closed-nodes.ts';
 import {
   allDomainsIn,
   domainsOf,
@@ -12,25 +15,26 @@ import {
   nodeNamesIn,
   type ProfileDomains,
 } from '../reports/domains.ts';
-import { deviceStatesOf, type DeviceState } from '../reports/nodes.ts';
-import {
-  topologyOf,
-  type Hardware,
-  type NodeTopology,
-  type NumaTopology,
-  type TopologyDevice,
-} from '../reports/topology.ts';
+import { deviceStatesOf } from '../reports/nodes.ts';
+import { reservationReports, reservationsByNode, type ReservationReport } from '../reports/reservations.ts';
+import { topologyOf, type Hardware, type NumaTopology, type TopologyDevice } from '../reports/topology.ts';
 import { withClient } from './cluster.ts';
 import { renderDomains } from './domain-table.ts';
 import { printData, type OutputOptions } from './output.ts';
+import { describeBooking, renderReservations } from './reservation-text.ts';
 import { paint, print, warn } from './terminal.ts';
 import { drawTree, type Branch } from './tree.ts';
 
 const holders = (names: string[]) => (names.length > 0 ? `held by ${printable(names.join(', '))}` : '');
 
+const CLOSURES: Record<Closure, string> = {
+  Maintenance: 'under maintenance',
+  OutOfService: 'out of service',
+};
+
 function branchOf(
   { numaNode, pcieRoots, extendedResources }: NumaTopology,
-  stateOf: (device: TopologyDevice) => DeviceState,
+  stateOf: (device: TopologyDevice) => string,
 ): Branch {
   const roots = pcieRoots.map(({ pcieRoot, devices }) => ({
     label: printable(pcieRoot ?? 'PCIe root unknown'),
@@ -52,15 +56,22 @@ function branchOf(
 }
 
 function render(
-  { node: name, numaNodes, unreported }: NodeTopology,
+  { node: name, numaNodes, unreported, closed }: NodeReport,
   stateOf: ReturnType<typeof deviceStatesOf>,
+  reservations: readonly ReservationReport[],
 ): string {
+  const closure = closed && CLOSURES[closed];
+  const stateHere = (device: TopologyDevice) => {
+    const state = stateOf(name, device);
+    return state === 'Free' ? (closure ?? state) : state;
+  };
   const unknown = unreported.map((resource) => ({
-    label: `${printable(resource)}  no data; run the node agent here to see what is free`,
+    label: `${printable(resource)}  ${closure ?? 'no data; run the node agent here to see what is free'}`,
   }));
   return [
-    paint('bold', printable(name)),
-    ...drawTree([...numaNodes.map((one) => branchOf(one, (device) => stateOf(name, device))), ...unknown]),
+    paint('bold', printable(name)) + (closure ? `  ${paint('red', closure)}` : ''),
+    ...reservations.map((one) => printable(`NodeReservation ${one.name}: ${describeBooking(one)}`)),
+    ...drawTree([...numaNodes.map((one) => branchOf(one, stateHere)), ...unknown]),
   ].join('\n');
 }
 
@@ -94,10 +105,33 @@ function narrowed(
   return { nodes: topologyOf(hardware).filter(({ node }) => inside.has(node)), profiles };
 }
 
+/** No tenant's role can read NodeReservations. A cluster that lacks their CRD has none. */
+async function readReservations(sources: Sources): Promise<ReservationReport[] | undefined> {
+  try {
+    const all = await sources.objects(
+      NODE_RESERVATIONS,
+      NODE_RESERVATIONS.schema.optional().catch(undefined),
+    );
+    return reservationReports(
+      all().flatMap((one) => one ?? []),
+      systemClock.now(),
+    );
+  } catch (error) {
+    if (!hasCode(error, 403)) throw error;
+    warn(`bookings are left out, so a node under maintenance may show as free: ${error.message}`);
+    return undefined;
+  }
+}
+
 /** Whoever may list only the hardware still sees the nodes. */
 async function read(client: KubeClient, areDomainsAskedFor: boolean) {
-  const follow = async (needsDomains: boolean) =>
-    (await followHardware(new Sources(client, warn), { needsDomains }))();
+  const sources = new Sources(client, warn);
+  const follow = async (needsDomains: boolean): Promise<Hardware> => ({
+    ...(await (
+      await followHardware(sources, { needsDomains })
+    )()),
+    reservations: await readReservations(sources),
+  });
   try {
     const hardware = await follow(true);
     return { hardware, trees: domainsOf(hardware) };
@@ -114,19 +148,27 @@ export async function topology(name: string | undefined, options: TopologyOption
   const { hardware, trees } = await withClient(options, (client) =>
     read(client, summary || domain !== undefined),
   );
-  const { nodes, profiles } = narrowed(hardware, trees, name, domain);
+  const { nodes: chosen, profiles } = narrowed(hardware, trees, name, domain);
+  const nodes = withClosures(chosen, hardware);
+  const shown = new Set(name === undefined ? nodes.map(({ node }) => node) : [name]);
+  const reservations = hardware.reservations?.filter(
+    (one) => (name ?? domain) === undefined || one.nodes.some((node) => shown.has(node)),
+  );
   if (output) {
-    printData(summary ? { profiles } : { nodes, profiles }, output);
+    printData({ ...(!summary && { nodes }), profiles, ...(reservations && { reservations }) }, output);
     return;
   }
-  const stateOf = deviceStatesOf(hardware);
-  // The trees come last, so that they stay on the screen however many nodes there are.
+  const [stateOf, reservationsOf] = [deviceStatesOf(hardware), reservationsByNode(reservations ?? [])];
+  // The trees come after the nodes, so that they stay on the screen however many nodes there are.
   const parts = [
-    ...(summary ? [] : nodes.map((one) => render(one, stateOf))),
+    ...(summary ? [] : nodes.map((one) => render(one, stateOf, reservationsOf(one.node)))),
     ...profiles.map(renderDomains),
   ];
+  const none = summary ? 'No DeviceProfile with a topology applies.' : 'No devices are published.';
   print(
-    parts.join('\n\n') ||
-      (summary ? 'No DeviceProfile with a topology applies.' : 'No devices are published.'),
+    [
+      ...(parts.length > 0 ? parts : [none]),
+      ...(reservations?.length ? [renderReservations(reservations)] : []),
+    ].join('\n\n'),
   );
 }

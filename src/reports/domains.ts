@@ -4,21 +4,25 @@ import { hasFinished } from '../api/pod.ts';
 import { toUnits } from '../api/quantity.ts';
 import { compareNumerically } from '../api/text.ts';
 import type { Levels } from '../api/topology.ts';
-import { OUT_OF_SERVICE, type NodeInfo } from '../devices/inventory.ts';
+import type { NodeInfo } from '../devices/inventory.ts';
 import { draDevicesOn, extendedResourcesOn, nodesWithDevicesOf } from '../devices/profile-nodes.ts';
 import type { Profile } from '../devices/profile.ts';
 import { isLone, Topology, type Domain } from '../devices/topology.ts';
 import { podRequests } from '../quota/pod-requests.ts';
+import { closuresOf } from './closed-nodes.ts';
 import { draRoomOf } from './nodes.ts';
+import { isInForce, reservationsByNode } from './reservations.ts';
 import { holdersOf, type Hardware } from './topology.ts';
 
-/** It counts only the nodes that have devices of the profile. Nothing is free on a node that is out of service. */
+/** It counts only the nodes that have devices of the profile. Nothing is free on a node that is out of service or under maintenance. */
 export interface Room {
   nodes: number;
   /** Those with a free device, and none in use. */
   freeNodes: number;
   devices: number;
   freeDevices: number;
+  /** Those that are draining for a NodeReservation, or in one that has begun. */
+  bookedNodes: number;
 }
 
 /** The cluster or a domain. Its figures include all that is inside it. */
@@ -41,9 +45,6 @@ export interface ProfileDomains extends Subtree {
   levels: Levels;
 }
 
-/** An admin sets the last of these on a node that has been shut down. */
-const TAKES_NO_PODS = [...OUT_OF_SERVICE, 'node.kubernetes.io/out-of-service'];
-
 const sumOf = (rooms: readonly Room[]): Room =>
   rooms.reduce(
     (sum, room) => ({
@@ -51,13 +52,16 @@ const sumOf = (rooms: readonly Room[]): Room =>
       freeNodes: sum.freeNodes + room.freeNodes,
       devices: sum.devices + room.devices,
       freeDevices: sum.freeDevices + room.freeDevices,
+      bookedNodes: sum.bookedNodes + room.bookedNodes,
     }),
-    { nodes: 0, freeNodes: 0, devices: 0, freeDevices: 0 },
+    { nodes: 0, freeNodes: 0, devices: 0, freeDevices: 0, bookedNodes: 0 },
   );
 
 /** A device plugin's free devices follow from the requests of the node's pods, so this needs no node agent. */
 function roomOfNodes(hardware: Hardware): (profile: Profile, node: NodeInfo) => Room {
   const [heldBy, draRoom] = [holdersOf(hardware.draClaims), draRoomOf(hardware)];
+  const closureOf = closuresOf(hardware);
+  const reservationsOf = reservationsByNode(hardware.reservations?.filter(isInForce) ?? []);
   const podsByNode = groupBy(
     hardware.pods.filter((pod) => !hasFinished(pod)),
     ({ spec }) => spec.nodeName,
@@ -75,13 +79,13 @@ function roomOfNodes(hardware: Hardware): (profile: Profile, node: NodeInfo) => 
         return { total: 1, isUsed, free: Number(!isUsed && draRoom.useOf(device, {}) !== undefined) };
       }),
     ];
-    const isInService = !node.taints.some(({ key }) => TAKES_NO_PODS.includes(key));
-    const freeDevices = isInService ? counts.reduce((sum, { free }) => sum + free, 0) : 0;
+    const freeDevices = closureOf(node.name) ? 0 : counts.reduce((sum, { free }) => sum + free, 0);
     return {
       nodes: 1,
       freeNodes: Number(freeDevices > 0 && !counts.some(({ isUsed }) => isUsed)),
       devices: counts.reduce((sum, { total }) => sum + total, 0),
       freeDevices,
+      bookedNodes: Number(reservationsOf(node.name).length > 0),
     };
   };
 }

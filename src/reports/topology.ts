@@ -7,6 +7,7 @@ import type { Inventory } from '../devices/inventory.ts';
 import type { Profile } from '../devices/profile.ts';
 import { placementOf } from '../locality/placement.ts';
 import { numaAttributeOf, numaNodesOf, placesOf } from '../locality/places.ts';
+import type { ReservationReport } from './reservations.ts';
 
 export interface TopologyDevice {
   name: string;
@@ -36,6 +37,8 @@ export interface Hardware {
   profiles: readonly Profile[];
   draClaims: readonly DraClaim[];
   pods: readonly Pod[];
+  /** Absent where they were not read. */
+  reservations?: readonly ReservationReport[];
 }
 
 const byKey = <T>([a]: [unknown, T], [b]: [unknown, T]) =>

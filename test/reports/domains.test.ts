@@ -1,12 +1,15 @@
 import t from 'tap';
 import { draClaim as draClaimSchema } from '../../src/api/dra.ts';
+import { NODE_RESERVATIONS } from '../../src/api/node-reservation.ts';
 import { pod as podSchema } from '../../src/api/pod.ts';
 import { renderDomains } from '../../src/cli/domain-table.ts';
 import { domainsOf, narrowedToDomain, narrowedToNode, nodeNamesIn } from '../../src/reports/domains.ts';
+import { reservationReports } from '../../src/reports/reservations.ts';
 import { deviceClasses, GPU_DRIVER, H100, pairedSlices } from '../../src/sandbox/fleet.ts';
 import { draClaim, GPU, gpus, nicProfile, plainProfile, pod, range } from '../builders.ts';
 import { clusterWith } from '../cluster.ts';
 import { LEVELS, nodeAt } from '../racked-nodes.ts';
+import { at, booking } from '../reservations/booking-builders.ts';
 
 function treesOf(objects, spec = {}) {
   const ofKind = (kind) => objects.filter((one) => one.kind === kind);
@@ -16,6 +19,10 @@ function treesOf(objects, spec = {}) {
     inventory: view.inventory,
     profiles: view.policies.profiles.map(({ profile }) => profile),
     pods: ofKind('Pod').map((one) => podSchema.parse(one)),
+    reservations: reservationReports(
+      ofKind('NodeReservation').map((one) => NODE_RESERVATIONS.schema.parse(one)),
+      Date.parse(at(0)),
+    ),
     draClaims: ofKind('ResourceClaim').map((one) => draClaimSchema.parse(one)),
   });
 }
@@ -76,6 +83,19 @@ t.test('what is free on a node', async (t) => {
   ]) {
     const [{ freeNodes, freeDevices, devices }] = treesOf(objects, spec);
     t.strictSame([freeNodes, freeDevices, devices], expected, what);
+  }
+});
+
+t.test('only maintenance that has begun leaves nothing free on a booked node', async (t) => {
+  for (const [what, spec, expected] of [
+    ['before its drain', { for: undefined, drainFrom: at(5) }, [1, 8, 0]],
+    ['draining', { for: undefined }, [1, 8, 1]],
+    ['under maintenance', { for: undefined, start: at(0) }, [0, 0, 1]],
+    ["in a team's time", { start: at(0) }, [1, 8, 1]],
+    ['after it', { for: undefined, start: at(-1), end: at(0) }, [1, 8, 0]],
+  ]) {
+    const [tree] = treesOf([nodeAt('n', 'b1/r1'), { ...booking(spec), status: { nodes: ['n'] } }]);
+    t.strictSame([tree.freeNodes, tree.freeDevices, tree.bookedNodes], expected, what);
   }
 });
 
