@@ -25,8 +25,10 @@ export async function runSimulatedKubelet(client: KubeClient, signal: AbortSigna
   const write = async ({ metadata }: BoundPod, status: JsonObject | undefined) => {
     const { uid, deletionTimestamp, resourceVersion } = metadata;
     const precondition = deletionTimestamp ? { uid } : { resourceVersion };
-    if (status) await client.patch(PODS, { ...metadata, subresource: 'status' }, { metadata: precondition, status });
-    if (deletionTimestamp) await client.delete(PODS, metadata, { gracePeriodSeconds: 0, preconditions: { uid } });
+    if (status)
+      await client.patch(PODS, { ...metadata, subresource: 'status' }, { metadata: precondition, status });
+    if (deletionTimestamp)
+      await client.delete(PODS, metadata, { gracePeriodSeconds: 0, preconditions: { uid } });
   };
 
   const syncAfter = (seen: Seen, delay: number) => {

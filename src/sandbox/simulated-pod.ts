@@ -102,7 +102,9 @@ export function nextStatusOf(pod: BoundPod, now: number, runningSince?: number):
   if (deletionTimestamp) return finalizers?.length ? statusOf(pod, 'Failed', now) : undefined;
   const end = endOf(pod, runningSince);
   if (end && end.at <= now)
-    return end.isLate ? { ...statusOf(pod, 'Failed', now), ...DEADLINE_EXCEEDED } : statusOf(pod, 'Succeeded', now);
+    return end.isLate
+      ? { ...statusOf(pod, 'Failed', now), ...DEADLINE_EXCEEDED }
+      : statusOf(pod, 'Succeeded', now);
   if (phase === 'Pending' && pod.spec.containers.some(cannotBePulled))
     return containerStatuses.some(cannotBePulled) ? undefined : statusOf(pod, 'Pending', now);
   return phase === 'Pending' || observedGeneration < generation ? statusOf(pod, 'Running', now) : undefined;
