@@ -5,12 +5,15 @@ import { parseKindKey } from '../api/resource.ts';
 import { parseTerms, type Terms } from '../api/terms.ts';
 import { pluralize, printable } from '../api/text.ts';
 import { evaluate } from '../offline/check/evaluation.ts';
+import { namespaceFault } from '../offline/check/names.ts';
 import type { Result } from '../offline/check/result.ts';
 import { InputError, Mistakes } from '../offline/input/input-error.ts';
 import { readInputs } from '../offline/input/manifests.ts';
 import { describeGroup } from '../queue/groups.ts';
+import type { ReservationReport } from '../reports/reservations.ts';
 import { describeTopologyTerms } from '../terms/topology-request.ts';
 import { printData, type OutputOptions } from './output.ts';
+import { describeBooking } from './reservation-text.ts';
 import { note, paint, print, warn } from './terminal.ts';
 
 export type CheckOptions = OutputOptions & {
@@ -70,9 +73,31 @@ function describeChosen({ node, topology = {} }: Result): string[] {
   return node === undefined ? [] : [`node: ${node}${domain.length > 0 ? ` (${domain.join(', ')})` : ''}`];
 }
 
+function describeBackfill({ backfill }: Result): string[] {
+  if (!backfill) return [];
+  const terms = [
+    backfill.endsBy !== undefined && `it must have gone by ${backfill.endsBy}`,
+    backfill.yields && 'pods that it passed may evict it once it has had its minRunTime',
+  ];
+  return [`backfilled: ${terms.filter(Boolean).join('; ')}`];
+}
+
+const describeBookedNode = ({ name, phase, start, end }: ReservationReport): string =>
+  phase === 'Active'
+    ? `booked node: NodeReservation ${name} has it until ${end}`
+    : `draining node: NodeReservation ${name} has it from ${start}`;
+
+const renderReservation = (reservation: ReservationReport): string =>
+  [
+    `NodeReservation ${reservation.name}: ${pluralize(reservation.nodes.length, 'node')} ${describeBooking(reservation)}`,
+    `  nodes: ${reservation.nodes.join(', ')}`,
+  ]
+    .map(printable)
+    .join('\n');
+
 const COLOURS = { admitted: 'green', queued: 'yellow', refused: 'red' } as const;
 
-function render(result: Result): string {
+function render(result: Result, reservations: readonly ReservationReport[]): string {
   const { kind, namespace, name, source, verdict, message, position, warnings, charges, changes } = result;
   const details = [
     ...(verdict === 'refused' || warnings.length > 0 ? [`from: ${source}`] : []),
@@ -81,6 +106,8 @@ function render(result: Result): string {
       ? []
       : [`expected wait: ${pluralize(result.expectedWaitMinutes, 'minute')}`]),
     ...describeChosen(result),
+    ...describeBackfill(result),
+    ...reservations.filter((one) => result.reservations?.includes(one.name)).map(describeBookedNode),
     ...warnings.map((text) => `warning: ${text}`),
     ...charges.map(
       ({ consumer, resourceType, amount, defaultLimit }) =>
@@ -103,20 +130,23 @@ export async function check(options: CheckOptions): Promise<void> {
     warn(text);
   };
   if (username === undefined && asGroup.length > 0) throw new InputError('--as-group', 'needs --as');
+  const fault = namespaceFault(namespace);
+  if (fault !== undefined) throw new InputError('--namespace', fault);
   const creator =
     username === undefined ? undefined : { username, groups: [...asGroup, 'system:authenticated'] };
   const mistakes = new Mistakes();
   const inputs = await readInputs(filename, keepWarning, { recursive, mistakes, note });
-  const results = await evaluate(inputs, namespace, keepWarning, { mistakes, creator });
+  const { results, reservations } = await evaluate(inputs, namespace, keepWarning, { mistakes, creator });
 
   if (results.length === 0) note('there is no workload among the inputs, so only the policies were checked');
   const warningCount = results.reduce((sum, result) => sum + result.warnings.length, warnings.length);
   const count = (verdict: Result['verdict']) => results.filter((result) => result.verdict === verdict).length;
-  if (options.output) printData({ results, warnings }, options.output);
+  if (options.output) printData({ results, reservations, warnings }, options.output);
   else
     print(
       [
-        ...results.map(render),
+        ...reservations.map(renderReservation),
+        ...results.map((result) => render(result, reservations)),
         `${count('admitted')} admitted, ${count('queued')} queued, ${count('refused')} refused${warningCount > 0 ? `, ${pluralize(warningCount, 'warning')}` : ''}`,
       ].join('\n'),
     );

@@ -7,6 +7,7 @@ import { readInputs } from '../../src/offline/input/manifests.ts';
 import { simulatedNode } from '../../src/sandbox/fleet.ts';
 import { GPU, grant, namespace, plainProfile, pod, range } from '../builders.ts';
 import { BUDGET, yamlOf } from '../offline/check-text.ts';
+import { AMPLE, booking, placingProfile, racks } from '../reservations/booking-builders.ts';
 import { member, rackedProfile } from '../terms/racked-cluster.ts';
 
 async function berthCheck(folder, ...flags) {
@@ -144,5 +145,50 @@ t.test('an empty pipe beside the policies does not pass --strict', async (t) => 
   t.match(await berthCheck(folder, '-f', '-', '--strict'), {
     code: 1,
     errors: ['warning: standard input holds no object', 'note: there is no workload'],
+  });
+});
+
+t.test('a named file with no object gets a warning beside others, and is an error alone', async (t) => {
+  const empty = {
+    'blank.yaml': '',
+    'chart.yaml': '---\n# Source: a.yaml\n',
+    'list.json': '{"apiVersion": "v1", "kind": "List", "items": []}',
+  };
+  const folder = t.testdir({ ...empty, 'pod.yaml': podFile('p') });
+  const said = [];
+  const readNamed = (...names) =>
+    readInputs(
+      names.map((name) => join(folder, name)),
+      (text) => said.push(text.replace(`${folder}/`, '')),
+    );
+  await t.rejects(readNamed('blank.yaml'), { exitCode: 2, message: 'blank.yaml: holds no object' });
+  t.equal((await readNamed(...Object.keys(empty), 'pod.yaml')).length, 1);
+  t.strictSame(
+    said,
+    Object.keys(empty).map((name) => `${name} holds no object`),
+  );
+});
+
+t.test('booked nodes are shown, and the deadline of a pod that lands on one', async (t) => {
+  const [start, end] = ['2100-01-01T00:00:00Z', '2100-01-02T00:00:00Z'];
+  const folder = t.testdir({
+    'all.yaml': yamlOf(
+      ...[namespace('a'), placingProfile(), AMPLE, ...racks({ 'b1/r1': 2 })],
+      booking({ start: '2100-01-01T01:00:00+01:00', end }),
+      pod('a', 'short', { gpus: 1, activeDeadlineSeconds: 60 }),
+    ),
+  });
+  const { stdout } = await berthCheck(folder);
+  t.match(
+    stdout,
+    `NodeReservation launch: 2 nodes booked for Team a from ${start} to ${end}, and draining now\n  nodes: r1-0, r1-1\n`,
+  );
+  t.match(
+    stdout,
+    `\n  backfilled: it must have gone by ${start}\n  draining node: NodeReservation launch has it from ${start}\n`,
+  );
+  t.match(JSON.parse((await berthCheck(folder, '-o', 'json')).stdout), {
+    results: [{ backfill: { endsBy: start }, reservations: ['launch'] }],
+    reservations: [{ name: 'launch', phase: 'Draining', start, end, nodes: ['r1-0', 'r1-1'] }],
   });
 });

@@ -10,10 +10,16 @@ export const ignore = () => {};
 
 export async function check(input, warn = ignore, creator = undefined) {
   const mistakes = new Mistakes();
-  return evaluate(parseInputs(decode(Buffer.from(input), 'f'), 'f', warn, mistakes), 'a', warn, {
-    mistakes,
-    creator,
-  });
+  const { results } = await evaluate(
+    parseInputs(decode(Buffer.from(input), 'f'), 'f', warn, mistakes),
+    'a',
+    warn,
+    {
+      mistakes,
+      creator,
+    },
+  );
+  return results;
 }
 
 export const yamlOf = (...objects) => objects.map((one) => stringify(one)).join('---\n');

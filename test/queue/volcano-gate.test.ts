@@ -71,7 +71,7 @@ t.test('check counts such a pod, with no warning', async (t) => {
     const text = [namespace('a'), plainProfile({ whenExhausted }), grant('a', { gpu: 1 }), ...pods]
       .map((one) => stringify(one, { version: '1.1' }))
       .join('---\n');
-    const results = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
+    const { results } = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
     t.strictSame(
       results.flatMap(({ verdict, warnings }) => [verdict, ...warnings]),
       ['admitted', second],

@@ -51,9 +51,7 @@ t.test('one that cannot be booked in full is admitted with a warning', async (t)
 t.test('check reports mistakes, and books in whichever order the files come', async (t) => {
   const later = (spec = {}) =>
     booking({ start: '2100-01-01T00:00:00Z', end: '2100-01-02T00:00:00Z', ...spec });
-  t.match(await mistakesOf(yamlOf(later({ start: '2100-01-01T00:00:00' }))), [
-    /spec.start: must be a time with its zone/,
-  ]);
+  t.match(await mistakesOf(yamlOf(later({ start: '2100-01-01T00:00:00' }))), [/spec.start: .* has no zone/]);
   t.match(await mistakesOf(yamlOf(later({ end: at(0) }))), [/spec.end: must be after spec.start/]);
   t.strictSame(await warningsOf(later(), ...SET_UP), []);
   t.match(await warningsOf(later({ nodes: 3 }), ...SET_UP), [

@@ -1,11 +1,13 @@
 import type { User } from '../../admission/review.ts';
 import { DEFAULT_INSTALLATION } from '../../api/names.ts';
 import { systemClock } from '../../kube/clock.ts';
+import { reservationReports, type ReservationReport } from '../../reports/reservations.ts';
 import { errorsAsWarnings, type Warn } from '../../telemetry/logger.ts';
 import { OfflineCluster } from '../cluster.ts';
 import { Mistakes } from '../input/input-error.ts';
 import type { Input } from '../input/manifests.ts';
 import { asCreated, withoutDerived } from './as-created.ts';
+import { checkNames, checkNamespaces } from './names.ts';
 import type { Result } from './result.ts';
 import { CheckRun } from './run.ts';
 import {
@@ -24,14 +26,24 @@ export interface EvaluationOptions {
   creator?: User;
 }
 
-/** Returns the verdict on each workload among the inputs. Throws an InputError that has every mistake in them. */
+export interface Evaluation {
+  /** The verdict on each workload among the inputs. */
+  results: Result[];
+  reservations: ReservationReport[];
+}
+
+/** Throws an InputError that has every mistake in them. */
 export async function evaluate(
   given: readonly Input[],
   namespace: string,
   warn: Warn,
   { mistakes = new Mistakes(), creator }: EvaluationOptions = {},
-): Promise<Result[]> {
-  const inputs = validInputs(asCreated(withoutDerived(given), namespace), mistakes);
+): Promise<Evaluation> {
+  const written = withoutDerived(given);
+  const created = asCreated(written, namespace);
+  checkNames(written, mistakes);
+  checkNamespaces(created, mistakes);
+  const inputs = validInputs(created, mistakes);
   const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
   await setUp(cluster, inputs, mistakes);
   mistakes.throwIfAny();
@@ -41,5 +53,6 @@ export async function evaluate(
   const run = new CheckRun(cluster, inputs, creator);
   for (const input of inputs)
     if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input)) await run.admit(input);
-  return run.results();
+  const reservations = reservationReports(cluster.view.nodeReservations.all(), cluster.view.clock.now());
+  return { results: await run.results(reservations), reservations };
 }

@@ -11,6 +11,7 @@ import { readWorkloads } from '../../controllers/queue/workloads.ts';
 import { planAtOnce } from '../../queue/planner.ts';
 import { addAffinity } from '../../queue/release-patch.ts';
 import type { PodRelease, StartGroup, Wait } from '../../queue/steps.ts';
+import { releaseToWrite, startToWrite } from '../../queue/time/backfill-terms.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { queueSnapshotOf } from '../../state/queue-snapshot.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
@@ -77,7 +78,9 @@ export class OfflineQueue {
           acted = true;
         }
         if (step.type !== 'release' && step.type !== 'startGroup') continue;
-        const { refusal } = await (step.type === 'release' ? this.#release(step) : this.#start(step));
+        const { refusal } = await (step.type === 'release'
+          ? this.#release(releaseToWrite(step, snapshot.time))
+          : this.#start(startToWrite(step, snapshot.time)));
         if (refusal) this.#refusals.set(step.key, refusal.status.message);
         acted = true;
       }

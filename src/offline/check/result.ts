@@ -1,7 +1,10 @@
+import { timeOf } from '../../api/calendar.ts';
 import type { Consumer } from '../../api/fields.ts';
-import { metadataOf, type StringMap } from '../../api/object.ts';
-import { placementNoteOf } from '../../api/placement.ts';
+import { metadataOf, valueAt, type JsonObject, type StringMap } from '../../api/object.ts';
+import { placementNoteOf, type Backfill } from '../../api/placement.ts';
+import { POD } from '../../api/resource.ts';
 import type { QuotaReader } from '../../quota/quota-reader.ts';
+import type { ReservationReport } from '../../reports/reservations.ts';
 import { domainOfPod } from '../../state/pod-domain.ts';
 import type { View } from '../../state/view.ts';
 import { type ApplyResult, refOf } from '../cluster.ts';
@@ -23,20 +26,40 @@ export interface Result {
   node?: string;
   /** That node's domain at each level of the pod's profile. */
   topology?: StringMap;
+  /** For a pod that uses room which is kept for others: when it must have gone, and whether they may evict it. */
+  backfill?: { endsBy?: string; yields?: true };
+  /** The NodeReservations for which its node is draining, or in use. */
+  reservations?: string[];
   warnings: string[];
   charges: { consumer: Consumer; resourceType: string; amount: string; defaultLimit?: string }[];
   changes: ApplyResult['patch'];
 }
 
-export type Chosen = Pick<Result, 'node' | 'topology'>;
+export type Chosen = Pick<Result, 'node' | 'topology' | 'backfill'>;
 
-/** Where a pod that has just been released is to run. It is empty if Berth chose no node. */
+function backfillIn({ endsBy, yields }: Backfill): Chosen {
+  if (endsBy === undefined) return yields ? { backfill: { yields } } : {};
+  return { backfill: { endsBy: timeOf(Math.floor(endsBy)), ...(yields && { yields }) } };
+}
+
+/** Where a pod that has just been released is to run, if Berth chose a node, and on what terms. */
 export function chosenFor(view: View, { object }: ApplyResult): Chosen {
-  const node = placementNoteOf(metadataOf(object))?.node;
+  const { node, ...note } = placementNoteOf(metadataOf(object)) ?? {};
   const pod = view.usage.get(refOf(object));
-  if (node === undefined || !pod) return {};
-  const topology = domainOfPod(view, pod, node);
-  return { node, ...(topology && { topology }) };
+  const topology = node === undefined || !pod ? undefined : domainOfPod(view, pod, node);
+  return { ...(node !== undefined && { node }), ...(topology && { topology }), ...backfillIn(note) };
+}
+
+/** The reservations on the node that Berth chose for an admitted pod, or that the pod names. */
+export function bookedFor(
+  { kind, verdict, node: chosen }: Result,
+  object: JsonObject,
+  reservationsOf: (node: string) => ReservationReport[],
+): Pick<Result, 'reservations'> {
+  const node = chosen ?? valueAt(object, ['spec', 'nodeName']);
+  const found =
+    kind === POD && verdict === 'admitted' && typeof node === 'string' ? reservationsOf(node) : [];
+  return found.length > 0 ? { reservations: found.map(({ name }) => name) } : {};
 }
 
 /** `first` is the user's create. `then` is Berth's follow-up write, such as a release, and decides the verdict if there is one. */

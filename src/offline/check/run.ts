@@ -13,6 +13,7 @@ import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
 import { isQueued } from '../../quota/usage-entry.ts';
 import { workloadsMadeBy } from '../../quota/workload.ts';
+import { isInForce, reservationsByNode, type ReservationReport } from '../../reports/reservations.ts';
 import { type ApplyResult, type OfflineCluster, refOf } from '../cluster.ts';
 import type { Input } from '../input/manifests.ts';
 import {
@@ -26,7 +27,7 @@ import {
 } from './made-objects.ts';
 import { PodDefaults } from './pod-defaults.ts';
 import { grantOffline, OfflineQueue } from './queue.ts';
-import { type Result, resultOf } from './result.ts';
+import { bookedFor, type Result, resultOf } from './result.ts';
 import { GivenRuntimes } from './runtimes.ts';
 import {
   type OtherInputs,
@@ -96,11 +97,12 @@ export class CheckRun {
     await this.#queue.runIfDue();
   }
 
-  async results(): Promise<Result[]> {
+  async results(reservations: readonly ReservationReport[]): Promise<Result[]> {
     this.#storeEarnedGrants();
     await this.#queue.run();
     const { releases, waits } = this.#queue;
     const now = this.cluster.view.clock.now();
+    const reservationsOf = reservationsByNode(reservations.filter(isInForce));
     return this.#created.map(({ source, first, then }) => {
       const { uid } = metadataOf(first.object);
       const result = resultOf(
@@ -110,7 +112,7 @@ export class CheckRun {
         first.refusal ? undefined : (then ?? releases.get(uid)),
       );
       const wait = first.refusal ? undefined : waits.get(uid);
-      if (!wait) return result;
+      if (!wait) return { ...result, ...bookedFor(result, first.object, reservationsOf) };
       const { position, reason, start } = wait;
       const isSilent = isHopeless(reason) && result.warnings.length === 0;
       const warnings = isSilent ? ['it would never start, whatever else ends'] : result.warnings;

@@ -4,12 +4,13 @@ import { kindKey, parseTypeMeta, type TypeMeta } from '../../api/resource.ts';
 import type { Warn } from '../../telemetry/logger.ts';
 import { parseDocuments, type Located, type ParsedDocument } from './documents.ts';
 import { withDraAsV1 } from './dra-versions.ts';
-import { mistakesIn, quantityFix } from './field-check.ts';
+import { mistakesIn } from './field-check.ts';
 import { nameOf, readText } from './files.ts';
 import { filesAt, type FolderOptions } from './folders.ts';
 import { InputError, Mistakes } from './input-error.ts';
 import { modelOf } from './kubernetes-models.ts';
 import { hasObjects, isKustomization, readsLikeChart, readsLikeManifest } from './other-files.ts';
+import { causeOf } from './value-causes.ts';
 
 export interface Input extends Located<JsonObject & TypeMeta> {
   /** Its kind key. */
@@ -130,23 +131,26 @@ export async function readInputs(
       `holds more than ${MAX_TOTAL_BYTES / 2 ** 20} MiB in all; read fewer files at once`,
     );
   const byFile: Input[][] = [];
+  const empty: string[] = [];
   for (const { path, isInFolder } of files) {
+    const own = new Mistakes();
     try {
       const text = await readText(path);
-      // A chart that renders nothing would otherwise pass.
-      if (path === '-' && paths.length > 1 && !/^[^#\s-]/m.test(text)) warn('standard input holds no object');
-      byFile.push(
-        isInFolder
-          ? parseFoundFile(text, path, warn, { ...options, mistakes: objectMistakes })
-          : parseInputs(text, nameOf(path), warn, objectMistakes),
-      );
+      const found = isInFolder
+        ? parseFoundFile(text, path, warn, { ...options, mistakes: own })
+        : parseInputs(text, nameOf(path), warn, own);
+      byFile.push(found);
+      if (found.length === 0 && own.isEmpty && !isInFolder) empty.push(nameOf(path));
     } catch (error) {
       mistakes.take(error);
     }
+    if (!own.isEmpty) objectMistakes.take(own.toError());
   }
   const inputs = byFile.flat();
   if (inputs.length === 0 && mistakes.isEmpty && objectMistakes.isEmpty)
     mistakes.add(paths.map(nameOf).join(', '), 'holds no object');
+  // A chart may rightly render nothing, but so does one that fails.
+  else for (const name of empty) warn(`${name} holds no object`);
   if (!given.mistakes) mistakes.throwIfAny();
   return inputs;
 }
@@ -155,14 +159,7 @@ export async function readInputs(
 export const issuesOf = (error: z.ZodError, value: unknown): { path: Path; cause: string }[] =>
   error.issues.map((issue) => {
     const path = issue.path.filter((step) => typeof step !== 'symbol');
-    const found = valueAt(value, path);
-    // A field with a message of its own, such as a duration, needs more than quotes.
-    const unquoted = issue.message.includes('expected string') && typeof found !== 'object';
-    const cause =
-      found === undefined
-        ? 'is required'
-        : issue.message + (unquoted ? '; put it in quotes' : quantityFix(found));
-    return { path, cause: `${formatPath(path)}: ${cause}` };
+    return { path, cause: `${formatPath(path)}: ${causeOf(issue, valueAt(value, path))}` };
   });
 
 /** Reads an input by a schema, and throws everything that is wrong in it, each at its line. */

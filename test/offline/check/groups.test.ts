@@ -21,7 +21,7 @@ async function podVerdicts(...objects) {
   const text = [namespace('a'), plainProfile({ nodePool: 'Fixed' }), grant('a', { gpu: 8 }), ...objects]
     .map((one) => stringify(one, { version: '1.1' }))
     .join('---\n');
-  const results = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
+  const { results } = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
   return results
     .filter(({ kind }) => kind === 'Pod')
     .map(({ name, verdict, message }) => [name, verdict, message ?? []].flat().join(' '));
@@ -114,9 +114,9 @@ t.test('check says how long a pod would wait for one with a time limit', async (
     pod('a', 'next', { gpus: 8 }),
   ];
   const text = objects.map((one) => stringify(one, { version: '1.1' })).join('---\n');
-  const { message, expectedWaitMinutes } = (await evaluate(parseInputs(text, 'f', ignore), 'a', ignore)).at(
-    -1,
-  );
+  const { message, expectedWaitMinutes } = (
+    await evaluate(parseInputs(text, 'f', ignore), 'a', ignore)
+  ).results.at(-1);
   t.strictSame(
     [message, expectedWaitMinutes],
     ['waiting for room: Team a, gpu: requested 8, used 8, limited 8', 62],

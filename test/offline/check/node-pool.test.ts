@@ -67,7 +67,7 @@ t.test("check keeps a pod to its volume's nodes, unless it sees an autoscaler", 
   const ignore = () => {};
   const verdicts = async (...more) => {
     const text = [...objects, ...more].map((one) => stringify(one, { version: '1.1' })).join('---\n');
-    const results = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
+    const { results } = await evaluate(parseInputs(text, 'f', ignore), 'a', ignore);
     return results.filter(({ kind }) => kind === 'Pod').map(({ verdict }) => verdict);
   };
   t.strictSame(await verdicts(), ['admitted', 'queued', 'admitted']);

@@ -13,7 +13,7 @@ export const imported = (...objects) => plain(convertQuotas(inputsOf(...objects)
 
 /** Fails on any warning about the inputs. */
 export const checked = ({ manifests }, ...objects) =>
-  evaluate(inputsOf(...manifests, ...objects), 'default', never);
+  evaluate(inputsOf(...manifests, ...objects), 'default', never).then(({ results }) => results);
 
 /** Fails on a warning about one object, too. */
 export async function verdicts(result, ...objects) {
