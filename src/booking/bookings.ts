@@ -1,7 +1,7 @@
 // Works out the status of every NodeReservation. The leader, the webhook's warnings and `berth check` all use this.
 import { timeOf } from '../api/calendar.ts';
 import { groupBy, lazy } from '../api/collections.ts';
-import { timesOf, type NodeReservation, type ReservationPhase } from '../api/node-reservation.ts';
+import { phaseOf, timesOf, type NodeReservation, type ReservationPhase } from '../api/node-reservation.ts';
 import { formatProblems } from '../api/object.ts';
 import { matchesSelector } from '../api/selector.ts';
 import type { ConditionUpdate } from '../api/status.ts';
@@ -69,13 +69,6 @@ interface Choice {
 }
 
 const heldBy = ({ status }: NodeReservation): string[] => status?.nodes ?? [];
-
-function phaseOf(reservation: NodeReservation, now: number): ReservationPhase {
-  const { drainFrom, start, end } = timesOf(reservation);
-  if (now >= end) return 'Ended';
-  if (now >= start) return 'Active';
-  return now >= drainFrom ? 'Draining' : 'Scheduled';
-}
 
 function overlap(a: NodeReservation, b: NodeReservation): boolean {
   const [one, other] = [timesOf(a), timesOf(b)];

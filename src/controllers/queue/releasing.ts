@@ -85,7 +85,7 @@ export function removeDeferred(client: Client, draClaim: DraClaimEntry): Promise
  * Adding to a pod's own affinity, or lowering its time limit, makes Berth the manager of that field, and a second
  * server-side apply of the pod's manifest would conflict with it. Only a later write can give the field up.
  */
-export async function disownSpec(client: Client, released: JsonObject): Promise<void> {
+export async function disownSpec(client: Client, released: JsonObject, triesLeft = 3): Promise<void> {
   const stored = valueAt(released, ['metadata', 'managedFields']);
   const entries: unknown[] = Array.isArray(stored) ? stored : [];
   const ownedIn = (entry: unknown) =>
@@ -102,7 +102,9 @@ export async function disownSpec(client: Client, released: JsonObject): Promise<
     ...ownedIn(entries[own]).map((field) => ({ op: 'remove', path: `${path}/fieldsV1/f:spec/${field}` })),
   ];
   // These mean that the pod has gone, or that another write has moved the entry. The release stands all the same.
-  await ignoreCodes(client.patch(PODS, metadataOf(released), operations), 404, 409, 422);
+  const isDone = await ignoreCodes(client.patch(PODS, metadataOf(released), operations), 404, 409, 422);
+  const current = isDone || triesLeft === 1 ? undefined : await client.get(PODS, metadataOf(released));
+  if (current) await disownSpec(client, current, triesLeft - 1);
 }
 
 export async function releasePod(client: Client, release: PodRelease): Promise<void> {
