@@ -1,5 +1,5 @@
 // Under fixed grants thousands of a team's jobs wait. Only those that could start next are made into pods.
-import { ESTIMATES } from '../../src/queue/time/lookahead.ts';
+import { ESTIMATES } from '../../src/queue/time/front.ts';
 
 export class Backlog {
   /** In the order of their submission. */

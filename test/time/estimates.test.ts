@@ -157,3 +157,9 @@ t.test("a borrower behind its team's borrower starts after that one has run", as
     [30, 41],
   );
 });
+
+t.test("the first of its line is too far back if it waits behind the rest of another team's", async (t) => {
+  const queue = timedQueue(...nodes(2), namespace('b', { team: 'b' }), grant('b', { gpu: 8 }));
+  await queue.submit(...range(12).map((i) => job(`p${i}`, 8, 60)), job('first', 8, 60, { ns: 'b' }));
+  t.equal(queue.startOf('first'), 'NotAtFront');
+});

@@ -93,17 +93,23 @@ export class History {
         this.holdersIn(plan).filter((other) => other !== one),
       );
     const waits = unit.waits.filter(({ plan, time }) => plan >= from && time <= until);
-    if (waits.some(({ plan }) => borrows(unit, plan)))
-      return "a borrower's estimate goes by the fair order of its time";
+    const isBorrowing = waits.some(({ plan }) => borrows(unit, plan));
     // Firm units come first in a team, and the teams take turns by their shares.
     const outranks = ({ job }) =>
       job.team !== unit.job.team || (unit.job.isPreemptible && !job.isPreemptible);
     const isNew = (one) => one.queued.plan > from && one.queued.time <= until;
     if (units.some((one) => isNew(one) && outranks(one) && !borrows(one, one.queued.plan)))
       return 'a new unit had a higher rank';
-    const hasRisen = (one) =>
-      one.released.time <= until && borrows(one, from) && !borrows(one, one.released.plan);
-    if (this.waitingIn(from).some(hasRisen)) return 'a borrower came within its share';
+    if (isBorrowing && units.some(isNew)) return 'a new unit had a higher rank than a borrower';
+    const hasOvertaken = (one) =>
+      (isBorrowing || one.job.team !== unit.job.team) &&
+      one.released.time <= until &&
+      !(waitIn(one, from).at < until);
+    if (this.waitingIn(from).some(hasOvertaken)) return 'another unit moved up in the fair order';
+    const becomesFirst = (one) =>
+      one !== unit &&
+      one.waits.some((wait) => wait.isFirstBorrower && wait.plan > from && wait.time <= until);
+    if (isBorrowing && units.some(becomesFirst)) return 'another unit became the first borrower';
     const hasGone = ({ gone }) => gone?.plan > from && gone.time <= until;
     const isNoLongerLent = (one) =>
       one.job.isPreemptible &&
@@ -153,8 +159,12 @@ export class History {
       isPlaced || hasModels || hasUsers ? this.#withThoseAhead(unit, plan).filter(hasMovedUp) : [];
     if (moved.length > 0 && this.#hasEarlyEnd(plan, at))
       return 'a pod ended early, and a unit ahead took other room';
-    return moved.some((one) => one !== unit && one.backfill)
-      ? 'a unit ahead was backfilled, and another then took other room'
+    const hasPassed = (one) =>
+      one !== unit && this.waitingIn(one.released.plan).some((other) => isOlder(other, one));
+    if (moved.some(hasPassed)) return 'a unit ahead was backfilled, and another then took other room';
+    const ahead = this.#withThoseAhead(unit, plan).slice(1);
+    return hasModels && moved.length > 0 && ahead.some(({ job }) => !job.model)
+      ? 'a unit ahead that can use either model got the other'
       : undefined;
   }
 }

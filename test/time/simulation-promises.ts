@@ -67,8 +67,9 @@ function whyUnexplained(history, unit, { plan, code, unknown, isFirstBorrower })
     const started = history.units.filter(
       (one) => one.released?.plan === plan && history.mayBeAhead(one, unit),
     );
-    const inLine = [...ahead, ...started].filter(({ job }) => job.team === unit.job.team);
-    return inLine.length >= FRONT ? undefined : 'it was at the front';
+    const inLineOf = ({ job }) => [...ahead, ...started].filter((one) => one.job.team === job.team);
+    const isFarBack = (one) => inLineOf(one).length > FRONT && history.areRivals(one, unit);
+    return inLineOf(unit).length >= FRONT || ahead.some(isFarBack) ? undefined : 'it was at the front';
   }
   if (unknown !== 'NoTimeLimit') return `it waited as ${code}, and was told no cause`;
   const isUnlimited = ({ job }) => job.limit === undefined;

@@ -22,12 +22,16 @@ export class DrainTimes {
   *narrowestAsSoon(bundle: Bundle, within: Domain, rank: Rank): Pausable<Domain> {
     const { topology, needs } = bundle;
     const [own, narrowest] = [topology.domainOf(needs[0].node, within.depth + 1), topology.levels.length];
+    // Where the time is known, nothing else makes a domain later.
+    const decisive = rank[0] === Infinity ? DRAIN_RANK_LENGTH : 1;
     let best = within;
     for (const domain of own?.parent === within ? [own, ...within.children] : within.children) {
       if (best.depth === narrowest) break;
       const its = yield* this.of(bundle, domain);
       const found =
-        its && compareRanks(its, rank) <= 0 ? yield* this.narrowestAsSoon(bundle, domain, rank) : within;
+        its && compareRanks(its.slice(0, decisive), rank) <= 0
+          ? yield* this.narrowestAsSoon(bundle, domain, rank)
+          : within;
       if (found.depth > best.depth) best = found;
     }
     return best;

@@ -9,6 +9,7 @@ import { protectionIn, type Turn } from '../units.ts';
 import type { Reclaimer } from '../victims/reclaimer.ts';
 import { Backfiller } from './backfill.ts';
 import { Estimator, victimsGoneAt, type Estimate } from './estimate.ts';
+import { Front } from './front.ts';
 import { Holders, lastEvictionOf, NO_EVICTIONS, possibleEvictions, type Evictions } from './holders.ts';
 import { Keeping } from './keeping.ts';
 import { KeptNodes } from './kept-nodes.ts';
@@ -19,9 +20,6 @@ import { steadied } from './published.ts';
 import { QuotaTimetable } from './quota-timetable.ts';
 import { holdingTimeOfUnit, type Waiter, type Waiting } from './waiter.ts';
 import { whenOpen } from '../reservations/closings.ts';
-
-/** How many units get an estimate. */
-export const ESTIMATES = { inLine: 8, inPlan: 512 };
 
 export interface TimeMemory {
   /** The estimates as they were published, by the key of the unit. */
@@ -34,9 +32,7 @@ export const NO_TIME_MEMORY: TimeMemory = { starts: new Map(), passed: new Map()
 export class Lookahead {
   readonly memory;
   readonly #waiting: (Waiting | Waiter)[] = [];
-  /** How many units are at the front, by line. */
-  readonly #fronts = new Map<string, number>();
-  #allFronts = 0;
+  readonly #front = new Front();
   readonly #keptNodes = new KeptNodes();
   /** Those that have kept nodes which an earlier unit may yet need, and have not had their second turn. */
   readonly #seated = new Set<Waiter>();
@@ -66,9 +62,9 @@ export class Lookahead {
     }
     const { nodes } = this.capacity;
     const line = lineOf(step);
-    yield* this.#passed.keepNodes(turn, line, this.#holders.leaving);
+    if (kept.accounts.length > 0) yield* this.#passed.keepNodes(turn, line, this.#holders.leaving);
     const needs = nodes.memory.kept.get(step.key);
-    const isAtFront = this.#takeFront(line);
+    const isAtFront = this.#front.take(line);
     const mayEvict = turn.standing === 'entitled' && kept.lack.obstacle?.code === 'NoVictims';
     const waiter: Waiter = {
       step,
@@ -158,14 +154,6 @@ export class Lookahead {
     if (room) this.#noteSeats(waiter, room);
   }
 
-  #takeFront(line: string): boolean {
-    const count = this.#fronts.get(line) ?? 0;
-    if (count >= ESTIMATES.inLine || this.#allFronts >= ESTIMATES.inPlan) return false;
-    this.#fronts.set(line, count + 1);
-    this.#allFronts++;
-    return true;
-  }
-
   #endOf({ unit }: Turn, start: number): number {
     return Math.max(start, this.capacity.snapshot.time) + holdingTimeOfUnit(unit);
   }
@@ -205,10 +193,12 @@ export class Lookahead {
     return (this.#evictions ??= possibleEvictions(yield* this.reclaimer.allLoans(), this.capacity.snapshot));
   }
 
-  #startOf({ step: { key }, isAtFront }: Waiter, estimate: Estimate | undefined): ExpectedStart {
-    const { time } = this.capacity.snapshot;
+  #startOf(waiter: Waiter, estimate: Estimate | undefined): ExpectedStart {
+    const [{ key }, { time }] = [waiter.step, this.capacity.snapshot];
     if (!estimate || estimate.at === Infinity)
-      return { unknown: isAtFront || !this.#holders.haveEnds ? 'NoTimeLimit' : 'NotAtFront' };
+      return {
+        unknown: this.#holders.haveEnds && this.#front.isTooFarBack(waiter) ? 'NotAtFront' : 'NoTimeLimit',
+      };
     const at = steadied(estimate.at, this.old.starts.get(key), time);
     this.memory.starts.set(key, at);
     return { at };

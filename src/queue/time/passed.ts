@@ -26,7 +26,7 @@ export class Passed {
     getOrCreate(this.memory, key, () => new Set<string>()).add(by);
   }
 
-  /** Call this after the turn of each unit that waits. The quota of the groups that are `leaving` counts as free too. */
+  /** Call this after the turn of each unit that waits for quota. The quota of the groups that are `leaving` counts as free too. */
   *keepNodes(turn: Turn, line: string, leaving: readonly string[]): Pausable<void> {
     const [{ key, cost, variants }, { quota, nodes, snapshot }] = [turn.unit, this.capacity];
     const passers = this.old.get(key) ?? new Set<string>();
