@@ -20,7 +20,6 @@ import { nodeNeedOf } from './nodes/need-of.ts';
 import { waitsForNode, type NodeNeed } from './nodes/need.ts';
 import { bondsOf } from './racks/bonds.ts';
 import { QuotaRoom, type PlannedCharge, type Supposition } from './quota-room.ts';
-import { hostsIn } from './reservations/access.ts';
 import type { Placement, PodRelease } from './steps.ts';
 
 /** A model that a pod set is held to, and the node affinity that asks for it, if a label tells it. */
@@ -218,12 +217,12 @@ export function* assign(
   return assignment;
 }
 
-export function releaseOf({ member, priced, need, placement }: AssignedMember): PodRelease[] {
+export function releaseOf({ member, priced, placement }: AssignedMember): PodRelease[] {
   const { pod, podSet, deferredDraClaims: draClaims } = member;
   const { terms, steeringNote: note } = priced.at(-1) ?? {};
   // An equal member's pricing may have been reused, so the terms are compared by value.
   const own = pod?.demand.unbound?.constraints.terms;
   const isSteered = terms && (!own || toSignature(terms) !== toSignature(own));
   const steering = isSteered ? { terms, note } : undefined;
-  return pod ? [{ pod, podSet, draClaims, steering, placement, guestOf: hostsIn(need?.access) }] : [];
+  return pod ? [{ pod, podSet, draClaims, steering, placement }] : [];
 }

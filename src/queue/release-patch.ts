@@ -90,7 +90,8 @@ function narrowAndPrefer(patch: Patch, { pod, steering, placement }: PodRelease)
 
 /** Adds a pod's node affinity, and notes what was added. A backfilled pod also gets its terms, and any lower time limit. */
 export function addAffinity(patch: Patch, release: PodRelease): void {
-  const [note, { backfill, timeLimit, guestOf }] = [narrowAndPrefer(patch, release), release];
+  const [note, { backfill, timeLimit, placement }] = [narrowAndPrefer(patch, release), release];
+  const guestOf = placement?.guestOf;
   if (timeLimit !== undefined) patch.set(DEADLINE_FIELD, timeLimit);
   if (note ?? backfill ?? guestOf)
     patch.annotate(ANNOTATIONS.placement, JSON.stringify({ ...note, guestOf, ...backfill }));

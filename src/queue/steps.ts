@@ -32,6 +32,8 @@ export interface Placement {
   required?: { operator: 'NotIn' | 'In'; nodes: readonly NodeInfo[] };
   /** Set if it may land on booked nodes: when their reservation starts, in seconds since the epoch. */
   endsBy?: number;
+  /** The NodeReservations whose nodes it may use because it can be evicted. */
+  guestOf?: string[];
   /** For a pod of a group: the labels of the domain that it is held to, and of a narrower one that it had better have. */
   domain?: { required: Requirement[]; preferred: Requirement[]; position?: number };
 }
@@ -45,8 +47,6 @@ export interface PodRelease {
   /** The required node affinity that steers it, and the explanation for its Event. */
   steering?: { terms: NodeSelectorTerm[]; note?: string };
   placement?: Placement;
-  /** The NodeReservations whose nodes it may use because it can be evicted. */
-  guestOf?: string[];
   /** The terms on which its group was backfilled, when that started. */
   groupBackfill?: Backfill;
   /** The terms to write. `releaseToWrite` and `startToWrite` make them of the step's and the group's. */

@@ -3,6 +3,7 @@ import t from 'tap';
 import { grant, namespace, ON_A100, ON_H100 } from '../builders.ts';
 import { apiError } from '../in-memory-leader.ts';
 import { HOSTNAME, node, nodes } from '../queue/placing.ts';
+import { booking } from '../reservations/booked-pool.ts';
 import { groupOf, job, timedQueue, withModels } from './timed-queue.ts';
 
 const TWO_TEAMS = [grant('a', { gpu: 8 }), namespace('b', { team: 'b' }), grant('b', { gpu: 8 })];
@@ -65,3 +66,21 @@ t.test("a waiter keeps its estimate and its node while a group's claim outlasts 
   await queue.later(1);
   t.strictSame(queue.waiting(), ['newer']);
 });
+
+t.test('a group leaves a foreseen node that has since been booked', async (t) => {
+  const queue = timedQueue(...nodes(3));
+  await queue.submit(job('h0', 8, 54, onNode('n0')), job('h1', 8, 54, onNode('n1')), job('h2', 4, 70));
+  await queue.submit(...groupOf('g', 2, 8, 100));
+  t.equal(queue.startOf('g'), 54);
+  queue.cluster.store(booking(['n0'], { drainFrom: 50, start: 55, end: 600 }));
+  t.strictSame([await queue.submit(job('endless', 4)), queue.startOf('g')], [[], 70]);
+});
+
+t.test(
+  'a pod that waits for a node with no known end is told when it can have the other model',
+  async (t) => {
+    const queue = withModels({ gpu: 99, 'gpu/h100': 8 });
+    await queue.submit(job('limited', 8, 60, ON_H100), job('endless', 8, undefined, ON_A100), job('any', 4));
+    t.equal(queue.startOf('any'), 60);
+  },
+);

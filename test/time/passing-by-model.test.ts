@@ -1,6 +1,7 @@
 // With no time known, a pod for another model passes a waiting one that would still fit.
 import t from 'tap';
-import { grant, namespace, ON_A100, ON_H100, range } from '../builders.ts';
+import { grant, namespace, ON_A100, ON_H100, range, withPriority, workloadPolicy } from '../builders.ts';
+import { node } from '../queue/placing.ts';
 import { job, withModels } from './timed-queue.ts';
 
 const [h100, a100] = [ON_H100, ON_A100].map(
@@ -49,4 +50,14 @@ t.test('a waiter that lacks only a model still keeps the total that goes with it
   const queue = withModels({ gpu: 12, 'gpu/h100': 8 });
   await queue.submit(h100('holder', 4), h100('waiter', 8));
   t.strictSame(await queue.submit(a100('half', 4), a100('more', 1)), ['half']);
+});
+
+t.test('a team at its limit keeps no idle node for a waiter that was passed with no terms', async (t) => {
+  const teamB = [namespace('b', { team: 'b' }), grant('b', { gpu: 8, 'gpu/h100': 8 })];
+  const more = [node('a2', { labels: ON_A100.nodeSelector }), workloadPolicy('p', { maxPriority: 10 })];
+  const queue = withModels({ gpu: 16, 'gpu/h100': 16 }, ...teamB, ...more);
+  await queue.submit(h100('holder', 8), h100('waiter', 8), a100('passer', 4));
+  await queue.submit(a100('urgent', 8, { metadata: withPriority(5) }));
+  queue.cluster.remove(queue.get('holder'));
+  t.strictSame(await queue.submit(h100('other', 8, { ns: 'b' })), ['other']);
 });

@@ -102,9 +102,10 @@ export class History {
       return 'a new unit had a higher rank';
     if (isBorrowing && units.some(isNew)) return 'a new unit had a higher rank than a borrower';
     const hasOvertaken = (one) =>
-      (isBorrowing || one.job.team !== unit.job.team) &&
-      one.released.time <= until &&
-      !(waitIn(one, from).at < until);
+      (unit.job.isPreemptible || one.job.team !== unit.job.team) &&
+      !one.backfill &&
+      one.released.plan < unit.released.plan &&
+      one.waits.some(({ plan, at }) => plan >= from && !(at < until));
     if (this.waitingIn(from).some(hasOvertaken)) return 'another unit moved up in the fair order';
     const becomesFirst = (one) =>
       one !== unit &&

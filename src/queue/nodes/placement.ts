@@ -9,7 +9,7 @@ import { allowsNode, eligibleNames, eligibleNodes, requirementFor } from './filt
 import { waitsForNode, type NodeNeed } from './need.ts';
 import type { NodeRoom } from './room.ts';
 import { isBooked } from '../reservations/access.ts';
-import { endsByOf, keptOff, offLimitsFor } from '../reservations/keeping-off.ts';
+import { endsByOf, hostsOf, keptOff, offLimitsFor } from '../reservations/keeping-off.ts';
 
 /** The most nodes that one required term names, and that all of a pod's do together. */
 export const NAMED_NODES = { inTerm: 100, inAllTerms: 1000 };
@@ -74,6 +74,7 @@ export class Placements {
       others: placement.others.filter((node) => !offLimits.has(node)),
       required: keptOff(offLimits, placement.required, choices, most),
       endsBy: endsByOf(need, inventory),
+      guestOf: hostsOf(need, inventory),
     });
   }
 

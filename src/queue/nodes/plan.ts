@@ -216,7 +216,7 @@ export class NodePlan {
     const unplaced =
       racks &&
       (yield* wasForeseen
-        ? racks.keepForeseen(needs, 0, this.snapshot.time)
+        ? racks.keepForeseen(needs, 0)
         : racks.keep(needs, { siblings: stays && this.#roomOf(stays) }));
     if (needs[0]?.node === undefined) return unplaced;
     this.memory.kept.set(unit.key, needs);

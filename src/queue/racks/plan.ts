@@ -5,6 +5,7 @@ import type { NodeNeed, Unplaced } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import { Seating, type Limits } from '../nodes/seating.ts';
 import type { DomainShortage } from '../reason.ts';
+import { whenOpen } from '../reservations/closings.ts';
 import type { Unit } from '../units.ts';
 import { Arranger } from './arranger.ts';
 import { hasBonds } from './bundles.ts';
@@ -17,7 +18,7 @@ export class RackPlan {
 
   constructor(
     private readonly room: NodeRoom,
-    groups: StartedGroups,
+    private readonly groups: StartedGroups,
   ) {
     this.arranger = new Arranger(room);
     this.sites = new Sites(groups, room.occupancy, this.arranger);
@@ -54,13 +55,14 @@ export class RackPlan {
    * As `keep`, for a unit that needs no nodes before a time. Other units' estimates rest on the nodes that its pods
    * have, so it leaves those only to start sooner.
    */
-  *keepForeseen(needs: readonly NodeNeed[], from: number, now: number): Pausable<Unplaced | undefined> {
-    const undo = this.room.undoLog.checkpoint();
+  *keepForeseen(needs: readonly NodeNeed[], from: number): Pausable<Unplaced | undefined> {
+    const [{ snapshot }, undo] = [this.groups, this.room.undoLog.checkpoint()];
     const trial = new Seating(this.room, 'kept');
     const at = Math.max(from, trial.addAsAssigned(needs) ? trial.readyAt : Infinity);
     undo();
+    const seats = needs.map((need) => [need, { node: need.node ?? '' }] as const);
     // If those were of use now, it would have started.
-    const mayStay = at > now && at < Infinity;
+    const mayStay = at > snapshot.time && at < Infinity && whenOpen(at, seats, snapshot) === at;
     if (!mayStay || (at > from && (yield* this.readyAt(needs)) < at)) return yield* this.keep(needs, {});
     const seating = new Seating(this.room, 'kept');
     return seating.finish(needs, seating.addAsAssigned(needs));

@@ -46,12 +46,6 @@ export const accessTo = (bookings: readonly Booking[]): Access => ({
 export const bookingsWith = (right: Right, access: Access | undefined): Booking[] =>
   access?.bookings.filter((booking) => booking.right === right) ?? [];
 
-/** The names of the reservations whose nodes a pod may use because it can be evicted, if there are any. */
-export function hostsIn(access: Access | undefined): string[] | undefined {
-  const bookings = bookingsWith('evictable', access);
-  return bookings.length > 0 ? [...new Set(bookings.map(({ name }) => name))] : undefined;
-}
-
 export const isClosed = (node: string, access: Access | undefined): boolean =>
   access?.bookings.some(({ right, nodes }) => right === 'closed' && nodes.has(node)) ?? false;
 

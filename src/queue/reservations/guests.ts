@@ -10,9 +10,9 @@ import { isFor } from './rights.ts';
 export const hasOwnNodes = ({ members: [member] }: Unit): boolean =>
   member?.surroundings?.access?.bookings.some(({ right }) => right === 'own') ?? false;
 
-/** Whether a loan was let onto a reservation's nodes on the terms that no PodDisruptionBudget covered it. */
+/** Whether a pod of a loan was let onto a reservation's nodes on the terms that no PodDisruptionBudget covered it. */
 export const cameUnprotected = ({ pods }: Loan, reservation: string): boolean =>
-  pods.every(({ demand }) => demand.evictable?.guestOf?.includes(reservation));
+  pods.some(({ demand }) => demand.evictable?.guestOf?.includes(reservation));
 
 /** Whether a loan has a pod on a node that is booked for the pods with these needs, and not for it. */
 export function isGuestOf({ pods }: Loan, [need]: readonly NodeNeed[], snapshot: QueueSnapshot): boolean {

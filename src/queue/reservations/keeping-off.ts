@@ -5,26 +5,32 @@ import { eligibleNames, eligibleNodes } from '../nodes/filters.ts';
 import { waitsForNode, type NodeNeed } from '../nodes/need.ts';
 import type { Backfill, Placement } from '../steps.ts';
 import { strictestOf } from '../time/backfill-terms.ts';
-import { bookingsWith, type Booking } from './access.ts';
+import { bookingsWith, type Booking, type Right } from './access.ts';
 import { opened } from './opened.ts';
 
 /**
- * The reservations by whose start a pod that has been placed must have gone. One that was given another node is kept off
- * theirs instead, so that it has no deadline for nothing.
+ * The reservations that a pod which has been placed enters by a right, and whose terms then bind it. One that was given
+ * another node is kept off theirs instead, so that it has no terms for nothing.
  */
-function deadlinesOf(need: NodeNeed, inventory: Inventory): Booking[] {
+function enteredBy(right: Right, need: NodeNeed, inventory: Inventory): Booking[] {
   const mayLandOn = ({ nodes }: Booking) =>
     waitsForNode(need)
       ? nodes.has(need.node ?? '')
       : eligibleNodes(need, inventory).some(({ name }) => nodes.has(name));
-  return bookingsWith('untilStart', need.access).filter(mayLandOn);
+  return bookingsWith(right, need.access).filter(mayLandOn);
+}
+
+/** The names of the reservations whose nodes a pod is let onto because it can be evicted, if there are any. */
+export function hostsOf(need: NodeNeed, inventory: Inventory): string[] | undefined {
+  const names = new Set(enteredBy('evictable', need, inventory).map(({ name }) => name));
+  return names.size > 0 ? [...names] : undefined;
 }
 
 const inSeconds = (time: number): number => Math.floor(time / 1000);
 
 /** When a pod that has been placed must have gone, in seconds since the epoch. */
 export function endsByOf(need: NodeNeed, inventory: Inventory): number | undefined {
-  const starts = deadlinesOf(need, inventory).map(({ until }) => until);
+  const starts = enteredBy('untilStart', need, inventory).map(({ until }) => until);
   return starts.length > 0 ? inSeconds(Math.min(...starts)) : undefined;
 }
 
@@ -44,8 +50,8 @@ export function withDeadline(
 /** The nodes that a pod must not land on. They include its profile's that are cordoned or have lost their devices, which may not last. */
 export function offLimitsFor(need: NodeNeed, inventory: Inventory): Set<NodeInfo> {
   const { access, constraints, pinned } = need;
-  const allowed = deadlinesOf(need, inventory);
-  const barred = [...bookingsWith('closed', access), ...bookingsWith('untilStart', access)];
+  const allowed = [...enteredBy('untilStart', need, inventory), ...enteredBy('evictable', need, inventory)];
+  const barred = access?.bookings.filter(({ right }) => right !== 'own') ?? [];
   const eligible = eligibleNames(opened(need), inventory);
   return new Set(
     barred

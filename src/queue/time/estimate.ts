@@ -115,11 +115,11 @@ export class Estimator {
 
   /** Keeps the nodes that will have room soonest, if that is known. The unit needs them no sooner than `from`. */
   *seat(waiter: Waiter, needs: NodeNeed[], from = 0): Pausable<{ seats: Seat[]; at: number } | undefined> {
-    const { nodes, snapshot } = this.capacity;
+    const { nodes } = this.capacity;
     const [room, racks] = needs.length > 0 ? [yield* nodes.room(), yield* nodes.racks()] : [];
     if (!room || !racks) return { seats: [], at: 0 };
     yield* nodes.prepare(waiter.turn.unit, { needs });
-    yield* racks.keepForeseen(needs, from, snapshot.time);
+    yield* racks.keepForeseen(needs, from);
     const seats = room.seatsOf(needs);
     const at = this.#readyAt(waiter, seats, from, room);
     if (seats.length > 0 && at < Infinity) return { seats, at };

@@ -4,6 +4,7 @@ import type { Capacity, Lack } from '../capacity.ts';
 import type { Line } from '../line.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import type { Stay } from '../nodes/timetable.ts';
+import { isSameCost } from '../options.ts';
 import { lineOf, type ExpectedStart, type Step } from '../steps.ts';
 import { protectionIn, type Turn } from '../units.ts';
 import type { Reclaimer } from '../victims/reclaimer.ts';
@@ -112,7 +113,8 @@ export class Lookahead {
       if (backfilled) {
         const { assignment, terms, end, passed } = backfilled;
         for (const { account, amount } of assignment.cost) timetable.noteStart(account, amount, end);
-        for (const key of passed) this.#passed.add(key, assignment.charges[0]?.key.target ?? '');
+        for (const key of passed)
+          this.#passed.add(key, assignment.charges[0]?.key.target ?? '', terms !== undefined);
         yield line.admit(turn, assignment, { position: step.position, terms });
         continue;
       }
@@ -163,8 +165,9 @@ export class Lookahead {
     let estimate = kept.hasAllQuota
       ? estimator.ofKeeper(waiter)
       : yield* estimator.ofOther(waiter, notBefore);
-    // A group may get another model once it has the quota for that.
-    if (kept.hasAllQuota && estimate.at === Infinity && turn.unit.variants.length > 1)
+    // It may get another model once it has the quota for that.
+    const hasChoice = turn.unit.variants.length > 1 || !isSameCost(turn.unit, estimate.assignment);
+    if (kept.hasAllQuota && estimate.at === Infinity && hasChoice)
       estimate = yield* estimator.ofOther({ ...waiter, seats: [] }, notBefore);
     const needs = estimate.seats.map(([need]) => need);
     const isOnItsOwn = goneAt === undefined && !kept.lack.isFirstBorrower && !turn.unit.isMember;
