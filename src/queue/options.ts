@@ -21,7 +21,7 @@ export interface Option {
 type Options = Generator<Option | undefined, void>;
 
 /** Whether a unit fits only by being steered off every node that could hold it. */
-function* isOffItsNodes({ needs }: Assignment, capacity: Capacity): Pausable<boolean> {
+export function* isOffItsNodes({ needs }: Assignment, capacity: Capacity): Pausable<boolean> {
   for (const need of needs) if (!(yield* capacity.nodes.couldEverHold(need))) return true;
   return false;
 }

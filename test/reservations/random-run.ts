@@ -190,7 +190,9 @@ export async function randomRun(seed) {
 
   const toCome = new Set(units);
   const lastEnd = at(Math.max(...reservations.map((one) => one.end)));
-  for (let now = at(0); toCome.size + live.size > 0; now += now < lastEnd ? TICK : LONG_TICK) {
+  const isBinding = ({ releasedAt, bound }) => releasedAt !== undefined && !bound;
+  const stepAt = (now) => (now < lastEnd || [...live].some(isBinding) ? TICK : LONG_TICK);
+  for (let now = at(0); toCome.size + live.size > 0; now += stepAt(now)) {
     if (now > at(GIVE_UP))
       throw new Error(`these never ended: ${[...live].map(({ pod }) => pod.metadata.name)}`);
     await pool.clock.advance(now - pool.clock.now());

@@ -84,3 +84,15 @@ t.test(
     t.equal(queue.startOf('any'), 60);
   },
 );
+
+t.test('a pod that only one model has a node for keeps the quota of that model', async (t) => {
+  const queue = withModels({ gpu: 99, 'gpu/h100': 8 }, node('a', { gpus: 4, labels: ON_A100.nodeSelector }));
+  await queue.submit(
+    ...groupOf('g', 2, 2, undefined, ON_H100),
+    job('any', 8, 5),
+    job('later', 2, 60, ON_H100),
+  );
+  for (const name of ['g0', 'g1']) queue.cluster.remove(queue.get(name));
+  await queue.settle();
+  t.strictSame(queue.waiting(), ['later']);
+});

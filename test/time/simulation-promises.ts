@@ -77,7 +77,12 @@ function whyUnexplained(history, unit, { plan, code, unknown, isFirstBorrower })
     .holdersIn(plan)
     .filter(isUnlimited)
     .map((one) => history.asSeenIn(plan, one));
-  const mayStay = (one) => isUnlimited(one) || !isEstimate(waitIn(one, plan));
+  const keepsNodeOf = (one, { nodes }) =>
+    nodes.some(({ name }) => waitIn(one, plan).kept?.names.includes(name));
+  const mayStay = (one) =>
+    isUnlimited(one) ||
+    !isEstimate(waitIn(one, plan)) ||
+    unlimited.some((holder) => keepsNodeOf(one, holder));
   // A later unit of another team can be due on its nodes before it has the quota.
   const later = history.world.isPlaced && code.endsWith('Quota') ? waiting.filter(isUnlimited) : [];
   // A first borrower waits for the loans on the nodes that it keeps.

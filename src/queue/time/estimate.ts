@@ -5,7 +5,7 @@ import type { Capacity, Lack } from '../capacity.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import type { Seat } from '../nodes/timetable.ts';
-import { isSameCost } from '../options.ts';
+import { isOffItsNodes, isSameCost } from '../options.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import {
   costsDifferByModel,
@@ -89,7 +89,8 @@ export class Estimator {
         });
         const isKnown = (way: Way) =>
           way.assignment.variant === variant && isSameCost(way.assignment, assignment);
-        if (assignment.lacking.length === 0 && !ways.some(isKnown)) ways.push({ from, assignment });
+        if (assignment.lacking.length > 0 || ways.some(isKnown)) continue;
+        if (!(yield* isOffItsNodes(assignment, this.capacity))) ways.push({ from, assignment });
       }
     return ways;
   }
