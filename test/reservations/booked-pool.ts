@@ -1,7 +1,8 @@
 // Teams a and b in one pool of fixed nodes, some of which are booked. Times are in minutes after the clock's start.
 import { berth, inGroup, range } from '../builders.ts';
 import { placementOf } from '../queue/placing.ts';
-import { poolWith } from '../sharing/in-memory-pool.ts';
+import { preemptible } from '../sharing/builders.ts';
+import { firm, poolWith } from '../sharing/in-memory-pool.ts';
 
 export const MINUTE = 60_000;
 export const at = (minutes) => Date.parse('2030-01-01T00:00:00Z') + minutes * MINUTE;
@@ -59,3 +60,8 @@ export function bookedPool(objects, { sharing = {}, ...options } = {}) {
 
 /** The pods `NAME0`, `NAME1` and so on, as one group. `make` is given each one's name and metadata. */
 export const groupOf = (name, size, make) => range(size).map((i) => make(`${name}${i}`, inGroup(name, size)));
+
+export const whole = (ns, name, options = {}) => firm(ns, name, 8, options);
+export const loan = (ns, name, options = {}) => preemptible(ns, name, { gpus: 8, ...options });
+export const lasting = (minutes) => ({ activeDeadlineSeconds: minutes * 60 });
+export const WEB = { metadata: { labels: { app: 'web' } } };

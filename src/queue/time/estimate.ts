@@ -1,21 +1,14 @@
 // When one waiting unit could start, given the ends of what runs and the estimates of the units ahead of it.
 import type { Pausable } from '../../api/pausable.ts';
 import { assign, type Assignment } from '../assignment.ts';
-import type { Capacity, Lack } from '../capacity.ts';
+import type { Capacity } from '../capacity.ts';
 import type { NodeNeed } from '../nodes/need.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import type { Seat } from '../nodes/timetable.ts';
 import { isOffItsNodes, isSameCost } from '../options.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
-import {
-  costsDifferByModel,
-  keptFrom,
-  leavesKeptFree,
-  protectionIn,
-  type Turn,
-  type Unit,
-} from '../units.ts';
-import type { Evictions, Holders } from './holders.ts';
+import { costsDifferByModel, keptFrom, leavesKeptFree, type Turn, type Unit } from '../units.ts';
+import type { Evictions } from './expected-evictions.ts';
+import type { Holders } from './holders.ts';
 import type { KeptNodes } from './kept-nodes.ts';
 import type { QuotaTimetable } from './quota-timetable.ts';
 import { soonestFirst } from './soonest-first.ts';
@@ -33,18 +26,6 @@ export interface Estimate {
 
 /** A way to run a unit, and when it will have the quota for that. */
 type Way = Pick<Estimate, 'from' | 'assignment'>;
-
-/** For a unit whose victims have been chosen, or are protected until a known time: when they will have gone. */
-export function victimsGoneAt(
-  { unit }: Turn,
-  { coming, obstacle }: Lack,
-  snapshot: QueueSnapshot,
-): number | undefined {
-  const isUnderWay = coming !== undefined || obstacle?.code === 'AwaitsVictims';
-  const isProtected = obstacle?.code === 'DisruptionBudgets' || obstacle?.code === 'MinRunTime';
-  const evictedAt = isUnderWay ? snapshot.time : isProtected ? obstacle.until : undefined;
-  return evictedAt && evictedAt + protectionIn(unit.cost, snapshot).maxGracePeriodSeconds * 1000;
-}
 
 export class Estimator {
   constructor(

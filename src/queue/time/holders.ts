@@ -1,49 +1,14 @@
 // When each holder of room will have given it back: by itself, or for an entitled unit that may evict it.
-import { getOrCreate, groupBy } from '../../api/collections.ts';
+import { getOrCreate } from '../../api/collections.ts';
 import { POD } from '../../api/resource.ts';
-import { teamOf } from '../../quota/account.ts';
 import { isPod, type PodEntry } from '../../quota/usage-entry.ts';
 import type { Capacity } from '../capacity.ts';
 import { isActive, type Group } from '../groups.ts';
 import type { Stay } from '../nodes/timetable.ts';
-import type { QueueSnapshot } from '../snapshot.ts';
 import { releasedAt } from '../upkeep.ts';
-import type { Loan } from '../victims/loans.ts';
 import { backfillOfGroup } from './backfill-terms.ts';
 import { endOf } from './ends.ts';
-
-/** By the key of each loan that an entitled unit could evict: from when. */
-export type Evictions = ReadonlyMap<string, number>;
-
-export const NO_EVICTIONS: Evictions = new Map();
-
-/** Each team loses its newest loans, for as long as it is above its share. */
-export function possibleEvictions(loans: Iterable<Loan>, { quota, time }: QueueSnapshot): Evictions {
-  const evictions = new Map<string, number>();
-  const inPool = ({ frees }: Loan) => frees.find(({ account }) => teamOf(account));
-  const teamOfLoan = (loan: Loan) => {
-    const held = inPool(loan);
-    return held && teamOf(held.account);
-  };
-  for (const ofTeam of groupBy(loans, (loan) => teamOfLoan(loan)?.key).values()) {
-    const team = teamOfLoan(ofTeam[0]);
-    let excess = team ? (quota.useOf(team)?.total ?? 0n) - quota.limit(team).amount : 0n;
-    for (const loan of ofTeam.sort((a, b) => b.startedAt - a.startedAt)) {
-      if (excess <= 0n && !loan.yields) continue;
-      excess -= inPool(loan)?.amount ?? 0n;
-      evictions.set(loan.key, loan.youngUntil ?? time);
-    }
-  }
-  return evictions;
-}
-
-/** When the last of the loans that have yet to have their `minRunTime` could have gone. */
-export const lastEvictionOf = (loans: Iterable<Loan>): number =>
-  [...loans].reduce(
-    (last, { youngUntil = -Infinity, sharing }) =>
-      Math.max(last, youngUntil + sharing.maxGracePeriodSeconds * 1000),
-    0,
-  );
+import type { Evictions } from './expected-evictions.ts';
 
 const isHolding = (pod: PodEntry): boolean =>
   !pod.demand.withTerms || pod.demand.afterDeletion !== undefined || isActive(pod);

@@ -4,7 +4,7 @@ import { isShared, type Account } from '../../quota/account.ts';
 import type { Charge } from '../../quota/price.ts';
 import type { Capacity } from '../capacity.ts';
 import type { Estimate } from './estimate.ts';
-import { NO_EVICTIONS } from './holders.ts';
+import { NO_EVICTIONS } from './expected-evictions.ts';
 import type { KeptNodes } from './kept-nodes.ts';
 import type { KeptQuota } from './kept-quota.ts';
 import { keeperOf, type Keeper } from './passing.ts';

@@ -1,17 +1,18 @@
 // The end of a plan. Each unit that waits for room, in the order of their turns, is backfilled or gets an estimate.
 import type { Pausable } from '../../api/pausable.ts';
-import type { Capacity, Lack } from '../capacity.ts';
+import type { Capacity } from '../capacity.ts';
 import type { Line } from '../line.ts';
 import type { NodeRoom } from '../nodes/room.ts';
 import type { Stay } from '../nodes/timetable.ts';
 import { isSameCost } from '../options.ts';
 import { lineOf, type ExpectedStart, type Step } from '../steps.ts';
-import { protectionIn, type Turn } from '../units.ts';
+import { type Turn } from '../units.ts';
 import type { Reclaimer } from '../victims/reclaimer.ts';
 import { Backfiller } from './backfill.ts';
-import { Estimator, victimsGoneAt, type Estimate } from './estimate.ts';
+import { Estimator, type Estimate } from './estimate.ts';
+import { ExpectedEvictions, NO_EVICTIONS } from './expected-evictions.ts';
 import { Front } from './front.ts';
-import { Holders, lastEvictionOf, NO_EVICTIONS, possibleEvictions, type Evictions } from './holders.ts';
+import { Holders } from './holders.ts';
 import { Keeping } from './keeping.ts';
 import { KeptNodes } from './kept-nodes.ts';
 import { KeptQuota } from './kept-quota.ts';
@@ -40,16 +41,15 @@ export class Lookahead {
   readonly #displaced = new Set<Waiter>();
   readonly #holders: Holders;
   readonly #passed: Passed;
-  #evictions?: Evictions;
-  #lastEviction?: number;
-  #awaitingMinRunTime = 0;
+  readonly #evictions: ExpectedEvictions;
 
   constructor(
     private readonly capacity: Capacity,
-    private readonly reclaimer: Reclaimer,
+    reclaimer: Reclaimer,
     private readonly old: TimeMemory,
   ) {
     this.#holders = new Holders(capacity);
+    this.#evictions = new ExpectedEvictions(reclaimer, capacity.snapshot);
     this.#passed = new Passed(capacity, old.passed);
     this.memory = { starts: new Map<string, number>(), passed: this.#passed.memory };
   }
@@ -66,7 +66,6 @@ export class Lookahead {
     if (kept.accounts.length > 0) yield* this.#passed.keepNodes(turn, line, this.#holders.leaving);
     const needs = nodes.memory.kept.get(step.key);
     const isAtFront = this.#front.take(line);
-    const mayEvict = turn.standing === 'entitled' && kept.lack.obstacle?.code === 'NoVictims';
     const waiter: Waiter = {
       step,
       turn,
@@ -74,8 +73,8 @@ export class Lookahead {
       line,
       order: this.#waiting.length,
       isAtFront,
-      evictions: mayEvict && (isAtFront || needs) ? yield* this.#possibleEvictions() : NO_EVICTIONS,
-      goneAt: yield* this.#victimsGoneAt(turn, kept.lack),
+      evictions: isAtFront || needs ? yield* this.#evictions.possibleFor(turn, kept.lack) : NO_EVICTIONS,
+      goneAt: yield* this.#evictions.victimsGoneAt(turn, kept.lack),
       seats: [],
       seatedAt: kept.lack.assignment.needs.length > 0 ? Infinity : 0,
       lacking: undefined,
@@ -179,21 +178,7 @@ export class Lookahead {
 
   /** Loans are evicted only once that makes enough room, and then have their grace. */
   #afterEvicting({ turn, evictions }: Waiter, time: number): number {
-    if (evictions.size === 0) return time;
-    return time + protectionIn(turn.unit.cost, this.capacity.snapshot).maxGracePeriodSeconds * 1000;
-  }
-
-  /** The first unit that waits for a `minRunTime` gets the loans that are past it first. Later ones may need any. */
-  *#victimsGoneAt(turn: Turn, lack: Lack): Pausable<number | undefined> {
-    const at = victimsGoneAt(turn, lack, this.capacity.snapshot);
-    if (at === undefined || lack.obstacle?.code !== 'MinRunTime' || this.#awaitingMinRunTime++ === 0)
-      return at;
-    this.#lastEviction ??= lastEvictionOf(yield* this.reclaimer.allLoans());
-    return Math.max(at, this.#lastEviction);
-  }
-
-  *#possibleEvictions(): Pausable<Evictions> {
-    return (this.#evictions ??= possibleEvictions(yield* this.reclaimer.allLoans(), this.capacity.snapshot));
+    return evictions.size > 0 ? time + this.#evictions.graceFor(turn) : time;
   }
 
   #startOf(waiter: Waiter, estimate: Estimate | undefined): ExpectedStart {

@@ -2,7 +2,8 @@
 import { getOrCreate } from '../../api/collections.ts';
 import type { Account } from '../../quota/account.ts';
 import type { QuotaRoom } from '../quota-room.ts';
-import { NO_EVICTIONS, type Evictions, type Holders } from './holders.ts';
+import { NO_EVICTIONS, type Evictions } from './expected-evictions.ts';
+import type { Holders } from './holders.ts';
 
 /** Room that comes free at a time. It is negative where a unit will take it then. */
 type Change = readonly [time: number, amount: bigint];

@@ -3,7 +3,7 @@ import type { Seat } from '../nodes/timetable.ts';
 import type { Wait } from '../steps.ts';
 import type { Turn, Unit } from '../units.ts';
 import { holdingTimeOf } from './ends.ts';
-import type { Evictions } from './holders.ts';
+import type { Evictions } from './expected-evictions.ts';
 
 /** A unit that has had its turn, and waits. Only one that was judged against the room has a `turn`, and what it has `kept`. */
 export interface Waiting {
