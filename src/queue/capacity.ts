@@ -2,6 +2,7 @@ import { getOrCreate } from '../api/collections.ts';
 import type { Pausable } from '../api/pausable.ts';
 import { larger } from '../api/quantity.ts';
 import { describeAccount, isShared, shareAt, sharesPaidBy, type Account } from '../quota/account.ts';
+import { costInTotal } from '../quota/cost-in-total.ts';
 import type { Charge } from '../quota/price.ts';
 import { figuresOf } from '../quota/shortage.ts';
 import { shortageIn, type Assignment, type QuotaShortage } from './assignment.ts';
@@ -11,7 +12,6 @@ import type { Seat } from './nodes/timetable.ts';
 import { QuotaRoom } from './quota-room.ts';
 import type { DomainShortage, KeptNodes, Obstacle, Reason, RoomReason, UnderSharing } from './reason.ts';
 import type { QueueSnapshot } from './snapshot.ts';
-import { costInTotal } from './time/spare.ts';
 import { keptFrom, type Turn, type Unit } from './units.ts';
 import type { Upkeep } from './upkeep.ts';
 

@@ -2,7 +2,7 @@ import t from 'tap';
 import { range } from '../builders.ts';
 import { unreachedBy } from '../seeds.ts';
 import { judge } from './simulation-promises.ts';
-import { worldOf } from './simulation-world.ts';
+import { BEGINNING, worldOf } from './simulation-world.ts';
 import { randomRun, unitsOf } from './simulation.ts';
 
 t.test('no unit starts later than it was told, whatever passes it, and all run in the end', async (t) => {
@@ -15,6 +15,37 @@ t.test('no unit starts later than it was told, whatever passes it, and all run i
     /^no estimate: NotAtFront/,
   ];
   t.strictSame(await unreachedBy('time', randomRun, 20, wanted), []);
+});
+
+t.test("a backfill leaves another team's borrower the room of its estimate", async (t) => {
+  const jobs = [
+    { team: 'b', gpus: 4, limit: 7200 },
+    { team: 'b', gpus: 4, limit: 7200 },
+    { team: 'a', gpus: 4, limit: 300 },
+    { team: 'a', gpus: 8, limit: 300, isPreemptible: true },
+    { team: 'b', gpus: 8, limit: 300, isPreemptible: true, size: 2 },
+    { team: 'b', gpus: 4, limit: 1200, isPreemptible: true },
+  ].map((job, id) => ({
+    id,
+    size: 1,
+    grace: 0,
+    isPreemptible: false,
+    submittedAt: BEGINNING + id,
+    bindsAfter: 0,
+    runsFor: job.limit,
+    ...job,
+  }));
+  const teams = ['a', 'b'];
+  const limits = [
+    ...teams.map((team) => ({ of: { team, isPreemptible: false }, type: 'gpu', amount: 8 })),
+    { of: {}, type: 'gpu', amount: 16 },
+  ];
+  const nodes = [{ name: 'n0', gpus: 16, model: 'h100', rack: 'rack-0' }];
+  const units = unitsOf({ teams, nodes, limits, jobs, isPlaced: false, hasSharing: true });
+  t.strictSame(
+    units.filter(({ job }) => job.id === 3 || job.id === 5).map(({ released }) => released.time - BEGINNING),
+    [302, 602],
+  );
 });
 
 const eachStep = (change) => (world) => unitsOf(world, (steps) => steps.map(change));

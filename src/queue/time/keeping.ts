@@ -106,7 +106,8 @@ export class Keeping {
     const seated = seats[0] ? [keeper.key] : [];
     if (!isFromAll(waiter, account)) {
       this.keptQuota.keep(account, { keeper, spare: 0n, fromBorrowersOf: turn.team, seated });
-      return;
+      // Other teams may have the pool's room in their turn, but no backfill may upset an estimate.
+      if (!known || keeper.from === undefined) return;
     }
     const spare =
       known && keeper.from !== undefined

@@ -1,27 +1,14 @@
 // With no time known, a unit's own room may still be sure to free some of its quota. Later units may have that much.
-import { larger, ONE_UNIT } from '../../api/quantity.ts';
+import { larger } from '../../api/quantity.ts';
 import type { Pausable } from '../../api/pausable.ts';
-import { consumerKey, type Account } from '../../quota/account.ts';
-import type { Charge, PricingContext } from '../../quota/price.ts';
+import type { Account } from '../../quota/account.ts';
+import { costInTotal } from '../../quota/cost-in-total.ts';
+import type { Charge } from '../../quota/price.ts';
 import { assign } from '../assignment.ts';
 import type { Capacity } from '../capacity.ts';
 import { deviceCountOf } from '../nodes/need.ts';
 import { costsDifferByModel, type Unit } from '../units.ts';
 import type { Waiter } from './waiter.ts';
-
-/** What some devices of a model cost in another account, if that is the same consumer's total in the model's profile. */
-export function costInTotal(
-  { account, amount }: Charge,
-  total: Account,
-  { policies }: PricingContext,
-): bigint | undefined {
-  const policy = policies.profileOwning(account.type);
-  const isItsTotal =
-    policy?.name === total.type && consumerKey(account.consumer) === consumerKey(total.consumer);
-  const models = isItsTotal ? policy.profile.models : [];
-  const model = models.find(({ name }) => account.type === `${total.type}/${name}`);
-  return model && (amount * (model.weight ?? ONE_UNIT)) / ONE_UNIT;
-}
 
 /** The accounts of the models that a unit lacks, however much of its profile's total it is given. */
 export function* modelsAwaitedBy(
