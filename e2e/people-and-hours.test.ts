@@ -60,16 +60,12 @@ t.test('a researcher with the view role sees the default limit, the line and the
   t.match((await world.berth(['usage', '-n', ns])).stdout, expected, 'as an admin sees it');
   t.match(await berthAs(ns, 'usage'), { code: 1, stderr: 'add -n NAMESPACE' });
   t.match(await berthAs(ns, 'usage', '-n', 'sweep'), { code: 1, stdout: /^$/ });
-  const { stdout } = await world.kubectl([
-    'get',
-    'quotasummary',
-    '-n',
-    ns,
-    `--as=system:serviceaccount:${ns}:default`,
-  ]);
-  t.match(
-    stdout,
+  const asViewer = `--as=system:serviceaccount:${ns}:default`;
+  await eventually(
+    t,
+    async () => (await world.kubectl(['get', 'quotasummary', '-n', ns, asViewer])).stdout,
     /^NAME +USAGE +WAITING +INCOMPLETE +UPDATED +AGE\ngpu +Team vision gpu: 8\/8, .*each User gpu: 2, .* 1 +0 /,
+    'the summary',
   );
   t.equal(await world.bucket('*'), undefined, 'a default has no bucket');
 });

@@ -1,4 +1,5 @@
 import t from 'tap';
+import { PENDING_AT_MOST } from '../../src/controllers/queue/pending-estimates.ts';
 import { range, TOGETHER, workloadPolicy } from '../builders.ts';
 import { disruptionBudget, PREEMPTIBLE } from '../sharing/builders.ts';
 import { firm } from '../sharing/in-memory-pool.ts';
@@ -160,7 +161,8 @@ t.test('a PodDisruptionBudget', async (t) => {
         protect(world, 0);
       },
     });
-    await world.pass(5);
+    // No controller here reads the Job's deadline, and the Event waits for that for as long as it may.
+    await world.pass(5 + PENDING_AT_MOST / 1000);
     t.strictSame([world.job('j').metadata.generation, evictions(world)], [1, 0]);
     t.match(world.newEvents().join('\n'), /QuotaQueued Pod owner: .*refused/);
     protect(world, 1);
