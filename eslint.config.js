@@ -4,7 +4,7 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** A folder imports only from those before it. */
-const PURE = 'api cel devices quota locality terms queue metering reports'.split(' ');
+const PURE = 'api cel devices quota locality terms queue metering history reports'.split(' ');
 const LAYERS = [
   ...PURE,
   ...'kube telemetry state ledger admission registration controllers server agent offline operations dashboard sandbox cli'.split(
