@@ -3,16 +3,22 @@ import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../api/object.ts';
 import { InputError } from './input-error.ts';
 
-const MAX_FILE_BYTES = 32 * 1024 * 1024;
+interface SizeLimit {
+  bytes: number;
+  /** What to do about a file that is larger. */
+  fix: string;
+}
 
-async function bytesOf(path: string, name: string): Promise<Buffer> {
+const USUAL_LIMIT: SizeLimit = { bytes: 32 * 2 ** 20, fix: 'split it' };
+
+async function bytesOf(path: string, name: string, limit: SizeLimit): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
     for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
       if (!Buffer.isBuffer(chunk)) continue;
-      if ((size += chunk.length) > MAX_FILE_BYTES)
-        throw new Error(`is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB; split it`);
+      if ((size += chunk.length) > limit.bytes)
+        throw new Error(`is larger than ${limit.bytes / 2 ** 20} MiB; ${limit.fix}`);
       chunks.push(chunk);
     }
   } catch (error) {
@@ -32,5 +38,5 @@ export function decode(bytes: Buffer, name: string): string {
 
 export const nameOf = (path: string): string => (path === '-' ? 'standard input' : path);
 
-export const readText = async (path: string): Promise<string> =>
-  decode(await bytesOf(path, nameOf(path)), nameOf(path));
+export const readText = async (path: string, limit = USUAL_LIMIT): Promise<string> =>
+  decode(await bytesOf(path, nameOf(path), limit), nameOf(path));

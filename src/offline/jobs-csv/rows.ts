@@ -1,0 +1,186 @@
+// From the cells of one row to what it says.
+import { Interner } from '../../api/collections.ts';
+import { OUTCOMES, type Outcome } from '../../api/job-row.ts';
+import { MAX_GROUP_SIZE } from '../../api/terms.ts';
+import { FORMULA_START } from '../../history/jobs-csv.ts';
+import { namespaceFault } from '../check/names.ts';
+import type { Job } from '../simulate/job.ts';
+import { AmbiguousCell, CellError, quote } from './cells.ts';
+import type { Column, Header } from './header.ts';
+import { readLength } from './lengths.ts';
+import { Numbers } from './numbers.ts';
+import { Times } from './times.ts';
+
+const MAX_GPUS = 1_000_000;
+/** No number, time or namespace is longer, and the patterns that read them are not all linear. */
+const MAX_VALUE_LENGTH = 100;
+
+const wordsOf = (text: string) => new Set(text.split(' '));
+/** What databases, pandas, R and Slurm write for an empty cell. */
+const NOTHING = wordsOf('- – — n/a #n/a na <na> nan nat null \\n none <none> unknown');
+const NO_LIMIT = wordsOf('unlimited infinite infinity inf ∞ never no partition_limit').add('no limit');
+/** Excel translates TRUE and FALSE. */
+const YES = wordsOf('true t yes y on 1 1.0 x ✓ ✔ wahr vrai verdadero vero verdadeiro waar ja oui sí');
+const NO = wordsOf('false f no n off 0 0.0 falsch faux falso onwaar nein nee non');
+const OUTCOME_BY_WORD = new Map(OUTCOMES.map((outcome) => [outcome.toLowerCase(), outcome]));
+
+export interface Row {
+  /** Its `duration` is 0 if it never started. */
+  job: Job;
+  outcome?: Outcome;
+  /** An outcome that Berth does not write. */
+  otherOutcome?: string;
+  /** Read only for a run that was evicted. */
+  started?: number;
+}
+
+export interface Fault {
+  column: Column;
+  cause: string;
+  /** Another row may yet show how to read it. */
+  isAmbiguous: boolean;
+}
+
+function readBoolean(text: string): boolean {
+  const word = text.toLowerCase();
+  if (!YES.has(word) && !NO.has(word)) throw new CellError('must be true or false');
+  return YES.has(word);
+}
+
+/** One row's cells, and what was wrong with those that were asked for. */
+class Cells {
+  readonly faults: Fault[] = [];
+  readonly #cells: readonly string[];
+  readonly #columns: Header['columns'];
+
+  constructor(cells: readonly string[], { columns }: Header) {
+    this.#cells = cells;
+    this.#columns = columns;
+  }
+
+  text(column: Column): string | undefined {
+    const heading = this.#columns[column];
+    const text = (heading && this.#cells[heading.index]?.trim()) ?? '';
+    if (text === '') return undefined;
+    return text.startsWith("'") && FORMULA_START.test(text.slice(1)) ? text.slice(1) : text;
+  }
+
+  /** As `text`, for a column in which a word such as `null` cannot be a name. */
+  filled(column: Column): string | undefined {
+    const text = this.text(column);
+    return text && !NOTHING.has(text.toLowerCase()) ? text : undefined;
+  }
+
+  /** `ifEmpty` says what to do about an empty cell, where one is a mistake. */
+  value<T>(column: Column, read: (text: string) => T, ifEmpty?: string): T | undefined {
+    const text = this.filled(column);
+    try {
+      if (text === undefined) {
+        if (ifEmpty) this.refuse(column, `has no value; ${ifEmpty}`);
+        return undefined;
+      }
+      if (text.length > MAX_VALUE_LENGTH)
+        throw new CellError('is too long; check that it is in the right column');
+      return read(text);
+    } catch (error) {
+      if (!(error instanceof CellError)) throw error;
+      this.refuse(column, `${quote(text ?? '')} ${error.message}`, error instanceof AmbiguousCell);
+      return undefined;
+    }
+  }
+
+  refuse(column: Column, cause: string, isAmbiguous = false): void {
+    this.faults.push({ column, cause, isAmbiguous });
+  }
+}
+
+/** Reads the rows of one file. */
+export class RowReader {
+  readonly times: Times;
+  readonly #numbers = new Numbers();
+  readonly #texts = new Interner<string>(16_384);
+  readonly #validNamespaces = new Set<string>();
+  readonly #now: number;
+
+  constructor(now: number, timeZone: string) {
+    this.#now = now;
+    this.times = new Times(this.#numbers, now, timeZone);
+  }
+
+  read(texts: readonly string[], line: number, header: Header): Row | Fault[] | 'NoGpus' {
+    const cells = new Cells(texts, header);
+    const { columns } = header;
+    const whole = (least: number, most: number) => (text: string) =>
+      this.#numbers.whole(text, line, least, most);
+    const time = (column: Column, ifEmpty?: string) =>
+      cells.value(column, (text) => this.times.read(text, line, columns[column]?.zone), ifEmpty);
+    const length = (column: Column, text: string) =>
+      readLength(text, line, this.#numbers, columns[column]?.unit ?? 1);
+
+    const gpus = cells.value('gpus', whole(0, MAX_GPUS), 'write 0 to leave the job out');
+    if (gpus === 0) return 'NoGpus';
+    const namespace = this.#namespaceOf(cells);
+    const pods = cells.value('pods', whole(1, MAX_GROUP_SIZE));
+    if (pods !== undefined && gpus !== undefined && pods > gpus)
+      cells.refuse(
+        'pods',
+        `${pods} is more than gpus, which is ${gpus}; give the GPUs of all the pods together`,
+      );
+    const priority = cells.value('priority', whole(-(2 ** 31), 2 ** 31 - 1));
+    const preemptible = cells.value('preemptible', readBoolean) ?? false;
+    // To Slurm, 0 is no limit too.
+    const timeLimit = cells.value('timeLimit', (text) =>
+      NO_LIMIT.has(text.toLowerCase()) ? undefined : length('timeLimit', text) || undefined,
+    );
+    const submitted = time('submitted', 'write when the job was submitted');
+
+    const word = cells.filled('outcome');
+    const outcome = OUTCOME_BY_WORD.get(word?.toLowerCase() ?? '');
+    const isUncounted = outcome === 'Running' && !cells.filled('duration');
+    const started = outcome === 'Evicted' || isUncounted ? time('started') : undefined;
+    const hasRun = !word || outcome === 'Succeeded' || (isUncounted && !cells.filled('started'));
+    const given = cells.value(
+      'duration',
+      (text) => length('duration', text),
+      hasRun ? 'write how long the job ran, or remove the row' : undefined,
+    );
+    const ran = isUncounted && started !== undefined ? this.#now - started : given;
+    const duration =
+      ran === undefined || (outcome === 'Waiting' && ran === 0) ? 0 : Math.max(1, Math.ceil(ran));
+
+    if (!namespace || gpus === undefined || submitted === undefined || cells.faults.length > 0)
+      return cells.faults;
+    const job: Job = {
+      line,
+      namespace,
+      kind: this.#share(cells.text('kind')),
+      name: this.#share(cells.text('name')),
+      user: this.#share(cells.text('user')),
+      gpus,
+      pods,
+      model: this.#share(cells.filled('model')),
+      priority,
+      preemptible,
+      timeLimit,
+      submitted,
+      duration,
+    };
+    return { job, outcome, otherOutcome: outcome ? undefined : word, started };
+  }
+
+  #share(text?: string): string | undefined {
+    return text && this.#texts.share(text);
+  }
+
+  #namespaceOf(cells: Cells): string | undefined {
+    const name = this.#share(cells.text('namespace'));
+    if (name && this.#validNamespaces.has(name)) return name;
+    // A very long name is refused for its length, so that the message does not quote it.
+    const fault = name
+      ? namespaceFault(name.length > MAX_VALUE_LENGTH ? 'a'.repeat(name.length) : name)
+      : "has no value; write the job's namespace";
+    if (fault) cells.refuse('namespace', fault);
+    else if (name) this.#validNamespaces.add(name);
+    return name;
+  }
+}
