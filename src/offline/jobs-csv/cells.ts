@@ -1,32 +1,65 @@
-// What the readers of a single cell share.
+import { FORMULA_START } from '../../history/jobs-csv.ts';
+import { AmbiguousCell, CellError, quote } from './cell-error.ts';
+import type { Column, Header } from './header.ts';
 
-/** What is wrong with a cell. Its message follows the column's name and the cell's text. */
-export class CellError extends Error {}
+/** No number, time or namespace is longer, and the patterns that read them are not all linear. */
+export const MAX_VALUE_LENGTH = 100;
 
-/** The cell can be read in two ways, and no other has yet shown which is meant. */
-export class AmbiguousCell extends CellError {}
+/** What databases, pandas, R and Slurm write for an empty cell. */
+const NOTHING = new Set('- – — n/a #n/a na <na> nan nat null \\n none <none> unknown'.split(' '));
+/** What an East Asian keyboard types. Normalizing the whole text would also make 10² into 102. */
+const FULL_WIDTH = /[！-～]/g;
 
-export const quote = (text: string): string =>
-  JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}…` : text);
+export interface Fault {
+  column: Column;
+  cause: string;
+  /** Another row may yet show how to read it. */
+  isAmbiguous: boolean;
+}
 
-/** A choice that holds for a whole file, such as whether the day or the month comes first. */
-export class Convention<T extends string> {
-  /** The first cell that could be read in only one way. */
-  shown?: { choice: T; text: string; line: number };
+/** One row's cells, and what was wrong with those that were asked for. */
+export class Cells {
+  readonly faults: Fault[] = [];
+  readonly #cells: readonly string[];
+  readonly #columns: Header['columns'];
 
-  readonly #fix: string;
-
-  /** `fix` is for a file that has both choices. */
-  constructor(fix: string) {
-    this.#fix = fix;
+  constructor(cells: readonly string[], { columns }: Header) {
+    this.#cells = cells;
+    this.#columns = columns;
   }
 
-  /** `choice` is worded to follow "has". */
-  show(choice: T, text: string, line: number): void {
-    const first = (this.shown ??= { choice, text, line });
-    if (first.choice !== choice)
-      throw new CellError(
-        `has ${choice}, but ${quote(first.text)} on line ${first.line} has ${first.choice}; ${this.#fix}`,
-      );
+  text(column: Column): string | undefined {
+    const heading = this.#columns[column];
+    const text = (heading && this.#cells[heading.index]?.trim()) ?? '';
+    if (text === '') return undefined;
+    return text.startsWith("'") && FORMULA_START.test(text.slice(1)) ? text.slice(1) : text;
+  }
+
+  /** As `text`, for a column in which a word such as `null` cannot be a name. */
+  filled(column: Column): string | undefined {
+    const text = this.text(column);
+    return text && !NOTHING.has(text.toLowerCase()) ? text : undefined;
+  }
+
+  /** `ifEmpty` says what to do about an empty cell, where one is a mistake. */
+  value<T>(column: Column, read: (text: string) => T, ifEmpty?: string): T | undefined {
+    const text = this.filled(column);
+    try {
+      if (text === undefined) {
+        if (ifEmpty) this.refuse(column, `has no value; ${ifEmpty}`);
+        return undefined;
+      }
+      if (text.length > MAX_VALUE_LENGTH)
+        throw new CellError('is too long; check that it is in the right column');
+      return read(text.replace(FULL_WIDTH, (char) => char.normalize('NFKC')));
+    } catch (error) {
+      if (!(error instanceof CellError)) throw error;
+      this.refuse(column, `${quote(text ?? '')} ${error.message}`, error instanceof AmbiguousCell);
+      return undefined;
+    }
+  }
+
+  refuse(column: Column, cause: string, isAmbiguous = false): void {
+    this.faults.push({ column, cause, isAmbiguous });
   }
 }

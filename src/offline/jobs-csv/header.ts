@@ -2,7 +2,7 @@
 import { JOB_COLUMNS } from '../../api/job-row.ts';
 import { fold, listSome, suggestion } from '../../api/text.ts';
 import { InputError } from '../input/input-error.ts';
-import { quote } from './cells.ts';
+import { quote } from './cell-error.ts';
 import { SECONDS_IN } from './lengths.ts';
 
 export type Column = (typeof JOB_COLUMNS)[number];
@@ -74,7 +74,7 @@ export function readHeader(cells: readonly string[], where: string): Header {
       `the header lacks ${missing.join(', ')}; ` +
         (unknown.length > 0
           ? `add or rename a column. Not known: ${listSome(unknown, 8)}`
-          : 'add a column for each'),
+          : `add ${missing.length === 1 ? 'that column' : 'those columns'}`),
     );
   return { width: cells.length, columns, unknown };
 }

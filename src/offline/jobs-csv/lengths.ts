@@ -2,7 +2,7 @@
 import { Duration } from 'luxon';
 import { DAY } from '../../api/calendar.ts';
 import { MAX_SECONDS, parseDuration } from '../../api/duration.ts';
-import { CellError } from './cells.ts';
+import { CellError } from './cell-error.ts';
 import type { Numbers } from './numbers.ts';
 
 const UNITS: [names: string, seconds: number][] = [

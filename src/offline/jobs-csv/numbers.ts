@@ -1,5 +1,5 @@
 // Numbers as spreadsheets write them: 1234.5, 1,234.5, 1.234,5, 1 234,5 and 1.2E+03.
-import { AmbiguousCell, CellError, Convention } from './cells.ts';
+import { AmbiguousCell, CellError, Convention } from './cell-error.ts';
 
 const [POINT, COMMA] = ['a decimal point', 'a decimal comma'] as const;
 

@@ -4,7 +4,7 @@ import { listSome, pluralize, printable } from '../../api/text.ts';
 import { nameOf, readText } from '../input/files.ts';
 import { InputError } from '../input/input-error.ts';
 import type { Job } from '../simulate/job.ts';
-import { quote } from './cells.ts';
+import { quote } from './cell-error.ts';
 import { joinRuns } from './evictions.ts';
 import { RowReader } from './rows.ts';
 import { readSheet, type Sheet } from './sheet.ts';
@@ -24,12 +24,13 @@ export interface ReadOptions {
   warn: (text: string) => void;
 }
 
-function leftOutOf({ jobs, withoutGpus }: Sheet): string {
+function leftOutOf({ jobs, withoutGpus, totals }: Sheet): string {
   const neverStarted = jobs.filter(({ duration }) => duration === 0).length;
   return [
     ...(withoutGpus > 0 ? [`${pluralize(withoutGpus, 'row')} with no GPUs`] : []),
     ...(neverStarted > 0 ? [`${pluralize(neverStarted, 'row')} that never started`] : []),
-  ].join(' and ');
+    ...(totals > 0 ? [`${pluralize(totals, 'row')} of totals`] : []),
+  ].join(', ');
 }
 
 function tellOfTimes({ first, order }: Times, name: string, { timeZone, note, warn }: ReadOptions): void {
@@ -91,6 +92,13 @@ export function parseJobs(text: string, name: string, options: ReadOptions): Job
   tellOfRows(sheet, laterRuns, (said) => {
     options.note(printable(`${name}: ${said}`));
   });
+  // A spreadsheet that has lost a column's format saves 1:30:00 as 0.0625.
+  if (jobs.filter(({ duration }) => duration === 1).length > jobs.length / 2)
+    options.warn(
+      printable(
+        `${name}: most jobs last a second or less; if durations are in days, head their column "duration (days)"`,
+      ),
+    );
   return jobs;
 }
 

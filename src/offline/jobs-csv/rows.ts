@@ -2,22 +2,18 @@
 import { Interner } from '../../api/collections.ts';
 import { OUTCOMES, type Outcome } from '../../api/job-row.ts';
 import { MAX_GROUP_SIZE } from '../../api/terms.ts';
-import { FORMULA_START } from '../../history/jobs-csv.ts';
 import { namespaceFault } from '../check/names.ts';
 import type { Job } from '../simulate/job.ts';
-import { AmbiguousCell, CellError, quote } from './cells.ts';
+import { CellError } from './cell-error.ts';
+import { Cells, MAX_VALUE_LENGTH, type Fault } from './cells.ts';
 import type { Column, Header } from './header.ts';
 import { readLength } from './lengths.ts';
 import { Numbers } from './numbers.ts';
 import { Times } from './times.ts';
 
 const MAX_GPUS = 1_000_000;
-/** No number, time or namespace is longer, and the patterns that read them are not all linear. */
-const MAX_VALUE_LENGTH = 100;
 
 const wordsOf = (text: string) => new Set(text.split(' '));
-/** What databases, pandas, R and Slurm write for an empty cell. */
-const NOTHING = wordsOf('- – — n/a #n/a na <na> nan nat null \\n none <none> unknown');
 const NO_LIMIT = wordsOf('unlimited infinite infinity inf ∞ never no partition_limit').add('no limit');
 /** Excel translates TRUE and FALSE. */
 const YES = wordsOf('true t yes y on 1 1.0 x ✓ ✔ wahr vrai verdadero vero verdadeiro waar ja oui sí');
@@ -34,64 +30,10 @@ export interface Row {
   started?: number;
 }
 
-export interface Fault {
-  column: Column;
-  cause: string;
-  /** Another row may yet show how to read it. */
-  isAmbiguous: boolean;
-}
-
 function readBoolean(text: string): boolean {
   const word = text.toLowerCase();
   if (!YES.has(word) && !NO.has(word)) throw new CellError('must be true or false');
   return YES.has(word);
-}
-
-/** One row's cells, and what was wrong with those that were asked for. */
-class Cells {
-  readonly faults: Fault[] = [];
-  readonly #cells: readonly string[];
-  readonly #columns: Header['columns'];
-
-  constructor(cells: readonly string[], { columns }: Header) {
-    this.#cells = cells;
-    this.#columns = columns;
-  }
-
-  text(column: Column): string | undefined {
-    const heading = this.#columns[column];
-    const text = (heading && this.#cells[heading.index]?.trim()) ?? '';
-    if (text === '') return undefined;
-    return text.startsWith("'") && FORMULA_START.test(text.slice(1)) ? text.slice(1) : text;
-  }
-
-  /** As `text`, for a column in which a word such as `null` cannot be a name. */
-  filled(column: Column): string | undefined {
-    const text = this.text(column);
-    return text && !NOTHING.has(text.toLowerCase()) ? text : undefined;
-  }
-
-  /** `ifEmpty` says what to do about an empty cell, where one is a mistake. */
-  value<T>(column: Column, read: (text: string) => T, ifEmpty?: string): T | undefined {
-    const text = this.filled(column);
-    try {
-      if (text === undefined) {
-        if (ifEmpty) this.refuse(column, `has no value; ${ifEmpty}`);
-        return undefined;
-      }
-      if (text.length > MAX_VALUE_LENGTH)
-        throw new CellError('is too long; check that it is in the right column');
-      return read(text);
-    } catch (error) {
-      if (!(error instanceof CellError)) throw error;
-      this.refuse(column, `${quote(text ?? '')} ${error.message}`, error instanceof AmbiguousCell);
-      return undefined;
-    }
-  }
-
-  refuse(column: Column, cause: string, isAmbiguous = false): void {
-    this.faults.push({ column, cause, isAmbiguous });
-  }
 }
 
 /** Reads the rows of one file. */
@@ -117,7 +59,7 @@ export class RowReader {
     const length = (column: Column, text: string) =>
       readLength(text, line, this.#numbers, columns[column]?.unit ?? 1);
 
-    const gpus = cells.value('gpus', whole(0, MAX_GPUS), 'write 0 to leave the job out');
+    const gpus = cells.value('gpus', whole(0, MAX_GPUS), 'write how many, or 0 to leave the job out');
     if (gpus === 0) return 'NoGpus';
     const namespace = this.#namespaceOf(cells);
     const pods = cells.value('pods', whole(1, MAX_GROUP_SIZE));

@@ -1,9 +1,10 @@
 // Reads every row of a file, and reports its mistakes together.
 import { InputError, Mistakes } from '../input/input-error.ts';
 import type { Job } from '../simulate/job.ts';
-import { quote } from './cells.ts';
+import { quote } from './cell-error.ts';
+import type { Fault } from './cells.ts';
 import { countHeadings, readHeader, SURE_HEADINGS, type Header } from './header.ts';
-import type { Fault, RowReader } from './rows.ts';
+import type { RowReader } from './rows.ts';
 import { eachRow } from './table.ts';
 
 const MAX_BAD_ROWS = 10;
@@ -13,16 +14,20 @@ export interface Sheet {
   jobs: Job[];
   evictions: Map<Job, number | undefined>;
   withoutGpus: number;
+  totals: number;
   running: number;
   unknownColumns: Set<string>;
   unknownOutcomes: Set<string>;
 }
 
-/** An empty row, a comment, or the `sep=` line of a second file that was appended. */
+/** An empty row, a comment, the fence of a Markdown block, or the `sep=` line of a second file that was appended. */
 function isBlank(cells: readonly string[]): boolean {
   const isEmptyFrom = (first: number) => cells.every((cell, i) => i < first || cell.trim() === '');
-  return isEmptyFrom(/^(#|sep=)/i.test(cells[0] ?? '') ? 1 : 0);
+  return isEmptyFrom(/^(#|```|sep=)/i.test(cells[0] ?? '') ? 1 : 0);
 }
+
+const isTotal = (cells: readonly string[]) =>
+  /^((grand |sub)?totals?|sum):?$/i.test(cells.find((cell) => cell !== '') ?? '');
 
 /** Looks at one cell first, since this is asked of every row. */
 const isHeader = (cells: readonly string[], { columns }: Header) =>
@@ -33,6 +38,7 @@ export function readSheet(text: string, name: string, reader: RowReader): Sheet 
     jobs: [],
     evictions: new Map(),
     withoutGpus: 0,
+    totals: 0,
     running: 0,
     unknownColumns: new Set(),
     unknownOutcomes: new Set(),
@@ -87,11 +93,10 @@ export function readSheet(text: string, name: string, reader: RowReader): Sheet 
         return;
       }
       const faults = take(cells, line, header);
-      if (faults.some(({ isAmbiguous }) => !isAmbiguous))
-        refuseCells(
-          line,
-          faults.filter(({ isAmbiguous }) => !isAmbiguous),
-        );
+      const certain = faults.filter(({ isAmbiguous }) => !isAmbiguous);
+      // A job that is named "total" has no faults.
+      if (certain.length > 0 && isTotal(cells)) sheet.totals++;
+      else if (certain.length > 0) refuseCells(line, certain);
       else if (faults.length > 0) ambiguous.push([cells, line, header]);
     });
     for (const [cells, line, itsHeader] of ambiguous) {

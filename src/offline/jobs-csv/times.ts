@@ -2,7 +2,7 @@
 import { Info } from 'luxon';
 import { DAY, dateOf, secondsOf } from '../../api/calendar.ts';
 import { getOrCreate, Interner } from '../../api/collections.ts';
-import { AmbiguousCell, CellError, Convention } from './cells.ts';
+import { AmbiguousCell, CellError, Convention } from './cell-error.ts';
 import { readDate, splitTime } from './dates.ts';
 import { spelledLength } from './lengths.ts';
 import type { Numbers } from './numbers.ts';

@@ -2,7 +2,7 @@
 import { DateTime, FixedOffsetZone, IANAZone, type Zone } from 'luxon';
 import { DAY, isTimeZone } from '../../api/calendar.ts';
 import { getOrCreate } from '../../api/collections.ts';
-import { CellError, quote } from './cells.ts';
+import { CellError, quote } from './cell-error.ts';
 
 /** In hours. CST, IST and BST are left out, since each is in wide use for several zones. */
 const ABBREVIATIONS = new Map(
