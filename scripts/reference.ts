@@ -39,7 +39,7 @@ const rowsOf = ({ properties = {}, required = [] }, prefix) =>
 const api = () =>
   page(
     'API',
-    'Every kind is in `berth.dev/v1alpha1` and, but for UsageRecord and PastUseRecord, the category `berth`. An amount is a non-negative integer up to 2^53-1, or a quantity string with no exponent; it is held exactly, in thousandths. [Concepts](../concepts.md#status) lists the conditions.',
+    'Every kind is in `berth.dev/v1alpha1` and, but for UsageRecord, PastUseRecord and JobRecord, the category `berth`. An amount is a non-negative integer up to 2^53-1, or a quantity string with no exponent; it is held exactly, in thousandths. [Concepts](../concepts.md#status) lists the conditions.',
     ...KINDS.flatMap((kind) => [
       `## ${kind.kind}`,
       `${kind.description} ${kind.namespaced ? 'Namespaced' : 'Cluster-scoped'}; short name ${kind.shortNames.map(code).join(' or ')}.`,

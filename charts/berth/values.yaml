@@ -26,6 +26,8 @@ resources:
 nodeSelector: {}
 tolerations: []
 logLevel: info
+# For how many days to keep the history that `berth jobs` shows.
+jobDays: 35
 # More flags for `berth serve`.
 extraArgs: []
 

@@ -25,3 +25,7 @@ export type JobRow = z.infer<typeof jobRow>;
 
 /** In the order of the CSV. */
 export const JOB_COLUMNS = jobRow.keyof().options;
+
+/** A row as the JSON and a summary have it. For a unit that never started, only `ended` says how long it waited. */
+export const datedJobRow = jobRow.extend({ ended: z.iso.datetime().optional() });
+export type DatedJobRow = z.infer<typeof datedJobRow>;

@@ -39,6 +39,7 @@ export const ANNOTATIONS = {
   place: 'berth.dev/place',
   placement: 'berth.dev/placement',
   keptRoom: 'berth.dev/kept-room',
+  jobsRecorded: 'berth.dev/jobs-recorded',
   suspension: 'berth.dev/suspension',
   deadline: 'berth.dev/deadline',
 } as const;
@@ -306,6 +307,15 @@ export const KEYS: readonly KeyDefinition[] = [
     changedBy: ['controllers'],
     meaning:
       "On Berth's Lease: the quota that is [kept for waiting groups](../tasks/queueing.md#a-group-under-deny), each with its oldest pod, its priority and its amounts by bucket.",
+  },
+  {
+    key: ANNOTATIONS.jobsRecorded,
+    field: 'annotations',
+    on: [kindKey(LEASES)],
+    setBy: ['controllers'],
+    changedBy: ['controllers'],
+    meaning:
+      "On Berth's Lease: up to when [the history of jobs](job-history.md) is written, and its newest part.",
   },
   {
     key: LABELS.groupClaim,

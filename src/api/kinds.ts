@@ -1,6 +1,7 @@
 import { BUCKETS } from './allowance-bucket.ts';
 import { CLAIM_POLICIES, GRANT_POLICIES } from './creation-policy.ts';
 import { DEVICE_PROFILES } from './device-profile.ts';
+import { JOB_RECORDS } from './job-record.ts';
 import type { BerthKind } from './kind.ts';
 import { LOCALITY_POLICIES } from './locality-policy.ts';
 import { NODE_RESERVATIONS } from './node-reservation.ts';
@@ -27,4 +28,5 @@ export const KINDS: readonly BerthKind[] = [
   QUOTA_SUMMARIES,
   USAGE_RECORDS,
   PAST_USE_RECORDS,
+  JOB_RECORDS,
 ];

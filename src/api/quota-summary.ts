@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { amount, consumer, resourceType } from './fields.ts';
+import { datedJobRow } from './job-row.ts';
 import { defineKind } from './kind.ts';
 
 const usage = z.object({
@@ -99,6 +100,10 @@ const incomplete = z.object({
 });
 export type SummaryIncomplete = z.infer<typeof incomplete>;
 
+const names = z.array(z.string()).optional().describe('As in the profile.');
+const devices = z.object({ extendedResources: names, deviceClasses: names, drivers: names });
+export type SummaryDevices = z.infer<typeof devices>;
+
 export const QUOTA_SUMMARIES = defineKind({
   kind: 'QuotaSummary',
   plural: 'quotasummaries',
@@ -108,7 +113,7 @@ export const QUOTA_SUMMARIES = defineKind({
   isWrittenWhole: true,
   extraVerbs: ['create', 'update', 'delete'],
   description:
-    "A namespace's limits, waiting pods and incomplete groups under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.",
+    "A namespace's limits, waiting pods, incomplete groups and recent jobs under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.",
   spec: z.object({}),
   status: z.object({
     asOf: z.iso.datetime().describe('When it was written.'),
@@ -123,6 +128,11 @@ export const QUOTA_SUMMARIES = defineKind({
       .optional()
       .describe('How many started groups have fewer running pods than they need.'),
     incomplete: z.array(incomplete).optional().describe('The 50 that have been so for longest.'),
+    devices: devices.optional().describe("Which devices are the profile's, for `berth jobs`."),
+    recent: z
+      .array(datedJobRow)
+      .optional()
+      .describe('The last 50 pods and groups to end, newest first, as `berth jobs -o json` has them.'),
   }),
   columns: [
     { name: 'Usage', jsonPath: '.status.brief' },

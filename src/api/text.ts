@@ -69,5 +69,13 @@ export const printable = (text: string): string =>
     char.replace(/[^]/g, escapeUnit),
   );
 
+/** Cuts a text to this many bytes. The result is a copy, since a slice would keep the whole text in memory. */
+export const clip = (text: string, bytes: number): string =>
+  Buffer.byteLength(text) <= bytes
+    ? text
+    : `${Buffer.from(text.slice(0, bytes))
+        .toString('utf8', 0, bytes - 3)
+        .replace(/\uFFFD$/, '')}...`;
+
 /** Puts `worker-2` before `worker-10`. */
 export const compareNumerically = new Intl.Collator('en', { numeric: true }).compare;

@@ -7,6 +7,7 @@ import type { DashboardOptions } from './dashboard.ts';
 import type { DiscoverOptions } from './discover.ts';
 import type { DoctorOptions } from './doctor.ts';
 import type { ImportOptions } from './import.ts';
+import type { JobsOptions } from './jobs.ts';
 import {
   duration,
   examples,
@@ -72,6 +73,7 @@ export function createProgram(): Command {
     .addOption(
       integer('--usage-months <count>', 'how many past months of UsageRecords to keep', 25, [13, 1200]),
     )
+    .addOption(integer('--job-days <count>', 'for how many days to keep the history of jobs', 35, [1, 1000]))
     .addOption(duration('--shutdown-delay <duration>', 'how long to keep answering after SIGTERM', '10s'))
     .addHelpText('after', examples('berth serve --namespace berth-system'))
     .action(async (options: ServeOptions) => {
@@ -150,6 +152,23 @@ export function createProgram(): Command {
       ),
     )
     .action(async (options: ReportOptions) => (await import('./report.ts')).report(options));
+
+  withCluster(program.command('jobs'))
+    .description('list the jobs that have ended, run or wait: how long each waited and ran, and why it ended')
+    .option('--from <YYYY-MM-DD>', 'the first day, in UTC; by default as far back as the history goes')
+    .option('--to <YYYY-MM-DD>', 'the last day, which is included; by default today')
+    .option('-n, --namespace <name>', 'only this namespace, for whose last 50 the view role is enough')
+    .option('--user <name>', "only this user's, as a WorkloadPolicy names them")
+    .addOption(
+      new Option('-o, --output <format>', 'how to print it')
+        .choices(['table', 'csv', 'json'])
+        .default('table'),
+    )
+    .addHelpText(
+      'after',
+      examples('berth jobs -n vision', 'berth jobs --from 2027-01-01 --to 2027-01-31 -o csv > january.csv'),
+    )
+    .action(async (options: JobsOptions) => (await import('./jobs.ts')).jobs(options));
 
   withCluster(program.command('dashboard'))
     .description(

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { dateOf, DAY, timeOf } from '../api/calendar.ts';
 import { pluralize, printable } from '../api/text.ts';
 import { systemClock } from '../kube/clock.ts';
@@ -11,16 +10,12 @@ import { openReport, type Report } from '../operations/report.ts';
 import { withClient } from './cluster.ts';
 import { escapeControls } from './output.ts';
 import { table } from './table.ts';
-import { note, print, warn } from './terminal.ts';
+import { note, print, warn, write } from './terminal.ts';
 
 export type ReportOptions = ConfigOptions & RangeOptions & { by: string; output: 'table' | 'csv' | 'json' };
 
 /** A report that takes less than this, in milliseconds, shows no progress. */
 const QUICK = 1000;
-
-async function write(text: string): Promise<void> {
-  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
-}
 
 /** Costs in two currencies are never added up, and a CSV has no column to tell them apart. */
 async function printCsv(report: Report): Promise<void> {

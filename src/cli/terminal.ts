@@ -1,8 +1,14 @@
+import { once } from 'node:events';
 import { styleText } from 'node:util';
 import { printable } from '../api/text.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
+}
+
+/** For output of any size: it waits for a slow reader. */
+export async function write(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
 
 export const usesColour = (): boolean =>

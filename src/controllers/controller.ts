@@ -20,6 +20,8 @@ export interface LeaderContext {
   log: Logger;
   failures: FailureLog;
   signal: AbortSignal;
+  /** Called once for each unit that the queue evicts, with the uid of one of its pods, for the history of jobs. */
+  onEvicted?: (uid: string, reason: string) => void;
 }
 
 /** The longest that a controller runs before it lets admissions through, in milliseconds. */
@@ -64,7 +66,7 @@ export const anyChange = (): unknown[] => [Symbol()];
 export async function forEachWhileLeading<T>(
   { view: { clock }, signal }: LeaderContext,
   items: Iterable<T>,
-  work: (item: T) => Promise<unknown>,
+  work: (item: T) => unknown,
 ): Promise<number> {
   let busyFor = 0;
   const failures: unknown[] = [];

@@ -4,6 +4,7 @@ import type { LeaderContext } from './controller.ts';
 import { deferredDraClaimController } from './deferred-dra-claims.ts';
 import { EvictionRight } from './eviction-right.ts';
 import { generatedGrantController } from './generated-grants.ts';
+import type { JobRecorder } from './history/recorder.ts';
 import { keptRoomController } from './kept-room.ts';
 import { JobDeadlineReader } from './job-deadline-reader.ts';
 import { MarkedWorkloads } from './marked-workloads.ts';
@@ -32,6 +33,7 @@ export async function lead(
   leader: LeaderContext,
   meter: Meter,
   monthsKept: number,
+  history: JobRecorder,
   publishKeptRoom: (text: string | undefined) => void,
 ): Promise<void> {
   const recorder = new UsageRecorder(leader, meter, monthsKept);
@@ -40,7 +42,16 @@ export async function lead(
   const nodePools = new NodePools(leader);
   const markedWorkloads = new MarkedWorkloads(leader);
   const pastUse = new PastUseKeeper(leader);
-  const queue = new QueueController(leader, evictionRight, nodePools, markedWorkloads, pastUse);
+  const onEvicted = (uid: string, reason: string) => {
+    history.noteEviction(uid, reason);
+  };
+  const queue = new QueueController(
+    { ...leader, onEvicted },
+    evictionRight,
+    nodePools,
+    markedWorkloads,
+    pastUse,
+  );
   const ungoverned = new UngovernedCounter(leader);
   const controllers = [
     evictionRight,
@@ -56,7 +67,7 @@ export async function lead(
     nodeReservationController(leader, evictionRight),
     queue,
     keptRoomController(leader, queue, publishKeptRoom),
-    new SummaryWriter(leader, queue, pastUse),
+    new SummaryWriter(leader, queue, pastUse, history),
     new IncompleteEvents(leader, queue),
     splitEventsController(leader),
     consumerMetricsController(leader, queue, pastUse),
@@ -67,7 +78,7 @@ export async function lead(
   ];
   await Promise.all([
     runControllers(controllers, leader).then(() => pastUse.finish()),
-    // Its last write does not wait for the others to stop.
-    runControllers([recorder], leader).then(() => recorder.finish()),
+    // Their last writes do not wait for the others to stop.
+    ...[recorder, history].map((one) => runControllers([one], leader).then(() => one.finish())),
   ]);
 }

@@ -2,10 +2,11 @@ import { timeOf } from '../api/calendar.ts';
 import { groupBy, lazy } from '../api/collections.ts';
 import { identityOf, parseJson } from '../api/object.ts';
 import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
-import { QUOTA_SUMMARIES } from '../api/quota-summary.ts';
+import { QUOTA_SUMMARIES, type SummaryDevices } from '../api/quota-summary.ts';
 import { DRA_CLAIM, POD, type NamespacedName } from '../api/resource.ts';
 import { canonicalJson } from '../api/text.ts';
 import { USAGE_RECORDS } from '../api/usage-record.ts';
+import { packRecent, unpackRecent, type RecentJobs } from '../history/recent.ts';
 import { hasCode } from '../kube/api-error.ts';
 import { NO_MANAGED_FIELDS } from '../kube/client.ts';
 import { every, sleep } from '../kube/clock.ts';
@@ -33,10 +34,20 @@ const DRIFT_WRITES = { burst: 60, perSecond: 60 / (DRIFT_PERIOD / 1000) };
 /** A consumer of more namespaces than this is widely shared. */
 const FEW_NAMESPACES = 8;
 
+/** What a summary has for `berth jobs`. `recent` is packed. */
+interface JobsPart {
+  devices?: SummaryDevices;
+  recent?: string;
+}
+
+const isSameJobs = (a: JobsPart, b: JobsPart): boolean =>
+  a.recent === b.recent && canonicalJson(a.devices) === canonicalJson(b.devices);
+
 /** The status is kept as text, which takes a fraction of the memory, and is quick to compare. */
 interface Stored extends NamespacedName {
   resourceVersion: string;
   text: string;
+  jobs: JobsPart;
   seenAt: number;
 }
 
@@ -59,7 +70,8 @@ function byNamespace<T extends { namespace: string }>(current: () => readonly T[
   };
 }
 
-const summarySchema = QUOTA_SUMMARIES.status.omit({ asOf: true });
+const summarySchema = QUOTA_SUMMARIES.status.omit({ asOf: true, devices: true, recent: true });
+const jobsSchema = QUOTA_SUMMARIES.status.pick({ devices: true, recent: true }).catch({});
 
 /** Keeps a QuotaSummary for each profile in each namespace that it matters to. */
 export class SummaryWriter implements Controller {
@@ -82,6 +94,7 @@ export class SummaryWriter implements Controller {
     private readonly leader: LeaderContext,
     private readonly queue: Planned,
     private readonly pastUse: { of: PastUse; isChanging: boolean } = { of: () => 0, isChanging: false },
+    private readonly history: { recent?: Pick<RecentJobs, 'of'>; onRecent?: () => void } = {},
   ) {
     const { view, client, signal } = leader;
     const { clock } = view;
@@ -89,14 +102,16 @@ export class SummaryWriter implements Controller {
     this.#stored = new ObjectCache(
       (object) => {
         const { namespace, name, resourceVersion } = identityOf(object);
-        const text = canonicalJson(summarySchema.safeParse(object.status).data);
         const known = this.#stored.get({ namespace, name });
+        if (known?.resourceVersion === resourceVersion) return known;
+        const { devices, recent } = jobsSchema.parse(object.status);
         return {
           namespace,
           name,
           resourceVersion,
-          text,
-          seenAt: known?.resourceVersion === resourceVersion ? known.seenAt : clock.monotonic(),
+          text: canonicalJson(summarySchema.safeParse(object.status).data),
+          jobs: { devices, recent: packRecent(recent) },
+          seenAt: clock.monotonic(),
         };
       },
       () => {
@@ -120,9 +135,9 @@ export class SummaryWriter implements Controller {
     ];
   }
 
-  /** A summary that somebody else edits or deletes wakes it. */
+  /** A summary that somebody else edits or deletes wakes it, and so does a batch of jobs that have ended. */
   watch(wake: () => void): void {
-    this.#wake = wake;
+    this.#wake = this.history.onRecent = wake;
   }
 
   async reconcile(): Promise<Result> {
@@ -171,6 +186,7 @@ export class SummaryWriter implements Controller {
       entries: view.usage.withDemand(namespace),
       waiting,
       incomplete,
+      hasRecent: (name: string) => this.#jobsOf({ namespace, name }).recent !== undefined,
       now: view.clock.now(),
     };
     return new Map(
@@ -179,6 +195,18 @@ export class SummaryWriter implements Controller {
         return summary ? [[policy.name, summary] as const] : [];
       }),
     );
+  }
+
+  /** Until the leader has read the history, as while its CRD is missing, a summary keeps what it has. */
+  #jobsOf(named: NamespacedName): JobsPart {
+    const { recent } = this.history;
+    const spec = this.leader.view.policies.profileOwning(named.name)?.profile.spec;
+    if (!recent || !spec) return this.#stored.get(named)?.jobs ?? {};
+    const { extendedResources, deviceClasses, drivers } = spec;
+    return {
+      devices: { extendedResources, deviceClasses, drivers },
+      recent: recent.of(named.namespace, named.name),
+    };
   }
 
   /** Counts namespaces only when some summary has changed. */
@@ -199,8 +227,9 @@ export class SummaryWriter implements Controller {
   #isDue(named: NamespacedName, summary: Summary, isWidelyShared: (account: Account) => boolean): boolean {
     const old = this.#stored.get(named);
     if (!old) return true;
-    if (old.text === canonicalJson(summary)) return false;
-    const before = parseJson(summarySchema, old.text);
+    const hasNewJobs = !isSameJobs(old.jobs, this.#jobsOf(named));
+    if (!hasNewJobs && old.text === canonicalJson(summary)) return false;
+    const before = hasNewJobs ? undefined : parseJson(summarySchema, old.text);
     const { clock } = this.leader.view;
     const change = before ? changeOf(before, summary, isWidelyShared, clock.now()) : 'major';
     if (change === 'none') return false;
@@ -216,13 +245,21 @@ export class SummaryWriter implements Controller {
   async #write(named: NamespacedName, summary: Summary): Promise<void> {
     const { client, view } = this.leader;
     const resourceVersion = this.#stored.get(named)?.resourceVersion;
+    const jobs = this.#jobsOf(named);
     const object = {
       metadata: { ...named, resourceVersion, managedFields: NO_MANAGED_FIELDS },
-      status: { asOf: timeOf(Math.floor(view.clock.now() / 1000)), ...summary },
+      status: {
+        asOf: timeOf(Math.floor(view.clock.now() / 1000)),
+        ...summary,
+        ...(jobs.devices && { devices: jobs.devices }),
+        ...(jobs.recent !== undefined && { recent: unpackRecent(jobs.recent) }),
+      },
     };
     try {
       await this.#send(async () => {
         this.#stored.upsert(await client[resourceVersion ? 'update' : 'create'](QUOTA_SUMMARIES, object));
+        // An earlier release's CRD drops these fields, and writing them again would not help.
+        Object.assign(this.#stored.get(named) ?? {}, { jobs });
       });
     } catch (error) {
       this.#isBehind = true;

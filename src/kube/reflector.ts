@@ -13,6 +13,8 @@ export interface ReflectorStore {
   upsert(object: JsonObject): void;
   remove(object: JsonObject): void;
   bookmark(version: ResourceVersion): void;
+  /** Called when a watch ends in order, having delivered all that there was. A quiet cluster may send no bookmark. */
+  watchEnded?(): void;
   /**
    * Called with the error while the kind cannot be listed or watched, and with `undefined` once it can again.
    */
@@ -144,6 +146,7 @@ export async function listAndWatch(
     if (!attempt.delivered && openFor(attempt) < (TRIAL_SECONDS * 1000) / 2)
       throw new Error('the watch was closed as soon as it had opened');
     if (isOnTrial && !attempt.delivered) store.setWatchError(undefined);
+    store.watchEnded?.();
   };
 
   while (!signal.aborted) {

@@ -30,6 +30,15 @@ function dayOfFlag(flag: string, text: string): number {
   return day;
 }
 
+/** Reads `--from` and `--to`, either of which may be absent. */
+export function parseDays({ from, to }: RangeOptions): Partial<DateRange> {
+  const lastDay = to === undefined ? undefined : dayOfFlag('--to', to);
+  const firstDay = from === undefined ? undefined : dayOfFlag('--from', from);
+  if ((lastDay ?? Infinity) < (firstDay ?? -Infinity))
+    throw new FlagError(`--to ${to ?? ''} is before --from ${from ?? ''}`);
+  return { firstDay, lastDay };
+}
+
 /** Checks the flags at once. The range needs today's date, which depends on the cluster's time zone. */
 export function parseRange({ month, from, to }: RangeOptions): (today: number) => DateRange {
   const monthOf = (day: number): DateRange => {
@@ -42,12 +51,9 @@ export function parseRange({ month, from, to }: RangeOptions): (today: number) =
       throw new FlagError(`--month must be a month, written as 2027-01, and is ${JSON.stringify(month)}`);
     return () => monthOf(day);
   }
-  const lastDay = to === undefined ? undefined : dayOfFlag('--to', to);
-  if (from === undefined && to !== undefined) throw new FlagError('--to needs --from');
-  if (from === undefined) return monthOf;
-  const firstDay = dayOfFlag('--from', from);
-  if (lastDay !== undefined && lastDay < firstDay)
-    throw new FlagError(`--to ${to ?? ''} is before --from ${from}`);
+  const { firstDay, lastDay } = parseDays({ from, to });
+  if (firstDay === undefined && lastDay !== undefined) throw new FlagError('--to needs --from');
+  if (firstDay === undefined) return monthOf;
   return (today) => ({ firstDay, lastDay: lastDay ?? Math.max(today, firstDay) });
 }
 

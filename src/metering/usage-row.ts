@@ -116,7 +116,11 @@ function draModelsOn(
 }
 
 /** Where a node does not say which model it has, the pod is billed at the weight that it is charged. */
-function heldByPod(profile: Profile, pod: ExtendedResourceRequests, inventory: Inventory): HeldDevices[] {
+export function heldByPod(
+  profile: Profile,
+  pod: ExtendedResourceRequests,
+  inventory: Inventory,
+): HeldDevices[] {
   const { nodeName = '' } = pod;
   const value = modelLabelOf(profile, inventory.nodes.get(nodeName));
   return requestsForProfile(profile, pod, inventory).map(([resource, count]) => {
@@ -136,7 +140,11 @@ function heldByPod(profile: Profile, pod: ExtendedResourceRequests, inventory: I
   });
 }
 
-function heldByDraClaim(profile: Profile, claim: DraClaimDevices, inventory: Inventory): HeldDevices[] {
+export function heldByDraClaim(
+  profile: Profile,
+  claim: DraClaimDevices,
+  inventory: Inventory,
+): HeldDevices[] {
   return (claim.results ?? []).flatMap((result) => {
     const weight = draClaimCost(profile, { ...claim, results: [result] }, inventory).get(profile.name);
     const device = inventory.device(result);

@@ -9,7 +9,7 @@ import { discover } from '../kube/discovery.ts';
 import { View } from '../state/view.ts';
 import { queryFor } from '../state/watches.ts';
 import { errorsAsWarnings, type Warn } from '../telemetry/logger.ts';
-import type { Sources } from './sources.ts';
+import type { Part, Sources } from './sources.ts';
 
 /** A view for a command. It lists a kind only when asked to, since its user may not be allowed to read them all. */
 export class LazyView {
@@ -25,13 +25,13 @@ export class LazyView {
   }
 
   /** Lists each kind once, and in order: policies must be known before the objects that they govern are read. */
-  async follow(kinds: readonly GroupVersionKind[]): Promise<void> {
+  async follow(kinds: readonly GroupVersionKind[], part?: Part): Promise<void> {
     for (const kind of kinds) {
       await getOrCreate(this.#followed, kindKey(kind), async () => {
         const cache = this.view.kinds.add(kindKey(kind));
         const served = await discover(this.client, kind);
         cache.setServed(served ?? null);
-        if (served) await this.sources.fill(served, cache, { query: queryFor(kind) });
+        if (served) await this.sources.fill(served, cache, { query: queryFor(kind), ...part });
       });
     }
   }

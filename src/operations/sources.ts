@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { JsonObject } from '../api/object.ts';
 import { parseVersion } from '../api/resource-version.ts';
 import type { Resource } from '../api/resource.ts';
 import { ignoreCodes } from '../kube/api-error.ts';
@@ -8,7 +9,10 @@ import { ObjectCache } from '../kube/object-cache.ts';
 import { listAndWatch, type ReflectorOptions, type ReflectorStore } from '../kube/reflector.ts';
 import type { Warn } from '../telemetry/logger.ts';
 
-type Part = Pick<ReflectorOptions, 'namespace' | 'query'>;
+export interface Part extends Pick<ReflectorOptions, 'namespace' | 'query'> {
+  /** Picks among the objects of the first list, where no selector can. */
+  keeps?: (object: JsonObject) => boolean;
+}
 
 /** Fills stores from a cluster: with one list each, and for as long as `signal` allows, a watch. */
 export class Sources {
@@ -31,7 +35,7 @@ export class Sources {
       await client.forEach(
         resource,
         (object) => {
-          list.add(object);
+          if (part.keeps?.(object) ?? true) list.add(object);
         },
         part,
       ),

@@ -211,14 +211,19 @@ function queuedOf(parsed: Pod, released: () => PodDemand): Queued | undefined {
 }
 
 /** A Deployment names each of its ReplicaSets after itself and the hash of the template. */
+export function deploymentOf(metadata: Metadata): string | undefined {
+  const { kind, name = '' } = controllerOf(metadata) ?? {};
+  const suffix = `-${metadata.labels?.['pod-template-hash'] ?? ''}`;
+  return kind === 'ReplicaSet' && name.endsWith(suffix) ? name.slice(0, -suffix.length) : undefined;
+}
+
 function replicaKeyOf(metadata: Metadata): string | undefined {
-  const { namespace, labels, deletionTimestamp } = metadata;
-  const { kind, name = '' } = (deletionTimestamp ? undefined : controllerOf(metadata)) ?? {};
-  if (kind === 'StatefulSet') return objectKey({ kind, namespace, name });
-  const suffix = `-${labels?.['pod-template-hash'] ?? ''}`;
-  return kind === 'ReplicaSet' && name.endsWith(suffix)
-    ? objectKey({ kind: 'Deployment', namespace, name: name.slice(0, -suffix.length) })
-    : undefined;
+  const { namespace, deletionTimestamp } = metadata;
+  if (deletionTimestamp) return undefined;
+  const controller = controllerOf(metadata);
+  if (controller?.kind === 'StatefulSet') return objectKey({ ...controller, namespace });
+  const name = deploymentOf(metadata);
+  return name === undefined ? undefined : objectKey({ kind: 'Deployment', namespace, name });
 }
 
 /** Only the status of a PodGroup's pod names the claims that were made for the group. */

@@ -33,7 +33,7 @@ const UNREPORTED: PodStart = { state: 'failing' };
 const ORDINARY_WAITS = new Set<string | undefined>(['ContainerCreating', 'PodInitializing', undefined]);
 
 /** Whoever may write a pod's status chooses its reasons, and they are shown to others. */
-const asWord = (reason: string | undefined): string | undefined =>
+export const asWord = (reason: string | undefined): string | undefined =>
   reason !== undefined && /^\w{1,64}$/.test(reason) ? reason : undefined;
 
 export function podStartOf(object: JsonObject): PodStart {

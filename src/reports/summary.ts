@@ -25,7 +25,8 @@ const WAITING_SHOWN = 50;
 const INCOMPLETE_SHOWN = 50;
 const USERS_SHOWN = 50;
 
-export type Summary = Omit<SummaryStatus, 'asOf'>;
+/** The history of jobs is added as it is written, since it is large, and seldom changes. */
+export type Summary = Omit<SummaryStatus, 'asOf' | 'devices' | 'recent'>;
 
 interface SummaryInputs {
   quota: QuotaReader;
@@ -36,6 +37,8 @@ interface SummaryInputs {
   waiting: readonly Wait[];
   /** Its incomplete groups, oldest first. */
   incomplete: readonly ChargedGroup[];
+  /** Whether it has recent jobs under a profile. */
+  hasRecent?: (profile: string) => boolean;
   /** In milliseconds since the epoch. */
   now: number;
 }
@@ -77,7 +80,7 @@ function publishedSharingOf(spec: DeviceProfile['spec']): Summary['sharing'] {
   return { pool, shares: shareKindsOf(spec), halfLife, minRunTime, ...(keepFree && { keepFree }) };
 }
 
-/** Absent for a namespace that has no grant, usage, waiting pod or incomplete group under the profile. */
+/** Absent for a namespace that has no grant, usage, waiting pod, incomplete group or recent job under the profile. */
 export function summaryOf(
   policy: CompiledProfile,
   context: PricingContext,
@@ -97,6 +100,7 @@ export function summaryOf(
   const common = types.flatMap((type) => claimAccounts(type, context));
   if (
     waiting.length + incomplete.length + holders.length === 0 &&
+    !inputs.hasRecent?.(policy.name) &&
     common.every((account) => quota.limit(account).grants.length === 0)
   )
     return undefined;

@@ -5,9 +5,11 @@ import { collectDefaultMetrics } from 'prom-client';
 import { admit, admitUnidentified } from '../admission/admit.ts';
 import { createApiReader } from '../admission/api-reader.ts';
 import type { AdmissionDeps } from '../admission/request.ts';
+import { parseJobsRecorded } from '../api/job-record.ts';
 import { parseKeptRoom } from '../api/kept-room.ts';
 import { ANNOTATIONS } from '../api/keys.ts';
 import type { Installation } from '../api/names.ts';
+import { JobRecorder } from '../controllers/history/recorder.ts';
 import { lead } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
 import { KubeClient } from '../kube/client.ts';
@@ -19,6 +21,7 @@ import { ampleRoomOnly } from '../ledger/block.ts';
 import { Ledger } from '../ledger/ledger.ts';
 import { MaintenanceLoop } from '../ledger/maintenance-loop.ts';
 import { whyUnregistrable } from '../registration/size-limits.ts';
+import { JobWatch } from '../state/job-watch.ts';
 import { Meter } from '../state/meter.ts';
 import { QUIET_WATCH_TASK } from '../state/quiet-watches.ts';
 import { Turns } from '../state/turns.ts';
@@ -51,6 +54,7 @@ export interface ReplicaOptions extends TlsOptions {
   blocks: boolean;
   shutdownDelay: number;
   usageMonths: number;
+  jobDays: number;
 }
 
 export interface ReplicaDeps {
@@ -85,6 +89,9 @@ export class Replica {
   readonly #maintenance: MaintenanceLoop;
   readonly #bucketWatch: BucketWatch;
   readonly #meter: Meter;
+  readonly #jobs: JobWatch;
+  /** Set while it leads. */
+  #history?: JobRecorder;
   #controllers?: Promise<void>;
   #started = false;
   /** While it leads: the value of `berth.dev/kept-room`. */
@@ -111,6 +118,7 @@ export class Replica {
     this.#events = new EventRecorder(this.#client, clock, failures);
     this.#view = new View(installation, clock, log, new Turns(clock));
     this.#meter = new Meter(this.#view);
+    this.#jobs = new JobWatch(this.#view);
     this.#callers = new Callers(options.trustedNamespace ?? [], {
       view: this.#view,
       client: this.#client,
@@ -161,7 +169,7 @@ export class Replica {
     await sleep(clock, shutdownDelay);
     await closeWebhook();
     for (let tries = 0; this.#ledger.hasBlocks && tries < 50; tries++) await sleep(clock, 100);
-    // A leader's last write of usage gets a moment to finish.
+    // A leader's last writes of usage and of jobs get a moment to finish.
     await Promise.race([this.#controllers, sleep(clock, 3000, running.signal)]);
     running.abort();
     this.#view.turns?.stop();
@@ -242,9 +250,16 @@ export class Replica {
       lead: (leadership) => {
         this.#lead(leadership);
       },
-      annotations: () =>
-        this.#keptRoom === undefined ? undefined : { [ANNOTATIONS.keptRoom]: this.#keptRoom },
+      annotations: () => {
+        const recorded = this.#history?.progress();
+        return {
+          ...(this.#keptRoom !== undefined && { [ANNOTATIONS.keptRoom]: this.#keptRoom }),
+          ...(recorded && { [ANNOTATIONS.jobsRecorded]: JSON.stringify(recorded) }),
+        };
+      },
       onRenewal: (annotations, validFor) => {
+        const recorded = parseJobsRecorded(annotations?.[ANNOTATIONS.jobsRecorded]);
+        if (recorded && !this.#history) this.#jobs.noteRecorded(recorded);
         this.#view.waitingUnderDeny.keepForGroups(
           parseKeptRoom(annotations?.[ANNOTATIONS.keptRoom]),
           validFor,
@@ -285,20 +300,24 @@ export class Replica {
     signal.addEventListener('abort', () => {
       log.info('no longer leading');
       metrics.leader.set(0);
+      this.#history = undefined;
     });
+    const leader = {
+      view: this.#view,
+      ledger: this.#ledger,
+      client: this.#client,
+      events: this.#events,
+      metrics,
+      log,
+      failures: this.#failures,
+      signal,
+    };
+    this.#history = new JobRecorder(leader, this.#jobs, this.options.jobDays);
     this.#controllers = lead(
-      {
-        view: this.#view,
-        ledger: this.#ledger,
-        client: this.#client,
-        events: this.#events,
-        metrics,
-        log,
-        failures: this.#failures,
-        signal,
-      },
+      leader,
       this.#meter,
       this.options.usageMonths,
+      this.#history,
       (text) => (this.#keptRoom = text),
     );
   }

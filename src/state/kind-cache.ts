@@ -54,6 +54,8 @@ export class KindCache implements ReflectorStore {
   newestObjectVersion: ResourceVersion = 0n;
   watchError?: ApiError;
   lastHeardAt: number;
+  /** When it was last known to have every change. Unlike `lastHeardAt`, a watch that only opens does not move it. */
+  deliveredAt = -Infinity;
   /** The namespaces and names of the stored objects that could not be parsed, and so do not count. */
   unreadable = new Set<string>();
   /** The revisions of the creation policies that have been evaluated on every object of this kind. */
@@ -124,6 +126,10 @@ export class KindCache implements ReflectorStore {
     this.#advance(larger(version, this.version), this.newestObjectVersion);
   }
 
+  watchEnded(): void {
+    this.deliveredAt = this.deps.clock.monotonic();
+  }
+
   setWatchError(watchError: ApiError | undefined): void {
     if (Boolean(watchError) !== Boolean(this.watchError)) this.deps.onWatchError(watchError);
     this.watchError = watchError;
@@ -142,7 +148,7 @@ export class KindCache implements ReflectorStore {
   #advance(version: ResourceVersion, newest: ResourceVersion): void {
     this.version = version;
     this.newestObjectVersion = newest;
-    this.lastHeardAt = this.deps.clock.monotonic();
+    this.deliveredAt = this.lastHeardAt = this.deps.clock.monotonic();
     this.deps.afterChange();
   }
 

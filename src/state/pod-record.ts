@@ -4,6 +4,7 @@ import type { JsonObject } from '../api/object.ts';
 import { hasFinished, pod } from '../api/pod.ts';
 import { POD } from '../api/resource.ts';
 import { footprintOf, type Occupant } from '../devices/footprint.ts';
+import { podLifeOf, type JobPod, type PodLife } from '../history/pod-life.ts';
 import { podDemand } from '../quota/pod-demand.ts';
 import { podRequests } from '../quota/pod-requests.ts';
 import { FREE, type PricingContext } from '../quota/price.ts';
@@ -14,7 +15,9 @@ import { networkOf, type PodNetwork } from './pod-addresses.ts';
  * All that the view keeps of a pod. A cluster can have 150,000, so it is one flat object, which every index shares.
  * It has a `node` and a `footprint` from when the pod is bound until it has finished.
  */
-export type PodRecord = PodEntry & PodNetwork & Partial<Pick<Occupant, 'node' | 'footprint'>>;
+export type PodRecord = PodEntry &
+  PodNetwork &
+  Partial<Pick<Occupant, 'node' | 'footprint'>> & { life?: PodLife };
 
 export interface PodIndex {
   /** Takes a pod's new record in place of its old one. A pod that comes or goes has only one of them. */
@@ -25,6 +28,9 @@ const isPodRecord = (entry: UsageEntry | undefined): entry is PodRecord => isPod
 
 export const asPodRecord = (entry: UsageEntry | undefined): PodRecord | undefined =>
   isPodRecord(entry) ? entry : undefined;
+
+export const isJobPod = (entry: UsageEntry | undefined): entry is JobPod =>
+  asPodRecord(entry)?.life !== undefined;
 
 /** Kubernetes supports 5,000 nodes, and a list of pods is in no order of node. */
 const NODE_NAMES = 8192;
@@ -46,6 +52,7 @@ export class PodReader {
     const requests = hasFinished(parsed) ? undefined : podRequests(parsed);
     const footprint = nodeName && requests ? footprintOf(parsed, requests) : undefined;
     const { serviceAccount, address, secondAddress, since } = networkOf(parsed);
+    const demand = podDemand(object, context, parsed, requests);
     // V8 stores the fields of a literal in the object itself. A spread would take more memory.
     return {
       kind: POD,
@@ -53,7 +60,8 @@ export class PodReader {
       name,
       uid,
       version,
-      demand: podDemand(object, context, parsed, requests),
+      demand,
+      life: podLifeOf(object, parsed, demand),
       price: FREE,
       readIn: context.namespace,
       node: nodeName && footprint ? this.#nodes.share(nodeName) : undefined,

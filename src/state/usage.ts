@@ -20,7 +20,7 @@ import { chargeKeyOf, type Tally } from '../quota/tally.ts';
 import { isPod, type PodEntry, type UsageEntry } from '../quota/usage-entry.ts';
 import { DemandIndex } from './demand-index.ts';
 import type { Indexer } from './indexer.ts';
-import { asPodRecord, PodReader, type PodIndex } from './pod-record.ts';
+import { asPodRecord, isJobPod, PodReader, type PodIndex } from './pod-record.ts';
 import type { PricingContexts } from './pricing-contexts.ts';
 import { setCharge, type Tallies } from './tallies.ts';
 import type { UnallocatedDraClaims } from './unallocated-dra-claims.ts';
@@ -47,8 +47,8 @@ export class UsageIndex extends DemandIndex {
   readonly chargeListeners = new Set<(change: ChargeChange) => void>();
 
   /**
-   * Called when an object that has or had a demand is stored, priced again or removed. They must not throw
-   * either.
+   * Called when an object that has or had a demand is stored, priced again or removed, and when a pod with devices is
+   * first seen finished. They must not throw either.
    */
   readonly entryListeners = new Set<(entry: UsageEntry, isGone: boolean) => void>();
 
@@ -108,11 +108,11 @@ export class UsageIndex extends DemandIndex {
         if (this.#isUncounted(entry)) this.uncounted.add(entry.namespace, entry);
         this.#price(entry);
         this.#notifyOfCharge(entry, before);
-        if (!isEmptyDemand(entry.demand) || (old && !isEmptyDemand(old.demand)))
+        if (!isEmptyDemand(entry.demand) || isJobPod(entry) || (old && !isEmptyDemand(old.demand)))
           this.#notifyOfEntry(entry, false);
       },
       remove,
-      listKeys: () => [...byNamespace.values()].flatMap((entries) => [...entries.values()]),
+      listKeys: () => [...this.allOf(kind)],
     };
   }
 
@@ -123,6 +123,10 @@ export class UsageIndex extends DemandIndex {
   pod({ namespace, name }: NamespacedName): PodEntry | undefined {
     const entry = this.get({ kind: POD, namespace, name });
     return isPod(entry) ? entry : undefined;
+  }
+
+  *allOf(kind: string): Generator<UsageEntry> {
+    for (const entries of this.#entries.get(kind)?.values() ?? []) yield* entries.values();
   }
 
   /** The last resourceVersion of an object, if this view saw it deleted recently. */

@@ -2,7 +2,9 @@ import t from 'tap';
 import { probeWarning } from '../../src/admission/admit.ts';
 import { DEVICE_PROFILES } from '../../src/api/device-profile.ts';
 import { MUTATING_CONFIGURATIONS, typeMetaOf, VALIDATING_CONFIGURATIONS } from '../../src/api/resource.ts';
+import { JobRecorder } from '../../src/controllers/history/recorder.ts';
 import { lead } from '../../src/controllers/leader.ts';
+import { JobWatch } from '../../src/state/job-watch.ts';
 import { grant, plainProfile, pod } from '../builders.ts';
 import { leaderWith } from '../in-memory-leader.ts';
 
@@ -22,7 +24,7 @@ t.test('a leader with nothing to do holds no timer, and a pod sets it to work ag
     forEach: async () => '1',
     watch: () => new Promise(() => {}),
   });
-  void lead(leader, NOTHING_METERED, 25, () => {});
+  void lead(leader, NOTHING_METERED, 25, new JobRecorder(leader, new JobWatch(view), 35), () => {});
   await clock.advance(2000);
   t.match(stored(DEVICE_PROFILES, 'gpu').status.conditions, [{ type: 'Ready', status: 'True' }]);
   await clock.advance(30_000);
@@ -34,5 +36,10 @@ t.test('a leader with nothing to do holds no timer, and a pod sets it to work ag
   t.equal([...view.quotaClaims.all()].length, 1);
   cluster.remove(only);
   await clock.advance(30_000);
-  t.strictSame([[...view.quotaClaims.all()].length, clock.timers.size, warnings], [0, 0, []]);
+  t.strictSame([[...view.quotaClaims.all()].length, warnings], [0, []]);
+  t.strictSame(
+    [...clock.timers].map(({ at }) => at > 86_400_000),
+    [true],
+    "only tomorrow's look at whether the pod's row has expired",
+  );
 });

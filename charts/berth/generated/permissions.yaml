@@ -16,6 +16,7 @@ cluster:
       - quotasummaries
       - usagerecords
       - pastuserecords
+      - jobrecords
     verbs:
       - get
       - list
@@ -79,6 +80,14 @@ cluster:
       - berth.dev
     resources:
       - pastuserecords
+    verbs:
+      - create
+      - update
+      - delete
+  - apiGroups:
+      - berth.dev
+    resources:
+      - jobrecords
     verbs:
       - create
       - update

@@ -60,6 +60,9 @@ spec:
             - --port={{ $port }}
             - --metrics-port={{ $metricsPort }}
             - --log-level={{ .Values.logLevel }}
+            {{- with .Values.jobDays }}
+            - --job-days={{ . }}
+            {{- end }}
             {{- if $secret }}
             - --tls-dir=/etc/berth/tls
             {{- end }}

@@ -3,6 +3,7 @@ import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
 import { POD, PODS, typeMetaOf } from '../../api/resource.ts';
 import { hasCode, ignoreCodes, ApiError } from '../../kube/api-error.ts';
 import { MAX_SILENCE } from '../../kube/reflector.ts';
+import { groupRefOf } from '../../queue/groups.ts';
 import { withDraClaims } from '../../queue/snapshot.ts';
 import type { Evict } from '../../queue/steps.ts';
 import { teamOf } from '../../quota/account.ts';
@@ -105,6 +106,11 @@ function reporterOf(leader: LeaderContext, step: Evict, pod: PodEntry): () => vo
   };
 }
 
+/** A group goes on without a member that never started. */
+function noteInHistory({ onEvicted }: LeaderContext, step: Evict, pod: PodEntry | undefined): void {
+  if (pod && !(isForUnstartedPod(step) && groupRefOf(pod))) onEvicted?.(pod.uid, step.message);
+}
+
 /**
  * Whether a pod is being kept from going, as opposed to a request having failed. No budget refuses a deletion, so there
  * a 429 is only a busy API server, and it is admission or the authorizer that refuses.
@@ -130,10 +136,14 @@ export async function evict(leader: LeaderContext, step: Evict, suspension?: Sus
   if (suspension) {
     const reporters = victimsOf(step).map((pod) => reporterOf(leader, step, pod));
     const outcome = await suspension.carryOut();
-    if (outcome === 'suspended') for (const report of reporters) report();
+    if (outcome === 'suspended') {
+      for (const report of reporters) report();
+      noteInHistory(leader, step, victimsOf(step)[0]);
+    }
     if (outcome !== 'refused') return;
   }
   let refusal: ApiError | undefined;
+  let evicted = 0;
   for (const pod of victimsOf(step)) {
     requireCurrentView(leader);
     const report = reporterOf(leader, step, pod);
@@ -142,7 +152,9 @@ export async function evict(leader: LeaderContext, step: Evict, suspension?: Sus
       const sent = isLoneAndUnbound
         ? removePod(leader, pod, step, { onlyIfUnchanged: true })
         : ignoreCodes(removePod(leader, pod, step), 404, 409);
-      if (await sent) report();
+      if (!(await sent)) continue;
+      report();
+      if (evicted++ === 0) noteInHistory(leader, step, pod);
     } catch (error) {
       if (!isRefusal(error, step, pod)) throw error;
       refusal = error;

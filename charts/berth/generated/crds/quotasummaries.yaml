@@ -37,7 +37,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A namespace's limits, waiting pods and incomplete groups under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.
+          description: A namespace's limits, waiting pods, incomplete groups and recent jobs under the DeviceProfile of this name, for the `view` role to read. Written by Berth alone.
           properties:
             apiVersion:
               type: string
@@ -378,6 +378,100 @@ spec:
                       - cause
                       - reason
                       - since
+                devices:
+                  description: Which devices are the profile's, for `berth jobs`.
+                  type: object
+                  properties:
+                    extendedResources:
+                      description: As in the profile.
+                      type: array
+                      items:
+                        type: string
+                    deviceClasses:
+                      description: As in the profile.
+                      type: array
+                      items:
+                        type: string
+                    drivers:
+                      description: As in the profile.
+                      type: array
+                      items:
+                        type: string
+                recent:
+                  description: The last 50 pods and groups to end, newest first, as `berth jobs -o json` has them.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      namespace:
+                        type: string
+                      kind:
+                        type: string
+                        description: That of its workload, or else `Group` or `Pod`.
+                      name:
+                        type: string
+                      user:
+                        type: string
+                      pods:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                        description: How many of its pods use devices.
+                      gpus:
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                        description: The devices of all its pods together.
+                      model:
+                        description: The one model that it ran on, or else could have.
+                        type: string
+                      priority:
+                        description: Its `berth.dev/priority`.
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                      preemptible:
+                        type: boolean
+                      timeLimit:
+                        description: In seconds.
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                      submitted:
+                        type: string
+                        format: date-time
+                      started:
+                        type: string
+                        format: date-time
+                      duration:
+                        description: In seconds, from `started` until it ended.
+                        type: integer
+                        minimum: -9007199254740991
+                        maximum: 9007199254740991
+                      outcome:
+                        type: string
+                        enum:
+                          - Waiting
+                          - Running
+                          - Succeeded
+                          - Failed
+                          - Deleted
+                          - Evicted
+                      reason:
+                        description: Why it waits, or why it ended as it did.
+                        type: string
+                      ended:
+                        type: string
+                        format: date-time
+                    required:
+                      - namespace
+                      - kind
+                      - name
+                      - pods
+                      - gpus
+                      - preemptible
+                      - submitted
+                      - outcome
               required:
                 - asOf
                 - brief
