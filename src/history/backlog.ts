@@ -1,4 +1,5 @@
 // The units that a replica has seen end. Every replica keeps them, so that a new leader can write what the old one did not.
+import { MAX_SKEW, type BlindSpot } from '../metering/progress.ts';
 import { addBytes, droppedOf, excessOf, sumDropped, takeExcess, type Dropped } from './overflow.ts';
 import type { EndedUnit } from './tracker.ts';
 import { bytesOf } from './unit.ts';
@@ -15,6 +16,23 @@ export interface Entry extends EndedUnit {
 
 export const idsOf = ({ unit, memberIds }: EndedUnit): readonly number[] => memberIds ?? [unit.id];
 
+/** In seconds: how long after its containers a kubelet may report a pod finished. */
+const REPORTING_TIME = 300;
+
+/**
+ * Whether this replica's row may be needed. A list can lack some of a group's pods, and so make a row of a part of a
+ * run, which no id shows to be the same. So where another leader was watching, up to `recordedUntil`, its word stands.
+ */
+export function mayBeMissing(
+  { unit: { ended }, memberIds, seenIn, seenAt }: Entry,
+  recordedUntil: number,
+  unobserved: readonly BlindSpot[],
+): boolean {
+  if (seenIn !== 'hindsight') return seenIn === 'watch' || !memberIds || seenAt >= recordedUntil;
+  const margin = memberIds ? MAX_SKEW : REPORTING_TIME;
+  return unobserved.some(({ from, to }) => from - margin <= ended && ended <= to);
+}
+
 export class Backlog {
   /** Oldest first. */
   readonly entries = new Set<Entry>();
@@ -27,9 +45,9 @@ export class Backlog {
 
   /** A leader has written what was seen before `recordedUntil`, so that is the first to go, and no loss. */
   add(ended: EndedUnit, now: number, recordedUntil: number): void {
-    const { unit, memberIds, isHindsight } = ended;
+    const { unit, memberIds, seenIn } = ended;
     const bytes = bytesOf(unit) + BYTES_OF_ID * (memberIds?.length ?? 0);
-    const entry = { unit, memberIds, isHindsight, seenAt: isHindsight ? unit.ended : now, bytes };
+    const entry = { unit, memberIds, seenIn, seenAt: seenIn === 'hindsight' ? unit.ended : now, bytes };
     this.entries.add(entry);
     this.#count(entry, 1);
     if (this.#total <= this.bound) return;

@@ -33,8 +33,8 @@ export class GroupRun {
   readonly endedIds: number[] = [];
   /** Whether a member has taken another's seat, so that its pods may no longer tell when the run began. */
   hasReplaced = false;
-  /** Whether it is made only of pods that had ended when they were first seen. */
-  isHindsight = true;
+  /** It is not if all its pods had ended when they were first seen. */
+  wasSeenLive = false;
   /** The fewest pods that it needs, if that is known. */
   minimum?: number;
   /** The first member to hold each seat. A replacement adds none. */
@@ -83,7 +83,7 @@ export class GroupRun {
   handOver(next: GroupRun, at: number): void {
     for (const member of this.active) next.join(member);
     next.#leftOverAt = at;
-    next.isHindsight = this.isHindsight;
+    next.wasSeenLive = this.wasSeenLive;
     this.active.clear();
   }
 

@@ -24,8 +24,8 @@ export interface EndedUnit {
   unit: Unit;
   /** For a group: the ids under which another replica may have stored it. */
   memberIds?: readonly number[];
-  /** Set if its pods had ended when they were first seen, so that some may be missing. */
-  isHindsight: boolean;
+  /** What showed its end. It is `hindsight` if its pods had ended when a list first showed them. */
+  seenIn: 'watch' | 'list' | 'hindsight';
 }
 
 export interface TrackerDeps {
@@ -50,6 +50,9 @@ function departureOf({ pod, isGone }: PodChange, { now, listedAfter }: Sighting)
   const isHolding = !isGone && end?.isTerminating && now < (end.at ?? Infinity);
   return { outcome, reason, leftAt: within(end?.leftAt), at: isHolding ? undefined : within(end?.at) };
 }
+
+const seenIn = (wasSeenLive: boolean, { listedAfter }: Sighting): EndedUnit['seenIn'] =>
+  listedAfter === undefined ? 'watch' : wasSeenLive ? 'list' : 'hindsight';
 
 function subjectOf(pod: JobPod) {
   const { namespace, name, life, demand } = pod;
@@ -152,8 +155,11 @@ export class UnitTracker {
     const departure = departureOf(change, sighting);
     if (departure?.at === undefined) return void this.#singles.set(pod.uid, devices);
     const { outcome, reason, at: ended } = departure;
-    const isHindsight = !this.#singles.delete(pod.uid);
-    this.deps.onEnded({ unit: unitOfPod(pod, devices, { outcome, reason, ended }), isHindsight });
+    const wasSeenLive = this.#singles.delete(pod.uid);
+    this.deps.onEnded({
+      unit: unitOfPod(pod, devices, { outcome, reason, ended }),
+      seenIn: seenIn(wasSeenLive, sighting),
+    });
   }
 
   #stepsOf(change: PodChange, devices: PodDevices, sighting: Sighting): Step[] {
@@ -176,7 +182,7 @@ export class UnitTracker {
         return joining;
       });
       member.devices = devices;
-      if (departure?.at === undefined) member.run.isHindsight = false;
+      if (departure?.at === undefined) member.run.wasSeenLive = true;
     };
     const release = withMember((member) => {
       const { run } = member;
@@ -198,7 +204,7 @@ export class UnitTracker {
     steps.push({ at: Math.min(leftAt, at ?? leftAt), rank: 2, take: leave });
     if (at === undefined) return steps;
     const end = withMember((member) => {
-      this.#end(member, at);
+      this.#end(member, at, sighting);
     });
     return [...steps, { at, rank: 3, take: end }];
   }
@@ -211,13 +217,17 @@ export class UnitTracker {
     this.#open.set(key, next);
   }
 
-  #end(member: Member, at: number): void {
+  #end(member: Member, at: number, sighting: Sighting): void {
     const { run } = member;
     this.#members.delete(member.uid);
     run.end(member, at);
     if (!run.hasEnded) return;
     this.runsWithReplacements.delete(run);
     if (!run.isRemnant)
-      this.deps.onEnded({ unit: unitOfRun(run), memberIds: run.endedIds, isHindsight: run.isHindsight });
+      this.deps.onEnded({
+        unit: unitOfRun(run),
+        memberIds: run.endedIds,
+        seenIn: seenIn(run.wasSeenLive, sighting),
+      });
   }
 }

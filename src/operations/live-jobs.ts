@@ -8,6 +8,7 @@ import { QUOTA_CLAIMS } from '../api/quota-claim.ts';
 import { LABELS } from '../api/keys.ts';
 import { compareText } from '../api/text.ts';
 import { Profile } from '../devices/profile.ts';
+import type { LiveUnit } from '../history/listing.ts';
 import type { Handover } from '../history/part.ts';
 import { mayUseDevices, type JobPod } from '../history/pod-life.ts';
 import { adoptRunNotes } from '../history/run-notes.ts';
@@ -21,13 +22,6 @@ import type { Warn } from '../telemetry/logger.ts';
 import { LazyView } from './lazy-view.ts';
 import type { QueueReader } from './queue-reader.ts';
 import type { Sources } from './sources.ts';
-
-export interface LiveUnit {
-  unit: Unit;
-  /** Those of its pods. If the history has one of them, it has ended since they were listed. */
-  ids: number[];
-  expectedStart?: string;
-}
 
 interface Readers {
   client: KubeClient;
@@ -82,7 +76,6 @@ function waitOf(unit: Unit, pods: readonly JobPod[], published: ReadonlyMap<stri
   return { reason: pods.some(({ demand }) => demand.deferred) ? GATED_BY_OTHERS : RELEASED };
 }
 
-/** `units` takes the leader's notes of when groups began, which their pods may no longer show. */
 export async function readLiveJobs(readers: Readers, namespace: string | undefined, now: number) {
   const { view, profilesOf } = await readView(readers, namespace);
   const tracker = trackerOver(view, () => undefined, profilesOf);

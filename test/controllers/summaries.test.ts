@@ -1,6 +1,7 @@
 import t from 'tap';
 import { QUOTA_SUMMARIES } from '../../src/api/quota-summary.ts';
 import { SummaryWriter } from '../../src/controllers/summaries.ts';
+import { RecentJobs } from '../../src/history/recent.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { publishedQueue } from '../../src/reports/queue.ts';
 import { usageReport } from '../../src/reports/usage.ts';
@@ -21,12 +22,13 @@ async function setUp(...objects) {
   );
   Object.assign(leader.client, { forEach: async () => '1', watch: () => new Promise(() => {}) });
   const queue = { waiting: [] };
-  const writer = new SummaryWriter(leader, queue);
+  const history = {};
+  const writer = new SummaryWriter(leader, queue, undefined, history);
   const statusIn = (ns) => leader.stored(QUOTA_SUMMARIES, 'gpu', ns)?.status;
   /** Gives how many summaries are written once some time has passed. */
   const after = async (delay) => (await leader.clock.advance(delay), (await leader.reconcile(writer)).length);
   await after(0);
-  return { ...leader, leader, writer, queue, statusIn, after };
+  return { ...leader, leader, writer, queue, history, statusIn, after };
 }
 
 t.test('a summary is written only on a change, and at most every 5 s', async (t) => {
@@ -299,3 +301,43 @@ t.test(
     t.strictSame(await shownOf({ at: clock.now() }), [0, '2030-01-01T01:00:00Z', 'waiting for room']);
   },
 );
+
+const ended = (name) => ({
+  namespace: 't1',
+  profile: 'gpu',
+  kind: 'Pod',
+  name,
+  pods: 1,
+  gpus: 1,
+  preemptible: false,
+  submitted: 0,
+  ended: 1,
+  outcome: 'Deleted',
+});
+
+t.test(
+  'recent jobs keep a summary, at its usual rate, and outlast a leader that has yet to read them',
+  async (t) => {
+    const { history, statusIn, after } = await setUp();
+    const names = () => statusIn('t1').recent.map(({ name }) => name);
+    history.recent = new RecentJobs();
+    history.recent.add([ended('first')]);
+    t.strictSame([await after(0), names(), statusIn('t0')], [1, ['first'], undefined]);
+    history.recent.add([ended('second')]);
+    t.strictSame([await after(4000), await after(1000), await after(60_000)], [0, 1, 0]);
+    history.recent = undefined;
+    t.strictSame([await after(60_000), names()], [0, ['second', 'first']]);
+    history.recent = new RecentJobs();
+    t.strictSame([await after(0), statusIn('t1')], [1, undefined]);
+  },
+);
+
+t.test("a summary is not written again for the fields that an earlier release's CRD drops", async (t) => {
+  const { client, history, after } = await setUp();
+  const { create } = client;
+  client.create = (kind, object) =>
+    create(kind, { ...object, status: { ...object.status, recent: undefined, devices: undefined } });
+  history.recent = new RecentJobs();
+  history.recent.add([ended('first')]);
+  t.strictSame([await after(0), await after(60_000)], [1, 0]);
+});

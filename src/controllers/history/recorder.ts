@@ -2,14 +2,14 @@ import { DAY } from '../../api/calendar.ts';
 import { groupBy } from '../../api/collections.ts';
 import type { JobsRecorded } from '../../api/job-record.ts';
 import { canonicalJson } from '../../api/text.ts';
-import type { Entry } from '../../history/backlog.ts';
+import { mayBeMissing, type Entry } from '../../history/backlog.ts';
 import { EvictionNotes } from '../../history/eviction-notes.ts';
 import { BOUNDS, type Handover } from '../../history/part.ts';
 import { recentKey, type RecentJobs } from '../../history/recent.ts';
 import { adoptRunNotes, runNotesOf } from '../../history/run-notes.ts';
 import { hasCode, ignoreCodes } from '../../kube/api-error.ts';
 import { backoff } from '../../kube/clock.ts';
-import { MAX_SKEW, type BlindSpot } from '../../metering/progress.ts';
+import type { BlindSpot } from '../../metering/progress.ts';
 import type { JobWatch } from '../../state/job-watch.ts';
 import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from '../controller.ts';
 import { append, unwritten } from './appending.ts';
@@ -153,15 +153,12 @@ export class JobRecorder implements Controller {
     const { jobs } = this;
     const { backlog, tracker, now, blindSpots } = jobs;
     const [unobserved, dropped] = [this.#unobserved, [...backlog.dropped]];
-    const due = [...backlog.entries].filter(({ seenAt, isHindsight }) => isHindsight || seenAt <= seenBy);
+    const due = [...backlog.entries].filter(({ seenAt, seenIn }) => seenIn !== 'watch' || seenAt <= seenBy);
     const recordedUntil = this.#recordedUntil(new Set(due));
     const evictions = this.#evictions.stored;
     const hasNewEviction = this.#hasNewEviction;
     this.#hasNewEviction = false;
-    // Outside a gap, a leader that saw all the pods of such a unit has written it.
-    const wasMissed = ({ unit: { ended } }: Entry) =>
-      unobserved.some(({ from, to }) => from - MAX_SKEW <= ended && ended <= to);
-    const candidates = due.filter((entry) => !entry.isHindsight || wasMissed(entry));
+    const candidates = due.filter((entry) => mayBeMissing(entry, this.#inheritedUntil, unobserved));
     const fresh = await unwritten(archive, candidates, this.#inheritedUntil);
     const units = fresh.map((entry) => this.#evictions.explain(entry)).sort((a, b) => a.ended - b.ended);
 
