@@ -6,7 +6,17 @@ import { availableParallelism } from 'node:os';
 import { countOutcomes, describeFailure } from '../test/seeds.ts';
 import { bundleForSpeed } from './bundle-tests.js';
 
-const SIMULATIONS = ['ledger', 'queue', 'sharing', 'fairness', 'groups', 'metering', 'reservations', 'time'];
+const SIMULATIONS = [
+  'ledger',
+  'queue',
+  'sharing',
+  'fairness',
+  'groups',
+  'metering',
+  'reservations',
+  'time',
+  'history',
+];
 /** A seed takes less than a few seconds, unless it never ends. */
 const SEED_TIMEOUT = 120_000;
 /** A run's objects die young, so with room for them all there is little to collect. */

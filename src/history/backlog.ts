@@ -28,7 +28,7 @@ export function mayBeMissing(
   recordedUntil: number,
   unobserved: readonly BlindSpot[],
 ): boolean {
-  if (seenIn !== 'hindsight') return seenIn === 'watch' || !memberIds || seenAt >= recordedUntil;
+  if (seenIn !== 'hindsight') return seenIn === 'watch' || !memberIds || seenAt > recordedUntil;
   const margin = memberIds ? MAX_SKEW : REPORTING_TIME;
   return unobserved.some(({ from, to }) => from - margin <= ended && ended <= to);
 }

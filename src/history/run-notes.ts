@@ -21,6 +21,12 @@ export function runNotesOf({ runsWithReplacements }: UnitTracker): Handover['run
   });
 }
 
+/** A run keeps its note after it has ended, until its row is written. */
+export function notesOfUnwritten(notes: Handover['runs'], unwritten: readonly Entry[]): Handover['runs'] {
+  const ids = new Set(notes.length > 0 ? unwritten.flatMap(idsOf) : []);
+  return ids.size > 0 ? notes.filter(({ uids }) => uids.some((uid) => ids.has(idOf(uid)))) : [];
+}
+
 /** Gives their times to the runs that this replica knows, whether they go on or have ended. */
 export function adoptRunNotes(notes: Handover['runs'], tracker: UnitTracker, entries: Iterable<Entry>): void {
   const byId = new Map(notes.flatMap((note) => note.uids.map((uid) => [idOf(uid), note] as const)));

@@ -1,12 +1,12 @@
 // Turns changes of pods into units that have ended. It goes by the pods alone, which every replica sees in one order.
 import { getOrCreate } from '../api/collections.ts';
-import { objectKey, parseKindKey, POD } from '../api/resource.ts';
-import { clip } from '../api/text.ts';
+import { objectKey } from '../api/resource.ts';
 import { groupRefOf, runKeyOf } from '../queue/groups.ts';
 import { GroupRun, type Member } from './group-run.ts';
 import { lastKnown, type PodDevices } from './pod-devices.ts';
 import { DELETED, type Ending, type JobPod } from './pod-life.ts';
-import { idOf, MAX_BYTES, type Unit } from './unit.ts';
+import { stateNow, unitOfPod, unitOfRun } from './unit-of.ts';
+import type { Unit } from './unit.ts';
 
 export interface PodChange {
   pod: JobPod;
@@ -53,47 +53,6 @@ function departureOf({ pod, isGone }: PodChange, { now, listedAfter }: Sighting)
 
 const seenIn = (wasSeenLive: boolean, { listedAfter }: Sighting): EndedUnit['seenIn'] =>
   listedAfter === undefined ? 'watch' : wasSeenLive ? 'list' : 'hindsight';
-
-function subjectOf(pod: JobPod) {
-  const { namespace, name, life, demand } = pod;
-  const { group, user, priority, preemptible = false } = demand.withTerms?.terms ?? {};
-  const named = group
-    ? { ...parseKindKey(group.kind), name: group.name }
-    : (life.owner ?? { kind: POD, name });
-  return {
-    namespace,
-    kind: clip(named.kind, MAX_BYTES.kind),
-    name: clip(named.name, MAX_BYTES.name),
-    user: user === undefined ? undefined : clip(user, MAX_BYTES.user),
-    priority,
-    preemptible,
-    timeLimit: life.timeLimit,
-  };
-}
-
-type State = Pick<Unit, 'outcome' | 'reason' | 'ended'>;
-
-const stateNow = (started: number | undefined, now: number): State => ({
-  outcome: started === undefined ? 'Waiting' : 'Running',
-  ended: Math.max(now, started ?? 0),
-});
-
-function unitOfPod(pod: JobPod, { profile, count, model }: PodDevices, state: State): Unit {
-  const { created: submitted, bound: started } = pod.life;
-  const id = idOf(pod.uid);
-  return { id, ...subjectOf(pod), profile, pods: 1, gpus: count, model, submitted, started, ...state };
-}
-
-function unitOfRun(run: GroupRun, now?: number): Unit {
-  const { times } = run;
-  return {
-    id: run.endedIds.at(-1) ?? 0,
-    ...subjectOf(run.first),
-    ...run.devices(times.started !== undefined),
-    ...times,
-    ...(now === undefined ? run.ending : stateNow(times.started, now)),
-  };
-}
 
 /** Something that happened to a member. Those of a list are put in order by `at`, and within a second by `rank`. */
 interface Step {

@@ -302,6 +302,13 @@ t.test(
   },
 );
 
+async function withoutGrants() {
+  const world = await setUp();
+  world.cluster.remove(poolGrant({ gpu: 64 }));
+  await world.after(60_000);
+  return world;
+}
+
 const ended = (name) => ({
   namespace: 't1',
   profile: 'gpu',
@@ -318,7 +325,7 @@ const ended = (name) => ({
 t.test(
   'recent jobs keep a summary, at its usual rate, and outlast a leader that has yet to read them',
   async (t) => {
-    const { history, statusIn, after } = await setUp();
+    const { history, statusIn, after } = await withoutGrants();
     const names = () => statusIn('t1').recent.map(({ name }) => name);
     history.recent = new RecentJobs();
     history.recent.add([ended('first')]);
@@ -333,7 +340,7 @@ t.test(
 );
 
 t.test("a summary is not written again for the fields that an earlier release's CRD drops", async (t) => {
-  const { client, history, after } = await setUp();
+  const { client, history, after } = await withoutGrants();
   const { create } = client;
   client.create = (kind, object) =>
     create(kind, { ...object, status: { ...object.status, recent: undefined, devices: undefined } });

@@ -124,6 +124,8 @@ export async function randomRun(seed) {
   api.mishap = () => (random() < 0.06 ? pick(['lost request', 'lost reply', 'late']) : undefined);
   for (let i = 0; i < 5; i++) {
     await pass(15 + Math.floor(random() * 20));
+    // A standby can stand in only for the time since it last listed pods.
+    while (isHarmless && api.recorded.until < standby().jobs.blindSpots.at(-1)?.to) await pass(1);
     const [name, fault] = pick(faults);
     outcomes.add(name);
     await fault();
@@ -133,8 +135,13 @@ export async function randomRun(seed) {
 
   const { rows, names, gaps } = api.list();
   assert.deepEqual(api.errors, []);
-  const unobserved = gaps.filter(({ reason }) => reason === 'NotWatching');
-  const isInGap = (from, to) => unobserved.some((gap) => at(gap.from) <= to && from <= at(gap.to));
+  // A part takes its own gaps with it.
+  const lostGaps = gaps.filter(
+    ({ records }) => records && (outcomes.has('outage') || outcomes.has('leader cut off')),
+  );
+  const unobserved = [...gaps.filter(({ reason }) => reason === 'NotWatching'), ...lostGaps];
+  const isInGap = (from, to) =>
+    unobserved.some((gap) => (at(gap.from) ?? 0) <= to && from <= (at(gap.to) ?? Infinity));
   const dropped = gaps.filter(({ reason }) => reason === 'Dropped');
   assert.deepEqual(
     dropped.filter(({ namespace }) => namespace !== 'flood'),
@@ -160,7 +167,7 @@ export async function randomRun(seed) {
       [name, pods, outcome, submitted, started, ended],
     );
   }
-  if (damaged.size > 0)
+  if (tenants.ended.some(({ name }) => damaged.has(name) && !byName.has(name)))
     assert.ok(
       gaps.some(({ records }) => records),
       'the damage is named',

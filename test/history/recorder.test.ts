@@ -3,7 +3,7 @@ import t from 'tap';
 import { DAY } from '../../src/api/calendar.ts';
 import { Backlog } from '../../src/history/backlog.ts';
 import { describeJobGap } from '../../src/history/gaps.ts';
-import { unpackRecent } from '../../src/history/recent.ts';
+import { packRecent, unpackRecent } from '../../src/history/recent.ts';
 import { range } from '../builders.ts';
 import { at, inGroup, ledCluster, START } from './model-cluster.ts';
 
@@ -28,6 +28,11 @@ t.test('600 pods in a minute take a dozen writes, and an idle hour none', async 
   t.strictSame([api.writes, api.list().gaps], [[], []]);
   const recent = unpackRecent(api.leader.recorder.recent.of('a', 'gpu'));
   t.strictSame([recent.length, recent[0].name, recent.at(-1).name], [50, 'p-59-9', 'p-55-0']);
+  t.equal(
+    packRecent(recent),
+    api.leader.recorder.recent.of('a', 'gpu'),
+    'so a new leader rewrites no summary',
+  );
 });
 
 t.test('a standby writes what a killed leader had not, with why that had evicted', async (t) => {
@@ -81,7 +86,7 @@ t.test('a leader that lists pods again names what it missed, and a standby later
   api.delete('goes');
   await flashes(api, 'a', ['unseen']);
   api.leader.reconnect();
-  await api.pass(5);
+  await api.pass(10);
   t.match(api.list().rows, [{ name: 'goes', duration: 9, reason: /its end is not known/ }]);
   t.strictSame(spans(api.list().gaps), [['NotWatching', 10, 30]]);
   api.kill();

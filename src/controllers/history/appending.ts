@@ -1,4 +1,6 @@
 // Adds rows to the JobRecords, each of them once.
+import { groupBy } from '../../api/collections.ts';
+import { objectKey } from '../../api/resource.ts';
 import { idsOf, type Entry } from '../../history/backlog.ts';
 import { sumDropped } from '../../history/overflow.ts';
 import { bytesIn, takesRows, type Bounds, type Handover, type Part } from '../../history/part.ts';
@@ -20,10 +22,18 @@ export async function unwritten(
   const since = entries.reduce((first, { unit }) => Math.min(first, unit.ended), Infinity) - CLOCK_MARGIN;
   const wanted = new Set(entries.flatMap(idsOf));
   const stored = new Set<number>();
+  const listedGroups = groupBy(
+    entries.filter(({ memberIds, seenIn }) => memberIds && seenIn !== 'watch'),
+    ({ unit }) => objectKey(unit),
+  );
   const droppedUntil = new Map<string, number>();
   for (const shelved of archive.parts.filter(({ span }) => span && span.to >= since)) {
     const { units, dropped } = await archive.read(shelved);
     for (const { id } of units) if (wanted.has(id)) stored.add(id);
+    // A list may lack the pod whose id a group has. A run that was going on at the time is then taken to be the same.
+    for (const other of listedGroups.size > 0 ? units : [])
+      for (const { unit } of listedGroups.get(objectKey(other)) ?? [])
+        if (other.submitted <= unit.ended && unit.ended <= other.ended) stored.add(unit.id);
     for (const { namespace, to } of dropped)
       droppedUntil.set(namespace, Math.max(to, droppedUntil.get(namespace) ?? 0));
   }
@@ -67,9 +77,12 @@ function filling(part: Part, units: readonly Unit[], bounds: Bounds): Unit[] {
   return units.slice(0, last < 0 ? undefined : last + 1);
 }
 
-/** One write, unless a part fills up. The gaps go with the last, so that a batch which is cut short has not named them yet. */
+/**
+ * One write, unless a part fills up. A batch may then be cut short. So its gaps go first, as its rows may be poor for
+ * them, and its dropped rows last, so that they are not counted twice.
+ */
 export async function append(archive: Archive, batch: Batch, bounds: Bounds): Promise<void> {
-  let { units } = batch;
+  let { units, unobserved } = batch;
   do {
     const part = await partForRows(archive, batch, bounds);
     const added = filling(part, units, bounds);
@@ -78,14 +91,15 @@ export async function append(archive: Archive, batch: Batch, bounds: Bounds): Pr
       ...part,
       to: Math.max(part.to, batch.now),
       units: [...part.units, ...added],
+      unobserved: [...part.unobserved, ...unobserved],
       isClosed: units.length > 0,
       handover: batch.meanwhile,
       ...(units.length === 0 && {
-        unobserved: [...part.unobserved, ...batch.unobserved],
         dropped: sumDropped([...part.dropped, ...batch.dropped]),
         handover: batch.handover,
       }),
     });
     archive.count(added, 1);
+    unobserved = [];
   } while (units.length > 0);
 }

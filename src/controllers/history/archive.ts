@@ -1,5 +1,5 @@
 // Reads and writes of JobRecords. Every write is conditional on the version that it was made from.
-import { getOrCreate } from '../../api/collections.ts';
+import { getOrCreate, groupBy } from '../../api/collections.ts';
 import { JOB_RECORDS } from '../../api/job-record.ts';
 import { metadataOf } from '../../api/object.ts';
 import { addBytes } from '../../history/overflow.ts';
@@ -15,7 +15,7 @@ import {
 import { RECENT_ROWS, RecentJobs, recentKey } from '../../history/recent.ts';
 import { bytesOf, type Unit } from '../../history/unit.ts';
 import { ApiError } from '../../kube/api-error.ts';
-import { NO_MANAGED_FIELDS, type KubeClient } from '../../kube/client.ts';
+import { NO_MANAGED_FIELDS } from '../../kube/client.ts';
 import { forEachWhileLeading, type LeaderContext } from '../controller.ts';
 
 /** What the leader keeps of a part. */
@@ -48,15 +48,14 @@ export class Archive {
   /** That of the newest part that can be read. */
   handover?: Handover;
 
-  private constructor(private readonly client: KubeClient) {}
+  private constructor(private readonly leader: LeaderContext) {}
 
   /** Reads a few parts at a time, so that they are never all in memory, and other work runs in between. */
   static async open(leader: LeaderContext): Promise<Archive> {
-    const { client } = leader;
-    const archive = new Archive(client);
+    const archive = new Archive(leader);
     const filter = new MergeFilter();
     const recent = new Map<string, Unit[]>();
-    await client.forEach(
+    await leader.client.forEach(
       JOB_RECORDS,
       (object) => {
         const found = partOf(object);
@@ -75,14 +74,19 @@ export class Archive {
       },
       { pageSize: 2 },
     );
-    await forEachWhileLeading(leader, recent.values(), (units) => {
-      archive.recent.add(units);
-    });
+    await archive.addRecent([...recent.values()].flat());
     return archive;
   }
 
   get lastNumber(): number {
     return lastNumberOf(this.parts);
+  }
+
+  /** Each namespace's rows are compressed, so admissions are let through in between. */
+  async addRecent(units: readonly Unit[]): Promise<void> {
+    await forEachWhileLeading(this.leader, groupBy(units, recentKey).values(), (some) => {
+      this.recent.add(some);
+    });
   }
 
   count(units: readonly Unit[], sign: 1 | -1): void {
@@ -93,7 +97,7 @@ export class Archive {
   async read({ number, resourceVersion }: Shelved): Promise<Part> {
     if (number === this.newest?.number) return this.newest;
     const name = partName(number);
-    const object = await this.client.get(JOB_RECORDS, { name });
+    const object = await this.leader.client.get(JOB_RECORDS, { name });
     const part = object && metadataOf(object).resourceVersion === resourceVersion && partOf(object);
     if (part && isReadable(part)) return part;
     const action = { verb: 'get', group: JOB_RECORDS.group, resource: JOB_RECORDS.plural };
@@ -103,7 +107,7 @@ export class Archive {
   async write(part: Part): Promise<void> {
     const { number } = part;
     const old = this.parts.find((one) => one.number === number);
-    const stored = await this.client[old ? 'update' : 'create'](JOB_RECORDS, {
+    const stored = await this.leader.client[old ? 'update' : 'create'](JOB_RECORDS, {
       metadata: {
         name: partName(number),
         resourceVersion: old?.resourceVersion,
@@ -119,7 +123,11 @@ export class Archive {
 
   async delete(shelved: Shelved): Promise<void> {
     const { number, resourceVersion } = shelved;
-    await this.client.delete(JOB_RECORDS, { name: partName(number) }, { preconditions: { resourceVersion } });
+    await this.leader.client.delete(
+      JOB_RECORDS,
+      { name: partName(number) },
+      { preconditions: { resourceVersion } },
+    );
     this.parts.splice(this.parts.indexOf(shelved), 1);
   }
 }

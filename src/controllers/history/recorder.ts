@@ -1,20 +1,19 @@
 import { DAY } from '../../api/calendar.ts';
-import { groupBy } from '../../api/collections.ts';
 import type { JobsRecorded } from '../../api/job-record.ts';
 import { canonicalJson } from '../../api/text.ts';
 import { mayBeMissing, type Entry } from '../../history/backlog.ts';
 import { EvictionNotes } from '../../history/eviction-notes.ts';
 import { BOUNDS, type Handover } from '../../history/part.ts';
-import { recentKey, type RecentJobs } from '../../history/recent.ts';
-import { adoptRunNotes, runNotesOf } from '../../history/run-notes.ts';
+import type { RecentJobs } from '../../history/recent.ts';
+import { adoptRunNotes, notesOfUnwritten, runNotesOf } from '../../history/run-notes.ts';
 import { hasCode, ignoreCodes } from '../../kube/api-error.ts';
 import { backoff } from '../../kube/clock.ts';
 import type { BlindSpot } from '../../metering/progress.ts';
 import type { JobWatch } from '../../state/job-watch.ts';
-import { forEachWhileLeading, type Controller, type LeaderContext, type Result } from '../controller.ts';
+import type { Controller, LeaderContext, Result } from '../controller.ts';
 import { append, unwritten } from './appending.ts';
 import { Archive, lastNumberOf } from './archive.ts';
-import { deleteParts, expiredBy, oldestWrite, trim } from './upkeep.ts';
+import { deleteExpired, expiredBy, oldestWrite, trim, type Expired } from './upkeep.ts';
 
 /** The least time between two batches, in milliseconds. The cause of an eviction is lost with its leader, so it goes sooner. */
 const BATCH_INTERVAL = { rows: 5000, eviction: 1000 };
@@ -69,7 +68,7 @@ export class JobRecorder implements Controller {
   progress(): JobsRecorded | undefined {
     const { jobs } = this;
     if (this.#archive && this.#unobserved.length + jobs.backlog.dropped.length === 0)
-      jobs.recorded = { until: this.#recordedUntil(new Set()), part: this.#lastNumber };
+      jobs.recorded = { until: this.#recordedUntil(jobs.backlog.entries), part: this.#lastNumber };
     return jobs.recorded;
   }
 
@@ -83,7 +82,7 @@ export class JobRecorder implements Controller {
       const interval = this.#hasNewEviction ? BATCH_INTERVAL.eviction : BATCH_INTERVAL.rows;
       const rest = this.#wroteAt + interval - clock.monotonic();
       if (rest > 0 || this.leader.signal.aborted) return { requeueAfter: rest };
-      await this.#writeBatch(archive, this.jobs.now - SETTLING);
+      await this.#writeBatch(archive);
       await trim(archive, this.bounds, this.leader.signal);
       this.#failures = 0;
       if (this.jobs.backlog.entries.size > 0) return { requeueAfter: 1000 };
@@ -101,7 +100,7 @@ export class JobRecorder implements Controller {
   /** A leader that steps down writes what it has, so that a successor which has only just started finds no gap. */
   async finish(): Promise<void> {
     try {
-      if (this.#archive) await this.#writeBatch(this.#archive, Infinity);
+      if (this.#archive) await this.#writeBatch(this.#archive, true);
     } catch (error) {
       if (!hasCode(error, 404, 409)) this.leader.failures.report(this.name, error);
     }
@@ -141,67 +140,64 @@ export class JobRecorder implements Controller {
       .filter(({ from, to }) => from < to);
   }
 
-  #recordedUntil(written: ReadonlySet<Entry>): number {
+  #recordedUntil(waiting: Iterable<Entry>): number {
     let until = this.jobs.observedUntil;
-    for (const entry of this.jobs.backlog.entries)
-      if (!written.has(entry)) until = Math.min(until, entry.seenAt);
+    for (const { seenAt } of waiting) until = Math.min(until, seenAt);
     return Math.max(until, this.#inheritedUntil);
   }
 
-  /** Writes what was seen by a time. With `Infinity` it also writes how far it has come, even if that is all. */
-  async #writeBatch(archive: Archive, seenBy: number): Promise<void> {
+  /** Writes what is due. The last batch has every row, and says how far the leader has come even if that is all. */
+  async #writeBatch(archive: Archive, isLast = false): Promise<void> {
     const { jobs } = this;
     const { backlog, tracker, now, blindSpots } = jobs;
-    const [unobserved, dropped] = [this.#unobserved, [...backlog.dropped]];
-    const due = [...backlog.entries].filter(({ seenAt, seenIn }) => seenIn !== 'watch' || seenAt <= seenBy);
-    const recordedUntil = this.#recordedUntil(new Set(due));
-    const evictions = this.#evictions.stored;
-    const hasNewEviction = this.#hasNewEviction;
+    const [unobserved, dropped, entries] = [this.#unobserved, [...backlog.dropped], [...backlog.entries]];
+    const isDue = ({ seenAt, seenIn }: Entry) => isLast || seenIn !== 'watch' || seenAt <= now - SETTLING;
+    const due = entries.filter(isDue);
+    const expired = expiredBy(archive, now - this.daysKept * DAY);
+    const { meanwhile, handover } = this.#handovers(
+      archive,
+      entries.filter((one) => !isDue(one)),
+      expired,
+    );
+    const mustWrite = this.#hasNewEviction || (isLast && archive.handover !== undefined);
     this.#hasNewEviction = false;
+
     const candidates = due.filter((entry) => mayBeMissing(entry, this.#inheritedUntil, unobserved));
     const fresh = await unwritten(archive, candidates, this.#inheritedUntil);
     const units = fresh.map((entry) => this.#evictions.explain(entry)).sort((a, b) => a.ended - b.ended);
-
-    const expired = expiredBy(archive, now - this.daysKept * DAY);
-    const old = archive.handover ?? this.#firstHandover(archive);
-    const runs = runNotesOf(tracker);
-    const hasNews =
-      units.length + unobserved.length + dropped.length + expired.parts.length > 0 ||
-      hasNewEviction ||
-      canonicalJson(runs) !== canonicalJson(old.runs) ||
-      (seenBy === Infinity && archive.handover !== undefined);
-    if (hasNews) {
-      const expiry = expired.parts.length > 0 && {
-        firstPart: lastNumberOf(expired.parts) + 1,
-        expiredUntil: expired.until,
-      };
-      const meanwhile = { ...old, evictions };
-      const handover = { ...meanwhile, recordedUntil, runs, ...expiry };
-      const lastNumber = this.#lastNumber;
-      await append(
-        archive,
-        { units, unobserved, dropped, handover, meanwhile, now, lastNumber },
-        this.bounds,
-      );
+    const hasNews = [units, unobserved, dropped, expired.parts].some(({ length }) => length > 0);
+    if (mustWrite || hasNews || canonicalJson(handover.runs) !== canonicalJson(meanwhile.runs)) {
+      const batch = { units, unobserved, dropped, handover, meanwhile, now, lastNumber: this.#lastNumber };
+      await append(archive, batch, this.bounds);
       this.#wroteAt = this.leader.view.clock.monotonic();
     }
+
     backlog.remove(due);
     backlog.noteWritten(dropped);
     jobs.blindSpots = jobs.blindSpots.filter((spot) => !blindSpots.includes(spot));
     this.#evictions.forget(due, now, (uid) => tracker.has(uid));
     this.progress();
-    if (units.length + expired.parts.length === 0) return;
+    await archive.addRecent(units);
+    await deleteExpired(archive, expired);
+    if (hasNews) this.onRecent?.();
+  }
 
-    await forEachWhileLeading(this.leader, groupBy(units, recentKey).values(), (some) => {
-      archive.recent.add(some);
-    });
-    if (expired.parts.length > 0) archive.recent.forgetUntil(expired.until);
-    this.onRecent?.();
-    await deleteParts(archive, expired.parts);
-    await deleteParts(
-      archive,
-      archive.parts.filter(({ isCopied }) => isCopied),
-    );
+  /** What to hand on once a batch is stored, and while only some of it is. `later` are the entries that it leaves out. */
+  #handovers(archive: Archive, later: readonly Entry[], expired: Expired) {
+    const meanwhile = {
+      ...(archive.handover ?? this.#firstHandover(archive)),
+      evictions: this.#evictions.stored,
+    };
+    const handover = {
+      ...meanwhile,
+      recordedUntil: this.#recordedUntil(later),
+      runs: [...runNotesOf(this.jobs.tracker), ...notesOfUnwritten(meanwhile.runs, later)],
+      ...(expired.parts.length > 0 && {
+        firstPart: lastNumberOf(expired.parts) + 1,
+        expiredUntil: expired.until,
+      }),
+    };
+    return { meanwhile, handover };
   }
 
   #firstHandover({ parts }: Archive): Handover {

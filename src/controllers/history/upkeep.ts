@@ -12,15 +12,23 @@ function writtenBy(parts: readonly Shelved[], index: number): number {
 /** When the oldest part was last written. */
 export const oldestWrite = ({ parts }: Archive): number => writtenBy(parts, 0);
 
+export interface Expired {
+  parts: Shelved[];
+  /** When the last of them was written. */
+  until: number;
+}
+
 /** The oldest parts, as far as they have only rows from before a time. */
-export function expiredBy({ parts }: Archive, time: number): { parts: Shelved[]; until: number } {
+export function expiredBy({ parts }: Archive, time: number): Expired {
   const kept = parts.findIndex((_, i) => writtenBy(parts, i) >= time);
   const count = kept < 0 ? parts.length : kept;
   return { parts: parts.slice(0, count), until: count > 0 ? writtenBy(parts, count - 1) : 0 };
 }
 
-export async function deleteParts(archive: Archive, parts: readonly Shelved[]): Promise<void> {
-  for (const shelved of parts) {
+/** Also deletes what a merge that was cut short has left. */
+export async function deleteExpired(archive: Archive, { parts, until }: Expired): Promise<void> {
+  if (parts.length > 0) archive.recent.forgetUntil(until);
+  for (const shelved of archive.parts.filter((one) => one.isCopied === true || parts.includes(one))) {
     const { units = [] } = shelved.span ? await archive.read(shelved) : {};
     await archive.delete(shelved);
     archive.count(units, -1);
