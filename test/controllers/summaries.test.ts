@@ -13,10 +13,11 @@ import { poolGrant, TEAM_THEN_POOL } from '../sharing/builders.ts';
 
 const TEAMS = range(10).map((i) => `t${i}`);
 
-async function setUp(...objects) {
+const setUp = (...objects) => withOnly(poolGrant({ gpu: 64 }), ...objects);
+
+async function withOnly(...objects) {
   const leader = leaderWith(
     plainProfile({ consumers: TEAM_THEN_POOL }),
-    poolGrant({ gpu: 64 }),
     ...TEAMS.map((team) => namespace(team)),
     ...objects,
   );
@@ -302,13 +303,6 @@ t.test(
   },
 );
 
-async function withoutGrants() {
-  const world = await setUp();
-  world.cluster.remove(poolGrant({ gpu: 64 }));
-  await world.after(60_000);
-  return world;
-}
-
 const ended = (name) => ({
   namespace: 't1',
   profile: 'gpu',
@@ -325,7 +319,7 @@ const ended = (name) => ({
 t.test(
   'recent jobs keep a summary, at its usual rate, and outlast a leader that has yet to read them',
   async (t) => {
-    const { history, statusIn, after } = await withoutGrants();
+    const { history, statusIn, after } = await withOnly();
     const names = () => statusIn('t1').recent.map(({ name }) => name);
     history.recent = new RecentJobs();
     history.recent.add([ended('first')]);
@@ -340,7 +334,7 @@ t.test(
 );
 
 t.test("a summary is not written again for the fields that an earlier release's CRD drops", async (t) => {
-  const { client, history, after } = await withoutGrants();
+  const { client, history, after } = await withOnly();
   const { create } = client;
   client.create = (kind, object) =>
     create(kind, { ...object, status: { ...object.status, recent: undefined, devices: undefined } });
