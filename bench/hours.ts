@@ -11,7 +11,7 @@ import { progressRecordOf } from '../src/metering/progress.ts';
 import { recordOf } from '../src/metering/record.ts';
 import { range } from '../test/builders.ts';
 import { meteredProfile, USER_FROM_ANNOTATION } from '../test/metering/builders.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 import { megabytes } from './load.ts';
 import { table } from './report.ts';
 

@@ -12,7 +12,7 @@ import {
   pod,
   range,
 } from '../test/builders.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 import { percentile, table } from './report.ts';
 
 const [NODES, PER_NODE, PODS, FULL] = [4, 8, 80, 0.75];

@@ -8,7 +8,7 @@ import { topologyRequestOf } from '../src/api/topology.ts';
 import { H100, labelsOf, simulatedNode } from '../src/sandbox/fleet.ts';
 import { GPU, gpuProfile, grant, namespace, pod, range } from '../test/builders.ts';
 import { strictLog } from '../test/cluster.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 import { clusterOf, planOnce } from './planner.ts';
 import { chosenBy, percentile, spread, table } from './report.ts';
 

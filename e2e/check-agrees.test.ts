@@ -22,7 +22,7 @@ import {
 import { fleet } from '../test/cluster.ts';
 import { check, yamlOf } from '../test/offline/check-text.ts';
 import { inDraVersion } from '../test/offline/dra-betas.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 import { eventually, waitFor, World } from './world.ts';
 
 const SEEDS = Number(process.env.SEEDS ?? 8);

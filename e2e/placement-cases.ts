@@ -24,7 +24,7 @@ import {
   pod,
   range,
 } from '../test/builders.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 
 const HOSTNAME = 'kubernetes.io/hostname';
 const ZONE = 'topology.kubernetes.io/zone';

@@ -21,7 +21,7 @@ import {
   range,
 } from '../test/builders.ts';
 import { asUser, USER_FROM_ANNOTATION } from '../test/metering/builders.ts';
-import { generator } from '../test/random.ts';
+import { generator } from '../src/api/random.ts';
 import { preemptible } from '../test/sharing/builders.ts';
 import { waitFor, World } from '../e2e/world.ts';
 

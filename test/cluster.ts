@@ -38,11 +38,8 @@ export class TimedCluster extends OfflineCluster {
     super(DEFAULT_INSTALLATION, { now, monotonic: now }, strictLog);
   }
 
-  /** Set while an object is stored that was made earlier. */
-  createdAt;
-
   protected override creationTimeOf() {
-    return this.createdAt ?? this.view.clock.now();
+    return this.view.clock.now();
   }
 }
 

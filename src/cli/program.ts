@@ -23,6 +23,7 @@ import {
 import type { ReportOptions } from './report.ts';
 import type { SandboxOptions } from './sandbox.ts';
 import type { ServeOptions } from './serve.ts';
+import type { SimulateOptions } from './simulate.ts';
 import type { TopologyOptions } from './topology.ts';
 import type { UninstallOptions } from './uninstall.ts';
 import type { UsageOptions } from './usage.ts';
@@ -203,6 +204,38 @@ export function createProgram(): Command {
       ),
     )
     .action(async (options: CheckOptions) => (await import('./check.ts')).check(options));
+
+  program
+    .command('simulate')
+    .description('replay jobs against policies and nodes, with no cluster, and show who would have waited')
+    .addOption(files().makeOptionMandatory())
+    .addOption(recursive())
+    .requiredOption('--jobs <file>', 'a CSV of jobs, as `berth jobs -o csv` writes, or - for standard input')
+    .option('--vs <path...>', 'objects that replace or add to those of -f, for a second run')
+    .addOption(
+      duration(
+        '--checkpoint <duration>',
+        'how often a job saves its work; with 0s, an evicted job starts anew',
+        '30m',
+      ),
+    )
+    .option('--time-zone <name>', 'the zone of the times in the CSV that name none; by default UTC')
+    .option('--chart <file.svg>', 'draw waits and use over time')
+    .option(
+      '--history <file.csv>',
+      'write what became of each job in the last run, as `berth jobs` would list it',
+    )
+    .addOption(
+      new Option('-o, --output <format>', 'how to print it').choices(['table', 'json']).default('table'),
+    )
+    .addHelpText(
+      'after',
+      examples(
+        'berth simulate -f cluster.yaml -f policies/ --jobs jobs.csv',
+        'berth simulate -f cluster.yaml -f policies/ --jobs jobs.csv --vs sharing.yaml --chart waits.svg',
+      ),
+    )
+    .action(async (options: SimulateOptions) => (await import('./simulate.ts')).simulateCommand(options));
 
   withCluster(program.command('discover'))
     .description('print DeviceProfiles in Warn, and a LocalityPolicy, for the devices of a cluster or a dump')

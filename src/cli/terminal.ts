@@ -24,3 +24,28 @@ export function note(text: string): void {
 export function warn(text: string): void {
   process.stderr.write(`warning: ${printable(text)}\n`);
 }
+
+/** In milliseconds. */
+const PROGRESS_EVERY = 200;
+
+/** One line on standard error that is written again and again, if that is a terminal. Quick work shows none. */
+export function progressLine(): { show: (text: () => string) => void; clear: () => void } {
+  const { stderr } = process;
+  const isShown = stderr.isTTY && process.env.TERM !== 'dumb';
+  let shownAt = performance.now();
+  const replace = (text: string) => {
+    stderr.cursorTo(0);
+    stderr.write(text);
+    stderr.clearLine(1);
+  };
+  return {
+    show(text) {
+      if (!isShown || performance.now() - shownAt < PROGRESS_EVERY) return;
+      shownAt = performance.now();
+      replace(text());
+    },
+    clear() {
+      if (isShown) replace('');
+    },
+  };
+}

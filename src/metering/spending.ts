@@ -84,6 +84,13 @@ export class SpendingTally {
     }
   }
 
+  /** Takes from an earlier tally what was spent before `start`, for the budgets whose period goes on. */
+  carryOver(earlier: SpendingTally): void {
+    for (const { account, period, fixed, rate } of earlier.#running.values())
+      if (period.end > this.start)
+        this.#totalOf(account, period).fixed += fixed + rate * (this.start - earlier.start);
+  }
+
   /** Takes what a journal has from `start` to `now`. Later changes come through `change`. */
   addTimeline(timeline: Timeline, now: number): void {
     const row = rowOfKey(timeline.key);

@@ -4,7 +4,7 @@ import { mergeResponses, type AdmissionResponse } from '../admission/response.ts
 import type { Review } from '../admission/review.ts';
 import { getOrCreate } from '../api/collections.ts';
 import type { Installation } from '../api/names.ts';
-import { isObject, type JsonObject, metadataOf } from '../api/object.ts';
+import { isObject, type JsonObject } from '../api/object.ts';
 import { type Operation, Patch } from '../api/patch.ts';
 import {
   kindKey,
@@ -37,9 +37,12 @@ export interface ApplyResult extends AdmissionResponse {
 const kindOf = ({ apiVersion, kind }: JsonObject) =>
   parseTypeMeta({ apiVersion: String(apiVersion), kind: String(kind) });
 
+const metaOf = ({ metadata }: JsonObject): JsonObject => (isObject(metadata) ? metadata : {});
+const textOf = (value: unknown): string => (typeof value === 'string' ? value : '');
+
 export function refOf(object: JsonObject): ObjectRef {
-  const { namespace, name } = metadataOf(object);
-  return { kind: kindKey(kindOf(object)), namespace, name };
+  const { namespace, name } = metaOf(object);
+  return { kind: kindKey(kindOf(object)), namespace: textOf(namespace), name: textOf(name) };
 }
 
 /**
@@ -147,17 +150,14 @@ export class OfflineCluster {
   #withServerFields(object: JsonObject): JsonObject {
     const old = this.get(refOf(object));
     const version = ++this.#version;
-    const kept = old
-      ? metadataOf(old)
-      : { uid: metadataOf(object).uid || `uid-${version}`, creationTimestamp: undefined };
-    const creationTimestamp = kept.creationTimestamp ?? new Date(this.creationTimeOf(version)).toISOString();
+    const { uid, creationTimestamp } = metaOf(old ?? object);
     const fields = {
-      uid: kept.uid,
+      uid: textOf(uid) || `uid-${version}`,
       resourceVersion: String(version),
       generation: version,
-      creationTimestamp,
+      creationTimestamp: creationTimestamp ?? new Date(this.creationTimeOf(version)).toISOString(),
     };
-    return { ...object, metadata: { ...(isObject(object.metadata) && object.metadata), ...fields } };
+    return { ...object, metadata: { ...metaOf(object), ...fields } };
   }
 
   /** Lists each kind that the policies have come to need, as the watches of a replica would. */

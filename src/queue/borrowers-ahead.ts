@@ -14,7 +14,7 @@ export class BorrowersAhead {
   /** By department: the one that its later units wait for. */
   readonly #firstIn = new Map<Share, Unit>();
 
-  constructor(memory: FirstBorrowerMemory, teams: readonly Share[]) {
+  constructor({ units: memory }: FirstBorrowerMemory, teams: readonly Share[]) {
     for (const team of memory.size > 0 ? teams : []) {
       const unit = team.units.find(({ key }) => memory.has(key));
       const front = unit && team.units.find((one) => isPreemptible(one) && !one.notReady);

@@ -2,16 +2,33 @@
 // in the order keeps room from the later ones, once it has waited for `minRunTime`. Once it has some, it stays first.
 import type { Pausable } from '../api/pausable.ts';
 import { teamOf, type Account } from '../quota/account.ts';
+import type { Assignment } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
-import { awaitLoansAt } from './nodes/room.ts';
 import { hasTimePassed } from './snapshot.ts';
 import { protectionIn, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
 
 /** One that has some of its room stays first. Until then it has nothing to lose, and the order may change. */
 export type FirstBorrower = 'hasRoom' | 'hasNone';
-/** By the key of the unit. */
-export type FirstBorrowerMemory = ReadonlyMap<string, FirstBorrower>;
+
+/** Where a borrower would have room once some loans have ended. */
+interface Prospect {
+  /** When it is to be searched for again, on the snapshot's monotonic clock. */
+  validUntil: number;
+  /** That of the inventory. */
+  revision?: number;
+  /** One for each of its pods. Absent if it would have no room. */
+  nodes?: (string | undefined)[];
+}
+
+export interface FirstBorrowerMemory {
+  /** By the key of the unit. */
+  units: ReadonlyMap<string, FirstBorrower>;
+  /** By the unit and its option. */
+  prospects: ReadonlyMap<string, Prospect>;
+}
+
+export const NO_FIRST_BORROWERS: FirstBorrowerMemory = { units: new Map(), prospects: new Map() };
 
 /**
  * A loan may never end, and room that is kept meanwhile is lent to nobody. So a borrower counts only on loans that are
@@ -20,13 +37,15 @@ export type FirstBorrowerMemory = ReadonlyMap<string, FirstBorrower>;
 const LONGEST_LOAN_AWAITED = 12 * 3_600_000;
 /** How many borrowers one plan tries, since each search weighs every node. */
 const SEARCHES = 16;
+/** A search looks hours ahead, and takes longer than the rest of a plan. So its answer stands for this long, or for `minRunTime` if that is less. */
+const SEARCH_STANDS = 10 * 60_000;
 
 const poolsIn = ({ cost }: Pick<Unit, 'cost'>): Account[] =>
   cost.map(({ account }) => account).filter(teamOf);
 
 export class FirstBorrowers {
   /** For the next plan. */
-  readonly memory = new Map<string, FirstBorrower>();
+  readonly memory = { units: new Map<string, FirstBorrower>(), prospects: new Map<string, Prospect>() };
   /** The keys of the pools' accounts that have their first borrower. */
   readonly #pools = new Set<string>();
   #searches = 0;
@@ -44,12 +63,11 @@ export class FirstBorrowers {
   /** What a unit that waits is to keep: what it would have anyway, or the best of its `options` if it is a first borrower. */
   *lackToKeep(turn: Turn, lack: Lack, options: readonly Lack[]): Pausable<Lack> {
     const [{ unit, standing, mayBeFirst }, { quota, snapshot }] = [turn, this.capacity];
-    const before = this.old.get(unit.key);
+    const before = this.old.units.get(unit.key);
     // One that has come within a share may be beyond it again before it starts.
     if (standing === 'entitled' && before) this.#add(unit, before);
     if (!mayBeFirst || lack.coming || lack.unplaced?.isBehind) return lack;
     const created = Date.parse(unit.pods[0]?.demand.queued.created ?? '');
-    const startedAfter = snapshot.time - Math.max(LONGEST_LOAN_AWAITED, (snapshot.time - created) / 2);
     for (const option of options) {
       const { assignment } = option;
       if (this.capacity.shortagesOf(assignment).some(({ account }) => account.caps !== 'teams')) continue;
@@ -60,9 +78,10 @@ export class FirstBorrowers {
         break;
       }
       this.#searches++;
-      const seats = yield* this.reclaimer.roomOnceLoansEnd(turn, assignment, startedAfter);
-      if (!seats) continue;
-      awaitLoansAt(seats);
+      const { nodes } = yield* this.#prospectOf(turn, assignment, created);
+      if (!nodes) continue;
+      for (const [i, need] of assignment.needs.entries())
+        Object.assign(need, { node: nodes[i], awaitsLoans: true });
       const hasRoom = poolsIn(assignment).every((pool) => quota.overdraft(pool, pool.keptFree) < 0n);
       this.#add(unit, hasRoom ? 'hasRoom' : (before ?? 'hasNone'));
       return { ...option, obstacle: lack.obstacle, isFirstBorrower: true };
@@ -70,8 +89,28 @@ export class FirstBorrowers {
     return lack;
   }
 
+  *#prospectOf(turn: Turn, assignment: Assignment, created: number): Pausable<Prospect> {
+    const [{ unit }, { needs, cost }, { snapshot }] = [turn, assignment, this.capacity];
+    const key = [
+      unit.key,
+      needs[0]?.keys.whole,
+      ...cost.map(({ account, amount }) => account.key + String(amount)),
+    ].join();
+    const revision = snapshot.nodes?.inventory.revision;
+    let prospect = this.old.prospects.get(key);
+    if (!prospect || prospect.revision !== revision || snapshot.hasPassed(prospect.validUntil)) {
+      const startedAfter = snapshot.time - Math.max(LONGEST_LOAN_AWAITED, (snapshot.time - created) / 2);
+      const seats = yield* this.reclaimer.roomOnceLoansEnd(turn, assignment, startedAfter);
+      const nodeOf = new Map(seats?.map(([need, { node }]) => [need, node]));
+      const validUntil = snapshot.now + Math.min(SEARCH_STANDS, protectionIn(unit.cost, snapshot).minRunTime);
+      prospect = { validUntil, revision, nodes: seats && needs.map((need) => nodeOf.get(need)) };
+    }
+    this.memory.prospects.set(key, prospect);
+    return prospect;
+  }
+
   #add(unit: Unit, state: FirstBorrower | undefined): void {
-    if (state) this.memory.set(unit.key, state);
+    if (state) this.memory.units.set(unit.key, state);
     for (const { key } of poolsIn(unit)) this.#pools.add(key);
   }
 }

@@ -140,7 +140,9 @@ export class Line {
     const [{ unit, standing }, { reason, hasAllQuota }] = [turn, kept];
     const isRepeatable = standing === 'borrower' ? !hasAllQuota : this.#revision === this.capacity.revision;
     if (isRepeatable) this.#reasonsFor(unit, standing)?.set(unit.signature, kept);
-    return { step: this.#waitOf(unit, standing, reason), turn, kept };
+    const step = this.#waitOf(unit, standing, reason);
+    if (hasAllQuota) step.keepsQuota = true;
+    return { step, turn, kept };
   }
 
   /**

@@ -1,6 +1,6 @@
 import { Capacity } from './capacity.ts';
 import { collect } from './collect.ts';
-import { FirstBorrowers, type FirstBorrowerMemory } from './first-borrowers.ts';
+import { FirstBorrowers, NO_FIRST_BORROWERS, type FirstBorrowerMemory } from './first-borrowers.ts';
 import type { IncompleteGroup } from './incomplete-group.ts';
 import { Line } from './line.ts';
 import { NO_NODE_MEMORY, NodePlan, type NodeMemory } from './nodes/plan.ts';
@@ -39,7 +39,7 @@ export const NO_MEMORY: PlannerMemory = {
   pauses: new Map(),
   reclaims: NO_RECLAIMS,
   nodes: NO_NODE_MEMORY,
-  firstBorrowers: new Map(),
+  firstBorrowers: NO_FIRST_BORROWERS,
   time: NO_TIME_MEMORY,
   homeless: new Set(),
   incomplete: [],

@@ -109,6 +109,7 @@ export interface NodeReader {
   /** Absent while volumes cannot be watched. */
   volumeClaim?: (name: NamespacedName) => VolumeClaim;
   devicePodsOn(node: string): readonly PodEntry[];
+  hasDevicePods(node: string): boolean;
   /** The nodes that are not in the inventory, and have pods that pay into a pool. Those are charged for the worst case. */
   unseen(): string[];
   allocatedDraClaims: Iterable<DraClaimEntry>;

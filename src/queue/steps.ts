@@ -82,6 +82,8 @@ export interface Wait extends UnitInLine {
   reason: Reason;
   /** Only for a unit that waits for room. */
   start?: ExpectedStart;
+  /** Set if it keeps all its quota meanwhile, so that the next unit like it is judged afresh. */
+  keepsQuota?: true;
   /** Set while it has no `start` because Jobs' deadlines are being read. */
   isEstimatePending?: true;
 }

@@ -74,6 +74,10 @@ export class DemandIndex {
     return [...this.onNode(node), ...this.#byDraNode.get(node)];
   }
 
+  hasDevicePodsOn(node: string): boolean {
+    return this.#byNode.has(node) || this.#byDraNode.has(node);
+  }
+
   nodesInUse(): string[] {
     return this.#byNode.keys();
   }

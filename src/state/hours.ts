@@ -27,14 +27,18 @@ export class HoursIndex {
       this.countedUntil = progress?.countedUntil;
       // Until the leader has worked them out again, the last figures stand, or every spent budget would open.
       if (progress?.isDamaged) return;
-      this.#spent = new Map(
-        progress?.spent.map(({ consumer, resourceType, period, hours }) => {
-          const account = accountOf(consumer, resourceType);
-          return [account.key, { account, period, hours: BigInt(hours) }];
-        }),
-      );
+      this.setSpent(progress?.spent ?? []);
     },
   );
+
+  setSpent(spent: readonly Spending[]): void {
+    this.#spent = new Map(
+      spent.map(({ consumer, resourceType, period, hours }) => {
+        const account = accountOf(consumer, resourceType);
+        return [account.key, { account, period, hours: BigInt(hours) }];
+      }),
+    );
+  }
 
   /** The accounts that have spent any hours, in this period or the last. */
   accounts(): Account[] {

@@ -112,6 +112,7 @@ export function queueSnapshotOf(
       footprintOf: (pod) => asPodRecord(pod)?.footprint,
       withAntiAffinity: view.occupants.withAntiAffinity,
       devicePodsOn: (node) => usage.devicePodsOn(node),
+      hasDevicePods: (node) => usage.hasDevicePodsOn(node),
       volumeClaim: view.volumes.reader,
       unseen: () =>
         usage

@@ -4,7 +4,7 @@ import { GPU } from '../builders.ts';
 import { hasEnded, isLive, targetOf } from '../queue/true-usage.ts';
 import { labelsAt } from '../racks/domains.ts';
 import { isReleased } from '../sharing/true-holdings.ts';
-import { StockScheduler } from '../stock-scheduler.ts';
+import { StockScheduler } from '../../src/offline/simulate/scheduler.ts';
 
 export const NODE_SIZE = 4;
 export const LEVELS = ['block', 'rack'];

@@ -1,6 +1,6 @@
 // What a random run adds where its nodes are in racks: their layout, what groups ask for, and what goes wrong.
 import { range } from '../builders.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { domainsAt, UNKNOWN } from '../racks/domains.ts';
 import { LEVELS, NODE_SIZE } from './model-nodes.ts';
 import { addWorkload } from './model-workload.ts';

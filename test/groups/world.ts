@@ -4,7 +4,7 @@ import { grant, namespace, plainProfile, range, workloadPolicy } from '../builde
 import { Leadership } from '../queue/leadership.ts';
 import { ModelApi } from '../queue/model-api.ts';
 import { topologyWith } from '../racks/domains.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { poolGrant, sharingSpec } from '../sharing/builders.ts';
 import { LEVELS, ModelNodes, NODE_SIZE } from './model-nodes.ts';
 

@@ -16,7 +16,7 @@ import { bucketName } from '../../src/quota/account.ts';
 import { View } from '../../src/state/view.ts';
 import { ALWAYS_WATCHED } from '../../src/state/watches.ts';
 import { strictLog } from '../cluster.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 
 /** The API server gives up on a write this long after its request began. */
 export const WRITE_DEADLINE = 34_000;

@@ -8,7 +8,7 @@ import { SpendingTally } from '../../src/metering/spending.ts';
 import { keyOfRow } from '../../src/metering/usage-row.ts';
 import { range } from '../builders.ts';
 import { clusterWith } from '../cluster.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { meteredProfile, runningPod, USER_THEN_TEAM } from './builders.ts';
 import { finishedAt, ModelCluster } from './model-cluster.ts';
 

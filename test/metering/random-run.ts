@@ -5,7 +5,7 @@ import { periodAt, timeOf } from '../../src/api/calendar.ts';
 import { HEARTBEAT } from '../../src/controllers/metering/recorder.ts';
 import { accountOf } from '../../src/quota/account.ts';
 import { grant, namespace } from '../builders.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { meteredProfile, runningPod, secondProfile } from './builders.ts';
 import { finishedAt, ModelCluster } from './model-cluster.ts';
 import { Truth } from './truth.ts';

@@ -4,7 +4,7 @@ import t from 'tap';
 import { range } from '../builders.ts';
 import { placementOf } from '../queue/placing.ts';
 import { sum } from '../queue/true-usage.ts';
-import { mayRunOn } from '../stock-scheduler.ts';
+import { mayRunOn } from '../../src/offline/simulate/scheduler.ts';
 import { leastCost, costOf } from './brute-force.ts';
 import { countDomains, depthsOf, domainAt, domainsAt } from './domains.ts';
 import { randomCase, slotsIn, submitted, WAIT } from './random-case.ts';

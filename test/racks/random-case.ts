@@ -4,7 +4,7 @@ import { draClaim, draTemplate, gpus, inGroup, pod, range } from '../builders.ts
 import { claimFor } from '../locality/generated-claims.ts';
 import { queueProfile } from '../queue/in-memory-queue.ts';
 import { node, placingOn, ungoverned } from '../queue/placing.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { annotationsFor, labelsAt, topologyWith, UNKNOWN } from './domains.ts';
 
 export const WAIT = 30 * 60_000;

@@ -5,7 +5,7 @@ import { QueueController } from '../../src/controllers/queue/controller.ts';
 import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { GPU, pod, range } from '../builders.ts';
 import { nodeAt } from '../racked-nodes.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { at, booking, HOUR, placingProfile, racks } from './booking-builders.ts';
 import { cordoned, MAINTENANCE, only, running, setUp } from './booking-leader.ts';
 

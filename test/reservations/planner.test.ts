@@ -27,7 +27,7 @@ import { node, nodes, requiredOf, running } from '../queue/placing.ts';
 import { LEVELS, racks } from '../queue/racks.ts';
 import { disruptionBudget } from '../sharing/builders.ts';
 import { firm } from '../sharing/in-memory-pool.ts';
-import { mayRunOn } from '../stock-scheduler.ts';
+import { mayRunOn } from '../../src/offline/simulate/scheduler.ts';
 import { at, bookedPool, booking, groupOf, lasting, loan, WEB, whole } from './booked-pool.ts';
 
 const openTo = (pool, one, all) =>

@@ -1,10 +1,10 @@
 // Random pods and groups on racks with two reservations, under a model of the stock scheduler and the kubelet.
 import { range } from '../builders.ts';
 import { LEVELS, racks } from '../queue/racks.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { preemptible } from '../sharing/builders.ts';
 import { firm } from '../sharing/in-memory-pool.ts';
-import { StockScheduler } from '../stock-scheduler.ts';
+import { StockScheduler } from '../../src/offline/simulate/scheduler.ts';
 import { at, bookedPool, booking, groupOf, MINUTE } from './booked-pool.ts';
 
 const TICK = 20_000;

@@ -6,7 +6,7 @@ import { queueSnapshotOf } from '../../src/state/queue-snapshot.ts';
 import { berth, GPU, grant, namespace, pod, range } from '../builders.ts';
 import { TimedCluster } from '../cluster.ts';
 import { sum } from '../queue/true-usage.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { poolGrant, runningOn, sharingSpec, treeThenPool } from './builders.ts';
 
 const HOUR = 3_600_000;

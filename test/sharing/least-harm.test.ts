@@ -2,7 +2,7 @@
 import t from 'tap';
 import { range } from '../builders.ts';
 import { node } from '../queue/placing.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { disruptionBudget, PREEMPTIBLE, preemptible } from './builders.ts';
 import { firm, loans, poolWith } from './in-memory-pool.ts';
 import { planAtOnce } from '../../src/queue/planner.ts';

@@ -1,6 +1,6 @@
 // The departments and divisions of a sharing simulation, and the settings of `sharing` that a run may have.
 import { sum } from '../queue/true-usage.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { H100S } from './true-holdings.ts';
 
 export const REBALANCE_AFTER = 6000;

@@ -2,7 +2,7 @@
 import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { GPU, gpuProfile, grant, namespace, ON_A100, ON_H100, plainProfile, range } from '../builders.ts';
 import { sum } from '../queue/true-usage.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { poolGrant, TEAM_THEN_POOL } from '../sharing/builders.ts';
 
 export const BEGINNING = Date.parse('2030-01-01T00:00:00Z') / 1000;

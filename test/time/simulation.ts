@@ -24,17 +24,17 @@ class Run {
   ) {
     this.cluster = new ModelCluster(objectsOf(world));
     for (const job of world.jobs.filter((one) => fits(world, one, [])))
-      this.cluster.at(job.submittedAt, () => this.#submit(job));
+      this.cluster.clock.at(job.submittedAt, () => this.#submit(job));
   }
 
   get #now() {
-    return { time: this.cluster.time, plan: this.#plans };
+    return { time: this.cluster.clock.time, plan: this.#plans };
   }
 
   play() {
     const { cluster } = this;
-    while (cluster.nextEventAt < LAST_TIME) {
-      cluster.advanceTo(cluster.nextEventAt);
+    while (cluster.clock.nextTimerAt < LAST_TIME) {
+      cluster.clock.advanceTo(cluster.clock.nextTimerAt);
       for (const name of this.#unbound) this.#bind(name);
       while (this.#plan());
     }
@@ -50,7 +50,7 @@ class Run {
   #plan() {
     const { cluster } = this;
     if (this.#plans > MAX_PLANS) throw new Error(`no rest: there were more than ${MAX_PLANS} plans`);
-    const steps = this.alter(cluster.plan());
+    const steps = this.alter(cluster.nextSteps());
     for (const step of steps) {
       if (step.type === 'release' || step.type === 'startGroup') this.#noteRoomGiven(step);
       if (step.type === 'wait') this.#noteWait(step);
@@ -79,10 +79,9 @@ class Run {
     const { cluster } = this;
     const { name } = step.pod;
     const { bindsAfter } = cluster.attemptOf(step).job;
-    cluster.steer(step);
-    cluster.liftGate(name);
+    cluster.liftGate(step);
     if (bindsAfter === 0) this.#bind(name);
-    else cluster.at(cluster.time + bindsAfter, () => this.#bind(name));
+    else cluster.clock.at(cluster.clock.time + bindsAfter, () => this.#bind(name));
   }
 
   #bind(name) {
@@ -90,7 +89,7 @@ class Run {
     const unit = cluster.pods.get(name)?.attempt;
     this.#unbound.delete(name);
     if (!unit || unit.evicted) return;
-    const node = cluster.schedule(name);
+    const node = cluster.schedule(cluster.pods.get(name));
     if (!node) {
       unit.lackedNode = true;
       this.#unbound.add(name);
@@ -99,25 +98,26 @@ class Run {
     unit.bound = this.#now;
     unit.nodes.push(this.world.nodes.find((one) => one.name === node));
     // A group ends with its first pod.
-    if (unit.nodes.length === 1) cluster.at(cluster.time + unit.job.runsFor, () => this.#remove(unit));
+    if (unit.nodes.length === 1)
+      cluster.clock.at(cluster.clock.time + unit.job.runsFor, () => this.#remove(unit));
   }
 
   #remove(unit) {
     if (unit.gone) return;
     unit.gone = this.#now;
-    for (const name of unit.names) this.cluster.remove(name);
+    for (const name of unit.names) this.cluster.forget(name);
   }
 
   /** The job starts again once its pods have gone. */
   #evict({ others, openClaim, reclaim }) {
     const { cluster } = this;
     const unit = cluster.attemptOf({ pods: others });
-    const deadline = cluster.time + Math.min(unit.job.grace, reclaim.maxGracePeriodSeconds);
+    const deadline = cluster.clock.time + Math.min(unit.job.grace, reclaim.maxGracePeriodSeconds);
     unit.evicted = { ...this.#now, cause: reclaim.cause };
-    if (openClaim) cluster.removeClaim(openClaim);
-    for (const name of unit.names) cluster.terminate(name, deadline);
-    cluster.at(deadline, () => this.#remove(unit));
-    cluster.at(deadline + 1, () => this.#submit(unit.job));
+    if (openClaim) cluster.removeGroupClaim(openClaim.metadata);
+    for (const name of unit.names) cluster.terminate(cluster.pods.get(name), deadline);
+    cluster.clock.at(deadline, () => this.#remove(unit));
+    cluster.clock.at(deadline + 1, () => this.#submit(unit.job));
   }
 }
 

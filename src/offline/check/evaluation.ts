@@ -32,27 +32,41 @@ export interface Evaluation {
   reservations: ReservationReport[];
 }
 
-/** Throws an InputError that has every mistake in them. */
-export async function evaluate(
+/** Stores the policies, nodes and namespaces among the inputs. Returns every input as it would be created, or throws an InputError that has every mistake. */
+export async function loadInto(
+  cluster: OfflineCluster,
   given: readonly Input[],
   namespace: string,
   warn: Warn,
-  { mistakes = new Mistakes(), creator }: EvaluationOptions = {},
-): Promise<Evaluation> {
+  mistakes = new Mistakes(),
+): Promise<Input[]> {
   const written = withoutDerived(given);
   const created = asCreated(written, namespace);
   checkNames(written, mistakes);
   checkNamespaces(created, mistakes);
   const inputs = validInputs(created, mistakes);
-  const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
   await setUp(cluster, inputs, mistakes);
   mistakes.throwIfAny();
   for (const text of [...replacementWarnings(cluster, inputs), ...setUpWarnings(cluster, inputs)]) warn(text);
+  return inputs;
+}
+
+export const describesCluster = (input: Input): boolean =>
+  CLUSTER_SETUP.has(input.kind) || isPolicyOrGrant(input);
+
+/** Throws an InputError that has every mistake in the inputs. */
+export async function evaluate(
+  given: readonly Input[],
+  namespace: string,
+  warn: Warn,
+  { mistakes, creator }: EvaluationOptions = {},
+): Promise<Evaluation> {
+  const cluster = new OfflineCluster(DEFAULT_INSTALLATION, systemClock, errorsAsWarnings(warn));
+  const inputs = await loadInto(cluster, given, namespace, warn, mistakes);
   addMissingNamespaces(cluster, inputs, warn);
 
   const run = new CheckRun(cluster, inputs, creator);
-  for (const input of inputs)
-    if (!CLUSTER_SETUP.has(input.kind) && !isPolicyOrGrant(input)) await run.admit(input);
+  for (const input of inputs) if (!describesCluster(input)) await run.admit(input);
   const reservations = reservationReports(cluster.view.nodeReservations.all(), cluster.view.clock.now());
   return { results: await run.results(reservations), reservations };
 }

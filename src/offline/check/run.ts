@@ -3,11 +3,8 @@ import { metadataOf, type JsonObject } from '../../api/object.ts';
 import { POD_GROUP, podGroup as podGroupSchema, sharesDraClaim } from '../../api/pod-group.ts';
 import { withValue } from '../../api/patch.ts';
 import { QUOTA_CLAIMS } from '../../api/quota-claim.ts';
-import { GRANTS } from '../../api/resource-grant.ts';
-import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD, typeMetaOf } from '../../api/resource.ts';
-import { canonicalJson } from '../../api/text.ts';
+import { DRA_CLAIM, DRA_TEMPLATES, kindKey, objectKey, POD } from '../../api/resource.ts';
 import { WORKLOADS, type WorkloadKind } from '../../api/workload-kinds.ts';
-import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { describeNoEstimate, describeReason, isHopeless } from '../../queue/reason.ts';
 import { governs } from '../../quota/compiled-policy.ts';
 import type { PricingContext } from '../../quota/price.ts';
@@ -29,6 +26,7 @@ import { PodDefaults } from './pod-defaults.ts';
 import { grantOffline, OfflineQueue } from './queue.ts';
 import { bookedFor, type Result, resultOf } from './result.ts';
 import { GivenRuntimes } from './runtimes.ts';
+import { storeEarnedGrants } from './set-up.ts';
 import {
   type OtherInputs,
   scaledWorkloads,
@@ -143,10 +141,7 @@ export class CheckRun {
   }
 
   #storeEarnedGrants(): void {
-    const { cluster } = this;
-    for (const grant of this.#areGrantsCurrent ? [] : desiredGrants(cluster.view))
-      if (canonicalJson(cluster.view.grants.get(grant.metadata.name)?.spec) !== canonicalJson(grant.spec))
-        cluster.store({ ...typeMetaOf(GRANTS), ...grant });
+    if (!this.#areGrantsCurrent) storeEarnedGrants(this.cluster);
     this.#areGrantsCurrent = true;
   }
 

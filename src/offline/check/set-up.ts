@@ -10,6 +10,7 @@ import { GRANTS } from '../../api/resource-grant.ts';
 import { NAMESPACE, NAMESPACES, objectKey, typeMetaOf } from '../../api/resource.ts';
 import { canonicalJson, compareText } from '../../api/text.ts';
 import { bookNodes, statusFieldsOf, warningsOf, type Booking } from '../../booking/bookings.ts';
+import { desiredGrants } from '../../controllers/generated-grants.ts';
 import { modelLabelWarnings } from '../../devices/unlisted-models.ts';
 import { describeIgnored, describeUnmatched, grantState } from '../../quota/grant.ts';
 import { describeUnbudgeted } from '../../quota/hours.ts';
@@ -150,22 +151,37 @@ export function* setUpWarnings({ view }: OfflineCluster, inputs: readonly Input[
   }
 }
 
-/** Stores the namespaces that objects name and the inputs lack. Warns where their labels could decide something. */
-export function addMissingNamespaces(cluster: OfflineCluster, inputs: readonly Input[], warn: Warn): void {
-  const readsLabels = inputs.some(
+/** Stores the grants that GrantCreationPolicies call for. */
+export function storeEarnedGrants(cluster: OfflineCluster): void {
+  for (const grant of desiredGrants(cluster.view))
+    if (canonicalJson(cluster.view.grants.get(grant.metadata.name)?.spec) !== canonicalJson(grant.spec))
+      cluster.store({ ...typeMetaOf(GRANTS), ...grant });
+}
+
+/** Whether a namespace's labels could decide something. */
+export const readsNamespaceLabels = (inputs: readonly Input[]): boolean =>
+  inputs.some(
     (input) =>
       isPolicyOrGrant(input) && /namespace(Selector|Object)/.test(JSON.stringify(input.value.spec ?? {})),
   );
+
+/** Returns whether the cluster lacked it. */
+export function addNamespace(cluster: OfflineCluster, name: string): boolean {
+  if (cluster.view.namespaces.has(name)) return false;
+  cluster.store({
+    ...typeMetaOf(NAMESPACES),
+    metadata: { name, labels: { 'kubernetes.io/metadata.name': name } },
+  });
+  return true;
+}
+
+/** Stores the namespaces that objects name and the inputs lack. Warns where their labels could decide something. */
+export function addMissingNamespaces(cluster: OfflineCluster, inputs: readonly Input[], warn: Warn): void {
+  const readsLabels = readsNamespaceLabels(inputs);
   const unwarned = new Set<string>();
   for (const { kind, value, where } of inputs) {
     const { namespace: name } = metadataOf(value);
-    if (name && !cluster.view.namespaces.has(name)) {
-      cluster.store({
-        ...typeMetaOf(NAMESPACES),
-        metadata: { name, labels: { 'kubernetes.io/metadata.name': name } },
-      });
-      if (readsLabels) unwarned.add(name);
-    }
+    if (name && addNamespace(cluster, name) && readsLabels) unwarned.add(name);
     const { policies } = cluster.view;
     const matters = unwarned.has(name) && (policies.creationPolicies.has(kind) || !isInert(value));
     if (matters && unwarned.delete(name))

@@ -180,6 +180,10 @@ export class Occupancy {
     );
   }
 
+  hasHolders(node: string): boolean {
+    return this.nodes.hasDevicePods(node);
+  }
+
   holdersOn(node: string): readonly Holder[] {
     return getOrCreate(this.#holders, node, () =>
       this.nodes.devicePodsOn(node).map((pod) => {

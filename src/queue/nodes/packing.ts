@@ -99,8 +99,7 @@ export class Packing {
     return this.#companyOn(node, need)[0] === 1;
   }
 
-  readonly #isUsed = (node: string): boolean =>
-    this.#added.has(node) || this.occupancy.holdersOn(node).length > 0;
+  readonly #isUsed = (node: string): boolean => this.#added.has(node) || this.occupancy.hasHolders(node);
 
   *#rankingFor(need: NodeNeed): Pausable<Ranking> {
     let ranking = this.#rankings.get(need.keys.eligibility);

@@ -14,6 +14,8 @@ export interface StartedGroup extends Partial<VacancyMemory> {
   isRestarting?: true;
   /** Set while its claim has more than it needs, and is about to shrink. */
   hasSpareRoom?: boolean;
+  /** Set while the next plan can take it as it is, unless one of these has changed. */
+  steadyInputs?: unknown[];
   /** When a plan first saw it started, on the snapshot's monotonic clock. */
   firstSeenAt: number;
   /** For a preemptible group: when its first pod was bound, though that pod may have gone since. */

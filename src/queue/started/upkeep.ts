@@ -7,6 +7,7 @@ import { isClaimOutOfTime } from '../time/backfill-terms.ts';
 import { deletionIfUnused, deletionOf, handOver, shrinks, updateOf } from './claim-upkeep.ts';
 import { canRestart, groupToRestart, nextRunOf } from './restart.ts';
 import { startedGroupOf, type StartedGroup } from './started-group.ts';
+import { isStillSteady, steadyInputsOf } from './steady.ts';
 
 interface Inputs {
   snapshot: QueueSnapshot;
@@ -23,6 +24,7 @@ function upkeepOf(
   last: StartedGroup | undefined,
   { snapshot, groupOf, homeless }: Inputs,
 ): { started?: StartedGroup; action?: QueueAction } {
+  if (last && isStillSteady(last, claim, snapshot)) return { started: last };
   const active = podsOfRun(snapshot.groups, key, groupStateOf(claim).instance).filter(isActive);
   const running = active[0] && isGranted(claim) ? groupOf(active[0]) : undefined;
   if (isClaimOutOfTime(claim, running, snapshot)) {
@@ -33,7 +35,11 @@ function upkeepOf(
   const group = deletion ? groupToRestart(key, claim, last, groupOf, snapshot) : running;
   const started = group && startedGroupOf(group, claim, last, snapshot);
   if (!started || (deletion && !canRestart(started, snapshot))) return { action: deletion };
-  if (!deletion) return { started, action: updateOf(started, snapshot) };
+  if (!deletion) {
+    const action = updateOf(started, snapshot);
+    if (!action) started.steadyInputs = steadyInputsOf(started, snapshot);
+    return { started, action };
+  }
   started.isRestarting = true;
   const nextRun = nextRunOf(group, snapshot);
   return {

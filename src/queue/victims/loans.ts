@@ -6,7 +6,7 @@ import { objectKey } from '../../api/resource.ts';
 import { type Account } from '../../quota/account.ts';
 import type { EvictablePod } from '../../quota/evictable.ts';
 import { sharingProfilesIn } from '../../quota/fitting.ts';
-import { claimAccounts, type Charge, type PricingContext } from '../../quota/price.ts';
+import { claimAccounts, FREE, type Charge, type Price, type PricingContext } from '../../quota/price.ts';
 import type { CompiledProfile } from '../../quota/resource-type.ts';
 import { combinedSharing, type Protection } from '../../quota/sharing.ts';
 import { isPod, isQueued, type PodEntry, type UsageEntry } from '../../quota/usage-entry.ts';
@@ -89,8 +89,40 @@ function isAbandoned(key: string, claim: QuotaClaim, snapshot: QueueSnapshot): b
   );
 }
 
-const asDisrupted = ({ demand: { evictable, unbound } }: PodEntry, mayStart: boolean): EvictablePod[] =>
-  evictable ? [unbound && mayStart ? { ...evictable, health: 'ready' } : evictable] : [];
+/** A run with a firm pod cannot be evicted whole. But another run of that name shields nothing, nor does a firm pod shield one that is being deleted. */
+function sharesRunWith(firmPods: readonly PodEntry[], members: readonly PodEntry[]): boolean {
+  const firmRuns = new Set(firmPods.filter(isActive).map((pod) => groupRefOf(pod)?.instance));
+  return members.some((pod) => isActive(pod) && firmRuns.has(groupRefOf(pod)?.instance));
+}
+
+const asDisrupted = (
+  { demand: { evictable, unbound } }: PodEntry,
+  mayStart: boolean,
+): EvictablePod | undefined =>
+  evictable && unbound && mayStart ? { ...evictable, health: 'ready' } : evictable;
+
+/** What evicting a loan would free, and the settings of the profiles that lent it. */
+type Holdings = Pick<Loan, 'frees' | 'size' | 'sharing'>;
+
+function holdingsOf(
+  accounts: readonly [CompiledProfile, Account[]][],
+  freedOf: (account: Account) => bigint,
+): Holdings {
+  const all = accounts.map(([policy, paid]) => ({
+    policy,
+    frees: paid.map((account) => ({ account, amount: freedOf(account) })).filter(({ amount }) => amount > 0n),
+  }));
+  const charging = all.filter(({ frees }) => frees.length > 0);
+  return {
+    frees: charging.flatMap(({ frees }) => frees),
+    size: Math.max(0, ...charging.map(({ frees }) => Number(frees[0]?.amount))),
+    sharing: combinedSharing((charging.length > 0 ? charging : all).map(({ policy }) => policy)),
+  };
+}
+
+// Nearly every loan is the same as in the last plan. An entry is replaced when its object changes, and its price when anything else does.
+const TARGETS = new WeakMap<UsageEntry, string>();
+const HOLDINGS_OF_LONE_PODS = new WeakMap<Price, Holdings>();
 
 /** The loans that could be evicted. */
 export function* loansOf(
@@ -104,7 +136,8 @@ export function* loansOf(
   );
   const loans = new Map<string, Loan>();
   const accounts = new Map<string, [CompiledProfile, Account[]][]>();
-  const targetOf = (entry: UsageEntry) => snapshot.pods.chargeKeyOf(entry).target;
+  const targetOf = (entry: UsageEntry) =>
+    getOrCreate(TARGETS, entry, () => snapshot.pods.chargeKeyOf(entry).target);
   const byTarget = new Map<string, UsageEntry[]>(groupBy(snapshot.pods.preemptible, targetOf));
   const abandoned = new Set<string>();
   for (const [key, claim] of snapshot.groups.claims)
@@ -117,30 +150,31 @@ export function* loansOf(
       byTarget.set(key, []);
     }
   for (const [key, entries] of byTarget) {
-    yield;
-    const named = snapshot.groups.claims.get(key);
-    const { namespace = '' } = entries[0] ?? named?.metadata ?? {};
+    if (loans.size % 16 === 0) yield;
+    const [first, named] = [entries[0], snapshot.groups.claims.get(key)];
+    const { namespace = '' } = first ?? named?.metadata ?? {};
     const context = snapshot.context(namespace);
     const ofGroup = snapshot.groups.membersOf(key);
     const firmPods = ofGroup.filter(({ demand }) => !demand.queued && !demand.preemptible);
-    // A run with a firm pod cannot be evicted whole. But another run of that name shields nothing, nor does a firm pod shield one that is being deleted.
-    const firmRuns = new Set(firmPods.filter(isActive).map((pod) => groupRefOf(pod)?.instance));
     const members = entries.filter(isPod);
-    if (!context || members.some((pod) => isActive(pod) && firmRuns.has(groupRefOf(pod)?.instance))) continue;
+    if (!context || (firmPods.length > 0 && sharesRunWith(firmPods, members))) continue;
 
-    const firm = firmPods.flatMap((pod) => withDraClaims(pod, snapshot.pods));
     const claim = named && (abandoned.has(key) || groupStateOf(named).preemptible) ? named : undefined;
-    const user = entries[0]?.demand.user;
-    const all = getOrCreate(accounts, `${namespace}/${user ?? ''}`, () => accountsIn(context, user)).map(
-      ([policy, paid]) => ({
-        policy,
-        frees: paid
-          .map((account) => ({ account, amount: freedIn(account, key, claim, firm, snapshot) }))
-          .filter(({ amount }) => amount > 0n),
-      }),
-    );
-    const charging = all.filter(({ frees }) => frees.length > 0);
-    const sharing = combinedSharing((charging.length > 0 ? charging : all).map(({ policy }) => policy));
+    const holdings = () => {
+      const [user, firm] = [first?.demand.user, firmPods.flatMap((pod) => withDraClaims(pod, snapshot.pods))];
+      const paid = getOrCreate(accounts, `${namespace}/${user ?? ''}`, () => accountsIn(context, user));
+      return holdingsOf(paid, (account) => freedIn(account, key, claim, firm, snapshot));
+    };
+    const isLone =
+      first &&
+      first.price !== FREE &&
+      entries.length === 1 &&
+      !first.demand.countsWith &&
+      !snapshot.ledger.isReserved(key) &&
+      snapshot.pods.get(first) === first;
+    const { frees, size, sharing } = isLone
+      ? getOrCreate(HOLDINGS_OF_LONE_PODS, first.price, holdings)
+      : holdings();
     const latestEnd = snapshot.time + (sharing.maxGracePeriodSeconds + 1) * 1000;
     const pods = members.filter(
       ({ demand: { evictable } }) => evictable && (evictable.deadline ?? Infinity) > latestEnd,
@@ -169,9 +203,9 @@ export function* loansOf(
       namespace,
       entries,
       pods,
-      disrupted: [...pods, ...queued].flatMap((pod) =>
-        asDisrupted(pod, isGroup && !isStuck(pod, memory, snapshot)),
-      ),
+      disrupted: (queued.length > 0 ? [...pods, ...queued] : pods)
+        .map((pod) => asDisrupted(pod, isGroup && !isStuck(pod, memory, snapshot)))
+        .filter((one) => one !== undefined),
       isEnding: pods.length === 0 || beingEvicted.has(key),
       yields: pods.some(({ demand }) => demand.backfill?.yields),
       wasEvictionRefused: snapshot.progress.wasEvictionRefused(key),
@@ -183,8 +217,8 @@ export function* loansOf(
         -Infinity,
       ),
       startedAt,
-      frees: charging.flatMap(({ frees }) => frees),
-      size: Math.max(0, ...charging.map(({ frees }) => Number(frees[0]?.amount))),
+      frees,
+      size,
       openClaim: claim && isGranted(claim) ? claim : undefined,
       sharing,
     });

@@ -1,5 +1,5 @@
 /** Seeded numbers from 0 up to 1 (mulberry32). */
-export function generator(seed) {
+export function generator(seed: number): () => number {
   return () => {
     seed = (seed + 0x6d2b79f5) | 0;
     let x = Math.imul(seed ^ (seed >>> 15), 1 | seed);

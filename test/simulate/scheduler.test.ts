@@ -1,9 +1,9 @@
 // The figures in the tests' names were seen on kube-scheduler 1.34.
 import t from 'tap';
-import { simulatedNode } from '../src/sandbox/fleet.ts';
-import { GPU, pod, range } from './builders.ts';
-import { generator } from './random.ts';
-import { sampleSizeOf, StockScheduler } from './stock-scheduler.ts';
+import { simulatedNode } from '../../src/sandbox/fleet.ts';
+import { GPU, pod, range } from '../builders.ts';
+import { generator } from '../../src/api/random.ts';
+import { sampleSizeOf, StockScheduler } from '../../src/offline/simulate/scheduler.ts';
 
 const HOSTNAME = 'kubernetes.io/hostname';
 const named = (name) => ({ matchFields: [{ key: 'metadata.name', operator: 'In', values: [name] }] });

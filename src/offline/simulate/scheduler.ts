@@ -1,54 +1,50 @@
 // A model of kube-scheduler with its default configuration. It judges Berth's placement, so it shares none of the planner's code.
 // It leaves out preemption, ports, volumes, affinity between pods, spread constraints and `PreferNoSchedule`.
-import { parseAmount } from '../src/api/quantity.ts';
+import { z } from 'zod';
+import { stringMap } from '../../api/object.ts';
+import {
+  podToleration,
+  resourceList,
+  taint,
+  type ResourceList,
+  type Taint,
+  type Toleration,
+} from '../../api/pod.ts';
+import { parseAmount } from '../../api/quantity.ts';
+import {
+  nodeSelectorTerm,
+  preferredTerm,
+  type NodeSelectorTerm,
+  type Requirement,
+} from '../../api/selector.ts';
 
-type Labels = Readonly<Record<string, string>>;
-type ResourceList = Readonly<Record<string, string | number>>;
 /** In thousandths, by resource. */
 export type Resources = ReadonlyMap<string, number>;
 
-interface Requirement {
-  key: string;
-  operator: string;
-  values?: readonly string[];
-}
+export const schedulerNode = z.object({
+  metadata: z.object({ name: z.string(), labels: stringMap.optional() }),
+  spec: z.object({ unschedulable: z.boolean().optional(), taints: z.array(taint).optional() }).optional(),
+  status: z.object({ capacity: resourceList.optional(), allocatable: resourceList.optional() }).optional(),
+});
+type SchedulerNode = z.infer<typeof schedulerNode>;
 
-interface NodeSelectorTerm {
-  matchExpressions?: readonly Requirement[];
-  matchFields?: readonly Requirement[];
-}
+const nodeAffinity = z.object({
+  requiredDuringSchedulingIgnoredDuringExecution: z
+    .object({ nodeSelectorTerms: z.array(nodeSelectorTerm) })
+    .optional(),
+  preferredDuringSchedulingIgnoredDuringExecution: z.array(preferredTerm).optional(),
+});
 
-interface Taint {
-  key: string;
-  value?: string;
-  effect: string;
-}
-
-type Toleration = Partial<Taint> & { operator?: string };
-
-export interface SchedulerNode {
-  metadata: { name: string; labels?: Labels };
-  spec?: { unschedulable?: boolean; taints?: readonly Taint[] };
-  status: { allocatable: ResourceList };
-}
-
-export interface SchedulerPod {
-  metadata: { uid: string };
-  spec: {
-    containers: readonly { resources?: { requests?: ResourceList } }[];
-    nodeSelector?: Labels;
-    tolerations?: readonly Toleration[];
-    affinity?: {
-      nodeAffinity?: {
-        requiredDuringSchedulingIgnoredDuringExecution?: { nodeSelectorTerms: readonly NodeSelectorTerm[] };
-        preferredDuringSchedulingIgnoredDuringExecution?: readonly {
-          weight: number;
-          preference: NodeSelectorTerm;
-        }[];
-      };
-    };
-  };
-}
+export const schedulerPod = z.object({
+  metadata: z.object({ uid: z.string() }),
+  spec: z.object({
+    containers: z.array(z.object({ resources: z.object({ requests: resourceList.optional() }).optional() })),
+    nodeSelector: stringMap.optional(),
+    tolerations: z.array(podToleration).optional(),
+    affinity: z.object({ nodeAffinity: nodeAffinity.optional() }).optional(),
+  }),
+});
+export type SchedulerPod = z.infer<typeof schedulerPod>;
 
 const MAX_SCORE = 100;
 /** The other scores have a weight of 1. */
@@ -190,9 +186,12 @@ export class StockScheduler {
 
   /** Adds a node, or takes note of a change to it. */
   setNode(node: SchedulerNode): void {
-    const allocatable = resourcesOf(node.status.allocatable);
+    const allocatable = resourcesOf(node.status?.allocatable ?? node.status?.capacity);
     const known = this.#byName.get(node.metadata.name);
-    if (known) return void Object.assign(known, { node, allocatable });
+    if (known) {
+      Object.assign(known, { node, allocatable });
+      return;
+    }
     const info: NodeInfo = { node, allocatable, requests: new Map(), scored: new Map() };
     this.#byName.set(node.metadata.name, info);
     this.#nodes.push(info);

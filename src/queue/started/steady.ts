@@ -1,0 +1,50 @@
+// Most started groups are whole, and just as they were in the last plan. Their upkeep need not be worked out again.
+import { groupStateOf, type QuotaClaim } from '../../api/quota-claim.ts';
+import { isActive, podsOutside, wasSizedFor } from '../groups.ts';
+import type { QueueSnapshot } from '../snapshot.ts';
+import type { Roster } from './roster.ts';
+import type { StartedGroup } from './started-group.ts';
+
+/** All that the upkeep of a steady group reads. Each is replaced when it changes. */
+function inputsOf({ group }: Roster, claim: QuotaClaim, snapshot: QueueSnapshot): unknown[] {
+  const { groups, nodes, ledger } = snapshot;
+  return [
+    claim,
+    snapshot.context(group.namespace),
+    nodes?.inventory.revision,
+    group.ref.workload && groups.workload(group.ref.workload.uid),
+    podsOutside(group, groups),
+    ledger.isReserved(group.key),
+    ...groups.membersOf(group.key),
+  ];
+}
+
+/** For a group that needs no step. Returns its inputs if only a change to one of those can give it a need. */
+export function steadyInputsOf(
+  { roster, completeness, vacancies }: StartedGroup,
+  snapshot: QueueSnapshot,
+): unknown[] | undefined {
+  const { claim, pods, group } = roster;
+  if (!claim || !completeness?.wasWhole || completeness.shortfall || vacancies?.length !== 0)
+    return undefined;
+  const { isForming, backfill } = groupStateOf(claim);
+  const isSteady =
+    !(isForming ?? backfill) &&
+    !snapshot.ledger.isReserved(group.key) &&
+    claim.spec.requests.every(({ resourceType }) => snapshot.ledger.isSynced(resourceType)) &&
+    pods.every(
+      (pod) =>
+        isActive(pod) && !pod.demand.unbound && wasSizedFor(pod, claim) && !snapshot.pods.draClaimsOf(pod)[0],
+    );
+  return isSteady ? inputsOf(roster, claim, snapshot) : undefined;
+}
+
+export function isStillSteady(
+  { roster, steadyInputs }: StartedGroup,
+  claim: QuotaClaim,
+  snapshot: QueueSnapshot,
+): boolean {
+  if (!steadyInputs) return false;
+  const inputs = inputsOf(roster, claim, snapshot);
+  return inputs.length === steadyInputs.length && inputs.every((one, i) => one === steadyInputs[i]);
+}
