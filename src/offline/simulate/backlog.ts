@@ -45,6 +45,8 @@ export class Backlog<T extends Queued> {
   /** Whether any job has had a time limit, so that there can be estimates and backfill. */
   #hasLimits = false;
 
+  constructor(private readonly showsAll = false) {}
+
   add(job: T): void {
     const line = getOrCreate(this.#lines, job.namespace, (): Line<T> => new Map());
     const lane = getOrCreate(line, job.shape, (): Lane<T> => ({ jobs: [], limited: 0 }));
@@ -110,10 +112,10 @@ export class Backlog<T extends Queued> {
           continue;
         }
         // Only one that is shorter than all before it could be backfilled in their place.
-        if (place < heads || job.timeLimit < shortest) needed.add(job);
+        if (this.showsAll || place < heads || job.timeLimit < shortest) needed.add(job);
         shortest = Math.min(shortest, job.timeLimit);
         if (place++ < FRONT + spare) front.push(job);
-        else if (limited === 0 && place >= heads) break;
+        else if (limited === 0 && place >= heads && !this.showsAll) break;
       }
     }
     if (this.#hasLimits) for (const job of front.sort(inLineOrder).slice(0, FRONT + spare)) needed.add(job);

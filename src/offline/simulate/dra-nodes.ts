@@ -42,10 +42,14 @@ export function offerDraDevicesAsResources(cluster: OfflineCluster): number {
     const { extendedResources = [], modelLabel = MODEL_LABEL, models = [] } = profile.spec;
     const isOfAnyModel = (one: string) =>
       !one.endsWith('*') && !models.some(({ extendedResource }) => extendedResource === one);
-    const resource = extendedResources.find(isOfAnyModel) ?? `dra.example/${profile.name}`;
+    const offered = [...inventory.nodes.values()].flatMap((node) => extendedResourcesOn(profile, node));
+    const resource = [...offered, ...extendedResources].find(isOfAnyModel) ?? `dra.example/${profile.name}`;
     const labelled = models.map((one) => (one.attributes ? { labelValues: [one.name], ...one } : one));
     edit(cluster, DEVICE_PROFILES.key, profile.name, [
-      [['spec', 'extendedResources'], [...new Set([...extendedResources, resource])]],
+      [
+        ['spec', 'extendedResources'],
+        profile.listsResource(resource) ? extendedResources : [...extendedResources, resource],
+      ],
       [['spec', 'models'], models.length > 0 ? labelled : undefined],
       [['spec', 'modelLabel'], labelled.some(({ labelValues }) => labelValues) ? modelLabel : undefined],
     ]);

@@ -28,8 +28,13 @@ const standsAlone = ({ reason, keepsQuota }: Wait): boolean =>
   keepsQuota ??
   (!SHARED_REASONS.has(reason.code) || ('topology' in reason && reason.topology?.until !== undefined));
 
+const restsOnOthers = ({ isEntitled, start, pods }: Wait): boolean =>
+  isEntitled === true ||
+  (start !== undefined && 'at' in start) ||
+  pods[0]?.demand.withTerms?.terms.priority !== undefined;
+
 export class SimulatedLeader {
-  readonly backlog = new Backlog<LiveRun>();
+  readonly backlog: Backlog<LiveRun>;
   /** When to plan though nothing has happened, in seconds since the epoch. */
   nextPlanAt = Infinity;
   /** Whether a grant has yet to start or end, so that what is hopeless now may not stay so. */
@@ -40,7 +45,10 @@ export class SimulatedLeader {
   constructor(
     private readonly cluster: SimulatedCluster,
     private readonly workloads: Workloads,
-  ) {}
+    private readonly isExhaustive = false,
+  ) {
+    this.backlog = new Backlog(isExhaustive);
+  }
 
   /** Plans until nothing more changes. */
   settle(): void {
@@ -93,20 +101,20 @@ export class SimulatedLeader {
     for (const step of plan.steps) this.#carryOut(step);
     const waiting = plan.steps.filter((step) => step.type === 'wait');
     this.#note(waiting, plan.validUntil);
-    if (!this.#wentAsPlanned(plan)) return;
-    // The plan has counted the pods that it released. All that is new is that they could be evicted in a while.
-    const { view, clock } = this.cluster;
-    this.#plannedRevision = view.usage.revision;
-    if (waiting.length === 0 || waiting.length === plan.steps.length) return;
-    for (const { sharing } of view.policies.profiles)
-      if (sharing)
-        this.nextPlanAt = Math.min(this.nextPlanAt, clock.time + Math.ceil(sharing.minRunTime / 1000));
+    if (this.isExhaustive || !this.#wentAsPlanned(plan)) return;
+    this.#plannedRevision = this.cluster.view.usage.revision;
   }
 
-  /** Whether a plan only released pods, and each has the node that it chose. */
+  /**
+   * Whether another plan would only repeat this one. It has counted the pods that it released, so it would if each has
+   * the node that it chose, and no unit that waits could evict them, or has an estimate that rests on them.
+   */
   #wentAsPlanned({ steps, memory }: Plan): boolean {
+    const { policies } = this.cluster.view;
+    const rebalances = policies.profiles.some(({ sharing }) => sharing && sharing.rebalanceAfter < Infinity);
     const isAsPlanned = (step: Step) => {
-      if (step.type !== 'release') return step.type === 'wait' && !this.#isHopeless(step);
+      if (step.type === 'wait') return !rebalances && !restsOnOthers(step) && !this.#isHopeless(step);
+      if (step.type !== 'release') return false;
       const node = this.workloads.runOf(step.pod)?.pods.get(step.pod.name)?.node;
       return node !== undefined && node === (step.placement?.node ?? node);
     };

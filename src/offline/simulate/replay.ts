@@ -16,6 +16,8 @@ const MAX_IDLE_ROUNDS = 1000;
 export interface ReplayOptions {
   /** In seconds. */
   checkpoint: number;
+  /** Shows the planner every job that waits, and plans after every change. It is slow, and is what the shortcuts are tested against. */
+  isExhaustive?: boolean;
   /** Hears how many jobs have ended. */
   onProgress?: (done: number) => void;
 }
@@ -48,7 +50,7 @@ class Replay {
         options.onProgress?.(this.#done);
       },
     });
-    this.#leader = new SimulatedLeader(cluster, this.#workloads);
+    this.#leader = new SimulatedLeader(cluster, this.#workloads, options.isExhaustive);
     this.#unadmitted = new Unadmitted(cluster, this.#workloads);
     this.#hours = new SimulatedHours(cluster);
   }
