@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { BERTH, run } from '../../e2e/world.ts';
-import { grant, pod } from '../builders.ts';
+import { GPU, grant, namespace, pod } from '../builders.ts';
 import { yamlOf } from '../offline/check-text.ts';
 import { nodes, queueing, teams } from '../simulate/replaying.ts';
 
@@ -99,4 +99,24 @@ t.test('bad input ends it with code 2 before any replay, and overwrites nothing'
   ])
     t.match(await simulate(line), { code: 2, stdout: /^$/, stderr: message }, line);
   t.equal(read('jobs.csv'), JOBS);
+});
+
+t.test("the manual's example gives what its page shows, on nodes that were written by hand", async (t) => {
+  const page = readFileSync('docs/tasks/what-if.md', 'utf8');
+  const blocksOf = (type) =>
+    [...page.matchAll(new RegExp(`\`\`\`${type}\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text);
+  const byHand = (name) => ({
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name },
+    status: { allocatable: { [GPU]: '8' } },
+  });
+  const { simulate } = folderWith(t, {
+    'cluster.yaml': yamlOf(byHand('n0'), byHand('n1'), namespace('vision'), namespace('speech')),
+    'policies.yaml': blocksOf('yaml')[0],
+    'sharing.yaml': blocksOf('yaml')[1],
+    'jobs.csv': blocksOf('csv')[0],
+  });
+  const { stdout } = await simulate(blocksOf('sh')[1].trim().replace('berth simulate ', ''));
+  t.equal(stdout.slice(0, blocksOf('text')[0].length), blocksOf('text')[0]);
 });

@@ -42,16 +42,19 @@ async function startsIn({ objects, jobs }, isExhaustive) {
   return replayed.map(({ runs }) => runs.map(({ started }) => started));
 }
 
-t.test('the jobs that a replay hides from the planner, and the plans that it skips, change no start', async (t) => {
-  const differing = [];
-  let evictions = 0;
-  for (const seed of [4, 5, 6, 7, 8, 9, 10]) {
-    const world = worldOf(seed);
-    const [quick, exhaustive] = [await startsIn(world, false), await startsIn(world, true)];
-    if (!isDeepStrictEqual(quick, exhaustive)) differing.push(seed);
-    evictions += quick.filter((starts) => starts.length > 1).length;
-  }
-  // One more plan can keep another of two equal nodes, as on a leader. That shows in about one seed of forty.
-  t.ok(differing.length <= 1, `these seeds differ: ${differing}`);
-  t.ok(evictions > 0);
-});
+t.test(
+  'the jobs that a replay hides from the planner, and the plans that it skips, change no start',
+  async (t) => {
+    const differing = [];
+    let evictions = 0;
+    for (const seed of [4, 5, 6, 7, 8, 9, 10]) {
+      const world = worldOf(seed);
+      const [quick, exhaustive] = [await startsIn(world, false), await startsIn(world, true)];
+      if (!isDeepStrictEqual(quick, exhaustive)) differing.push(seed);
+      evictions += quick.filter((starts) => starts.length > 1).length;
+    }
+    // One more plan can keep another of two equal nodes, as on a leader. That shows in about one seed of forty.
+    t.ok(differing.length <= 1, `these seeds differ: ${differing}`);
+    t.ok(evictions > 0);
+  },
+);

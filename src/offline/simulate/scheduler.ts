@@ -187,6 +187,8 @@ export class StockScheduler {
   /** Adds a node, or takes note of a change to it. */
   setNode(node: SchedulerNode): void {
     const allocatable = resourcesOf(node.status?.allocatable ?? node.status?.capacity);
+    // Only a node that was written by hand has no pod slots.
+    if (!allocatable.has('pods')) allocatable.set('pods', Infinity);
     const known = this.#byName.get(node.metadata.name);
     if (known) {
       Object.assign(known, { node, allocatable });
