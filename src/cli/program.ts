@@ -235,7 +235,11 @@ export function createProgram(): Command {
         'berth simulate -f cluster.yaml -f policies/ --jobs jobs.csv --vs sharing.yaml --chart waits.svg',
       ),
     )
-    .action(async (options: SimulateOptions) => (await import('./simulate.ts')).simulateCommand(options));
+    .action(async (options: SimulateOptions) => {
+      // As for `serve`: a replay makes much garbage, and keeps little.
+      setFlagsFromString('--heap-growing-percent=50');
+      await (await import('./simulate.ts')).simulateCommand(options);
+    });
 
   withCluster(program.command('discover'))
     .description('print DeviceProfiles in Warn, and a LocalityPolicy, for the devices of a cluster or a dump')

@@ -72,6 +72,7 @@ class Replay {
   /** What has ended has gone. Its room goes first to the pods that have been admitted, and then to the queue. */
   async #round(): Promise<void> {
     const { cluster, jobs, replayed } = this;
+    cluster.view.repricer.tick();
     this.#hours.publish();
     if (cluster.clock.time >= this.#limitsChangeAt) this.#noteNewLimits();
     if (this.#seenRemovals !== this.#workloads.removals) {
