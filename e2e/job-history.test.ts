@@ -2,7 +2,8 @@
 import { parse } from 'csv-parse/sync';
 import t from 'tap';
 import { JOB_RECORDS } from '../src/api/job-record.ts';
-import { PODS } from '../src/api/resource.ts';
+import { DEFAULT_INSTALLATION } from '../src/api/names.ts';
+import { LEASES, PODS } from '../src/api/resource.ts';
 import { draTemplate, gpuProfile, gpus, inGroup, job, nicProfile, nics } from '../test/builders.ts';
 import { ON_A100, ON_H100, pod, withPriority, workloadPolicy } from '../test/builders.ts';
 import { poolOf } from './lending.ts';
@@ -20,17 +21,16 @@ await world.enforce(
 );
 const { end, told } = queueOf(world);
 
-const listed = async (ns, ...flags) =>
-  JSON.parse((await world.berth(['jobs', '-n', ns, '-o', 'json', ...flags])).stdout);
+const listed = async (ns) => JSON.parse((await world.berth(['jobs', '-n', ns, '-o', 'json'])).stdout);
 /** Starting the command is slow, so the wait is on the summary, which is written after the records. */
-async function onceEnded(ns, count, profile = 'gpu') {
+async function published(ns, count, profile = 'gpu') {
   const summary = { apiVersion: 'berth.dev/v1alpha1', kind: 'QuotaSummary' };
   const read = () => world.get({ ...summary, metadata: { namespace: ns, name: profile } });
   await waitFor(`${count} rows in ${ns}`, async () => (await read())?.status.recent?.length >= count, {
     timeout: 60_000,
   });
-  return listed(ns);
 }
+const onceEnded = (ns, count) => published(ns, count).then(() => listed(ns));
 const brief = ({ rows }) =>
   rows.map(({ kind, name, pods, gpus, outcome }) => `${kind}/${name} ${pods}x ${gpus} ${outcome}`).sort();
 const isRunning = (one) =>
@@ -146,13 +146,16 @@ async function viewRole(t) {
   t.match(other, { code: 1, stdout: /^$/, stderr: /ask for the view role there/ });
 }
 
-const pool = await poolOf(world, 'lent', { shares: [1, 1], pool: 2, whenExhausted: 'Queue' });
-const [lender, borrower] = pool.teams;
-const labels = { 'berth.dev/preemptible': 'true' };
-await world.mustCreate(job(borrower, 'loan', 1, { ...pool.asking({ count: 2 }), labels }));
+async function withLoan() {
+  const pool = await poolOf(world, 'lent', { shares: [1, 1], pool: 2, whenExhausted: 'Queue' });
+  const labels = { 'berth.dev/preemptible': 'true' };
+  await world.mustCreate(job(pool.teams[1], 'loan', 1, { ...pool.asking({ count: 2 }), labels }));
+  return pool;
+}
 
 t.jobs = 3;
-await Promise.all([
+const [pool] = await Promise.all([
+  withLoan(),
   t.test('each way to end has its outcome and its cause', outcomes),
   t.test('a group is one row, through the replacement of a member', groupWithReplacement),
   t.test('the view role sees its own namespace, and names stay text', viewRole),
@@ -161,6 +164,7 @@ await Promise.all([
 await t.test(
   'a killed leader loses no row, nor why it evicted, and its successor writes none twice',
   async (t) => {
+    const [lender, borrower] = pool.teams;
     const [before, after] = [pool.firm(lender, 'before'), pool.firm(lender, 'after')];
     await pool.settled(borrower, 1);
     const leader = await leaderOf(world);
@@ -173,11 +177,14 @@ await t.test(
     await waitFor('the Job to queue again', async () =>
       (await world.pods(borrower)).some(({ spec }) => spec.schedulingGates),
     );
+    leader.restarts = false;
     process.kill(leader.process.pid, 'SIGKILL');
     await world.remove(after);
     await end('Failed', before);
+    // As if the Lease had run out, which takes 15 s.
+    await world.admin.patch(LEASES, DEFAULT_INSTALLATION, { spec: { leaseDurationSeconds: 1 } });
 
-    await onceEnded(lender, 2, 'lent');
+    await published(lender, 2, 'lent');
     const { rows, gaps } = JSON.parse((await world.berth(['jobs', '-o', 'json'])).stdout);
     const of = (ns) => ({ rows: rows.filter(({ namespace }) => namespace === ns) });
     t.strictSame(brief(of(lender)), ['Pod/after 1x 1 Deleted', 'Pod/before 1x 1 Failed']);

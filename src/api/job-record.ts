@@ -32,6 +32,8 @@ const jobsRecorded = z.object({
   until: z.int(),
   /** The number of the newest JobRecord, or 0. */
   part: z.int().nonnegative(),
+  /** It spans the last gaps that the JobRecords name. A standby writes the rows that it saw in that time. */
+  gap: z.object({ from: z.int(), to: z.int() }).optional(),
 });
 
 /** The value of `berth.dev/jobs-recorded` on Berth's Lease. That is renewed anyway, so an idle leader writes no JobRecord. */

@@ -315,7 +315,7 @@ export const KEYS: readonly KeyDefinition[] = [
     setBy: ['controllers'],
     changedBy: ['controllers'],
     meaning:
-      "On Berth's Lease: up to when [the history of jobs](job-history.md) is written, and its newest part.",
+      "On Berth's Lease: up to when [the history of jobs](job-history.md) is written, its newest part, and its last gap.",
   },
   {
     key: LABELS.groupClaim,

@@ -1,14 +1,19 @@
 import { once } from 'node:events';
 import { styleText } from 'node:util';
+import { valueAt } from '../api/object.ts';
 import { printable } from '../api/text.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
-/** For output of any size: it waits for a slow reader. */
+/** For output of any size: it waits for a slow reader. One that has gone, as `head` does, is no failure. */
 export async function write(text: string): Promise<void> {
-  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+  const { stdout } = process;
+  if (stdout.write(text) || stdout.errored) return;
+  await once(stdout, 'drain').catch((error: unknown) => {
+    if (valueAt(error, ['code']) !== 'EPIPE') throw error;
+  });
 }
 
 export const usesColour = (): boolean =>

@@ -64,7 +64,7 @@ export const anyChange = (): unknown[] => [Symbol()];
  * the first is thrown at the end. Returns the milliseconds that the items took before their first wait.
  */
 export async function forEachWhileLeading<T>(
-  { view: { clock }, signal }: LeaderContext,
+  { view: { clock }, signal }: Pick<LeaderContext, 'view' | 'signal'>,
   items: Iterable<T>,
   work: (item: T) => unknown,
 ): Promise<number> {

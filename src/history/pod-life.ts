@@ -167,10 +167,12 @@ export function podLifeOf(object: JsonObject, parsed: Pod, demand: PodDemand): P
   const hasDraClaims = Boolean(parsed.spec.resourceClaims?.length);
   if (!demand.pod && !hasDraClaims && !(hasFinished(parsed) && mayUseDevices(parsed))) return undefined;
   const bound = boundTimeOf(parsed);
+  const created = Math.max(0, secondsOf(parsed.metadata.creationTimestamp ?? '') || 0);
   return {
     owner: ownerOf(parsed.metadata),
-    created: secondsOf(parsed.metadata.creationTimestamp ?? '') || 0,
-    bound: bound === undefined ? undefined : secondsOf(bound),
+    created,
+    // Whoever writes a pod's status chooses this time, and one from before 1970 would make its part unreadable.
+    bound: bound === undefined ? undefined : Math.max(created, secondsOf(bound) || 0),
     timeLimit: parsed.spec.activeDeadlineSeconds,
     hasDraClaims,
     end: endOf(object, parsed),

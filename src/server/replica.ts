@@ -9,6 +9,7 @@ import { parseJobsRecorded } from '../api/job-record.ts';
 import { parseKeptRoom } from '../api/kept-room.ts';
 import { ANNOTATIONS } from '../api/keys.ts';
 import type { Installation } from '../api/names.ts';
+import { GapFiller } from '../controllers/history/gap-filler.ts';
 import { JobRecorder } from '../controllers/history/recorder.ts';
 import { lead } from '../controllers/leader.ts';
 import { BERTH_VERSION, type Component } from '../kube/build-info.ts';
@@ -242,6 +243,10 @@ export class Replica {
   #runLoops(signal: AbortSignal): Promise<unknown> {
     const { installation, clock, log, terminating } = this.deps;
     const client = this.#client;
+    const gapFiller = new GapFiller(
+      { client, view: this.#view, failures: this.#failures, signal },
+      this.#jobs,
+    );
     const elector = new LeaderElector({
       client: this.#leaseClient,
       clock,
@@ -259,7 +264,10 @@ export class Replica {
       },
       onRenewal: (annotations, validFor) => {
         const recorded = parseJobsRecorded(annotations?.[ANNOTATIONS.jobsRecorded]);
-        if (recorded && !this.#history) this.#jobs.noteRecorded(recorded);
+        if (recorded && !this.#history) {
+          this.#jobs.noteRecorded(recorded);
+          void gapFiller.fill(recorded);
+        }
         this.#view.waitingUnderDeny.keepForGroups(
           parseKeptRoom(annotations?.[ANNOTATIONS.keptRoom]),
           validFor,

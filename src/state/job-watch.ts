@@ -17,7 +17,7 @@ import { isJobPod } from './pod-record.ts';
 import type { View } from './view.ts';
 
 /** A standby keeps a row for this many seconds after a leader should have written it, in case that one missed it. */
-const KEPT_AFTER_RECORDED = 3600;
+export const KEPT_AFTER_RECORDED = 3600;
 const MAX_BLIND_SPOTS = 100;
 
 export const profilesIn = ({ contexts }: View, namespace: string): Profile[] => {

@@ -1,6 +1,7 @@
 // Replicas with the real view, watch and recorder, over a model of the API server. Time moves a second at a step.
 import { setImmediate } from 'node:timers/promises';
 import { timeOf } from '../../src/api/calendar.ts';
+import { GapFiller } from '../../src/controllers/history/gap-filler.ts';
 import { JobRecorder } from '../../src/controllers/history/recorder.ts';
 import { fromRecords } from '../../src/history/listing.ts';
 import { BOUNDS } from '../../src/history/part.ts';
@@ -22,6 +23,7 @@ class ModelReplica {
   readonly cluster = clusterWith(...SETUP);
   readonly pods = this.cluster.view.kinds.get('Pod');
   readonly jobs;
+  readonly filler;
   recorder?;
   /** While it is set, its watch of pods fails, and the events are lost. */
   isCutOff = false;
@@ -36,6 +38,14 @@ class ModelReplica {
     });
     this.#list();
     this.jobs = new JobWatch(this.cluster.view, api.newBacklog());
+    this.filler = new GapFiller(this.#contextWith(new AbortController()), this.jobs, api.bounds);
+  }
+
+  #contextWith({ signal }) {
+    const { api } = this;
+    const failures = { report: (_, error) => error instanceof ApiError || api.errors.push(error) };
+    const log = { warn: (message) => api.warnings.push(message) };
+    return { view: this.cluster.view, client: api.client, failures, log, signal };
   }
 
   #list() {
@@ -57,18 +67,9 @@ class ModelReplica {
   }
 
   lead() {
-    const { api } = this;
+    const { daysKept, bounds } = this.api;
     this.#leadership = new AbortController();
-    const failures = { report: (_, error) => error instanceof ApiError || api.errors.push(error) };
-    const log = { warn: (message) => api.warnings.push(message) };
-    const leader = {
-      view: this.cluster.view,
-      client: api.client,
-      failures,
-      log,
-      signal: this.#leadership.signal,
-    };
-    this.recorder = new JobRecorder(leader, this.jobs, api.daysKept, api.bounds);
+    this.recorder = new JobRecorder(this.#contextWith(this.#leadership), this.jobs, daysKept, bounds);
   }
 
   async stepDown() {
@@ -134,8 +135,10 @@ export class ModelCluster {
       for (const replica of this.replicas) replica.step();
       await setImmediate();
       this.recorded = this.leader?.recorder?.progress() ?? this.recorded;
-      for (const { recorder, jobs } of this.replicas)
-        if (!recorder && this.recorded) jobs.noteRecorded(this.recorded);
+      for (const { jobs, filler } of this.replicas.filter(({ recorder }) => this.recorded && !recorder)) {
+        jobs.noteRecorded(this.recorded);
+        void filler.fill(this.recorded);
+      }
     }
   }
 

@@ -113,6 +113,11 @@ export async function randomRun(seed) {
       await pass(10);
       api.leader.reconnect();
     },
+    async 'newcomer wins'() {
+      api.kill();
+      await pass(LEASE);
+      api.elect(api.start());
+    },
     async damage() {
       const record = pick([...api.records.values()]);
       for (const { name } of (record && partOf(record).units) ?? []) damaged.add(name);
@@ -120,7 +125,10 @@ export async function randomRun(seed) {
     },
   };
   const isHarmless = seed % 2 === 0;
-  const faults = Object.entries(isHarmless ? harmless : { ...harmless, ...harmful });
+  const isWatched = seed % 4 === 1;
+  const faults = Object.entries(isHarmless ? harmless : { ...harmless, ...harmful }).filter(
+    ([name]) => !isWatched || /leader cut off|newcomer/.test(name),
+  );
   api.mishap = () => (random() < 0.06 ? pick(['lost request', 'lost reply', 'late']) : undefined);
   for (let i = 0; i < 5; i++) {
     await pass(15 + Math.floor(random() * 20));
@@ -137,7 +145,8 @@ export async function randomRun(seed) {
   assert.deepEqual(api.errors, []);
   // A part takes its own gaps with it.
   const lostGaps = gaps.filter(
-    ({ records }) => records && (outcomes.has('outage') || outcomes.has('leader cut off')),
+    ({ records }) =>
+      records && ['outage', 'leader cut off', 'newcomer wins'].some((one) => outcomes.has(one)),
   );
   const unobserved = [...gaps.filter(({ reason }) => reason === 'NotWatching'), ...lostGaps];
   const isInGap = (from, to) =>
@@ -158,6 +167,9 @@ export async function randomRun(seed) {
     const maySplit = same[0].pods > 1 && isInGap(at(same[0].ended), at(same[0].ended));
     assert.ok(same.length === 1 || maySplit, `${name} is there twice`);
   }
+  // While one replica lives and watches throughout, a gap loses no row of a single pod.
+  for (const { name, pods } of isWatched ? tenants.ended : [])
+    assert.ok(pods > 1 || byName.has(name), `${name} is lost in a gap`);
   for (const { name, pods, submitted, started, ended, outcome } of tenants.ended) {
     if (isInGap(submitted, ended) || damaged.has(name)) continue;
     const [row] = byName.get(name) ?? assert.fail(`${name} is lost`);

@@ -76,7 +76,7 @@ t.test(
   },
 );
 
-t.test('a leader that lists pods again names what it missed, and a standby later fills it in', async (t) => {
+t.test('a leader that lists pods again names what it missed, and a standby fills it in', async (t) => {
   const api = await ledCluster(2);
   api.create('a', 'goes');
   api.bind('goes');
@@ -87,12 +87,11 @@ t.test('a leader that lists pods again names what it missed, and a standby later
   await flashes(api, 'a', ['unseen']);
   api.leader.reconnect();
   await api.pass(10);
-  t.match(api.list().rows, [{ name: 'goes', duration: 9, reason: /its end is not known/ }]);
+
   t.strictSame(spans(api.list().gaps), [['NotWatching', 10, 30]]);
-  api.kill();
-  api.elect();
-  await api.pass(5);
-  t.strictSame(api.list().names, ['goes', 'unseen']);
+  await api.pass(10);
+  t.equal(unpackRecent(api.leader.recorder.recent.of('a', 'gpu')).length, 2);
+  t.strictSame(api.list().names.sort(), ['goes', 'unseen']);
 });
 
 t.test(
@@ -194,3 +193,21 @@ t.test('a job is listed for each day on which it waited or ran, and for its user
   t.strictSame([-1, 0, 1, 2].map(onDay), [[], ['long'], ['long', 'short'], []]);
   t.strictSame(api.list({ user: 'ann' }).names, ['long']);
 });
+
+t.test(
+  'a pod that went while the only replica was cut off ends where the gap starts, and says so',
+  async (t) => {
+    const api = await ledCluster();
+    api.create('a', 'goes');
+    api.bind('goes');
+    await api.pass(9);
+    api.leader.cutOff();
+    await api.pass(10);
+    api.delete('goes');
+    api.leader.reconnect();
+    await api.pass(5);
+    t.match(api.list().rows, [
+      { name: 'goes', duration: 9, outcome: 'Deleted', reason: /its end is not known/ },
+    ]);
+  },
+);

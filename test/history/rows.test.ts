@@ -124,6 +124,16 @@ t.test('NICs are not added in, and a pod keeps its devices when its DRA claim go
   t.match(rows, [{ gpus: 2, outcome: 'Succeeded' }]);
 });
 
+t.test("a time in a pod's status cannot be before the pod was made", async (t) => {
+  const conditions = [{ type: 'PodScheduled', status: 'True', lastTransitionTime: '0001-01-01T00:00:00Z' }];
+  const rows = await rowsOf((api) => {
+    api.create('a', 'p', { gates: [], nodeName: 'a100-1' });
+    api.patch('p', { status: { conditions } });
+    api.finish('p');
+  });
+  t.strictSame(rows.map(brief), ['1 1 0 1x1 Succeeded']);
+});
+
 const PODS = ['p0', 'p1', 'p2'];
 const all = (api, verb, names = PODS, ...args) => names.forEach((name) => api[verb](name, ...args));
 const make = (api, names, more?) =>

@@ -16,7 +16,14 @@ import { RECENT_ROWS, RecentJobs, recentKey } from '../../history/recent.ts';
 import { bytesOf, type Unit } from '../../history/unit.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { NO_MANAGED_FIELDS } from '../../kube/client.ts';
+import type { BlindSpot } from '../../metering/progress.ts';
+import { KEPT_AFTER_RECORDED } from '../../state/job-watch.ts';
 import { forEachWhileLeading, type LeaderContext } from '../controller.ts';
+
+export type ArchiveContext = Pick<LeaderContext, 'client' | 'view' | 'signal'>;
+
+/** After a failure every part is read again, so the retries slow down to this, in milliseconds. */
+export const LONGEST_RETRY = 60_000;
 
 /** What the leader keeps of a part. */
 export interface Shelved {
@@ -47,15 +54,17 @@ export class Archive {
   newest?: Part;
   /** That of the newest part that can be read. */
   handover?: Handover;
+  /** The time that the last gaps span, as far back as a standby may still have rows of them. */
+  lastGaps?: BlindSpot;
 
-  private constructor(private readonly leader: LeaderContext) {}
+  private constructor(private readonly context: ArchiveContext) {}
 
   /** Reads a few parts at a time, so that they are never all in memory, and other work runs in between. */
-  static async open(leader: LeaderContext): Promise<Archive> {
-    const archive = new Archive(leader);
+  static async open(context: ArchiveContext): Promise<Archive> {
+    const archive = new Archive(context);
     const filter = new MergeFilter();
     const recent = new Map<string, Unit[]>();
-    await leader.client.forEach(
+    await context.client.forEach(
       JOB_RECORDS,
       (object) => {
         const found = partOf(object);
@@ -66,6 +75,7 @@ export class Archive {
         archive.parts.push({ number: found.number, resourceVersion, span: part && spanOf(part), isCopied });
         archive.newest = part;
         archive.handover = part?.handover ?? archive.handover;
+        archive.#noteGaps(part);
         archive.count(part?.units ?? [], 1);
         for (const unit of part?.units ?? []) {
           const last = getOrCreate(recent, recentKey(unit), (): Unit[] => []);
@@ -84,7 +94,7 @@ export class Archive {
 
   /** Each namespace's rows are compressed, so admissions are let through in between. */
   async addRecent(units: readonly Unit[]): Promise<void> {
-    await forEachWhileLeading(this.leader, groupBy(units, recentKey).values(), (some) => {
+    await forEachWhileLeading(this.context, groupBy(units, recentKey).values(), (some) => {
       this.recent.add(some);
     });
   }
@@ -97,7 +107,7 @@ export class Archive {
   async read({ number, resourceVersion }: Shelved): Promise<Part> {
     if (number === this.newest?.number) return this.newest;
     const name = partName(number);
-    const object = await this.leader.client.get(JOB_RECORDS, { name });
+    const object = await this.context.client.get(JOB_RECORDS, { name });
     const part = object && metadataOf(object).resourceVersion === resourceVersion && partOf(object);
     if (part && isReadable(part)) return part;
     const action = { verb: 'get', group: JOB_RECORDS.group, resource: JOB_RECORDS.plural };
@@ -107,7 +117,7 @@ export class Archive {
   async write(part: Part): Promise<void> {
     const { number } = part;
     const old = this.parts.find((one) => one.number === number);
-    const stored = await this.leader.client[old ? 'update' : 'create'](JOB_RECORDS, {
+    const stored = await this.context.client[old ? 'update' : 'create'](JOB_RECORDS, {
       metadata: {
         name: partName(number),
         resourceVersion: old?.resourceVersion,
@@ -116,6 +126,7 @@ export class Archive {
       spec: specOf(part),
     });
     const shelved = { number, resourceVersion: metadataOf(stored).resourceVersion, span: spanOf(part) };
+    this.#noteGaps(part);
     if (old) Object.assign(old, shelved);
     else this.parts.push(shelved);
     if (number === this.parts.at(-1)?.number) [this.newest, this.handover] = [part, part.handover];
@@ -123,11 +134,19 @@ export class Archive {
 
   async delete(shelved: Shelved): Promise<void> {
     const { number, resourceVersion } = shelved;
-    await this.leader.client.delete(
+    await this.context.client.delete(
       JOB_RECORDS,
       { name: partName(number) },
       { preconditions: { resourceVersion } },
     );
     this.parts.splice(this.parts.indexOf(shelved), 1);
+  }
+
+  #noteGaps(part: Part | undefined): void {
+    for (const gap of part?.unobserved ?? []) {
+      const { from, to } = this.lastGaps ?? gap;
+      const end = Math.max(to, gap.to);
+      this.lastGaps = { from: to < end - KEPT_AFTER_RECORDED ? gap.from : from, to: end };
+    }
   }
 }

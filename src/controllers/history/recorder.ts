@@ -12,15 +12,15 @@ import type { BlindSpot } from '../../metering/progress.ts';
 import type { JobWatch } from '../../state/job-watch.ts';
 import type { Controller, LeaderContext, Result } from '../controller.ts';
 import { append, unwritten } from './appending.ts';
-import { Archive, lastNumberOf } from './archive.ts';
+import { Archive, lastNumberOf, LONGEST_RETRY } from './archive.ts';
 import { deleteExpired, expiredBy, oldestWrite, trim, type Expired } from './upkeep.ts';
 
 /** The least time between two batches, in milliseconds. The cause of an eviction is lost with its leader, so it goes sooner. */
 const BATCH_INTERVAL = { rows: 5000, eviction: 1000 };
 /** A row waits for this many seconds, since the watch can show an evicted pod gone before its eviction is answered. */
 const SETTLING = 2;
-/** After a failure every part is read again, so the retries slow down to this, in milliseconds. */
-const LONGEST_RETRY = 60_000;
+/** This many milliseconds after a gap the parts are read again, so that summaries get the rows that standbys added. */
+const AFTER_GAP = 15_000;
 /** How soon a CRD that is installed later is noticed, in milliseconds. */
 const WITHOUT_CRD = 10_000;
 
@@ -40,7 +40,8 @@ export class JobRecorder implements Controller {
   readonly #leaseUntil?: number;
   #hasNewEviction = false;
   #failures = 0;
-  // These two are on the monotonic clock.
+  // These three are on the monotonic clock.
+  #rereadAt = Infinity;
   #wroteAt = -Infinity;
   #retryAt = -Infinity;
 
@@ -68,7 +69,11 @@ export class JobRecorder implements Controller {
   progress(): JobsRecorded | undefined {
     const { jobs } = this;
     if (this.#archive && this.#unobserved.length + jobs.backlog.dropped.length === 0)
-      jobs.recorded = { until: this.#recordedUntil(jobs.backlog.entries), part: this.#lastNumber };
+      jobs.recorded = {
+        until: this.#recordedUntil(jobs.backlog.entries),
+        part: this.#lastNumber,
+        gap: this.#archive.lastGaps,
+      };
     return jobs.recorded;
   }
 
@@ -76,6 +81,7 @@ export class JobRecorder implements Controller {
     const { clock } = this.leader.view;
     if (this.jobs.startedAt === undefined) return {};
     if (clock.monotonic() < this.#retryAt) return { requeueAfter: this.#retryAt - clock.monotonic() };
+    if (clock.monotonic() >= this.#rereadAt) [this.#archive, this.#rereadAt] = [undefined, Infinity];
     try {
       const archive = (this.#archive ??= await this.#open());
       if (!archive) return { requeueAfter: WITHOUT_CRD };
@@ -85,7 +91,7 @@ export class JobRecorder implements Controller {
       await this.#writeBatch(archive);
       await trim(archive, this.bounds, this.leader.signal);
       this.#failures = 0;
-      if (this.jobs.backlog.entries.size > 0) return { requeueAfter: 1000 };
+      if (this.jobs.backlog.entries.size > 0 || this.#rereadAt < Infinity) return { requeueAfter: 1000 };
       const untilExpiry = oldestWrite(archive) + this.daysKept * DAY + 1 - this.jobs.now;
       return untilExpiry < Infinity ? { requeueAfter: Math.min(untilExpiry, DAY) * 1000 } : {};
     } catch (error) {
@@ -168,6 +174,7 @@ export class JobRecorder implements Controller {
     const hasNews = [units, unobserved, dropped, expired.parts].some(({ length }) => length > 0);
     if (mustWrite || hasNews || canonicalJson(handover.runs) !== canonicalJson(meanwhile.runs)) {
       const batch = { units, unobserved, dropped, handover, meanwhile, now, lastNumber: this.#lastNumber };
+      if (unobserved.length > 0) this.#rereadAt = this.leader.view.clock.monotonic() + AFTER_GAP;
       await append(archive, batch, this.bounds);
       this.#wroteAt = this.leader.view.clock.monotonic();
     }
