@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { groupBy } from '../../src/api/collections.ts';
 import { partOf } from '../../src/history/part.ts';
 import { range } from '../builders.ts';
-import { generator } from '../random.ts';
+import { generator } from '../../src/api/random.ts';
 import { at, inGroup, ledCluster, START } from './model-cluster.ts';
 
 const LEASE = 15;
