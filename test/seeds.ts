@@ -1,5 +1,5 @@
 export const describeFailure = (name, seed, problem) =>
-  `seed ${seed} failed (npm run simulate -- ${name} 1 ${seed}): ${problem}`;
+  `seed ${seed} failed (npm run fuzz -- ${name} 1 ${seed}): ${problem}`;
 
 export function countOutcomes(counts, outcomes) {
   for (const outcome of outcomes) counts[outcome ?? 'crashed'] = (counts[outcome ?? 'crashed'] ?? 0) + 1;

@@ -27,7 +27,8 @@ const RUNS = {
   forgetful: { name: 'No past use', sharing: { halfLife: '0s' }, departments: 3 },
   departments: { name: 'Past use', sharing: {}, departments: 3 },
   rebalance: { name: 'With `rebalanceAfter: 4h`', sharing: { rebalanceAfter: '4h' }, departments: 3 },
-  tenfold: { name: 'Sharing, ten times over', sharing: {}, copies: 10 },
+  week: { name: 'The first week', sharing: {}, days: 7 },
+  tenfold: { name: 'That week ten times', sharing: {}, days: 7, copies: 10 },
 };
 
 const count = (value) => value.toLocaleString('en');
@@ -35,7 +36,8 @@ const inHours = (value) => (value === null ? '' : `${value.toFixed(2)} h`);
 const inPercent = (value, digits) => (value === null ? '' : `${value.toFixed(digits)}%`);
 
 /** Each copy begins where the submissions of the last end. */
-function repeated(jobs, copies) {
+function repeated(all, { days = Infinity, copies = 1 }) {
+  const jobs = all.filter(({ submitted }) => submitted - all[0].submitted < days * 86_400);
   const span = jobs.at(-1).submitted - jobs[0].submitted + 1;
   return range(copies).flatMap((i) => jobs.map((job) => ({ ...job, submitted: job.submitted + i * span })));
 }
@@ -46,7 +48,7 @@ function simulate({ teams, jobs }, key, folder) {
     join(folder, `${key}-${name}`),
   );
   writeFileSync(objects, JSON.stringify([...objectsOf(teams, setup)]));
-  writeFileSync(csv, csvOf(repeated(jobs, setup.copies ?? 1), setup));
+  writeFileSync(csv, csvOf(repeated(jobs, setup), setup));
   console.error(`replaying: ${setup.name}`);
   const started = performance.now();
   const { status, output } = spawnSync(
@@ -113,7 +115,7 @@ export function trace(path, given) {
     printable(name).replaceAll('|', '\\|'),
     grant,
     ...runs.map(({ byConsumer }) =>
-      inHours(byConsumer.find((one) => one.name === namespaceOf(team)).meanWaitHours),
+      inHours(byConsumer.find((one) => one.name === namespaceOf(team))?.meanWaitHours ?? null),
     ),
   ]);
   console.log(`${table(['', ...names], figures)}\n\n${table(['Team', 'Grant', ...names], teams)}`);

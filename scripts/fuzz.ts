@@ -1,4 +1,4 @@
-// npm run simulate -- [ledger|queue|sharing|fairness|groups|metering|reservations|time] [SEEDS [FIRST]]
+// npm run fuzz -- [ledger|queue|sharing|fairness|groups|metering|history|reservations|time] [SEEDS [FIRST]]
 // Shares the seeds among one process for each core, and reports every seed that fails.
 import { fork } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
@@ -26,7 +26,7 @@ const args = process.argv.slice(2);
 const names = SIMULATIONS.includes(args[0]) ? [args.shift()] : SIMULATIONS;
 const [count = 10_000, first = 1, ...extra] = args.map(Number);
 if (extra.length > 0 || ![count, first].every((number) => Number.isInteger(number) && number > 0)) {
-  console.error(`usage: npm run simulate -- [${SIMULATIONS.join('|')}] [SEEDS [FIRST]]`);
+  console.error(`usage: npm run fuzz -- [${SIMULATIONS.join('|')}] [SEEDS [FIRST]]`);
   process.exit(2);
 }
 
@@ -34,7 +34,7 @@ mkdirSync('.tap', { recursive: true });
 const folder = mkdtempSync('.tap/bundles-');
 process.on('exit', () => rmSync(folder, { recursive: true }));
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
-const script = await bundleForSpeed('scripts/simulate-worker.ts', folder);
+const script = await bundleForSpeed('scripts/fuzz-worker.ts', folder);
 
 /** Runs one seed at a time in a process. If a seed ends that process, the seed has failed and the next gets a new one. */
 class Worker {

@@ -1,4 +1,4 @@
-// A process of `npm run simulate`. It runs each seed that it is sent, and answers with the outcomes or the failure.
+// A process of `npm run fuzz`. It runs each seed that it is sent, and answers with the outcomes or the failure.
 import { randomRun as groups } from '../test/groups/random-run.ts';
 import { randomRun as history } from '../test/history/random-run.ts';
 import { randomRun as ledger } from '../test/ledger/random-run.ts';
