@@ -1,9 +1,12 @@
 import { DAY, secondsOf } from '../api/calendar.ts';
 import { JOB_COLUMNS } from '../api/job-row.ts';
+import { NAMESPACES } from '../api/resource.ts';
 import { printable } from '../api/text.ts';
 import { describeJobGap } from '../history/gaps.ts';
 import { JOBS_CSV_HEAD, jobsCsvRows } from '../history/jobs-csv.ts';
 import type { JobsReport, ListedJob } from '../history/listing.ts';
+import { ignoreCodes } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { systemClock } from '../kube/clock.ts';
 import type { ConfigOptions } from '../kube/config.ts';
 import { parseDays } from '../metering/report-request.ts';
@@ -106,6 +109,13 @@ async function printTable({ batches, namespace, now }: Listing): Promise<void> {
   await (held.length > 0 ? flush() : write('No jobs found.\n'));
 }
 
+/** A deleted namespace still has its history, so this is no error. */
+const lacksNamespace = (client: KubeClient, name: string): Promise<boolean | undefined> =>
+  ignoreCodes(
+    client.get(NAMESPACES, { name }).then((found) => !found),
+    403,
+  );
+
 export function jobs(options: JobsOptions): Promise<void> {
   const { firstDay = 0, lastDay = Infinity } = parseDays(options);
   const { namespace, user, output } = options;
@@ -115,6 +125,8 @@ export function jobs(options: JobsOptions): Promise<void> {
     const { batches, report } = await openJobs(client, request, warn);
     await { table: printTable, csv: printCsv, json: printJson }[output]({ batches, report, namespace, now });
     report.notes.forEach(note);
+    if (namespace !== undefined && (await lacksNamespace(client, namespace)))
+      warn(`there is no namespace ${namespace} now`);
     for (const gap of report.gaps) warn(describeJobGap(gap));
   });
 }

@@ -31,6 +31,12 @@ export function duration(flags: string, description: string, fallback: string, l
 
 export const repeatable = (value: string, previous: string[] = []): string[] => [...previous, value];
 
+export function onlyOnce(value: string, previous: string | undefined): string {
+  if (previous !== undefined)
+    throw new InvalidArgumentError('It can be given only once; join the files with cat.');
+  return value;
+}
+
 export const withCluster = (command: Command): Command =>
   command
     .option(

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command, Option } from 'commander';
+import { IGNORABLE_COLUMNS } from '../offline/simulate/job.ts';
 import type { AgentOptions } from './agent.ts';
 import type { CheckOptions } from './check.ts';
 import type { DashboardOptions } from './dashboard.ts';
@@ -13,6 +14,7 @@ import {
   examples,
   files,
   integer,
+  onlyOnce,
   output,
   recursive,
   repeatable,
@@ -159,6 +161,9 @@ export function createProgram(): Command {
     .option('--from <YYYY-MM-DD>', 'the first day, in UTC; by default as far back as the history goes')
     .option('--to <YYYY-MM-DD>', 'the last day, which is included; by default today')
     .option('-n, --namespace <name>', 'only this namespace, for whose last 50 the view role is enough')
+    .addOption(
+      new Option('-A, --all-namespaces', 'every namespace, which is the default').conflicts('namespace'),
+    )
     .option('--user <name>', "only this user's, as a WorkloadPolicy names them")
     .addOption(
       new Option('-o, --output <format>', 'how to print it')
@@ -210,7 +215,11 @@ export function createProgram(): Command {
     .description('replay jobs against policies and nodes, with no cluster, and show who would have waited')
     .addOption(files().makeOptionMandatory())
     .addOption(recursive())
-    .requiredOption('--jobs <file>', 'a CSV of jobs, as `berth jobs -o csv` writes, or - for standard input')
+    .requiredOption(
+      '--jobs <file>',
+      'a CSV of jobs, as `berth jobs -o csv` writes, or - for standard input',
+      onlyOnce,
+    )
     .option('--vs <path...>', 'objects that replace or add to those of -f, for a second run')
     .addOption(
       duration(
@@ -220,6 +229,11 @@ export function createProgram(): Command {
       ),
     )
     .option('--time-zone <name>', 'the zone of the times in the CSV that name none; by default UTC')
+    .addOption(
+      new Option('--ignore <column...>', 'replay the jobs as if these columns were empty').choices(
+        IGNORABLE_COLUMNS,
+      ),
+    )
     .option('--chart <file.svg>', 'draw waits and use over time')
     .option(
       '--history <file.csv>',

@@ -9,6 +9,7 @@ import { InputError } from '../offline/input/input-error.ts';
 import { readInputs } from '../offline/input/manifests.ts';
 import { readJobs } from '../offline/jobs-csv/read.ts';
 import { chartOf } from '../offline/simulate/chart.ts';
+import { withoutColumns, type IgnorableColumn } from '../offline/simulate/job.ts';
 import { withChanges } from '../offline/simulate/scenario.ts';
 import { rowsOf, simulate, type SimulatedRun } from '../offline/simulate/simulation.ts';
 import { printData } from './output.ts';
@@ -23,6 +24,7 @@ export interface SimulateOptions {
   /** In milliseconds. */
   checkpoint: number;
   timeZone?: string;
+  ignore?: IgnorableColumn[];
   chart?: string;
   history?: string;
   output: 'table' | 'json';
@@ -79,13 +81,14 @@ function* historyOf({ jobs }: SimulatedRun): Generator<string> {
 
 export async function simulateCommand(options: SimulateOptions): Promise<void> {
   await checkOptions(options);
-  const { filename, vs, recursive, timeZone, chart, history } = options;
+  const { filename, vs, recursive, timeZone, ignore, chart, history } = options;
   const messages = { warn: once(warn), note: once(note) };
   const read = (paths: string[]) => readInputs(paths, messages.warn, { recursive, note: messages.note });
   const inputs = await read(filename);
-  const inputsOfRuns = vs ? [inputs, withChanges(inputs, await read(vs))] : [inputs];
+  const inputsOfRuns = vs ? [inputs, withChanges(inputs, await read(vs), note)] : [inputs];
   const [checkpoint, now] = [options.checkpoint / 1000, Math.floor(systemClock.now() / 1000)];
-  const jobs = await readJobs(options.jobs, { checkpoint, now, timeZone, ...messages });
+  const inCsv = await readJobs(options.jobs, { checkpoint, now, timeZone, ...messages });
+  const jobs = ignore ? inCsv.map((job) => withoutColumns(job, ignore)) : inCsv;
 
   const progress = progressLine();
   const onProgress = (run: number, done: number) => {

@@ -7,7 +7,7 @@ import { table } from './table.ts';
 
 export const RUN_NAMES = ['As given', 'With --vs'];
 
-/** How many of the jobs that never started are named. */
+/** How many of the jobs that could not run are named. */
 const NAMED = 10;
 
 const count = (value: number): string => value.toLocaleString('en');
@@ -40,6 +40,7 @@ const TOTALS: Column<Figures>[] = [
 
 /** These are shown only where they say something. */
 const FURTHER_TOTALS: Column<Figures>[] = [
+  ['Evicted for good', ({ stranded }) => count(stranded)],
   ['In the fewest domains', ({ fewestDomainsPercent }) => percent(fewestDomainsPercent)],
   ['Backfilled', ({ backfilled }) => count(backfilled)],
   ['Ended by their time limit', ({ timedOut }) => count(timedOut)],
@@ -68,14 +69,12 @@ function breakdown(title: string, runs: readonly Map<string, Waits>[]): string {
   ]);
 }
 
-function neverStarted({ neverStartedJobs }: Figures, suffix: string): string[] {
-  if (neverStartedJobs.length === 0) return [];
+function unfinished({ unfinishedJobs }: Figures, suffix: string): string[] {
+  if (unfinishedJobs.length === 0) return [];
   // One of each cause comes first, so that a common one hides no other.
-  const firsts = [...groupBy(neverStartedJobs, ({ reason }) => reason).values()].map(([first]) => first);
-  const named = [...new Set([...firsts, ...neverStartedJobs])]
-    .slice(0, NAMED)
-    .sort((a, b) => a.line - b.line);
-  const more = neverStartedJobs.length - named.length;
+  const firsts = [...groupBy(unfinishedJobs, ({ reason }) => reason).values()].map(([first]) => first);
+  const named = [...new Set([...firsts, ...unfinishedJobs])].slice(0, NAMED).sort((a, b) => a.line - b.line);
+  const more = unfinishedJobs.length - named.length;
   const lines = named.map(({ line, namespace, name, reason = 'it was still waiting at the end' }) =>
     printable(
       `  line ${line}, ${name === undefined ? `in ${namespace}` : `${namespace}/${name}`}: ${reason}`,
@@ -83,7 +82,7 @@ function neverStarted({ neverStartedJobs }: Figures, suffix: string): string[] {
   );
   return [
     [
-      `Never started${suffix}:`,
+      `Could not run${suffix}:`,
       ...lines,
       ...(more > 0 ? [`  and ${count(more)} more; -o json lists all`] : []),
     ].join('\n'),
@@ -97,7 +96,7 @@ export const simulationTables = (runs: readonly Figures[]): string =>
   [
     totals(runs),
     ...runs.flatMap((run, i) =>
-      neverStarted(run, runs.length > 1 ? ` (${RUN_NAMES[i]?.toLowerCase() ?? ''})` : ''),
+      unfinished(run, runs.length > 1 ? ` (${RUN_NAMES[i]?.toLowerCase() ?? ''})` : ''),
     ),
     breakdown(
       'CONSUMER',

@@ -15,7 +15,7 @@ export interface PodDevices {
   profile: string;
   isGpu: boolean;
   count: number;
-  /** The one model that it has, or without a node the one that it can get. */
+  /** The one model that it has, or without a node the one that it can get. For devices that are no GPUs, it starts with their profile. */
   model?: string;
   isBound: boolean;
 }
@@ -74,11 +74,13 @@ export function podDevicesOf(
     ];
     const models = new Set(counted.flatMap((one) => one.models));
     const count = counted.reduce((sum, { devices }) => sum + devices, 0);
+    const model = models.size === 1 ? [...models][0]?.name : undefined;
+    const isOther = !isGpu(profile) && profiles.some(isGpu);
     return {
       profile: profile.name,
       isGpu: isGpu(profile),
       count: Math.min(count, MAX_COUNT),
-      model: models.size === 1 ? [...models][0]?.name : undefined,
+      model: isOther ? `${profile.name}/${model ?? '*'}` : model,
       isBound: life.bound !== undefined,
     };
   });

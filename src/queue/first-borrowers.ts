@@ -4,6 +4,7 @@ import type { Pausable } from '../api/pausable.ts';
 import { teamOf, type Account } from '../quota/account.ts';
 import type { Assignment } from './assignment.ts';
 import type { Capacity, Lack } from './capacity.ts';
+import { awaitLoansAt } from './nodes/room.ts';
 import { hasTimePassed } from './snapshot.ts';
 import { protectionIn, type Turn, type Unit } from './units.ts';
 import type { Reclaimer } from './victims/reclaimer.ts';
@@ -78,18 +79,18 @@ export class FirstBorrowers {
         break;
       }
       this.#searches++;
-      const { nodes } = yield* this.#prospectOf(turn, assignment, created);
-      if (!nodes) continue;
-      for (const [i, need] of assignment.needs.entries())
-        Object.assign(need, { node: nodes[i], awaitsLoans: true });
       const hasRoom = poolsIn(assignment).every((pool) => quota.overdraft(pool, pool.keptFree) < 0n);
+      const { nodes } = yield* this.#prospectOf(turn, assignment, created, hasRoom);
+      if (!nodes) continue;
+      awaitLoansAt(assignment.needs.map((need, i) => [need, { node: nodes[i] }]));
       this.#add(unit, hasRoom ? 'hasRoom' : (before ?? 'hasNone'));
       return { ...option, obstacle: lack.obstacle, isFirstBorrower: true };
     }
     return lack;
   }
 
-  *#prospectOf(turn: Turn, assignment: Assignment, created: number): Pausable<Prospect> {
+  /** An earlier search that failed does not stand while the pool `hasRoom`, which a later borrower would take. */
+  *#prospectOf(turn: Turn, assignment: Assignment, created: number, hasRoom: boolean): Pausable<Prospect> {
     const [{ unit }, { needs, cost }, { snapshot }] = [turn, assignment, this.capacity];
     const key = [
       unit.key,
@@ -98,6 +99,7 @@ export class FirstBorrowers {
     ].join();
     const revision = snapshot.nodes?.inventory.revision;
     let prospect = this.old.prospects.get(key);
+    if (hasRoom && !prospect?.nodes) prospect = undefined;
     if (!prospect || prospect.revision !== revision || snapshot.hasPassed(prospect.validUntil)) {
       const startedAfter = snapshot.time - Math.max(LONGEST_LOAN_AWAITED, (snapshot.time - created) / 2);
       const seats = yield* this.reclaimer.roomOnceLoansEnd(turn, assignment, startedAfter);

@@ -36,7 +36,7 @@ t.test('--vs replaces an object, and the tables show both runs', async (t) => {
   const never = 'line 4, b/huge\\u001b[2J: it needs 64 nvidia.com/gpu, and the nodes have 16';
   t.strictSame(result, {
     code: 0,
-    stderr: '',
+    stderr: 'note: --vs replaces ResourceGrant a, and adds nothing\n',
     stdout: `                AS GIVEN  WITH --vs
 Jobs            3         3
 Never started   1         1
@@ -47,10 +47,10 @@ Evictions       0         0
 Work lost       0.0%      0.0%
 GPUs allocated  50.0%     100.0%
 
-Never started (as given):
+Could not run (as given):
   ${never}
 
-Never started (with --vs):
+Could not run (with --vs):
   ${never}
 
 CONSUMER  JOBS  NEVER STARTED  MEAN WAIT      P95 WAIT       LONGEST WAIT   EVICTIONS
@@ -66,10 +66,10 @@ GPUS       JOBS  NEVER STARTED  MEAN WAIT      P95 WAIT       LONGEST WAIT   EVI
     read('h.csv').split('\n')[2],
     "a,Job,'=second,,1,8,,,false,,2030-01-01T00:00:00Z,2030-01-01T00:00:00Z,3600,Succeeded,",
   );
-  const heightsOf = (points) => [...new Set(points.split(' ').map((point) => Number(point.split(',')[1])))];
+  const heightsOf = (steps) => [...new Set(steps.match(/(?<=[ V])\d+/g).map(Number))];
   t.strictSame(
-    [...read('c.svg').matchAll(/points="([^"]*)"/g)].map(([, points]) => heightsOf(points)),
-    [[64], [224], [368], [288, 448]],
+    [...read('c.svg').matchAll(/"2" d="([^"]*)"/g)].map(([, steps]) => heightsOf(steps)),
+    [[128], [224], [368], [288, 448]],
     'waits of half an hour and of none; half the GPUs throughout, and all for half the time',
   );
 });
@@ -82,7 +82,7 @@ t.test('the JSON has a run for each set of objects, and notes go to standard err
   t.match(JSON.parse(stdout), {
     runs: { length: 2, 0: { jobs: 3, meanWaitHours: 0.5 }, 1: { meanWaitHours: 0 } },
   });
-  t.equal(stderr, 'note: only the jobs of the CSV run, so these are left out: Pod p\n');
+  t.match(stderr, /^note: only the jobs of the CSV run, so these are left out: Pod p$/m);
 });
 
 t.test('bad input ends it with code 2 before any replay, and overwrites nothing', async (t) => {
@@ -92,12 +92,15 @@ t.test('bad input ends it with code 2 before any replay, and overwrites nothing'
   });
   for (const [line, message] of [
     ['-f policies.yaml --jobs jobs.csv', /there is no Node among the inputs/],
-    ['-f cluster.yaml --jobs jobs.csv --vs bad.yaml', /^error: bad.yaml:\d+: spec.allowances\[0\].amount/],
+    ['-f cluster.yaml --jobs jobs.csv --vs bad.yaml', /^error: bad.yaml:\d+: spec.allowances\[0\].amount/m],
     ['-f cluster.yaml --jobs jobs.csv --history jobs.csv', /^error: --history: jobs.csv is already given/],
     ['-f cluster.yaml --jobs jobs.csv --chart none/c.svg', /^error: --chart: cannot write none\/c.svg/],
     ['-f - --jobs -', /^error: standard input: can be read only once/],
   ])
     t.match(await simulate(line), { code: 2, stdout: /^$/, stderr: message }, line);
+  t.match(await simulate('-f cluster.yaml --jobs jobs.csv --jobs jobs.csv'), {
+    stderr: 'can be given only once',
+  });
   t.equal(read('jobs.csv'), JOBS);
 });
 
@@ -119,4 +122,17 @@ t.test("the manual's example gives what its page shows, on nodes that were writt
   });
   const { stdout } = await simulate(blocksOf('sh')[1].trim().replace('berth simulate ', ''));
   t.equal(stdout.slice(0, blocksOf('text')[0].length), blocksOf('text')[0]);
+});
+
+t.test('--ignore takes away what old policies gave the jobs, and a huge job is only named', async (t) => {
+  const { simulate } = folderWith(t, {
+    'jobs.csv': 'namespace,gpus,submitted,duration,timeLimit\na,8,0,2h,1h\nb,2000000000,0,1h,',
+  });
+  for (const [flags, timedOut] of [
+    ['', 1],
+    [' --ignore timeLimit model', 0],
+  ]) {
+    const { stdout } = await simulate(`-f cluster.yaml --jobs jobs.csv -o json${flags}`);
+    t.hasStrict(JSON.parse(stdout).runs[0], { timedOut, neverStarted: 1 });
+  }
 });

@@ -124,6 +124,17 @@ t.test('NICs are not added in, and a pod keeps its devices when its DRA claim go
   t.match(rows, [{ gpus: 2, outcome: 'Succeeded' }]);
 });
 
+t.test('a pod that has only NICs says so, and so is not taken for a GPU job', async (t) => {
+  const rows = await rowsOf((api) => {
+    api.leader.cluster.store(nicProfile({ quota: 'Enforced' }));
+    api.leader.cluster.store(draClaim('a', 'nics', [nics(4)]));
+    api.create('a', 'p', { gpus: undefined, claims: ['nics'] });
+    api.bind('p');
+    api.finish('p');
+  });
+  t.match(rows, [{ gpus: 4, model: 'nic/*' }]);
+});
+
 t.test("a time in a pod's status cannot be before the pod was made", async (t) => {
   const conditions = [{ type: 'PodScheduled', status: 'True', lastTransitionTime: '0001-01-01T00:00:00Z' }];
   const rows = await rowsOf((api) => {

@@ -24,30 +24,29 @@ const CASES: [what: string, rows: string[], jobs: string[], checkpoint?: number]
     ['a,j,8,4000,4000,7,Failed', 'a,j,8,0,0,2000,Evicted', 'a,j,8,1970,2000,1900,evicted'],
     ['3: 3607'],
   ],
-  ['no later run', ['a,j,8,0,0,2000,Evicted'], ['2: 3800*']],
-  ['no later run, and no checkpoints', ['a,j,8,0,0,2000,Evicted'], ['2: 2060*'], 0],
-  ['no later run, within its time limit', ['a,j,8,0,0,2000,Evicted,2500'], ['2: 2500*']],
+  ['no later run', ['a,j,8,0,0,2000,Evicted'], ['2: 2060*']],
+  ['no later run, within its time limit', ['a,j,8,0,0,2000,Evicted,2030'], ['2: 2030*']],
   [
     'evicted twice, with no later run',
     ['a,j,8,0,0,2000,Evicted', 'a,j,8,2000,2000,100,Evicted'],
-    ['2: 3700*'],
+    ['2: 1960*'],
   ],
   [
     'its next row still waits',
     ['a,j,8,0,0,2000,Evicted', 'a,j,8,2000,,,Waiting', 'a,j,8,2100,2100,5,Succeeded'],
-    ['2: 3800*', '4: 5'],
+    ['2: 2060*', '4: 5'],
   ],
   ['taken back before it started', ['a,j,8,0,,,Evicted', 'a,j,8,9000,9000,5,Succeeded'], ['2: 5']],
   [
     'another namespace, name or size',
     ['a,j,8,0,0,10,Evicted', 'b,j,8,10,10,1,Failed', 'a,k,8,10,10,2,Failed', 'a,j,4,10,10,3,Failed'],
-    ['2: 1810*', '3: 1', '4: 2', '5: 3'],
+    ['2: 70*', '3: 1', '4: 2', '5: 3'],
   ],
-  ['no name', ['a,,8,0,0,10,Evicted', 'a,,8,10,10,1,Failed'], ['2: 1810*', '3: 1']],
+  ['no name', ['a,,8,0,0,10,Evicted', 'a,,8,10,10,1,Failed'], ['2: 70*', '3: 1']],
   [
     'a pod that was there at its start',
     ['a,j,8,0,5,10,Evicted', 'a,j,8,5,5,99,Succeeded'],
-    ['2: 1810*', '3: 99'],
+    ['2: 70*', '3: 99'],
   ],
   [
     'the nearest to its end',
@@ -62,12 +61,12 @@ const CASES: [what: string, rows: string[], jobs: string[], checkpoint?: number]
   [
     "a pod that was not replaced leaves another's row",
     ['a,j,8,0,0,100,Evicted', 'a,j,8,0,0,1000,Evicted', 'a,j,8,1001,1001,5,Failed'],
-    ['2: 1900*', '3: 5'],
+    ['2: 160*', '3: 5'],
   ],
   [
     'the same name, over an hour later',
     ['a,j,8,0,0,100,Evicted', 'a,j,8,3701,3701,5,Failed'],
-    ['2: 1900*', '3: 5'],
+    ['2: 160*', '3: 5'],
   ],
   ['with no start, any later row', ['a,j,8,0,,100,Evicted', 'a,j,8,9000,,5,Failed'], ['2: 5']],
 ];

@@ -105,9 +105,9 @@ t.test('what is ignored or left out is said once', async (t) => {
   }
 });
 
-t.test('durations that may be fractions of a day get a warning', async (t) => {
+t.test('durations that may be hours, or fractions of a day, get a warning', async (t) => {
   t.strictSame(read(`${HEAD}\na,8,0,0.0625\na,8,0,0.5\na,8,0,1.25`).said, [
-    'warning: jobs.csv: most jobs last a second or less; if durations are in days, head their column "duration (days)"',
+    'warning: jobs.csv: most jobs last less than a minute, as plain numbers are seconds; for another unit, head their column "duration (hours)" or "duration (days)"',
   ]);
 });
 
@@ -177,10 +177,7 @@ t.test('the empty rows at the end of a sheet do not count against the limit', as
 
 t.test('the mistakes of ten rows are reported together', async (t) => {
   t.strictSame(String(briefly(HEAD + '\na,x,0,60'.repeat(50))).split('\n'), [
-    ...Array.from(
-      { length: 10 },
-      (_, i) => `jobs.csv:${i + 2}: gpus "x" must be a whole number from 0 to 1000000`,
-    ),
+    ...Array.from({ length: 10 }, (_, i) => `jobs.csv:${i + 2}: gpus "x" must be a whole number from 0 up`),
     'jobs.csv:12: has a mistake too, and reading stopped here; mend those above first',
   ]);
 });

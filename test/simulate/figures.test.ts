@@ -31,7 +31,8 @@ t.test('waits and use, in all, by team and by size', async (t) => {
       { minGpus: 1, maxGpus: 1, ...waits(1, 0, 0) },
       { minGpus: 8, maxGpus: 15, ...waits(2, 0.5, 1) },
     ],
-    neverStartedJobs: [],
+    stranded: 0,
+    unfinishedJobs: [],
   });
 });
 

@@ -1,7 +1,7 @@
 // A job that could never run is counted and named, and stalls nothing.
 import t from 'tap';
-import { gpuProfile, range, workloadPolicy } from '../builders.ts';
-import { job, nodes, queueing, RACK, replayed, teams } from './replaying.ts';
+import { gpuProfile, grant, range, workloadPolicy } from '../builders.ts';
+import { dateAt, job, lending, nodes, queueing, RACK, replayed, teams } from './replaying.ts';
 
 const cluster = (spec?) => [queueing(spec), ...teams(12), ...nodes(2)];
 
@@ -48,7 +48,7 @@ for (const [what, objects, hopeless, reason] of [
     const { figures, starts } = await replayed(objects, [...many, job('next', 2, 1, 10)]);
     t.strictSame([starts.next, figures.jobs, figures.neverStarted, figures.meanWaitHours], [[1], 21, 20, 0]);
     t.match(
-      figures.neverStartedJobs,
+      figures.unfinishedJobs,
       many.map(({ name }, i) => ({ line: i + 2, namespace: 'a', name, reason })),
     );
   });
@@ -56,4 +56,17 @@ for (const [what, objects, hopeless, reason] of [
 t.test('with no job that starts, there is no wait to give', async (t) => {
   const { figures } = await replayed(cluster(), [job('x', 17, 0, 10)]);
   t.hasStrict(figures, { neverStarted: 1, meanWaitHours: null, maxWaitHours: null, allocatedPercent: null });
+});
+
+t.test('a job that is evicted, and can never start again, is counted and named too', async (t) => {
+  const lapsing = grant('b', { 'gpu/preemptible': 16 }, { notAfter: dateAt(50) });
+  const { figures } = await replayed(
+    [...lending(), lapsing],
+    [job('loan', 16, 0, 600, { namespace: 'b', preemptible: true }), job('owner', 8, 20, 60)],
+  );
+  t.match(figures, {
+    neverStarted: 0,
+    stranded: 1,
+    unfinishedJobs: [{ name: 'loan', reason: /gpu\/preemptible/ }],
+  });
 });

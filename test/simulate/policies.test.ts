@@ -3,7 +3,7 @@ import t from 'tap';
 import { berth, GPU, gpuProfile, grant, namespace, workloadPolicy } from '../builders.ts';
 import { A100, H100, labelsOf, simulatedNode } from '../../src/sandbox/fleet.ts';
 import { fleet } from '../cluster.ts';
-import { TEAM_THEN_POOL } from '../sharing/builders.ts';
+import { poolGrant, sharingSpec, TEAM_THEN_POOL } from '../sharing/builders.ts';
 import { dateAt, job, lending, nodes, queueing, replayed, teams } from './replaying.ts';
 
 const LOAN = { namespace: 'b', preemptible: true };
@@ -54,6 +54,36 @@ for (const [what, objects, jobs, starts] of [
     [queueing({ whenExhausted: 'Warn' }), ...teams(1), ...nodes(1)],
     [job('x', 8, 0, 60), job('y', 8, 1, 60), job('z', 8, 2, 10)],
     { x: [0], y: [60], z: [120] },
+  ],
+  [
+    'under Warn, a job of several nodes takes them all',
+    [queueing({ whenExhausted: 'Warn' }), ...teams(1), ...nodes(2)],
+    [job('x', 16, 0, 60), job('y', 16, 0, 60), job('z', 12, 1, 10), job('w', 4, 2, 1)],
+    { x: [0], y: [60], z: [120], w: [130] },
+  ],
+  [
+    'a borrower becomes first as soon as an old loan ends, and leaves only young ones in its way',
+    [
+      queueing(sharingSpec({ minRunTime: '10m' })),
+      poolGrant({ gpu: 8 }),
+      ...teams(0, 0, { 'gpu/preemptible': 8 }),
+      namespace('c'),
+      grant('c', { 'gpu/preemptible': 8 }),
+      ...nodes(1),
+    ],
+    [
+      job('old', 4, 0, 803, LOAN),
+      job('young', 4, 700, 106, LOAN),
+      job('large', 8, 750, 60, { ...LOAN, namespace: 'c' }),
+      job('small', 4, 795, 600, { ...LOAN, namespace: 'a' }),
+    ],
+    { old: [0], young: [700], large: [806], small: [866] },
+  ],
+  [
+    'a job for other devices is left out',
+    [queueing(), ...teams(8), ...nodes(1)],
+    [job('nics', 8, 0, 60, { model: 'nic/*' }), job('x', 8, 1, 10)],
+    { x: [1] },
   ],
   [
     'an owner evicts a loan once that has had its minRunTime, and starts after its grace period',
@@ -169,4 +199,12 @@ t.test('one that never ran again after its eviction does not in the replay', asy
     job('owner', 8, 20, 20),
   ]);
   t.strictSame(starts, { loan: [0], owner: [20.5] });
+});
+
+t.test('jobs that nothing limits are warned of', async (t) => {
+  const { said } = await replayed(
+    [queueing(), ...teams(8), namespace('other', {}), ...nodes(1)],
+    [job('x', 1, 0, 1), job('y', 1, 0, 1, { namespace: 'other' })],
+  );
+  t.match(said, { length: 1, 0: /so nothing limits their jobs: other$/ });
 });

@@ -36,8 +36,18 @@ function worldOf(seed) {
   return { objects: [...objects, ...nodes(4)], jobs };
 }
 
+/** Has each plan work out the upkeep of every group again. */
+function forgetSteadyGroups(cluster) {
+  const plan = cluster.plan.bind(cluster);
+  cluster.plan = () => {
+    for (const group of cluster.memory.groups.values()) group.steadyInputs = undefined;
+    return plan();
+  };
+}
+
 async function startsIn({ objects, jobs }, isExhaustive) {
   const scenario = await scenarioOf(inputsOf(objects), jobs, { warn() {}, note() {} });
+  if (isExhaustive) forgetSteadyGroups(scenario.cluster);
   const replayed = await replay(jobs, scenario, { checkpoint: 1800, isExhaustive });
   return replayed.map(({ runs }) => runs.map(({ started }) => started));
 }
@@ -53,8 +63,8 @@ t.test(
       if (!isDeepStrictEqual(quick, exhaustive)) differing.push(seed);
       evictions += quick.filter((starts) => starts.length > 1).length;
     }
-    // One more plan can keep another of two equal nodes, as on a leader. That shows in about one seed of forty.
-    t.ok(differing.length <= 1, `these seeds differ: ${differing}`);
+    // One more plan can keep another of two equal nodes, as on a leader. That shows in about one seed of forty, and in none of these.
+    t.strictSame(differing, []);
     t.ok(evictions > 0);
   },
 );

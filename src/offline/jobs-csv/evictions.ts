@@ -11,7 +11,8 @@ export type Evictions = ReadonlyMap<Job, number | undefined>;
  * was never replaced does not take the row that replaced another.
  */
 const REACHES = [0, 2, 10, 60, 600, 3600, Infinity];
-const LEAST_LOST_WORK = 60;
+/** What is added to a job that was evicted for good, so that it still runs when the replay comes to evict it. In seconds. */
+const UNKNOWN_REST = 60;
 
 /** Rows in order of submission, from which the nearest to a time is taken in about constant time after a binary search. */
 class Unpaired {
@@ -118,7 +119,7 @@ export function joinRuns(
     if (!last) return first;
     const known = Math.min(kept + last.duration, MAX_SECONDS);
     if (!evictions.has(last)) return { ...first, duration: known };
-    const guess = Math.min(known + Math.max(checkpoint, LEAST_LOST_WORK), first.timeLimit ?? MAX_SECONDS);
+    const guess = Math.min(known + UNKNOWN_REST, first.timeLimit ?? MAX_SECONDS);
     return { ...first, duration: Math.max(known, guess), endsIfEvicted: true };
   }
 

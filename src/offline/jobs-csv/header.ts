@@ -62,8 +62,11 @@ export function readHeader(cells: readonly string[], where: string): Header {
     else if (cell !== '') others.push(cell);
   }
   const absent = JOB_COLUMNS.filter((name) => !columns[name]);
+  // As in `Job Name` and `GPU count`.
+  const meantBy = (letters: string) =>
+    absent.find((one) => letters.includes(one.replace(/s$/, ''))) ?? letters;
   const unknown = others
-    .map((cell) => ({ cell, hint: suggestion(lettersOf(cell), absent).slice('; '.length) }))
+    .map((cell) => ({ cell, hint: suggestion(meantBy(lettersOf(cell)), absent).slice('; '.length) }))
     // Only the first few are shown.
     .sort((a, b) => Number(a.hint === '') - Number(b.hint === ''))
     .map(({ cell, hint }) => quote(cell) + (hint && ` (${hint})`));

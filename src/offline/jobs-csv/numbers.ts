@@ -34,8 +34,8 @@ export class Numbers {
 
   whole(text: string, line: number, least: number, most: number): number {
     const value = this.read(text, line, { isWhole: true }) ?? NaN;
-    if (!Number.isInteger(value) || value < least || value > most)
-      throw new CellError(`must be a whole number from ${least} to ${most}`);
+    if (!Number.isSafeInteger(value) || value < least || value > most)
+      throw new CellError(`must be a whole number from ${least} ${most < Infinity ? `to ${most}` : 'up'}`);
     // Adding 0 makes "-0" a plain zero.
     return value + 0;
   }

@@ -92,11 +92,18 @@ export function parseJobs(text: string, name: string, options: ReadOptions): Job
   tellOfRows(sheet, laterRuns, (said) => {
     options.note(printable(`${name}: ${said}`));
   });
-  // A spreadsheet that has lost a column's format saves 1:30:00 as 0.0625.
-  if (jobs.filter(({ duration }) => duration === 1).length > jobs.length / 2)
+  const cutShort = jobs.filter(({ endsIfEvicted }) => endsIfEvicted).length;
+  if (cutShort > 0)
+    options.note(
+      printable(
+        `${name}: added a minute to ${pluralize(cutShort, 'job')} whose last run was evicted, since how much was left is unknown`,
+      ),
+    );
+  // People write hours, and a spreadsheet that has lost a column's format saves 1:30:00 as 0.0625.
+  if (!reader.hasOutcomes && jobs.filter(({ duration }) => duration < 60).length > jobs.length / 2)
     options.warn(
       printable(
-        `${name}: most jobs last a second or less; if durations are in days, head their column "duration (days)"`,
+        `${name}: most jobs last less than a minute, as plain numbers are seconds; for another unit, head their column "duration (hours)" or "duration (days)"`,
       ),
     );
   return jobs;

@@ -1,7 +1,6 @@
 // From the cells of one row to what it says.
 import { Interner } from '../../api/collections.ts';
 import { OUTCOMES, type Outcome } from '../../api/job-row.ts';
-import { MAX_GROUP_SIZE } from '../../api/terms.ts';
 import { namespaceFault } from '../check/names.ts';
 import type { Job } from '../simulate/job.ts';
 import { CellError } from './cell-error.ts';
@@ -10,8 +9,6 @@ import type { Column, Header } from './header.ts';
 import { readLength } from './lengths.ts';
 import { Numbers } from './numbers.ts';
 import { Times } from './times.ts';
-
-const MAX_GPUS = 1_000_000;
 
 const wordsOf = (text: string) => new Set(text.split(' '));
 const NO_LIMIT = wordsOf('unlimited infinite infinity inf ∞ never no partition_limit').add('no limit');
@@ -39,6 +36,8 @@ function readBoolean(text: string): boolean {
 /** Reads the rows of one file. */
 export class RowReader {
   readonly times: Times;
+  /** Whether any row has had an outcome, as those of an export have. */
+  hasOutcomes = false;
   readonly #numbers = new Numbers();
   readonly #texts = new Interner<string>(16_384);
   readonly #validNamespaces = new Set<string>();
@@ -52,17 +51,20 @@ export class RowReader {
   read(texts: readonly string[], line: number, header: Header): Row | Fault[] | 'NoGpus' {
     const cells = new Cells(texts, header);
     const { columns } = header;
-    const whole = (least: number, most: number) => (text: string) =>
-      this.#numbers.whole(text, line, least, most);
+    const whole =
+      (least: number, most = Infinity) =>
+      (text: string) =>
+        this.#numbers.whole(text, line, least, most);
     const time = (column: Column, ifEmpty?: string) =>
       cells.value(column, (text) => this.times.read(text, line, columns[column]?.zone), ifEmpty);
     const length = (column: Column, text: string) =>
       readLength(text, line, this.#numbers, columns[column]?.unit ?? 1);
 
-    const gpus = cells.value('gpus', whole(0, MAX_GPUS), 'write how many, or 0 to leave the job out');
+    // Whatever a tenant has asked for must be readable. The replay names a job that is too large.
+    const gpus = cells.value('gpus', whole(0), 'write how many, or 0 to leave the job out');
     if (gpus === 0) return 'NoGpus';
     const namespace = this.#namespaceOf(cells);
-    const pods = cells.value('pods', whole(1, MAX_GROUP_SIZE));
+    const pods = cells.value('pods', whole(1));
     if (pods !== undefined && gpus !== undefined && pods > gpus)
       cells.refuse(
         'pods',
@@ -78,6 +80,7 @@ export class RowReader {
 
     const word = cells.filled('outcome');
     const outcome = OUTCOME_BY_WORD.get(word?.toLowerCase() ?? '');
+    this.hasOutcomes ||= outcome !== undefined;
     const isUncounted = outcome === 'Running' && !cells.filled('duration');
     const started = outcome === 'Evicted' || isUncounted ? time('started') : undefined;
     const hasRun = !word || outcome === 'Succeeded' || (isUncounted && !cells.filled('started'));

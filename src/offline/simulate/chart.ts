@@ -21,7 +21,7 @@ interface Span {
 const pointAt = (time: number, { from, step }: Span): number =>
   Math.min(POINTS - 1, Math.floor((time - from) / step));
 
-/** In hours, of the jobs that were submitted at each point. */
+/** In seconds, of the jobs that were submitted at each point. */
 function meanWaits({ jobs }: SimulatedRun, span: Span): (number | undefined)[] {
   const points = Array.from({ length: POINTS }, () => ({ seconds: 0, jobs: 0 }));
   for (const one of jobs.filter(hasStarted)) {
@@ -29,7 +29,7 @@ function meanWaits({ jobs }: SimulatedRun, span: Span): (number | undefined)[] {
     point.seconds += waitOf(one);
     point.jobs++;
   }
-  return points.map(({ seconds, jobs }) => (jobs > 0 ? seconds / jobs / 3600 : undefined));
+  return points.map(({ seconds, jobs }) => (jobs > 0 ? seconds / jobs : undefined));
 }
 
 /** In percent. */
@@ -78,10 +78,13 @@ function plot({ title, top, unit, most, lines }: Plot, { from, step }: Span): st
     return text(x(point), top + PLOT.height + 18, label, ' text-anchor="middle"');
   });
   const drawn = lines.map((line, run) => {
-    const points = line.flatMap((value, i) =>
-      value === undefined ? [] : [`${x(i)},${y(value)} ${x(i + 1)},${y(value)}`],
+    // The pen lifts where there is no value.
+    const steps = line.map((value, i) =>
+      value === undefined
+        ? ''
+        : `${line[i - 1] === undefined ? `M${x(i)} ${y(value)}` : `V${y(value)}`}H${x(i + 1)}`,
     );
-    return `<polyline fill="none" stroke="${COLOURS[run] ?? ''}" stroke-width="1.5" points="${points.join(' ')}"/>`;
+    return `<path fill="none" stroke="${COLOURS[run] ?? ''}" stroke-width="2" d="${steps.join('')}"/>`;
   });
   return [text(8, top - 16, title, ' font-weight="bold"'), ...grid, ...times, ...drawn];
 }
@@ -92,7 +95,8 @@ export function chartOf(runs: readonly SimulatedRun[], names: readonly string[])
   const from = Math.min(...spans.map((one) => one.from));
   const span = { from, step: Math.max(1, ...spans.map(({ to }) => to - from)) / POINTS };
   const waits = runs.map((run) => meanWaits(run, span));
-  const longest = Math.max(0.01, ...waits.flat().map((hours) => hours ?? 0));
+  const longest = Math.max(60, ...waits.flat().map((seconds) => seconds ?? 0));
+  const [unit, size] = longest > 3600 ? [' h', 3600] : [' min', 60];
   const legend = (runs.length > 1 ? names : []).flatMap((name, run) => [
     `<rect x="${PLOT.left + run * 130}" y="10" width="12" height="12" fill="${COLOURS[run] ?? ''}"/>`,
     text(PLOT.left + run * 130 + 18, 21, name),
@@ -104,9 +108,9 @@ export function chartOf(runs: readonly SimulatedRun[], names: readonly string[])
       {
         title: 'Mean wait, by the time of submission (UTC)',
         top: TOPS.waits,
-        unit: ' h',
-        most: roundedUp(longest),
-        lines: waits,
+        unit,
+        most: roundedUp(longest / size),
+        lines: waits.map((line) => line.map((seconds) => seconds && seconds / size)),
       },
       span,
     ),

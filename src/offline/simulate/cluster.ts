@@ -104,6 +104,18 @@ export class SimulatedCluster extends OfflineCluster {
     return pod.node;
   }
 
+  /** Whether there is room for all these released pods at once. */
+  hasRoomFor(pods: Iterable<SimulatedPod>): boolean {
+    const all = [...pods].flatMap(({ scheduled }) => scheduled ?? []);
+    const hasRoom = all.every((pod) => {
+      const node = this.#scheduler.choose(pod);
+      if (node !== undefined) this.#scheduler.addPod(pod, node);
+      return node !== undefined;
+    });
+    for (const pod of all) this.#scheduler.removePod(pod);
+    return hasRoom;
+  }
+
   update(pod: SimulatedPod, field: readonly string[], value: unknown): void {
     pod.object = this.store(withValue(pod.object, field, value));
   }

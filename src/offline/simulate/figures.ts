@@ -38,7 +38,10 @@ export interface Figures extends Waits {
   estimates: Estimates;
   byConsumer: (Consumer & Waits & { gpuHours: number })[];
   bySize: ({ minGpus: number; maxGpus: number } & Waits)[];
-  neverStartedJobs: { line: number; namespace: string; name?: string; gpus: number; reason?: string }[];
+  /** How many were evicted, and never started again. */
+  stranded: number;
+  /** Those, and the ones that never started. */
+  unfinishedJobs: { line: number; namespace: string; name?: string; gpus: number; reason?: string }[];
 }
 
 const sum = <T>(items: readonly T[], of: (item: T) => number): number =>
@@ -102,6 +105,7 @@ export function spanOf(jobs: readonly ReplayedJob[]): { from: number; to: number
 /** `gpus` is how many the nodes have. */
 export function figuresOf(jobs: readonly ReplayedJob[], gpus: number, judge?: DomainJudge): Figures {
   const [{ from, to }, allocated] = [spanOf(jobs), sum(jobs, gpuSecondsOf)];
+  const unfinished = jobs.filter(({ runs }) => runs.at(-1)?.outcome === 'Waiting');
   const byConsumer = [...groupBy(jobs, ({ shape }) => consumerKey(shape.consumer))]
     .sort(([a], [b]) => compareNumerically(a, b))
     .map(([, own]) => ({
@@ -125,14 +129,13 @@ export function figuresOf(jobs: readonly ReplayedJob[], gpus: number, judge?: Do
     estimates: estimatesOf(jobs),
     byConsumer,
     bySize,
-    neverStartedJobs: jobs
-      .filter((one) => !hasStarted(one))
-      .map(({ job: { line, namespace, name, gpus }, runs }) => ({
-        line,
-        namespace,
-        name,
-        gpus,
-        reason: runs.at(-1)?.reason,
-      })),
+    stranded: unfinished.filter(hasStarted).length,
+    unfinishedJobs: unfinished.map(({ job: { line, namespace, name, gpus }, runs }) => ({
+      line,
+      namespace,
+      name,
+      gpus,
+      reason: runs.at(-1)?.reason,
+    })),
   };
 }

@@ -19,3 +19,16 @@ export interface Job {
   /** Set if it was evicted and never ran again, so that an eviction ends it in the replay too. */
   endsIfEvicted?: true;
 }
+
+/** In an export, these may be what the policies or the scheduler of the time made of a job, and not what it asked for. */
+export const IGNORABLE_COLUMNS = ['model', 'timeLimit', 'preemptible', 'priority'] as const;
+export type IgnorableColumn = (typeof IGNORABLE_COLUMNS)[number];
+
+/** A job that is not for GPUs keeps its `model`, which says so. */
+export const withoutColumns = (job: Job, columns: readonly IgnorableColumn[]): Job => ({
+  ...job,
+  ...(columns.includes('model') && !job.model?.includes('/') && { model: undefined }),
+  ...(columns.includes('timeLimit') && { timeLimit: undefined }),
+  ...(columns.includes('preemptible') && { preemptible: false }),
+  ...(columns.includes('priority') && { priority: undefined }),
+});

@@ -5,6 +5,7 @@ import { withValue } from '../../api/patch.ts';
 import { objectKey, typeMetaOf } from '../../api/resource.ts';
 import { listSome, pluralize } from '../../api/text.ts';
 import { WORKLOAD_POLICIES } from '../../api/workload-policy.ts';
+import { enforcingProfiles } from '../../quota/fitting.ts';
 import { errorsAsWarnings, type Warn } from '../../telemetry/logger.ts';
 import { describesCluster, loadInto } from '../check/evaluation.ts';
 import { addNamespace, readsNamespaceLabels, storeEarnedGrants } from '../check/set-up.ts';
@@ -27,10 +28,15 @@ export interface Messages {
   note: Warn;
 }
 
+const describeInput = ({ value }: Input): string => `${value.kind} ${refOf(value).name}`;
+
 /** The objects of `changes` take the place of those with the same kind and name, and the rest are added. */
-export function withChanges(inputs: readonly Input[], changes: readonly Input[]): Input[] {
+export function withChanges(inputs: readonly Input[], changes: readonly Input[], note: Warn): Input[] {
   const keyOf = ({ value }: Input) => objectKey(refOf(value));
-  const changed = new Set(changes.map(keyOf));
+  const [given, changed] = [new Set(inputs.map(keyOf)), new Set(changes.map(keyOf))];
+  const named = (replaces: boolean) =>
+    listSome(changes.filter((one) => given.has(keyOf(one)) === replaces).map(describeInput), 5) || 'nothing';
+  note(`--vs replaces ${named(true)}, and adds ${named(false)}`);
   return [...inputs.filter((input) => !changed.has(keyOf(input))), ...changes];
 }
 
@@ -38,7 +44,7 @@ export function withChanges(inputs: readonly Input[], changes: readonly Input[])
 function takeUsersFromJobs(cluster: SimulatedCluster, inputs: readonly Input[]): void {
   const user = `{{ trigger.metadata.annotations['${USER_ANNOTATION}'] }}`;
   // The first policy by name applies, so this one gets only the pods that no other matches.
-  const last = { ...typeMetaOf(WORKLOAD_POLICIES), metadata: { name: 'z'.repeat(253) } };
+  const last = { ...typeMetaOf(WORKLOAD_POLICIES), metadata: { name: 'zzzzzzzz-user-from-csv' } };
   const policies = inputs.filter(({ kind }) => kind === WORKLOAD_POLICIES.key).map(({ value }) => value);
   for (const policy of [...policies, last]) cluster.store(withValue(policy, ['spec', 'user'], user));
 }
@@ -61,13 +67,10 @@ export async function scenarioOf(
   const inputs = await loadInto(cluster, [...described, ...given.filter(isAutoscalerSign)], 'default', warn);
   const others = given.filter((one) => !describesCluster(one) && !isAutoscalerSign(one));
   if (others.length > 0)
-    note(
-      `only the jobs of the CSV run, so these are left out: ${listSome(others.map(({ value }) => `${value.kind} ${refOf(value).name}`))}`,
-    );
+    note(`only the jobs of the CSV run, so these are left out: ${listSome(others.map(describeInput))}`);
 
-  const missing = [...new Set(jobs.map(({ namespace }) => namespace))].filter((name) =>
-    addNamespace(cluster, name),
-  );
+  const namespaces = [...new Set(jobs.map(({ namespace }) => namespace))];
+  const missing = namespaces.filter((name) => addNamespace(cluster, name));
   if (missing.length > 0 && readsNamespaceLabels(inputs))
     warn(
       `these Namespaces are not among the inputs, so they are taken to have no labels: ${listSome(missing)}; add the output of \`kubectl get namespaces -o yaml\``,
@@ -86,6 +89,14 @@ export async function scenarioOf(
   if (hardware.outOfService.length > 0)
     warn(
       `these nodes are cordoned or not ready, and get no jobs: ${listSome(hardware.outOfService.map(({ name }) => name))}`,
+    );
+  const unlimited = namespaces.filter((name) => {
+    const context = cluster.view.contexts.of(name);
+    return context && !enforcingProfiles(context).some(({ profile }) => profile === hardware.profile);
+  });
+  if (unlimited.length > 0)
+    warn(
+      `DeviceProfile ${hardware.profile.name} only warns, or does not select these namespaces, so nothing limits their jobs: ${listSome(unlimited)}`,
     );
   return { cluster, hardware };
 }

@@ -1,6 +1,7 @@
 // `berth simulate`, from parsed inputs to figures.
 import { timeOf } from '../../api/calendar.ts';
 import type { JobRow } from '../../api/job-row.ts';
+import { pluralize } from '../../api/text.ts';
 import { JOBS } from '../../api/workload-marks.ts';
 import type { Input } from '../input/manifests.ts';
 import { DomainJudge } from './domains.ts';
@@ -26,14 +27,33 @@ export interface SimulatedRun {
 
 const levelsOf = ({ hardware }: Scenario) => hardware.profile.spec.topology;
 
+/** Leaves out the jobs whose model is that of another profile, such as `nic/*`. */
+function jobsForGpus(given: readonly Job[], scenarios: readonly Scenario[], { note }: Messages): Job[] {
+  const profiles = scenarios.map(({ hardware }) => hardware.profile);
+  const isForGpus = ({ model = '' }: Job) =>
+    !model.includes('/') || profiles.some(({ name }) => model.toLowerCase().startsWith(`${name}/`));
+  const jobs = given.filter(isForGpus);
+  if (jobs.length < given.length)
+    note(
+      `left out ${pluralize(given.length - jobs.length, 'job')} whose model is that of another profile than ${profiles[0]?.name ?? ''}`,
+    );
+  const pinned = jobs.filter(({ model }) => model !== undefined).length;
+  if (pinned > 0 && profiles.some(({ models }) => models.length > 1))
+    note(
+      `the column model holds ${pluralize(pinned, 'job')} to one model; if they could use any, add --ignore model`,
+    );
+  return jobs;
+}
+
 /** Replays the jobs once for each set of inputs. A mistake in any of them is found before the first replay. */
 export async function simulate(
   inputsOfRuns: readonly (readonly Input[])[],
-  jobs: readonly Job[],
+  given: readonly Job[],
   { checkpoint, onProgress, ...messages }: SimulationOptions,
 ): Promise<SimulatedRun[]> {
   const scenarios: Scenario[] = [];
-  for (const inputs of inputsOfRuns) scenarios.push(await scenarioOf(inputs, jobs, messages));
+  for (const inputs of inputsOfRuns) scenarios.push(await scenarioOf(inputs, given, messages));
+  const jobs = jobsForGpus(given, scenarios, messages);
   const runs: SimulatedRun[] = [];
   for (const [run, scenario] of scenarios.entries()) {
     const { cluster, hardware } = scenario;

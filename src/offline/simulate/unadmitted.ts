@@ -1,5 +1,6 @@
 // Under `Deny`, a pod that finds no room is refused. Its controller tries again, here whenever room may have come free.
 import { getOrCreate } from '../../api/collections.ts';
+import type { JsonObject } from '../../api/object.ts';
 import type { SimulatedCluster } from './cluster.ts';
 import type { Shape } from './templates.ts';
 import type { LiveRun, Workloads } from './workloads.ts';
@@ -30,18 +31,31 @@ export class Unadmitted {
 
   async submit(): Promise<void> {
     for (let live = this.#oldest(); live; live = this.#oldest()) {
-      const [manifest = {}] = this.workloads.manifestsOf(live);
-      const { object, refusal } = await this.cluster.apply(manifest);
-      if (refusal) {
-        live.run.reason = refusal.status.message;
+      const admitted = await this.#admit(live);
+      if (typeof admitted === 'string') {
+        live.run.reason = admitted;
         this.#refused.add(live.shape);
         continue;
       }
       const lane = this.#lanes.get(live.shape) ?? [];
       lane.shift();
       if (lane.length === 0) this.#lanes.delete(live.shape);
-      this.workloads.adopt(live, [object]);
+      this.workloads.adopt(live, admitted);
     }
+  }
+
+  /** Returns a run's pods as they were stored, or why one was refused. */
+  async #admit(live: LiveRun): Promise<JsonObject[] | string> {
+    const admitted: JsonObject[] = [];
+    for (const manifest of this.workloads.manifestsOf(live)) {
+      const { object, refusal } = await this.cluster.apply(manifest);
+      if (refusal) {
+        for (const pod of admitted) this.cluster.remove(pod);
+        return refusal.status.message;
+      }
+      admitted.push(object);
+    }
+    return admitted;
   }
 
   #oldest(): LiveRun | undefined {

@@ -20,6 +20,8 @@ export interface LiveRun extends Queued {
   left: number;
   /** By name. It has none until it is shown. */
   pods: Map<string, SimulatedPod>;
+  /** How many of them have a node. */
+  bound: number;
   claim?: NamespacedName;
   cancelEnd?: Cancel;
 }
@@ -34,6 +36,15 @@ export interface WorkloadEvents {
 /** Jobs of one second keep their order, whichever is shown first. The digits are too few to count as a millisecond. */
 const creationTimestampOf = ({ run, order }: LiveRun): string =>
   timeOf(run.submitted).replace('Z', `.000${String(order).padStart(9, '0')}Z`);
+
+const isUngatedGroup = ({ shape }: LiveRun): boolean => !shape.queues && shape.templates.length > 1;
+
+/** Equal for pods that would find the same nodes. */
+function needOf({ scheduled }: SimulatedPod, live: LiveRun): string {
+  const { containers, affinity } = scheduled?.spec ?? {};
+  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  return JSON.stringify([containers, required, isUngatedGroup(live) && live.pods.size]);
+}
 
 export class Workloads {
   /** How many runs have started, and have yet to end. */
@@ -71,6 +82,7 @@ export class Workloads {
       run,
       left,
       pods: new Map(),
+      bound: 0,
     });
   }
 
@@ -91,7 +103,8 @@ export class Workloads {
       live.pods.set(name, pod);
       this.#live.set(name, live);
     }
-    for (const pod of live.pods.values()) if (pod.scheduled) this.#schedule(pod, live);
+    const failed = new Set<string>();
+    for (const pod of live.pods.values()) if (pod.scheduled) this.#schedule(pod, live, failed);
   }
 
   release(live: LiveRun, release: PodRelease): void {
@@ -105,8 +118,7 @@ export class Workloads {
   /** Call it once pods have gone. */
   schedulePending(): void {
     const failed = new Set<string>();
-    for (const [pod, { live, key }] of this.#pending)
-      if (!failed.has(key) && !this.#schedule(pod, live)) failed.add(key);
+    for (const [pod, { live }] of this.#pending) this.#schedule(pod, live, failed);
   }
 
   shorten(live: LiveRun, { pod: { name }, field, seconds }: Shorten): void {
@@ -145,18 +157,24 @@ export class Workloads {
     this.events.onDone();
   }
 
-  #schedule(pod: SimulatedPod, live: LiveRun): boolean {
-    if (this.cluster.schedule(pod) === undefined) {
-      const { containers, affinity } = pod.scheduled?.spec ?? {};
-      const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
-      if (!this.#pending.has(pod))
-        this.#pending.set(pod, { live, key: JSON.stringify([containers, required]) });
+  /** `failed` has the keys of the pods that have found no node since room last came free. */
+  #schedule(pod: SimulatedPod, live: LiveRun, failed?: Set<string>): void {
+    const known = this.#pending.get(pod)?.key ?? (failed?.size ? needOf(pod, live) : undefined);
+    const isHopeless = known !== undefined && failed?.has(known);
+    if (isHopeless || !this.#mayBind(live) || this.cluster.schedule(pod) === undefined) {
+      const key = known ?? needOf(pod, live);
+      if (!this.#pending.has(pod)) this.#pending.set(pod, { live, key });
+      failed?.add(key);
       live.run.reason = 'it was admitted, and the scheduler found no node for it';
-      return false;
+      return;
     }
     this.#pending.delete(pod);
-    if ([...live.pods.values()].every(({ node }) => node !== undefined)) this.#start(live);
-    return true;
+    if (++live.bound === live.pods.size) this.#start(live);
+  }
+
+  /** Two jobs that Berth does not start whole could each get some of their nodes, and wait for ever. People would notice, and a replay would not. */
+  #mayBind(live: LiveRun): boolean {
+    return !isUngatedGroup(live) || live.bound > 0 || this.cluster.hasRoomFor(live.pods.values());
   }
 
   #start(live: LiveRun): void {

@@ -15,7 +15,7 @@ import { Promises, type Purpose } from './promises.ts';
 import { NodeTimetable, type Seat } from './timetable.ts';
 
 /** Has pods keep the nodes on which they would have room once some loans have gone. */
-export function awaitLoansAt(seats: readonly Seat[]): void {
+export function awaitLoansAt(seats: readonly (readonly [NodeNeed, { node?: string }])[]): void {
   for (const [need, { node }] of seats) Object.assign(need, { node, awaitsLoans: true });
 }
 

@@ -1,5 +1,8 @@
 // Most started groups are whole, and just as they were in the last plan. Their upkeep need not be worked out again.
 import { groupStateOf, type QuotaClaim } from '../../api/quota-claim.ts';
+import { isEnforced } from '../../quota/fitting.ts';
+import { totalsByAccount } from '../../quota/price.ts';
+import type { PodEntry } from '../../quota/usage-entry.ts';
 import { isActive, podsOutside, wasSizedFor } from '../groups.ts';
 import type { QueueSnapshot } from '../snapshot.ts';
 import type { Roster } from './roster.ts';
@@ -19,6 +22,15 @@ function inputsOf({ group }: Roster, claim: QuotaClaim, snapshot: QueueSnapshot)
   ];
 }
 
+/** A claim that is smaller than what its pods hold grows once their consumer is within its limit. */
+const isPrepaid = (pods: readonly PodEntry[], target: string, { quota }: QueueSnapshot): boolean =>
+  [...totalsByAccount(pods.flatMap(({ price }) => price.lineItems.filter(isEnforced))).values()].every(
+    ({ account }) => {
+      const { held = 0n, prepaid = 0n } = quota.tally(account)?.sums(target) ?? {};
+      return held <= prepaid;
+    },
+  );
+
 /** For a group that needs no step. Returns its inputs if only a change to one of those can give it a need. */
 export function steadyInputsOf(
   { roster, completeness, vacancies }: StartedGroup,
@@ -31,6 +43,7 @@ export function steadyInputsOf(
   const isSteady =
     !(isForming ?? backfill) &&
     !snapshot.ledger.isReserved(group.key) &&
+    isPrepaid(pods, group.key, snapshot) &&
     claim.spec.requests.every(({ resourceType }) => snapshot.ledger.isSynced(resourceType)) &&
     pods.every(
       (pod) =>

@@ -149,8 +149,9 @@ export function* loansOf(
       abandoned.add(key);
       byTarget.set(key, []);
     }
+  let seen = 0;
   for (const [key, entries] of byTarget) {
-    if (loans.size % 16 === 0) yield;
+    if (seen++ % 16 === 0) yield;
     const [first, named] = [entries[0], snapshot.groups.claims.get(key)];
     const { namespace = '' } = first ?? named?.metadata ?? {};
     const context = snapshot.context(namespace);
