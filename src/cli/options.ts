@@ -72,6 +72,9 @@ export const examples = (...lines: string[]): string =>
 export const output = (): Option =>
   new Option('-o, --output <format>', 'print data for programs').choices(['json', 'yaml']);
 
+export const tableOr = (...formats: string[]): Option =>
+  new Option('-o, --output <format>', 'how to print it').choices(['table', ...formats]).default('table');
+
 export const files = (): Option =>
   new Option('-f, --filename <path...>', 'files or folders of YAML or JSON, or - for standard input');
 

@@ -18,6 +18,7 @@ import {
   output,
   recursive,
   repeatable,
+  tableOr,
   withCluster,
   withDaemon,
   withInstallation,
@@ -142,11 +143,7 @@ export function createProgram(): Command {
       'kinds of consumer, or namespace, model, user, preemptible and day, with commas between',
       'namespace',
     )
-    .addOption(
-      new Option('-o, --output <format>', 'how to print it')
-        .choices(['table', 'csv', 'json'])
-        .default('table'),
-    )
+    .addOption(tableOr('csv', 'json'))
     .addHelpText(
       'after',
       examples(
@@ -165,11 +162,7 @@ export function createProgram(): Command {
       new Option('-A, --all-namespaces', 'every namespace, which is the default').conflicts('namespace'),
     )
     .option('--user <name>', "only this user's, as a WorkloadPolicy names them")
-    .addOption(
-      new Option('-o, --output <format>', 'how to print it')
-        .choices(['table', 'csv', 'json'])
-        .default('table'),
-    )
+    .addOption(tableOr('csv', 'json'))
     .addHelpText(
       'after',
       examples('berth jobs -n vision', 'berth jobs --from 2027-01-01 --to 2027-01-31 -o csv > january.csv'),
@@ -239,9 +232,7 @@ export function createProgram(): Command {
       '--history <file.csv>',
       'write what became of each job in the last run, as `berth jobs` would list it',
     )
-    .addOption(
-      new Option('-o, --output <format>', 'how to print it').choices(['table', 'json']).default('table'),
-    )
+    .addOption(tableOr('json'))
     .addHelpText(
       'after',
       examples(
