@@ -118,7 +118,13 @@ await t.test(
 await t.test('with hostNetwork, replicas get a node each, and an upgrade needs no spare node', async (t) => {
   await allow('hostnetwork-v2', 'berth');
   for (const logLevel of ['info', 'debug']) {
-    await release.deploy('upgrade', { hostNetwork: true, port: 9443, metricsPort: 9480, logLevel });
+    await release.deploy('upgrade', {
+      hostNetwork: true,
+      port: 9443,
+      metricsPort: 9480,
+      logLevel,
+      jobDays: 7,
+    });
     const pods = await rolledOut();
     t.strictSame(pods.map(({ spec }) => spec.nodeName).sort(), ['one', 'two']);
     for (const { spec } of pods) {
@@ -128,7 +134,7 @@ await t.test('with hostNetwork, replicas get a node each, and an upgrade needs n
         [
           'ClusterFirstWithHostNet',
           ['webhook 9443', 'metrics 9480'],
-          ['--port=9443', '--metrics-port=9480', `--log-level=${logLevel}`],
+          ['--port=9443', '--metrics-port=9480', `--log-level=${logLevel}`, '--job-days=7'],
         ],
       );
     }
@@ -166,7 +172,14 @@ await t.test('values that cannot work together are refused, with the reason', as
 await t.test("an earlier release's values, which lack the new ones, give the same objects", async (t) => {
   const render = async (...args) =>
     (await release.helm('template', 'berth', 'charts/berth', '--set=agent.enabled=true', ...args)).stdout;
-  const unset = ['port', 'metricsPort', 'hostNetwork', 'priorityClassQuota', 'agent.seLinuxOptions'];
+  const unset = [
+    'port',
+    'metricsPort',
+    'hostNetwork',
+    'priorityClassQuota',
+    'agent.seLinuxOptions',
+    'jobDays',
+  ];
   const whole = await render();
   t.match(whole, 'kind: ResourceQuota');
   t.equal(await render(...unset.map((key) => `--set=${key}=null`)), whole);

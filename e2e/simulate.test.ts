@@ -42,6 +42,8 @@ const waits = (name) => has(name, 'to wait', ({ spec }) => spec.schedulingGates)
 const submit = (name) => world.mustCreate(JOBS[name]);
 const finish = async (name) => end('Succeeded', ...(await podsOf(name, running)));
 
+/** Two ends can come four seconds closer: a replay gives an evicted pod its second of grace, and three times are cut short. */
+const ROUNDING = 5000;
 let slowest = 0;
 /**
  * The export has whole seconds, and a replay has none of the delays of a control plane. So for their order to be the
@@ -52,7 +54,7 @@ async function event(act, ...outcomes) {
   await act();
   for (const outcome of outcomes) await outcome();
   slowest = Math.max(slowest, Date.now() - began);
-  const next = Date.now() + 2000 + slowest;
+  const next = Date.now() + ROUNDING + slowest;
   await waitFor('the time of the next event', () => Date.now() > next, { timeout: 60_000 });
 }
 

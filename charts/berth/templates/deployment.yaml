@@ -60,8 +60,8 @@ spec:
             - --port={{ $port }}
             - --metrics-port={{ $metricsPort }}
             - --log-level={{ .Values.logLevel }}
-            {{- with .Values.jobDays }}
-            - --job-days={{ . }}
+            {{- if ne (int (default 35 .Values.jobDays)) 35 }}
+            - --job-days={{ .Values.jobDays }}
             {{- end }}
             {{- if $secret }}
             - --tls-dir=/etc/berth/tls
