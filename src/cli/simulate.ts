@@ -1,7 +1,6 @@
 import { constants, existsSync } from 'node:fs';
 import { access, realpath, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { isTimeZone } from '../api/calendar.ts';
 import { messageOf } from '../api/object.ts';
 import { JOBS_CSV_HEAD, jobsCsvRows } from '../history/jobs-csv.ts';
 import { systemClock } from '../kube/clock.ts';
@@ -43,22 +42,10 @@ const realPathOf = async (path: string): Promise<string> =>
   existsSync(path) ? realpath(path) : resolve(path);
 
 /** A replay can take minutes, so what would keep its files from being written is found first. */
-async function checkOptions({
-  filename,
-  jobs,
-  vs = [],
-  timeZone,
-  chart,
-  history,
-}: SimulateOptions): Promise<void> {
+async function checkOptions({ filename, jobs, vs = [], chart, history }: SimulateOptions): Promise<void> {
   const inputs = [...filename, ...vs, jobs];
   if (inputs.filter((path) => path === '-').length > 1)
     throw new InputError('standard input', 'can be read only once; give the others as files');
-  if (timeZone !== undefined && !isTimeZone(timeZone))
-    throw new InputError(
-      '--time-zone',
-      `must be a name such as Europe/Paris, and is ${JSON.stringify(timeZone)}`,
-    );
   if (chart !== undefined && !/\.svg$/i.test(chart))
     throw new InputError('--chart', `writes SVG, so its file must end in .svg, and is ${chart}`);
   const taken = new Set(await Promise.all(inputs.map(realPathOf)));

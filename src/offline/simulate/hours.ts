@@ -24,9 +24,13 @@ export class SimulatedHours {
   /** Brings the view's figures up to now. */
   publish(): void {
     const { view, clock } = this.cluster;
-    while (clock.time >= this.renewsAt) this.#renew(this.renewsAt);
+    this.#catchUp();
     const spent = this.#tally?.spentAt(clock.time, (account) => view.quota.limit(account).amount);
     if (spent) view.hours.setSpent(spent);
+  }
+
+  #catchUp(): void {
+    while (this.cluster.clock.time >= this.renewsAt) this.#renew(this.renewsAt);
   }
 
   /** A profile whose period goes on keeps what it has spent. */
@@ -41,7 +45,7 @@ export class SimulatedHours {
 
   #note({ uid, namespace, demand }: UsageEntry, isGone: boolean): void {
     const { view, clock } = this.cluster;
-    while (clock.time >= this.renewsAt) this.#renew(this.renewsAt);
+    this.#catchUp();
     const context = view.contexts.of(namespace);
     const uses = context && !isGone ? deviceUsesOf(namespace, demand, context) : [];
     for (const { row, devices } of this.#uses.get(uid) ?? [])

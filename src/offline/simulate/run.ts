@@ -29,6 +29,10 @@ export interface ReplayedJob {
 export const hasStarted = ({ runs }: ReplayedJob): boolean =>
   runs.some(({ started }) => started !== undefined);
 
+/** In seconds: its own or a policy's, whichever is less. It is infinite if there is none. */
+export const timeLimitOf = ({ job, shape }: Pick<ReplayedJob, 'job' | 'shape'>): number =>
+  Math.min(job.timeLimit ?? Infinity, shape.maxRunTime);
+
 /** All the time that it spent queued, in seconds. */
 export const waitOf = ({ runs }: ReplayedJob): number =>
   runs.reduce((sum, { submitted, started, ended }) => sum + (started ?? ended ?? submitted) - submitted, 0);

@@ -8,7 +8,7 @@ import { DomainJudge } from './domains.ts';
 import { figuresOf, type Figures } from './figures.ts';
 import type { Job } from './job.ts';
 import { replay } from './replay.ts';
-import type { ReplayedJob } from './run.ts';
+import { timeLimitOf, type ReplayedJob } from './run.ts';
 import { scenarioOf, type Messages, type Scenario } from './scenario.ts';
 
 export interface SimulationOptions extends Messages {
@@ -72,7 +72,7 @@ export async function simulate(
 /** What `berth jobs` would list of a job after the replay. */
 export const rowsOf = ({ job, shape, runs }: ReplayedJob): JobRow[] =>
   runs.map(({ submitted, started, ended, outcome, reason }) => {
-    const timeLimit = Math.min(job.timeLimit ?? Infinity, shape.maxRunTime);
+    const timeLimit = timeLimitOf({ job, shape });
     return {
       namespace: job.namespace,
       kind: job.kind ?? JOBS.kind,

@@ -7,9 +7,10 @@ import { DEADLINE_FIELD } from '../../api/workload-marks.ts';
 import type { Cancel } from '../../kube/clock.ts';
 import type { Evict, PodRelease, Shorten } from '../../queue/steps.ts';
 import { DEFAULT_GRACE_PERIOD } from '../../quota/evictable.ts';
+import { refOf } from '../cluster.ts';
 import type { Queued } from './backlog.ts';
 import type { SimulatedCluster, SimulatedPod } from './cluster.ts';
-import type { ReplayedJob, Run } from './run.ts';
+import { timeLimitOf, type ReplayedJob, type Run } from './run.ts';
 import { podsOf } from './templates.ts';
 
 /** A run that has yet to end. */
@@ -76,7 +77,7 @@ export class Workloads {
       namespace: job.namespace,
       shape,
       order: this.#submitted++,
-      timeLimit: Math.min(job.timeLimit ?? Infinity, shape.maxRunTime),
+      timeLimit: timeLimitOf(replayed),
       isShown: false,
       replayed,
       run,
@@ -98,8 +99,8 @@ export class Workloads {
 
   /** Takes note of a run's pods once they are stored. */
   adopt(live: LiveRun, objects: readonly JsonObject[]): void {
-    for (const [index, object] of objects.entries()) {
-      const [name, pod] = [`run-${live.order}-${index}`, this.cluster.podOf(object)];
+    for (const object of objects) {
+      const [{ name }, pod] = [refOf(object), this.cluster.podOf(object)];
       live.pods.set(name, pod);
       this.#live.set(name, live);
     }
